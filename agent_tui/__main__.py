@@ -1,0 +1,3 @@
+from agent_tui._cli.main import main
+
+main()

@@ -1,0 +1,160 @@
+"""The `agent-tui` command. Each command imports what it needs when it runs, so that the app starts quickly."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from agent_tui import __version__
+from agent_tui._cli import records
+from agent_tui._cli.options import config_from, given_settings, model_options, working_folder
+from agent_tui._config.home import Home
+from agent_tui._config.settings import Config, load_config
+from agent_tui._protocol.errors import AgentError, UsageError
+from agent_tui._protocol.text import reveal, sanitise
+
+
+class _Commands(click.Group):
+    """Arguments that name no command go to the app. Options may stand before a command's name."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        valued = {
+            name for each in app.params if isinstance(each, click.Option) and not each.is_flag for name in each.opts
+        }
+        position = 0
+        while position < len(args) and args[position].startswith("-") and args[position] != "--":
+            position += 2 if args[position] in valued else 1
+        if position < len(args) and args[position] in self.commands:
+            args = [args[position], *args[:position], *args[position + 1 :]]
+        elif not {"--help", "-h", "--version"} & {*args[:position]}:
+            args = ["app", *args]
+        return super().parse_args(ctx, args)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Options"):
+            options = [each for each in (*app.params, *self.get_params(ctx)) if isinstance(each, click.Option)]
+            formatter.write_dl([record for each in options if (record := each.get_help_record(ctx))])
+        self.format_commands(ctx, formatter)
+
+
+@click.group(
+    cls=_Commands,
+    subcommand_metavar="[PROMPT] | COMMAND ...",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__, message="agent-tui %(version)s")
+def commands() -> None:
+    """Chat with a model that works in this folder: approve what is destructive, undo what it changed, and inspect
+    the evidence behind what it says. With no command, opens the app."""
+
+
+@commands.command(hidden=True)
+@click.argument("prompt", nargs=-1)
+@model_options
+def app(prompt: tuple[str, ...], **options: Any) -> int:
+    """Open the app."""
+    return _open_app(config_from(options), " ".join(prompt), demo=False)
+
+
+@commands.command()
+def demo() -> int:
+    """Take a tour with recorded replies, in a scratch folder."""
+    return _open_app(load_config(Home.locate(), working_folder()), "", demo=True)
+
+
+def _open_app(config: Config, prompt: str, demo: bool) -> int:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise UsageError("The app needs a terminal. For scripts and pipes, use `agent-tui run PROMPT`.")
+    from agent_tui._tui.launch import launch
+
+    return launch(config, prompt, demo)
+
+
+@commands.command()
+@click.argument("prompt")
+@click.option("--json", "as_json", is_flag=True, help="Print events, one JSON object a line.")
+@model_options
+def run(prompt: str, as_json: bool, **options: Any) -> int:
+    """Run one turn with no screen. A PROMPT of - is read from standard input."""
+    from agent_tui._cli.headless import read_prompt, run_turn
+
+    return run_turn(config_from(options), read_prompt(prompt), as_json)
+
+
+@commands.command()
+@model_options
+def doctor(**options: Any) -> int:
+    """Check what works on this machine."""
+    import asyncio
+
+    from agent_tui._host.doctor import examine
+
+    async def report() -> int:
+        failed = False
+        async for level, topic, text in examine(Home.locate(), working_folder(), given_settings(options)):
+            click.echo(f"{level:<5} {topic:<9} {sanitise(text)}")
+            failed |= level == "fail"
+        return int(failed)
+
+    return asyncio.run(report())
+
+
+@commands.command()
+@click.option("--revoke", is_flag=True, help="Withdraw the trust.")
+def trust(revoke: bool) -> None:
+    """Let this project's own settings loosen policy."""
+    from agent_tui._config.grants import Grants
+
+    config = load_config(Home.locate(), working_folder())
+    if revoke:
+        Grants(config.home, config.folder).trust(None)
+        click.echo("This folder is not trusted.")
+    elif config.withheld:
+        config.trusted()
+        click.echo(f"Trusted, until they change:\n{reveal(config.withheld)}")
+    else:
+        click.echo("None of this project's settings is waiting for trust.")
+
+
+@commands.command()
+@click.option("--revoke", metavar="RULE", help="Remove a saved rule.")
+def rules(revoke: str | None) -> None:
+    """List the allow and deny rules in force here."""
+    from agent_tui._config.grants import Grants
+
+    config = load_config(Home.locate(), working_folder())
+    grants = Grants(config.home, config.folder)
+    if revoke is not None:
+        if revoke not in grants.rules():
+            raise UsageError(f"{revoke!r} is not a saved rule of this project. `agent-tui rules` lists them.")
+        grants.revoke(revoke)
+    lines = [f"deny   {rule}  ({rule.origin})" for rule in config.deny]
+    lines += [f"allow  {rule}  ({rule.origin})" for rule in config.allow]
+    lines += [f"allow  {rule}  (saved)" for rule in grants.rules()]
+    click.echo(reveal("\n".join(lines)) or "There are no rules.")
+
+
+for _command in records.COMMANDS:
+    commands.add_command(_command)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")
+    try:
+        status = commands.main(prog_name="agent-tui", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        status = error.exit_code
+    except click.Abort:
+        status = 1
+    except AgentError as error:
+        click.echo(f"agent-tui: {sanitise(str(error))}", err=True)
+        status = 2 if isinstance(error, UsageError) else 1
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 1
+    sys.exit(status or 0)

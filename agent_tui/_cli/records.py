@@ -1,0 +1,192 @@
+"""The commands that look at saved sessions and undo their changes. None needs a model."""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Any, Literal
+
+import click
+
+from agent_tui._cli.options import session_option, working_folder
+from agent_tui._config.home import Home
+from agent_tui._protocol.commands import Revert
+from agent_tui._protocol.errors import UsageError
+from agent_tui._protocol.text import byte_size, one_line, sanitise
+
+if TYPE_CHECKING:
+    from agent_tui._host.archive import Archive, Effect
+
+_NO_SESSION = "This folder has no saved session."
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON array.")
+
+
+@contextmanager
+def _archive(session: str | None) -> Iterator["Archive | None"]:
+    import asyncio
+
+    from agent_tui._host.archive import open_archive
+
+    archive = asyncio.run(open_archive(Home.locate(), working_folder(), session))
+    if archive is None:
+        yield None
+        return
+    with closing(archive):
+        if damage := archive.damage():
+            click.echo(f"agent-tui: {damage}", err=True)
+        yield archive
+
+
+@click.command()
+@click.option("--all", "everywhere", is_flag=True, help="Those of every folder.")
+@_json_option
+def sessions(everywhere: bool, as_json: bool) -> None:
+    """List saved conversations, latest first."""
+    from agent_tui._store.catalog import list_sessions
+
+    entries = list_sessions(Home.locate(), None if everywhere else working_folder())
+    if as_json:
+        rows = [{"id": e.id, "folder": str(e.folder), "title": e.title, "updated": e.updated} for e in entries]
+        click.echo(json.dumps(rows))
+    elif not entries:
+        click.echo("There are no saved sessions." if everywhere else _NO_SESSION)
+    for entry in () if as_json else entries:
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.updated))
+        click.echo(one_line(f"{entry.id}  {when}  {entry.title}" + (f"  ({entry.folder})" if everywhere else ""), 999))
+
+
+@click.command()
+@_json_option
+@click.option("--diff", is_flag=True, help="Show what each change was.")
+@session_option
+def ledger(as_json: bool, diff: bool, session: str | None) -> None:
+    """List what was changed, and whether each change can be undone."""
+    with _archive(session) as archive:
+        effects = archive.effects if archive else []
+        if as_json:
+            click.echo(json.dumps([_effect_fields(effect) for effect in effects]))
+            return
+        if archive is None or not effects:
+            click.echo("Nothing was changed." if archive else _NO_SESSION)
+            return
+        for effect in effects:
+            state = "can be undone" if effect.status == "applied" else effect.status
+            click.echo(f"{effect.id:<4} t{effect.turn:<3} {state:<14} {effect.tool} {one_line(effect.subject, 120)}")
+            if diff and (text := archive.diff(effect)):
+                click.echo(sanitise(text))
+
+
+def _effect_fields(effect: "Effect") -> dict[str, Any]:
+    from agent_tui._host.archive import verb
+
+    files = [
+        {"path": path, "change": verb(entry.original), "undone": bool(entry.undone_in)}
+        for path, entry in effect.entries.items()
+    ]
+    return {
+        "id": effect.id,
+        "turn": effect.turn,
+        "tool": effect.tool,
+        "subject": effect.subject,
+        "status": effect.status,
+        "undoable": bool(effect.todo("undo")),
+        "permanent": effect.permanent,
+        "files": files,
+    }
+
+
+def _reverting(direction: Literal["undo", "redo"], summary: str) -> click.Command:
+    @click.command(direction, help=f"{summary} An ID is a change (c3) or a turn (t2).", short_help=summary)
+    @click.argument("targets", metavar="[ID]...", nargs=-1)
+    @click.option("--all", "everything", is_flag=True, help="Every change of the session.")
+    @click.option("--except", "excepted", metavar="PATH", multiple=True, help="Leave this file or folder as it is.")
+    @click.option("--force", is_flag=True, help="Overwrite later edits, saving a copy of them first.")
+    @session_option
+    def command(
+        targets: tuple[str, ...], everything: bool, excepted: tuple[str, ...], force: bool, session: str | None
+    ) -> int:
+        import asyncio
+
+        if targets and everything:
+            raise UsageError("Give either ids or --all.")
+        with _archive(session) as archive:
+            if archive is None:
+                if targets:
+                    raise UsageError(_NO_SESSION)
+                click.echo(f"Nothing to {direction}. {_NO_SESSION}")
+                return 0
+            request = Revert(direction, targets, everything, excepted, force)
+            report = asyncio.run(archive.ledger.revert(request))
+        click.echo(report.text(limit=None))
+        if report.conflicts:
+            click.echo(f"`agent-tui {direction} --force` overwrites the files that were left, saving a copy first.")
+        return 0 if report.complete else 1
+
+    return command
+
+
+@click.command()
+@click.argument("name", metavar="[ID]", required=False)
+@click.option("--grep", metavar="RE", help="Only the matching lines; with no ID, of every result.")
+@click.option("--lines", metavar="A:B", help="Only this range of lines.")
+@click.option("--seen", is_flag=True, help="Exactly what the model got of it.")
+@session_option
+def evidence(name: str | None, grep: str | None, lines: str | None, seen: bool, session: str | None) -> None:
+    """List, print or search full tool results."""
+    from agent_tui._host.archive import compile_pattern, parse_range
+
+    first, last = parse_range(lines) if lines is not None else (1, None)
+    pattern = compile_pattern(grep) if grep is not None else None
+    if name is None and (seen or (lines and not pattern)):
+        raise UsageError("--lines and --seen need an evidence id, such as e1.")
+    with _archive(session) as archive:
+        if archive is None:
+            if name:
+                raise UsageError(_NO_SESSION)
+            click.echo(_NO_SESSION)
+        elif name and seen:
+            if name not in archive.results:
+                raise UsageError(f"There is no result {name!r}. `agent-tui evidence` lists them.")
+            _print([archive.results[name].result.content.encode()])
+        elif pattern:
+            for each in [name] if name else archive.results:
+                with archive.evidence.open(each) as reader:
+                    prefix = "" if name else f"{each}:"
+                    _print(f"{prefix}{line}\n".encode() for line in reader.grep(pattern, first, last))
+        elif name:
+            with archive.evidence.open(name) as reader:
+                _print(reader.lines(first, last))
+        else:
+            for each, call in archive.results.items():
+                size, subject = byte_size(call.result.size), one_line(call.subject, 100)
+                click.echo(f"{each:<5} {call.result.status:<11} {size:>8}  {one_line(call.tool)} {subject}")
+
+
+def _print(blocks: Iterable[bytes]) -> None:
+    """A pipe or a file gets the exact bytes; a terminal gets nothing that it would act on."""
+    for block in blocks:
+        safe = sanitise(block.decode(errors="replace")).encode() if os.isatty(sys.stdout.fileno()) else block
+        sys.stdout.buffer.write(safe)
+
+
+@click.command()
+@session_option
+def audit(session: str | None) -> None:
+    """Print every decision and effect of a session as JSONL."""
+    with _archive(session) as archive:
+        if archive is None:
+            raise UsageError(_NO_SESSION)
+        for line in archive.audit():
+            click.echo(line)
+
+
+COMMANDS = (
+    sessions,
+    ledger,
+    _reverting("undo", "Take back the last turn that changed something."),
+    _reverting("redo", "Bring back what the last undo took."),
+    evidence,
+    audit,
+)

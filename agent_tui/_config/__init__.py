@@ -1,0 +1,1 @@
+"""Settings, keys and what the user has granted to each folder."""

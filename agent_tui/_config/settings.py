@@ -1,0 +1,143 @@
+"""Settings, layered: the user's file, then the project's, then the command line."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from agent_tui._config.grants import Grants
+from agent_tui._config.home import PROJECT_FOLDER, Home
+from agent_tui._config.rules import Rule
+from agent_tui._config.toml import read_toml
+from agent_tui._protocol.errors import UsageError
+
+Count = Annotated[int, Meta(gt=0)]
+Amount = Annotated[float, Meta(gt=0)]
+Rate = Annotated[float, Meta(ge=0)]
+
+
+class Price(Struct, frozen=True, forbid_unknown_fields=True):
+    """Dollars per million tokens, for requests whose prompt is longer than `above` tokens."""
+
+    input: Rate
+    output: Rate
+    cache_read: Rate | None = None
+    cache_write: Rate | None = None
+    cache_write_1h: Rate | None = None
+    above: int = 0
+
+
+class Settings(Struct, frozen=True, forbid_unknown_fields=True):
+    model: str | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    context_window: Count | None = None
+    max_output_tokens: Count | None = None
+    prices: dict[str, Price | list[Price]] = {}
+
+    approve: Literal["ask", "undoable", "all"] = "ask"
+    read_only: bool = False
+    ask_writes: bool = False
+    allow: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+    folders: tuple[str, ...] = ()
+    show_secret_files: bool = False
+
+    max_steps: Count = 200
+    max_time: Amount | None = None
+    max_tokens: Count | None = None
+    max_cost: Amount | None = None
+
+    theme: str = "dark"
+
+
+@dataclass(frozen=True)
+class Start:
+    """Which session to open: a new one, the folder's `latest`, or the one to `resume`."""
+
+    latest: bool = False
+    resume: str | None = None
+    ephemeral: bool = False
+
+
+@dataclass(frozen=True)
+class Config:
+    """Everything decided before a session opens. `withheld` lists project settings that wait for trust."""
+
+    home: Home
+    folder: Path
+    settings: Settings
+    allow: tuple[Rule, ...]
+    deny: tuple[Rule, ...]
+    withheld: str
+    options: dict[str, Any]
+    start: Start
+
+    def reloaded(self, **options: Any) -> "Config":
+        return load_config(self.home, self.folder, self.options | options, self.start)
+
+    def trusted(self) -> "Config":
+        """Accept the withheld settings, as they are now."""
+        if self.withheld:
+            Grants(self.home, self.folder).trust(self.withheld)
+        return self.reloaded()
+
+
+def load_config(home: Home, folder: Path, options: dict[str, Any] | None = None, start: Start | None = None) -> Config:
+    options = options or {}
+    project_file = folder / PROJECT_FOLDER / "settings.toml"
+    user, user_settings = read_toml(home.settings, Settings)
+    project = {} if project_file == home.settings else read_toml(project_file, Settings)[0]
+
+    loosening = {key: value for key, value in project.items() if not _tightens(key, value, user_settings)}
+    withheld = "\n".join(f"{key} = {json.dumps(value)}" for key, value in sorted(loosening.items()))
+    if withheld and not Grants(home, folder).trusts(withheld):
+        project = {key: value for key, value in project.items() if key not in loosening}
+    else:
+        withheld = ""
+
+    merged: dict[str, Any] = {}
+    for layer in (user, project, options):
+        _overlay(merged, layer)
+    try:
+        settings = msgspec.convert(merged, Settings)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"Bad option: {error}") from error
+
+    def rules(kind: str) -> tuple[Rule, ...]:
+        return _rules(user, kind, home.settings, "your settings") + _rules(project, kind, project_file, "the project")
+
+    return Config(home, folder, settings, rules("allow"), rules("deny"), withheld, options, start or Start())
+
+
+def _overlay(merged: dict[str, Any], layer: dict[str, Any]) -> None:
+    if "model" in layer and "model" in merged and layer["model"].split("/")[0] != merged["model"].split("/")[0]:
+        # An address and a key belong to the provider beside which they were written.
+        merged.pop("base_url", None)
+        merged.pop("api_key_env", None)
+    for key, value in layer.items():
+        if isinstance(value, list):
+            merged[key] = [*merged.get(key, []), *value]
+        elif isinstance(value, dict):
+            merged[key] = {**merged.get(key, {}), **value}
+        else:
+            merged[key] = value
+
+
+def _tightens(key: str, value: Any, user: Settings) -> bool:
+    """Whether a project may set this untrusted. What is not named here may not."""
+    if key in ("deny", "theme") or value == getattr(user, key):
+        return True
+    if key in ("max_steps", "max_time", "max_tokens", "max_cost"):
+        return getattr(user, key) is None or bool(value <= getattr(user, key))
+    return (key, value) in (("read_only", True), ("ask_writes", True), ("approve", "ask"), ("show_secret_files", False))
+
+
+def _rules(layer: dict[str, Any], kind: str, file: Path, origin: str) -> tuple[Rule, ...]:
+    try:
+        return tuple(Rule.parse(text, origin) for text in layer.get(kind, []))
+    except UsageError as error:
+        raise UsageError(f"{file}, in `{kind}`: {error}") from error

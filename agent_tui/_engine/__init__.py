@@ -1,0 +1,1 @@
+"""The loop, and the one route that every call takes."""

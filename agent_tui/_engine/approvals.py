@@ -1,0 +1,69 @@
+"""Cards: an event goes out, and a command answers it."""
+
+import asyncio
+
+from agent_tui._policy.gate import Decision, Gate
+from agent_tui._protocol.commands import Answer
+from agent_tui._protocol.effects import Intent
+from agent_tui._protocol.events import Answered, Asked, Card
+from agent_tui._store.journal import Journal
+
+_TITLES = {
+    "shell": "Run this command?", "delete": "Delete {}?", "move": "Move {}?", "write_file": "Write {}?",
+    "edit_file": "Edit {}?", "read_file": "Read {}?", "list_files": "List {}?", "grep": "Search for {}?",
+}  # fmt: skip
+
+
+def card_for(call: str, intent: Intent, decision: Decision) -> Card:
+    if intent.effect == "read":
+        undo = "Changes nothing, but the model will see what it reads."
+    elif intent.permanent:
+        undo = f"Cannot be undone: {intent.permanent}."
+    else:
+        undo = "Can be undone: a copy is saved first."
+    return Card(
+        id=f"card-{call}",
+        call=call,
+        title=_TITLES.get(intent.tool, f"Run {intent.tool} on {{}}?").format(intent.subject),
+        reason=decision.reason,
+        command=intent.shell.command if intent.shell else "",
+        diff=intent.diff,
+        detail=intent.summary,
+        undo=undo,
+        undoable=not intent.permanent,
+        scopes=decision.scopes,
+    )
+
+
+class Approvals:
+    """`attended` says whether there is anybody to ask."""
+
+    def __init__(self, journal: Journal, gate: Gate, attended: bool) -> None:
+        self.attended = attended
+        self.open: Card | None = None
+        self._journal = journal
+        self._gate = gate
+        self._answer: asyncio.Future[Answer] | None = None
+
+    async def ask(self, card: Card) -> Answer:
+        self.open, self._answer = card, asyncio.get_running_loop().create_future()
+        try:
+            self._journal.record(Asked(card))
+            answer = await self._answer
+            rules = card.scopes[answer.scope].rules if answer.choice in ("trust", "save") else ()
+            self._gate.grant(rules, save=answer.choice == "save")
+        except BaseException:
+            self._journal.record(Answered(card.id, None))
+            raise
+        finally:
+            self.open = None
+        self._journal.record(Answered(card.id, answer.choice, answer.note, rules))
+        return answer
+
+    def answer(self, answer: Answer) -> None:
+        """An answer to a card that is no longer open, or with a scope that it did not offer, is dropped."""
+        if self.open is None or self._answer is None or self._answer.done() or answer.card != self.open.id:
+            return
+        scope = self.open.scopes[answer.scope] if 0 <= answer.scope < len(self.open.scopes) else None
+        if answer.choice in ("approve", "decline") or (scope and (scope.savable or answer.choice == "trust")):
+            self._answer.set_result(answer)

@@ -1,0 +1,58 @@
+"""Tokens and cost, as a view of the journal."""
+
+from dataclasses import dataclass, field
+
+from agent_tui._protocol.events import Event, Replied, TurnStarted
+from agent_tui._protocol.messages import Usage
+
+
+@dataclass(frozen=True)
+class Tally:
+    """`priced` is the cost of the steps whose price is known; `unpriced` counts the others."""
+
+    usage: Usage = field(default_factory=Usage)
+    priced: float = 0
+    unpriced: int = 0
+    estimated: int = 0
+    """Tokens guessed for steps on which the server reported none."""
+
+    @property
+    def cost(self) -> float | None:
+        return None if self.unpriced else self.priced
+
+    @property
+    def tokens(self) -> int:
+        return self.usage.total + self.estimated
+
+    def plus(self, step: Replied) -> "Tally":
+        return Tally(
+            self.usage + (step.usage or Usage()),
+            self.priced + (step.cost or 0),
+            self.unpriced + (step.cost is None),
+            self.estimated + step.estimate,
+        )
+
+
+class Meter:
+    def __init__(self, window: int | None, has_price: bool) -> None:
+        self.window = window
+        self.has_price = has_price
+        self.turn = Tally()
+        self.session = Tally()
+        self.context = 0
+        """The size of the conversation at the last step, which is not the sum of all steps."""
+        self.context_is_estimate = False
+
+    def apply(self, event: Event) -> None:
+        if isinstance(event, TurnStarted):
+            self.turn = Tally()
+        elif isinstance(event, Replied):
+            self.turn, self.session = self.turn.plus(event), self.session.plus(event)
+            self.context = event.usage.total if event.usage else event.estimate
+            self.context_is_estimate = event.usage is None
+            self.has_price = self.has_price or bool(event.cost)
+
+    @property
+    def turn_cost(self) -> float | None:
+        """None, and never zero, for a model with no known price."""
+        return self.turn.cost if self.has_price else None

@@ -1,0 +1,1 @@
+"""Wiring: opens a session and offers it to a front end."""

@@ -1,0 +1,148 @@
+"""A session's stored side: journal, ledger and evidence. It needs no model."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from agent_tui._config.home import Home, locked, private_folder
+from agent_tui._ledger.book import Effect
+from agent_tui._ledger.ledger import Ledger
+from agent_tui._ledger.report import Report, verb
+from agent_tui._protocol.errors import UsageError
+from agent_tui._protocol.events import Configured, Decided, Event, Instructed, Replied, ToolCalled, ToolResult
+from agent_tui._store.catalog import SessionEntry, find_session, list_sessions
+from agent_tui._store.copies import Copies
+from agent_tui._store.evidence import Evidence
+from agent_tui._store.journal import Journal
+from agent_tui._store.reader import Reader, compile_pattern, parse_range
+from agent_tui._store.redact import Redactor
+from agent_tui._workspace.folder import Folder
+
+__all__ = [
+    "Archive", "Effect", "Reader", "Report", "Result", "compile_pattern", "list_sessions", "open_archive",
+    "parse_range", "verb",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Result:
+    """A call with its result."""
+
+    tool: str
+    subject: str
+    result: ToolResult
+
+
+class Archive:
+    def __init__(self, home: Home, entry: SessionEntry, folder: Folder, redactor: Redactor) -> None:
+        self.entry = entry
+        self.folder = folder
+        self.redactor = redactor
+        self.results: dict[str, Result] = {}
+        """By evidence id."""
+        self._calls: dict[str, tuple[str, str]] = {}
+        with ExitStack() as stack:
+            if entry.path is None:
+                self._place = shared = Path(tempfile.mkdtemp(prefix="agent-tui-"))
+                stack.callback(shutil.rmtree, shared, ignore_errors=True)
+            else:
+                shared, self._place = private_folder(home.data), private_folder(entry.path)
+            self.journal = Journal(entry.path and entry.path / "journal.db")
+            stack.callback(self.journal.close)
+            self.copies = Copies(shared / "copies.db")
+            stack.callback(self.copies.close)
+            self.evidence = Evidence(entry.path and entry.path / "evidence")
+            self.ledger = Ledger(folder, self.journal, self.copies, self._place / "undo.lock")
+            self._cleanup = stack.pop_all()
+        self.journal.watch(self._apply)
+
+    def _apply(self, event: Event) -> None:
+        match event:
+            case ToolCalled():
+                self._calls[event.id] = event.name, str(next(iter(event.arguments.values()), ""))[:200]
+            case Decided() if event.subject and event.id in self._calls:
+                self._calls[event.id] = self._calls[event.id][0], event.subject
+            case ToolResult():
+                self.evidence.reserve(event.evidence)
+                self.results[event.evidence] = Result(*self._calls.pop(event.id, ("?", "")), event)
+
+    def claim(self) -> ExitStack | None:
+        """Become the session's one driver until the returned stack is closed. None if it is open elsewhere."""
+        stack = ExitStack()
+        try:
+            stack.enter_context(locked(self._place / "driver.lock", wait=False))
+        except BlockingIOError:
+            return None
+        return stack
+
+    @property
+    def effects(self) -> list[Effect]:
+        self.journal.catch_up()
+        return list(self.ledger.book.effects.values())
+
+    def diff(self, effect: Effect) -> str:
+        return self.ledger.diff(effect, self.redactor.file)
+
+    def damage(self) -> str | None:
+        if lost := len(self.journal.damaged):
+            return f"{lost} of this session's records are damaged and were skipped. The others were loaded."
+        return None
+
+    def audit(self) -> Iterator[str]:
+        """Every decision and effect, as lines of JSON."""
+        for seq, moment, record in self.journal.read():
+            fields = msgspec.to_builtins(record)
+            for bulky in _LEFT_OUT_OF_AUDIT.get(type(record), ()):
+                del fields[bulky]
+            time = datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
+            yield json.dumps({"seq": seq, "time": time, "session": self.entry.id, **self._redacted(fields)})
+
+    def _redacted(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: self._redacted(item) for name, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._redacted(item) for item in value]
+        return self.redactor.text(value, "output") if isinstance(value, str) else value
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+
+_LEFT_OUT_OF_AUDIT: dict[type, tuple[str, ...]] = {
+    Configured: ("system", "tools"),
+    Instructed: ("text",),
+    Replied: ("parts",),
+    ToolResult: ("content", "seen"),
+}
+
+
+def pick_session(home: Home, folder: Path, name: str | None) -> SessionEntry | None:
+    """The named session, or else this folder's latest."""
+    entry = find_session(home, name) if name is not None else next(iter(list_sessions(home, folder)), None)
+    if entry and not entry.folder.is_absolute():
+        raise UsageError(f"The description of session {entry.id} is damaged: mend {entry.path}/about.json.")
+    return entry
+
+
+async def open_archive(home: Home, folder: Path, name: str | None) -> Archive | None:
+    """A saved session, for looking at and undoing. None where the folder has none."""
+    if (entry := pick_session(home, folder, name)) is None:
+        return None
+    archive = Archive(home, entry, Folder(entry.folder), Redactor())
+    try:
+        archive.journal.catch_up()
+        if any(effect.pending is not None for effect in archive.effects) and (claim := archive.claim()):
+            with claim:
+                await archive.ledger.recover()
+    except BaseException:
+        archive.close()
+        raise
+    return archive

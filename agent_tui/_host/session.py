@@ -1,0 +1,139 @@
+"""A session as front ends see it: commands in, events out."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+
+from agent_tui._config.settings import Config
+from agent_tui._engine.approvals import Approvals
+from agent_tui._engine.loop import Loop
+from agent_tui._engine.meter import Meter, Tally
+from agent_tui._host.archive import Archive
+from agent_tui._policy.gate import Gate
+from agent_tui._protocol.commands import Answer, Cancel, Command, Revert, Send
+from agent_tui._protocol.errors import StoreError, describe
+from agent_tui._protocol.events import Activity, Card, Event, Notice, Record, RevertReported
+from agent_tui._protocol.text import count, one_line, scrub
+from agent_tui._tools.jobs import Jobs
+
+__all__ = ["Meter", "Session", "Tally"]
+
+_GO_ON = "Continue from where you were stopped."
+
+
+@dataclass
+class Session:
+    """`notices` are what the user should know from the start."""
+
+    config: Config
+    model: str
+    archive: Archive
+    meter: Meter
+    gate: Gate
+    jobs: Jobs
+    notices: list[Notice]
+    _loop: Loop
+    _approvals: Approvals
+    _resources: AsyncExitStack
+    busy: bool = False
+    _task: asyncio.Task[None] | None = None
+
+    @property
+    def id(self) -> str:
+        return self.archive.entry.id
+
+    def watch(self, watcher: Callable[[Event], None]) -> None:
+        self.archive.journal.watch(watcher)
+
+    def past(self) -> list[Record]:
+        return [record for _, _, record in self.archive.journal.read()]
+
+    def send(self, command: Command) -> None:
+        """Returns at once. Turns and undos run one at a time, and a new one withdraws an open offer."""
+        match command:
+            case Answer():
+                self._approvals.answer(command)
+            case Cancel():
+                if self._task and not self._task.cancelling():
+                    # Deferred, so that a turn that was only just sent still starts and ends with its `Done`.
+                    asyncio.get_running_loop().call_soon(self._task.cancel)
+            case Send():
+                self._start(partial(self._converse, scrub(command.text)))
+            case Revert():
+                self._start(partial(self._revert, command))
+
+    async def idle(self) -> None:
+        while self._task and not self._task.done():
+            await asyncio.wait([self._task])
+
+    async def close(self) -> None:
+        while self._task and not self._task.done():
+            self.send(Cancel())
+            await asyncio.wait([self._task], timeout=0.5)
+        await self._resources.aclose()
+
+    def _start(self, work: Callable[[], Awaitable[None]]) -> None:
+        previous = self._task
+        if self._approvals.open and self._approvals.open.call is None:
+            self.send(Answer(self._approvals.open.id, "decline"))
+
+        async def run() -> None:
+            try:
+                if previous and not previous.done():
+                    await previous
+                await work()
+            except Exception as error:
+                self.archive.journal.emit(Notice(describe(error), "error"))
+            finally:
+                if self._task is asyncio.current_task():
+                    self._set_busy(False)
+
+        self._task = asyncio.create_task(run())
+        self._set_busy(True)
+
+    def _set_busy(self, busy: bool) -> None:
+        if self.busy != busy:
+            self.busy = busy
+            self.archive.journal.emit(Activity(busy))
+
+    async def _offer(self, card: Card) -> bool:
+        """Ask a yes or no, without keeping the user from doing something else."""
+        if not self._approvals.attended or self._task is not asyncio.current_task():
+            return False
+        asyncio.get_running_loop().call_soon(self._set_busy, False)
+        if accepted := (await self._approvals.ask(card)).choice == "approve":
+            self._set_busy(True)
+        return accepted
+
+    async def _converse(self, text: str) -> None:
+        with suppress(StoreError):  # the turn meets the same fault, and reports it
+            self.archive.entry.touch(one_line(self.archive.redactor.text(text.strip(), "output"), 80))
+        halt = await self._loop.turn(text)
+        while halt.top_up and await self._offer(
+            Card("top-up", f"Go on with {halt.top_up} more?", halt.detail, yes="top up", no="stop here")
+        ):
+            self._loop.bounds.top_up()
+            halt = await self._loop.turn(_GO_ON, resumed=True)
+
+    async def _revert(self, request: Revert) -> None:
+        report = await self.archive.ledger.revert(request)
+        self.archive.journal.emit(RevertReported(report.headline, tuple(report.lines()), report.complete))
+        if request.force or not report.conflicts:
+            return
+        paths = list(dict.fromkeys(one_line(step.path) for step in report.conflicts))
+        opposite = "redo" if request.direction == "undo" else "undo"
+        card = Card(
+            "force",
+            f"{request.direction.capitalize()} {count(len(paths), 'file')} anyway?",
+            "It has changed since, and the two changes cannot be merged.",
+            detail="\n".join(paths),
+            undo=f"Your version is saved first, and /{opposite} brings it back.",
+            undoable=True,
+            yes="overwrite",
+            no="keep mine",
+        )
+        if await self._offer(card):
+            effects = tuple(dict.fromkeys(step.effect for step in report.conflicts))
+            await self._revert(Revert(request.direction, effects, excepted=request.excepted, force=True))

@@ -1,0 +1,147 @@
+"""Opening a session: the one place where the parts are put together."""
+
+import asyncio
+import os
+import shutil
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent_tui._config.keys import filed_keys
+from agent_tui._config.settings import Config
+from agent_tui._context.history import History
+from agent_tui._context.instructions import Instructions
+from agent_tui._context.prompt import system_prompt
+from agent_tui._engine.approvals import Approvals
+from agent_tui._engine.bounds import Bounds
+from agent_tui._engine.loop import Loop
+from agent_tui._engine.meter import Meter
+from agent_tui._engine.route import Route
+from agent_tui._engine.step import Stepper
+from agent_tui._host.archive import Archive, pick_session
+from agent_tui._host.session import Session
+from agent_tui._policy.gate import Gate
+from agent_tui._protocol.errors import UsageError
+from agent_tui._protocol.events import Configured, Notice
+from agent_tui._protocol.interfaces import Provider
+from agent_tui._protocol.text import dollars, scrub
+from agent_tui._providers.discovery import choose_endpoint, make_provider
+from agent_tui._providers.endpoints import KEY_VARIABLES
+from agent_tui._providers.pricing import Facts, facts_of
+from agent_tui._store.catalog import SessionEntry, list_sessions
+from agent_tui._store.evidence import sweep_evidence
+from agent_tui._store.redact import Redactor
+from agent_tui._tools.define import Bench
+from agent_tui._tools.jobs import Jobs
+from agent_tui._tools.table import built_in_tools
+from agent_tui._workspace.folder import Folder, real
+from agent_tui._workspace.process import command_environment
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    provider: Provider
+    facts: Facts
+    key: str | None = None
+
+
+async def choose_model(config: Config) -> Model:
+    endpoint = await choose_endpoint(config)
+    facts = await asyncio.to_thread(facts_of, endpoint, config.settings)
+    return Model(str(endpoint), make_provider(endpoint), facts, endpoint.key)
+
+
+async def open_session(config: Config, model: Model, attended: bool) -> Session:
+    """`attended` says whether there is somebody to answer cards."""
+    settings, folder, entry = config.settings, _folder(config), _entry(config)
+    key_variables = [*KEY_VARIABLES, *filter(None, [settings.api_key_env])]
+    keys = [key for key in (model.key, *map(os.environ.get, key_variables), *filed_keys(config.home)) if key]
+    redactor = Redactor(keys, settings.show_secret_files)
+    redactor.learn_environment(os.environ)
+
+    async with AsyncExitStack() as resources:
+        resources.push_async_callback(model.provider.close)
+        resources.callback(_forget_if_unused, entry)
+        archive = Archive(config.home, entry, folder, redactor)
+        resources.callback(archive.close)
+        if (claim := archive.claim()) is None:
+            raise UsageError(f"Session {entry.id} is open in another window. Close it there, or start a new one.")
+        resources.enter_context(claim)
+
+        journal, gate, bounds, history = archive.journal, Gate(config, folder), Bounds(settings), History()
+        meter = Meter(model.facts.window, model.facts.has_price)
+        instructions = Instructions(folder, redactor, gate.hides)
+        bench = Bench(folder, redactor, archive.evidence, gate.hides, history.seen)
+        jobs = Jobs(bench)
+        resources.push_async_callback(jobs.close)
+        tools = {tool.spec.name: tool for tool in built_in_tools(bench, jobs, command_environment(key_variables, keys))}
+        approvals = Approvals(journal, gate, attended)
+        route = Route(tools, journal, gate, approvals, bounds, archive.ledger, archive.evidence, redactor, instructions)
+        stepper = Stepper(model.provider, model.facts.price, journal, history, bounds)
+        loop = Loop(journal, history, stepper, route, bounds, meter, redactor.text)
+        for view in (history, meter, instructions, loop):
+            journal.watch(view.apply)
+
+        journal.catch_up()
+        await archive.ledger.recover()
+        route.interrupted(history.open_calls)
+        system = system_prompt(
+            folder.root, entry.created, settings.read_only, instructions.standing(config.home.config)
+        )
+        offered = tuple(tool.spec for name, tool in tools.items() if not gate.refusal(name, tool.effect))
+        if (configured := Configured(model.name, scrub(system), offered)) != history.configured:
+            journal.record(configured)
+        if entry.path:
+            sweep = asyncio.create_task(asyncio.to_thread(_sweep, config, entry.path))
+            resources.push_async_callback(asyncio.wait, [sweep])
+
+        warnings = [*_warnings(config, model, attended), archive.damage(), *instructions.problems]
+        notices = [Notice(text, "warning") for text in warnings if text]
+        return Session(config, model.name, archive, meter, gate, jobs, notices, loop, approvals, resources.pop_all())
+
+
+def _folder(config: Config) -> Folder:
+    further = tuple(real(config.folder / os.path.expanduser(name)) for name in config.settings.folders)
+    if missing := next((path for path in further if not path.is_dir()), None):
+        raise UsageError(f"The added folder {missing} does not exist. Create it, or take it out of `folders`.")
+    if config.folder.is_relative_to(data := real(config.home.data)):
+        raise UsageError(f"This folder is inside the agent's own data ({data}). Start in another folder.")
+    return Folder(config.folder, further, (data,))
+
+
+def _entry(config: Config) -> SessionEntry:
+    start = config.start
+    if not start.latest and start.resume is None:
+        return SessionEntry.new(None if start.ephemeral else config.home, config.folder)
+    entry = pick_session(config.home, config.folder, start.resume)
+    if entry is None:
+        raise UsageError("This folder has no session to continue. `agent-tui sessions --all` lists those of others.")
+    if entry.folder != config.folder:
+        raise UsageError(f"Session {entry.id} belongs to {entry.folder}. Resume it from there.")
+    return entry
+
+
+def _forget_if_unused(entry: SessionEntry) -> None:
+    if entry.path and not entry.updated:
+        shutil.rmtree(entry.path, ignore_errors=True)
+
+
+def _sweep(config: Config, current: Path) -> None:
+    sweep_evidence([current, *(each.path for each in list_sessions(config.home) if each.path and each.path != current)])
+
+
+def _warnings(config: Config, model: Model, attended: bool) -> list[str]:
+    warnings = []
+    if config.settings.max_cost and not model.facts.has_price:
+        warnings.append(
+            f"The cost cap of {dollars(config.settings.max_cost)} cannot hold: the price of {model.name} is unknown. "
+            "Give one under [prices] in the settings, or use --max-tokens."
+        )
+    if config.withheld:
+        names = ", ".join(line.partition(" = ")[0] for line in config.withheld.split("\n"))
+        warnings.append(
+            f"This project's settings for {names} are ignored until you trust the folder: "
+            f"{'/trust' if attended else '`agent-tui trust`'} shows and accepts them."
+        )
+    return warnings

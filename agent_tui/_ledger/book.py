@@ -1,0 +1,119 @@
+"""The ledger as a view of the journal: each effect, and where each of its changes stands now."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from agent_tui._protocol.commands import Revert
+from agent_tui._protocol.effects import Change, State, Step
+from agent_tui._protocol.errors import UsageError
+from agent_tui._protocol.events import EffectIntended, EffectRecorded, Event, Reverted
+
+Status = Literal["applied", "undone", "partly undone", "permanent", "running"]
+
+
+@dataclass
+class Entry:
+    """One path of an effect. Undo and redo both play `last`, the latest thing done to it, backwards."""
+
+    original: Change
+    last: Change
+    undone_in: int = 0
+    kept: bool = False
+    """A folder that undo left standing, because it held other files."""
+
+    @property
+    def reversible(self) -> bool:
+        return self.original.before.kind != "unsaved"
+
+
+@dataclass
+class Effect:
+    id: str
+    call: str
+    turn: int
+    tool: str
+    subject: str
+    permanent: str | None
+    pending: tuple[tuple[str, State], ...] | None
+    """The states saved beforehand, until the outcome is recorded."""
+    entries: dict[str, Entry] = field(default_factory=dict)
+    uncertain: bool = False
+    passed: bool = False
+    """An undo has said that this cannot be taken back, so the next one moves on to an earlier turn."""
+
+    def todo(self, direction: str) -> list[Entry]:
+        undo = direction == "undo"
+        return [entry for entry in self.entries.values() if entry.reversible and bool(entry.undone_in) != undo]
+
+    @property
+    def status(self) -> Status:
+        if self.pending is not None:
+            return "running"
+        if self.todo("redo"):
+            return "partly undone" if self.todo("undo") else "undone"
+        return "applied" if self.todo("undo") else "permanent"
+
+    @property
+    def open_to_undo(self) -> bool:
+        return self.pending is None and bool(self.todo("undo") or (self.permanent and not self.passed))
+
+
+class Book:
+    def __init__(self) -> None:
+        self.effects: dict[str, Effect] = {}
+        self.last_effect = 0
+        self.last_batch = 0
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case EffectIntended():
+                self.last_effect = max(self.last_effect, int(event.effect[1:]))
+                self.effects[event.effect] = Effect(
+                    event.effect, event.call, event.turn, event.tool, event.subject, event.permanent, event.before
+                )
+            case EffectRecorded() if effect := self.effects.get(event.effect):
+                effect.pending, effect.uncertain = None, event.uncertain
+                effect.entries = {change.path: Entry(change, change) for change in event.changes}
+                if not effect.permanent and not all(entry.reversible for entry in effect.entries.values()):
+                    effect.permanent = "no copy could be saved of some of its files"
+                if not effect.entries and not effect.permanent:
+                    del self.effects[effect.id]
+            case Reverted():
+                self.last_batch = max(self.last_batch, event.batch)
+                for step in event.steps:
+                    self._apply_step(step, event)
+
+    def _apply_step(self, step: Step, event: Reverted) -> None:
+        effect = self.effects.get(step.effect)
+        if effect and step.outcome == "permanent":
+            effect.passed = True
+        elif effect and step.change and (entry := effect.entries.get(step.path)):
+            entry.last, entry.kept = step.change, step.outcome == "kept"
+            entry.undone_in = event.batch if event.direction == "undo" else 0
+
+    def select(self, request: Revert) -> list[tuple[Effect, list[Entry]]]:
+        """What a request means, in the order in which to do it."""
+        effects = list(self.effects.values())
+        if request.targets:
+            named = {effect.id for target in request.targets for effect in self._named(target)}
+            effects = [effect for effect in effects if effect.id in named]
+        latest_only = not request.targets and not request.everything
+        if request.direction == "undo":
+            effects = [effect for effect in effects if effect.open_to_undo or (effect.permanent and not latest_only)]
+            effects = [effect for effect in effects if not latest_only or effect.turn == effects[-1].turn]
+            return [(effect, effect.todo("undo")) for effect in reversed(effects) if effect.pending is None]
+        # Redo goes back through the undos in the opposite order.
+        batches = sorted({entry.undone_in for effect in effects for entry in effect.todo("redo")}, reverse=True)
+        return [
+            (effect, entries)
+            for batch in (batches[:1] if latest_only else batches)
+            for effect in effects
+            if (entries := [entry for entry in effect.todo("redo") if entry.undone_in == batch])
+        ]
+
+    def _named(self, target: str) -> list[Effect]:
+        name = f"c{target}" if target.isdecimal() else target.lower()
+        found = [effect for effect in self.effects.values() if name in (effect.id, f"t{effect.turn}")]
+        if not found:
+            raise UsageError(f"The ledger has no {target!r}. Name a change (c1) or a turn that made one (t1).")
+        return found

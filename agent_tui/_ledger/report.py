@@ -1,0 +1,66 @@
+"""Wording what an undo or redo did."""
+
+from dataclasses import dataclass
+
+from agent_tui._protocol.effects import ABSENT, Change, Step
+from agent_tui._protocol.text import count, one_line
+
+_LEFT = ("conflict", "failed", "permanent")
+_SHOWN = 40
+
+
+def verb(change: Change) -> str:
+    return "created" if change.before == ABSENT else "deleted" if change.after == ABSENT else "changed"
+
+
+@dataclass(frozen=True)
+class Report:
+    direction: str
+    steps: tuple[Step, ...]
+
+    @property
+    def complete(self) -> bool:
+        return not any(step.outcome in _LEFT for step in self.steps)
+
+    @property
+    def conflicts(self) -> list[Step]:
+        return [step for step in self.steps if step.outcome == "conflict"]
+
+    @property
+    def headline(self) -> str:
+        done = list(dict.fromkeys(step.effect for step in self.steps if step.change))
+        if not done:
+            return f"Nothing was {self.direction}ne." if self.steps else f"Nothing to {self.direction}."
+        names = ", ".join(done) if len(done) <= 6 else count(len(done), "change")
+        past = "Undid" if self.direction == "undo" else "Redid"
+        return f"{past} {names}." if self.complete else f"{past} only part: {names}."
+
+    def lines(self, limit: int | None = _SHOWN) -> list[tuple[bool, str]]:
+        """A line for each path, what was left first, and whether it went well."""
+        steps = sorted(self.steps, key=lambda step: step.outcome not in _LEFT)
+        lines = list(dict.fromkeys((step.outcome not in _LEFT, _line(step)) for step in steps))
+        if limit is None or len(lines) <= limit:
+            return lines
+        return [*lines[:limit], (lines[limit][0], f"and {len(lines) - limit:,} more")]
+
+    def text(self, limit: int | None = _SHOWN) -> str:
+        return "\n".join([self.headline, *(f"  {line}" for _, line in self.lines(limit))])
+
+
+def _line(step: Step) -> str:
+    path = one_line(step.path, 4096)
+    match step.outcome:
+        case "permanent":
+            return f"permanent {step.effect} {one_line(step.path, 80)}: {step.detail}"
+        case "conflict" | "failed":
+            return f"left {path}: {step.detail}"
+        case "excepted":
+            return f"left {path}, as asked"
+        case "kept":
+            return f"kept {path}/, which holds other files"
+    assert step.change
+    folder = "/" if "dir" in (step.change.before.kind, step.change.after.kind) else ""
+    if step.change.after == ABSENT:
+        return f"removed {path}{folder}" + (", saving a copy first" if step.outcome == "forced" else "")
+    how = {"merged": ", keeping the later edit", "forced": ", saving a copy of what it overwrote"}
+    return f"restored {path}{folder}{how.get(step.outcome, '')}"

@@ -1,0 +1,164 @@
+"""Planning and carrying out the reversal of one effect, without losing anything that was done since."""
+
+import io
+import os
+from collections import Counter
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from agent_tui._ledger import merge
+from agent_tui._ledger.book import Entry
+from agent_tui._ledger.states import put_state, read_state
+from agent_tui._protocol.effects import ABSENT, Change, State, Step, StepOutcome
+from agent_tui._protocol.errors import StoreError, describe
+from agent_tui._store.copies import Copies
+from agent_tui._workspace.folder import real
+
+
+def renames(changes: list[Change]) -> dict[str, str]:
+    """For each file that arrived, the one path that the same content left."""
+    left = [change for change in changes if change.before.kind == "file" and change.after == ABSENT]
+    came = [change for change in changes if change.after.kind == "file" and change.before == ABSENT]
+    sources = {change.before.content: change.path for change in left}
+    departures = Counter(change.before.content for change in left)
+    arrivals = Counter(change.after.content for change in came)
+    return {
+        change.path: sources[change.after.content]
+        for change in came
+        if departures[change.after.content] == arrivals[change.after.content] == 1
+    }
+
+
+class Restorer:
+    def __init__(self, root: Path, copies: Copies, force: bool, excepted: list[Path]) -> None:
+        self._root = root
+        self._copies = copies
+        self._force = force
+        self._excepted = excepted
+
+    def plan(self, effect: str, entries: list[Entry]) -> list[Step]:
+        """Decide each path, and save what will be overwritten. Nothing in the folder changes."""
+        lasts = [entry.last for entry in entries]
+        # Below a link or file that the effect put in a folder's place there is nothing, whatever a lookup finds.
+        replaced = {last.path for last in lasts if last.before.kind == "dir" and last.after.kind != "dir"}
+        with self._copies.batch():
+            steps = {last.path: self._plan_path(effect, last, replaced) for last in lasts}
+            for target, source in renames(lasts).items():
+                self._follow_rename(steps, target, source)
+        return list(steps.values())
+
+    def _plan_path(self, effect: str, last: Change, replaced: set[str]) -> Step:
+        path, base, wanted = self._root / last.path, last.after, last.before
+
+        def step(outcome: StepOutcome, before: State, after: State, detail: str = "") -> Step:
+            return Step(effect, last.path, outcome, Change(last.path, before, after), detail)
+
+        if any(path.is_relative_to(excepted) for excepted in self._excepted):
+            return Step(effect, last.path, "excepted")
+        try:
+            if real(path.parent) == path.parent:
+                current = read_state(path, self._copies)
+            elif replaced.intersection(map(str, Path(last.path).parents)):
+                current = ABSENT
+            else:
+                return Step(effect, last.path, "failed", detail="a folder above it is now a link")
+            if wanted.kind == "file" and self._copies.size(wanted.content) is None and current != wanted:
+                return Step(effect, last.path, "failed", detail="its saved copy is missing")
+            if current.kind == "unsaved":
+                return Step(effect, last.path, "failed", detail="no copy can be saved of what is there now")
+            if current in (base, wanted):
+                return step("restored", base, wanted)
+            if current.kind == "dir" and "dir" in (base.kind, wanted.kind):
+                return step("restored", current, current if wanted.kind == "dir" else wanted)
+            if merged := self._merge(current, base, wanted):
+                return step("merged", current, merged)
+        except (OSError, StoreError) as error:
+            return Step(effect, last.path, "failed", detail=describe(error))
+        if self._force:
+            return step("forced", current, wanted)
+        happened = "deleted" if current == ABSENT else "created again" if base == ABSENT else "changed"
+        return Step(effect, last.path, "conflict", detail=f"it was {happened} since")
+
+    def _merge(self, current: State, base: State, wanted: State) -> State | None:
+        if not current.kind == base.kind == wanted.kind == "file":
+            return None
+        mode = wanted.mode if current.mode == base.mode else current.mode
+        if current.content in (base.content, wanted.content):
+            return State("file", wanted.content, mode)
+        if base.content == wanted.content:
+            return State("file", current.content, mode)
+        sizes = [self._copies.size(state.content) for state in (current, base, wanted)]
+        if any(size is None or size > merge.MAX_BYTES for size in sizes):
+            return None
+        merged = merge.merge(*(self._copies.read(state.content) for state in (current, base, wanted)))
+        return None if merged is None else State("file", self._copies.save(io.BytesIO(merged)), mode)
+
+    def _follow_rename(self, steps: dict[str, Step], target: str, source: str) -> None:
+        """A moved file that was edited since goes back with its edit; one that cannot go back stays where it is."""
+        leaving, arriving = steps[target], steps[source]
+        if leaving.outcome in ("conflict", "forced") and arriving.outcome == "restored":
+            current = read_state(self._root / target, self._copies)
+            if current.kind == "file" and not os.path.lexists(self._root / source):
+                steps[target] = Step(leaving.effect, target, "merged", Change(target, current, ABSENT))
+                steps[source] = Step(leaving.effect, source, "merged", Change(source, ABSENT, current))
+        elif leaving.change and not arriving.change:
+            steps[target] = replace(arriving, path=target, detail=f"{source}, where it came from, was left as it is")
+
+    def carry_out(self, steps: list[Step]) -> list[Step]:
+        """Apply planned steps, check each, and return what really happened."""
+
+        def order(step: Step) -> tuple[int, int]:
+            # What stands in a folder's way is cleared first, and a moved file arrives before it leaves.
+            assert step.change
+            before, after, depth = step.change.before, step.change.after, step.path.count("/")
+            if before.kind == "dir" and after.kind not in ("dir", "absent"):
+                return (3, -depth)
+            return (2, -depth) if after == ABSENT else (1, depth)
+
+        planned = sorted((step for step in steps if step.change), key=order)
+        sources = renames([step.change for step in planned if step.change])
+        unfinished = [step for step in steps if not step.change]
+        arrivals = {source: target for target, source in sources.items()}
+        done: list[Step] = []
+        for step in planned:
+            if any(other.path == arrivals.get(step.path) for other in unfinished):
+                step = Step(step.effect, step.path, "failed", detail="it could not be moved back")
+            else:
+                step = self._apply(step, unfinished)
+            (done if step.change else unfinished).append(step)
+        return [self._finish_folder(step) for step in reversed(done)] + unfinished
+
+    def _apply(self, step: Step, unfinished: list[Step]) -> Step:
+        assert step.change
+        path, before, after = self._root / step.path, step.change.before, step.change.after
+        try:
+            if real(path.parent) != path.parent:
+                return Step(step.effect, step.path, "failed", detail="a folder above it is now a link")
+            current = read_state(path, None)
+            if current == after:
+                return step
+            if current != before:
+                return Step(step.effect, step.path, "conflict", detail="it changed just now")
+            if current.kind == "dir" and after.kind != "dir" and any(path.iterdir()):
+                inner = next((other for other in unfinished if other.path.startswith(step.path + "/")), None)
+                if inner or after != ABSENT:
+                    outcome = inner.outcome if inner else "failed"
+                    return Step(step.effect, step.path, outcome, detail="the folder is not empty")
+                return Step(step.effect, step.path, "kept", Change(step.path, current, current))
+            # A folder stays writable until its files are back.
+            interim = replace(after, mode=after.mode | 0o700) if after.kind == "dir" else after
+            put_state(path, current, interim, self._copies)
+            if read_state(path, None) != interim:
+                return Step(step.effect, step.path, "failed", detail="reading it back showed something else")
+        except (OSError, StoreError) as error:
+            return Step(step.effect, step.path, "failed", detail=describe(error))
+        return step
+
+    def _finish_folder(self, step: Step) -> Step:
+        if step.change and step.change.after.kind == "dir" and step.change.after.mode & 0o700 != 0o700:
+            try:
+                (self._root / step.path).chmod(step.change.after.mode)
+            except OSError as error:
+                return Step(step.effect, step.path, "failed", detail=describe(error))
+        return step

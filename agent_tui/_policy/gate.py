@@ -1,0 +1,196 @@
+"""The one gate. Read-only mode and deny rules outrank everything; then come allow rules and trust; then asking."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from agent_tui._config.grants import Grants
+from agent_tui._config.rules import PATH_RULES, Rule
+from agent_tui._config.settings import Config
+from agent_tui._policy.matching import allows_part, covers_path, denies_line, is_wide
+from agent_tui._policy.protected import Protected
+from agent_tui._policy.scopes import path_scopes, shell_scopes
+from agent_tui._protocol.effects import EffectClass, Intent, ShellLine, ShellPart
+from agent_tui._protocol.errors import UsageError
+from agent_tui._protocol.events import Scope
+from agent_tui._protocol.text import one_line
+from agent_tui._workspace.folder import Folder
+
+THIS_SESSION = "this session"
+SAVED = "this project's saved rules"
+# Denying one way to read or write a path would be pointless if the others stayed open.
+_DENIES_READING = ("read", "read_file")
+_DENIES_WRITING = ("write", "write_file", "edit_file")
+
+
+@dataclass(frozen=True)
+class Decision:
+    action: Literal["allow", "ask", "deny"]
+    reason: str
+    scopes: tuple[Scope, ...] = ()
+
+
+def _cite(rule: Rule, kind: str) -> str:
+    return f"the {kind} rule {one_line(str(rule))} from {rule.origin}"
+
+
+class Gate:
+    def __init__(self, config: Config, folder: Folder) -> None:
+        self.settings = config.settings
+        self._folder = folder
+        self._protected = Protected(folder, config.home.config)
+        self._grants = Grants(config.home, folder.root)
+        self.deny = config.deny
+        self.allow = [*config.allow, *(Rule.parse(text, SAVED) for text in self._grants.rules())]
+
+    def grant(self, rules: Iterable[str], save: bool) -> None:
+        parsed = [Rule.parse(text, SAVED if save else THIS_SESSION) for text in rules]
+        if save:
+            self._grants.save(map(str, parsed))
+        self.allow += [rule for rule in parsed if rule not in self.allow]
+
+    def revoke(self, rule: Rule) -> None:
+        if rule.origin not in (SAVED, THIS_SESSION):
+            raise UsageError(f"{rule} comes from {rule.origin}. Remove it from that settings file.")
+        if rule.origin == SAVED:
+            self._grants.revoke(str(rule))
+        self.allow.remove(rule)
+
+    def refusal(self, tool: str, mildest: EffectClass) -> str | None:
+        """Why no call of a tool could ever run. Such a tool is not offered to the model."""
+        if self.settings.read_only and mildest != "read":
+            return "the session is read-only"
+        group = "" if tool not in PATH_RULES else "read" if mildest == "read" else "write"
+        rule = next((rule for rule in self.deny if rule.pattern is None and rule.tool in (tool, group)), None)
+        return _cite(rule, "deny") if rule else None
+
+    def hides(self, path: Path) -> bool:
+        """Whether a search or a listing must leave this file out."""
+        return self._folder.is_private(path) or bool(self._denying(_DENIES_READING, [path]))
+
+    def judge(self, intent: Intent) -> Decision:
+        if refusal := self._refuse(intent):
+            return Decision("deny", refusal)
+        decision = self._judge_line(intent.shell) if intent.shell else self._judge_paths(intent)
+        if decision.action == "ask" and self.settings.approve == "all":
+            return Decision("allow", "every call is approved (--approve all)")
+        return decision
+
+    def _refuse(self, intent: Intent) -> str | None:
+        reads, writes, line = list(intent.reads), list(intent.writes), intent.shell
+        if line:
+            writes = [*line.outputs, *(path for part in line.parts for path in part.touches)]
+            reads = [*line.inputs, *(path for part in line.parts for path in (*part.reads, *part.touches))]
+        if any(map(self._folder.is_private, intent.paths)):
+            return "the agent's own data is closed to tools"
+        if self.settings.read_only and intent.effect != "read":
+            return "the session is read-only"
+        rule = self._denying(_DENIES_READING, reads) or self._denying(_DENIES_WRITING, writes)
+        if line is None:
+            # A change shows what it changes, and a move would carry a file out from under its rule.
+            rule = rule or self._denying(_DENIES_READING, writes) or self._denying((intent.tool,), reads + writes)
+        else:
+            rule = rule or next((each for each in self.deny if each.tool == "shell" and denies_line(each, line)), None)
+        return _cite(rule, "deny") if rule else None
+
+    def _denying(self, tools: tuple[str, ...], paths: list[Path]) -> Rule | None:
+        for rule in self.deny:
+            if rule.tool in tools and rule.pattern and any(self._covers(rule, path) for path in paths):
+                return rule
+            if rule.tool in tools and rule.tool in ("read", "write") and not rule.pattern and paths:
+                return rule
+        return None
+
+    def _covers(self, rule: Rule, path: Path) -> bool:
+        return rule.pattern is not None and covers_path(rule.pattern, path, self._folder.root)
+
+    def _allowing(self, tools: tuple[str, ...], path: Path) -> Rule | None:
+        """A rule without a pattern speaks of the folder only."""
+        inside = self._folder.holds(path)
+        rules = (rule for rule in self.allow if rule.tool in tools)
+        return next((rule for rule in rules if self._covers(rule, path) or (inside and rule.pattern is None)), None)
+
+    def _hazard(self, tool: str, reads: Iterable[Path], writes: Iterable[Path]) -> str | None:
+        """Why these paths ask, whatever the call is."""
+        writes = list(writes)
+        for access, paths in (("read", reads), ("write", writes)):
+            for path in paths:
+                if not self._folder.holds(path) and not self._allowing((tool, access), path):
+                    return f"{one_line(str(path))} is outside the folder"
+        while found := self._protected.reason(writes):
+            path, why = found
+            # Only a rule that spells out a protected place opens it: `write(**)` does not.
+            spelled = [rule for rule in self.allow if rule.tool in (tool, "write") and self._spells(rule, path)]
+            if not spelled:
+                return f"{one_line(self._folder.name(path))} is protected: {why}"
+            writes = [each for each in writes if not self._covers(spelled[0], each)]
+        return None
+
+    def _spells(self, rule: Rule, path: Path) -> bool:
+        fixed = (rule.pattern or "*").partition("*")[0]
+        return bool(fixed and self._covers(rule, path) and self._protected.reason([self._folder.resolve(fixed)]))
+
+    def _judge_paths(self, intent: Intent) -> Decision:
+        paths, access = [*intent.reads, *intent.writes], "read" if intent.effect == "read" else "write"
+
+        def ask(reason: str) -> Decision:
+            protected = self._protected.reason(list(intent.writes))
+            return Decision("ask", reason, path_scopes(intent.tool, paths, self._folder, bool(protected)))
+
+        if hazard := self._hazard(intent.tool, intent.reads, intent.writes):
+            return ask(hazard)
+        rules = [self._allowing((intent.tool, access), path) for path in paths]
+        if rules and rules[0] and all(rules):
+            return Decision("allow", _cite(rules[0], "allow"))
+        if intent.effect == "destructive" and (self.settings.approve != "undoable" or intent.permanent):
+            return ask(intent.caution or "destructive calls ask first")
+        if intent.effect != "read" and self.settings.ask_writes:
+            return ask("writes ask first (ask_writes)")
+        if intent.effect == "destructive":
+            return Decision("allow", "it can be undone (--approve undoable)")
+        return Decision("allow", f"a {intent.effect} inside the folder")
+
+    def _judge_line(self, line: ShellLine) -> Decision:
+        rules = [rule for rule in self.allow if rule.tool == "shell"]
+        if rule := next((rule for rule in rules if rule.line == line.command.strip()), None):
+            return Decision("allow", _cite(rule, "allow"))
+        blanket = next((rule for rule in rules if rule.pattern in (None, "*")), None)
+        reasons: list[str] = []
+        if hazard := self._hazard("shell", line.inputs, line.outputs):
+            reasons.append(hazard)
+        unmatched = [path for path in line.outputs if not self._allowing(("write",), path)]
+        if unmatched and not blanket:
+            reasons.append(f"it writes to {one_line(self._folder.name(unmatched[0]))} through a redirect")
+        if line.doubt and (not blanket or any(rule.tool == "shell" for rule in self.deny)):
+            reasons.append(line.doubt)
+        whole_line, asking, used = bool(reasons), [], blanket
+        for part in line.parts:
+            matched = [rule for rule in rules if allows_part(rule, part)]
+            exact = next((rule for rule in matched if not is_wide(rule) and rule.pattern != "*"), None)
+            place = None if exact else self._part_hazard(part)
+            if place or (part.concern and not matched):
+                asking.append(part)
+                whole_line = whole_line or bool(place)
+                reasons.append(place or f"{_title(part)} {part.concern}")
+            elif part.concern or exact:
+                used = exact or matched[0]
+        if reasons:
+            reason = "; ".join(list(dict.fromkeys(reasons))[:3])
+            return Decision("ask", reason, shell_scopes(line, asking, whole_line))
+        return Decision("allow", _cite(used, "allow") if used else "plain reading")
+
+    def _part_hazard(self, part: ShellPart) -> str | None:
+        if hazard := self._hazard("shell", part.reads, part.touches):
+            return hazard
+        if part.recursive and any(rule.tool in _DENIES_READING and rule.pattern for rule in self.deny):
+            return f"{_title(part)} reads many files, and a deny rule closes some"
+        searches = part.recursive and part.words[0] != "git"
+        if searches and any(private.is_relative_to(path) for private in self._folder.private for path in part.reads):
+            return f"{_title(part)} would read the agent's own data"
+        return None
+
+
+def _title(part: ShellPart) -> str:
+    words = part.words[: 2 if part.words[0] == "git" else 1]
+    return f"`{one_line(' '.join(word or '…' for word in words), 40)}`"

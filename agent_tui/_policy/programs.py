@@ -1,0 +1,163 @@
+"""The programs that only read, and the options with which they stop doing so. All others are taken to be harmful."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+Arguments = Sequence[str]
+
+
+@dataclass(frozen=True)
+class Program:
+    """`short` and `long` are the options that write, run something, follow links or read files named elsewhere."""
+
+    short: str = ""
+    long: str = ""
+    accepts: Callable[[Arguments], bool] = lambda _: True
+    takes_paths: bool = True
+    verbatim: bool = False
+    """It prints nothing of a file but whole lines, so redaction can hide a secret file's values."""
+    recursive: Callable[[Arguments], bool] = lambda _: False
+    """It reads the content of all files below the folders that it is given."""
+
+    def objection(self, arguments: Arguments) -> str | None:
+        return find_option(arguments, self.short, self.long)
+
+
+def find_option(arguments: Arguments, short: str, long: str = "") -> str | None:
+    """The first of these options, also where it stands in a cluster (`-no`) or is abbreviated (`--outp`)."""
+    for argument in arguments:
+        name = argument.partition("=")[0]
+        if name.startswith("--"):
+            if name[2:] and any(option.startswith(name[2:]) for option in long.split()):
+                return name
+        elif argument.startswith("-") and (letter := next((each for each in argument[1:] if each in short), None)):
+            return f"-{letter}"
+    return None
+
+
+def operands(arguments: Arguments) -> list[str]:
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    return [each for each in arguments[:end] if each == "-" or not each.startswith("-")] + [*arguments[end + 1 :]]
+
+
+_ADDRESS = r"(?:\d+|\$|/(?:[^/\\\[\n]|\\.|\[[^]/\n]+\])*/)"
+_SUBSTITUTE = r"s/(?:[^/\\\[\n]|\\.|\[[^]/\n]+\])*/(?:[^/\\\n]|\\.)*/[gIip\d]*"
+_SED_SCRIPT = re.compile(rf"(?:(?:{_ADDRESS}(?:,(?:{_ADDRESS}|\+\d+))?)? ?(?:[pdq=]|{_SUBSTITUTE})(?:; ?|$))+")
+_AWK_SCRIPT = re.compile(r"(?:NR ?[<>=]=? ?\d+ ?(?:&& ?)?)*(?:(?:END ?)?\{ ?print(?:[ ,]+(?:\$\d+|\$?N[FR]))* ?\})?")
+_FIND_ACTIONS = ("-exec", "-ok", "-delete", "-fprint", "-fls", "-follow", "-L", "-files0-from")
+
+
+def _script(form: re.Pattern[str], flags: str) -> Callable[[Arguments], bool]:
+    def accepts(arguments: Arguments) -> bool:
+        rest = [argument for argument in arguments if not re.fullmatch(flags, argument)]
+        return bool(rest and form.fullmatch(rest[0]) and not any(each.startswith("-") for each in rest))
+
+    return accepts
+
+
+def _at_most(number: int) -> Callable[[Arguments], bool]:
+    return lambda arguments: len(operands(arguments)) <= number
+
+
+def _recurses(arguments: Arguments) -> bool:
+    return bool(find_option(arguments, "rd", "recursive directories"))
+
+
+def _version_only(arguments: Arguments) -> bool:
+    return list(arguments) == ["--version"]
+
+
+_GREP = Program("R", "dereference-recursive", verbatim=True, recursive=_recurses)
+PROGRAMS: dict[str, Program] = {
+    **dict.fromkeys(
+        ("echo", "pwd", "true", "false", ":", "whoami", "id", "uname", "nproc", "uptime", "basename", "dirname", "seq",
+         "sleep", "tr", "which", "type", "printenv", "free", "locale", "exit"),
+        Program(takes_paths=False),
+    ),
+    **dict.fromkeys(("cat", "stat", "realpath", "readlink", "df", "head", "tail", "nl", "tac"), Program(verbatim=True)),
+    **dict.fromkeys(("cut", "paste", "comm", "cmp", "column", "rev", "fold", "od", "strings", "expand"), Program()),
+    **dict.fromkeys(("md5sum", "sha1sum", "sha256sum", "sha512sum", "shasum"), Program("c", "check", verbatim=True)),
+    **dict.fromkeys(("grep", "egrep", "fgrep"), _GREP),
+    **dict.fromkeys(("python", "python3", "node", "gcc", "make", "bash"), Program(accepts=_version_only)),
+    "cd": Program(accepts=lambda arguments: len(arguments) == 1 and not arguments[0].startswith("-")),
+    "env": Program(accepts=lambda arguments: not arguments),
+    "command": Program(accepts=lambda arguments: arguments[:1] in (["-v"], ["-V"]), takes_paths=False),
+    "set": Program(accepts=lambda arguments: all(re.fullmatch(r"-[eux]*o?|pipefail", each) for each in arguments)),
+    "printf": Program(accepts=lambda given: not any(re.match(r"-v|.*%[^a-zA-Z]*n", each) for each in given[:2]),
+                      takes_paths=False),
+    "test": Program("vR", verbatim=True),
+    "date": Program("sf", "set file", lambda arguments: all(each.startswith("+") for each in operands(arguments))),
+    "hostname": Program(accepts=lambda arguments: not arguments),
+    "ls": Program("L", "dereference", verbatim=True),
+    "du": Program("L", "dereference files0-from", verbatim=True),
+    "wc": Program("", "files0-from", verbatim=True),
+    "tree": Program("olR", "fromfile", verbatim=True),
+    "file": Program("Cfmz", "compile files-from magic-file uncompress", verbatim=True),
+    "sort": Program("oT", "output compress-program temporary-directory files0-from", verbatim=True),
+    "uniq": Program(accepts=_at_most(1), verbatim=True),
+    "xxd": Program("r", accepts=_at_most(1)),
+    "diff": Program("rl", "recursive paginate"),
+    "jq": Program("L", "library-path", lambda arguments: not any(re.search("import|include", a) for a in arguments)),
+    "rg": Program("Lz", "pre pre-glob follow hostname-bin search-zip", verbatim=True, recursive=lambda _: True),
+    "find": Program(accepts=lambda arguments: not any(a.startswith(_FIND_ACTIONS) for a in arguments), verbatim=True),
+    "sed": Program(accepts=_script(_SED_SCRIPT, r"-[nEr]+")),
+    "awk": Program(accepts=_script(_AWK_SCRIPT, r"-F.+")),
+}  # fmt: skip
+
+
+def _listing(flags: str) -> Callable[[Arguments], bool]:
+    """For `git branch` and `git tag`, where an operand creates something unless a flag makes it a filter."""
+    filters = {"-l", "--list", "--contains", "--merged", "--no-merged", "--points-at"}
+
+    def accepts(arguments: Arguments) -> bool:
+        options = {argument.partition("=")[0] for argument in arguments if argument.startswith("-")}
+        known = all(
+            option in filters or re.fullmatch(f"{flags}|--(no-)?color|--sort|--format", option) for option in options
+        )
+        return known and (not operands(arguments) or bool(options & filters))
+
+    return accepts
+
+
+def _starts(*allowed: str) -> Callable[[Arguments], bool]:
+    return lambda arguments: (arguments[0] if arguments else "") in allowed
+
+
+_GIT_RISKS = "output ext-diff textconv filters open-files-in-pager help show-signature"
+GIT: dict[str, Program] = {
+    **dict.fromkeys(
+        ("status", "ls-files", "ls-tree", "rev-parse", "rev-list", "describe", "shortlog", "merge-base", "show-ref",
+         "name-rev", "for-each-ref", "check-ignore", "count-objects", "--version", "version"),
+        Program("", _GIT_RISKS, verbatim=True),
+    ),
+    **dict.fromkeys(("log", "diff", "show", "blame", "cat-file"), Program("", _GIT_RISKS, recursive=lambda _: True)),
+    "grep": Program("O", _GIT_RISKS, recursive=lambda _: True),
+    "branch": Program(accepts=_listing("-[arv]+|--all|--remotes|--verbose|--show-current")),
+    "tag": Program(accepts=_listing(r"-n\d*")),
+    "remote": Program(accepts=lambda arguments: list(arguments) in ([], ["-v"]) or arguments[0] == "get-url"),
+    "stash": Program("", _GIT_RISKS, _starts("list", "show"), recursive=lambda _: True),
+    "worktree": Program(accepts=_starts("list")),
+    "reflog": Program("", _GIT_RISKS, lambda arguments: not {"expire", "delete", "drop", "write"} & {*arguments}),
+    "config": Program("e", "edit", _starts("--get", "--get-all", "--list", "-l", "get", "list")),
+}  # fmt: skip
+
+DESTROYERS = {
+    "rm": "deletes files", "rmdir": "deletes folders", "unlink": "deletes a file", "shred": "destroys files",
+    "mv": "can overwrite files", "cp": "can overwrite files", "dd": "can overwrite files and disks",
+    "truncate": "empties files", "tee": "overwrites files", "ln": "can replace files", "rsync": "can delete files",
+    "chmod": "changes permissions", "chown": "changes owners", "kill": "ends processes", "pkill": "ends processes",
+    "killall": "ends processes", "sudo": "runs as another user", "curl": "uses the network", "wget": "uses the network",
+    "ssh": "runs commands elsewhere", "scp": "copies files elsewhere",
+    "git clean": "deletes untracked files", "git reset": "can discard changes", "git restore": "can discard changes",
+    "git checkout": "can discard changes", "git switch": "can discard changes", "git push": "changes a remote",
+    "git rebase": "rewrites history", "git rm": "deletes files",
+}  # fmt: skip
+"""Known to be able to destroy something, with what to say of each."""
+
+SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "fish", "eval"}
+WRAPPERS = {
+    "sudo", "doas", "env", "xargs", "nohup", "nice", "time", "timeout", "command", "builtin", "exec", "setsid",
+    "stdbuf", "ionice", "watch", "find", "busybox", "parallel", "flock", "strace",
+}  # fmt: skip
+"""These run a command that stands among their arguments."""

@@ -1,0 +1,55 @@
+"""Paths where a write would make a later, unasked step run code, or would loosen policy."""
+
+import os
+from pathlib import Path
+
+from agent_tui._config.home import PROJECT_FOLDER
+from agent_tui._workspace.folder import Folder, real
+
+_GIT = "git runs what its settings and hooks say"
+_MCP = "MCP files name programs that agents start"
+_SHELL = "your shell runs it"
+_PLACES = {
+    ".git": _GIT, ".gitconfig": _GIT, ".config/git": _GIT, ".githooks": _GIT, ".husky": _GIT,
+    ".pre-commit-config.yaml": _GIT,
+    PROJECT_FOLDER: "it holds this agent's settings and hooks",
+    ".mcp.json": _MCP, "mcp.json": _MCP, "mcp_config.json": _MCP, "claude_desktop_config.json": _MCP,
+    ".claude.json": _MCP,
+    **dict.fromkeys((".claude", ".codex", ".cursor", ".gemini"), "it holds an agent's settings and hooks"),
+    **dict.fromkeys((".vscode/tasks.json", ".vscode/settings.json"), "your editor runs what it names"),
+    **dict.fromkeys((".envrc", ".profile", ".bashrc", ".bash_profile", ".zshrc", ".zshenv", ".zprofile"), _SHELL),
+    ".ssh": "it controls who can log in and what ssh runs",
+}  # fmt: skip
+
+
+class Protected:
+    def __init__(self, folder: Folder, settings_folder: Path) -> None:
+        self._folder = folder
+        self._settings_folder = settings_folder
+
+    def places(self) -> dict[Path, str]:
+        """Where the protected names really lead, and the folders whose programs a plain `ls` would run."""
+        root = self._folder.root
+        places = {real(root / name): why for name, why in _PLACES.items() if (root / name).is_symlink()}
+        places[real(root / PROJECT_FOLDER / "settings.toml")] = _PLACES[PROJECT_FOLDER]
+        for own in (self._settings_folder, real(self._settings_folder / "settings.toml")):
+            if not root.is_relative_to(own):
+                places[own] = _PLACES[PROJECT_FOLDER]
+        if (root / ".git").is_file():
+            pointer = (root / ".git").read_text(errors="replace").removeprefix("gitdir:").strip()
+            places[real(root / pointer.replace("\0", ""))] = _GIT
+        return places
+
+    def reason(self, paths: list[Path]) -> tuple[Path, str] | None:
+        """The first of these paths that is protected, and why."""
+        places = self.places() if paths else {}
+        on_path = {real(self._folder.root / entry) for entry in os.get_exec_path()} if paths else set()
+        for path in paths:
+            padded = f"/{self._folder.name(path).lower()}/"  # many file systems ignore case
+            why = next((why for name, why in _PLACES.items() if f"/{name}/" in padded), None)
+            why = why or next((why for place, why in places.items() if path.is_relative_to(place)), None)
+            if path.parent in on_path and (path.parent != self._folder.root or not path.suffix):
+                why = why or "it is on your PATH, so a command could run it"
+            if why:
+                return path, why
+        return None

@@ -1,0 +1,1 @@
+"""The words that all layers share: messages, commands, events, errors and interfaces."""

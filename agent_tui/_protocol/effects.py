@@ -1,0 +1,100 @@
+"""What a call is about to do, and what it did to the files."""
+
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+EffectClass = Literal["read", "write", "destructive"]
+
+
+class Verdict(Struct, frozen=True):
+    """What reading a write back showed. For `unverified`, `detail` says what would settle it."""
+
+    state: Literal["verified", "unverified", "failed"]
+    detail: str
+
+
+class ShellPart(Struct, frozen=True):
+    """One simple command of a shell line. A word that is only known at run time is None."""
+
+    words: tuple[str | None, ...]
+    text: str
+    concern: str | None
+    """Why it is not plain reading, or None if it is."""
+    reads: tuple[Path, ...] = ()
+    touches: tuple[Path, ...] = ()
+    """Paths named by a command that may change them."""
+    recursive: bool = False
+
+
+class ShellLine(Struct, frozen=True):
+    """A parsed shell line. `doubt` says why the parts may not be all that will run."""
+
+    command: str
+    parts: tuple[ShellPart, ...]
+    inputs: tuple[Path, ...] = ()
+    outputs: tuple[Path, ...] = ()
+    doubt: str | None = None
+
+    @property
+    def only_reads(self) -> bool:
+        return not (self.doubt or self.outputs or any(part.concern for part in self.parts))
+
+
+class Intent(Struct, frozen=True):
+    """All that policy and a card need to know of a call. Paths are resolved."""
+
+    tool: str
+    effect: EffectClass
+    subject: str
+    reads: tuple[Path, ...] = ()
+    writes: tuple[Path, ...] = ()
+    shell: ShellLine | None = None
+    summary: str = ""
+    diff: str = ""
+    caution: str | None = None
+    """A reason to ask that only the tool can see."""
+    permanent: str | None = None
+    """Why the call cannot be undone, if it cannot."""
+    target_state: str = ""
+    """Changes whenever the target does, so that an approval is never spent on something else."""
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        """Every path that the call names."""
+        line = self.shell or ShellLine("", ())
+        in_parts = (path for part in line.parts for path in (*part.reads, *part.touches))
+        return (*self.reads, *self.writes, *line.inputs, *line.outputs, *in_parts)
+
+
+class State(Struct, frozen=True, array_like=True, omit_defaults=True):
+    """What is at a path. `content` is a file's digest or a link's target; of an `unsaved` file there is no copy."""
+
+    kind: Literal["absent", "file", "link", "dir", "unsaved"]
+    content: str = ""
+    mode: int = 0
+
+
+ABSENT = State("absent")
+
+
+class Change(Struct, frozen=True, array_like=True):
+    """One path going from one state to another. The path is relative where it lies in the folder."""
+
+    path: str
+    before: State
+    after: State
+
+
+StepOutcome = Literal["restored", "merged", "forced", "kept", "conflict", "failed", "permanent", "excepted"]
+
+
+class Step(Struct, frozen=True, omit_defaults=True):
+    """What an undo or a redo did about one path of one effect. `change` is set where that path now counts as done."""
+
+    effect: str
+    path: str
+    outcome: StepOutcome
+    change: Change | None = None
+    detail: str = ""

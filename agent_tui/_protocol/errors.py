@@ -1,0 +1,48 @@
+"""The exception tree. Every message is written for the person, or the model, that has to act on it."""
+
+from typing import Literal
+
+from agent_tui._protocol.effects import Intent
+
+ProviderFault = Literal["auth", "unreachable", "busy", "quota", "context", "rejected", "broken"]
+
+
+class AgentError(Exception):
+    """A failure that is shown as its message, without a traceback."""
+
+
+class UsageError(AgentError):
+    """Bad arguments or settings."""
+
+
+class NoModelError(UsageError):
+    """No model is set up, or the chosen one lacks its key."""
+
+
+class StoreError(AgentError):
+    """The journal, the saved copies or the evidence could not be read or written."""
+
+
+class ToolError(AgentError):
+    """A call cannot be carried out. The message becomes its result."""
+
+    intent: Intent | None = None
+    """What the call was after, where the message tells something of a file that policy may have closed."""
+
+
+class ProviderError(AgentError):
+    """A model request failed."""
+
+    def __init__(self, message: str, fault: ProviderFault, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.fault = fault
+        self.retry_after = retry_after
+
+
+def describe(error: BaseException) -> str:
+    """One line that names the cause of any exception."""
+    if isinstance(error, AgentError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    return f"{type(error).__name__}: {error}"

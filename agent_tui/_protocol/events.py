@@ -1,0 +1,217 @@
+"""What a session tells its front end. All but the `Live` kinds are also the journal's records.
+
+Tags and field names are a stored format: add fields with defaults, and never rename one.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from agent_tui._protocol.commands import Choice
+from agent_tui._protocol.effects import Change, EffectClass, State, Step, Verdict
+from agent_tui._protocol.messages import Part, ReplyStop, ToolSpec, Usage
+
+Stop = Literal[
+    "end", "max_tokens", "refusal", "context_exceeded", "max_steps", "max_time", "budget", "stuck", "denied",
+    "cancelled", "error",
+]  # fmt: skip
+CallStatus = Literal["ok", "failed", "denied", "declined", "cancelled", "skipped", "interrupted"]
+
+
+class Scope(Struct, frozen=True):
+    """The rules that trusting a card would add. Some are too particular to outlive the session."""
+
+    rules: tuple[str, ...]
+    savable: bool = True
+
+
+class Card(Struct, frozen=True):
+    """A question to the user. One about a call has the call's id; any other is a plain yes or no."""
+
+    id: str
+    title: str
+    reason: str
+    call: str | None = None
+    command: str = ""
+    diff: str = ""
+    detail: str = ""
+    undo: str = ""
+    undoable: bool = False
+    scopes: tuple[Scope, ...] = ()
+    yes: str = "approve"
+    no: str = "decline"
+
+
+class TextDelta(Struct, frozen=True, tag="text"):
+    delta: str
+
+
+class ReasoningDelta(Struct, frozen=True, tag="reasoning"):
+    delta: str
+
+
+class Progress(Struct, frozen=True, tag="progress"):
+    """The last lines that a running call has printed."""
+
+    id: str
+    tail: str
+
+
+class Activity(Struct, frozen=True, tag="activity"):
+    """The session has started or finished working on a command."""
+
+    busy: bool
+
+
+class RevertReported(Struct, frozen=True, tag="revert_reported"):
+    """The outcome of a whole undo or redo, in words. Each line comes with whether it went well."""
+
+    headline: str
+    lines: tuple[tuple[bool, str], ...]
+    complete: bool
+
+
+class Configured(Struct, frozen=True, tag="configured"):
+    """The prefix of every request from here on."""
+
+    model: str
+    system: str
+    tools: tuple[ToolSpec, ...]
+
+
+class TurnStarted(Struct, frozen=True, tag="turn"):
+    """`resumed` marks a turn that goes on after a top-up, whose text is ours and not the user's."""
+
+    turn: int
+    text: str
+    resumed: bool = False
+
+
+class Instructed(Struct, frozen=True, tag="instructed"):
+    """A nested instruction file was handed to the model."""
+
+    path: str
+    text: str
+
+
+class Replied(Struct, frozen=True, tag="replied"):
+    """One step. `usage` is None where the server reported none, and `estimate` then stands in for its total."""
+
+    parts: tuple[Part, ...]
+    stop: ReplyStop
+    usage: Usage | None
+    cost: float | None
+    estimate: int = 0
+
+
+class ToolCalled(Struct, frozen=True, tag="tool_call"):
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+class Decided(Struct, frozen=True, tag="decided"):
+    """What the gate said of a call."""
+
+    id: str
+    effect: EffectClass
+    subject: str
+    decision: Literal["allow", "ask", "deny"]
+    reason: str
+
+
+class Asked(Struct, frozen=True, tag="asked"):
+    card: Card
+
+
+class Answered(Struct, frozen=True, tag="answered"):
+    """`choice` is None for a card that was withdrawn unanswered."""
+
+    card: str
+    choice: Choice | None
+    note: str = ""
+    rules: tuple[str, ...] = ()
+
+
+class Revoked(Struct, frozen=True, tag="revoked"):
+    rule: str
+
+
+class EffectIntended(Struct, frozen=True, tag="effect_intended"):
+    """Written before a change starts, with what it is about to replace."""
+
+    effect: str
+    call: str
+    turn: int
+    tool: str
+    subject: str
+    before: tuple[tuple[str, State], ...]
+    permanent: str | None = None
+
+
+class EffectRecorded(Struct, frozen=True, tag="effect_recorded"):
+    """What was found afterwards. Changes found after a crash are `uncertain`: they may be the user's."""
+
+    effect: str
+    changes: tuple[Change, ...]
+    uncertain: bool = False
+
+
+class Reverting(Struct, frozen=True, tag="reverting"):
+    """Written before an undo or redo touches a file, so that what it overwrites can always be found."""
+
+    direction: Literal["undo", "redo"]
+    batch: int
+    steps: tuple[Step, ...]
+
+
+class Reverted(Struct, frozen=True, tag="reverted"):
+    direction: Literal["undo", "redo"]
+    batch: int
+    steps: tuple[Step, ...]
+
+
+class ToolResult(Struct, frozen=True, tag="tool_result"):
+    """`content` is exactly what the model gets. `seen` has the digest of each file that the model now knows."""
+
+    id: str
+    status: CallStatus
+    evidence: str
+    content: str
+    summary: str = ""
+    size: int = 0
+    cut: bool = False
+    verdict: Verdict | None = None
+    diff: str = ""
+    seen: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "ok"
+
+
+class Notice(Struct, frozen=True, tag="notice"):
+    """Something for the user alone."""
+
+    text: str
+    level: Literal["info", "warning", "error"] = "info"
+
+
+class Done(Struct, frozen=True, tag="done"):
+    """The end of a turn. `unanswered` is set where it failed before the model had said anything."""
+
+    stop: Stop
+    text: str
+    usage: Usage
+    cost: float | None
+    seconds: float
+    detail: str = ""
+    unanswered: bool = False
+
+
+Live = TextDelta | ReasoningDelta | Progress | Activity | RevertReported
+Record = (
+    Configured | TurnStarted | Instructed | Replied | ToolCalled | Decided | Asked | Answered | Revoked
+    | EffectIntended | EffectRecorded | Reverting | Reverted | ToolResult | Notice | Done
+)  # fmt: skip
+Event = Live | Record

@@ -1,0 +1,56 @@
+"""The joints at which providers and tools plug into the engine."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from agent_tui._protocol.effects import EffectClass, Intent, Verdict
+from agent_tui._protocol.events import ReasoningDelta, TextDelta
+from agent_tui._protocol.messages import Completion, Request, ToolSpec, Usage
+
+StreamItem = TextDelta | ReasoningDelta | Usage | Completion
+
+
+class Provider(Protocol):
+    def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
+        """Yield deltas and running usage totals, then one `Completion`; or raise `ProviderError`."""
+
+    async def close(self) -> None: ...
+
+
+class Output(Protocol):
+    """Where a call writes its result. What is written is redacted and kept as evidence."""
+
+    @property
+    def full(self) -> bool:
+        """The size limit is reached, and further writes are dropped."""
+
+    def write(self, data: str | bytes) -> None: ...
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a call ended. `footer` reaches the model even when the output is cut."""
+
+    ok: bool = True
+    summary: str = ""
+    footer: str = ""
+    verdict: Verdict | None = None
+    seen: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class Action:
+    """A validated call that has not changed anything yet."""
+
+    intent: Intent
+    run: Callable[[Output], Awaitable[Outcome]]
+
+
+@dataclass(frozen=True)
+class Tool:
+    """`effect` is the mildest class that its calls can have. `prepare` runs in a thread and may raise `ToolError`."""
+
+    spec: ToolSpec
+    effect: EffectClass
+    prepare: Callable[[dict[str, Any]], Action]

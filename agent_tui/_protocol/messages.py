@@ -1,0 +1,97 @@
+"""A conversation in a form that belongs to no provider."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+ReplyStop = Literal["end", "tool_calls", "max_tokens", "refusal", "pause", "context_exceeded", "cancelled", "error"]
+
+
+class Usage(Struct, frozen=True):
+    """Tokens in four classes that do not overlap. `cache_write_1h` is the part of `cache_write` kept for an hour."""
+
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+    cache_write_1h: int = 0
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+    @property
+    def total(self) -> int:
+        return self.prompt + self.output
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*(getattr(self, name) + getattr(other, name) for name in self.__struct_fields__))
+
+
+class Text(Struct, frozen=True, tag="text"):
+    text: str
+
+
+class Thinking(Struct, frozen=True, tag="thinking"):
+    """Reasoning, or any other block that only its own provider understands. `raw` is replayed unchanged."""
+
+    text: str
+    raw: dict[str, Any]
+
+
+class Call(Struct, frozen=True, tag="call", omit_defaults=True):
+    """A tool call. `malformed` holds arguments that were not a JSON object; `extra` is the provider's own."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    malformed: str | None = None
+    extra: dict[str, Any] | None = None
+
+
+Part = Text | Thinking | Call
+
+
+class UserMessage(Struct, frozen=True):
+    text: str
+
+
+class AssistantMessage(Struct, frozen=True):
+    parts: tuple[Part, ...]
+
+
+class ResultMessage(Struct, frozen=True):
+    id: str
+    content: str
+    ok: bool
+
+
+Message = UserMessage | AssistantMessage | ResultMessage
+
+
+class ToolSpec(Struct, frozen=True):
+    name: str
+    description: str
+    schema: dict[str, Any]
+
+
+class Request(Struct, frozen=True):
+    system: str
+    tools: tuple[ToolSpec, ...]
+    messages: tuple[Message, ...]
+
+
+class Completion(Struct, frozen=True):
+    """The last item of a stream. `cost` is set where the provider itself reports one."""
+
+    parts: tuple[Part, ...]
+    stop: ReplyStop
+    cost: float | None = None
+
+
+def text_of(parts: tuple[Part, ...]) -> str:
+    return "".join(part.text for part in parts if isinstance(part, Text))
+
+
+def calls_of(parts: tuple[Part, ...]) -> list[Call]:
+    return [part for part in parts if isinstance(part, Call)]

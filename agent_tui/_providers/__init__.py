@@ -1,0 +1,1 @@
+"""Model servers: their wire formats, addresses and prices."""

@@ -1,0 +1,176 @@
+"""Anthropic Messages."""
+
+import json
+import re
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
+from typing import Any
+
+from agent_tui._protocol.errors import ProviderError
+from agent_tui._protocol.events import ReasoningDelta, TextDelta
+from agent_tui._protocol.interfaces import StreamItem
+from agent_tui._protocol.messages import (
+    AssistantMessage,
+    Call,
+    Completion,
+    Message,
+    Part,
+    ReplyStop,
+    Request,
+    Text,
+    Thinking,
+    Usage,
+    UserMessage,
+)
+from agent_tui._protocol.text import scrub
+from agent_tui._providers.assembly import complete, dropped, expecting_shape, parse_call
+from agent_tui._providers.http import Connection, Refused
+
+_STOPS: dict[str, ReplyStop] = {
+    "end_turn": "end", "stop_sequence": "end", "tool_use": "tool_calls", "max_tokens": "max_tokens",
+    "refusal": "refusal", "pause_turn": "pause", "model_context_window_exceeded": "context_exceeded",
+}  # fmt: skip
+_CACHED = {"cache_control": {"type": "ephemeral"}}
+_BEFORE_ADAPTIVE_THINKING = re.compile(r"claude-(3|[a-z]+-4(-[0-5])?(-\d{8}|-latest)?$)")
+_FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "signature",
+           "input_json_delta": "partial_json"}  # fmt: skip
+
+
+class Anthropic:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        model = connection.endpoint.model
+        self._thinks = model.startswith("claude-") and not _BEFORE_ADAPTIVE_THINKING.match(model)
+        self._max_tokens = connection.endpoint.max_output_tokens or (8192 if model.startswith("claude-3") else 32_000)
+
+    async def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
+        reply = _Reply()
+        while True:
+            try:
+                async with aclosing(self._connection.events("/v1/messages", self._body(request))) as events:
+                    async for event in events:
+                        with expecting_shape():
+                            items = list(reply.take(event))
+                        for item in items:
+                            yield item
+                break
+            except Refused as error:
+                if error.status != 400 or not self._thinks or not re.search(r"adaptive|thinking\.", str(error)):
+                    raise
+                self._thinks = False
+        yield reply.completion()
+
+    def _body(self, request: Request) -> dict[str, Any]:
+        messages: list[dict[str, Any]] = []
+        for message in request.messages:
+            role = "assistant" if isinstance(message, AssistantMessage) else "user"
+            if blocks := _blocks(message):
+                if not messages or messages[-1]["role"] != role:
+                    messages.append({"role": role, "content": []})
+                messages[-1]["content"] += blocks
+        # The end of the last request is marked too, since a cache hit is only looked for a few blocks back.
+        for entry in [entry for entry in messages if entry["role"] == "user"][-2:]:
+            entry["content"][-1] |= _CACHED
+        body: dict[str, Any] = {
+            "model": self._connection.endpoint.model,
+            "max_tokens": self._max_tokens,
+            "stream": True,
+            "system": [{"type": "text", "text": request.system, **_CACHED}],
+            "messages": messages,
+        }
+        if request.tools:
+            body["tools"] = [
+                {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
+                for tool in request.tools
+            ]
+        if self._thinks:
+            body["thinking"] = {"type": "adaptive", "display": "summarized"}
+        return body
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+
+def _blocks(message: Message) -> list[dict[str, Any]]:
+    if isinstance(message, UserMessage):
+        return [{"type": "text", "text": message.text}]
+    if isinstance(message, AssistantMessage):
+        return [block for part in message.parts if (block := _block(part))]
+    failed = {} if message.ok else {"is_error": True}
+    return [{"type": "tool_result", "tool_use_id": message.id, "content": message.content, **failed}]
+
+
+def _block(part: Part) -> dict[str, Any]:
+    if isinstance(part, Call):
+        return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}
+    if isinstance(part, Text):
+        return {"type": "text", "text": part.text} if part.text.strip() else {}
+    return part.raw
+
+
+class _Reply:
+    def __init__(self) -> None:
+        self._blocks: dict[int, dict[str, Any]] = {}
+        self._fragments: dict[int, dict[str, list[str]]] = {}
+        self._closed: set[int] = set()
+        self._usage: dict[str, Any] = {}
+        self._reason: str | None = None
+        self._ended = False
+
+    def take(self, event: dict[str, Any]) -> Iterator[StreamItem]:
+        match event.get("type"):
+            case "message_start":
+                yield from self._count(event["message"].get("usage"))
+            case "content_block_start":
+                block = self._blocks[event["index"]] = event["content_block"]
+                self._fragments[event["index"]] = {}
+                yield from _shown("text", block.get("text"))
+                yield from _shown("thinking", block.get("thinking"))
+            case "content_block_delta" if name := _FIELDS.get(event["delta"].get("type")):
+                self._fragments[event["index"]].setdefault(name, []).append(event["delta"][name] or "")
+                yield from _shown(name, event["delta"][name])
+            case "content_block_stop":
+                self._closed.add(event["index"])
+            case "message_delta":
+                self._reason = event["delta"].get("stop_reason") or self._reason
+                yield from self._count(event.get("usage"))
+            case "message_stop":
+                self._ended = True
+
+    def _count(self, usage: dict[str, Any] | None) -> Iterator[Usage]:
+        if usage:
+            self._usage |= {name: value for name, value in usage.items() if value is not None}
+            names = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
+            hour = self._usage.get("cache_creation", {}).get("ephemeral_1h_input_tokens") or 0
+            yield Usage(*(int(self._usage.get(name, 0)) for name in names), *[int(hour)])
+
+    def completion(self) -> Completion:
+        if not self._ended:
+            raise dropped()
+        stop = _STOPS.get(self._reason or "end_turn")
+        if stop is None:
+            raise ProviderError(f"The reply ended with the reason {self._reason!r}.", "rejected")
+        with expecting_shape():
+            return complete([self._part(index) for index in self._blocks], stop)
+
+    def _part(self, index: int) -> Part:
+        block = dict(self._blocks[index])
+        joined = {name: "".join(pieces) for name, pieces in self._fragments[index].items()}
+        arguments = joined.pop("partial_json", "")
+        block |= {name: (block.get(name) or "") + text for name, text in joined.items()}
+        if block["type"] == "text":
+            return Text(scrub(block["text"]))
+        if block["type"] == "tool_use":
+            if index not in self._closed and not arguments:
+                return Call(block.get("id") or "", block["name"], {}, malformed="")
+            arguments = arguments or json.dumps(block.get("input"))
+            return parse_call(block.get("id") or "", block["name"], arguments)
+        if arguments:
+            block["input"] = parse_call("", "", arguments).arguments
+        unsigned = block["type"] == "thinking" and not block.get("signature")
+        return Thinking(scrub(block.get("thinking") or ""), {} if unsigned else block)
+
+
+def _shown(field: str, text: str | None) -> Iterator[StreamItem]:
+    if text and field in ("text", "thinking"):
+        yield TextDelta(scrub(text)) if field == "text" else ReasoningDelta(scrub(text))

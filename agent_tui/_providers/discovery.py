@@ -1,0 +1,77 @@
+"""Choosing a model when the user has named none, and making its provider."""
+
+import asyncio
+import os
+
+import httpx
+
+from agent_tui._config.keys import load_choice
+from agent_tui._config.settings import Config
+from agent_tui._protocol.errors import AgentError, NoModelError, ProviderError, UsageError
+from agent_tui._protocol.interfaces import Provider
+from agent_tui._providers.anthropic import Anthropic
+from agent_tui._providers.chat import Chat
+from agent_tui._providers.endpoints import LOCAL, PRESETS, Endpoint, address_of, resolve
+from agent_tui._providers.http import Connection, Refused
+
+Transport = httpx.AsyncBaseTransport | None
+_PROBE_SECONDS = 1
+_NO_MODEL = (
+    "No model is set up. Set a provider's key (such as ANTHROPIC_API_KEY), start Ollama, llama-server or LM Studio, "
+    "or give --model and --base-url. `agent-tui demo` needs none of these."
+)
+
+
+def make_provider(endpoint: Endpoint, transport: Transport = None) -> Provider:
+    connection = Connection(endpoint, transport)
+    return Anthropic(connection) if endpoint.preset.wire == "anthropic" else Chat(connection)
+
+
+async def list_models(endpoint: Endpoint, transport: Transport = None, seconds: float = 10) -> list[str]:
+    """The models that can chat, as far as their names tell."""
+    connection = Connection(endpoint, transport)
+    try:
+        try:
+            listing = await connection.get("/v1/models" if endpoint.preset.wire == "anthropic" else "/models", seconds)
+        except Refused as error:
+            if error.status != 404 or "/v1" in endpoint.url:
+                raise
+            listing = await connection.get("/v1/models", seconds)
+    finally:
+        await connection.close()
+    entries = listing.get("data") if isinstance(listing, dict) else None
+    names = [str(entry["id"]) for entry in entries or () if isinstance(entry, dict) and entry.get("id")]
+    return [name for name in names if "embed" not in name.lower()]
+
+
+async def choose_endpoint(config: Config, transport: Transport = None) -> Endpoint:
+    """In order: options and settings, the set-up screen's choice, a key in the environment, a local server."""
+    settings, home = config.settings, config.home
+    if settings.model:
+        return resolve(settings.model, settings.base_url, settings, home)
+    if settings.base_url:
+        try:
+            names = await list_models(resolve("compatible/?", settings.base_url, settings, home), transport)
+        except ProviderError as error:
+            raise UsageError(f"No model was named, and none could be listed. {error}") from error
+        if not names:
+            raise UsageError(f"{settings.base_url} lists no model. Name one with --model compatible/NAME.")
+        return resolve(f"compatible/{names[0]}", settings.base_url, settings, home)
+    model, base_url = load_choice(home)
+    if model:
+        return resolve(model, base_url, settings, home)
+    for name, preset in PRESETS.items():
+        if any(os.environ.get(variable, "").strip() for variable in preset.key_variables):
+            return resolve(f"{name}/{preset.model}", None, settings, home)
+    for name, models in zip(LOCAL, await asyncio.gather(*(_probe(name, transport) for name in LOCAL)), strict=True):
+        if models:
+            return resolve(f"{name}/{models[0]}", None, settings, home)
+    raise NoModelError(_NO_MODEL)
+
+
+async def _probe(name: str, transport: Transport) -> list[str]:
+    """No key goes to a server that merely happens to be listening."""
+    try:
+        return await list_models(Endpoint(name, "", address_of(name, None)), transport, _PROBE_SECONDS)
+    except AgentError:
+        return []

@@ -1,0 +1,137 @@
+"""The providers that can be named, and how a name becomes an address and a key."""
+
+import ipaddress
+import os
+from dataclasses import dataclass, field
+from typing import Literal
+from urllib.parse import urlsplit
+
+from agent_tui._config.home import Home
+from agent_tui._config.keys import load_key
+from agent_tui._config.settings import Settings
+from agent_tui._protocol.errors import NoModelError, UsageError
+
+OWN_KEY_VARIABLE = "AGENT_TUI_API_KEY"
+
+
+@dataclass(frozen=True)
+class Preset:
+    """`model` is what a key alone starts with. `catalog` is the provider's id in the price list."""
+
+    label: str
+    url: str = ""
+    key_variables: tuple[str, ...] = ()
+    model: str = ""
+    catalog: str | None = None
+    url_variable: str | None = None
+    wire: Literal["anthropic", "chat"] = "chat"
+
+
+PRESETS = {
+    "anthropic": Preset("Anthropic", "https://api.anthropic.com", ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+                        "claude-sonnet-5-5", "anthropic", "ANTHROPIC_BASE_URL", "anthropic"),
+    # Later OpenAI models refuse tools with reasoning over Chat Completions.
+    "openai": Preset("OpenAI", "https://api.openai.com/v1", ("OPENAI_API_KEY",), "gpt-5.2", "openai",
+                     "OPENAI_BASE_URL"),
+    "gemini": Preset("Gemini", "https://generativelanguage.googleapis.com/v1beta/openai",
+                     ("GEMINI_API_KEY", "GOOGLE_API_KEY"), "gemini-3.5-flash", "google"),
+    "openrouter": Preset("OpenRouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",),
+                         "anthropic/claude-sonnet-4.6", "openrouter"),
+    "deepseek": Preset("DeepSeek", "https://api.deepseek.com", ("DEEPSEEK_API_KEY",), "deepseek-v4-pro", "deepseek"),
+    "mistral": Preset("Mistral", "https://api.mistral.ai/v1", ("MISTRAL_API_KEY",), "mistral-large-latest", "mistral"),
+    "groq": Preset("Groq", "https://api.groq.com/openai/v1", ("GROQ_API_KEY",), "openai/gpt-oss-120b", "groq"),
+    "xai": Preset("xAI", "https://api.x.ai/v1", ("XAI_API_KEY",), "grok-4", "x-ai"),
+    "ollama": Preset("Ollama", "http://127.0.0.1:11434/v1", url_variable="OLLAMA_HOST"),
+    "llamacpp": Preset("llama-server", "http://127.0.0.1:8080/v1"),
+    "lmstudio": Preset("LM Studio", "http://127.0.0.1:1234/v1"),
+    "compatible": Preset("The server", url_variable="OPENAI_BASE_URL"),
+}  # fmt: skip
+LOCAL = ("ollama", "llamacpp", "lmstudio")
+KEY_VARIABLES = (OWN_KEY_VARIABLE, *(name for preset in PRESETS.values() for name in preset.key_variables))
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    provider: str
+    model: str
+    url: str
+    key: str | None = field(default=None, repr=False)
+    key_source: str = ""
+    max_output_tokens: int | None = None
+
+    @property
+    def preset(self) -> Preset:
+        return PRESETS[self.provider]
+
+    def __str__(self) -> str:
+        return f"{self.provider}/{self.model}"
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def address_of(provider: str, base_url: str | None) -> str:
+    """The address in its one spelling, from however it was typed or pasted."""
+    preset = PRESETS[provider]
+    given = (base_url or os.environ.get(preset.url_variable or "") or preset.url).strip()
+    if not given:
+        raise UsageError("A compatible server needs its address: add --base-url URL, or set base_url.")
+    try:
+        parts = urlsplit(given if "://" in given else f"http://{given}")
+        port = parts.port
+    except ValueError as error:
+        raise UsageError(f"{given!r} is not an address: {error}.") from error
+    if parts.scheme not in ("http", "https") or not parts.hostname or " " in given or not given.isprintable():
+        raise UsageError(f"{given!r} is not an address. Write it like http://127.0.0.1:8080/v1")
+    path = parts.path.rstrip("/").removesuffix("/chat/completions")
+    if preset.wire == "anthropic":
+        path = path.removesuffix("/messages").removesuffix("/v1")
+    elif provider in LOCAL:
+        path = path or "/v1"
+    if provider == "ollama" and "://" not in given:
+        host = parts.netloc.replace("0.0.0.0", "127.0.0.1")
+        parts = parts._replace(netloc=host if port else f"{host}:11434")
+    elif "://" not in given and not port and not is_loopback(parts.geturl()):
+        parts = parts._replace(scheme="https")
+    return parts._replace(path=path, fragment="").geturl()
+
+
+def resolve(name: str, base_url: str | None, settings: Settings, home: Home) -> Endpoint:
+    provider, _, model = name.strip().partition("/")
+    if provider not in PRESETS or not model:
+        raise UsageError(f"{name!r} is not a model. Write PROVIDER/NAME, with one of: {', '.join(PRESETS)}.")
+    preset, url = PRESETS[provider], address_of(provider, base_url)
+    key, source = _find_key(provider, url, settings, home)
+    if key is None and preset.key_variables and url == preset.url:
+        raise NoModelError(f"{preset.label} needs a key. Set {preset.key_variables[0]}, or enter one in the app.")
+    return Endpoint(provider, model, url, key and clean_key(key, source), source, settings.max_output_tokens)
+
+
+def clean_key(key: str, source: str) -> str:
+    key = key.strip().strip("\"'")
+    if not (key.isascii() and key.isprintable()) or " " in key:
+        raise UsageError(f"The key from {source} has a space or a character that no key has. Copy it again.")
+    return key
+
+
+def _find_key(provider: str, url: str, settings: Settings, home: Home) -> tuple[str | None, str]:
+    """A provider's key goes to that provider alone, or to a server on this machine that the user named."""
+    if name := settings.api_key_env:
+        if not os.environ.get(name):
+            raise UsageError(f"api_key_env names {name}, which is not set. Set it, or remove that setting.")
+        return os.environ[name], name
+    names = [OWN_KEY_VARIABLE, *PRESETS[provider].key_variables]
+    stored = load_key(home, url)
+    if provider == "compatible" and not stored:
+        host = urlsplit(url).netloc
+        names += [name for each in PRESETS.values() if urlsplit(each.url).netloc == host for name in each.key_variables]
+        if is_loopback(url) or host == urlsplit(os.environ.get("OPENAI_BASE_URL", "")).netloc:
+            names.append("OPENAI_API_KEY")
+    if stored:
+        return stored, "the set-up screen"
+    return next(((os.environ[name], name) for name in names if os.environ.get(name, "").strip()), (None, ""))

@@ -1,0 +1,152 @@
+"""All traffic to model servers: the client, and reading a stream of server-sent events."""
+
+import json
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+
+from agent_tui import __version__
+from agent_tui._protocol.errors import ProviderError
+from agent_tui._providers.endpoints import Endpoint, is_loopback
+from agent_tui._providers.faults import fault
+
+DONE: dict[str, Any] = {"type": "[DONE]"}
+_SILENCE_SECONDS = 600
+_MAX_EVENT_BYTES = 32 << 20
+
+
+class Refused(ProviderError):
+    """A refusal with its status, for providers that can mend the request and try again."""
+
+    def __init__(self, error: ProviderError, status: int) -> None:
+        super().__init__(str(error), error.fault, error.retry_after)
+        self.status = status
+
+
+class Connection:
+    """`transport` replaces the network, in tests."""
+
+    def __init__(self, endpoint: Endpoint, transport: httpx.AsyncBaseTransport | None = None) -> None:
+        self.endpoint = endpoint
+        self._transport = transport
+        self._client: httpx.AsyncClient | None = None
+
+    def _open(self) -> httpx.AsyncClient:
+        if self._client is None:
+            endpoint = self.endpoint
+            headers = {"user-agent": f"agent-tui/{__version__}"}
+            if endpoint.key:
+                headers["authorization"] = f"Bearer {endpoint.key}"
+            if endpoint.preset.wire == "anthropic":
+                headers |= {"anthropic-version": "2023-06-01", **({"x-api-key": endpoint.key} if endpoint.key else {})}
+            local = is_loopback(endpoint.url) and endpoint.url.startswith("http:")
+            self._client = httpx.AsyncClient(
+                headers=headers,
+                timeout=httpx.Timeout(_SILENCE_SECONDS, connect=10),
+                transport=self._transport,
+                # Plain HTTP to this machine needs no proxy, and no certificates, which are slow to load.
+                trust_env=not local,
+                verify=not local,
+            )
+        return self._client
+
+    def _url(self, path: str) -> str:
+        parts = urlsplit(self.endpoint.url)
+        return parts._replace(path=parts.path + path).geturl()
+
+    async def get(self, path: str, seconds: float) -> Any:
+        with self._reaching():
+            response = await self._open().get(self._url(path), timeout=seconds)
+        self._check(response)
+        return _parse(response.content)
+
+    async def events(self, path: str, body: dict[str, Any]) -> AsyncGenerator[dict[str, Any], None]:
+        """Each event's JSON object, with `DONE` for that marker. An error event is raised."""
+        content = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+        headers = {"content-type": "application/json", "accept": "text/event-stream"}
+        with self._reaching():
+            async with self._open().stream("POST", self._url(path), content=content, headers=headers) as response:
+                if not response.is_success:
+                    await response.aread()
+                    self._check(response)
+                async for data in _event_data(response.aiter_bytes()):
+                    event = DONE if data.strip() == b"[DONE]" else _parse(data)
+                    if not isinstance(event, dict):
+                        raise ProviderError(
+                            f"{self.endpoint.url} sent something that is not a model's stream: {data[:80]!r}. "
+                            "Check --base-url.",
+                            "broken",
+                        )
+                    if event.get("error") or event.get("object") == "error":
+                        raise fault(self.endpoint, 200, event)
+                    yield event
+
+    def _check(self, response: httpx.Response) -> None:
+        if not response.is_success:
+            status = response.status_code
+            raise Refused(fault(self.endpoint, status, _parse(response.content), response.headers), status)
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        url = self.endpoint.url
+        try:
+            yield
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.InvalidURL, OSError) as error:
+            mend = (
+                "Start the server, or correct --base-url." if is_loopback(url) else "Check the network and --base-url."
+            )
+            raise ProviderError(f"Cannot connect to {url} ({error or 'timed out'}). {mend}", "unreachable") from error
+        except httpx.TimeoutException as error:
+            raise ProviderError(f"{url} did not answer in time.", "rejected") from error
+        except httpx.HTTPError as error:
+            raise ProviderError(
+                f"The connection to {url} broke ({error or type(error).__name__}).", "broken"
+            ) from error
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.aclose()
+
+
+def _parse(data: bytes) -> Any:
+    """JSON, or else the text."""
+    text = data.decode(errors="replace")
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+async def _event_data(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """Splits on LF alone, and gives a last event that has no blank line after it.
+
+    Lines that are no part of an event come last, as one: a server may answer with a bare JSON body.
+    """
+    rest, data, stray = bytearray(), list[bytes](), bytearray()
+
+    def take(line: bytes) -> bytes | None:
+        if line.startswith(b"data:"):
+            data.append(line[5:].removeprefix(b" "))
+        elif not line:
+            event = b"\n".join(data)
+            data.clear()
+            return event
+        elif not line.startswith((b":", b"event:", b"id:", b"retry:")):
+            stray.extend(line)
+        return None
+
+    async for chunk in chunks:
+        rest += chunk
+        if len(rest) + len(stray) > _MAX_EVENT_BYTES:
+            raise ProviderError("The server sent an event of over 32 MB.", "rejected")
+        if b"\n" in chunk:
+            *lines, rest = rest.split(b"\n")
+            for line in lines:
+                if event := take(bytes(line).removesuffix(b"\r")):
+                    yield event
+    for last in (take(bytes(rest).removesuffix(b"\r")), take(b""), bytes(stray)):
+        if last:
+            yield last

@@ -1,0 +1,70 @@
+"""What a model costs and how much it can hold. Nothing is guessed: an unlisted model has no price."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from agent_tui._config.settings import Price, Settings
+from agent_tui._protocol.messages import Usage
+from agent_tui._providers.endpoints import Endpoint
+
+
+@dataclass(frozen=True)
+class Facts:
+    price: Callable[[Usage], float | None] = lambda _: None
+    window: int | None = None
+
+    @property
+    def has_price(self) -> bool:
+        return self.price(Usage()) is not None
+
+
+def facts_of(endpoint: Endpoint, settings: Settings) -> Facts:
+    """The user's settings come before the price list."""
+    listed = _listed(endpoint)
+    own = settings.prices.get(str(endpoint)) or settings.prices.get(endpoint.model)
+    tiers = own if isinstance(own, list) else [own] if own else []
+    return Facts(
+        (lambda usage: _charge(tiers, usage)) if tiers else listed.price, settings.context_window or listed.window
+    )
+
+
+def _charge(tiers: list[Price], usage: Usage) -> float:
+    """A cache class with no rate of its own costs what input does."""
+    ordered = sorted(tiers, key=lambda tier: tier.above)
+    tier = next((tier for tier in reversed(ordered) if usage.prompt > tier.above), ordered[0])
+    write = tier.input if tier.cache_write is None else tier.cache_write
+    return (
+        usage.input * tier.input
+        + usage.output * tier.output
+        + usage.cache_read * (tier.input if tier.cache_read is None else tier.cache_read)
+        + (usage.cache_write - usage.cache_write_1h) * write
+        + usage.cache_write_1h * (write if tier.cache_write_1h is None else tier.cache_write_1h)
+    ) / 1e6
+
+
+def _listed(endpoint: Endpoint) -> Facts:
+    catalog = endpoint.preset.catalog
+    if catalog is None and not endpoint.url.startswith("https:"):
+        return Facts()  # no listed provider is reached like this, and the list is slow to load
+    import genai_prices
+
+    try:
+        if catalog:
+            found = genai_prices.calc_price(genai_prices.Usage(), endpoint.model, provider_id=catalog)
+        else:
+            found = genai_prices.calc_price(genai_prices.Usage(), endpoint.model, provider_api_url=endpoint.url)
+    except LookupError:
+        return Facts()
+
+    def price(usage: Usage) -> float | None:
+        counts = genai_prices.Usage(
+            input_tokens=usage.prompt,
+            cache_read_tokens=usage.cache_read,
+            cache_write_tokens=usage.cache_write,
+            cache_write_1h_tokens=min(usage.cache_write_1h, usage.cache_write),
+            output_tokens=usage.output,
+        )
+        return float(found.model.calc_price(counts, found.provider).total_price)
+
+    window = found.model.context_window
+    return Facts(window=window) if found.model_price.input_mtok is None else Facts(price, window)

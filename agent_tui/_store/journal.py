@@ -1,0 +1,77 @@
+"""The append-only record of a session, and the one place from which its events go out."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from agent_tui._protocol.events import Answered, EffectIntended, Event, Record, Reverting
+from agent_tui._store.database import connect, storing
+
+_SCHEMA = "CREATE TABLE records (seq INTEGER PRIMARY KEY, time REAL NOT NULL, body BLOB NOT NULL)"
+# Every record survives the death of the process. These must survive a power cut too.
+_SYNCED = (EffectIntended, Reverting, Answered)
+_DECODER: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
+
+
+class Journal:
+    """Other processes may append too (an undo from the command line); their records arrive with `catch_up`."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._database = connect(path, _SCHEMA)
+        self._watchers: list[Callable[[Event], None]] = []
+        self._seq = 0
+        self.damaged: set[int] = set()
+
+    def watch(self, watcher: Callable[[Event], None]) -> None:
+        self._watchers.append(watcher)
+
+    def record(self, record: Record) -> None:
+        """Store a record, then tell the watchers."""
+        with storing("save the session"):
+            self._database.execute(f"PRAGMA synchronous = {'FULL' if isinstance(record, _SYNCED) else 'NORMAL'}")
+            self._database.execute("INSERT INTO records (time, body) VALUES (?, ?)", (time.time(), _encode(record)))
+        self.catch_up()
+
+    def emit(self, event: Event) -> None:
+        """Tell the watchers, and store nothing."""
+        for watcher in self._watchers:
+            watcher(event)
+
+    def catch_up(self) -> None:
+        for seq, _, record in self.read(after=self._seq):
+            self._seq = seq
+            self.emit(record)
+
+    def read(self, after: int = 0) -> Iterator[tuple[int, float, Record]]:
+        """Each record with its number and time. One that cannot be decoded is skipped and noted in `damaged`."""
+        with storing("read the session"):
+            query = "SELECT seq, time, CAST(body AS BLOB) FROM records WHERE seq > ? ORDER BY seq"
+            rows = self._database.execute(query, (after,)).fetchall()
+        for seq, moment, body in rows:
+            try:
+                record = _decode(body)
+            except (ValueError, msgspec.MsgspecError):
+                self.damaged.add(seq)
+            else:
+                yield seq, moment, record
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def _encode(record: Record) -> bytes:
+    try:
+        return msgspec.json.encode(record)
+    except UnicodeEncodeError:  # a file name that is not UTF-8, which only the slower encoder can escape
+        return json.dumps(msgspec.to_builtins(record)).encode()
+
+
+def _decode(body: bytes) -> Record:
+    try:
+        return _DECODER.decode(body)
+    except msgspec.DecodeError:
+        record: Record = msgspec.convert(json.loads(body), Record)
+        return record

@@ -1,0 +1,155 @@
+"""Taking secrets out of text: by known value, by value shape and by field name.
+
+Redaction is idempotent and keeps the number of lines.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import PurePath
+from typing import Literal
+
+from agent_tui._protocol.text import strip_controls
+from agent_tui._store.secret_files import MARKER, is_secret_file, mask_values, split_values
+
+Kind = Literal["code", "output", "config"]
+"""How to read `name = value` without quotes: in code it is an expression, in config a value, in output either."""
+
+_CONFIG_SUFFIXES = {".yaml", ".yml", ".ini", ".cfg", ".conf", ".cnf", ".properties"}
+_OUTPUT_SUFFIXES = {"", ".txt", ".log", ".md", ".sh", ".bash", ".zsh", ".out", ".csv", ".http", ".har", ".service"}
+
+# Each shape is only searched for in text that holds one of its hints: a flood of output stays cheap.
+_SHAPES = [
+    (hints, re.compile(pattern))
+    for hints, pattern in [
+        (("sk-",), r"(?<![\w-])sk-(?=[\w-]*[0-9A-Z])[\w-]{20,}"),
+        (("k_live_", "k_test_", "whsec_"), r"\b(?:[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{16,}"),
+        (("ghp_", "gho_", "ghu_", "ghs_", "ghr_"), r"\bgh[pousr]_[A-Za-z0-9]{20,}"),
+        (("github_pat_", "glpat-", "pypi-ag"), r"\b(?:github_pat_|glpat-|pypi-Ag)[\w-]{20,}"),
+        (("akia", "asia"), r"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b"),
+        (("aiza",), r"\bAIza[\w-]{30,}"),
+        (("xox",), r"\bxox[abeprs]-[A-Za-z0-9-]{10,}"),
+        (("gsk_", "xai-", "hf_", "npm_"), r"\b(?:gsk_|xai-|hf_|npm_)[A-Za-z0-9]{30,}"),
+        (("eyj",), r"(?<![\w-])eyJ[\w-]{8,}\.eyJ[\w-]{4,}\.[\w-]{8,}"),
+        (("bearer ",), r"(?<=[Bb]earer )(?=[\w.~+/-]*[0-9])[\w.~+/-]{12,}=*"),
+        (("authorization",), r"(?i:authorization)[\"']?: [\"']?(?:Basic|Bearer|[Tt]oken) (?P<secret>[\w.~+/-]{12,}=*)"),
+        (("://",), r"://[^\s:/@\"']{0,100}:(?P<secret>[^\s/@\"'{$<%\[][^\s/@\"']{0,200})@"),
+    ]
+]
+_PRIVATE_KEY = re.compile(
+    r"(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----)"
+    r"((?:(?:\\[nr]|\s)+(?:[^\n\\]{0,200}?[:│-])?[+>]?[A-Za-z0-9+/=]{4,}(?=\\[nr]|\r?\n|$)|\r?\n[\w-]+: .*)+)"
+)
+_STRONG = r"passw(?:or)?d|passphrase|secret|(?:api|access|secret|private|signing|encryption|account)[_.-]?key"
+_STRONG += r"|(?:access|auth|refresh|api|session|bearer|bot)[_.-]?token|credentials?|_pwd|_pass"
+_SECRET_NAME = re.compile(rf"(?:{_STRONG}|token)$", re.IGNORECASE)
+_STRONG_NAME = re.compile(rf"(?i:{_STRONG})$|[A-Z]_TOKEN$")
+_FIELD_HINTS = ("pass", "secret", "key", "token", "credential", "_pwd")
+_FIELD = re.compile(
+    rf"""(?i:{_STRONG}|token)(?:\\?["'])?\]?(?P<sign>(?:[ ]*:[ ]*\w+)?[ \t]*(?::=|=>|=|:)[ \t]*)"""
+    r"""(?:(?P<quote>\\?["'])(?P<quoted>[^\n]{1,500}?)(?P=quote)|(?P<bare>[^\s"'&=][^\s"'&]{0,500}))"""
+)
+_NAME_START = re.compile(r"[\w.-]*$")
+_PLACEHOLDER = re.compile(
+    r"(?i:your|example|changeme|change.me|placeholder|x{3}|\*{3}|\.{3})|[$%<{\[(!&|~]|\.{0,2}/|https?://|.*\{.*\}"
+    r"|(?i:string|str|none|null|nil|true|false|required|optional|include|same-origin|omit|text|hidden|undefined)$"
+    r"|[A-Z]+(?:_[A-Z]+)+$"
+)
+_EXPRESSION = re.compile(r"[A-Za-z_][\w]*(?:[.(\[<]|[,;:)]+$)|(?:[A-Z][a-z]+\d*){2,}$|[a-z]+(?:_[a-z]+\d*)+$")
+
+
+class Redactor:
+    def __init__(self, keys: Iterable[str] = (), show_secret_files: bool = False) -> None:
+        self._show_secret_files = show_secret_files
+        self._values: tuple[str, ...] = ()
+        self._lines: dict[str, str] = {}
+        self.learn(keys)
+
+    def learn(self, values: Iterable[str]) -> None:
+        """Hide these wherever they appear. Very short ones would match ordinary text, so are left to other rules."""
+        known = {*self._values, *(value for value in values if len(value) >= 8 and value not in MARKER)}
+        self._values = tuple(sorted(known, key=len, reverse=True))
+
+    def learn_environment(self, environment: Mapping[str, str]) -> None:
+        self.learn(value for name, value in environment.items() if _is_telling(name, value))
+
+    def learn_file(self, text: str) -> None:
+        """Hide a secret file's lines when a command prints them, and its telling values anywhere."""
+        if self._show_secret_files:
+            return
+        fields = [(shown, name, value) for shown, name, value in split_values(text) if value]
+        lines = {(shown + value).strip(): shown.lstrip() + MARKER for shown, _, value in fields if shown or value[7:]}
+        self._lines = dict(sorted({**self._lines, **lines}.items(), key=lambda line: -len(line[0])))
+        bare = [(name, re.sub(r"""^(["'])(.*)\1.*|\s+#.*""", r"\2", value)) for _, name, value in fields]
+        self.learn(value for name, value in bare if _is_telling(name, value) or (len(value) >= 20 and _random(value)))
+
+    def hides(self, path: PurePath) -> bool:
+        return not self._show_secret_files and is_secret_file(path)
+
+    def file(self, text: str, path: PurePath) -> str:
+        """Text that is known to come from one file."""
+        if is_secret_file(path):
+            return self._known(text) if self._show_secret_files else self.text(mask_values(text), "code")
+        suffix = path.suffix.lower()
+        kind: Kind = "config" if suffix in _CONFIG_SUFFIXES else "output" if suffix in _OUTPUT_SUFFIXES else "code"
+        return self.text(text, kind)
+
+    def output(self, text: str) -> str:
+        """What a command printed. Colour codes go first, since one in the middle of a secret would hide its shape."""
+        text = text if "\0" in text else strip_controls(text)
+        for line, masked in self._lines.items():
+            if line in text:
+                text = re.sub(rf"(?<![A-Za-z_]){re.escape(line)}(?!\w)", masked.replace("\\", r"\\"), text)
+        return self.text(text, "output")
+
+    def text(self, text: str, kind: Kind = "code") -> str:
+        text = self._known(text)
+        lower = text.lower()
+        if "private key" in lower:
+            text = _PRIVATE_KEY.sub(lambda match: match[1] + re.sub(r"[^\r\n]+", MARKER, match[2]), text)
+        for hints, shape in _SHAPES:
+            if any(hint in lower for hint in hints):
+                text = shape.sub(lambda match: _blank(match, "secret" if match.lastgroup else 0), text)
+        if any(hint in lower for hint in _FIELD_HINTS):
+            text = _FIELD.sub(lambda match: _field(match, kind), text)
+        return text
+
+    def _known(self, text: str) -> str:
+        for value in self._values:
+            text = text.replace(value, MARKER + "\n" * value.count("\n"))
+        return text
+
+
+def _blank(match: re.Match[str], group: str | int) -> str:
+    return match.string[match.start() : match.start(group)] + MARKER + match.string[match.end(group) : match.end()]
+
+
+def _random(value: str) -> bool:
+    return bool(re.fullmatch(r"[\w+/=-]+", value) and len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]", value)) >= 3)
+
+
+def _is_telling(name: str, value: str) -> bool:
+    """Whether a field's value is secret, and odd enough that finding it elsewhere is no accident."""
+    secret = _SECRET_NAME.search(name) or name.upper().endswith("_KEY")
+    return bool(secret and not _PLACEHOLDER.match(value) and (len(value) >= 16 or not value.isalpha()))
+
+
+def _field(match: re.Match[str], kind: Kind) -> str:
+    group = "quoted" if match["quote"] else "bare"
+    value, start = match[group], match.start()
+    lead = _NAME_START.search(match.string, max(0, start - 60), start)
+    name = (lead[0] if lead else "") + match.string[start : match.start("sign")].rstrip("\\\"']")
+    plain_name, plain_value = (re.sub(r"[\W\d_]", "", word).lower() for word in (name, value))
+    echoes = not re.search(r"\d{2}", value) and plain_value.removeprefix("x") in plain_name
+    if len(value) < 4 or MARKER in value or _PLACEHOLDER.match(value) or (plain_value and echoes):
+        return match[0]
+    mixed = bool(re.search(r"\d", value) and re.search(r"[A-Za-z]", value))
+    if not _STRONG_NAME.search(name) and not (mixed and len(value) >= 12):
+        return match[0]
+    if group == "quoted":
+        secret = mixed or " " not in value
+    elif kind == "output":
+        environment = match["sign"] == "=" and name.isupper()
+        secret = (environment or mixed) and not _EXPRESSION.match(value)
+    else:
+        secret = kind == "config"
+    return _blank(match, group) if secret else match[0]

@@ -1,0 +1,50 @@
+"""Files that hold nothing but secrets: knowing them by name, and showing their keys without their values."""
+
+import os
+import re
+from collections.abc import Iterator
+from fnmatch import translate
+from pathlib import PurePath
+
+MARKER = "[REDACTED]"
+_NAMES = (
+    ".env", ".env.*", ".env-*", "*.env", ".envrc", ".dev.vars", ".netrc", "_netrc", ".npmrc", ".pypirc", ".pgpass",
+    ".htpasswd", ".git-credentials", "credentials", "credentials.json", "credentials.toml", "secrets.json",
+    "secrets.toml", "secrets.yaml", "secrets.yml", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "*.key",
+)  # fmt: skip
+_SECRET_NAME = re.compile("|".join(map(translate, _NAMES)))
+_TEMPLATE = re.compile(r"[.\-_](example|sample|template|dist|defaults)\b|^(example|sample|template)\.")
+_ASSIGNMENT = re.compile(
+    r"""(\s*(?:#\s*)?(?:export\s+|-\s+)?["']?([\w./@:-]*?[\w-])["']?\s*(?:=|:(?=[\s"]|$))\s*)(.*)"""
+)
+_STRUCTURE = re.compile(r"\s*(#.*|\[[\w .\"-]+\]|[\[\]{},]*|-----[A-Z ]+-----)\s*")
+
+
+def is_secret_file(path: PurePath | str) -> bool:
+    name = os.path.basename(path).lower()
+    return bool(_SECRET_NAME.match(name)) and not _TEMPLATE.search(name)
+
+
+def split_values(text: str) -> Iterator[tuple[str, str, str]]:
+    """Each line as (what may be shown, the field's name, the value). A line of no known form is all value."""
+    closing = ""
+    for line in text.split("\n"):
+        line = line.removesuffix("\r")
+        if closing:
+            ends = closing in line
+            yield ("", "", line)
+            closing = "" if ends else closing
+        elif (match := _ASSIGNMENT.fullmatch(line)) and not re.fullmatch(r"[A-Za-z0-9+/]{20,}={1,2}", line):
+            value = match[3].strip()
+            if value[:1] in ("'", '"') and value.count(value[0]) == 1:
+                closing = value[0]
+            yield (line, match[2], "") if value in ("{", "[", '""', "''") else (match[1], match[2], value)
+        elif _STRUCTURE.fullmatch(line):
+            closing = "-----END" if "-----BEGIN" in line else ""
+            yield (line, "", "")
+        else:
+            yield ("", "", line.strip())
+
+
+def mask_values(text: str) -> str:
+    return "\n".join(shown + (MARKER if value else "") for shown, _, value in split_values(text))

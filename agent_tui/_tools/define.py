@@ -1,0 +1,68 @@
+"""Making a tool from a typed description of its arguments, and what the built-in tools share."""
+
+import os
+import stat
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from agent_tui._protocol.effects import EffectClass
+from agent_tui._protocol.errors import ToolError
+from agent_tui._protocol.interfaces import Action, Tool
+from agent_tui._protocol.messages import ToolSpec
+from agent_tui._store.evidence import Evidence
+from agent_tui._store.redact import Redactor
+from agent_tui._workspace.folder import Folder
+
+
+class Arguments(msgspec.Struct, forbid_unknown_fields=True):
+    """The base of every tool's arguments. The schema that the model sees is made from the same class."""
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What tools work with. `hides` says which files policy has closed; `seen` is what the model knows of each."""
+
+    folder: Folder
+    redactor: Redactor
+    evidence: Evidence
+    hides: Callable[[Path], bool]
+    seen: Mapping[str, str]
+
+
+def define(name: str, description: str, effect: EffectClass, shape: type[A], prepare: Callable[[A], Action]) -> Tool:
+    schema = msgspec.json.schema(shape)["$defs"][shape.__name__]
+    del schema["title"]
+    for field in schema["properties"].values():
+        if not field.get("default", True):
+            del field["default"]
+
+    def validate(arguments: dict[str, Any]) -> Action:
+        # Many models send null for an optional argument that they mean to leave out.
+        given = {key: value for key, value in arguments.items() if value is not None or key in schema["required"]}
+        try:
+            valid = msgspec.convert(given, shape)
+        except msgspec.ValidationError as error:
+            takes = ", ".join(f"{key}{'' if key in schema['required'] else '?'}" for key in schema["properties"])
+            raise ToolError(f"Invalid arguments, so nothing ran: {error}. The form is {name}({takes}).") from error
+        return prepare(valid)
+
+    return Tool(ToolSpec(name, description, schema), effect, validate)
+
+
+def require_file(path: Path, name: str) -> os.stat_result:
+    try:
+        info = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        raise ToolError(f"{name} does not exist. Use list_files to find the right path.") from None
+    if stat.S_ISDIR(info.st_mode):
+        raise ToolError(f"{name} is a folder. Use list_files to see what is in it.")
+    if not stat.S_ISREG(info.st_mode):
+        raise ToolError(f"{name} is a device, pipe or socket, not a file.")
+    return info

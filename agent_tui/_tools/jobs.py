@@ -1,0 +1,75 @@
+"""Commands that go on in the background, and the tool that looks after them."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Literal
+
+from agent_tui._protocol.effects import Intent, Verdict
+from agent_tui._protocol.errors import ToolError
+from agent_tui._protocol.interfaces import Action, Outcome, Output, Tool
+from agent_tui._protocol.text import one_line
+from agent_tui._store.evidence import Capture
+from agent_tui._tools.define import Arguments, Bench, define
+from agent_tui._workspace.process import Process
+
+_RECENT_BYTES = 8000
+
+
+@dataclass(frozen=True)
+class Job:
+    command: str
+    process: Process
+    capture: Capture
+
+    @property
+    def running(self) -> bool:
+        return not self.process.gone.done()
+
+    def __str__(self) -> str:
+        state = "running" if self.running else f"ended with status {self.process.exited.result()}"
+        return f"{self.capture.id} {state}: {one_line(self.command, 80)} {self.capture.loss}".strip()
+
+
+class Jobs:
+    """A job's id is also the evidence id of its output."""
+
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+        self.all: dict[str, Job] = {}
+
+    def adopt(self, command: str, process: Process) -> str:
+        capture = self._bench.evidence.create(self._bench.redactor.output, prefix="j")
+        process.pour_into(capture)
+        process.gone.add_done_callback(lambda _: capture.close())
+        self.all[capture.id] = Job(command, process, capture)
+        return capture.id
+
+    async def close(self) -> None:
+        await asyncio.gather(*(job.process.stop() for job in self.all.values()))
+
+
+class JobRequest(Arguments):
+    action: Literal["list", "output", "stop"]
+    id: str = ""
+
+
+def job_tool(jobs: Jobs) -> Tool:
+    def prepare(arguments: JobRequest) -> Action:
+        async def run(output: Output) -> Outcome:
+            listing = "\n".join(map(str, jobs.all.values())) or "There are no jobs."
+            if arguments.action == "list":
+                output.write(listing)
+                return Outcome()
+            if (job := jobs.all.get(arguments.id)) is None:
+                raise ToolError(f"There is no job {arguments.id!r}. {listing}")
+            if arguments.action == "stop":
+                await job.process.stop()
+            output.write(job.capture.tail[-_RECENT_BYTES:].replace(b"\0", b""))
+            earlier = f' For earlier output: retrieve(id="{arguments.id}").' if job.capture.size > _RECENT_BYTES else ""
+            verdict = Verdict("verified", "its processes have ended") if arguments.action == "stop" else None
+            return Outcome(summary="running" if job.running else "ended", footer=f"{job}{earlier}", verdict=verdict)
+
+        # Stopping is a read as far as policy goes: it only ends what an allowed call started.
+        return Action(Intent("job", "read", f"{arguments.action} {arguments.id}".strip()), run)
+
+    return define("job", "List background jobs, see one's latest output, or stop one.", "read", JobRequest, prepare)

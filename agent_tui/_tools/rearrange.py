@@ -1,0 +1,169 @@
+"""delete and move."""
+
+import hashlib
+import os
+import shutil
+import stat
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from agent_tui._ledger.states import can_save
+from agent_tui._protocol.effects import Intent, Verdict
+from agent_tui._protocol.errors import ToolError, describe
+from agent_tui._protocol.interfaces import Action, Outcome, Output, Tool
+from agent_tui._protocol.text import byte_size, count, one_line
+from agent_tui._tools.define import Arguments, Bench, define
+from agent_tui._workspace import diffs
+from agent_tui._workspace.files import walk
+from agent_tui._workspace.threads import in_thread
+
+MAX_PATHS = 50_000
+MAX_BYTES = 2_000_000_000
+_NAMED = 200
+
+
+class Delete(Arguments):
+    path: str
+
+
+class Move(Arguments):
+    source: str
+    destination: str
+    overwrite: bool = False
+
+
+@dataclass(frozen=True)
+class _Tree:
+    """A file, a link, or a folder with all that is in it."""
+
+    infos: dict[Path, os.stat_result]
+
+    @classmethod
+    def at(cls, bench: Bench, path: Path) -> "_Tree":
+        name = bench.folder.name(path)
+        if not os.path.lexists(path):
+            raise ToolError(f"{name} does not exist.")
+        if bench.folder.root.is_relative_to(path):
+            raise ToolError(f"{name} is the working folder or holds it, so it was left alone.")
+        tree = cls({each: each.lstat() for each in islice(walk(path), MAX_PATHS + 1)})
+        if len(tree.infos) > MAX_PATHS or tree.size > MAX_BYTES:
+            raise ToolError(
+                f"{name} holds more than {MAX_PATHS:,} files or {byte_size(MAX_BYTES)}, the most that is saved for "
+                "undo, so it was left alone. The shell can do it, permanently."
+            )
+        return tree
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for path, info in self.infos.items() if not stat.S_ISDIR(info.st_mode)]
+
+    @property
+    def size(self) -> int:
+        return sum(info.st_size for info in self.infos.values() if stat.S_ISREG(info.st_mode))
+
+    @property
+    def summary(self) -> str:
+        return f"{count(len(self.files), 'file')}, {byte_size(self.size)}"
+
+    @property
+    def stamp(self) -> str:
+        facts = [(str(path), info.st_ino, info.st_size, info.st_mtime_ns) for path, info in self.infos.items()]
+        return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+    def permanent(self, bench: Bench) -> str | None:
+        unsaved = next((path for path, info in self.infos.items() if not can_save(path, info)), None)
+        if unsaved is None:
+            return None
+        return f"no copy can be saved of {one_line(bench.folder.name(unsaved))} (over 1 GB, unreadable or not a file)"
+
+
+def _action(intent: Intent, said: str, perform: Callable[[], object], holds: Callable[[], bool]) -> Action:
+    async def run(output: Output) -> Outcome:
+        try:
+            await in_thread(perform)
+            verdict = (
+                Verdict("verified", "checked on disk") if holds() else Verdict("failed", "the disk shows otherwise")
+            )
+        except OSError as error:
+            verdict = Verdict("failed", describe(error))
+        if verdict.state == "failed":
+            output.write(f"The {intent.tool} of {intent.subject} did not finish.")
+            return Outcome(False, verdict.detail, verdict=verdict)
+        output.write(said)
+        return Outcome(summary=intent.summary.partition("\n")[0], verdict=verdict)
+
+    return Action(intent, run)
+
+
+def delete_tool(bench: Bench) -> Tool:
+    def prepare(arguments: Delete) -> Action:
+        path, note = bench.folder.find(arguments.path, follow=False)
+        name, tree = bench.folder.name(path), _Tree.at(bench, path)
+        is_folder = stat.S_ISDIR(tree.infos[path].st_mode)
+        names = [one_line(bench.folder.name(file)) for file in tree.files[:_NAMED]] if is_folder else []
+        names += [f"and {len(tree.files) - _NAMED:,} more"] if len(tree.files) > _NAMED else []
+        permanent, hunks = tree.permanent(bench), ""
+        if stat.S_ISREG(tree.infos[path].st_mode) and tree.size <= diffs.MAX_BYTES and not permanent:
+            hunks = diffs.diff(path.read_bytes(), b"", lambda text: bench.redactor.file(text, path))
+        intent = Intent(
+            "delete",
+            "destructive",
+            name + "/" * is_folder,
+            writes=tuple(tree.infos),
+            summary="\n".join([tree.summary, *names]),
+            diff=hunks,
+            permanent=permanent,
+            target_state=tree.stamp,
+        )
+        remove = (lambda: shutil.rmtree(path)) if is_folder else path.unlink
+        return _action(
+            intent, f"Deleted {name} ({tree.summary}). {note}".strip(), remove, lambda: not os.path.lexists(path)
+        )
+
+    return define("delete", "Delete a file, or a folder with all in it.", "destructive", Delete, prepare)
+
+
+def move_tool(bench: Bench) -> Tool:
+    def prepare(arguments: Move) -> Action:
+        source, note = bench.folder.find(arguments.source, follow=False)
+        target = bench.folder.resolve(arguments.destination, follow=False)
+        if target.is_dir() or arguments.destination.endswith("/"):
+            target = bench.folder.resolve(arguments.destination) / source.name
+        names = bench.folder.name(source), bench.folder.name(target)
+        tree = _Tree.at(bench, source)
+        if target.is_relative_to(source):
+            raise ToolError(f"{names[0]} cannot be moved onto or into itself.")
+        replaced = _Tree.at(bench, target) if os.path.lexists(target) else None
+        if replaced and (not arguments.overwrite or target.is_dir() or source.is_dir()):
+            raise ToolError(f"{names[1]} exists, so nothing was moved. Only a file can be replaced, with overwrite.")
+        arrivals = [target / path.relative_to(source) for path in tree.infos]
+        permanent = tree.permanent(bench) or (replaced.permanent(bench) if replaced else None)
+        caution = f"it replaces {one_line(names[1])}" if replaced else permanent
+        if any(
+            bench.redactor.hides(old) and not bench.redactor.hides(new)
+            for old, new in zip(tree.infos, arrivals, strict=True)
+        ):
+            caution = "under its new name, a secret file's values would no longer be hidden"
+
+        def perform() -> None:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(source, target)
+
+        intent = Intent(
+            "move",
+            "destructive" if caution else "write",
+            " → ".join(names),
+            writes=(*tree.infos, *arrivals),
+            summary=tree.summary,
+            caution=caution,
+            permanent=permanent,
+            target_state=tree.stamp + (replaced.stamp if replaced else ""),
+        )
+        said = f"Moved {names[0]} to {names[1]}. {note}".strip()
+        return _action(
+            intent, said, perform, lambda: not os.path.lexists(source) and all(map(os.path.lexists, arrivals))
+        )
+
+    return define("move", "Move or rename a file or folder.", "write", Move, prepare)

@@ -1,0 +1,49 @@
+"""Showing the redactor the folder's secret files, so that it knows their values when a command prints them."""
+
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from agent_tui._store.redact import Redactor
+from agent_tui._store.secret_files import is_secret_file
+from agent_tui._workspace.document import Document, unify
+
+_SKIPPED = {".git", "node_modules", ".venv", "venv", "site-packages", "__pycache__", "target", ".cache"}
+_MAX_FOLDERS = 1000
+_MAX_BYTES = 100_000
+
+
+class SecretFiles:
+    def __init__(self, root: Path, redactor: Redactor) -> None:
+        self._root = root
+        self._redactor = redactor
+        self._learnt: dict[Path, tuple[int, int]] = {}
+
+    def learn(self, named: Iterable[Path]) -> None:
+        """The tree is searched once; the top folder and the paths that a command names, every time."""
+        for path in {*self._nested, *self._learnt, *_search(self._root, 1), *filter(is_secret_file, named)}:
+            with suppress(OSError):
+                info = path.stat()
+                stamp = info.st_mtime_ns, info.st_size
+                if self._learnt.get(path) != stamp and path.is_file() and info.st_size <= _MAX_BYTES:
+                    self._learnt[path] = stamp
+                    if document := Document.decode(path.read_bytes()):
+                        self._redactor.learn_file(unify(document.text))
+
+    @cached_property
+    def _nested(self) -> list[Path]:
+        return list(_search(self._root, _MAX_FOLDERS))
+
+
+def _search(root: Path, folders: int) -> Iterator[Path]:
+    pending = deque([str(root)])
+    while pending and (folders := folders - 1) >= 0:
+        with suppress(OSError), os.scandir(pending.popleft()) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    pending += [] if entry.name in _SKIPPED else [entry.path]
+                elif is_secret_file(entry.name):
+                    yield Path(entry.path)

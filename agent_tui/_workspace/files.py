@@ -1,0 +1,90 @@
+"""Writing a file so that a failure leaves it as it was and a success changes only its content."""
+
+import errno
+import hashlib
+import os
+import secrets
+import shutil
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryFile
+
+
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def walk(path: Path) -> Iterator[Path]:
+    """A path and all below it, parents first, without following links."""
+    pending = [path]
+    while pending:
+        yield (current := pending.pop())
+        if current.is_dir() and not current.is_symlink():
+            pending += sorted(current.iterdir(), reverse=True)
+
+
+def missing_parents(path: Path) -> list[Path]:
+    """Outermost first."""
+    return [parent for parent in reversed(path.parents) if not os.path.lexists(parent)]
+
+
+def write_file(path: Path, pieces: Iterable[bytes], mode: int | None = None) -> None:
+    """Replace a file in one step, keeping its mode, owner and extended attributes.
+
+    Where replacing would lose something (further hard links, an owner that we cannot set) or is not permitted,
+    the content is written in place.
+    """
+    try:
+        old = path.lstat()
+    except FileNotFoundError:
+        old = None
+    old = old if old and stat.S_ISREG(old.st_mode) else None
+    if old and (old.st_nlink > 1 or not _can_replace(path, old)):
+        _overwrite(path, pieces)
+        if mode is not None and mode != stat.S_IMODE(old.st_mode):
+            path.chmod(mode)
+        return
+    temporary = path.with_name(f".agent-tui-{secrets.token_hex(4)}.tmp")
+    try:
+        permissions = 0o666 if old is None and mode is None else 0o600
+        with os.fdopen(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, permissions), "wb") as file:
+            file.writelines(pieces)
+            file.flush()
+            os.fsync(file.fileno())
+        if old:
+            os.chown(temporary, old.st_uid, old.st_gid)
+            shutil.copystat(path, temporary)
+            os.utime(temporary)
+        if mode is not None:
+            temporary.chmod(mode)
+        os.replace(temporary, path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def _can_replace(path: Path, old: os.stat_result) -> bool:
+    owned = os.geteuid() == 0 or (old.st_uid == os.geteuid() and old.st_gid in (os.getegid(), *os.getgroups()))
+    return owned and os.access(path.parent, os.W_OK) and path.parent.stat().st_dev == old.st_dev
+
+
+def _overwrite(path: Path, pieces: Iterable[bytes]) -> None:
+    with TemporaryFile() as staged, os.fdopen(os.open(path, os.O_WRONLY), "wb") as file:
+        staged.writelines(pieces)
+        size, old_size = staged.tell(), os.fstat(file.fileno()).st_size
+        if size > old_size and hasattr(os, "posix_fallocate"):
+            try:  # claim the room first, so that a full disk is met before any byte is lost
+                os.posix_fallocate(file.fileno(), 0, size)
+            except OSError as error:
+                file.truncate(old_size)
+                if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                    raise
+        staged.seek(0)
+        shutil.copyfileobj(staged, file)
+        file.truncate()
+        os.fsync(file.fileno())
