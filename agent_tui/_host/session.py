@@ -1,26 +1,31 @@
 """A session as front ends see it: commands in, events out."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 
 from agent_tui._config.settings import Config
 from agent_tui._engine.approvals import Approvals
 from agent_tui._engine.loop import Loop
 from agent_tui._engine.meter import Meter, Tally
-from agent_tui._host.archive import Archive
+from agent_tui._host.archive import Archive, Report
 from agent_tui._policy.gate import Gate
 from agent_tui._protocol.commands import Answer, Cancel, Command, Revert, Send
 from agent_tui._protocol.errors import StoreError, describe
-from agent_tui._protocol.events import Activity, Card, Event, Notice, Record, RevertReported
+from agent_tui._protocol.events import Activity, Card, Event, Notice, Reverted, Reverting, RevertReported
 from agent_tui._protocol.text import count, one_line, scrub
 from agent_tui._tools.jobs import Jobs
 
 __all__ = ["Meter", "Session", "Tally"]
 
 _GO_ON = "Continue from where you were stopped."
+
+
+def _reported(report: Report) -> RevertReported:
+    return RevertReported(report.headline, tuple(report.lines()), report.complete)
 
 
 @dataclass
@@ -47,8 +52,14 @@ class Session:
     def watch(self, watcher: Callable[[Event], None]) -> None:
         self.archive.journal.watch(watcher)
 
-    def past(self) -> list[Record]:
-        return [record for _, _, record in self.archive.journal.read()]
+    def past(self) -> Iterator[Event]:
+        """What has happened so far, as a watcher would have seen it but for the deltas."""
+        records = (record for _, _, record in self.archive.journal.read() if not isinstance(record, Reverting))
+        for _, group in groupby(records, lambda record: record.batch if isinstance(record, Reverted) else None):
+            events = list(group)
+            yield from events
+            if undos := [event for event in events if isinstance(event, Reverted)]:
+                yield _reported(Report(undos[0].direction, tuple(step for undo in undos for step in undo.steps)))
 
     def send(self, command: Command) -> None:
         """Returns at once. Turns and undos run one at a time, and a new one withdraws an open offer."""
@@ -119,7 +130,7 @@ class Session:
 
     async def _revert(self, request: Revert) -> None:
         report = await self.archive.ledger.revert(request)
-        self.archive.journal.emit(RevertReported(report.headline, tuple(report.lines()), report.complete))
+        self.archive.journal.emit(_reported(report))
         if request.force or not report.conflicts:
             return
         paths = list(dict.fromkeys(one_line(step.path) for step in report.conflicts))

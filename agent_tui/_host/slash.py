@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from functools import partial
 from typing import Literal
 
+from agent_tui._config.rules import Rule
 from agent_tui._host.session import Session
 from agent_tui._protocol.commands import Revert
 from agent_tui._protocol.errors import UsageError, describe
@@ -48,8 +49,7 @@ def _revert(direction: Literal["undo", "redo"], _: Session, words: list[str]) ->
     return Revert(direction, tuple(targets), "all" in flags, tuple(excepted), "force" in flags)
 
 
-def revoke(session: Session, position: int) -> Notice:
-    rule = session.gate.allow[position]
+def revoke(session: Session, rule: Rule) -> Notice:
     session.gate.revoke(rule)
     session.archive.journal.record(Revoked(str(rule)))
     return Notice(f"Revoked {one_line(str(rule))}.")

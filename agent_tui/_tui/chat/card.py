@@ -1,0 +1,204 @@
+"""The approval card. Typing must never answer it by accident."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from rich.segment import Segment
+from textual import events
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.timer import Timer
+from textual.widgets import Input
+
+from agent_tui._protocol.commands import Answer, Choice
+from agent_tui._protocol.events import Card
+from agent_tui._protocol.text import count, one_line, reveal, sanitise
+from agent_tui._tui.chat.composer import Composer
+from agent_tui._tui.draw.code import draw_diff, highlight
+from agent_tui._tui.draw.layout import Line, clip, fill, fold, indent, key_hints, wrap
+from agent_tui._tui.lines import Label, Lines
+from agent_tui._tui.theme import Palette
+
+PAUSE_SECONDS = 0.35
+"""Keys count only after the card has been up, and the keyboard quiet, for this long."""
+SETTLE_SECONDS = 0.25
+"""A yes counts only if no other letter follows this soon: it may be the start of a word."""
+_YES: dict[str, Choice] = {"y": "approve", "a": "trust", "p": "save"}
+_MAX_DIFF_LINES = 5000
+
+
+class _Body(Lines, can_focus=False):
+    def lines_changed(self) -> None:
+        self.styles.height = min(len(self.lines), max(3, self.screen.size.height - 17), 24) or 1
+        super().lines_changed()
+        self.call_after_refresh(self.query_ancestor(CardView).refresh_footer)
+
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        super().watch_scroll_y(old_value, new_value)
+        self.query_ancestor(CardView).refresh_footer()
+
+
+class CardView(Vertical, can_focus=True):
+    def __init__(self, composer: Composer) -> None:
+        super().__init__()
+        self.card: Card | None = None
+        self._composer = composer
+        self._respond: Callable[[Answer], None] = lambda _: None
+        self._scope = 0
+        self._heeds_from = 0.0
+        self._pending: tuple[str, Timer] | None = None
+        self._title, self._body, self._footer = Label(self._draw_title), _Body(), Label(self._draw_footer)
+        self._note = Input(placeholder="A note for the model (optional)", compact=True)
+        self.display = self._note.display = False
+
+    def compose(self) -> ComposeResult:
+        yield from (self._title, self._body, self._footer, self._note)
+
+    def open(self, card: Card, respond: Callable[[Answer], None]) -> None:
+        self.close()
+        self.card, self._respond, self._scope, self.display = card, respond, 0, True
+        self._body.display = bool(card.command or card.diff or card.detail)
+        self._body.show(partial(_draw_body, card))
+        self._title.redraw()
+        self.refresh_footer()
+        self.pause()
+        if not self._composer.text:
+            self.screen.set_focus(self)
+
+    def pause(self) -> None:
+        self._heeds_from = max(time.monotonic(), self._composer.last_key) + PAUSE_SECONDS
+
+    def take_focus(self) -> None:
+        """The user has come here on purpose."""
+        self._heeds_from = 0
+        self.screen.set_focus(self._note if self._note.display else self)
+
+    def close(self) -> None:
+        self._drop_pending()
+        if self.screen.focused in (self, self._note):
+            self.screen.set_focus(self._composer)
+        self.card, self._note.value = None, ""
+        self.display = self._note.display = False
+
+    def refresh_footer(self) -> None:
+        self._footer.redraw()
+
+    def on_focus(self) -> None:
+        self.refresh_footer()
+
+    def on_blur(self) -> None:
+        self.refresh_footer()
+
+    def on_key(self, event: events.Key) -> None:
+        if self.card is None:
+            return
+        if self._note.display:
+            if not self._note_key(event):
+                return
+        elif event.key == "escape" and self.card.call is None:
+            self._answer("decline")
+        elif event.key in ("up", "down"):
+            self._body.scroll_relative(y=3 if event.key == "down" else -3, animate=False)
+        elif event.key == "enter" and self._pending:
+            self._answer(_YES[self._pending[0].lower()])
+        elif event.is_printable and event.character:
+            self._letter(event.character, self.card)
+        else:
+            return
+        event.stop()
+        event.prevent_default()
+
+    def _note_key(self, event: events.Key) -> bool:
+        """Keys typed straight after `n` arrive here, before the note has the focus."""
+        if event.key == "escape":
+            self._note.display = False
+            self.take_focus()
+            self.refresh_footer()
+        elif event.key == "enter":
+            self._answer("decline")
+        elif event.is_printable and event.character:
+            self._note.insert_text_at_cursor(event.character)
+        else:
+            return False
+        return True
+
+    def _letter(self, character: str, card: Card) -> None:
+        key = character.lower()
+        offered = dict(self._keys(card))
+        if (
+            self._pending
+            or time.monotonic() < self._heeds_from
+            or key not in offered
+            or self.screen.focused is not self
+        ):
+            self._composer.type(self._drop_pending() + character)
+        elif key in _YES:
+            self._pending = character, self.set_timer(SETTLE_SECONDS, partial(self._answer, _YES[key]))
+        elif key == "s":
+            self._scope = (self._scope + 1) % len(card.scopes)
+        elif card.call is None:
+            self._answer("decline")
+        else:
+            self._note.display = True
+            self.take_focus()
+        self.refresh_footer()
+
+    def on_paste(self, event: events.Paste) -> None:
+        event.stop()
+        self._composer.type(self._drop_pending() + sanitise(event.text))
+
+    def _drop_pending(self) -> str:
+        if self._pending is None:
+            return ""
+        (character, timer), self._pending = self._pending, None
+        timer.stop()
+        return character
+
+    def _answer(self, choice: Choice) -> None:
+        if self.card:
+            answer = Answer(self.card.id, choice, self._scope, self._note.value if choice == "decline" else "")
+            self.close()
+            self._respond(answer)
+
+    def _keys(self, card: Card) -> list[tuple[str, str]]:
+        keys = [("y", card.yes)]
+        if card.scopes:
+            keys += [("a", "trust for session"), *[("p", "save for project")] * card.scopes[self._scope].savable]
+        return [*keys, ("n", card.no), *[("s", "scope")] * (len(card.scopes) > 1)]
+
+    def _draw_title(self, palette: Palette, width: int) -> list[Line]:
+        return wrap([Segment(one_line(self.card.title, 400), palette.strong)], width) if self.card else []
+
+    def _draw_footer(self, palette: Palette, width: int) -> list[Line]:
+        if (card := self.card) is None:
+            return []
+        body, lines = self._body, list[Line]()
+        if body.display and (hidden := len(body.lines) - body.scroll_offset.y - body.size.height) > 0:
+            lines.append([Segment(f"↓ {count(hidden, 'more line')}", palette.warning)])
+
+        def fact(label: str, spans: Line) -> list[Line]:
+            return indent(wrap(spans, width - 7), [Segment(f"{label:<7}", palette.muted)])
+
+        lines += fact("Why", [Segment(reveal(card.reason), palette.text)])
+        if card.undo:
+            lines += fact("Undo", [Segment(reveal(card.undo), palette.success if card.undoable else palette.warning)])
+        if self._note.display:
+            return lines + key_hints([("enter", "decline"), ("esc", "back")], palette, width)
+        if card.scopes:
+            rules = one_line(", ".join(card.scopes[self._scope].rules), 999)
+            lines.append(clip([Segment("Scope  ", palette.muted), Segment(rules, palette.text)], width))
+        keys = self._keys(card) if self.screen.focused is self else [("tab", "to answer; your draft is kept")]
+        return [*lines, [], *key_hints(keys, palette, width)]
+
+
+def _draw_body(card: Card, palette: Palette, width: int) -> list[Line]:
+    code = highlight(reveal(card.command), "bash", palette) if card.command else []
+    rows = indent([row for line in code for row in fold(line, width - 3)], [Segment(" $ ", palette.muted)])
+    lines = [fill(row, width, palette.surface) for row in rows]
+    for text in reveal(card.detail).split("\n") if card.detail else ():
+        lines += fold([Segment(text.expandtabs(4), palette.text)], width)
+    diff = card.diff.split("\n")
+    if len(diff) > _MAX_DIFF_LINES:
+        diff[_MAX_DIFF_LINES:] = [f"\\ {len(diff) - _MAX_DIFF_LINES:,} more lines are not shown"]
+    return lines + draw_diff("\n".join(diff), card.title.removesuffix("?"), palette, width)

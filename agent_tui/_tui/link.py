@@ -1,0 +1,77 @@
+"""The app's hold on a session: opening it after the first paint, opening it again, and closing it."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from agent_tui._config.settings import Config, Start
+from agent_tui._protocol.errors import AgentError, UsageError, describe
+from agent_tui._protocol.events import Event, Notice
+
+if TYPE_CHECKING:
+    from agent_tui._host.session import Session
+
+
+class Link:
+    def __init__(self, config: Config, demo: bool) -> None:
+        self.config = config
+        self.demo = demo
+        self.session: Session | None = None
+        self.watchers: list[Callable[[Event], None]] = []
+        self._scratch = ExitStack()
+
+    async def open(self) -> AgentError | None:
+        """Returns what went wrong, if anything did."""
+        for module in ("agent_tui._host.wiring", "agent_tui._tui.views"):  # slow to load, so not on the event loop
+            await asyncio.to_thread(import_module, module)
+        from agent_tui._host import demo, wiring
+
+        if self.session and self.session.archive.entry.updated and not self.config.start.ephemeral:
+            self.config = replace(self.config, start=Start(resume=self.session.id))
+        await self._close_session()
+        try:
+            if self.demo:
+                config = self._scratch.enter_context(demo.demo_config(self.config.settings.theme))
+                self.session = await wiring.open_session(config, demo.demo_model(), attended=True)
+                self.session.notices.append(Notice(demo.WELCOME, "warning"))
+            else:
+                model = await wiring.choose_model(self.config)
+                self.session = await wiring.open_session(self.config, model, attended=True)
+        except (AgentError, OSError) as error:
+            return error if isinstance(error, AgentError) else UsageError(describe(error))
+        self.session.watch(self._pass_on)
+        return None
+
+    def _pass_on(self, event: Event) -> None:
+        for watcher in list(self.watchers):
+            watcher(event)
+
+    def past(self) -> Iterator[Event]:
+        return self.session.past() if self.session else iter(())
+
+    def require_reopenable(self) -> None:
+        if self.session and self.session.busy:
+            raise UsageError("Wait for the turn to end, or stop it with Esc.")
+        if self.session and self.config.start.ephemeral and self.session.archive.effects:
+            raise UsageError("This would end the unsaved session, and its undo with it. Leave and start again.")
+
+    def suggestion(self, after: str | None = None) -> str:
+        """The demo's next message."""
+        if not self.demo:
+            return ""
+        from agent_tui._host.demo import TOUR
+
+        return (*TOUR, "")[TOUR.index(after) + 1 if after else 0]
+
+    async def _close_session(self) -> None:
+        session, self.session = self.session, None
+        if session:
+            await session.close()
+        self._scratch.close()
+
+    async def close(self) -> None:
+        self.watchers.clear()
+        await self._close_session()
