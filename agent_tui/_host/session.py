@@ -19,7 +19,7 @@ from agent_tui._protocol.events import Activity, Card, Event, Notice, Reverted, 
 from agent_tui._protocol.text import count, one_line, scrub
 from agent_tui._tools.jobs import Jobs
 
-__all__ = ["Meter", "Session", "Tally"]
+__all__ = ["Session", "Tally"]
 
 _GO_ON = "Continue from where you were stopped."
 

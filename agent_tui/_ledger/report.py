@@ -37,7 +37,7 @@ class Report:
 
     def lines(self, limit: int | None = _SHOWN) -> list[tuple[bool, str]]:
         """A line for each path, what was left first, and whether it went well."""
-        steps = sorted(self.steps, key=lambda step: step.outcome not in _LEFT)
+        steps = sorted(self.steps, key=lambda step: (step.outcome not in _LEFT, step.path))
         lines = list(dict.fromkeys((step.outcome not in _LEFT, _line(step)) for step in steps))
         if limit is None or len(lines) <= limit:
             return lines

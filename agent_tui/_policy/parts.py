@@ -56,7 +56,7 @@ def _concern(name: str | None, program: Program | None, arguments: list[str], dy
         return f"is not plain reading with {option}"
     if dynamic and name not in ("echo", "basename", "dirname", "which"):
         return "has an argument that is only known at run time"
-    return None if program.accepts(arguments) else "is not known to be harmless with these arguments"
+    return None if program.accepts(arguments) else "is not known to be harmless when run like this"
 
 
 def _prints_whole_lines(name: str | None, program: Program, arguments: list[str]) -> bool:

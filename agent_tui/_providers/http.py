@@ -80,9 +80,9 @@ class Connection:
                             "Check --base-url.",
                             "broken",
                         )
+                    yield event  # even an error may carry usage
                     if event.get("error") or event.get("object") == "error":
                         raise fault(self.endpoint, 200, event)
-                    yield event
 
     def _check(self, response: httpx.Response) -> None:
         if not response.is_success:

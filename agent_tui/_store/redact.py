@@ -62,6 +62,8 @@ class Redactor:
         self._show_secret_files = show_secret_files
         self._values: tuple[str, ...] = ()
         self._lines: dict[str, str] = {}
+        self._shown: frozenset[str] = frozenset()
+        """The secret files that the user's setting has opened."""
         self.learn(keys)
 
     def learn(self, values: Iterable[str]) -> None:
@@ -75,9 +77,10 @@ class Redactor:
     def learn_file(self, text: str) -> None:
         """Hide a secret file's lines when a command prints them, and its telling values anywhere."""
         if self._show_secret_files:
+            self._shown |= {text}
             return
         fields = [(shown, name, value) for shown, name, value in split_values(text) if value]
-        lines = {(shown + value).strip(): shown.lstrip() + MARKER for shown, _, value in fields if shown or value[7:]}
+        lines = {(shown + value).strip(): shown.lstrip() + MARKER for shown, _, value in fields if shown or value[3:]}
         self._lines = dict(sorted({**self._lines, **lines}.items(), key=lambda line: -len(line[0])))
         bare = [(name, re.sub(r"""^(["'])(.*)\1.*|\s+#.*""", r"\2", value)) for _, name, value in fields]
         self.learn(value for name, value in bare if _is_telling(name, value) or (len(value) >= 20 and _random(value)))
@@ -87,8 +90,10 @@ class Redactor:
 
     def file(self, text: str, path: PurePath) -> str:
         """Text that is known to come from one file."""
+        if self.hides(path):
+            return self.text(mask_values(text))
         if is_secret_file(path):
-            return self._known(text) if self._show_secret_files else self.text(mask_values(text), "code")
+            self.learn_file(text)
         suffix = path.suffix.lower()
         kind: Kind = "config" if suffix in _CONFIG_SUFFIXES else "output" if suffix in _OUTPUT_SUFFIXES else "code"
         return self.text(text, kind)
@@ -105,22 +110,24 @@ class Redactor:
         text = self._known(text)
         lower = text.lower()
         if "private key" in lower:
-            text = _PRIVATE_KEY.sub(lambda match: match[1] + re.sub(r"[^\r\n]+", MARKER, match[2]), text)
+            text = _PRIVATE_KEY.sub(lambda match: self._blank(match, 2), text)
         for hints, shape in _SHAPES:
             if any(hint in lower for hint in hints):
-                text = shape.sub(lambda match: _blank(match, "secret" if match.lastgroup else 0), text)
+                text = shape.sub(lambda match: self._blank(match, "secret" if match.lastgroup else 0), text)
         if any(hint in lower for hint in _FIELD_HINTS):
-            text = _FIELD.sub(lambda match: _field(match, kind), text)
+            text = _FIELD.sub(lambda match: self._blank(match, _secret_group(match, kind)), text)
         return text
+
+    def _blank(self, match: re.Match[str], group: str | int | None) -> str:
+        if group is None or any(match[group].strip() in text for text in self._shown):
+            return match[0]
+        before, after = match.string[match.start() : match.start(group)], match.string[match.end(group) : match.end()]
+        return before + re.sub(r"[^\r\n]+", MARKER, match[group]) + after
 
     def _known(self, text: str) -> str:
         for value in self._values:
             text = text.replace(value, MARKER + "\n" * value.count("\n"))
         return text
-
-
-def _blank(match: re.Match[str], group: str | int) -> str:
-    return match.string[match.start() : match.start(group)] + MARKER + match.string[match.end(group) : match.end()]
 
 
 def _random(value: str) -> bool:
@@ -133,7 +140,8 @@ def _is_telling(name: str, value: str) -> bool:
     return bool(secret and not _PLACEHOLDER.match(value) and (len(value) >= 16 or not value.isalpha()))
 
 
-def _field(match: re.Match[str], kind: Kind) -> str:
+def _secret_group(match: re.Match[str], kind: Kind) -> str | None:
+    """The group that holds a field's value, if that is a secret."""
     group = "quoted" if match["quote"] else "bare"
     value, start = match[group], match.start()
     lead = _NAME_START.search(match.string, max(0, start - 60), start)
@@ -141,10 +149,10 @@ def _field(match: re.Match[str], kind: Kind) -> str:
     plain_name, plain_value = (re.sub(r"[\W\d_]", "", word).lower() for word in (name, value))
     echoes = not re.search(r"\d{2}", value) and plain_value.removeprefix("x") in plain_name
     if len(value) < 4 or MARKER in value or _PLACEHOLDER.match(value) or (plain_value and echoes):
-        return match[0]
+        return None
     mixed = bool(re.search(r"\d", value) and re.search(r"[A-Za-z]", value))
     if not _STRONG_NAME.search(name) and not (mixed and len(value) >= 12):
-        return match[0]
+        return None
     if group == "quoted":
         secret = mixed or " " not in value
     elif kind == "output":
@@ -152,4 +160,4 @@ def _field(match: re.Match[str], kind: Kind) -> str:
         secret = (environment or mixed) and not _EXPRESSION.match(value)
     else:
         secret = kind == "config"
-    return _blank(match, group) if secret else match[0]
+    return group if secret else None

@@ -176,6 +176,8 @@ class CardView(Vertical, can_focus=True):
         body, lines = self._body, list[Line]()
         if body.display and (hidden := len(body.lines) - body.scroll_offset.y - body.size.height) > 0:
             lines.append([Segment(f"↓ {count(hidden, 'more line')}", palette.warning)])
+        elif body.display:
+            lines.append([])
 
         def fact(label: str, spans: Line) -> list[Line]:
             return indent(wrap(spans, width - 7), [Segment(f"{label:<7}", palette.muted)])

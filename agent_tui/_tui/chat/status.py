@@ -12,7 +12,7 @@ from agent_tui._tui.lines import Label
 from agent_tui._tui.theme import Palette
 
 if TYPE_CHECKING:
-    from agent_tui._host.session import Meter, Session, Tally
+    from agent_tui._host.session import Session, Tally
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _TICK_SECONDS = 0.1
@@ -64,8 +64,8 @@ def tokens(number: int) -> str:
     return f"{number / 1e6:.2f}M" if number >= 999_500 else f"{number / 1000:.{1 if number < 99_950 else 0}f}k"
 
 
-def _cost(tally: "Tally", meter: "Meter") -> str:
-    if meter.has_price and not tally.unpriced:
+def _cost(tally: "Tally") -> str:
+    if not tally.unpriced:
         return dollars(tally.priced)
     return f"≥{dollars(tally.priced)}" if tally.priced else "unknown"
 
@@ -90,7 +90,9 @@ def draw_meter(session: "Session | None", palette: Palette, width: int) -> list[
     context = figures(("context", "~" * meter.context_is_estimate + tokens(meter.context) + share))
     if width_of(classes) + width_of(context) + 2 > width and meter.window:
         context = figures(("context", f"{meter.context / meter.window:.0%}"))
-    costs = figures(("turn", _cost(meter.turn, meter)), ("session", _cost(meter.session, meter)))
+    costs = figures(("turn", _cost(meter.turn)), ("session", _cost(meter.session)))
+    if not meter.has_price:
+        costs = figures(("cost", "unknown"))
     modes = ["read-only"] if settings.read_only else [f"approve {settings.approve}"] * (settings.approve != "ask")
     modes += ["not saved"] * session.config.start.ephemeral
     who = [

@@ -1,0 +1,63 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from agent_tui._config.home import Home
+from agent_tui._providers import discovery
+from agent_tui.testing import ModelServer
+from tests.support.agent import Agent
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    """No test sees the real home, keyring, keys or git settings, or looks for servers that it did not start."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    for name in list(os.environ):
+        monkeypatch.delenv(name)
+    (tmp_path / "user").mkdir()
+    (tmp_path / "tmp").mkdir()
+    environment = {
+        "PATH": path, "HOME": tmp_path / "user", "AGENT_TUI_HOME": tmp_path / "home", "TMPDIR": tmp_path / "tmp",
+        "LANG": "C.UTF-8", "PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring", "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_AUTHOR_NAME": "Test", "GIT_COMMITTER_NAME": "Test", "EMAIL": "test@example.invalid",
+    }  # fmt: skip
+    for name, value in environment.items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.setattr(discovery, "LOCAL", ())
+
+
+@pytest.fixture
+def home():
+    return Home.locate()
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "project").mkdir()
+    return (tmp_path / "project").resolve()
+
+
+@pytest.fixture
+def outside(tmp_path):
+    (tmp_path / "outside").mkdir()
+    (tmp_path / "outside" / "private.txt").write_text("not for the model\n")
+    return (tmp_path / "outside").resolve()
+
+
+@pytest.fixture
+def server():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+async def agent(home, folder, server):
+    agent = Agent(home, folder, server)
+    yield agent
+    await agent.close()

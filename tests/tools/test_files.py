@@ -1,0 +1,190 @@
+import os
+import stat
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agent_tui._protocol.events import ToolResult
+from agent_tui._tools import write
+from agent_tui._workspace.document import Document
+from tests.support.agent import call
+from tests.support.files import put, tree
+
+BOM = b"\xef\xbb\xbf"
+JAPANESE = "これは日本語で書かれた設定ファイルの説明です。値を変更してください。\n" * 3
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after"),
+    [
+        (b"a\r\nb\r\n", "a", "a\nnew", b"a\r\nnew\r\nb\r\n"),
+        (b"a\r\nb\r\nc\r\n", "a\nb", "x\ny", b"x\r\ny\r\nc\r\n"),
+        (b"a\nb\n", "a\r\nb", "x\r\ny", b"x\ny\n"),
+        (b"a\rb\r", "a\nb", "a\nx\nb", b"a\rx\rb\r"),
+        (b"a\r\nb\nc\r\nd\n", "a\nb\nc\n", "A\nb\nc\n", b"A\r\nb\nc\r\nd\n"),
+        (b"a\r\nb\r\n", "\nb", "", b"a\r\n"),
+        (BOM + b"a\n", "a", "é", BOM + "é\n".encode()),
+        (b"a\ncaf\xe9\n", "a\nc", "b\nc", b"b\ncaf\xe9\n"),
+        (b"caf\xe9\n", "café", "thé", b"th\xe9\n"),
+        (b"a \x81\x8d\xff\n", "a", "b", b"b \x81\x8d\xff\n"),
+        ("ü ü \n".encode() + b"\xff x", "x", "é", "ü ü \n".encode() + b"\xff \xc3\xa9"),
+        ("a\r\nb".encode("utf-16"), "a\nb", "é\nb", "é\r\nb".encode("utf-16")),
+        ("key=1\n".encode("utf-16-be"), "1", "2", "key=2\n".encode("utf-16-be")),
+        (JAPANESE.encode("shift_jis") + b"x", "x", "値", (JAPANESE + "値").encode("shift_jis")),
+        (b"a\nb", "b", "c", b"a\nc"),
+        (b"a\x0c\x1c b\xe2\x80\xa8\n", "b", r"\1$&", b"a\x0c\x1c \\1$&\xe2\x80\xa8\n"),
+    ],
+)
+async def test_an_edit_changes_only_the_bytes_asked_for(agent, folder, before, old, new, after):
+    put(folder, {"f": before})
+    assert (await agent.do("read_file", path="f")).ok
+    result = await agent.do("edit_file", path="f", old_string=old, new_string=new)
+    assert (folder / "f").read_bytes() == after, result.content
+    assert result.verdict.state == "verified"
+    assert "Verdict: verified" in agent.sent
+
+
+@given(st.binary(max_size=60), st.sampled_from([b"", BOM, b"\xff\xfe", b"\xfe\xff"]))
+def test_whatever_is_taken_for_text_is_saved_back_exactly(data, bom):
+    document = Document.decode(bom + data)
+    assert document is None or document.encode() == bom + data
+    assert document is not None or b"\0" in data or (bom + data)[:2] in (b"\xff\xfe", b"\xfe\xff")
+
+
+async def test_overwriting_keeps_the_bom_and_the_line_endings(agent, folder):
+    put(folder, {"f": BOM + b"a\r\n"})
+    await agent.do("write_file", path="f", content="x\ny\n")
+    assert (folder / "f").read_bytes() == BOM + b"x\r\ny\r\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "old", "new", "cause"),
+    [
+        (b"x\nx\n", "x", "y", "2 times in f (lines 1, 2)"),
+        (b"aaa", "aa", "b", "2 times"),
+        (b"\tif x:\n\t\tgo()\n", "    if x:\n        go()", "", "1│→if·x:\n2│→→go()"),
+        (b"caf\xe9", "caf", "😀", "cannot hold"),
+        (b"\x00\x01\x02a", "a", "b", "binary"),
+        (b"a", "a", "a", "the same"),
+    ],
+)
+async def test_an_edit_that_cannot_be_made_says_why_and_changes_nothing(agent, folder, content, old, new, cause):
+    put(folder, {"f": content})
+    result = await agent.do("edit_file", path="f", old_string=old, new_string=new)
+    assert not result.ok
+    assert cause in result.content
+    assert (folder / "f").read_bytes() == content
+    assert not agent.session.archive.effects
+
+
+async def test_replace_all_changes_every_place(agent, folder):
+    put(folder, {"f": "x\r\nx\n"})
+    await agent.do("edit_file", path="f", old_string="x", new_string="y\nz", replace_all=True)
+    assert (folder / "f").read_bytes() == b"y\r\nz\r\ny\nz\n"
+
+
+async def test_a_link_stays_a_link_and_its_target_is_named(agent, folder):
+    put(folder, {"AGENTS.md": "old"})
+    (folder / "CLAUDE.md").symlink_to("AGENTS.md")
+    result = await agent.do("write_file", path="CLAUDE.md", content="new")
+    assert "link to AGENTS.md" in result.content
+    assert (folder / "CLAUDE.md").is_symlink()
+    assert (folder / "AGENTS.md").read_text() == "new"
+
+
+@pytest.mark.parametrize("linked", [False, True])
+async def test_mode_attributes_and_hard_links_survive_edit_undo_and_redo(agent, folder, linked):
+    put(folder, {"run": "old and long"})
+    script, names = folder / "run", ["run", "twin"] if linked else ["run"]
+    script.chmod(0o755)
+    os.setxattr(script, "user.mark", b"kept")
+    if linked:
+        os.link(script, folder / "twin")
+    await agent.do("write_file", path="run", content="new")
+    for expected, step in (("new", agent.undo), ("old and long", agent.redo), ("new", agent.close)):
+        assert {name: content for name, (_, content) in tree(folder).items()} == dict.fromkeys(names, expected.encode())
+        assert (stat.S_IMODE(script.stat().st_mode), os.getxattr(script, "user.mark")) == (0o755, b"kept")
+        await step()
+
+
+async def test_a_name_with_an_odd_space_is_found_and_said(agent, folder):
+    put(folder, {"my\u00a0notes/shot 9\u202fAM.txt": "here"})
+    result = await agent.do("read_file", path="my notes/shot 9 AM.txt")
+    assert "1│here" in result.content
+    assert "\\u202fAM.txt' was used" in result.content
+
+
+@pytest.mark.parametrize("change", [{"content": "mine"}, {"old_string": "one", "new_string": "mine"}])
+async def test_a_write_over_a_file_that_changed_since_it_was_read_is_refused_after_a_restart_too(agent, folder, change):
+    tool = "write_file" if "content" in change else "edit_file"
+    put(folder, {"f": "one"})
+    await agent.do("read_file", path="f")
+    await agent.resume()
+    put(folder, {"f": "one, by hand"})
+    assert "changed since you last read it" in (await agent.do(tool, path="f", **change)).content
+    assert (folder / "f").read_text() == "one, by hand"
+    await agent.do("read_file", path="f")
+    assert (await agent.do(tool, path="f", **change)).ok
+
+
+async def test_a_failed_write_gets_one_correction_and_never_a_repeat(agent, monkeypatch):
+    attempts = []
+    monkeypatch.setattr(write, "write_file", lambda path, pieces: attempts.append(path.write_text("mangled")))
+    await agent.turn(*(call("write_file", path="f", content=text) for text in "aabc"), "I could not.")
+    first, repeat, correction, another = agent.all(ToolResult)
+    assert (first.verdict.state, correction.verdict.state, len(attempts)) == ("failed", "failed", 2)
+    assert "one correction" in first.content
+    assert "not tried again" in repeat.content
+    assert "did not run" in another.content
+
+
+async def test_what_is_no_text_file_is_refused_with_the_reason(agent, folder):
+    put(folder, {"dir/a": "", "image": b"\x89PNG\0\0\x01", "locked": "x"})
+    os.mkfifo(folder / "pipe")
+    (folder / "locked").chmod(0o444)
+    for path, cause in {"dir": "is a folder", "image": "binary", "pipe": "pipe", "none": "does not exist"}.items():
+        assert cause in (await agent.do("read_file", path=path)).content
+    for path, cause in {"dir": "is a folder", "pipe": "pipe", "locked": "read-only", "image/x": "failed"}.items():
+        result = await agent.do("write_file", path=path, content="y")
+        assert not result.ok
+        assert cause in result.content
+
+
+async def test_a_range_of_lines_keeps_the_files_own_numbers(agent, folder):
+    put(folder, {"f": "a\n\tb\nc\nd\n"})
+    result = await agent.do("read_file", path="f", offset=2, limit=2)
+    assert result.content == "2│\tb\n3│c\n[The file goes on after line 3.]"
+    assert "only 4 lines" in (await agent.do("read_file", path="f", offset=9)).content
+
+
+async def test_listing_and_searching_heed_ignore_files_without_git(agent, folder):
+    put(folder, {".gitignore": "build/\n", "build/x.py": "hit", "src/a.py": "no\r\nhit\r\n", "src/b.ts": "HIT"})
+    assert (await agent.do("list_files", glob="*.{py,ts}")).content == "src/a.py\nsrc/b.ts\n"
+    assert (await agent.do("list_files", glob="**/*.py", include_ignored=True)).content == "build/x.py\nsrc/a.py\n"
+    assert (await agent.do("grep", pattern="hit$", ignore_case=True)).content == "src/a.py:2:hit\nsrc/b.ts:1:HIT\n"
+    assert "No matches" in (await agent.do("grep", pattern="--files")).content
+    assert "regex parse error" in (await agent.do("grep", pattern="(")).content
+
+
+async def test_a_tool_that_cannot_work_here_says_so(agent, monkeypatch):
+    await agent.open()
+    monkeypatch.setattr("shutil.which", lambda *_, **__: None)
+    assert "ripgrep (rg) is not installed" in (await agent.do("grep", pattern="x")).content
+    assert "bash is not installed" in (await agent.run("ls")).content
+
+
+async def test_move_never_replaces_a_file_unasked(agent, folder):
+    put(folder, {"a": "A", "b": "B"})
+    assert "exists" in (await agent.do("move", source="a", destination="b")).content
+    assert (await agent.do("move", source="a", destination="b", overwrite=True)).status == "declined"
+    assert (await agent.do("move", source="a", destination="new/")).ok
+    assert ((folder / "new/a").read_text(), (folder / "b").read_text()) == ("A", "B")
+
+
+async def test_delete_removes_a_link_and_not_its_target_and_never_the_folder_itself(agent, folder, outside):
+    (folder / "link").symlink_to(outside)
+    await agent.open(approve="undoable")
+    assert (await agent.do("delete", path="link")).ok
+    assert not (await agent.do("delete", path=".")).ok
+    assert (os.listdir(folder), os.listdir(outside)) == ([], ["private.txt"])

@@ -1,0 +1,56 @@
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+
+from agent_tui._tui.app import AgentApp
+from agent_tui._tui.chat import card
+from agent_tui._tui.link import Link
+from tests.support.agent import PATIENCE, until
+
+
+class Driver:
+    def __init__(self, app, pilot):
+        self.app, self.chat, self.press = app, app.chat, pilot.press
+
+    @property
+    def text(self):
+        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+
+    async def sees(self, *texts):
+        try:
+            async with asyncio.timeout(PATIENCE / 2):
+                await until(lambda: all(text in self.text for text in texts))
+        except TimeoutError:
+            pytest.fail(f"{texts} did not appear on:\n{self.text}")
+
+    async def send(self, text):
+        self.chat.composer.load_text(text)
+        await self.press("enter")
+
+    async def idle(self):
+        await until(lambda: self.chat.link.session and not self.chat.link.session.busy and not self.chat.doing.waiting)
+
+    async def answer(self, *keys):
+        await until(lambda: self.chat.card.card)
+        await asyncio.sleep(card.PAUSE_SECONDS + 0.05)
+        await self.press(*keys)
+
+
+@pytest.fixture
+def screen(agent):
+    @asynccontextmanager
+    async def screen(*replies, prompt="", size=(110, 36), config=None, **options):
+        agent.server.add(*replies)
+        link = Link(config or agent.config(**options), demo=False)
+        app = AgentApp(link, prompt)
+        try:
+            async with app.run_test(size=size) as pilot:
+                if config is None:
+                    await until(lambda: link.session)
+                yield Driver(app, pilot)
+                await link.close()
+        finally:
+            await link.close()
+
+    return screen

@@ -1,0 +1,77 @@
+import tracemalloc
+
+from agent_tui._config.settings import Start
+from tests.support.agent import call, until
+from tests.support.files import put
+
+
+async def test_the_ledger_shows_diffs_and_undoes_one_change_a_turn_or_all(screen, folder):
+    writes = [call("write_file", path=name, content=f"text of {name}\n") for name in "abc"]
+    async with screen(writes[0], "One.", *writes[1:], "Two.", prompt="Go") as ui:
+        await ui.send("More")
+        await ui.sees("Two.")
+        await ui.idle()
+        await ui.send("/ledger")
+        await ui.sees("created c", "+ text of c")
+        for key, said, left in (
+            ("u", "Undid c3.", "ab"),
+            ("r", "Redid c3.", "abc"),
+            ("t", "Undid c3, c2.", "a"),
+            ("A", "Undid c1.", ""),
+        ):
+            await ui.press(key)
+            await ui.sees(said)
+            await ui.idle()
+            assert sorted(path.name for path in folder.iterdir()) == list(left)
+
+
+async def test_a_conflict_in_the_ledger_leads_to_its_question(screen, folder):
+    async with screen(call("write_file", path="a", content="agent"), "Done.", prompt="Go") as ui:
+        await ui.sees("Done.")
+        await ui.idle()
+        put(folder, {"a": "user"})
+        await ui.send("/ledger")
+        await ui.sees("created a")
+        await ui.press("u")
+        await ui.sees("Undo 1 file anyway?", "left a")
+        await ui.answer("n")
+        assert (folder / "a").read_text() == "user"
+
+
+async def test_100_mb_of_output_is_paged_and_searched_without_being_loaded(agent, screen):
+    await agent.open(approve="all")
+    half = "yes 'a line of a very long build log, padded to fifty.' | head -c 50000000"
+    assert (await agent.run(f"{half}; echo NEEDLE one; {half}; echo NEEDLE two; echo the end")).size > 100_000_000
+    await agent.close()
+    async with screen(start=Start(latest=True)) as ui:
+        tracemalloc.start()
+        try:
+            await ui.send("/evidence e1")
+            await ui.sees("line 1 of 2,000,003 · 100 MB")
+            await ui.press("slash", *"needle", "enter")
+            await ui.sees("1000001 NEEDLE one")
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+        assert peak < 40_000_000
+        await ui.press("n")
+        await ui.sees("NEEDLE two", "the end")
+        await ui.press("N")
+        await ui.sees("NEEDLE one")
+        await ui.press("colon", "7", "7", "enter")
+        await ui.sees("     77 a line")
+        await ui.press("tab", "slash", *"Cut", "enter")
+        await ui.sees("[Cut: ")
+
+
+async def test_one_endless_line_can_be_paged_to_its_end(screen, folder):
+    put(folder, {"f": "start " + "漢x" * 200_000 + " finish"})
+    async with screen(call("shell", command="cat f"), "Done.", prompt="Go", size=(80, 30)) as ui:
+        await ui.sees("Done.")
+        await ui.send("/evidence e1")
+        await ui.sees("1 start")
+        await ui.press("G")
+        await ui.sees("ish")
+        end = ui.app.focused.top
+        await ui.press("pageup", "pagedown", "down")
+        await until(lambda: ui.app.focused.top == end)
