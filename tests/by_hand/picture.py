@@ -26,7 +26,7 @@ def save_picture(screen, path):
             middle = x + WIDTH // 2, y + HEIGHT // 2
             ends = {"l": (x, middle[1]), "r": (x + WIDTH, middle[1]), "u": (middle[0], y), "d": (middle[0], y + HEIGHT)}
             for side in LINES.get(cell.data, ""):
-                draw.line((middle, ends[side]), ink, 2)
+                draw.line(sorted((middle, ends[side])), ink, 2)
             if "▁" <= cell.data <= "█":
                 draw.rectangle((x, y + HEIGHT * (0x2588 - ord(cell.data)) // 8, x + WIDTH - 1, y + HEIGHT - 1), ink)
             elif cell.data not in LINES:
