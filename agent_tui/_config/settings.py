@@ -30,6 +30,12 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True):
     above: int = 0
 
 
+class Fallback(Struct, frozen=True, forbid_unknown_fields=True):
+    model: str
+    base_url: str | None = None
+    api_key_env: str | None = None
+
+
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     model: str | None = None
     base_url: str | None = None
@@ -37,6 +43,12 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     context_window: Count | None = None
     max_output_tokens: Count | None = None
     prices: dict[str, Price | list[Price]] = {}
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    temperature: Rate | None = None
+    fallback: tuple[str | Fallback, ...] = ()
+    stall_timeout: Amount | None = None
+    text_tools: Literal["auto", "always", "never"] = "auto"
+    detectors: bool = True
 
     approve: Literal["ask", "undoable", "all"] = "ask"
     read_only: bool = False
@@ -46,12 +58,21 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     folders: tuple[str, ...] = ()
     show_secret_files: bool = False
 
+    sandbox: Literal["auto", "bubblewrap", "landlock", "off"] = "auto"
+    sandbox_network: bool = False
+    sandbox_writable: tuple[str, ...] = ()
+    preview: bool = True
+    undo_quota_mb: Count = 10_000
+
     max_steps: Count = 200
     max_time: Amount | None = None
     max_tokens: Count | None = None
     max_cost: Amount | None = None
 
     theme: str = "dark"
+    notify: Literal["bell", "desktop", "off"] = "bell"
+    mouse: bool = True
+    kitty_keys: bool = True
 
 
 @dataclass(frozen=True)
@@ -129,11 +150,14 @@ def _overlay(merged: dict[str, Any], layer: dict[str, Any]) -> None:
 
 def _tightens(key: str, value: Any, user: Settings) -> bool:
     """Whether a project may set this untrusted. What is not named here may not."""
-    if key in ("deny", "theme") or value == getattr(user, key):
+    if key in ("deny", "theme", "notify", "mouse", "kitty_keys") or value == getattr(user, key):
         return True
     if key in ("max_steps", "max_time", "max_tokens", "max_cost"):
         return getattr(user, key) is None or bool(value <= getattr(user, key))
-    return (key, value) in (("read_only", True), ("ask_writes", True), ("approve", "ask"), ("show_secret_files", False))
+    return (key, value) in (
+        ("read_only", True), ("ask_writes", True), ("approve", "ask"), ("show_secret_files", False),
+        ("sandbox_network", False), ("preview", False),
+    )  # fmt: skip
 
 
 def _rules(layer: dict[str, Any], kind: str, file: Path, origin: str) -> tuple[Rule, ...]:

@@ -1,7 +1,9 @@
 """Cards: an event goes out, and a command answers it."""
 
 import asyncio
+from contextlib import nullcontext
 
+from agent_tui._engine.bounds import Bounds
 from agent_tui._policy.gate import Decision, Gate
 from agent_tui._protocol.commands import Answer
 from agent_tui._protocol.effects import Intent
@@ -38,14 +40,24 @@ def card_for(call: str, intent: Intent, decision: Decision) -> Card:
 class Approvals:
     """`attended` says whether there is anybody to ask."""
 
-    def __init__(self, journal: Journal, gate: Gate, attended: bool) -> None:
+    def __init__(self, journal: Journal, gate: Gate, bounds: Bounds, attended: bool) -> None:
         self.attended = attended
         self.open: Card | None = None
         self._journal = journal
         self._gate = gate
+        self._bounds = bounds
+        self._one_at_a_time = asyncio.Lock()
         self._answer: asyncio.Future[Answer] | None = None
 
+    async def question(self, card: Card) -> Answer | None:
+        return await self.ask(card) if self.attended else None
+
     async def ask(self, card: Card) -> Answer:
+        async with self._one_at_a_time:
+            with self._bounds.paused() if card.call else nullcontext():
+                return await self._ask(card)
+
+    async def _ask(self, card: Card) -> Answer:
         self.open, self._answer = card, asyncio.get_running_loop().create_future()
         try:
             self._journal.record(Asked(card))
@@ -61,8 +73,10 @@ class Approvals:
         return answer
 
     def answer(self, answer: Answer) -> None:
-        """An answer to a card that is no longer open, or with a scope that it did not offer, is dropped."""
+        """An answer to a card that is no longer open, or with a scope or option that it did not offer, is dropped."""
         if self.open is None or self._answer is None or self._answer.done() or answer.card != self.open.id:
+            return
+        if self.open.options and answer.choice != "decline" and answer.note not in self.open.options:
             return
         scope = self.open.scopes[answer.scope] if 0 <= answer.scope < len(self.open.scopes) else None
         if answer.choice in ("approve", "decline") or (scope and (scope.savable or answer.choice == "trust")):

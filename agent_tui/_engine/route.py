@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from agent_tui._context.history import INTERRUPTED
 from agent_tui._context.instructions import Instructions
 from agent_tui._engine.approvals import Approvals, card_for
-from agent_tui._engine.bounds import Bounds
 from agent_tui._engine.repeats import Repeats
 from agent_tui._engine.view import model_view
 from agent_tui._ledger.ledger import Ledger
@@ -58,7 +57,6 @@ class Route:
     journal: Journal
     gate: Gate
     approvals: Approvals
-    bounds: Bounds
     ledger: Ledger
     evidence: Evidence
     redactor: Redactor
@@ -115,8 +113,7 @@ class Route:
             return action
         if not self.approvals.attended:
             raise _Refusal("declined", _UNATTENDED.format(decision.reason), f"needs approval: {decision.reason}")
-        with self.bounds.paused():
-            answer = await self.approvals.ask(card_for(call.id, intent, decision))
+        answer = await self.approvals.ask(card_for(call.id, intent, decision))
         if answer.choice == "decline":
             note = f" Their note: {answer.note}" if answer.note else " Do not try it another way; ask them if unsure."
             raise _Refusal("declined", f"The user declined this call, so it did not run.{note}", answer.note)

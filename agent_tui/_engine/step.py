@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from agent_tui._context.history import History
 from agent_tui._engine.bounds import Bounds
 from agent_tui._protocol.errors import ProviderError
-from agent_tui._protocol.events import Notice, ReasoningDelta, Replied, TextDelta, ToolCalled
+from agent_tui._protocol.events import Notice, ReasoningDelta, Replied, TextDelta, ToolCalled, Waiting
 from agent_tui._protocol.interfaces import Provider
 from agent_tui._protocol.messages import Call, Completion, Part, ReplyStop, Request, Text, Thinking, Usage, calls_of
 from agent_tui._protocol.text import scrub
@@ -57,6 +57,10 @@ class Stepper:
                         usage = item
                     elif isinstance(item, Completion):
                         completion = item
+                    elif isinstance(item, Notice):
+                        self.journal.record(item)
+                    elif isinstance(item, Waiting):
+                        self.journal.emit(item)
                     else:
                         streamed.append(item)
                         self.journal.emit(item)

@@ -72,12 +72,12 @@ async def open_session(config: Config, model: Model, attended: bool) -> Session:
         journal, gate, bounds, history = archive.journal, Gate(config, folder), Bounds(settings), History()
         meter = Meter(model.facts.window, model.facts.has_price)
         instructions = Instructions(folder, redactor, gate.hides)
-        bench = Bench(folder, redactor, archive.evidence, gate.hides, history.seen)
+        approvals = Approvals(journal, gate, bounds, attended)
+        bench = Bench(folder, redactor, archive.evidence, gate.hides, history.seen, approvals.question)
         jobs = Jobs(bench)
         resources.push_async_callback(jobs.close)
         tools = {tool.spec.name: tool for tool in built_in_tools(bench, jobs, command_environment(key_variables, keys))}
-        approvals = Approvals(journal, gate, attended)
-        route = Route(tools, journal, gate, approvals, bounds, archive.ledger, archive.evidence, redactor, instructions)
+        route = Route(tools, journal, gate, approvals, archive.ledger, archive.evidence, redactor, instructions)
         stepper = Stepper(model.provider, model.facts.price, journal, history, bounds)
         loop = Loop(journal, history, stepper, route, bounds, meter, redactor.text)
         for view in (history, meter, instructions, loop):

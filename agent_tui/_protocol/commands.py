@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from agent_tui._protocol.messages import Image
+
 Choice = Literal["approve", "trust", "save", "decline"]
 
 
@@ -11,10 +13,40 @@ class Send(Struct, frozen=True, tag="send"):
     """Start a turn."""
 
     text: str
+    images: tuple[Image, ...] = ()
+
+
+class Steer(Struct, frozen=True, tag="steer"):
+    """Say something to the running turn, before its next step. With no turn running, it starts one."""
+
+    text: str
+
+
+class RunCommand(Struct, frozen=True, tag="run_command"):
+    """Run the user's own shell line, as a turn without the model, which hears of it later."""
+
+    command: str
+
+
+class SetApproval(Struct, frozen=True, tag="set_approval"):
+    mode: Literal["ask", "undoable", "all"]
+
+
+class Compact(Struct, frozen=True, tag="compact"):
+    """Fold finished work now. `focus` says what to keep."""
+
+    focus: str = ""
+
+
+class Rewind(Struct, frozen=True, tag="rewind"):
+    """Go back to just before the message that started a turn."""
+
+    turn: int
+    what: Literal["conversation", "files", "both"]
 
 
 class Answer(Struct, frozen=True, tag="answer"):
-    """Answer a card. `scope` is an index into its scopes."""
+    """Answer a card. `scope` is an index into its scopes. Of a card with options, `note` is the one chosen."""
 
     card: str
     choice: Choice
@@ -36,4 +68,4 @@ class Revert(Struct, frozen=True, tag="revert"):
     force: bool = False
 
 
-Command = Send | Answer | Cancel | Revert
+Command = Send | Steer | RunCommand | SetApproval | Compact | Rewind | Answer | Cancel | Revert

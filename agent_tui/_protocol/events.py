@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from agent_tui._protocol.commands import Choice
 from agent_tui._protocol.effects import Change, EffectClass, State, Step, Verdict
-from agent_tui._protocol.messages import Part, ReplyStop, ToolSpec, Usage
+from agent_tui._protocol.messages import Image, Part, ReplyStop, ToolSpec, Usage
 
 Stop = Literal[
     "end", "max_tokens", "refusal", "context_exceeded", "max_steps", "max_time", "budget", "stuck", "denied",
@@ -26,7 +26,10 @@ class Scope(Struct, frozen=True):
 
 
 class Card(Struct, frozen=True):
-    """A question to the user. One about a call has the call's id; any other is a plain yes or no."""
+    """A question to the user. One about a call has the call's id; any other is a plain yes or no.
+
+    One with `options` is the model's own question: it is approved with one of them, or declined.
+    """
 
     id: str
     title: str
@@ -40,6 +43,8 @@ class Card(Struct, frozen=True):
     scopes: tuple[Scope, ...] = ()
     yes: str = "approve"
     no: str = "decline"
+    options: tuple[str, ...] = ()
+    searchable: bool = False
 
 
 class TextDelta(Struct, frozen=True, tag="text"):
@@ -55,6 +60,43 @@ class Progress(Struct, frozen=True, tag="progress"):
 
     id: str
     tail: str
+
+
+class Preview(Struct, frozen=True):
+    """What a command would do. Each line comes with whether it is a loss that git could not make good.
+
+    `caveat` says why the trial was partial or failed, or that this is only an estimate.
+    """
+
+    state: Literal["running", "complete", "partial", "failed", "estimate"]
+    summary: str = ""
+    lines: tuple[tuple[bool, str], ...] = ()
+    diff: str = ""
+    caveat: str = ""
+
+
+class Previewed(Struct, frozen=True, tag="previewed"):
+    """More is known of an open card. `undo` and `undoable`, where given, replace the card's own."""
+
+    card: str
+    preview: Preview | None = None
+    undo: str = ""
+    undoable: bool = False
+
+
+class Capturing(Struct, frozen=True, tag="capturing"):
+    """How far the first copies for undo have got. `total` is 0 while the files are still being counted."""
+
+    done: int
+    total: int
+    finished: bool = False
+
+
+class Waiting(Struct, frozen=True, tag="waiting"):
+    """A request will be tried again in `seconds`."""
+
+    reason: str
+    seconds: float
 
 
 class Activity(Struct, frozen=True, tag="activity"):
@@ -80,11 +122,29 @@ class Configured(Struct, frozen=True, tag="configured"):
 
 
 class TurnStarted(Struct, frozen=True, tag="turn"):
-    """`resumed` marks a turn that goes on after a top-up, whose text is ours and not the user's."""
+    """`resumed` marks a turn that goes on after a top-up, whose text is ours and not the user's.
+
+    With `command`, the text is a shell line that the user ran, and the turn's one call is not the model's.
+    """
 
     turn: int
     text: str
     resumed: bool = False
+    images: tuple[Image, ...] = ()
+    command: bool = False
+
+
+class Steered(Struct, frozen=True, tag="steered"):
+    """What the user said in the middle of a turn, recorded when the model gets it."""
+
+    text: str
+
+
+class Rewound(Struct, frozen=True, tag="rewound"):
+    """The conversation is back to just before this turn, whose message was `text`. Turn numbers are not reused."""
+
+    turn: int
+    text: str
 
 
 class Instructed(Struct, frozen=True, tag="instructed"):
@@ -209,9 +269,9 @@ class Done(Struct, frozen=True, tag="done"):
     unanswered: bool = False
 
 
-Live = TextDelta | ReasoningDelta | Progress | Activity | RevertReported
+Live = TextDelta | ReasoningDelta | Progress | Previewed | Capturing | Waiting | Activity | RevertReported
 Record = (
     Configured | TurnStarted | Instructed | Replied | ToolCalled | Decided | Asked | Answered | Revoked
-    | EffectIntended | EffectRecorded | Reverting | Reverted | ToolResult | Notice | Done
+    | EffectIntended | EffectRecorded | Reverting | Reverted | ToolResult | Steered | Rewound | Notice | Done
 )  # fmt: skip
 Event = Live | Record

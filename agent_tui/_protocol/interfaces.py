@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from agent_tui._protocol.effects import EffectClass, Intent, Verdict
-from agent_tui._protocol.events import ReasoningDelta, TextDelta
+from agent_tui._protocol.events import Notice, ReasoningDelta, TextDelta, Waiting
 from agent_tui._protocol.messages import Completion, Request, ToolSpec, Usage
 
-StreamItem = TextDelta | ReasoningDelta | Usage | Completion
+StreamItem = TextDelta | ReasoningDelta | Notice | Waiting | Usage | Completion
 
 
 class Provider(Protocol):

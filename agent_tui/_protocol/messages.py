@@ -52,8 +52,17 @@ class Call(Struct, frozen=True, tag="call", omit_defaults=True):
 Part = Text | Thinking | Call
 
 
+class Image(Struct, frozen=True):
+    """`data` is in base64."""
+
+    name: str
+    media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
+    data: str
+
+
 class UserMessage(Struct, frozen=True):
     text: str
+    images: tuple[Image, ...] = ()
 
 
 class AssistantMessage(Struct, frozen=True):
@@ -82,11 +91,15 @@ class Request(Struct, frozen=True):
 
 
 class Completion(Struct, frozen=True):
-    """The last item of a stream. `cost` is set where the provider itself reports one."""
+    """The last item of a stream. `cost` is set where the provider itself reports one.
+
+    `model` is set where a fallback answered in place of the session's model; its price is then `cost` or unknown.
+    """
 
     parts: tuple[Part, ...]
     stop: ReplyStop
     cost: float | None = None
+    model: str = ""
 
 
 def text_of(parts: tuple[Part, ...]) -> str:

@@ -2,15 +2,17 @@
 
 import os
 import stat
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
+from agent_tui._protocol.commands import Answer
 from agent_tui._protocol.effects import EffectClass
 from agent_tui._protocol.errors import ToolError
+from agent_tui._protocol.events import Card
 from agent_tui._protocol.interfaces import Action, Tool
 from agent_tui._protocol.messages import ToolSpec
 from agent_tui._store.evidence import Evidence
@@ -34,6 +36,8 @@ class Bench:
     evidence: Evidence
     hides: Callable[[Path], bool]
     seen: Mapping[str, str]
+    ask: Callable[[Card], Awaitable[Answer | None]]
+    """Put a question to the user. None where there is nobody to ask."""
 
 
 def define(name: str, description: str, effect: EffectClass, shape: type[A], prepare: Callable[[A], Action]) -> Tool:
