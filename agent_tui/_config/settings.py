@@ -98,7 +98,11 @@ class Config:
     start: Start
 
     def reloaded(self, **options: Any) -> "Config":
-        return load_config(self.home, self.folder, self.options | options, self.start)
+        """With further options, as if from the command line. None takes an option away."""
+        merged = dict(self.options)
+        _overlay(merged, options)
+        given = {key: value for key, value in merged.items() if value is not None}
+        return load_config(self.home, self.folder, given, self.start)
 
     def trusted(self) -> "Config":
         """Accept the withheld settings, as they are now."""

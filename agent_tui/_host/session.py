@@ -9,17 +9,41 @@ from itertools import groupby
 
 from agent_tui._config.settings import Config
 from agent_tui._engine.approvals import Approvals
-from agent_tui._engine.loop import Loop
+from agent_tui._engine.bounds import Bounds, Halt
 from agent_tui._engine.meter import Meter, Tally
 from agent_tui._host.archive import Archive, Report
+from agent_tui._host.models import choose_model
+from agent_tui._host.thinking import Thinking
 from agent_tui._policy.gate import Gate
-from agent_tui._protocol.commands import Answer, Cancel, Command, Revert, Send
-from agent_tui._protocol.errors import StoreError, describe
-from agent_tui._protocol.events import Activity, Card, Event, Notice, Reverted, Reverting, RevertReported
+from agent_tui._protocol.commands import (
+    Answer,
+    Cancel,
+    Command,
+    Compact,
+    Revert,
+    Rewind,
+    RunCommand,
+    Send,
+    SetApproval,
+    Steer,
+)
+from agent_tui._protocol.errors import StoreError, UsageError, describe
+from agent_tui._protocol.events import (
+    Activity,
+    Card,
+    Event,
+    Notice,
+    Reverted,
+    Reverting,
+    RevertReported,
+    Rewound,
+    TurnStarted,
+)
+from agent_tui._protocol.messages import Image
 from agent_tui._protocol.text import count, one_line, scrub
 from agent_tui._tools.jobs import Jobs
 
-__all__ = ["Session", "Tally"]
+__all__ = ["Halt", "Session", "Tally"]
 
 _GO_ON = "Continue from where you were stopped."
 
@@ -35,19 +59,33 @@ class Session:
     config: Config
     model: str
     archive: Archive
-    meter: Meter
+    thinking: Thinking
     gate: Gate
     jobs: Jobs
     notices: list[Notice]
-    _loop: Loop
+    _bounds: Bounds
     _approvals: Approvals
     _resources: AsyncExitStack
+    protection: str = "no sandbox"
     busy: bool = False
     _task: asyncio.Task[None] | None = None
 
     @property
     def id(self) -> str:
         return self.archive.entry.id
+
+    @property
+    def meter(self) -> Meter:
+        return self.thinking.meter
+
+    @property
+    def approval(self) -> str:
+        return self.gate.mode
+
+    @property
+    def card(self) -> Card | None:
+        """The card that waits for an answer."""
+        return self._approvals.open
 
     def watch(self, watcher: Callable[[Event], None]) -> None:
         self.archive.journal.watch(watcher)
@@ -71,9 +109,31 @@ class Session:
                     # Deferred, so that a turn that was only just sent still starts and ends with its `Done`.
                     asyncio.get_running_loop().call_soon(self._task.cancel)
             case Send():
-                self._start(partial(self._converse, scrub(command.text)))
+                self.perform(partial(self.turn, command.text, command.images))
+            case Steer():
+                if not self.thinking.steer(scrub(command.text)):
+                    self.perform(partial(self.turn, command.text))
+            case RunCommand():
+                self._list(f"!{command.command}")
+                self.perform(partial(self.thinking.command_turn, scrub(command.command)))
+            case SetApproval():
+                self.gate.mode = command.mode
+            case Compact():
+                self.perform(partial(self.thinking.compact, command.focus))
+            case Rewind():
+                self.perform(partial(self._rewind, command))
             case Revert():
-                self._start(partial(self._revert, command))
+                self.perform(partial(self._revert, command))
+
+    async def switch_model(self, **options: str | None) -> None:
+        """Go on with other model options. Where that fails, the model stays as it was."""
+        if self.busy:
+            raise UsageError("Wait for the turn to end, or stop it with Esc.")
+        config = self.config.reloaded(**options)
+        model = await choose_model(config)
+        self._resources.push_async_callback(model.provider.close)
+        await self.thinking.use(model, config)
+        self.config, self.model = config, model.name
 
     async def idle(self) -> None:
         while self._task and not self._task.done():
@@ -85,7 +145,8 @@ class Session:
             await asyncio.wait([self._task], timeout=0.5)
         await self._resources.aclose()
 
-    def _start(self, work: Callable[[], Awaitable[None]]) -> None:
+    def perform(self, work: Callable[[], Awaitable[object]]) -> None:
+        """Run `work` as the session's one task, which `Cancel` stops."""
         previous = self._task
         if self._approvals.open and self._approvals.open.call is None:
             self.send(Answer(self._approvals.open.id, "decline"))
@@ -118,15 +179,42 @@ class Session:
             self._set_busy(True)
         return accepted
 
-    async def _converse(self, text: str) -> None:
+    def _list(self, title: str) -> None:
         with suppress(StoreError):  # the turn meets the same fault, and reports it
-            self.archive.entry.touch(one_line(self.archive.redactor.text(text.strip(), "output"), 80))
-        halt = await self._loop.turn(text)
+            self.archive.entry.touch(one_line(self.archive.redactor.text(title.strip(), "output"), 80))
+
+    async def turn(self, text: str, images: tuple[Image, ...] = ()) -> Halt:
+        """One turn, with its top-ups. For work that is being performed."""
+        self._list(text := scrub(text))
+        halt = await self.thinking.turn(text, images=images)
         while halt.top_up and await self._offer(
             Card("top-up", f"Go on with {halt.top_up} more?", halt.detail, yes="top up", no="stop here")
         ):
-            self._loop.bounds.top_up()
-            halt = await self._loop.turn(_GO_ON, resumed=True)
+            self._bounds.top_up()
+            halt = await self.thinking.turn(_GO_ON, resumed=True)
+        return halt
+
+    def messages(self) -> list[TurnStarted]:
+        """The user's messages that are still part of the conversation, to rewind to."""
+        found: list[TurnStarted] = []
+        for _, _, record in self.archive.journal.read():
+            if isinstance(record, TurnStarted) and not record.resumed:
+                found.append(record)
+            elif isinstance(record, Rewound):
+                found = [message for message in found if message.turn < record.turn]
+        return found
+
+    async def _rewind(self, request: Rewind) -> None:
+        message = next((each for each in self.messages() if each.turn == request.turn), None)
+        if message is None:
+            raise UsageError(f"The conversation has no turn {request.turn} to go back to.")
+        if request.what != "files":
+            self.archive.journal.record(Rewound(message.turn, message.text))
+        later = [effect.id for effect in self.archive.effects if effect.turn >= request.turn and effect.open_to_undo]
+        if request.what != "conversation" and later:
+            await self._revert(Revert("undo", tuple(later)))
+        elif request.what != "conversation":
+            self.archive.journal.emit(Notice("No file has been changed since that message."))
 
     async def _revert(self, request: Revert) -> None:
         report = await self.archive.ledger.revert(request)

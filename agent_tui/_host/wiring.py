@@ -4,30 +4,23 @@ import asyncio
 import os
 import shutil
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
 from pathlib import Path
 
 from agent_tui._config.keys import filed_keys
 from agent_tui._config.settings import Config
-from agent_tui._context.history import History
 from agent_tui._context.instructions import Instructions
-from agent_tui._context.prompt import system_prompt
 from agent_tui._engine.approvals import Approvals
 from agent_tui._engine.bounds import Bounds
-from agent_tui._engine.loop import Loop
-from agent_tui._engine.meter import Meter
 from agent_tui._engine.route import Route
-from agent_tui._engine.step import Stepper
 from agent_tui._host.archive import Archive, pick_session
+from agent_tui._host.models import Model, choose_model
 from agent_tui._host.session import Session
+from agent_tui._host.thinking import Thinking
 from agent_tui._policy.gate import Gate
 from agent_tui._protocol.errors import UsageError
-from agent_tui._protocol.events import Configured, Notice
-from agent_tui._protocol.interfaces import Provider
-from agent_tui._protocol.text import dollars, scrub
-from agent_tui._providers.discovery import choose_endpoint, make_provider
+from agent_tui._protocol.events import Notice
+from agent_tui._protocol.text import dollars
 from agent_tui._providers.endpoints import KEY_VARIABLES
-from agent_tui._providers.pricing import Facts, facts_of
 from agent_tui._store.catalog import SessionEntry, list_sessions
 from agent_tui._store.evidence import sweep_evidence
 from agent_tui._store.redact import Redactor
@@ -37,19 +30,7 @@ from agent_tui._tools.table import built_in_tools
 from agent_tui._workspace.folder import Folder, real
 from agent_tui._workspace.process import command_environment
 
-
-@dataclass(frozen=True)
-class Model:
-    name: str
-    provider: Provider
-    facts: Facts
-    key: str | None = None
-
-
-async def choose_model(config: Config) -> Model:
-    endpoint = await choose_endpoint(config)
-    facts = await asyncio.to_thread(facts_of, endpoint, config.settings)
-    return Model(str(endpoint), make_provider(endpoint), facts, endpoint.key)
+__all__ = ["Model", "choose_model", "open_session"]
 
 
 async def open_session(config: Config, model: Model, attended: bool) -> Session:
@@ -69,36 +50,31 @@ async def open_session(config: Config, model: Model, attended: bool) -> Session:
             raise UsageError(f"Session {entry.id} is open in another window. Close it there, or start a new one.")
         resources.enter_context(claim)
 
-        journal, gate, bounds, history = archive.journal, Gate(config, folder), Bounds(settings), History()
-        meter = Meter(model.facts.window, model.facts.has_price)
+        journal, gate, bounds = archive.journal, Gate(config, folder), Bounds(settings)
         instructions = Instructions(folder, redactor, gate.hides)
+        journal.watch(instructions.apply)
         approvals = Approvals(journal, gate, bounds, attended)
-        bench = Bench(folder, redactor, archive.evidence, gate.hides, history.seen, approvals.question)
+        route = Route({}, journal, gate, approvals, archive.ledger, archive.evidence, redactor, instructions)
+        thinking = Thinking(config, model, archive, route, bounds)
+        bench = Bench(folder, redactor, archive.evidence, gate.hides, thinking.history.seen, approvals.question)
         jobs = Jobs(bench)
         resources.push_async_callback(jobs.close)
-        tools = {tool.spec.name: tool for tool in built_in_tools(bench, jobs, command_environment(key_variables, keys))}
-        route = Route(tools, journal, gate, approvals, archive.ledger, archive.evidence, redactor, instructions)
-        stepper = Stepper(model.provider, model.facts.price, journal, history, bounds)
-        loop = Loop(journal, history, stepper, route, bounds, meter, redactor.text)
-        for view in (history, meter, instructions, loop):
-            journal.watch(view.apply)
+        tools = [*built_in_tools(bench, jobs, command_environment(key_variables, keys)), *thinking.tools]
+        route.tools.update((tool.spec.name, tool) for tool in tools)
 
         journal.catch_up()
         await archive.ledger.recover()
-        route.interrupted(history.open_calls)
-        system = system_prompt(
-            folder.root, entry.created, settings.read_only, instructions.standing(config.home.config)
-        )
-        offered = tuple(tool.spec for name, tool in tools.items() if not gate.refusal(name, tool.effect))
-        if (configured := Configured(model.name, scrub(system), offered)) != history.configured:
-            journal.record(configured)
+        route.interrupted(thinking.history.open_calls)
+        await thinking.use(model, config)
         if entry.path:
             sweep = asyncio.create_task(asyncio.to_thread(_sweep, config, entry.path))
             resources.push_async_callback(asyncio.wait, [sweep])
 
         warnings = [*_warnings(config, model, attended), archive.damage(), *instructions.problems]
         notices = [Notice(text, "warning") for text in warnings if text]
-        return Session(config, model.name, archive, meter, gate, jobs, notices, loop, approvals, resources.pop_all())
+        return Session(
+            config, model.name, archive, thinking, gate, jobs, notices, bounds, approvals, resources.pop_all()
+        )
 
 
 def _folder(config: Config) -> Folder:

@@ -38,6 +38,7 @@ def _cite(rule: Rule, kind: str) -> str:
 class Gate:
     def __init__(self, config: Config, folder: Folder) -> None:
         self.settings = config.settings
+        self.mode = config.settings.approve
         self._folder = folder
         self._protected = Protected(folder, config.home.config)
         self._grants = Grants(config.home, folder.root)
@@ -73,7 +74,7 @@ class Gate:
         if refusal := self._refuse(intent):
             return Decision("deny", refusal)
         decision = self._judge_line(intent.shell) if intent.shell else self._judge_paths(intent)
-        if decision.action == "ask" and self.settings.approve == "all":
+        if decision.action == "ask" and self.mode == "all":
             return Decision("allow", "every call is approved (--approve all)")
         return decision
 
@@ -143,7 +144,7 @@ class Gate:
         rules = [self._allowing((intent.tool, access), path) for path in paths]
         if rules and rules[0] and all(rules):
             return Decision("allow", _cite(rules[0], "allow"))
-        if intent.effect == "destructive" and (self.settings.approve != "undoable" or intent.permanent):
+        if intent.effect == "destructive" and (self.mode != "undoable" or intent.permanent):
             return ask(intent.caution or "destructive calls ask first")
         if intent.effect != "read" and self.settings.ask_writes:
             return ask("writes ask first (ask_writes)")

@@ -226,9 +226,12 @@ class Reverting(Struct, frozen=True, tag="reverting"):
 
 
 class Reverted(Struct, frozen=True, tag="reverted"):
+    """`by_model` is set where the model knows of it already, from the result of a call."""
+
     direction: Literal["undo", "redo"]
     batch: int
     steps: tuple[Step, ...]
+    by_model: bool = False
 
 
 class ToolResult(Struct, frozen=True, tag="tool_result"):
