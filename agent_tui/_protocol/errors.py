@@ -4,7 +4,10 @@ from typing import Literal
 
 from agent_tui._protocol.effects import Intent
 
-ProviderFault = Literal["auth", "unreachable", "busy", "quota", "context", "rejected", "broken"]
+ProviderFault = Literal[
+    "auth", "unreachable", "busy", "quota", "context", "rejected", "broken", "stalled", "no_tools", "slip"
+]  # fmt: skip
+"""`no_tools`: the server takes no native tools for this model. `slip`: it could not parse the model's call."""
 
 
 class AgentError(Exception):
@@ -31,12 +34,15 @@ class ToolError(AgentError):
 
 
 class ProviderError(AgentError):
-    """A model request failed."""
+    """A model request failed. `window` is the context window, where an overflow's message names it."""
 
-    def __init__(self, message: str, fault: ProviderFault, retry_after: float | None = None) -> None:
+    def __init__(
+        self, message: str, fault: ProviderFault, retry_after: float | None = None, window: int | None = None
+    ) -> None:
         super().__init__(message)
         self.fault = fault
         self.retry_after = retry_after
+        self.window = window
 
 
 def describe(error: BaseException) -> str:

@@ -32,21 +32,26 @@ class Text(Struct, frozen=True, tag="text"):
     text: str
 
 
-class Thinking(Struct, frozen=True, tag="thinking"):
-    """Reasoning, or any other block that only its own provider understands. `raw` is replayed unchanged."""
+class Thinking(Struct, frozen=True, tag="thinking", omit_defaults=True):
+    """Reasoning, or any other block that only its own provider understands.
+
+    `raw` is replayed unchanged, to the model named in `by` alone.
+    """
 
     text: str
     raw: dict[str, Any]
+    by: str = ""
 
 
 class Call(Struct, frozen=True, tag="call", omit_defaults=True):
-    """A tool call. `malformed` holds arguments that were not a JSON object; `extra` is the provider's own."""
+    """A tool call. `malformed` holds arguments that were not a JSON object; `extra` is for the model `by` alone."""
 
     id: str
     name: str
     arguments: dict[str, Any]
     malformed: str | None = None
     extra: dict[str, Any] | None = None
+    by: str = ""
 
 
 Part = Text | Thinking | Call

@@ -10,8 +10,12 @@ from agent_tui._providers.endpoints import Endpoint
 
 @dataclass(frozen=True)
 class Facts:
+    """None stands for unknown. `tools` is whether the server takes native tools for this model."""
+
     price: Callable[[Usage], float | None] = lambda _: None
     window: int | None = None
+    tools: bool | None = None
+    images: bool | None = None
 
     @property
     def has_price(self) -> bool:
