@@ -1,0 +1,109 @@
+"""What a slash command is, and what it can respond with. The app and plain mode each present every kind."""
+
+import shlex
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+from agent_tui._config.settings import Config
+from agent_tui._protocol.commands import Command
+from agent_tui._protocol.errors import UsageError
+from agent_tui._protocol.events import Card, Notice
+
+if TYPE_CHECKING:
+    from agent_tui._host.session import Session
+
+
+@dataclass(frozen=True)
+class Show:
+    """Something that each front end does in its own way: `view` names a row of its table of views."""
+
+    view: str
+    argument: str = ""
+
+
+@dataclass(frozen=True)
+class Perform:
+    """Work for `Session.perform`. Like a message, it waits until the session is free."""
+
+    work: Callable[[], Awaitable[object]]
+
+
+@dataclass(frozen=True)
+class Item:
+    label: str
+    then: "Step"
+    detail: str = ""
+    current: bool = False
+
+
+@dataclass(frozen=True)
+class Pick:
+    """A list to choose one item from. `other` takes typed text that matches none."""
+
+    title: str
+    items: Sequence[Item]
+    other: Callable[[str], "Outcome"] | None = None
+
+
+@dataclass(frozen=True)
+class Confirm:
+    """A card of the front end's own. `then` follows a yes."""
+
+    card: Card
+    then: "Step"
+
+
+@dataclass(frozen=True)
+class Share:
+    """One row of a breakdown: `amount` sizes its bar, and `figure` is what is written."""
+
+    label: str
+    amount: float
+    figure: str
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """Titled groups of rows. The rows of a group make up a whole."""
+
+    groups: Sequence[tuple[str, Sequence[Share]]]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Reopen:
+    """Close the session, and open the one that `config` names. With `same`, that is this one again."""
+
+    config: Config
+    notice: str = ""
+    same: bool = False
+
+
+Response: TypeAlias = Show | Notice | Perform | Pick | Confirm | Breakdown | Reopen | Command | None
+Outcome: TypeAlias = Response | Awaitable[Response]
+Step: TypeAlias = Callable[[], Outcome]
+
+
+@dataclass(frozen=True)
+class Slash:
+    """`run` gets what follows the name, as it was typed. It may be async, and an `AgentError` is shown."""
+
+    name: str
+    usage: str
+    help: str
+    run: Callable[["Session", str], Outcome]
+    aliases: tuple[str, ...] = ()
+
+
+def shown(name: str, usage: str, help: str, aliases: tuple[str, ...] = ()) -> Slash:
+    """A command that opens the front end's view of the same name."""
+    return Slash(name, usage, help, lambda _, argument: Show(name, argument), aliases)
+
+
+def words(argument: str) -> list[str]:
+    """For a command that takes several arguments, quoted as in a shell."""
+    try:
+        return shlex.split(argument)
+    except ValueError as error:
+        raise UsageError(f"That command cannot be read: {error}.") from error
