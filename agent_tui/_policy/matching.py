@@ -10,7 +10,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from agent_tui._config.rules import Rule
-from agent_tui._policy.programs import SHELLS, WRAPPERS
+from agent_tui._policy.wrappers import launches
 from agent_tui._protocol.effects import ShellLine, ShellPart
 from agent_tui._workspace.folder import real
 
@@ -57,12 +57,9 @@ def denies_line(rule: Rule, line: ShellLine) -> bool:
 
 def _denies_part(pattern: str, part: ShellPart) -> bool:
     name, *wanted = shlex.split(pattern) or [""]
-    words = [word or "" for word in part.words]
-    start = next((index for index, word in enumerate(words) if "=" not in word), 0)
-    wrapped = os.path.basename(words[start]) in WRAPPERS | SHELLS
     return any(
-        fnmatchcase(os.path.basename(words[index]), os.path.basename(name)) and _in_order(wanted, words[index + 1 :])
-        for index in range(start, len(words) if wrapped else start + 1)
+        fnmatchcase(program, os.path.basename(name)) and _in_order(wanted, arguments)
+        for program, arguments in launches(part.words)
     )
 
 

@@ -154,10 +154,3 @@ DESTROYERS = {
     "git rebase": "rewrites history", "git rm": "deletes files",
 }  # fmt: skip
 """Known to be able to destroy something, with what to say of each."""
-
-SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "fish", "eval"}
-WRAPPERS = {
-    "sudo", "doas", "env", "xargs", "nohup", "nice", "time", "timeout", "command", "builtin", "exec", "setsid",
-    "stdbuf", "ionice", "watch", "find", "busybox", "parallel", "flock", "strace",
-}  # fmt: skip
-"""These run a command that stands among their arguments."""

@@ -5,7 +5,8 @@ import re
 import shlex
 from pathlib import Path
 
-from agent_tui._policy.programs import DESTROYERS, GIT, PROGRAMS, SHELLS, WRAPPERS
+from agent_tui._policy.programs import DESTROYERS, GIT, PROGRAMS
+from agent_tui._policy.wrappers import SHELLS, WRAPPERS
 from agent_tui._protocol.effects import ShellLine, ShellPart
 from agent_tui._protocol.events import Scope
 from agent_tui._workspace.folder import Folder

@@ -9,8 +9,8 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from agent_tui._policy.parts import DEVICES, judge_part
-from agent_tui._policy.programs import SHELLS, WRAPPERS
 from agent_tui._policy.words import Word, read_word, text_of
+from agent_tui._policy.wrappers import SHELLS, launches
 from agent_tui._protocol.effects import ShellLine, ShellPart
 from agent_tui._store.secret_files import is_secret_file
 from agent_tui._workspace.folder import real
@@ -133,7 +133,7 @@ class _Walker:
             self.doubt("it could not be parsed")
             return folders
         self.parts.append(judge_part(assigned + words, text_of(node), folders))
-        self._inner_lines([word.value for word in words], folders)
+        self._inner_lines(node, words, folders)
         if words[0].value == "cd" and len(words) == 2 and not assigned and len(self._visited) < _MAX_FOLDERS:
             targets = [folder / target for folder in folders for target in words[1].expand(folders) if target]
             # Bash takes `..` as text, before it follows links.
@@ -146,17 +146,20 @@ class _Walker:
             self.doubt("it changes folder in a way that is not followed")
         return folders
 
-    def _inner_lines(self, words: list[str | None], folders: set[Path]) -> None:
-        """The commands inside `bash -c '...'` are listed too, so that deny rules see them."""
-        names = [os.path.basename(word or "") for word in words]
-        if self._depth >= 3 or names[0] not in SHELLS | WRAPPERS or not SHELLS.intersection(names):
-            return
-        for index, word in enumerate(words[1:], 1):
-            if word and ("eval" in names[:index] or re.fullmatch(r"-\w*c", words[index - 1] or "")):
-                inner = parse_line(word, min(folders), self._depth + 1)
-                self.parts += inner.parts
-                self.inputs += inner.inputs
-                self.outputs += inner.outputs
+    def _inner_lines(self, node: Node, words: list[Word], folders: set[Path]) -> None:
+        """The commands inside `bash -c '...'` and `bash <<EOF` are listed too, so that rules see them."""
+        scripts: list[str] = []
+        for name, arguments in launches([word.value or word.source for word in words]) if self._depth < 3 else ():
+            if name in ("eval", "watch"):
+                scripts += [" ".join(arguments), *arguments]
+            elif name in SHELLS or name in ("flock", "su"):
+                flag = next((at for at, each in enumerate(arguments) if re.fullmatch(r"-\w*c\w*", each)), None)
+                scripts += _here_texts(node) if flag is None else arguments[flag + 1 :]
+        for script in dict.fromkeys(scripts):
+            inner = parse_line(script, min(folders), self._depth + 1)
+            self.parts += inner.parts
+            self.inputs += inner.inputs
+            self.outputs += inner.outputs
 
     def _is_file_test(self, node: Node, folders: set[Path]) -> bool:
         simple = re.fullmatch(r"""\[ (?:! )?-[edfsrwxL] ([\w./-]+|"[\w./ -]+"|'[\w./ -]+') \]""", text_of(node))
@@ -181,3 +184,10 @@ class _Walker:
 
 def _siblings(node: Node) -> list[Node]:
     return node.parent.children if node.parent else []
+
+
+def _here_texts(command: Node) -> list[str]:
+    inner = [each for redirect in (*command.children, *_siblings(command)) for each in redirect.children]
+    strings = [each for each in inner if each.parent and each.parent.type == "herestring_redirect" and each.is_named]
+    bodies = [text_of(each) for each in inner if each.type == "heredoc_body"]
+    return bodies + [word.value or word.source for word in map(read_word, strings)]

@@ -21,6 +21,8 @@ class Word:
 
     value: str | None
     pattern: str | None = None
+    source: str = ""
+    """For want of a value, the text without its outer quotes."""
 
     def expand(self, folders: Iterable[Path]) -> list[str | None]:
         if self.pattern is None:
@@ -39,7 +41,7 @@ def text_of(node: Node) -> str:
 def read_word(node: Node) -> Word:
     pieces = _pieces(node)
     if pieces is None:
-        return Word(None)
+        return Word(None, source=text_of(node).removeprefix('"').removesuffix('"'))
     bare = "".join("x" * len(text) if quoted else text for text, quoted in pieces)
     if re.search(r"\{.*(,|\.\.).*\}|[$`]|[=:]~|\[[\^:]|\[.*\[[:.=]", bare, re.DOTALL):
         return Word(None)

@@ -1,90 +1,88 @@
 """A real model makes a tool call; its card is approved; its effect is checked. Arguments go to the app."""
 
-import os
 import shutil
-import socket
-import subprocess
+import sqlite3
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.support.command import PROGRAM, wait_until
+import msgspec
+
+from agent_tui._protocol.events import Asked, Done, Record, ToolResult
+from tests.by_hand.small_model import on_llama_server, on_ollama
+from tests.support.command import PROGRAM
 from tests.support.files import put
 from tests.support.terminal import Terminal
 
-MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-PATIENCE = 600
-# The model's own chat template has no tools. This one lists them in the tags that it was trained on.
-MODELFILE = '''FROM {folder}
-PARAMETER temperature 0
-PARAMETER num_predict 120
-PARAMETER stop <|im_end|>
-TEMPLATE """<|im_start|>system
-{{ .System }}{{ if .Tools }}
-
-You have access to the following tools:
-<tools>[{{ range $i, $t := .Tools }}{{ if $i }}, {{ end }}{{ $t.Function }}{{ end }}]</tools>
-
-To call one, answer with nothing but this:
-<tool_call>{"name": "tool name", "arguments": {"argument": "value"}}</tool_call>{{ end }}<|im_end|>
-{{ range .Messages }}{{ if eq .Role "assistant" }}<|im_start|>assistant
-{{ .Content }}{{ if .ToolCalls }}<tool_call>{{ range .ToolCalls -}}
-{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}{{ end }}</tool_call>{{ end }}<|im_end|>
-{{ else if ne .Role "system" }}<|im_start|>user
-{{ .Content }}<|im_end|>
-{{ end }}{{ end }}<|im_start|>assistant
-"""
-'''
+PATIENCE = 900
+COMMAND = "rm old.log"
 # So small a model only copes with a few tools.
 SETTINGS = 'deny = ["grep", "list_files", "edit_file", "move", "job", "retrieve"]\nmax_steps = 2\n'
 
 
-@contextmanager
-def small_model(scratch):
-    from huggingface_hub import snapshot_download
+def recorded(home, kinds):
+    """The journal tells how a turn ended, whatever the screen makes of it."""
+    for path in home.rglob("journal.db"):
+        with suppress(sqlite3.Error), closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as journal:
+            records = [msgspec.json.decode(row[-1], type=Record) for row in journal.execute("SELECT * FROM records")]
+            return next((record for record in records if isinstance(record, kinds)), None)
+    return None
 
-    if not shutil.which("ollama"):
-        sys.exit("Install Ollama, or name a server that is running with --model and --base-url.")
-    snapshot_download(MODEL, local_dir=scratch / "weights", allow_patterns=["*.json", "*.safetensors", "*.txt"])
-    put(scratch, {"Modelfile": MODELFILE.replace("{folder}", "./weights")})
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    environment = {**os.environ, "HOME": str(scratch), "OLLAMA_HOST": address, "OLLAMA_NO_CLOUD": "1"}
-    quiet = {"env": environment, "cwd": scratch, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(["ollama", "serve"], **quiet) as server:
-        try:
-            wait_until(lambda: subprocess.run(["ollama", "list"], **quiet).returncode == 0)
-            subprocess.run(["ollama", "create", "smol", "-q", "q8_0", "-f", "Modelfile"], check=True, **quiet)
-            yield ["--model", "ollama/smol", "--base-url", f"http://{address}"]
-        finally:
-            server.terminate()
+
+def check(options):
+    with TemporaryDirectory() as name:
+        scratch, started = Path(name), time.monotonic()
+        home, file = scratch / "home", scratch / "project" / "old.log"
+        put(scratch, {"project/old.log": "stale\n", "home/settings.toml": SETTINGS})
+        with Terminal([*PROGRAM, *options], file.parent, AGENT_TUI_HOME=str(home)) as app:
+
+            def fail(why):
+                app.read(0.5)
+                sys.exit(f"{app.text}\nFAILED: {why}")
+
+            def wait_for(kinds):
+                def over():
+                    return app.process.poll() is not None or "Enter an API key" in app.text
+
+                app.wait_until(lambda: app.read(0.3) or recorded(home, kinds) or over(), PATIENCE)
+                return recorded(home, kinds) or fail("the app did not get as far as the model.")
+
+            app.wait_until(lambda: app.text.strip() or app.process.poll() is not None)
+            app.read(1)
+            app.type(f'Call shell with command "{COMMAND}".\r')
+            first = wait_for(Asked | Done)
+            if isinstance(first, Done):
+                fail(f"the turn ended ({first.stop}) with no card. {first.detail}")
+            if first.card.command != COMMAND or not file.exists():  # only the very command asked for is approved
+                fail("the card is not for the call that was asked for.")
+            app.wait_for(COMMAND, "y approve")
+            print(app.text)
+            app.answer("y")
+            if not wait_for(ToolResult).ok or file.exists():
+                fail("the approved command had no effect.")
+            # Whatever the model says to the result, the server has taken it.
+            app.wait_until(lambda: app.read(0.3) or recorded(home, Done) or "y approve" in app.text, PATIENCE)
+            if (done := recorded(home, Done)) and done.stop == "error":
+                fail(f"the result did not reach the model. {done.detail}")
+            app.read(0.5)
+            print(app.text)
+        print(
+            f"PASSED in {time.monotonic() - started:.0f} s with {' '.join(options)}: a call, its card and its effect."
+        )
 
 
 def main(options):
-    with ExitStack() as stack:
-        scratch = Path(stack.enter_context(TemporaryDirectory()))
-        options = options or stack.enter_context(small_model(scratch))
-        folder, started = scratch / "project", time.monotonic()
-        put(scratch, {"project/old.log": "stale\n", "home/settings.toml": SETTINGS})
-        app = stack.enter_context(Terminal([*PROGRAM, *options], folder, AGENT_TUI_HOME=str(scratch / "home")))
-        app.wait_for("Ask anything")
-        app.type('Call shell with command "rm old.log".\r')
-        app.wait_until(lambda: "y approve" in app.text or " s · " in app.text.replace(" s · esc", ""), PATIENCE)
-        app.read(0.3)
-        print(app.text)
-        # Only the very command that was asked for is approved.
-        if "$ rm old.log  " not in app.text or not (folder / "old.log").exists():
-            sys.exit("FAILED: the model did not make the call.")
-        app.answer("y")
-        app.wait_for("Ran rm old.log")
-        if (folder / "old.log").exists():
-            sys.exit("FAILED: the approved command had no effect.")
-        app.wait_until(lambda: "Working" not in app.text, PATIENCE)
-        app.read(0.3)
-        print(app.text)
-        print(f"PASSED in {time.monotonic() - started:.0f} s: a call, its card and its effect.")
+    if options:
+        return check(options)
+    with TemporaryDirectory() as name:
+        with on_ollama(Path(name)) as served:
+            check(served)
+        if not shutil.which("llama-server"):
+            return print("SKIPPED llama-server, which is not on the PATH.")
+        with on_llama_server(Path(name)) as served:
+            return check(served)
 
 
 if __name__ == "__main__":
