@@ -21,22 +21,23 @@ class Repeats:
 
     def __init__(self) -> None:
         self._streaks: Counter[str] = Counter()
+        self._changed = False
         self._failed_writes: dict[tuple[Path, ...], list[str]] = {}
 
     def after_step(self, results: list[tuple[Call, ToolResult]]) -> Halt | None:
-        """Any success ends a streak, and so does a step without that call."""
-        present = {_signature(call) for call, _ in results}
-        self._streaks = Counter({key: times for key, times in self._streaks.items() if key in present})
-        for call, result in results:
-            if result.ok:
-                self._streaks.clear()
-                continue
-            self._streaks[_signature(call)] += 1
-            if self._streaks[_signature(call)] >= _TIMES:
+        """A call counts once a step. A step without it ends its streak, and so does a change that went through."""
+        failed = {_signature(call): (call, result) for call, result in results if not result.ok}
+        self._streaks = Counter({key: 1 + self._streaks[key] * (not self._changed) for key in failed})
+        self._changed = False
+        for key, (call, result) in failed.items():
+            if self._streaks[key] >= _TIMES:
                 if result.status in ("denied", "declined"):
                     return Halt("denied", f"The same {call.name} call was refused {_TIMES} times running.")
                 return Halt("stuck", f"The same {call.name} call failed {_TIMES} times running.")
         return None
+
+    def after_change(self) -> None:
+        self._changed = True
 
     def objection(self, call: Call, intent: Intent) -> str | None:
         """A write that failed gets one correction, and never a repeat."""

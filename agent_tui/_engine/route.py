@@ -150,7 +150,7 @@ class Route:
     async def _execute(self, passage: _Passage, action: Action, turn: int, repeats: Repeats) -> None:
         call, capture, intent = passage.call, passage.capture, action.intent
         if intent.shell:
-            capture.redact = self.redactor.output
+            capture.redact = self.redactor.for_line(intent.shell)
         recording = nullcontext() if intent.effect == "read" else self.ledger.recording(call.id, turn, intent)
         progress = asyncio.create_task(self._show_progress(passage))
         with self._concluding(passage):
@@ -160,6 +160,8 @@ class Route:
                     outcome = await action.run(capture)
             finally:
                 progress.cancel()
+            if outcome.ok and intent.effect != "read":
+                repeats.after_change()
             advice = repeats.after_write(call, intent, outcome.verdict) if outcome.verdict and intent.writes else ""
             for instructed in self.instructions.reached(intent.paths):
                 self.journal.record(instructed)

@@ -81,7 +81,7 @@ class Gate:
     def _refuse(self, intent: Intent) -> str | None:
         reads, writes, line = list(intent.reads), list(intent.writes), intent.shell
         if line:
-            writes = [*line.outputs, *(path for part in line.parts for path in part.touches)]
+            writes = [*line.outputs, *(path for part in line.parts for path in _written(part))]
             reads = [*line.inputs, *(path for part in line.parts for path in (*part.reads, *part.touches))]
         if any(map(self._folder.is_private, intent.paths)):
             return "the agent's own data is closed to tools"
@@ -190,6 +190,12 @@ class Gate:
         if searches and any(private.is_relative_to(path) for private in self._folder.private for path in part.reads):
             return f"{_title(part)} would read the agent's own data"
         return None
+
+
+def _written(part: ShellPart) -> tuple[Path, ...]:
+    """A plain copy only reads its source."""
+    copies = part.words[0] == "cp" and len(part.words) == 3 and len(part.touches) == 2
+    return part.touches[1:] if copies else part.touches
 
 
 def _title(part: ShellPart) -> str:

@@ -20,8 +20,17 @@ class Program:
     recursive: Callable[[Arguments], bool] = lambda _: False
     """It reads the content of all files below the folders that it is given."""
 
+    valued: str = ""
+    """The short options that take a value."""
+
     def objection(self, arguments: Arguments) -> str | None:
-        return find_option(arguments, self.short, self.long)
+        # What follows a letter that takes a value is no option: -eREADME
+        rest = (
+            [re.sub(f"^(-[A-Za-z]*?[{self.valued}]).+", r"\1", each) for each in arguments]
+            if self.valued
+            else arguments
+        )
+        return find_option([each for each in rest if each != "--text"], self.short, self.long)
 
 
 def find_option(arguments: Arguments, short: str, long: str = "") -> str | None:
@@ -42,22 +51,38 @@ def operands(arguments: Arguments) -> list[str]:
 
 
 _ADDRESS = r"(?:\d+|\$|/(?:[^/\\\[\n]|\\.|\[[^]/\n]+\])*/)"
-_SUBSTITUTE = r"s/(?:[^/\\\[\n]|\\.|\[[^]/\n]+\])*/(?:[^/\\\n]|\\.)*/[gIip\d]*"
+_SUBSTITUTE = "|".join(
+    r"s/(?:[^/\\\[\n]|\\.|\[[^]/\n]+\])*/(?:[^/\\\n]|\\.)*/[gIip\d]*".replace("/", each)
+    for each in ("/", r"\|", "#", ",")
+)
 _SED_SCRIPT = re.compile(rf"(?:(?:{_ADDRESS}(?:,(?:{_ADDRESS}|\+\d+))?)? ?(?:[pdq=]|{_SUBSTITUTE})(?:; ?|$))+")
-_AWK_SCRIPT = re.compile(r"(?:NR ?[<>=]=? ?\d+ ?(?:&& ?)?)*(?:(?:END ?)?\{ ?print(?:[ ,]+(?:\$\d+|\$?N[FR]))* ?\})?")
+_AWK_SCRIPT = re.compile(
+    r"(?:(?:NR ?[<>=]=? ?\d+|/[\w ^$.*|:=-]+/) ?(?:&& ?)?)*(?:(?:END ?)?\{ ?print(?:[ ,]+(?:\$\d+|\$?N[FR]))* ?\})?"
+)
 _FIND_ACTIONS = ("-exec", "-ok", "-delete", "-fprint", "-fls", "-follow", "-L", "-files0-from")
 
 
 def _script(form: re.Pattern[str], flags: str) -> Callable[[Arguments], bool]:
     def accepts(arguments: Arguments) -> bool:
-        rest = [argument for argument in arguments if not re.fullmatch(flags, argument)]
+        rest = list(arguments)
+        while rest and re.fullmatch(flags, rest[0]):
+            del rest[: 2 if rest[0] == "-F" else 1]
+        rest = rest[rest[:1] == ["-e"] :]
         return bool(rest and form.fullmatch(rest[0]) and not any(each.startswith("-") for each in rest))
 
     return accepts
 
 
-def _at_most(number: int) -> Callable[[Arguments], bool]:
-    return lambda arguments: len(operands(arguments)) <= number
+def _one_operand(valued: str) -> Callable[[Arguments], bool]:
+    """A second one would be written to. `valued` are the options that a number follows."""
+
+    def accepts(arguments: Arguments) -> bool:
+        rest = list(arguments)
+        while re.fullmatch(f"-[{valued}] [0-9]+", " ".join(rest[:2])):
+            del rest[:2]
+        return len(operands(rest)) <= 1
+
+    return accepts
 
 
 def _recurses(arguments: Arguments) -> bool:
@@ -65,10 +90,10 @@ def _recurses(arguments: Arguments) -> bool:
 
 
 def _version_only(arguments: Arguments) -> bool:
-    return list(arguments) == ["--version"]
+    return list(arguments) in (["--version"], ["-V"])
 
 
-_GREP = Program("R", "dereference-recursive", verbatim=True, recursive=_recurses)
+_GREP = Program("R", "dereference-recursive", verbatim=True, recursive=_recurses, valued="e")
 PROGRAMS: dict[str, Program] = {
     **dict.fromkeys(
         ("echo", "pwd", "true", "false", ":", "whoami", "id", "uname", "nproc", "uptime", "basename", "dirname", "seq",
@@ -79,7 +104,8 @@ PROGRAMS: dict[str, Program] = {
     **dict.fromkeys(("cut", "paste", "comm", "cmp", "column", "rev", "fold", "od", "strings", "expand"), Program()),
     **dict.fromkeys(("md5sum", "sha1sum", "sha256sum", "sha512sum", "shasum"), Program("c", "check", verbatim=True)),
     **dict.fromkeys(("grep", "egrep", "fgrep"), _GREP),
-    **dict.fromkeys(("python", "python3", "node", "gcc", "make", "bash"), Program(accepts=_version_only)),
+    **dict.fromkeys(("python", "python3", "node", "gcc", "make", "bash", "npm"), Program(accepts=_version_only)),
+    "ps": Program(accepts=lambda given: bool(re.fullmatch(r"-[efAaux]+|[auxw]*", " ".join(given))), takes_paths=False),
     "cd": Program(accepts=lambda arguments: len(arguments) == 1 and not arguments[0].startswith("-")),
     "env": Program(accepts=lambda arguments: not arguments),
     "command": Program(accepts=lambda arguments: arguments[:1] in (["-v"], ["-V"]), takes_paths=False),
@@ -87,7 +113,8 @@ PROGRAMS: dict[str, Program] = {
     "printf": Program(accepts=lambda given: not any(re.match(r"-v|.*%[^a-zA-Z]*n", each) for each in given[:2]),
                       takes_paths=False),
     "test": Program("vR", verbatim=True),
-    "date": Program("sf", "set file", lambda arguments: all(each.startswith("+") for each in operands(arguments))),
+    "date": Program("sf", "set file", lambda arguments: all(each.startswith("+") for each in operands(arguments)),
+                    valued="I"),
     "hostname": Program(accepts=lambda arguments: not arguments),
     "ls": Program("L", "dereference", verbatim=True),
     "du": Program("L", "dereference files0-from", verbatim=True),
@@ -95,14 +122,14 @@ PROGRAMS: dict[str, Program] = {
     "tree": Program("olR", "fromfile", verbatim=True),
     "file": Program("Cfmz", "compile files-from magic-file uncompress", verbatim=True),
     "sort": Program("oT", "output compress-program temporary-directory files0-from", verbatim=True),
-    "uniq": Program(accepts=_at_most(1), verbatim=True),
-    "xxd": Program("r", accepts=_at_most(1)),
+    "uniq": Program(accepts=_one_operand("fsw"), verbatim=True),
+    "xxd": Program("r", accepts=_one_operand("lsgc")),
     "diff": Program("rl", "recursive paginate"),
     "jq": Program("L", "library-path", lambda arguments: not any(re.search("import|include", a) for a in arguments)),
     "rg": Program("Lz", "pre pre-glob follow hostname-bin search-zip", verbatim=True, recursive=lambda _: True),
     "find": Program(accepts=lambda arguments: not any(a.startswith(_FIND_ACTIONS) for a in arguments), verbatim=True),
     "sed": Program(accepts=_script(_SED_SCRIPT, r"-[nEr]+")),
-    "awk": Program(accepts=_script(_AWK_SCRIPT, r"-F.+")),
+    "awk": Program(accepts=_script(_AWK_SCRIPT, r"-F.*")),
 }  # fmt: skip
 
 
@@ -124,6 +151,11 @@ def _starts(*allowed: str) -> Callable[[Arguments], bool]:
     return lambda arguments: (arguments[0] if arguments else "") in allowed
 
 
+def _gets_setting(arguments: Arguments) -> bool:
+    one_name = len(arguments) == 1 and bool(re.fullmatch(r"\w+\.[\w.]+", arguments[0]))
+    return one_name or _starts("--get", "--get-all", "--list", "-l", "get", "list")(arguments)
+
+
 _GIT_RISKS = "output ext-diff textconv filters open-files-in-pager help show-signature"
 GIT: dict[str, Program] = {
     **dict.fromkeys(
@@ -139,7 +171,7 @@ GIT: dict[str, Program] = {
     "stash": Program("", _GIT_RISKS, _starts("list", "show"), recursive=lambda _: True),
     "worktree": Program(accepts=_starts("list")),
     "reflog": Program("", _GIT_RISKS, lambda arguments: not {"expire", "delete", "drop", "write"} & {*arguments}),
-    "config": Program("e", "edit", _starts("--get", "--get-all", "--list", "-l", "get", "list")),
+    "config": Program("e", "edit", _gets_setting),
 }  # fmt: skip
 
 DESTROYERS = {

@@ -8,7 +8,7 @@ from pathlib import Path
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from agent_tui._policy.parts import DEVICES, judge_part
+from agent_tui._policy.parts import DEVICES, UNMASKS, judge_part
 from agent_tui._policy.words import Word, read_word, text_of
 from agent_tui._policy.wrappers import SHELLS, launches
 from agent_tui._protocol.effects import ShellLine, ShellPart
@@ -29,6 +29,9 @@ _QUIET_VARIABLE = re.compile(r"(LC_\w+|LANG|TZ|NO_COLOR|COLUMNS)=[\w./-]*|(GIT_)
 _MISREAD = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]|\S\\\n\S|\\\n#|(?:^|\s)\\[ \t]|[^\S \t\n]")
 _MAX_LENGTH = 100_000
 _MAX_FOLDERS = 16
+_MAX_ROUNDS = 200
+_LISTS_NAMES = re.compile(r"find (?!.*printf)|git ls-files|rg --files|(grep|rg) -[a-zA-Z]*l")
+_COUNTS_FILES = re.compile(r"xargs( -[0r]+)* wc( -[lcwm]+)*")
 
 
 @cache
@@ -47,7 +50,10 @@ def parse_line(command: str, folder: Path, depth: int = 0) -> ShellLine:
         walker.visit(root, {folder})
     except RecursionError:
         walker.doubt("it is nested too deeply")
-    return ShellLine(command, tuple(walker.parts), tuple(walker.inputs), tuple(walker.outputs), walker.doubted)
+    if any(part.secret for part in walker.parts) and not all(part.verbatim for part in walker.parts):
+        walker.doubt(f"it {UNMASKS}")
+    parts = tuple(dict.fromkeys(walker.parts))
+    return ShellLine(command, parts, tuple(walker.inputs), tuple(walker.outputs), walker.doubted)
 
 
 class _Walker:
@@ -60,6 +66,8 @@ class _Walker:
         self.doubted: str | None = None
         self._visited = {folder}
         self._depth = depth
+        self._variables: dict[str, str] = {}
+        self._rounds = 0
 
     def doubt(self, reason: str) -> None:
         self.doubted = self.doubted or reason
@@ -91,7 +99,7 @@ class _Walker:
             case "expansion" if re.fullmatch(r"\$\{\w+\}", text_of(node)):
                 return folders
             case "for_statement" if text_of(node.named_children[0]).islower():
-                pass
+                return self._loop(node, folders)
             case "compound_statement" if text_of(node).startswith("(("):
                 self.doubt("it uses arithmetic, which can run commands")
             case kind if kind not in (*_GROUPS, *_WORDS, "list", "heredoc_redirect", "redirected_statement"):
@@ -110,6 +118,27 @@ class _Walker:
                     self.doubt("it changes folder in a loop")
         return folders
 
+    def _loop(self, node: Node, folders: set[Path]) -> set[Path]:
+        """The body of a `for` over known words is judged for each of them."""
+        name, body = text_of(node.named_children[0]), node.child_by_field_name("body")
+        words = [self._word(each, folders) for each in node.children_by_field_name("value")]
+        values = [value for word in words for value in word.expand(folders)]
+        self._rounds += len(values)
+        self._variables.pop(name, None)
+        known = values and None not in values and self._rounds <= _MAX_ROUNDS
+        # A name that an inner loop sets again has another value in the next round.
+        if not known or body is None or re.search(rf"\bfor\s+{name}\b|\bcd\b", text_of(body)):
+            return self._children(node, folders)
+        for value in values:
+            self._variables[name] = value or ""
+            self.visit(body, folders)
+        self._variables.pop(name, None)
+        return folders
+
+    def _word(self, node: Node, folders: set[Path]) -> Word:
+        here = {"PWD": str(min(folders))} if len(self._visited) == 1 else {}
+        return read_word(node, self._variables | here)
+
     def _command(self, node: Node, folders: set[Path]) -> set[Path]:
         words: list[Word] = []
         assigned: list[Word] = []
@@ -125,14 +154,18 @@ class _Walker:
             if node.field_name_for_child(index) in ("name", "argument"):
                 if child.start_byte == end:
                     self.doubt("it has words that run together")
-                words.append(read_word(child))
+                words.append(self._word(child, folders))
                 end = child.end_byte
             elif not child.type.endswith("_redirect"):
                 self.doubt("it could not be parsed")
         if not words:
             self.doubt("it could not be parsed")
             return folders
-        self.parts.append(judge_part(assigned + words, text_of(node), folders))
+        part, feeder = judge_part(assigned + words, text_of(node), folders), node.prev_named_sibling
+        piped = feeder and feeder.type == "command" and node.prev_sibling and node.prev_sibling.type == "|"
+        if piped and feeder and _COUNTS_FILES.fullmatch(part.text) and _LISTS_NAMES.match(text_of(feeder)):
+            part = ShellPart(part.words, part.text, None, verbatim=True)
+        self.parts.append(part)
         self._inner_lines(node, words, folders)
         if words[0].value == "cd" and len(words) == 2 and not assigned and len(self._visited) < _MAX_FOLDERS:
             targets = [folder / target for folder in folders for target in words[1].expand(folders) if target]
@@ -162,7 +195,7 @@ class _Walker:
             self.outputs += inner.outputs
 
     def _is_file_test(self, node: Node, folders: set[Path]) -> bool:
-        simple = re.fullmatch(r"""\[ (?:! )?-[edfsrwxL] ([\w./-]+|"[\w./ -]+"|'[\w./ -]+') \]""", text_of(node))
+        simple = re.fullmatch(r"""\[\[? (?:! )?-[edfsrwxL] ([\w./-]+|"[\w./ -]+"|'[\w./ -]+') \]\]?""", text_of(node))
         if simple:
             self.parts.append(judge_part([Word("test"), Word(simple[1].strip("\"'"))], text_of(node), folders))
         return bool(simple)
@@ -179,7 +212,7 @@ class _Walker:
                 paths = [real(folder / target) for folder in folders]
                 (self.inputs if operator == "<" else self.outputs).extend(paths)
                 if operator == "<" and any(map(is_secret_file, paths)):
-                    self.doubt("it could show a secret file's values in a form that redaction misses")
+                    self.doubt(f"it {UNMASKS}")
 
 
 def _siblings(node: Node) -> list[Node]:

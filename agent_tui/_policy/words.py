@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import islice
@@ -23,8 +23,12 @@ class Word:
     pattern: str | None = None
     source: str = ""
     """For want of a value, the text without its outer quotes."""
+    several: tuple["Word", ...] = ()
+    """What braces make of it."""
 
     def expand(self, folders: Iterable[Path]) -> list[str | None]:
+        if self.several:
+            return [each for word in self.several for each in word.expand(folders)]
         if self.pattern is None:
             return [self.value]
         if any(part[:1] == "." and part != ".." and fnmatchcase("..", part) for part in self.pattern.split("/")):
@@ -38,10 +42,19 @@ def text_of(node: Node) -> str:
     return (node.text or b"").decode()
 
 
-def read_word(node: Node) -> Word:
-    pieces = _pieces(node)
+def read_word(node: Node, variables: Mapping[str, str] | None = None) -> Word:
+    """`variables` are those whose value is known."""
+    pieces = _pieces(node, variables or {})
     if pieces is None:
         return Word(None, source=text_of(node).removeprefix('"').removesuffix('"'))
+    plain = "" if any(quoted for _, quoted in pieces) else "".join(text for text, _ in pieces)
+    if braces := re.fullmatch(r"([^{}]*)\{([^{},]*(?:,[^{},]*)+)\}([^{}]*)", plain):
+        choices = (braces[1] + choice + braces[3] for choice in braces[2].split(","))
+        return Word(None, several=tuple(_word([(choice, False)]) for choice in choices if choice))
+    return _word(pieces)
+
+
+def _word(pieces: list[tuple[str, bool]]) -> Word:
     bare = "".join("x" * len(text) if quoted else text for text, quoted in pieces)
     if re.search(r"\{.*(,|\.\.).*\}|[$`]|[=:]~|\[[\^:]|\[.*\[[:.=]", bare, re.DOTALL):
         return Word(None)
@@ -55,7 +68,7 @@ def read_word(node: Node) -> Word:
     return Word(value, pattern if glob.has_magic(bare) else None)
 
 
-def _pieces(node: Node) -> list[tuple[str, bool]] | None:
+def _pieces(node: Node, variables: Mapping[str, str]) -> list[tuple[str, bool]] | None:
     """The word's text in stretches, each with whether it is quoted."""
     text = text_of(node)
     match node.type:
@@ -65,7 +78,19 @@ def _pieces(node: Node) -> list[tuple[str, bool]] | None:
             return [(text[1:-1], True)]
         case "string" if not re.search(r"`|\$[^\"\s/|)\\]", re.sub(r"\\.", "x", text)) and text.startswith('"'):
             return [(re.sub(r'\\([$`"\\])', r"\1", text[1:-1].replace("\\\n", "")), True)]
+        case "simple_expansion" | "expansion" if re.fullmatch(r"[\w./-]+", value := _value(text, variables) or ""):
+            return [(value, True)]
+        case "string" if match := re.fullmatch(
+            r'"([\w ./:=-]*)(\$\w+|\$\{\w+\})([ ./:=-][\w ./:=-]*)?"', text, re.ASCII
+        ):
+            known = _value(match[2], variables)
+            return None if known is None else [(match[1] + known + (match[3] or ""), True)]
         case "concatenation" | "command_name":
-            parts = [_pieces(child) for child in node.children]
+            parts = [_pieces(child, variables) for child in node.children]
             return None if None in parts else [piece for part in parts for piece in part or ()]
     return None
+
+
+def _value(text: str, variables: Mapping[str, str]) -> str | None:
+    match = re.fullmatch(r"\$(\w+)|\$\{(\w+)\}", text)
+    return variables.get(match[1] or match[2]) if match else None

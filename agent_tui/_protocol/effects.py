@@ -26,6 +26,10 @@ class ShellPart(Struct, frozen=True):
     touches: tuple[Path, ...] = ()
     """Paths named by a command that may change them."""
     recursive: bool = False
+    secret: bool = False
+    """It prints lines of a secret file."""
+    verbatim: bool = False
+    """It passes lines on whole, so redaction still knows them."""
 
 
 class ShellLine(Struct, frozen=True):

@@ -28,7 +28,7 @@ def parse_range(text: str) -> tuple[int, int | None]:
 def compile_pattern(pattern: str, ignore_case: bool = False) -> "regex.Pattern[str]":
     try:
         return regex.compile(pattern, regex.MULTILINE | (regex.IGNORECASE if ignore_case else 0))
-    except regex.error as error:
+    except (regex.error, OverflowError, RecursionError, MemoryError) as error:
         raise UsageError(f"{pattern!r} is not a valid regular expression: {error}") from error
 
 

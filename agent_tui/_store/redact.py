@@ -4,10 +4,11 @@ Redaction is idempotent and keeps the number of lines.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import PurePath
 from typing import Literal
 
+from agent_tui._protocol.effects import ShellLine
 from agent_tui._protocol.text import strip_controls
 from agent_tui._store.secret_files import MARKER, is_secret_file, mask_values, split_values
 
@@ -15,13 +16,14 @@ Kind = Literal["code", "output", "config"]
 """How to read `name = value` without quotes: in code it is an expression, in config a value, in output either."""
 
 _CONFIG_SUFFIXES = {".yaml", ".yml", ".ini", ".cfg", ".conf", ".cnf", ".properties"}
+_SCRIPT_SUFFIXES = {".bat", ".cmd", ".ps1", ".mk", ".fish", ".ksh", ".dockerfile"}
 _OUTPUT_SUFFIXES = {"", ".txt", ".log", ".md", ".sh", ".bash", ".zsh", ".out", ".csv", ".http", ".har", ".service"}
 
 # Each shape is only searched for in text that holds one of its hints: a flood of output stays cheap.
 _SHAPES = [
     (hints, re.compile(pattern))
     for hints, pattern in [
-        (("sk-",), r"(?<![\w-])sk-(?=[\w-]*[0-9A-Z])[\w-]{20,}"),
+        (("sk-",), r"(?<![\w-])sk-(?![a-z-]+\d{0,2}(?![\w-]))(?=[\w-]*[0-9A-Z])[\w-]{20,}"),
         (("k_live_", "k_test_", "whsec_"), r"\b(?:[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{16,}"),
         (("ghp_", "gho_", "ghu_", "ghs_", "ghr_"), r"\bgh[pousr]_[A-Za-z0-9]{20,}"),
         (("github_pat_", "glpat-", "pypi-ag"), r"\b(?:github_pat_|glpat-|pypi-Ag)[\w-]{20,}"),
@@ -32,6 +34,12 @@ _SHAPES = [
         (("eyj",), r"(?<![\w-])eyJ[\w-]{8,}\.eyJ[\w-]{4,}\.[\w-]{8,}"),
         (("bearer ",), r"(?<=[Bb]earer )(?=[\w.~+/-]*[0-9])[\w.~+/-]{12,}=*"),
         (("authorization",), r"(?i:authorization)[\"']?: [\"']?(?:Basic|Bearer|[Tt]oken) (?P<secret>[\w.~+/-]{12,}=*)"),
+        (("</",), r"(?i:<(\w*(?:password|secret|api_?key))>)(?P<secret>[^\s<$\[{][^\s<]{3,200})(?=</\1>)"),
+        (
+            ("define",),
+            r"""define\( ?['"]\w*(?:PASSWORD|SECRET|_KEY|_SALT)['"], ?['"](?P<secret>[^\n\[]\S{3,200}?)['"] ?\)""",
+        ),
+        (("env ",), r"(?m:^ENV \w*(?:PASSWORD|SECRET|_TOKEN|API_KEY) +(?P<secret>[^\s$=\[]\S{3,200}))"),
         (("://",), r"://[^\s:/@\"']{0,100}:(?P<secret>[^\s/@\"'{$<%\[][^\s/@\"']{0,200})@"),
     ]
 ]
@@ -39,22 +47,36 @@ _PRIVATE_KEY = re.compile(
     r"(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----)"
     r"((?:(?:\\[nr]|\s)+(?:[^\n\\]{0,200}?[:│-])?[+>]?[A-Za-z0-9+/=]{4,}(?=\\[nr]|\r?\n|$)|\r?\n[\w-]+: .*)+)"
 )
-_STRONG = r"passw(?:or)?d|passphrase|secret|(?:api|access|secret|private|signing|encryption|account)[_.-]?key"
+_STRONG = (
+    r"passw(?:or)?d|passphrase|secret_key_base|secret|(?:api|access|secret|private|signing|encryption|account)[_.-]?key"
+)
 _STRONG += r"|(?:access|auth|refresh|api|session|bearer|bot)[_.-]?token|credentials?|_pwd|_pass"
 _SECRET_NAME = re.compile(rf"(?:{_STRONG}|token)$", re.IGNORECASE)
 _STRONG_NAME = re.compile(rf"(?i:{_STRONG})$|[A-Z]_TOKEN$")
 _FIELD_HINTS = ("pass", "secret", "key", "token", "credential", "_pwd")
 _FIELD = re.compile(
     rf"""(?i:{_STRONG}|token)(?:\\?["'])?\]?(?P<sign>(?:[ ]*:[ ]*\w+)?[ \t]*(?::=|=>|=|:)[ \t]*)"""
-    r"""(?:(?P<quote>\\?["'])(?P<quoted>[^\n]{1,500}?)(?P=quote)|(?P<bare>[^\s"'&=][^\s"'&]{0,500}))"""
+    r"""(?:(?P<quote>\\?["'])(?P<quoted>[^\n]{1,500}?)(?P=quote)|(?P<bare>[^\s"'&=](?:[^\s"'&]|&(?![\w.-]+[=;]|&)){0,500}))"""
 )
+_IN_DIFF = re.compile(r"^([+-](?:export )?(\w+)=)[^\r\n]+", re.MULTILINE)
 _NAME_START = re.compile(r"[\w.-]*$")
 _PLACEHOLDER = re.compile(
-    r"(?i:your|example|changeme|change.me|placeholder|x{3}|\*{3}|\.{3})|[$%<{\[(!&|~]|\.{0,2}/|https?://|.*\{.*\}"
+    r"(?i:your|example|changeme|change.me|placeholder|x{3}|\*{3}|\.{3})|[<{\[(|]|~?\.{0,2}/|https?://|.*\{.*\}"
+    r"|\$\(|\$+(?:[A-Z_\d]+|[a-z_]+\d?|[a-z]+(?:[A-Z][a-z]+)+)\b(?![!@#%^])|%(?:\w+%|\(|[sd]$)|!(?:!?[A-Za-z_]+)$|&[A-Za-z_.]+\W*$"
+    r"|[~^>=]*\d+\.\d+\.\d+$"
     r"|(?i:string|str|none|null|nil|true|false|required|optional|include|same-origin|omit|text|hidden|undefined)$"
     r"|[A-Z]+(?:_[A-Z]+)+$"
 )
-_EXPRESSION = re.compile(r"[A-Za-z_][\w]*(?:[.(\[<]|[,;:)]+$)|(?:[A-Z][a-z]+\d*){2,}$|[a-z]+(?:_[a-z]+\d*)+$")
+_EXPRESSION = re.compile(
+    r"[A-Za-z_]\w*(?:\.[A-Za-z_]|[(\[<]|[,;:)]+$)|(?:[A-Z][a-z]+\d*){2,}$|[a-z]+\d*(?:_[a-z]+\d*)+$"
+)
+# Names of things to do with secrets, whose values are labels, routes or other names.
+_ABOUT_A_SECRET = re.compile(
+    r"(?:^|[._-])(?:(?:reset|forgot|change|confirm|show|hide|enter|generate|existing)[_-]?(?:password|secret)"
+    r"|(?:first|second|third|last|next|single|multi|render|compiler?|opt)_pass)$",
+    re.IGNORECASE,
+)
+_TRANSLATIONS = {"contraseña", "passwort", "kennwort", "senha", "wachtwoord", "hasło", "lösenord", "пароль", "şifre"}
 
 
 class Redactor:
@@ -62,6 +84,7 @@ class Redactor:
         self._show_secret_files = show_secret_files
         self._values: tuple[str, ...] = ()
         self._lines: dict[str, str] = {}
+        self._names: frozenset[str] = frozenset()
         self._shown: frozenset[str] = frozenset()
         """The secret files that the user's setting has opened."""
         self.learn(keys)
@@ -81,6 +104,7 @@ class Redactor:
             return
         fields = [(shown, name, value) for shown, name, value in split_values(text) if value]
         lines = {(shown + value).strip(): shown.lstrip() + MARKER for shown, _, value in fields if shown or value[3:]}
+        self._names |= {name for _, name, _ in fields if name.isupper()}
         self._lines = dict(sorted({**self._lines, **lines}.items(), key=lambda line: -len(line[0])))
         bare = [(name, re.sub(r"""^(["'])(.*)\1.*|\s+#.*""", r"\2", value)) for _, name, value in fields]
         self.learn(value for name, value in bare if _is_telling(name, value) or (len(value) >= 20 and _random(value)))
@@ -91,12 +115,19 @@ class Redactor:
     def file(self, text: str, path: PurePath) -> str:
         """Text that is known to come from one file."""
         if self.hides(path):
-            return self.text(mask_values(text))
+            return self.text(mask_values(text), "config")
         if is_secret_file(path):
             self.learn_file(text)
-        suffix = path.suffix.lower()
-        kind: Kind = "config" if suffix in _CONFIG_SUFFIXES else "output" if suffix in _OUTPUT_SUFFIXES else "code"
-        return self.text(text, kind)
+        return self.text(text, _kind_of(path))
+
+    def for_line(self, line: ShellLine) -> Callable[[str], str]:
+        """How to redact what a shell line prints. One that only shows files is treated as those files would be."""
+        files = [path for part in line.parts for path in part.reads]
+        shows_files = line.only_reads and not line.inputs and all(part.reads for part in line.parts[:1])
+        if not (shows_files and files and all(path.is_file() and not is_secret_file(path) for path in files)):
+            return self.output
+        kind: Kind = "config" if "config" in map(_kind_of, files) else "output"
+        return lambda text: self.text(text if "\0" in text else strip_controls(text), kind)
 
     def output(self, text: str) -> str:
         """What a command printed. Colour codes go first, since one in the middle of a secret would hide its shape."""
@@ -104,6 +135,8 @@ class Redactor:
         for line, masked in self._lines.items():
             if line in text:
                 text = re.sub(rf"(?<![A-Za-z_]){re.escape(line)}(?!\w)", masked.replace("\\", r"\\"), text)
+        if self._names and "=" in text:  # a diff has values that the file no longer holds
+            text = _IN_DIFF.sub(lambda match: match[1] + MARKER if match[2] in self._names else match[0], text)
         return self.text(text, "output")
 
     def text(self, text: str, kind: Kind = "code") -> str:
@@ -130,6 +163,17 @@ class Redactor:
         return text
 
 
+def _kind_of(path: PurePath) -> Kind:
+    suffix = path.suffix.lower()
+    return (
+        "config"
+        if suffix in _CONFIG_SUFFIXES
+        else "output"
+        if suffix in _OUTPUT_SUFFIXES | _SCRIPT_SUFFIXES
+        else "code"
+    )
+
+
 def _random(value: str) -> bool:
     return bool(re.fullmatch(r"[\w+/=-]+", value) and len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]", value)) >= 3)
 
@@ -137,18 +181,23 @@ def _random(value: str) -> bool:
 def _is_telling(name: str, value: str) -> bool:
     """Whether a field's value is secret, and odd enough that finding it elsewhere is no accident."""
     secret = _SECRET_NAME.search(name) or name.upper().endswith("_KEY")
-    return bool(secret and not _PLACEHOLDER.match(value) and (len(value) >= 16 or not value.isalpha()))
+    a_name = not _SECRET_NAME.search(name) and re.fullmatch(r"[a-z]+(?:[_.:-][a-z]+)+", value)
+    return bool(secret and not _PLACEHOLDER.match(value) and (len(value) >= 16 or not value.isalpha()) and not a_name)
 
 
 def _secret_group(match: re.Match[str], kind: Kind) -> str | None:
     """The group that holds a field's value, if that is a secret."""
     group = "quoted" if match["quote"] else "bare"
     value, start = match[group], match.start()
-    lead = _NAME_START.search(match.string, max(0, start - 60), start)
+    before = match.string[max(0, start - 60) : start]
+    lead = _NAME_START.search(before)
     name = (lead[0] if lead else "") + match.string[start : match.start("sign")].rstrip("\\\"']")
     plain_name, plain_value = (re.sub(r"[\W\d_]", "", word).lower() for word in (name, value))
     echoes = not re.search(r"\d{2}", value) and plain_value.removeprefix("x") in plain_name
     if len(value) < 4 or MARKER in value or _PLACEHOLDER.match(value) or (plain_value and echoes):
+        return None
+    compared = match["sign"].strip().startswith(":") and re.search(r"""(?:\?|[=!]=|case) ?["'][\w.-]*$""", before)
+    if compared or value.lower() in _TRANSLATIONS or (_ABOUT_A_SECRET.search(name) and not re.search(r"\d", value)):
         return None
     mixed = bool(re.search(r"\d", value) and re.search(r"[A-Za-z]", value))
     if not _STRONG_NAME.search(name) and not (mixed and len(value) >= 12):

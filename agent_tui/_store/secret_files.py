@@ -17,6 +17,7 @@ _TEMPLATE = re.compile(r"[.\-_](example|sample|template|dist|defaults)\b|^(examp
 _ASSIGNMENT = re.compile(
     r"""(\s*(?:#\s*)?(?:export\s+|-\s+)?["']?([\w./@:-]*?[\w-])["']?\s*(?:=|:(?=[\s"]|$))\s*)(.*)"""
 )
+_ODD_WORD = re.compile(r"(?<![^\s#])(?!https?:|#)(?=\S*\d)(?=\S*[A-Za-z])\S{6,}")
 _STRUCTURE = re.compile(r"\s*(#.*|\[[\w .\"-]+\]|[\[\]{},]*|-----[A-Z ]+-----)\s*")
 
 
@@ -39,6 +40,8 @@ def split_values(text: str) -> Iterator[tuple[str, str, str]]:
             if value[:1] in ("'", '"') and value.count(value[0]) == 1:
                 closing = value[0]
             yield (line, match[2], "") if value in ("{", "[", '""', "''") else (match[1], match[2], value)
+        elif line.lstrip().startswith("#") and (odd := _ODD_WORD.search(line)):
+            yield (line[: odd.start()], "", line[odd.start() :].strip())
         elif _STRUCTURE.fullmatch(line):
             closing = "-----END" if "-----BEGIN" in line else ""
             yield (line, "", "")

@@ -5,6 +5,7 @@ import json
 import os
 import re
 from contextlib import aclosing
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
@@ -25,6 +26,7 @@ _MAX_FILES = 100_000
 _MAX_MATCHES = 20_000
 _LINE_CHARACTERS = 400
 _KEY_MATERIAL = re.compile(r"[A-Za-z0-9+/=]{40}")
+_ONLY_UNICODE = "Letters outside ASCII only match in UTF-8 and UTF-16 files. For others, put (?-u:.) in their place."
 _Glob = Annotated[str, Meta(description="Such as *.py or src/**/*.ts")]
 
 
@@ -120,7 +122,10 @@ def grep_tool(bench: Bench) -> Tool:
                     if matches == _MAX_MATCHES:
                         break
             output.write("".join(line for file in sorted(found) for line in found[file]))
-            return _outcome(matches, _MAX_MATCHES, "match", "matches", arguments)
+            outcome = _outcome(matches, _MAX_MATCHES, "match", "matches", arguments)
+            return (
+                outcome if arguments.pattern.isascii() else replace(outcome, footer=f"{outcome.footer} {_ONLY_UNICODE}")
+            )
 
         subject = arguments.pattern + ("" if selection.name == "." else f" in {selection.name}")
         return Action(Intent("grep", "read", subject, reads=(selection.path,)), run)

@@ -2,7 +2,9 @@
 
 import asyncio
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated
 
 from msgspec import Meta
@@ -16,6 +18,8 @@ from agent_tui._store.secret_files import MARKER
 from agent_tui._tools.define import Arguments, Bench, define
 from agent_tui._tools.jobs import Jobs
 from agent_tui._tools.secrets import SecretFiles
+from agent_tui._workspace.document import MAX_EDIT_BYTES
+from agent_tui._workspace.files import digest_of
 from agent_tui._workspace.process import Process
 from agent_tui._workspace.threads import finish, in_thread
 
@@ -53,10 +57,11 @@ def shell_tool(bench: Bench, jobs: Jobs, environment: Mapping[str, str]) -> Tool
 
         async def run(output: Output) -> Outcome:
             await in_thread(lambda: secret_files.learn(intent.paths))
+            seen = await in_thread(lambda: tuple(_shown_files(bench, line)))
             guard = _GUARDED_GIT if line.only_reads else {}
             process = Process([bash, "-c", "--", command], bench.folder.root, {**environment, **guard}, output)
             try:
-                return await _supervise(process, arguments, line, jobs)
+                return replace(await _supervise(process, arguments, line, jobs), seen=seen)
             except BaseException:
                 await finish(process.stop())
                 raise
@@ -69,6 +74,15 @@ def shell_tool(bench: Bench, jobs: Jobs, environment: Mapping[str, str]) -> Tool
 
     description = "Run a bash command. Each starts afresh in the working folder, with no input and no terminal."
     return define("shell", description, "read", Shell, prepare)
+
+
+def _shown_files(bench: Bench, line: ShellLine) -> Iterator[tuple[str, str]]:
+    """A file that the model reads through the shell is guarded against a stale write like any other."""
+    for part in line.parts if line.only_reads else ():
+        for path in part.reads if part.words[0] in ("cat", "head", "tail", "sed", "nl", "awk") else ():
+            with suppress(OSError):
+                if path.is_file() and path.stat().st_size <= MAX_EDIT_BYTES:
+                    yield bench.folder.name(path), digest_of(path)
 
 
 async def _supervise(process: Process, arguments: Shell, line: ShellLine, jobs: Jobs) -> Outcome:

@@ -83,7 +83,7 @@ def _plan(bench: Bench, tool: str, text: str, change: Callable[[Document | None,
         before = _current(bench, path, name)
         old = None if before is None else Document.decode(before)
         new = change(old, path)
-        loses_secrets = old is not None and _guard_secrets(bench, path, old, new)
+        caution = None if old is None else _guard_secrets(bench, path, old, new)
         after = new.encode()
     except ToolError as error:
         error.intent = Intent(tool, "write", name, writes=(path,))
@@ -114,12 +114,12 @@ def _plan(bench: Bench, tool: str, text: str, change: Callable[[Document | None,
 
     intent = Intent(
         tool,
-        "destructive" if loses_secrets else "write",
+        "destructive" if caution else "write",
         name,
         writes=(path,),
         summary=note,
         diff=hunks,
-        caution="it overwrites secrets that the model could not see" if loses_secrets else None,
+        caution=caution,
         target_state=was or "",
     )
     return Action(intent, run)
@@ -144,22 +144,30 @@ def _stale(name: str) -> ToolError:
     return ToolError(f"{name} has changed since you last read it, so nothing was written. Read it again first.")
 
 
-def _guard_secrets(bench: Bench, path: Path, old: Document, new: Document) -> bool:
-    """Refuse a marker in a file that has secrets, and say whether the change drops any of them."""
-
-    def hidden(document: Document) -> set[str]:
-        text = unify(document.text)
-        pairs = zip(text.split("\n"), bench.redactor.file(text, path).split("\n"), strict=True)
-        return {_difference(line, shown) for line, shown in pairs if line != shown}
-
-    if not (secrets := hidden(old)):
-        return False
-    if new.text.count(MARKER) > old.text.count(MARKER):
+def _guard_secrets(bench: Bench, path: Path, old: Document, new: Document) -> str | None:
+    """Refuse a marker that takes the place of a value. Returns a reason to ask, if secrets are dropped or uncovered."""
+    before, after = unify(old.text), unify(new.text)
+    shown = bench.redactor.file(before, path)
+    pairs = zip(before.split("\n"), shown.split("\n"), strict=True)
+    secrets = {_difference(line, masked) for line, masked in pairs if line != masked}
+    # A command's output may have hidden what reading the file would not.
+    if after.count(MARKER) > before.count(MARKER) and (
+        secrets or any(MARKER in text.replace(MARKER, "", before.count(MARKER)) for text in _printed(bench, before))
+    ):
         raise ToolError(
             f"The new text holds {MARKER}, which only stands for a secret: writing it would destroy the real value. "
             "Nothing was changed. Use edit_file on text that has no secret in it."
         )
-    return any(secret not in new.text for secret in secrets)
+    if any(secret not in after for secret in secrets):
+        return "it overwrites secrets that the model could not see"
+    uncovered = bench.redactor.file(after, path) if secrets else ""
+    if any(len(secret) > 3 and secret in uncovered and secret not in shown for secret in secrets):
+        return "a secret in it would no longer be hidden"
+    return None
+
+
+def _printed(bench: Bench, text: str) -> tuple[str, str]:
+    return bench.redactor.output(text), bench.redactor.text(text, "config")
 
 
 def _difference(line: str, shown: str) -> str:

@@ -13,7 +13,8 @@ import httpx
 from tests.support.files import put
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-# The model's own chat template has no tools. These two list them in the tags that it was trained on.
+# The model's own chat template has no tools. These two list them in the tags that it was trained on,
+# with one example.
 MODELFILE = '''FROM ./weights
 PARAMETER temperature 0
 PARAMETER num_predict 120
@@ -22,11 +23,15 @@ PARAMETER stop <|im_end|>
 TEMPLATE """<|im_start|>system
 {{ .System }}{{ if .Tools }}
 
-You have access to the following tools:
+You are an expert in composing functions. You have access to the following tools:
 <tools>[{{ range $i, $t := .Tools }}{{ if $i }}, {{ end }}{{ $t.Function }}{{ end }}]</tools>
 
-To call one, answer with nothing but this:
-<tool_call>{"name": "tool name", "arguments": {"argument": "value"}}</tool_call>{{ end }}<|im_end|>
+The output MUST have this format, and no other text:
+<tool_call>{"name": "func_name", "arguments": {"argument1": "value1"}}</tool_call><|im_end|>
+<|im_start|>user
+Call read_file with path "a.txt".<|im_end|>
+<|im_start|>assistant
+<tool_call>{"name": "read_file", "arguments": {"path": "a.txt"}}</tool_call>{{ end }}<|im_end|>
 {{ range .Messages }}{{ if eq .Role "assistant" }}<|im_start|>assistant
 {{ .Content }}{{ if .ToolCalls }}<tool_call>{{ range .ToolCalls -}}
 {"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}{{ end }}</tool_call>{{ end }}<|im_end|>
@@ -38,11 +43,15 @@ To call one, answer with nothing but this:
 JINJA = """{% for m in messages %}<|im_start|>{{ 'user' if m.role == 'tool' else m.role }}
 {{ m.content or '' }}{% if loop.first and tools %}
 
-You have access to the following tools:
+You are an expert in composing functions. You have access to the following tools:
 <tools>{{ tools | map(attribute='function') | list | tojson }}</tools>
 
-To call one, answer with nothing but this:
-<tool_call>{"name": "tool name", "arguments": {"argument": "value"}}</tool_call>{% endif %}
+The output MUST have this format, and no other text:
+<tool_call>{"name": "func_name", "arguments": {"argument1": "value1"}}</tool_call><|im_end|>
+<|im_start|>user
+Call read_file with path "a.txt".<|im_end|>
+<|im_start|>assistant
+<tool_call>{"name": "read_file", "arguments": {"path": "a.txt"}}</tool_call>{% endif %}
 {%- for call in m.tool_calls or [] -%}
 <tool_call>{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}</tool_call>
 {%- endfor %}<|im_end|>

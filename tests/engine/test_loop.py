@@ -192,3 +192,12 @@ async def test_the_first_request_is_small(agent):
 
     await agent.turn("Hello.", text="hi")
     assert len(json.dumps(agent.server.requests[0])) < 8000
+
+
+async def test_a_read_that_works_does_not_excuse_a_call_that_keeps_failing(agent):
+    step = Reply(calls=[("list_files", {}), ("read_file", {"path": "missing"})])
+    assert (await agent.turn(step, step, step)).stop == "stuck"
+
+
+async def test_equal_calls_in_one_reply_count_once(agent):
+    assert (await agent.turn(Reply(calls=[("read_file", {"path": "missing"})] * 3), "Sorry.")).stop == "end"

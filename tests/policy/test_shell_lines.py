@@ -36,7 +36,12 @@ def judge(home, folder, outside):
         "(cd src; ls)", "echo $HOME", 'echo "in $(pwd)"', "echo hi >&2", "wc -l < a.txt", "LC_ALL=C sort a.txt",
         "cat <<'EOF'\n$(rm a.txt)\nEOF", "ls # rm a.txt", "[ -f a.txt ] && cat a.txt", "cat .env", "python3 --version",
         "ls \\\n  src", "echo 'a > b'", "tr / _ < a.txt", "sleep 1 & echo ok", "head -n 3 a.txt; tail -3 a.txt",
-        "cd src && cat b.py 2>&1", "cut -d, -f1 a.txt", "ls -la .",
+        "cd src && cat b.py 2>&1", "cut -d, -f1 a.txt", "ls -la .", "find . -name '*.py' | xargs wc -l",
+        "find src -exec wc -l {} +", "find . -type f -name '*.py' -exec grep -n x {} \\;", "ls *.{txt,md}", "ls $PWD",
+        'for f in src/*.py; do wc -l "$f"; sed -n 1p $f; done', "[[ -f a.txt ]]", "time ls", "timeout 5 cat a.txt",
+        "sed -n -e 1p a.txt", "sed 's|a|b|' a.txt", "awk -F ',' '/foo/ {print $2}' a.txt", "git config user.name",
+        "ps aux", "python3 -V", "npm --version", "date -Iseconds", "grep -eREADME a.txt", "git diff --text",
+        "xxd -l 64 a.txt", "uniq -f 1 a.txt", "cat .env | head -n 2", "grep -r x src | cut -d: -f1", "grep -rn x .",
     ],
 )  # fmt: skip
 def test_plain_reading_never_asks(judge, command):
@@ -64,6 +69,12 @@ def test_plain_reading_never_asks(judge, command):
         "echo $((x))", "((x))", "[[ -v x ]]", "cat $FILE", "bash -c ls", "date -s now", "ls 'unclosed", "ls\rrm",
         "echo x > $F", "xxd a.txt new", "tree -o new", "base64 .env", "cut -c3- .env", "rev < .env",
         "git show HEAD:.env", "sort 2>/dev/null -o new", "if true; then rm a.txt; fi", "! rm a.txt", "{ rm a.txt; }",
+        "cat .env | cut -d= -f2", "cat .env | tr a b", "grep -ro '=.*' .", "grep -r = . | rev", "time rm a.txt",
+        "timeout 5 rm a.txt", "echo x | xargs wc", "find . | xargs cat", "find . -exec grep x {} +",
+        "xxd -l 1 a.txt new",
+        "find . -exec wc {} + -delete", "find . -exec wc {} ';' -exec rm {} +", "sed -e p -e 'w new' a.txt",
+        "for s in p 'w new'; do sed \"$s\" a.txt; done", 'for f in a.txt -o; do sort "$f" new; done', "ps eww",
+        'for f in $(ls); do cat "$f"; done', "sed 's|a|b|w new' a.txt", "git config a.b c", "uniq a.txt{,.new}",
     ],
 )  # fmt: skip
 def test_anything_not_known_to_be_harmless_asks(judge, command):
@@ -78,6 +89,8 @@ def test_anything_not_known_to_be_harmless_asks(judge, command):
         "cd; ls", "wc < ../outside/private.txt", "grep -f../outside/private.txt a.txt", "grep -R x .",
         "grep --file=../outside/private.txt a.txt", "grep -ex ../outside/private.txt", "git -C ../outside log",
         "cd src; cd ..; cat ../outside/private.txt", "cat .*/outside/private.txt", "cat {..,.}/outside/private.txt",
+        'for f in a.txt ../outside/*; do cat "$f"; done', "cat $PWD/../outside/private.txt", "time ls ..",
+        "find .. -type f -exec grep x {} +",
     ],
 )  # fmt: skip
 def test_reading_outside_the_folder_asks(judge, command):
@@ -156,3 +169,8 @@ def test_no_piece_of_a_here_document_can_be_saved_as_a_rule(judge):
 @given(st.lists(st.sampled_from([*"'\"`$(){}[]<>|&;\\\n#*~= ", "ls", "cd", "git", "-C", "EOF", "<<", "é", "for"])))
 def test_any_line_gets_a_decision(judge, pieces):
     assert judge("".join(pieces)).action in ("allow", "ask", "deny")
+
+
+@pytest.mark.parametrize(("rule", "command"), [("write(src/**)", "cp src/b.py new"), ("shell(rm *)", "command -v rm")])
+def test_a_deny_rule_leaves_alone_what_it_does_not_name(judge, rule, command):
+    assert judge(command, deny=[rule]).action != "deny"

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from agent_tui._store.evidence import Evidence
 from agent_tui._store.redact import Redactor
 from agent_tui._store.secret_files import MARKER
-from tests.support.files import put
+from tests.support.files import put, repository
 
 # Made up, and put together here so that no scanner takes this file for a leak.
 BODY = "Zq3vX9kT7mB2nW5cR8yL1dF4hJ6pS0aGu2Ee"
@@ -56,6 +56,11 @@ def login(user, password: str, api_key: SecretStr | None = None, max_tokens=4096
     digest = "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08"
     if line.startswith("-----BEGIN PRIVATE KEY-----"):
         return
+    first_pass = "parse"
+    self.password = sha256_digest
+    if kind == "password": name = "abcd"
+const type = hidden ? "password" : "email", routes = { resetPassword: 'auth/reset', password: "Contraseña" };
+{"generate-password": "^1.7.1"} .sk-fading-circle-container-2 { color: red }
 interface User { password: string; secret: Uint8Array; accessToken?: Token }
 fetch(url, { credentials: "include", secret: "{{secret:NAME}}", apiKey: process.env.API_KEY });
 """
@@ -139,3 +144,38 @@ async def test_dropping_or_unmasking_secrets_asks(agent, folder):
     await agent.do("write_file", path=".env", content="NEW=1\n")
     await agent.do("move", source=".env", destination="plain.txt")
     assert ["secret" in card.reason for card in agent.cards] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "template", "secret"),
+    [
+        ("run.bat", "set DB_PASSWORD={}", "swordfish"), ("config.yml", "password: {}", "swordfish"),
+        ("a.py", 'password = "{}"', "$up3rS3cret!x"), ("a.py", 'password = "{}"', "!Xk29fjw0"),
+        ("a.sh", "DB_PASSWORD={}", "Winter.2024xk"), ("a.sh", "SECRET_KEY_BASE={}", BODY),
+        ("a.xml", "<password>{}</password>", "swordfish"), ("a.php", "define('DB_PASSWORD', '{}');", "swordfish"),
+        ("Dockerfile", "ENV DB_PASSWORD {}", "swordfish"), ("a.sh", "DB_PASSWORD={}", "ab12&cd34"),
+        (".env", "# was {}", "hunter2x"),
+    ],
+)  # fmt: skip
+async def test_a_secret_is_hidden_and_safe_whether_it_is_read_or_printed(agent, folder, name, template, secret):
+    put(folder, {name: template.format(secret) + "\n"})
+    assert template.format(MARKER) in (await agent.do("read_file", path=name)).content
+    assert template.format(MARKER) in (await agent.run(f"cat {name}")).content
+    assert not (await agent.do("write_file", path=name, content=template.format(MARKER))).ok
+
+
+async def test_ordinary_files_keep_the_lines_and_words_that_a_secret_file_also_has(agent, folder):
+    put(folder, {".env": "DEBUG=true\nCACHE_KEY=user_profile\n", "Makefile": "DEBUG=true user_profile\n"})
+    assert "DEBUG=true user_profile" in (await agent.run("cat Makefile")).content
+
+
+async def test_a_diff_does_not_show_a_secret_files_old_values(agent, folder):
+    repository(folder, {".env": "ODD=former\n"})
+    put(folder, {".env": "ODD=present\n"})
+    assert f"-ODD={MARKER}\n+ODD={MARKER}" in (await agent.run("git diff")).content
+
+
+async def test_an_edit_that_uncovers_a_secret_asks(agent, folder):
+    put(folder, {".env": "PW=swordfish\n"})
+    await agent.do("edit_file", path=".env", old_string="PW=", new_string="#")
+    assert "no longer be hidden" in agent.cards[0].reason

@@ -114,3 +114,10 @@ async def test_the_agents_keys_and_home_reach_neither_a_command_nor_a_result(age
     assert "ORDINARY=kept" in environment
     assert "plain-looking" not in environment + agent.sent
     assert "AGENT_TUI" not in environment
+
+
+async def test_a_file_read_through_the_shell_is_guarded_against_a_stale_write(agent, folder):
+    (folder / "a.txt").write_text("one\n")
+    await agent.run("cat a.txt")
+    (folder / "a.txt").write_text("the user's\n")
+    assert "has changed since" in (await agent.do("write_file", path="a.txt", content="two\n")).content

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from agent_tui._tui.chat import card
@@ -47,7 +49,7 @@ async def test_a_card_shows_control_characters_and_says_when_there_is_more(scree
 
 
 @pytest.mark.parametrize(
-    ("keys", "rule"), [("a", "shell(touch *)  this session"), ("sp", "shell(touch made)  this project")]
+    ("keys", "rule"), [("a", "shell(touch *)  this session"), (["s", "p", "enter"], "shell(touch made)  this project")]
 )
 async def test_a_granted_rule_is_shown_listed_and_revoked(screen, keys, rule):
     async with screen(TOUCH, "One.", TOUCH, "Two.", TOUCH, prompt="Go") as ui:
@@ -80,3 +82,27 @@ async def test_a_projects_settings_are_shown_before_they_are_trusted(screen, fol
         await ui.answer("y")
         await until(lambda: ui.chat.link.session and ui.chat.link.session.config.settings.approve == "all")
         await ui.sees("approve all", "Hello.")
+
+
+async def test_saving_a_rule_waits_for_enter_and_backspace_takes_a_yes_back(screen, monkeypatch):
+    async with screen(TOUCH, prompt="Go") as ui:
+        await ui.answer("p")
+        await asyncio.sleep(2 * card.SETTLE_SECONDS)
+        await ui.sees("saves this rule")
+        monkeypatch.setattr(card, "SETTLE_SECONDS", 600)
+        await ui.press("backspace", "a", "backspace", "enter")
+        assert ui.chat.card.card
+
+
+async def test_a_sentence_that_starts_with_n_reaches_the_model_whole(screen, agent, monkeypatch):
+    monkeypatch.setattr(card, "SETTLE_SECONDS", 600)
+    async with screen(TOUCH, "Fine.", prompt="Go") as ui:
+        await ui.answer(*"no!", "enter")
+        await ui.sees("Fine.")
+        assert "Their note: no!" in agent.sent
+
+
+@pytest.mark.parametrize("size", [(80, 16), (60, 12), (40, 10)])
+async def test_a_small_terminal_shows_the_command_the_keys_and_the_meter(screen, size):
+    async with screen(TOUCH, prompt="Go", size=size) as ui:
+        await ui.sees("touch made", "y approve", "n decline", "cost unknown")

@@ -1,4 +1,7 @@
+import re
 import tracemalloc
+
+import pytest
 
 from agent_tui._config.settings import Start
 from tests.support.agent import call, until
@@ -75,3 +78,14 @@ async def test_one_endless_line_can_be_paged_to_its_end(screen, folder):
         end = ui.app.focused.top
         await ui.press("pageup", "pagedown", "down")
         await until(lambda: ui.app.focused.top == end)
+
+
+@pytest.mark.parametrize("query", [r"(\w+ ?)+timeout|word", "x{99999999999}|word"])
+async def test_no_search_freezes_or_ends_the_app(screen, folder, query):
+    (folder / "a.txt").write_text("word " * 12 + "!\n")
+    async with screen(call("read_file", path="a.txt"), "Read.", prompt="Go", size=(60, 12)) as ui:
+        await ui.sees("Read.")
+        await ui.send("/evidence e1")
+        await ui.sees("word word")
+        await ui.press("slash", *query, "enter")
+        await until(lambda: re.search("Found|not found|too slow", ui.text))

@@ -30,7 +30,9 @@ _MAX_DIFF_LINES = 5000
 
 class _Body(Lines, can_focus=False):
     def lines_changed(self) -> None:
-        self.styles.height = min(len(self.lines), max(3, self.screen.size.height - 17), 24) or 1
+        self.styles.height = (
+            min(len(self.lines), max(3 if self.screen.size.height >= 20 else 1, self.screen.size.height - 17), 24) or 1
+        )
         super().lines_changed()
         self.call_after_refresh(self.query_ancestor(CardView).refresh_footer)
 
@@ -46,7 +48,7 @@ class CardView(Vertical, can_focus=True):
         self._composer = composer
         self._respond: Callable[[Answer], None] = lambda _: None
         self._scope = 0
-        self._heeds_from = 0.0
+        self._heeds_from = self._note_is_word_until = 0.0
         self._pending: tuple[str, Timer] | None = None
         self._title, self._body, self._footer = Label(self._draw_title), _Body(), Label(self._draw_footer)
         self._note = Input(placeholder="A note for the model (optional)", compact=True)
@@ -105,6 +107,8 @@ class CardView(Vertical, can_focus=True):
         elif event.is_printable and event.character:
             self._letter(event.character, self.card)
         else:
+            self._drop_pending()
+            self.refresh_footer()
             return
         event.stop()
         event.prevent_default()
@@ -135,14 +139,22 @@ class CardView(Vertical, can_focus=True):
             self._composer.type(self._drop_pending() + character)
         elif key in _YES:
             self._pending = character, self.set_timer(SETTLE_SECONDS, partial(self._answer, _YES[key]))
+            if key == "p":  # it outlasts the session, so it takes Enter too
+                self._pending[1].stop()
         elif key == "s":
             self._scope = (self._scope + 1) % len(card.scopes)
         elif card.call is None:
             self._answer("decline")
         else:
-            self._note.display = True
+            self._note.display, self._note_is_word_until = True, time.monotonic() + SETTLE_SECONDS
             self.take_focus()
         self.refresh_footer()
+
+    def on_input_changed(self, message: Input.Changed) -> None:
+        """A vowel hard on the heels of `n` is a word that began with it: "no, ..." or "now ..."."""
+        if message.value[:1] in ("a", "e", "i", "o") and time.monotonic() < self._note_is_word_until:
+            self._note.value, self._note.cursor_position = "n" + self._note.value, len(self._note.value) + 1
+        self._note_is_word_until *= not message.value
 
     def on_paste(self, event: events.Paste) -> None:
         event.stop()
@@ -180,7 +192,8 @@ class CardView(Vertical, can_focus=True):
             lines.append([])
 
         def fact(label: str, spans: Line) -> list[Line]:
-            return indent(wrap(spans, width - 7), [Segment(f"{label:<7}", palette.muted)])
+            rows = [clip(spans, width - 7)] if self.screen.has_class("-short") else wrap(spans, width - 7)
+            return indent(rows, [Segment(f"{label:<7}", palette.muted)])
 
         lines += fact("Why", [Segment(reveal(card.reason), palette.text)])
         if card.undo:
@@ -191,6 +204,13 @@ class CardView(Vertical, can_focus=True):
             rules = one_line(", ".join(card.scopes[self._scope].rules), 999)
             lines.append(clip([Segment("Scope  ", palette.muted), Segment(rules, palette.text)], width))
         keys = self._keys(card) if self.screen.focused is self else [("tab", "to answer; your draft is kept")]
+        if self._pending and self._pending[0].lower() == "p":
+            keys = [("enter", "saves this rule for the project, and approves"), ("backspace", "back")]
+        if self.screen.has_class("-short"):
+            return [
+                *[line for line in lines if line][: max(0, self.screen.size.height - 9)],
+                *key_hints(keys, palette, width)[:2],
+            ]
         return [*lines, [], *key_hints(keys, palette, width)]
 
 

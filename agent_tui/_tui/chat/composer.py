@@ -1,8 +1,9 @@
 """Where the user types."""
 
+import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 from rich.segment import Segment
@@ -18,9 +19,10 @@ PLACEHOLDER = "Ask anything, or type / for commands"
 _NEWLINE_KEYS = ("ctrl+j", "shift+enter", "alt+enter")
 
 
-def is_slash_command(text: str) -> bool:
-    """A message may well start with a path, such as /etc/hosts."""
-    return bool(re.match(r"/[A-Za-z]*(\s|$)", text.strip()))
+def is_slash_command(text: str, commands: Container[str]) -> bool:
+    """A message may well start with a path, such as /etc/hosts or /tmp."""
+    match = re.match(r"/([A-Za-z]*)(\s|$)", text.strip())
+    return bool(match and (match[1].lower() in commands or not match[1] or not os.path.exists(f"/{match[1]}")))
 
 
 class Composer(TextArea):

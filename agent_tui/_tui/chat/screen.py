@@ -27,6 +27,7 @@ _TWICE_SECONDS = 2
 
 class Chat(Screen[None]):
     AUTO_FOCUS = "Composer"
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (20, "-tall")]  # noqa: RUF012  (Textual declares it so)
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "stop"),
         Binding("tab,shift+tab", "switch"),
@@ -115,13 +116,14 @@ class Chat(Screen[None]):
         if (session := self.link.session) is None:
             return False
         command: Send | Revert = Send(text)
-        if is_slash_command(text):
+        if is_slash_command(text, self.composer.commands):
             from agent_tui._tui.views import slash_command
 
             try:
                 revert = slash_command(self, session, text)
             except AgentError as error:
                 self.transcript.apply(Notice(str(error), "error"))
+                self.composer.give_back(text)
                 return True
             if revert is None:
                 return True

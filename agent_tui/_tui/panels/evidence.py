@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import ClassVar
 
+import regex
 from rich.segment import Segment
 from textual import work
 from textual.app import ComposeResult
@@ -136,9 +137,9 @@ class EvidencePanel(Panel):
     async def _search(self, pager: Pager, forwards: bool) -> None:
         opener, folded = self._openers[pager], self._query.islower()
         try:
-            needle = re.compile(self._query, re.IGNORECASE * folded)
-        except re.error:  # what is no regular expression is looked for as it stands
-            needle = re.compile(re.escape(self._query), re.IGNORECASE * folded)
+            needle = compile_pattern(self._query, folded)
+        except AgentError:  # what is no regular expression is looked for as it stands
+            needle = compile_pattern(re.escape(self._query), folded)
         origin = pager.top[0] if pager.match is None else pager.match + forwards
         self.say("Searching…")
         try:
@@ -154,9 +155,8 @@ class EvidencePanel(Panel):
             self.say(f"Found on line {pager.reader.line_at(min(found, pager.reader.size)):,}{wrapped}.")
 
 
-def _find(opener: Callable[[], Reader], needle: re.Pattern[str], origin: int, forwards: bool) -> int | None:
+def _find(opener: Callable[[], Reader], pattern: "regex.Pattern[str]", origin: int, forwards: bool) -> int | None:
     """The nearest match in one direction, going round at the end. It has a reader of its own, being in a thread."""
-    pattern = compile_pattern(needle.pattern, bool(needle.flags & re.IGNORECASE))
     with opener() as reader:
         for start, end in ((origin, reader.size), (0, origin))[:: 1 if forwards else -1]:
             if forwards and (found := next(reader.matches(pattern, start, end), None)) is not None:

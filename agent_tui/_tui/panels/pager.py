@@ -1,11 +1,11 @@
 """A pager that holds one screenful, wherever in a result that is."""
 
-import re
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 from typing import ClassVar
 
+import regex
 from rich.cells import chop_cells
 from rich.segment import Segment
 from textual import events
@@ -17,6 +17,8 @@ from agent_tui._host.archive import Reader
 from agent_tui._protocol.text import byte_size, reveal
 from agent_tui._tui.draw.layout import Line, fill, fold
 from agent_tui._tui.lines import palette_of, to_strip
+
+_MARK_SECONDS = 0.05
 
 Position = tuple[int, int]
 """The offset of a piece of the result, and a row of it as it is folded."""
@@ -39,7 +41,7 @@ class Pager(Widget, can_focus=True):
         self.reader: Reader | None = None
         self.top: Position = (0, 0)
         self.match: int | None = None
-        self._needle: re.Pattern[str] | None = None
+        self._needle: regex.Pattern[str] | None = None
         self._total = 0
         self._rows: list[Line] | None = None
 
@@ -55,7 +57,7 @@ class Pager(Widget, can_focus=True):
     def on_resize(self) -> None:
         self._go((self.top[0], 0))
 
-    def reveal(self, offset: int, needle: re.Pattern[str] | None) -> None:
+    def reveal(self, offset: int, needle: "regex.Pattern[str] | None") -> None:
         """Bring an offset into view, and mark what `needle` matches."""
         if self.reader and offset < self.reader.size:
             self.match, self._needle = offset, needle
@@ -73,7 +75,11 @@ class Pager(Widget, can_focus=True):
         palette = palette_of(self)
         start, end = self.reader.piece_around(offset)
         text, spans, position = _shown(self.reader.read(start, end - start)), [], 0
-        for match in self._needle.finditer(text) if self._needle else ():
+        try:
+            matches = list(self._needle.finditer(text, timeout=_MARK_SECONDS)) if self._needle else []
+        except TimeoutError:
+            matches, self._needle = [], None
+        for match in matches:
             spans += [Segment(text[position : match.start()], palette.text), Segment(match[0], palette.found)]
             position = match.end()
         style = palette.warning if text.startswith("[Cut: ") else palette.text

@@ -21,6 +21,7 @@ def option_text(line: Line) -> Text:
 class Panel(Screen[str | None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,ctrl+c", "dismiss")]
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (100, "-wide")]  # noqa: RUF012  (Textual declares it so)
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (20, "-tall")]  # noqa: RUF012
     HEADING: ClassVar[tuple[str, str]] = ("", "")
     KEYS: ClassVar[tuple[tuple[str, str], ...]] = ()
 
