@@ -11,6 +11,7 @@ from tests.support.terminal import Terminal
 
 def main(folder="screenshots", size="110x36"):
     size = tuple(map(int, size.split("x")))
+    Path(folder).mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory() as home, Terminal([*PROGRAM, "demo"], home, size, AGENT_TUI_HOME=home) as app:
 
         def shoot(name, *texts):

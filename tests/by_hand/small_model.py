@@ -14,7 +14,7 @@ from tests.support.files import put
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 # The model's own chat template has no tools. These two list them in the tags that it was trained on,
-# with one example.
+# with two examples.
 MODELFILE = '''FROM ./weights
 PARAMETER temperature 0
 PARAMETER num_predict 120
@@ -31,7 +31,11 @@ The output MUST have this format, and no other text:
 <|im_start|>user
 Call read_file with path "a.txt".<|im_end|>
 <|im_start|>assistant
-<tool_call>{"name": "read_file", "arguments": {"path": "a.txt"}}</tool_call>{{ end }}<|im_end|>
+<tool_call>{"name": "read_file", "arguments": {"path": "a.txt"}}</tool_call><|im_end|>
+<|im_start|>user
+Call shell with command "ls src".<|im_end|>
+<|im_start|>assistant
+<tool_call>{"name": "shell", "arguments": {"command": "ls src"}}</tool_call>{{ end }}<|im_end|>
 {{ range .Messages }}{{ if eq .Role "assistant" }}<|im_start|>assistant
 {{ .Content }}{{ if .ToolCalls }}<tool_call>{{ range .ToolCalls -}}
 {"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}{{ end }}</tool_call>{{ end }}<|im_end|>
@@ -51,7 +55,11 @@ The output MUST have this format, and no other text:
 <|im_start|>user
 Call read_file with path "a.txt".<|im_end|>
 <|im_start|>assistant
-<tool_call>{"name": "read_file", "arguments": {"path": "a.txt"}}</tool_call>{% endif %}
+<tool_call>{"name": "read_file", "arguments": {"path": "a.txt"}}</tool_call><|im_end|>
+<|im_start|>user
+Call shell with command "ls src".<|im_end|>
+<|im_start|>assistant
+<tool_call>{"name": "shell", "arguments": {"command": "ls src"}}</tool_call>{% endif %}
 {%- for call in m.tool_calls or [] -%}
 <tool_call>{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}</tool_call>
 {%- endfor %}<|im_end|>
