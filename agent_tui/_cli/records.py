@@ -19,8 +19,13 @@ from agent_tui._protocol.text import byte_size, one_line, sanitise
 if TYPE_CHECKING:
     from agent_tui._host.archive import Archive, Effect
 
-_NO_SESSION = "This folder has no saved session."
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON array.")
+
+
+def _no_session() -> str:
+    from agent_tui._host.archive import moved_hint
+
+    return f"This folder has no saved session. {moved_hint(Home.locate(), working_folder())}".strip()
 
 
 @contextmanager
@@ -34,24 +39,29 @@ def _archive(session: str | None) -> Iterator["Archive | None"]:
         yield None
         return
     with closing(archive):
-        if damage := archive.damage():
-            click.echo(f"agent-tui: {damage}", err=True)
+        for warning in filter(None, (archive.damage(), archive.unfinished_undo())):
+            click.echo(f"agent-tui: {warning}", err=True)
         yield archive
 
 
 @click.command()
 @click.option("--all", "everywhere", is_flag=True, help="Those of every folder.")
+@click.option("--attach", metavar="ID", help="After a rename: bring that session, and its folder's others, here.")
 @_json_option
-def sessions(everywhere: bool, as_json: bool) -> None:
+def sessions(everywhere: bool, attach: str | None, as_json: bool) -> None:
     """List saved conversations, latest first."""
     from agent_tui._store.catalog import list_sessions
 
+    if attach is not None:
+        from agent_tui._host.archive import attach_sessions
+
+        attach_sessions(Home.locate(), working_folder(), attach)
     entries = list_sessions(Home.locate(), None if everywhere else working_folder())
     if as_json:
         rows = [{"id": e.id, "folder": str(e.folder), "title": e.title, "updated": e.updated} for e in entries]
         click.echo(json.dumps(rows))
     elif not entries:
-        click.echo("There are no saved sessions." if everywhere else _NO_SESSION)
+        click.echo("There are no saved sessions." if everywhere else _no_session())
     for entry in () if as_json else entries:
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.updated))
         click.echo(one_line(f"{entry.id}  {when}  {entry.title}" + (f"  ({entry.folder})" if everywhere else ""), 999))
@@ -64,16 +74,24 @@ def sessions(everywhere: bool, as_json: bool) -> None:
 def ledger(as_json: bool, diff: bool, session: str | None) -> None:
     """List what was changed, and whether each change can be undone."""
     with _archive(session) as archive:
+        from agent_tui._host.archive import tally
+
         effects = archive.effects if archive else []
         if as_json:
             click.echo(json.dumps([_effect_fields(effect) for effect in effects]))
             return
         if archive is None or not effects:
-            click.echo("Nothing was changed." if archive else _NO_SESSION)
+            click.echo("Nothing was changed." if archive else _no_session())
             return
         for effect in effects:
             state = "can be undone" if effect.status == "applied" else effect.status
             click.echo(f"{effect.id:<4} t{effect.turn:<3} {state:<14} {effect.tool} {one_line(effect.subject, 120)}")
+            notes = [*effect.refs, *filter(None, [effect.permanent and f"permanent: {effect.permanent}"])]
+            notes += ["some of its changes may be your own"] * (effect.uncertain and bool(effect.entries))
+            for note in filter(
+                None, [tally(each.original for each in effect.entries.values()) * effect.is_command, *notes]
+            ):
+                click.echo(f"{'':<25}{one_line(note, 400)}")
             if diff and (text := archive.diff(effect)):
                 click.echo(sanitise(text))
 
@@ -93,6 +111,8 @@ def _effect_fields(effect: "Effect") -> dict[str, Any]:
         "status": effect.status,
         "undoable": bool(effect.todo("undo")),
         "permanent": effect.permanent,
+        "uncertain": effect.uncertain,
+        "refs": effect.refs,
         "files": files,
     }
 
@@ -114,12 +134,15 @@ def _reverting(direction: Literal["undo", "redo"], summary: str) -> click.Comman
         with _archive(session) as archive:
             if archive is None:
                 if targets:
-                    raise UsageError(_NO_SESSION)
-                click.echo(f"Nothing to {direction}. {_NO_SESSION}")
+                    raise UsageError(_no_session())
+                click.echo(f"Nothing to {direction}. {_no_session()}")
                 return 0
             request = Revert(direction, targets, everything, excepted, force)
             report = asyncio.run(archive.ledger.revert(request))
+            doubtful = {effect.id for effect in archive.effects if effect.uncertain}
         click.echo(report.text(limit=None))
+        if direction == "undo" and any(step.effect in doubtful for step in report.steps if step.change):
+            click.echo("Some of these changes may have been your own. `agent-tui redo` brings them all back.")
         if report.conflicts:
             click.echo(f"`agent-tui {direction} --force` overwrites the files that were left, saving a copy first.")
         return 0 if report.complete else 1
@@ -144,8 +167,8 @@ def evidence(name: str | None, grep: str | None, lines: str | None, seen: bool, 
     with _archive(session) as archive:
         if archive is None:
             if name:
-                raise UsageError(_NO_SESSION)
-            click.echo(_NO_SESSION)
+                raise UsageError(_no_session())
+            click.echo(_no_session())
         elif name and seen:
             if name not in archive.results:
                 raise UsageError(f"There is no result {name!r}. `agent-tui evidence` lists them.")
@@ -177,7 +200,7 @@ def audit(session: str | None) -> None:
     """Print every decision and effect of a session as JSONL."""
     with _archive(session) as archive:
         if archive is None:
-            raise UsageError(_NO_SESSION)
+            raise UsageError(_no_session())
         for line in archive.audit():
             click.echo(line)
 

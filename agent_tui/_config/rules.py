@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from agent_tui._protocol.errors import UsageError
 
 PATH_RULES = ("read", "write", "read_file", "list_files", "grep", "write_file", "edit_file", "delete", "move")
-_NAMES = (*PATH_RULES, "shell", "job", "retrieve")
+LINE_RULES = ("shell", "unsandboxed")
+_NAMES = (*PATH_RULES, *LINE_RULES, "job", "retrieve", "undo", "show", "stash")
 _RULE = re.compile(r"([\w-]+)(?:\((.+)\))?", re.DOTALL)
 
 
@@ -26,10 +27,10 @@ class Rule:
             raise UsageError(f"{text!r} is not a rule. Write a tool, or a tool and a pattern: shell(git commit *)")
         if match[1] not in _NAMES:
             raise UsageError(f"The rule {text!r} names no tool. Use one of: {', '.join(_NAMES)}")
-        if match[2] and match[1] in ("job", "retrieve"):
+        if match[2] and match[1] not in (*PATH_RULES, *LINE_RULES):
             raise UsageError(f"The rule {text!r} cannot have a pattern. Write just {match[1]!r}")
         rule = cls(match[1], match[2], origin)
-        if rule.tool == "shell" and rule.pattern and rule.line is None:
+        if rule.tool in LINE_RULES and rule.pattern and rule.line is None:
             try:
                 shlex.split(rule.pattern)
             except ValueError as error:

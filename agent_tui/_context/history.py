@@ -4,7 +4,17 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from agent_tui._protocol.events import Configured, Event, Instructed, Replied, Reverted, ToolResult, TurnStarted
+from agent_tui._protocol.events import (
+    Configured,
+    Event,
+    Instructed,
+    Replied,
+    Reverted,
+    Rewound,
+    Steered,
+    ToolResult,
+    TurnStarted,
+)
 from agent_tui._protocol.messages import (
     AssistantMessage,
     Call,
@@ -39,31 +49,44 @@ class History:
         self._results: dict[str, ResultMessage] = {}
         self._notes: list[str] = []
         self._reverted: dict[str, str] = {}
+        self._starts: dict[int, int] = {}
+        self._command: str | None = None
 
     def apply(self, event: Event) -> None:
         match event:
             case Configured():
-                self._close_step()
                 self.configured = event
                 self._messages = [_without_thinking(message) for message in self._messages]
             case TurnStarted():
                 self._close_step()
-                self.turn = event.turn
-                if self._messages[-1:] == [UserMessage(event.text)]:  # sent again after a failed request
+                self.turn, self._command = event.turn, event.text if event.command else None
+                self._starts.setdefault(event.turn, len(self._messages))
+                if event.command:
+                    return
+                if self._messages[-1:] == [UserMessage(event.text, event.images)]:  # sent again after a failed request
                     self._messages.pop()
-                self._messages += [*_revert_notes(self._reverted), UserMessage(event.text)]
+                    self._starts[event.turn] = min(self._starts[event.turn], len(self._messages))
+                self._messages += [*_revert_notes(self._reverted), UserMessage(event.text, event.images)]
                 self._reverted = {}
             case Replied():
                 self._close_step()
                 self._messages.append(AssistantMessage(event.parts))
                 self._calls = calls_of(event.parts)
                 self.call_ids.update(call.id for call in self._calls)
+            case ToolResult() if self._command is not None:
+                self._notes.append(f"[The user ran this command themselves: {self._command}]\n{event.content}")
+            case Steered():
+                self._notes.append(event.text)
+            case Rewound():
+                self._close_step()
+                del self._messages[self._starts.get(event.turn, len(self._messages)) :]
+                self._starts = {turn: start for turn, start in self._starts.items() if turn < event.turn}
             case ToolResult():
                 self._results.setdefault(event.id, ResultMessage(event.id, event.content, event.ok))
                 self.seen.update(event.seen)
             case Instructed():
                 self._notes.append(event.text)
-            case Reverted():
+            case Reverted() if not event.by_model:
                 self._reverted.update((step.path, event.direction) for step in event.steps if step.change)
 
     @property

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from agent_tui._protocol.events import Event, Instructed
+from agent_tui._protocol.events import Event, Instructed, Rewound
 from agent_tui._protocol.text import scrub
 from agent_tui._store.redact import Redactor
 from agent_tui._workspace.document import Document, unify
@@ -24,6 +24,8 @@ class Instructions:
     def apply(self, event: Event) -> None:
         if isinstance(event, Instructed):
             self._given.add(event.path)
+        elif isinstance(event, Rewound):
+            self._given.clear()
 
     def standing(self, settings_folder: Path) -> list[str]:
         """The user's file, then the project's from the top of its repository down to the folder."""

@@ -13,16 +13,26 @@ from agent_tui._store.journal import Journal
 _TITLES = {
     "shell": "Run this command?", "delete": "Delete {}?", "move": "Move {}?", "write_file": "Write {}?",
     "edit_file": "Edit {}?", "read_file": "Read {}?", "list_files": "List {}?", "grep": "Search for {}?",
+    "undo": "Undo {}?",
 }  # fmt: skip
 
 
-def card_for(call: str, intent: Intent, decision: Decision) -> Card:
+def undo_note(intent: Intent) -> tuple[str, bool]:
+    """What a card says of undo, and whether all of the call can be undone."""
     if intent.effect == "read":
-        undo = "Changes nothing, but the model will see what it reads."
-    elif intent.permanent:
-        undo = f"Cannot be undone: {intent.permanent}."
-    else:
-        undo = "Can be undone: a copy is saved first."
+        return "Changes nothing, but the model will see what it reads.", True
+    but = f" There is no copy of {intent.gaps}." if intent.gaps else ""
+    if intent.permanent:
+        return f"Cannot be undone{' in full' * bool(intent.shell)}: {intent.permanent}.{but}", False
+    if intent.gaps:
+        return f"Can be undone, except for {intent.gaps}.", False
+    if intent.shell:
+        return "What it changes in the folder can be undone, ignored files too.", True
+    return "Can be undone: a copy is saved first.", True
+
+
+def card_for(call: str, intent: Intent, decision: Decision) -> Card:
+    undo, undoable = undo_note(intent)
     return Card(
         id=f"card-{call}",
         call=call,
@@ -30,9 +40,10 @@ def card_for(call: str, intent: Intent, decision: Decision) -> Card:
         reason=decision.reason,
         command=intent.shell.command if intent.shell else "",
         diff=intent.diff,
-        detail=intent.summary,
+        detail="" if intent.shell else intent.summary,
+        where=intent.summary if intent.shell else "",
         undo=undo,
-        undoable=not intent.permanent,
+        undoable=undoable,
         scopes=decision.scopes,
     )
 

@@ -1,22 +1,29 @@
 """The one route for every call: validate, policy, ask, record intent, run, read back, redact, keep, record outcome."""
 
 import asyncio
+import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from agent_tui._context.history import INTERRUPTED
 from agent_tui._context.instructions import Instructions
-from agent_tui._engine.approvals import Approvals, card_for
+from agent_tui._engine.admission import Admission, Origin, Refusal
+from agent_tui._engine.approvals import Approvals
 from agent_tui._engine.repeats import Repeats
 from agent_tui._engine.view import model_view
+from agent_tui._ledger import gitdirs
+from agent_tui._ledger.book import Effect
 from agent_tui._ledger.ledger import Ledger
-from agent_tui._policy.gate import Decision, Gate
-from agent_tui._protocol.effects import Intent
-from agent_tui._protocol.errors import ToolError, describe
-from agent_tui._protocol.events import CallStatus, Decided, Progress, ToolResult
+from agent_tui._ledger.report import tally, worth_naming
+from agent_tui._policy.gate import Gate
+from agent_tui._protocol.effects import Intent, Verdict
+from agent_tui._protocol.errors import describe
+from agent_tui._protocol.events import CallStatus, Notice, Progress, ToolResult
 from agent_tui._protocol.interfaces import Action, Outcome, Tool
 from agent_tui._protocol.messages import Call
 from agent_tui._protocol.text import one_line, scrub
@@ -28,10 +35,7 @@ from agent_tui._workspace.threads import finish
 _OVERLAP = 8
 _PROGRESS_SECONDS = 0.2
 _DIFF_CHARACTERS = 20_000
-_UNATTENDED = (
-    "Declined: this call needs the user's approval ({}), and there is no screen on which to ask. It did not run. "
-    "Tell the user; they can allow it with a rule or with --approve."
-)
+_NAMED = 8
 
 
 @dataclass
@@ -42,13 +46,6 @@ class _Passage:
     capture: Capture
     started: bool = False
     result: ToolResult | None = None
-
-
-class _Refusal(Exception):
-    def __init__(self, status: CallStatus, message: str, summary: str) -> None:
-        super().__init__(message)
-        self.status = status
-        self.summary = summary
 
 
 @dataclass
@@ -62,17 +59,20 @@ class Route:
     redactor: Redactor
     instructions: Instructions
 
-    async def run(self, calls: list[Call], turn: int, repeats: Repeats) -> list[tuple[Call, ToolResult]]:
+    async def run(
+        self, calls: list[Call], turn: int, repeats: Repeats, origin: Origin = "model"
+    ) -> list[tuple[Call, ToolResult]]:
         """Give every call exactly one result. Reads overlap; anything else waits for all before it, and runs alone."""
         passages = [self._passage(call) for call in calls]
         reads: list[asyncio.Task[None]] = []
+        admission = Admission(self.tools, self.journal, self.gate, self.approvals, self.ledger)
         try:
             for passage in passages:
                 tool = self.tools.get(passage.call.name)
                 if len(reads) >= _OVERLAP or (tool and tool.effect != "read"):
                     await _join(reads)
                 with self._concluding(passage):
-                    action = await self._admit(passage.call, repeats, reads)
+                    action = await admission.admit(passage.call, repeats, origin, partial(_join, reads))
                     work = self._execute(passage, action, turn, repeats)
                     if action.intent.effect == "read":
                         reads.append(asyncio.create_task(work))
@@ -101,65 +101,26 @@ class Route:
     def _passage(self, call: Call) -> _Passage:
         return _Passage(call, self.evidence.create(self.redactor.text))
 
-    async def _admit(self, call: Call, repeats: Repeats, reads: list[asyncio.Task[None]]) -> Action:
-        action = await self._prepare(call)
-        intent = action.intent
-        if objection := repeats.objection(call, intent):
-            raise ToolError(objection)
-        decision = self._decide(call, intent, self.gate.judge(intent))
-        if intent.effect != "read" or decision.action == "ask":
-            await _join(reads)
-        if decision.action == "allow":
-            return action
-        if not self.approvals.attended:
-            raise _Refusal("declined", _UNATTENDED.format(decision.reason), f"needs approval: {decision.reason}")
-        answer = await self.approvals.ask(card_for(call.id, intent, decision))
-        if answer.choice == "decline":
-            note = f" Their note: {answer.note}" if answer.note else " Do not try it another way; ask them if unsure."
-            raise _Refusal("declined", f"The user declined this call, so it did not run.{note}", answer.note)
-        action = await self._prepare(call)
-        if action.intent != intent:
-            raise ToolError("Its target changed while the user was being asked, so it did not run. Look again first.")
-        return action
-
-    async def _prepare(self, call: Call) -> Action:
-        tool = self.tools.get(call.name)
-        if tool is None:
-            offered = [name for name, each in self.tools.items() if not self.gate.refusal(name, each.effect)]
-            raise ToolError(f"There is no tool named {call.name!r}. The tools are: {', '.join(offered)}.")
-        if refusal := self.gate.refusal(call.name, tool.effect):
-            self._decide(call, Intent(call.name, tool.effect, ""), Decision("deny", refusal))
-        if call.malformed is not None:
-            raise ToolError(
-                f"The arguments were not a complete JSON object, so nothing ran: {one_line(call.malformed)}"
-            )
-        try:
-            return await asyncio.to_thread(tool.prepare, call.arguments)
-        except ToolError as error:
-            if error.intent and (decision := self.gate.judge(error.intent)).action == "deny":
-                self._decide(call, error.intent, decision)
-            raise
-
-    def _decide(self, call: Call, intent: Intent, decision: Decision) -> Decision:
-        """Record what the gate said, and raise if that is no."""
-        self.journal.record(Decided(call.id, intent.effect, intent.subject, decision.action, decision.reason))
-        if decision.action == "deny":
-            raise _Refusal("denied", f"Denied by policy: {decision.reason}. It did not run.", decision.reason)
-        return decision
-
     async def _execute(self, passage: _Passage, action: Action, turn: int, repeats: Repeats) -> None:
         call, capture, intent = passage.call, passage.capture, action.intent
         if intent.shell:
             capture.redact = self.redactor.for_line(intent.shell)
-        recording = nullcontext() if intent.effect == "read" else self.ledger.recording(call.id, turn, intent)
+        recorded = intent.effect != "read" and not intent.keeps_own_record
         progress = asyncio.create_task(self._show_progress(passage))
         with self._concluding(passage):
             try:
-                async with recording:
+                async with self.ledger.recording(call.id, turn, intent) if recorded else nullcontext() as recording:
                     passage.started = True
                     outcome = await action.run(capture)
+                    if recording:
+                        recording.left = outcome.left
             finally:
                 progress.cancel()
+            effect = self.ledger.book.effects.get(recording.effect) if recording else None
+            if intent.is_command:
+                outcome = self._with_changes(outcome, effect, intent)
+            elif effect and outcome.ok:
+                outcome = dataclasses.replace(outcome, footer=f"{outcome.footer} Change {effect.id}.")
             if outcome.ok and intent.effect != "read":
                 repeats.after_change()
             advice = repeats.after_write(call, intent, outcome.verdict) if outcome.verdict and intent.writes else ""
@@ -168,6 +129,32 @@ class Route:
             self._conclude(
                 passage, "ok" if outcome.ok else "failed", outcome, intent.diff if outcome.ok else "", advice
             )
+
+    def _with_changes(self, outcome: Outcome, effect: Effect | None, intent: Intent) -> Outcome:
+        """A command's outcome, with what the folder shows that it did."""
+        if self.ledger.tracker.off:
+            unknown = Verdict(
+                "unverified", "only its exit status is known; listing or reading the files would settle it"
+            )
+            return dataclasses.replace(outcome, verdict=outcome.verdict or (unknown if outcome.ok else None))
+        if effect is None or not effect.entries:
+            return outcome
+        changes = [entry.original for entry in effect.entries.values()]
+        named, folder = worth_naming(changes), self.gate.folder
+        said = "; ".join(filter(None, [tally(changes), *effect.refs[:3]]))
+        # What asked or was allowed by name needs no warning.
+        paths = [folder.root / each.path for each in changes if "dir" not in (each.before.kind, each.after.kind)]
+        if self.gate.mode == "undoable" and (found := self.gate.protected([p for p in paths if _may_run(p, intent)])):
+            warning = (
+                f"That command changed {one_line(folder.name(found[0]))}, and {found[1]}. See {effect.id} in /ledger."
+            )
+            self.journal.record(Notice(warning, "warning"))
+        if not said:
+            return outcome
+        names = ", ".join(one_line(each.path, 100) for each in named[:_NAMED]) + ", ..." * (len(named) > _NAMED)
+        verdict = Verdict("verified", f"change {effect.id}: {said}{f': {names}' * bool(names)}")
+        summary = f"{outcome.summary} · {said}"
+        return dataclasses.replace(outcome, summary=summary, verdict=outcome.verdict or verdict)
 
     async def _show_progress(self, passage: _Passage) -> None:
         shown = 0
@@ -184,9 +171,9 @@ class Route:
         except Exception as error:
             if passage.result is not None:  # it is the journal that failed
                 raise
-            message = str(error) if isinstance(error, _Refusal) else describe(error)
+            message = str(error) if isinstance(error, Refusal) else describe(error)
             passage.capture.write(("\n" if passage.capture.size else "") + scrub(message))
-            if isinstance(error, _Refusal):
+            if isinstance(error, Refusal):
                 verbatim = scrub(message) if error.status == "declined" else None
                 self._conclude(passage, error.status, Outcome(False, error.summary), content=verbatim)
             else:
@@ -211,6 +198,16 @@ class Route:
         )  # fmt: skip
         passage.result = replace(result, content=content) if content and not cut else result
         self.journal.record(passage.result)
+
+
+def _may_run(path: Path, intent: Intent) -> bool:
+    """Of git's own files, only settings and hooks do."""
+    inside = gitdirs.split(str(path))
+    return (
+        path not in intent.paths
+        and (not inside or path.name == "config" or "hooks/" in inside[1])
+        and path.suffix != ".sample"
+    )
 
 
 async def _join(tasks: list[asyncio.Task[None]]) -> None:

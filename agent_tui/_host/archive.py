@@ -15,7 +15,7 @@ import msgspec
 from agent_tui._config.home import Home, locked, private_folder
 from agent_tui._ledger.book import Effect
 from agent_tui._ledger.ledger import Ledger
-from agent_tui._ledger.report import Report, verb
+from agent_tui._ledger.report import Report, tally, verb, worth_naming
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Configured, Decided, Event, Instructed, Replied, ToolCalled, ToolResult
 from agent_tui._store.catalog import SessionEntry, find_session, list_sessions
@@ -28,7 +28,7 @@ from agent_tui._workspace.folder import Folder
 
 __all__ = [
     "Archive", "Effect", "Reader", "Report", "Result", "compile_pattern", "list_sessions", "open_archive",
-    "parse_range", "verb",
+    "parse_range", "tally", "verb", "worth_naming",
 ]  # fmt: skip
 
 
@@ -60,7 +60,7 @@ class Archive:
             self.copies = Copies(shared / "copies.db")
             stack.callback(self.copies.close)
             self.evidence = Evidence(entry.path and entry.path / "evidence")
-            self.ledger = Ledger(folder, self.journal, self.copies, self._place / "undo.lock")
+            self.ledger = Ledger(folder, self.journal, self.copies, self._place, shared)
             self._cleanup = stack.pop_all()
         self.journal.watch(self._apply)
 
@@ -96,6 +96,12 @@ class Archive:
             return f"{lost} of this session's records are damaged and were skipped. The others were loaded."
         return None
 
+    def unfinished_undo(self) -> str | None:
+        if plan := next((effect.interrupted for effect in self.effects if effect.interrupted), None):
+            name = f"{plan.direction} {plan.steps[0].effect}"
+            return f"The {name.replace(' ', ' of ')} was cut short. `/{name}` or `agent-tui {name}` finishes it."
+        return None
+
     def audit(self) -> Iterator[str]:
         """Every decision and effect, as lines of JSON."""
         for seq, moment, record in self.journal.read():
@@ -129,7 +135,32 @@ def pick_session(home: Home, folder: Path, name: str | None) -> SessionEntry | N
     entry = find_session(home, name) if name is not None else next(iter(list_sessions(home, folder)), None)
     if entry and not entry.folder.is_absolute():
         raise UsageError(f"The description of session {entry.id} is damaged: mend {entry.path}/about.json.")
+    if entry and entry.has_moved_to(folder):
+        entry.attach(folder)
+    elif entry and not entry.folder.is_dir():
+        raise UsageError(
+            f"Session {entry.id} belongs to {entry.folder}, which is gone. If that has moved, run "
+            f"`agent-tui sessions --attach {entry.id}` in its new place."
+        )
     return entry
+
+
+def moved_hint(home: Home, folder: Path) -> str:
+    """Inodes are reused, so this is only offered."""
+    if moved := next((entry for entry in list_sessions(home) if entry.has_moved_to(folder)), None):
+        return f"If it used to be {moved.folder}, `agent-tui sessions --attach {moved.id}` brings its sessions here."
+    return ""
+
+
+def attach_sessions(home: Home, folder: Path, name: str) -> list[SessionEntry]:
+    """Move a session here, with all others of the folder that it belonged to."""
+    old = find_session(home, name).folder
+    if old != folder and old.is_dir() and old.is_absolute():
+        raise UsageError(f"That session belongs to {old}, which still exists. Resume it from there.")
+    entries = list_sessions(home, old)
+    for entry in entries:
+        entry.attach(folder)
+    return entries
 
 
 async def open_archive(home: Home, folder: Path, name: str | None) -> Archive | None:
@@ -139,7 +170,7 @@ async def open_archive(home: Home, folder: Path, name: str | None) -> Archive | 
     archive = Archive(home, entry, Folder(entry.folder), Redactor())
     try:
         archive.journal.catch_up()
-        if any(effect.pending is not None for effect in archive.effects) and (claim := archive.claim()):
+        if claim := archive.claim():
             with claim:
                 await archive.ledger.recover()
     except BaseException:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,6 +13,8 @@ from agent_tui._protocol.errors import AgentError, ProviderError
 from agent_tui._protocol.text import byte_size
 from agent_tui._providers.discovery import choose_endpoint, list_models
 from agent_tui._providers.pricing import facts_of
+from agent_tui._sandbox.sandbox import Sandbox
+from agent_tui._workspace.folder import Folder
 from agent_tui._workspace.ripgrep import find_ripgrep
 
 Finding = tuple[Literal["ok", "note", "fail"], str, str]
@@ -28,6 +30,8 @@ async def examine(home: Home, folder: Path, options: dict[str, Any]) -> AsyncIte
         if config.withheld:
             yield "note", "project", "Some of its settings are ignored. `agent-tui trust` shows and accepts them."
         async for finding in _model(config):
+            yield finding
+        for finding in await asyncio.to_thread(list, _protection(config)):
             yield finding
     yield _data(home)
     yield _program("bash", shutil.which("bash"), "fail", "No command can run. Install bash.")
@@ -57,6 +61,32 @@ async def _model(config: Config) -> AsyncIterator[Finding]:
         yield "ok", "price", "known"
     else:
         yield "note", "price", "Unknown, so a cost cap cannot hold. Give one under [prices] in the settings."
+
+
+def _protection(config: Config) -> Iterator[Finding]:
+    folder, settings = Folder(config.folder), config.settings
+    sandbox = Sandbox(folder, settings)
+    if sandbox.kind:
+        yield "ok", "sandbox", f"{sandbox.summary} Not confined: {'; '.join(sandbox.limits())}."
+    elif settings.sandbox in ("auto", "off"):
+        why = (
+            "It is turned off"
+            if settings.sandbox == "off"
+            else "None works here (it takes Linux, with bubblewrap or Landlock)"
+        )
+        yield "note", "sandbox", f"{why}, so commands ask, even under --approve undoable."
+    else:
+        yield "fail", "sandbox", f'{settings.sandbox} does not work here, so no command can run. Set sandbox = "auto".'
+    if not settings.preview:
+        yield "note", "preview", "It is turned off."
+    elif sandbox.can.namespaces:
+        yield "ok", "preview", "Commands are tried in a throwaway view."
+    else:
+        yield "note", "preview", "Estimates only, since this system allows no user namespaces."
+    if folder.holds_home:
+        yield "note", "undo", "Commands cannot be undone in a whole home folder. Start in a project's folder."
+    else:
+        yield "ok", "undo", f"File tools and commands, with up to {settings.undo_quota_mb:,} MB of copies."
 
 
 def _data(home: Home) -> Finding:

@@ -39,7 +39,7 @@ from agent_tui._protocol.events import (
     Rewound,
     TurnStarted,
 )
-from agent_tui._protocol.messages import Image
+from agent_tui._protocol.messages import Call, Image
 from agent_tui._protocol.text import count, one_line, scrub
 from agent_tui._tools.jobs import Jobs
 
@@ -66,7 +66,9 @@ class Session:
     _bounds: Bounds
     _approvals: Approvals
     _resources: AsyncExitStack
-    protection: str = "no sandbox"
+    protection: asyncio.Task[str]
+    """The name of the sandbox, once it is known."""
+    _returning: Call | None
     busy: bool = False
     _task: asyncio.Task[None] | None = None
 
@@ -86,6 +88,15 @@ class Session:
     def card(self) -> Card | None:
         """The card that waits for an answer."""
         return self._approvals.open
+
+    def start(self) -> None:
+        """For a front end that has shown the past and is watching."""
+        if call := self._returning:
+            self._returning = None
+            self.archive.journal.emit(
+                Notice("This call was waiting for your answer. Its target has been checked again.")
+            )
+            self.perform(partial(self.thinking.loop.ask_again, call))
 
     def watch(self, watcher: Callable[[Event], None]) -> None:
         self.archive.journal.watch(watcher)
@@ -115,7 +126,7 @@ class Session:
                     self.perform(partial(self.turn, command.text))
             case RunCommand():
                 self._list(f"!{command.command}")
-                self.perform(partial(self.thinking.command_turn, scrub(command.command)))
+                self.perform(partial(self.thinking.loop.command_turn, scrub(command.command)))
             case SetApproval():
                 self.gate.mode = command.mode
             case Compact():
@@ -186,12 +197,12 @@ class Session:
     async def turn(self, text: str, images: tuple[Image, ...] = ()) -> Halt:
         """One turn, with its top-ups. For work that is being performed."""
         self._list(text := scrub(text))
-        halt = await self.thinking.turn(text, images=images)
+        halt = await self.thinking.loop.turn(text, images=images)
         while halt.top_up and await self._offer(
             Card("top-up", f"Go on with {halt.top_up} more?", halt.detail, yes="top up", no="stop here")
         ):
             self._bounds.top_up()
-            halt = await self.thinking.turn(_GO_ON, resumed=True)
+            halt = await self.thinking.loop.turn(_GO_ON, resumed=True)
         return halt
 
     def messages(self) -> list[TurnStarted]:
@@ -209,15 +220,35 @@ class Session:
         if message is None:
             raise UsageError(f"The conversation has no turn {request.turn} to go back to.")
         if request.what != "files":
-            self.archive.journal.record(Rewound(message.turn, message.text))
+            self.archive.journal.record(Rewound(message.turn, "!" * message.command + message.text))
+        await self.archive.ledger.tracker.catch_up()
         later = [effect.id for effect in self.archive.effects if effect.turn >= request.turn and effect.open_to_undo]
         if request.what != "conversation" and later:
-            await self._revert(Revert("undo", tuple(later)))
+            await self._revert(Revert("undo", tuple(later)), forgotten=request.what == "both")
         elif request.what != "conversation":
             self.archive.journal.emit(Notice("No file has been changed since that message."))
 
-    async def _revert(self, request: Revert) -> None:
-        report = await self.archive.ledger.revert(request)
+    async def _revert(self, request: Revert, forgotten: bool = False) -> None:
+        """`forgotten` is for changes of which the model no longer knows."""
+        if (
+            request.direction == "undo"
+            and not request.force
+            and (doubtful := await self.archive.ledger.uncertain(request))
+        ):
+            card = Card(
+                "uncertain",
+                f"Undo the changes to {count(len(doubtful), 'file')} that may be your own?",
+                "They were seen during a long command or a background job, or found after a crash.",
+                detail="\n".join(map(one_line, doubtful[:1000])),
+                undo="/redo brings back all that undo removes. /undo --except PATH leaves out a single file.",
+                undoable=True,
+                yes="undo",
+                no="leave them",
+            )
+            if self._approvals.attended and not await self._offer(card):
+                self.archive.journal.emit(Notice("Nothing was undone."))
+                return
+        report = await self.archive.ledger.revert(request, by_model=forgotten)
         self.archive.journal.emit(_reported(report))
         if request.force or not report.conflicts:
             return
@@ -235,4 +266,4 @@ class Session:
         )
         if await self._offer(card):
             effects = tuple(dict.fromkeys(step.effect for step in report.conflicts))
-            await self._revert(Revert(request.direction, effects, excepted=request.excepted, force=True))
+            await self._revert(Revert(request.direction, effects, excepted=request.excepted, force=True), forgotten)

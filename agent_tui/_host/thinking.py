@@ -4,10 +4,9 @@ from agent_tui._config.settings import Config
 from agent_tui._context.history import History
 from agent_tui._context.instructions import Instructions
 from agent_tui._context.prompt import system_prompt
-from agent_tui._engine.bounds import Bounds, Halt
+from agent_tui._engine.bounds import Bounds
 from agent_tui._engine.loop import Loop
 from agent_tui._engine.meter import Meter
-from agent_tui._engine.repeats import Repeats
 from agent_tui._engine.route import Route
 from agent_tui._engine.step import Stepper
 from agent_tui._host.archive import Archive
@@ -15,7 +14,6 @@ from agent_tui._host.models import Model
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Configured
 from agent_tui._protocol.interfaces import Tool
-from agent_tui._protocol.messages import Call, Image
 from agent_tui._protocol.text import scrub
 
 
@@ -32,14 +30,14 @@ class Thinking:
         self._route = route
         self._instructions: Instructions = route.instructions
         stepper = Stepper(model.provider, model.facts.price, archive.journal, self.history, bounds)
-        self._loop = Loop(archive.journal, self.history, stepper, route, bounds, self.meter, archive.redactor.text)
-        for view in (self.history, self.meter, self._loop):
+        self.loop = Loop(archive.journal, self.history, stepper, route, bounds, self.meter, archive.redactor.text)
+        for view in (self.history, self.meter, self.loop):
             archive.journal.watch(view.apply)
 
     async def use(self, model: Model, config: Config) -> None:
         """Talk to this model from here on. Called when the session opens, and at every switch."""
         self._config = config
-        self._loop.stepper.provider, self._loop.stepper.price = model.provider, model.facts.price
+        self.loop.stepper.provider, self.loop.stepper.price = model.provider, model.facts.price
         self.meter.window, self.meter.has_price = model.facts.window, model.facts.has_price
         standing = self._instructions.standing(config.home.config)
         system = system_prompt(config.folder, self._archive.entry.created, config.settings.read_only, standing)
@@ -48,20 +46,11 @@ class Thinking:
         if (configured := Configured(model.name, scrub(system), offered)) != self.history.configured:
             self._archive.journal.record(configured)
 
-    async def turn(self, text: str, resumed: bool = False, images: tuple[Image, ...] = ()) -> Halt:
-        return await self._loop.turn(text, resumed)
-
     def steer(self, text: str) -> bool:
         """Hand a message to the running turn. False where there is none."""
-        return False
-
-    async def command_turn(self, line: str) -> None:
-        """Run the user's own shell line, as a turn without the model."""
-        raise UsageError("This version cannot run a command of your own.")
-
-    async def resume(self, calls: list[Call]) -> None:
-        """Take calls that a crash left open through the route, without the model."""
-        await self._route.run(calls, self.history.turn, Repeats())
+        if self.loop.steering is not None:
+            self.loop.steering.append(text)
+        return self.loop.steering is not None
 
     async def compact(self, focus: str) -> None:
         raise UsageError("This version cannot compact a conversation.")

@@ -12,8 +12,9 @@ from agent_tui._context.instructions import Instructions
 from agent_tui._engine.approvals import Approvals
 from agent_tui._engine.bounds import Bounds
 from agent_tui._engine.route import Route
-from agent_tui._host.archive import Archive, pick_session
+from agent_tui._host.archive import Archive, moved_hint, pick_session
 from agent_tui._host.models import Model, choose_model
+from agent_tui._host.recovery import Unfinished
 from agent_tui._host.session import Session
 from agent_tui._host.thinking import Thinking
 from agent_tui._policy.gate import Gate
@@ -21,11 +22,13 @@ from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Notice
 from agent_tui._protocol.text import dollars
 from agent_tui._providers.endpoints import KEY_VARIABLES
+from agent_tui._sandbox.sandbox import Sandbox
 from agent_tui._store.catalog import SessionEntry, list_sessions
 from agent_tui._store.evidence import sweep_evidence
 from agent_tui._store.redact import Redactor
 from agent_tui._tools.define import Bench
 from agent_tui._tools.jobs import Jobs
+from agent_tui._tools.shell import Runner
 from agent_tui._tools.table import built_in_tools
 from agent_tui._workspace.folder import Folder, real
 from agent_tui._workspace.process import command_environment
@@ -49,6 +52,13 @@ async def open_session(config: Config, model: Model, attended: bool) -> Session:
         if (claim := archive.claim()) is None:
             raise UsageError(f"Session {entry.id} is open in another window. Close it there, or start a new one.")
         resources.enter_context(claim)
+        resources.push_async_callback(archive.ledger.tracker.close)
+        sandbox, unfinished = Sandbox(folder, settings), Unfinished()
+        resources.callback(sandbox.close)
+        probe = asyncio.create_task(asyncio.to_thread(lambda: sandbox.name))
+        resources.push_async_callback(asyncio.wait, [probe])
+        archive.journal.watch(unfinished.apply)
+        archive.copies.quota = settings.undo_quota_mb * 1_000_000
 
         journal, gate, bounds = archive.journal, Gate(config, folder), Bounds(settings)
         instructions = Instructions(folder, redactor, gate.hides)
@@ -59,21 +69,41 @@ async def open_session(config: Config, model: Model, attended: bool) -> Session:
         bench = Bench(folder, redactor, archive.evidence, gate.hides, thinking.history.seen, approvals.question)
         jobs = Jobs(bench)
         resources.push_async_callback(jobs.close)
-        tools = [*built_in_tools(bench, jobs, command_environment(key_variables, keys)), *thinking.tools]
+        environment = command_environment(key_variables, keys)
+        runner = Runner(sandbox, environment, lambda: gate.mode == "undoable", settings.preview)
+        tools = [*built_in_tools(bench, jobs, runner, archive.ledger), *thinking.tools]
         route.tools.update((tool.spec.name, tool) for tool in tools)
 
         journal.catch_up()
         await archive.ledger.recover()
-        route.interrupted(thinking.history.open_calls)
+        returning = unfinished.close(thinking.loop, attended)
         await thinking.use(model, config)
+        if not settings.read_only:
+            archive.ledger.tracker.start()
         if entry.path:
             sweep = asyncio.create_task(asyncio.to_thread(_sweep, config, entry.path))
             resources.push_async_callback(asyncio.wait, [sweep])
 
-        warnings = [*_warnings(config, model, attended), archive.damage(), *instructions.problems]
+        warnings = [
+            *_warnings(config, model, attended),
+            archive.damage(),
+            archive.unfinished_undo(),
+            *instructions.problems,
+        ]
         notices = [Notice(text, "warning") for text in warnings if text]
         return Session(
-            config, model.name, archive, thinking, gate, jobs, notices, bounds, approvals, resources.pop_all()
+            config,
+            model.name,
+            archive,
+            thinking,
+            gate,
+            jobs,
+            notices,
+            bounds,
+            approvals,
+            resources.pop_all(),
+            probe,
+            returning,
         )
 
 
@@ -92,7 +122,8 @@ def _entry(config: Config) -> SessionEntry:
         return SessionEntry.new(None if start.ephemeral else config.home, config.folder)
     entry = pick_session(config.home, config.folder, start.resume)
     if entry is None:
-        raise UsageError("This folder has no session to continue. `agent-tui sessions --all` lists those of others.")
+        others = moved_hint(config.home, config.folder) or "`agent-tui sessions --all` lists those of others."
+        raise UsageError(f"This folder has no session to continue. {others}")
     if entry.folder != config.folder:
         raise UsageError(f"Session {entry.id} belongs to {entry.folder}. Resume it from there.")
     return entry

@@ -6,7 +6,7 @@ from typing import Literal
 from agent_tui._protocol.commands import Revert
 from agent_tui._protocol.effects import Change, State, Step
 from agent_tui._protocol.errors import UsageError
-from agent_tui._protocol.events import EffectIntended, EffectRecorded, Event, Reverted
+from agent_tui._protocol.events import EffectIntended, EffectRecorded, Event, Reverted, Reverting
 
 Status = Literal["applied", "undone", "partly undone", "permanent", "running"]
 
@@ -38,12 +38,19 @@ class Effect:
     """The states saved beforehand, until the outcome is recorded."""
     entries: dict[str, Entry] = field(default_factory=dict)
     uncertain: bool = False
+    refs: tuple[str, ...] = ()
+    interrupted: Reverting | None = None
+    """An undo or redo of it that has no outcome."""
     passed: bool = False
     """An undo has said that this cannot be taken back, so the next one moves on to an earlier turn."""
 
     def todo(self, direction: str) -> list[Entry]:
         undo = direction == "undo"
         return [entry for entry in self.entries.values() if entry.reversible and bool(entry.undone_in) != undo]
+
+    @property
+    def is_command(self) -> bool:
+        return self.tool in ("shell", "job")
 
     @property
     def status(self) -> Status:
@@ -64,6 +71,10 @@ class Book:
         self.last_effect = 0
         self.last_batch = 0
 
+    @property
+    def next_effect(self) -> str:
+        return f"c{self.last_effect + 1}"
+
     def apply(self, event: Event) -> None:
         match event:
             case EffectIntended():
@@ -73,18 +84,22 @@ class Book:
                 )
             case EffectRecorded() if effect := self.effects.get(event.effect):
                 effect.pending, effect.uncertain = None, event.uncertain
+                effect.refs, effect.permanent = event.refs, effect.permanent or event.permanent
                 effect.entries = {change.path: Entry(change, change) for change in event.changes}
                 if not effect.permanent and not all(entry.reversible for entry in effect.entries.values()):
                     effect.permanent = "no copy could be saved of some of its files"
                 if not effect.entries and not effect.permanent:
                     del self.effects[effect.id]
+            case Reverting() if effect := self.effects.get(event.steps[0].effect):
+                effect.interrupted, self.last_batch = event, max(self.last_batch, event.batch)
             case Reverted():
                 self.last_batch = max(self.last_batch, event.batch)
                 for step in event.steps:
                     self._apply_step(step, event)
 
     def _apply_step(self, step: Step, event: Reverted) -> None:
-        effect = self.effects.get(step.effect)
+        if effect := self.effects.get(step.effect):
+            effect.interrupted = None
         if effect and step.outcome == "permanent":
             effect.passed = True
         elif effect and step.change and (entry := effect.entries.get(step.path)):
@@ -100,7 +115,8 @@ class Book:
         latest_only = not request.targets and not request.everything
         if request.direction == "undo":
             effects = [effect for effect in effects if effect.open_to_undo or (effect.permanent and not latest_only)]
-            effects = [effect for effect in effects if not latest_only or effect.turn == effects[-1].turn]
+            latest = max((effect.turn for effect in effects), default=0)
+            effects = [effect for effect in effects if not latest_only or effect.turn == latest]
             return [(effect, effect.todo("undo")) for effect in reversed(effects) if effect.pending is None]
         # Redo goes back through the undos in the opposite order.
         batches = sorted({entry.undone_in for effect in effects for entry in effect.todo("redo")}, reverse=True)

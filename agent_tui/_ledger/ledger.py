@@ -2,15 +2,19 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from agent_tui._config.home import locked, private_folder
+from agent_tui._ledger import gitdirs
 from agent_tui._ledger.book import Book, Effect
-from agent_tui._ledger.report import Report, verb
-from agent_tui._ledger.restore import Restorer
+from agent_tui._ledger.report import Report, verb, worth_naming
+from agent_tui._ledger.restore import Restorer, is_cache
 from agent_tui._ledger.states import read_state
+from agent_tui._ledger.tracker import Recording, Tracker
 from agent_tui._protocol.commands import Revert
 from agent_tui._protocol.effects import ABSENT, Change, Intent, State, Step
 from agent_tui._protocol.errors import StoreError, UsageError
@@ -18,37 +22,55 @@ from agent_tui._protocol.events import EffectIntended, EffectRecorded, Reverted,
 from agent_tui._store.copies import Copies
 from agent_tui._store.journal import Journal
 from agent_tui._workspace import diffs
-from agent_tui._workspace.files import missing_parents
+from agent_tui._workspace.files import missing_parents, remove_leftovers
 from agent_tui._workspace.folder import Folder, real
 from agent_tui._workspace.threads import finish, in_thread
 
 
 class Ledger:
-    """`lock` is a file that keeps this session's changes and undos apart, across processes."""
+    """`place` is the session's own folder, and `shared` is where sessions meet."""
 
-    def __init__(self, folder: Folder, journal: Journal, copies: Copies, lock: Path) -> None:
+    def __init__(self, folder: Folder, journal: Journal, copies: Copies, place: Path, shared: Path) -> None:
         self.book = Book()
+        self.tracker = Tracker(folder, journal, self.book, copies, place, shared)
         self._folder = folder
         self._journal = journal
         self._copies = copies
-        self._lock = lock
+        self._lock = place / "undo.lock"
         journal.watch(self.book.apply)
 
-    @asynccontextmanager
-    async def recording(self, call: str, turn: int, intent: Intent) -> AsyncIterator[None]:
+    async def assessed(self, intent: Intent) -> Intent:
+        """A command's intent with what undo does not cover. This waits for the first capture."""
+        if not intent.is_command:
+            return intent
+        gaps = await self.tracker.gaps()
+        return replace(intent, gaps=gaps, permanent=self.tracker.off or intent.permanent)
+
+    def recording(self, call: str, turn: int, intent: Intent) -> AbstractAsyncContextManager[Recording]:
         """Save what a call will replace, let it run, and record what it did, however it ends."""
+        return (self.tracker.command if intent.shell else self._recording_paths)(call, turn, intent)
+
+    @asynccontextmanager
+    async def _recording_paths(self, call: str, turn: int, intent: Intent) -> AsyncIterator[Recording]:
+        await self.tracker.catch_up()
         before = await in_thread(partial(self._read, self._names(intent.writes)))
-        effect = f"c{self.book.last_effect + 1}"
+        effect = self.book.next_effect
         self._journal.record(EffectIntended(effect, call, turn, intent.tool, intent.subject, before, intent.permanent))
         try:
-            yield
+            with self.tracker.neighbours.changing():
+                yield Recording(effect)
         finally:
             await finish(self._settle(self.book.effects[effect], uncertain=False))
+            await self.tracker.catch_up(dict(before))
 
     async def recover(self) -> None:
         """Record what the effects that a crash interrupted did change."""
-        for effect in [effect for effect in self.book.effects.values() if effect.pending is not None]:
+        for effect in [
+            each for each in self.book.effects.values() if each.pending is not None and each.tool != "shell"
+        ]:
+            remove_leftovers(self._path(name).parent for name, _ in effect.pending or ())
             await self._settle(effect, uncertain=True)
+        await self.tracker.recover()
 
     async def _settle(self, effect: Effect, uncertain: bool) -> None:
         before = dict(effect.pending or ())
@@ -74,39 +96,79 @@ class Ledger:
     def _path(self, name: str) -> Path:
         return self._folder.root / name
 
-    async def revert(self, request: Revert) -> Report:
+    async def uncertain(self, request: Revert) -> list[str]:
+        """The paths of an undo whose changes may be the user's own."""
+        await self.tracker.catch_up()
+        self._journal.catch_up()
+        excepted = [self._folder.resolve(path, follow=False) for path in request.excepted]
+        changes = [
+            entry.original for effect, entries in self.book.select(request) if effect.uncertain for entry in entries
+        ]
+        paths = dict.fromkeys(change.path for change in worth_naming(changes))
+        return [name for name in paths if not any(map(self._path(name).is_relative_to, excepted))]
+
+    async def revert(self, request: Revert, by_model: bool = False) -> Report:
+        """`by_model` is for an undo of which the model needs no telling."""
         private_folder(self._lock.parent)
         with ExitStack() as stack:
             await asyncio.to_thread(stack.enter_context, locked(self._lock))
+            await self.tracker.catch_up()
             self._journal.catch_up()
-            return await finish(self._revert(request))
+            stack.enter_context(self.tracker.neighbours.changing())
+            async with self.tracker.reverting() as ours:
+                report = await finish(self._revert(request, by_model))
+                ours.update(step.path for step in report.steps if step.change)
+            return report
 
-    async def _revert(self, request: Revert) -> Report:
-        chosen = self.book.select(request)
+    async def _revert(self, request: Revert, by_model: bool) -> Report:
         excepted = [self._folder.resolve(path, follow=False) for path in request.excepted]
-        for text, path in zip(request.excepted, excepted, strict=True):
-            if not any(self._path(name).is_relative_to(path) for effect, _ in chosen for name in effect.entries):
-                raise UsageError(f"{text} is not among the files to {request.direction}, so nothing was done.")
         restorer = Restorer(self._folder.root, self._copies, request.force, excepted)
-        batch = self.book.last_batch + 1
+        for effect in self.book.effects.values():
+            if effect.interrupted and effect.interrupted.direction != request.direction:
+                await self._finish(effect, restorer)
+        chosen = self.book.select(request)
+        named = {
+            place for effect, _ in chosen if excepted for name in effect.entries for place in self._and_above(name)
+        }
+        for text, path in zip(request.excepted, excepted, strict=True):
+            if path not in named:
+                raise UsageError(f"{text} is not among the files to {request.direction}, so nothing was done.")
+        batch = next((each.interrupted.batch for each, _ in chosen if each.interrupted), self.book.last_batch + 1)
         report: list[Step] = []
 
-        async def run(planned: list[Step], said: list[Step]) -> None:
+        async def run(planned: list[Step], said: list[Step], unlink: bool = False) -> None:
             if any(step.change for step in planned):
                 self._journal.record(Reverting(request.direction, batch, tuple(planned)))
-            if steps := await in_thread(partial(restorer.carry_out, planned)) + said:
-                self._journal.record(Reverted(request.direction, batch, tuple(steps)))
+            if steps := await in_thread(partial(restorer.carry_out, planned, unlink)) + said:
+                self._journal.record(Reverted(request.direction, batch, tuple(steps), by_model))
                 report.extend(steps)
 
         for effect, entries in chosen:
+            if effect.interrupted:
+                report += (finished := [step for step in await self._finish(effect, restorer) if step.change])
+                done = {step.path for step in finished}
+                entries = [entry for entry in entries if entry.original.path not in done]
             planned = await in_thread(partial(restorer.plan, effect.id, entries)) if entries else []
             permanent = effect.permanent if request.direction == "undo" else None
-            await run(planned, [Step(effect.id, effect.subject, "permanent", detail=permanent)] if permanent else [])
+            said = [Step(effect.id, effect.subject, "permanent", detail=permanent)] if permanent else []
+            await run(planned, said, effect.is_command)
         while request.direction == "undo" and report and (emptied := self._emptied_folders()):
             await run(emptied, [])
             if not all(step.outcome == "restored" for step in report[-len(emptied) :]):
                 break
         return Report(request.direction, tuple(report))
+
+    def _and_above(self, name: str) -> tuple[Path, ...]:
+        return self._path(name), *self._path(name).parents
+
+    async def _finish(self, effect: Effect, restorer: Restorer) -> list[Step]:
+        """Carry out the rest of a plan that a crash cut short. A new one would not know what it had overwritten."""
+        plan = effect.interrupted
+        assert plan
+        remove_leftovers(self._path(step.path).parent for step in plan.steps)
+        steps = await in_thread(partial(restorer.carry_out, list(plan.steps), effect.is_command, resuming=True))
+        self._journal.record(Reverted(plan.direction, plan.batch, tuple(steps)))
+        return steps
 
     def _emptied_folders(self) -> list[Step]:
         """Folders that an earlier undo had to leave standing, and that are now empty."""
@@ -119,8 +181,9 @@ class Ledger:
 
     def diff(self, effect: Effect, mask: Callable[[str, Path], str], most: int = 200) -> str:
         """What an effect changed, for a person to read. Each file opens with a line that starts with `=`."""
-        sections = []
-        for entry in list(effect.entries.values())[:most]:
+        sections = [f"\\ git: {line}" for line in effect.refs]
+        entries = [entry for name, entry in effect.entries.items() if not gitdirs.split(name)]
+        for entry in sorted(entries, key=lambda entry: is_cache(entry.original.path))[:most]:
             change = entry.original
             states = (change.before, change.after)
             slash = "/" if "dir" in (state.kind for state in states) else ""
@@ -130,13 +193,15 @@ class Ledger:
             if change.before.kind == change.after.kind and change.before.mode != change.after.mode:
                 sections.append(f"\\ Mode {change.before.mode:o} → {change.after.mode:o}")
             sections.append(self._hunks(change, mask))
-        if len(effect.entries) > most:
-            sections.append(f"= and {len(effect.entries) - most:,} more")
+        if len(entries) > most:
+            sections.append(f"= and {len(entries) - most:,} more")
+        if inside_git := len(effect.entries) - len(entries):
+            sections.append(f"= and {inside_git:,} of git's own files")
         return "\n".join(filter(None, sections))
 
     def _hunks(self, change: Change, mask: Callable[[str, Path], str]) -> str:
         states = (change.before, change.after)
-        if change.before.kind == "unsaved":
+        if "unsaved" in (change.before.kind, change.after.kind):
             return "\\ No copy was saved"
         try:
             if any((self._copies.size(each.content) or 0) > diffs.MAX_BYTES for each in states if each.kind == "file"):

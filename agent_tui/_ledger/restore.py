@@ -7,13 +7,21 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from agent_tui._ledger import merge
+from agent_tui._ledger import gitdirs, merge
 from agent_tui._ledger.book import Entry
-from agent_tui._ledger.states import put_state, read_state
+from agent_tui._ledger.states import has_stamp, permitted, put_state
+from agent_tui._ledger.states import read_own_state as read_state
 from agent_tui._protocol.effects import ABSENT, Change, State, Step, StepOutcome
 from agent_tui._protocol.errors import StoreError, describe
 from agent_tui._store.copies import Copies
 from agent_tui._workspace.folder import real
+
+_CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"}
+_SYNCED_ONE_BY_ONE = 50
+
+
+def is_cache(path: str) -> bool:
+    return not _CACHES.isdisjoint(path.split("/"))
 
 
 def renames(changes: list[Change]) -> dict[str, str]:
@@ -36,12 +44,17 @@ class Restorer:
         self._copies = copies
         self._force = force
         self._excepted = excepted
+        self._git: dict[str, gitdirs.GitDir] = {}
+        self._held: dict[str, str | None] = {}
+        self._unlink = self._sync = self._resuming = False
 
     def plan(self, effect: str, entries: list[Entry]) -> list[Step]:
         """Decide each path, and save what will be overwritten. Nothing in the folder changes."""
         lasts = [entry.last for entry in entries]
         # Below a link or file that the effect put in a folder's place there is nothing, whatever a lookup finds.
         replaced = {last.path for last in lasts if last.before.kind == "dir" and last.after.kind != "dir"}
+        self._git = gitdirs.git_dirs(self._root, lasts, self._copies)
+        self._held = {name: git.objection() for name, git in self._git.items()}
         with self._copies.batch():
             steps = {last.path: self._plan_path(effect, last, replaced) for last in lasts}
             for target, source in renames(lasts).items():
@@ -56,6 +69,10 @@ class Restorer:
 
         if any(path.is_relative_to(excepted) for excepted in self._excepted):
             return Step(effect, last.path, "excepted")
+        name, inner = gitdirs.split(last.path) or (last.path, "")
+        git = self._git[name] if inner else None
+        if objection := self._held.get(name):
+            return Step(effect, last.path, "failed", detail=objection)
         try:
             if real(path.parent) == path.parent:
                 current = read_state(path, self._copies)
@@ -67,11 +84,18 @@ class Restorer:
                 return Step(effect, last.path, "failed", detail="its saved copy is missing")
             if current.kind == "unsaved":
                 return Step(effect, last.path, "failed", detail="no copy can be saved of what is there now")
-            if current in (base, wanted):
+            if current in (base, wanted) and not (git and git.must_stay(inner)):
                 return step("restored", base, wanted)
+            if git and git.must_stay(inner):
+                return step("restored", current, current)
+            unchanged = base.kind == "unsaved" and current.kind == "file" and has_stamp(path, base)
+            if unchanged or (git and git.is_as_left(inner, current)):
+                return step("restored", current, wanted)
+            if current.kind != "dir" and (is_cache(last.path) or (git and git.is_scratch(inner))):
+                return step("restored", current, current)  # written anew since, and of no worth to anybody
             if current.kind == "dir" and "dir" in (base.kind, wanted.kind):
                 return step("restored", current, current if wanted.kind == "dir" else wanted)
-            if merged := self._merge(current, base, wanted):
+            if (not git or inner == "config") and (merged := self._merge(current, base, wanted)):
                 return step("merged", current, merged)
         except (OSError, StoreError) as error:
             return Step(effect, last.path, "failed", detail=describe(error))
@@ -105,8 +129,12 @@ class Restorer:
         elif leaving.change and not arriving.change:
             steps[target] = replace(arriving, path=target, detail=f"{source}, where it came from, was left as it is")
 
-    def carry_out(self, steps: list[Step]) -> list[Step]:
-        """Apply planned steps, check each, and return what really happened."""
+    def carry_out(self, steps: list[Step], unlink: bool = False, resuming: bool = False) -> list[Step]:
+        """Apply planned steps, check each, and return what really happened.
+
+        A command may have hard-linked one file to another, so with `unlink` nothing is written through a link.
+        """
+        self._unlink, self._resuming, self._sync = unlink, resuming, len(steps) <= _SYNCED_ONE_BY_ONE
 
         def order(step: Step) -> tuple[int, int]:
             # What stands in a folder's way is cleared first, and a moved file arrives before it leaves.
@@ -121,12 +149,16 @@ class Restorer:
         unfinished = [step for step in steps if not step.change]
         arrivals = {source: target for target, source in sources.items()}
         done: list[Step] = []
+        left = {step.path for step in unfinished}
         for step in planned:
-            if any(other.path == arrivals.get(step.path) for other in unfinished):
+            if arrivals.get(step.path) in left:
                 step = Step(step.effect, step.path, "failed", detail="it could not be moved back")
             else:
                 step = self._apply(step, unfinished)
             (done if step.change else unfinished).append(step)
+            left |= set() if step.change else {step.path}
+        if not self._sync:
+            os.sync()
         return [self._finish_folder(step) for step in reversed(done)] + unfinished
 
     def _apply(self, step: Step, unfinished: list[Step]) -> Step:
@@ -138,7 +170,8 @@ class Restorer:
             current = read_state(path, None)
             if current == after:
                 return step
-            if current != before:
+            half_done = current == ABSENT if before.kind != after.kind or after.kind == "link" else False
+            if current != before and not (self._resuming and (half_done or current.kind == after.kind == "dir")):
                 return Step(step.effect, step.path, "conflict", detail="it changed just now")
             if current.kind == "dir" and after.kind != "dir" and any(path.iterdir()):
                 inner = next((other for other in unfinished if other.path.startswith(step.path + "/")), None)
@@ -148,7 +181,8 @@ class Restorer:
                 return Step(step.effect, step.path, "kept", Change(step.path, current, current))
             # A folder stays writable until its files are back.
             interim = replace(after, mode=after.mode | 0o700) if after.kind == "dir" else after
-            put_state(path, current, interim, self._copies)
+            with permitted(path.parent, 0o300):
+                put_state(path, current, interim, self._copies, self._unlink, self._sync)
             if read_state(path, None) != interim:
                 return Step(step.effect, step.path, "failed", detail="reading it back showed something else")
         except (OSError, StoreError) as error:

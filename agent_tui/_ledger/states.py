@@ -2,7 +2,11 @@
 
 import os
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from agent_tui._protocol.effects import ABSENT, State
 from agent_tui._store.copies import MAX_FILE_BYTES, Copies
@@ -13,6 +17,42 @@ def can_save(path: Path, info: os.stat_result) -> bool:
     if stat.S_ISREG(info.st_mode):
         return info.st_size <= MAX_FILE_BYTES and os.access(path, os.R_OK)
     return stat.S_ISDIR(info.st_mode) or stat.S_ISLNK(info.st_mode)
+
+
+def unsaved(mode: int, inode: int, size: int, modified: int) -> State:
+    """A file with no copy is known by its stamp."""
+    return State("unsaved", f"{inode}:{size}:{modified}", stat.S_IMODE(mode))
+
+
+def has_stamp(path: Path, state: State) -> bool:
+    info = path.lstat()
+    return unsaved(info.st_mode, info.st_ino, info.st_size, info.st_mtime_ns) == state
+
+
+@contextmanager
+def permitted(path: Path, bits: int) -> Iterator[None]:
+    """For a moment, give ourselves the access to a file or folder of ours that a command took away."""
+    try:
+        info = path.lstat()
+    except OSError:
+        info = None
+    if not info or stat.S_ISLNK(info.st_mode) or not 0 < info.st_uid == os.geteuid() or info.st_mode & bits == bits:
+        yield
+        return
+    path.chmod(info.st_mode | bits)
+    try:
+        yield
+    finally:
+        path.chmod(info.st_mode)
+
+
+def read_own_state(path: Path, copies: Copies | None) -> State:
+    """As `read_state`, for an undo, which may unlock a file to read it."""
+    state = read_state(path, copies)
+    if state.kind != "unsaved":
+        return state
+    with permitted(path, 0o400):
+        return replace(read_state(path, copies), mode=state.mode)
 
 
 def read_state(path: Path, copies: Copies | None) -> State:
@@ -27,14 +67,14 @@ def read_state(path: Path, copies: Copies | None) -> State:
     if stat.S_ISDIR(info.st_mode):
         return State("dir", "", mode)
     if not can_save(path, info):
-        return State("unsaved", f"{info.st_ino}:{info.st_size}:{info.st_mtime_ns}", mode)
+        return unsaved(info.st_mode, info.st_ino, info.st_size, info.st_mtime_ns)
     if copies is None:
         return State("file", digest_of(path), mode)
     with path.open("rb") as file:
         return State("file", copies.save(file), mode)
 
 
-def put_state(path: Path, current: State, wanted: State, copies: Copies) -> None:
+def put_state(path: Path, current: State, wanted: State, copies: Copies, unlink: bool, sync: bool) -> None:
     """Make `path`, which is in the state `current`, be in the state `wanted`. A folder is only removed if empty."""
     if wanted.kind == "file" and current.kind in ("dir", "link"):
         for _ in copies.pieces(wanted.content):  # nothing is removed for a copy that turns out to be damaged
@@ -51,7 +91,7 @@ def put_state(path: Path, current: State, wanted: State, copies: Copies) -> None
     elif wanted.kind == "dir":
         path.mkdir(exist_ok=True)
         path.chmod(wanted.mode)
-    elif (current.kind, current.content) == ("file", wanted.content):
+    elif (current.kind, current.content) == ("file", wanted.content) and not (unlink and path.stat().st_nlink > 1):
         path.chmod(wanted.mode)
     else:
-        write_file(path, copies.pieces(wanted.content), wanted.mode)
+        write_file(path, copies.pieces(wanted.content), wanted.mode, unlink=unlink, sync=sync)

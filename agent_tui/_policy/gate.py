@@ -1,20 +1,23 @@
 """The one gate. Read-only mode and deny rules outrank everything; then come allow rules and trust; then asking."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from agent_tui._config.grants import Grants
-from agent_tui._config.rules import PATH_RULES, Rule
+from agent_tui._config.rules import LINE_RULES, PATH_RULES, Rule
 from agent_tui._config.settings import Config
+from agent_tui._policy.dangers import destructive, reaches_out
 from agent_tui._policy.matching import allows_part, covers_path, denies_line, is_wide
+from agent_tui._policy.parts import UNMASKS
 from agent_tui._policy.protected import Protected
 from agent_tui._policy.scopes import path_scopes, shell_scopes
 from agent_tui._protocol.effects import EffectClass, Intent, ShellLine, ShellPart
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Scope
 from agent_tui._protocol.text import one_line
+from agent_tui._store.secret_files import is_secret_file
 from agent_tui._workspace.folder import Folder
 
 THIS_SESSION = "this session"
@@ -29,6 +32,8 @@ class Decision:
     action: Literal["allow", "ask", "deny"]
     reason: str
     scopes: tuple[Scope, ...] = ()
+    firm: bool = False
+    """It asks for a reason that being able to undo does not answer."""
 
 
 def _cite(rule: Rule, kind: str) -> str:
@@ -39,7 +44,7 @@ class Gate:
     def __init__(self, config: Config, folder: Folder) -> None:
         self.settings = config.settings
         self.mode = config.settings.approve
-        self._folder = folder
+        self.folder = folder
         self._protected = Protected(folder, config.home.config)
         self._grants = Grants(config.home, folder.root)
         self.deny = config.deny
@@ -68,22 +73,42 @@ class Gate:
 
     def hides(self, path: Path) -> bool:
         """Whether a search or a listing must leave this file out."""
-        return self._folder.is_private(path) or bool(self._denying(_DENIES_READING, [path]))
+        return self.folder.is_private(path) or bool(self._denying(_DENIES_READING, [path]))
 
     def judge(self, intent: Intent) -> Decision:
         if refusal := self._refuse(intent):
             return Decision("deny", refusal)
-        decision = self._judge_line(intent.shell) if intent.shell else self._judge_paths(intent)
+        tool = "unsandboxed" if intent.sandbox == "left" else "shell"
+        decision = self._judge_line(intent.shell, tool) if intent.shell else self._judge_paths(intent)
         if decision.action == "ask" and self.mode == "all":
             return Decision("allow", "every call is approved (--approve all)")
+        if decision.action == "ask" and self.mode == "undoable" and intent.shell and not decision.firm:
+            if (why := self._not_undoable(intent, intent.shell)) is None:
+                return Decision("allow", "it is sandboxed and can be undone (--approve undoable)")
+            return decision if why in decision.reason else replace(decision, reason=f"{decision.reason}; {why}")
         return decision
+
+    def _not_undoable(self, intent: Intent, line: ShellLine) -> str | None:
+        if self.settings.ask_writes:
+            return "writes ask first (ask_writes)"
+        if intent.sandbox != "tight":
+            return intent.caution or "there is no sandbox"
+        return (
+            destructive(line)
+            or reaches_out(line)
+            or intent.permanent
+            or ("not all files have a copy" if intent.gaps else None)
+        )
+
+    def protected(self, paths: list[Path]) -> tuple[Path, str] | None:
+        return self._protected.reason(paths)
 
     def _refuse(self, intent: Intent) -> str | None:
         reads, writes, line = list(intent.reads), list(intent.writes), intent.shell
         if line:
             writes = [*line.outputs, *(path for part in line.parts for path in _written(part))]
             reads = [*line.inputs, *(path for part in line.parts for path in (*part.reads, *part.touches))]
-        if any(map(self._folder.is_private, intent.paths)):
+        if any(map(self.folder.is_private, intent.paths)):
             return "the agent's own data is closed to tools"
         if self.settings.read_only and intent.effect != "read":
             return "the session is read-only"
@@ -92,7 +117,8 @@ class Gate:
             # A change shows what it changes, and a move would carry a file out from under its rule.
             rule = rule or self._denying(_DENIES_READING, writes) or self._denying((intent.tool,), reads + writes)
         else:
-            rule = rule or next((each for each in self.deny if each.tool == "shell" and denies_line(each, line)), None)
+            tools = LINE_RULES if intent.sandbox == "left" else ("shell",)
+            rule = rule or next((each for each in self.deny if each.tool in tools and denies_line(each, line)), None)
         return _cite(rule, "deny") if rule else None
 
     def _denying(self, tools: tuple[str, ...], paths: list[Path]) -> Rule | None:
@@ -104,11 +130,11 @@ class Gate:
         return None
 
     def _covers(self, rule: Rule, path: Path) -> bool:
-        return rule.pattern is not None and covers_path(rule.pattern, path, self._folder.root)
+        return rule.pattern is not None and covers_path(rule.pattern, path, self.folder.root)
 
     def _allowing(self, tools: tuple[str, ...], path: Path) -> Rule | None:
         """A rule without a pattern speaks of the folder only."""
-        inside = self._folder.holds(path)
+        inside = self.folder.holds(path)
         rules = (rule for rule in self.allow if rule.tool in tools)
         return next((rule for rule in rules if self._covers(rule, path) or (inside and rule.pattern is None)), None)
 
@@ -117,34 +143,34 @@ class Gate:
         writes = list(writes)
         for access, paths in (("read", reads), ("write", writes)):
             for path in paths:
-                if not self._folder.holds(path) and not self._allowing((tool, access), path):
+                if not self.folder.holds(path) and not self._allowing((tool, access), path):
                     return f"{one_line(str(path))} is outside the folder"
         while found := self._protected.reason(writes):
             path, why = found
             # Only a rule that spells out a protected place opens it: `write(**)` does not.
             spelled = [rule for rule in self.allow if rule.tool in (tool, "write") and self._spells(rule, path)]
             if not spelled:
-                return f"{one_line(self._folder.name(path))} is protected: {why}"
+                return f"{one_line(self.folder.name(path))} is protected: {why}"
             writes = [each for each in writes if not self._covers(spelled[0], each)]
         return None
 
     def _spells(self, rule: Rule, path: Path) -> bool:
         fixed = (rule.pattern or "*").partition("*")[0]
-        return bool(fixed and self._covers(rule, path) and self._protected.reason([self._folder.resolve(fixed)]))
+        return bool(fixed and self._covers(rule, path) and self._protected.reason([self.folder.resolve(fixed)]))
 
     def _judge_paths(self, intent: Intent) -> Decision:
         paths, access = [*intent.reads, *intent.writes], "read" if intent.effect == "read" else "write"
 
         def ask(reason: str) -> Decision:
             protected = self._protected.reason(list(intent.writes))
-            return Decision("ask", reason, path_scopes(intent.tool, paths, self._folder, bool(protected)))
+            return Decision("ask", reason, path_scopes(intent.tool, paths, self.folder, bool(protected)))
 
         if hazard := self._hazard(intent.tool, intent.reads, intent.writes):
             return ask(hazard)
         rules = [self._allowing((intent.tool, access), path) for path in paths]
         if rules and rules[0] and all(rules):
             return Decision("allow", _cite(rules[0], "allow"))
-        if intent.effect == "destructive" and (self.mode != "undoable" or intent.permanent):
+        if intent.effect == "destructive" and (self.mode != "undoable" or intent.permanent or intent.caution):
             return ask(intent.caution or "destructive calls ask first")
         if intent.effect != "read" and self.settings.ask_writes:
             return ask("writes ask first (ask_writes)")
@@ -152,8 +178,8 @@ class Gate:
             return Decision("allow", "it can be undone (--approve undoable)")
         return Decision("allow", f"a {intent.effect} inside the folder")
 
-    def _judge_line(self, line: ShellLine) -> Decision:
-        rules = [rule for rule in self.allow if rule.tool == "shell"]
+    def _judge_line(self, line: ShellLine, tool: str) -> Decision:
+        rules = [rule for rule in self.allow if rule.tool == tool]
         if rule := next((rule for rule in rules if rule.line == line.command.strip()), None):
             return Decision("allow", _cite(rule, "allow"))
         blanket = next((rule for rule in rules if rule.pattern in (None, "*")), None)
@@ -162,8 +188,10 @@ class Gate:
             reasons.append(hazard)
         unmatched = [path for path in line.outputs if not self._allowing(("write",), path)]
         if unmatched and not blanket:
-            reasons.append(f"it writes to {one_line(self._folder.name(unmatched[0]))} through a redirect")
-        if line.doubt and (not blanket or any(rule.tool == "shell" for rule in self.deny)):
+            reasons.append(f"it writes to {one_line(self.folder.name(unmatched[0]))} through a redirect")
+        denying = any(rule.tool in LINE_RULES for rule in self.deny)
+        firm = bool(hazard or (line.doubt and (denying or "not judged" not in line.doubt)))
+        if line.doubt and (not blanket or denying):
             reasons.append(line.doubt)
         whole_line, asking, used = bool(reasons), [], blanket
         for part in line.parts:
@@ -173,12 +201,14 @@ class Gate:
             if place or (part.concern and not matched):
                 asking.append(part)
                 whole_line = whole_line or bool(place)
+                firm = firm or bool(place) or part.concern == UNMASKS or any(map(is_secret_file, part.touches))
                 reasons.append(place or f"{_title(part)} {part.concern}")
             elif part.concern or exact:
                 used = exact or matched[0]
         if reasons:
             reason = "; ".join(list(dict.fromkeys(reasons))[:3])
-            return Decision("ask", reason, shell_scopes(line, asking, whole_line))
+            reason = f"it asks to run outside the sandbox; {reason}" if tool == "unsandboxed" else reason
+            return Decision("ask", reason, shell_scopes(line, asking, whole_line, tool), firm or tool != "shell")
         return Decision("allow", _cite(used, "allow") if used else "plain reading")
 
     def _part_hazard(self, part: ShellPart) -> str | None:
@@ -187,7 +217,7 @@ class Gate:
         if part.recursive and any(rule.tool in _DENIES_READING and rule.pattern for rule in self.deny):
             return f"{_title(part)} reads many files, and a deny rule closes some"
         searches = part.recursive and part.words[0] != "git"
-        if searches and any(private.is_relative_to(path) for private in self._folder.private for path in part.reads):
+        if searches and any(private.is_relative_to(path) for private in self.folder.private for path in part.reads):
             return f"{_title(part)} would read the agent's own data"
         return None
 

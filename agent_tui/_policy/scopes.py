@@ -21,16 +21,16 @@ _INTERPRETER = re.compile(r"python[\d.]*|node|ruby|perl|php|lua|Rscript|osascrip
 _NAME = re.compile(r"[\w./][\w./:@-]*")
 
 
-def shell_scopes(line: ShellLine, parts: list[ShellPart], whole_line: bool) -> tuple[Scope, ...]:
+def shell_scopes(line: ShellLine, parts: list[ShellPart], whole_line: bool, tool: str) -> tuple[Scope, ...]:
     """For the parts that need approval: the sub-command where that is safe to offer, then exactly this."""
     scopes = []
     if not whole_line:
         for build in (_wide, _exact):
             rules = [build(part) for part in parts]
             if all(rules):
-                scopes.append(Scope(tuple(dict.fromkeys(f"shell({rule})" for rule in rules))))
+                scopes.append(Scope(tuple(dict.fromkeys(f"{tool}({rule})" for rule in rules))))
     if whole_line or not all(map(_exact, parts)):
-        scopes.append(Scope((f"shell(= {line.command.strip()})",), savable=line.command.strip().isprintable()))
+        scopes.append(Scope((f"{tool}(= {line.command.strip()})",), savable=line.command.strip().isprintable()))
     return tuple(dict.fromkeys(scopes))
 
 

@@ -61,8 +61,19 @@ class Intent(Struct, frozen=True):
     """A reason to ask that only the tool can see."""
     permanent: str | None = None
     """Why the call cannot be undone, if it cannot."""
+    gaps: str = ""
+    """What a command could change of which there is no copy."""
+    sandbox: Literal["tight", "leaky", "none", "left"] = "none"
+    """Where a command runs: in one that lets nothing out, in one that does, where there is none, or outside it."""
+    keeps_own_record: bool = False
+    """It goes into the ledger by itself, as an undo does."""
     target_state: str = ""
     """Changes whenever the target does, so that an approval is never spent on something else."""
+
+    @property
+    def is_command(self) -> bool:
+        """A shell line that may change something."""
+        return self.shell is not None and self.effect != "read"
 
     @property
     def paths(self) -> tuple[Path, ...]:

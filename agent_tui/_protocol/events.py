@@ -45,6 +45,8 @@ class Card(Struct, frozen=True):
     no: str = "decline"
     options: tuple[str, ...] = ()
     searchable: bool = False
+    where: str = ""
+    """What confines a command."""
 
 
 class TextDelta(Struct, frozen=True, tag="text"):
@@ -210,11 +212,13 @@ class EffectIntended(Struct, frozen=True, tag="effect_intended"):
 
 
 class EffectRecorded(Struct, frozen=True, tag="effect_recorded"):
-    """What was found afterwards. Changes found after a crash are `uncertain`: they may be the user's."""
+    """What was found afterwards. `uncertain` changes may be the user's. `refs` words each commit and branch move."""
 
     effect: str
     changes: tuple[Change, ...]
     uncertain: bool = False
+    refs: tuple[str, ...] = ()
+    permanent: str | None = None
 
 
 class Reverting(Struct, frozen=True, tag="reverting"):

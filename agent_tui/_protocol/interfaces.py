@@ -1,11 +1,12 @@
 """The joints at which providers and tools plug into the engine."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from agent_tui._protocol.effects import EffectClass, Intent, Verdict
-from agent_tui._protocol.events import Notice, ReasoningDelta, TextDelta, Waiting
+from agent_tui._protocol.events import Notice, Preview, ReasoningDelta, TextDelta, Waiting
 from agent_tui._protocol.messages import Completion, Request, ToolSpec, Usage
 
 StreamItem = TextDelta | ReasoningDelta | Notice | Waiting | Usage | Completion
@@ -20,6 +21,10 @@ class Provider(Protocol):
 
 class Output(Protocol):
     """Where a call writes its result. What is written is redacted and kept as evidence."""
+
+    @property
+    def tail(self) -> bytes:
+        """The last of what was written."""
 
     @property
     def full(self) -> bool:
@@ -37,6 +42,8 @@ class Outcome:
     footer: str = ""
     verdict: Verdict | None = None
     seen: tuple[tuple[str, str], ...] = ()
+    left: asyncio.Future[None] | None = None
+    """Done when what the call left running has ended."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,8 @@ class Action:
 
     intent: Intent
     run: Callable[[Output], Awaitable[Outcome]]
+    preview: Callable[[], Awaitable[Preview]] | None = None
+    """Finds out what the call would do, and touches nothing."""
 
 
 @dataclass(frozen=True)

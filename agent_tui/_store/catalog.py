@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,6 +20,8 @@ class SessionEntry:
     title: str = ""
     created: float = field(default_factory=time.time)
     updated: float = 0
+    inode: int = 0
+    """The folder's, by which it is known again after a rename."""
 
     @classmethod
     def new(cls, home: Home | None, folder: Path) -> "SessionEntry":
@@ -28,9 +31,19 @@ class SessionEntry:
     def touch(self, title: str) -> None:
         """List the session, as its folder's latest. It keeps the first title that it is given."""
         self.title, self.updated = self.title or title, time.time()
+        self.attach(self.folder)
+
+    def attach(self, folder: Path) -> None:
+        self.folder = folder
+        with suppress(OSError):
+            self.inode = folder.stat().st_ino
         if self.path:
             with updating_json(self.path / "about.json") as about:
-                about.update(folder=str(self.folder), title=self.title, created=self.created, updated=self.updated)
+                about.update(folder=str(folder), title=self.title, created=self.created, updated=self.updated)
+                about.update(inode=self.inode)
+
+    def has_moved_to(self, folder: Path) -> bool:
+        return not self.folder.exists() and self.inode == folder.stat().st_ino
 
 
 def list_sessions(home: Home, folder: Path | None = None) -> list[SessionEntry]:
@@ -39,7 +52,7 @@ def list_sessions(home: Home, folder: Path | None = None) -> list[SessionEntry]:
     for file in (home.data / "sessions").glob("*/about.json"):
         try:
             about = read_json(file)
-            times = float(about["created"]), float(about["updated"])
+            times = float(about["created"]), float(about["updated"]), int(about.get("inode", 0))
             entry = SessionEntry(file.parent.name, file.parent, Path(about["folder"]), str(about["title"]), *times)
         except (StoreError, KeyError, TypeError, ValueError):
             entry = SessionEntry(file.parent.name, file.parent, Path(), "(its description is damaged)")

@@ -1,15 +1,18 @@
 """Exact copies of files, for undo: addressed by content, compressed, and never shown to a model."""
 
 import hashlib
+import shutil
 import sqlite3
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
+from agent_tui._config.home import locked, private_folder
 from agent_tui._protocol.errors import StoreError
 from agent_tui._store.database import connect, storing
 
@@ -19,6 +22,8 @@ else:
     from backports import zstd
 
 MAX_FILE_BYTES = 1_000_000_000
+QUOTA_BYTES = 10_000_000_000
+_KEPT_SECONDS = 90 * 86400
 _PIECE = 4 << 20
 _SCHEMA = """
 CREATE TABLE copies (id INTEGER PRIMARY KEY, digest TEXT UNIQUE, size INTEGER, stored INTEGER, used REAL);
@@ -30,8 +35,11 @@ CREATE INDEX pieces_by_copy ON pieces (copy)
 class Copies:
     """Safe to use from several threads and processes. The file is only created when first needed."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, quota: int = QUOTA_BYTES) -> None:
+        self.quota = quota
         self._path = path
+        self._opened = time.time()
+        self._presence = ExitStack()
         self._connection: sqlite3.Connection | None = None
         self._lock = threading.RLock()
 
@@ -39,6 +47,10 @@ class Copies:
     def _database(self) -> sqlite3.Connection:
         if self._connection is None:
             self._connection = connect(self._path, _SCHEMA)
+            # While this lock is held, no instance sweeps a copy that was used after the time in its name.
+            mark = private_folder(self._path.with_suffix(".users")) / f"{self._opened}-{id(self)}"
+            self._presence.enter_context(locked(mark))
+            self._presence.callback(mark.unlink, missing_ok=True)
         return self._connection
 
     @contextmanager
@@ -57,8 +69,11 @@ class Copies:
         """Keep the rest of a file, and return its digest."""
         with self.batch():
             database, digest, size, stored = self._database, hashlib.sha256(), 0, 0
+            first = file.read(_PIECE)
+            if len(first) < _PIECE:
+                return self.save_bytes(first)
             copy = database.execute("INSERT INTO copies DEFAULT VALUES").lastrowid
-            while piece := file.read(_PIECE):
+            for piece in chain([first], iter(lambda: file.read(_PIECE), b"")):
                 digest.update(piece)
                 packed = zstd.compress(piece, 1)
                 size, stored = size + len(piece), stored + len(packed)
@@ -71,6 +86,66 @@ class Copies:
                 update = "UPDATE copies SET digest = ?, size = ?, stored = ?, used = ? WHERE id = ?"
                 database.execute(update, (name, size, stored, time.time(), copy))
             return name
+
+    def save_bytes(self, data: bytes) -> str:
+        """For use within a `batch`."""
+        database, name, now = self._database, hashlib.sha256(data).hexdigest(), time.time()
+        if not database.execute("UPDATE copies SET used = ? WHERE digest = ?", (now, name)).rowcount:
+            packed = zstd.compress(data, 1)
+            row = (name, len(data), len(packed), now)
+            copy = database.execute("INSERT INTO copies VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
+            database.execute("INSERT INTO pieces VALUES (?, ?)", (copy, packed))
+        return name
+
+    def renew(self, digests: Iterable[str]) -> set[str]:
+        """Keep these from being swept, and return those that are missing."""
+        update, now = "UPDATE copies SET used = ? WHERE digest = ?", time.time()
+        with self.batch():
+            return {digest for digest in digests if not self._database.execute(update, (now, digest)).rowcount}
+
+    def _pages(self, pragma: str) -> int:
+        with self._lock, storing("read the saved copies"):
+            size = self._database.execute("PRAGMA page_size").fetchone()[0]
+            return int(size * self._database.execute(f"PRAGMA {pragma}").fetchone()[0])
+
+    @property
+    def used(self) -> int:
+        return self._pages("page_count") - self._pages("freelist_count")
+
+    @property
+    def free(self) -> int:
+        """The room on the disk."""
+        return self._pages("freelist_count") + shutil.disk_usage(self._path.parent).free
+
+    def sweep(self, room: int = 0) -> None:
+        """Remove copies unused for 90 days, then the oldest until `room` is left. Small steps need no spare disk."""
+        select = "SELECT id, used, stored FROM copies WHERE used < ? ORDER BY used"
+        with self._lock, storing("sweep the saved copies"):
+            excess = self.used + room - self.quota
+            limit = min(self._in_use_since(), time.time() - _KEPT_SECONDS * (excess <= 0))
+            rows = self._database.execute(select, (limit,)).fetchall()
+        for start in range(0, len(rows), 200):
+            with self.batch():
+                for copy, used, stored in rows[start : start + 200]:
+                    if excess <= 0 and used > time.time() - _KEPT_SECONDS:
+                        break
+                    if self._database.execute("DELETE FROM copies WHERE id = ? AND used = ?", (copy, used)).rowcount:
+                        self._database.execute("DELETE FROM pieces WHERE copy = ?", (copy,))
+                        excess -= stored
+        with self._lock, storing("sweep the saved copies"):
+            while rows and self._pages("freelist_count"):
+                self._database.executescript("PRAGMA incremental_vacuum(2000)")
+
+    def _in_use_since(self) -> float:
+        since = [self._opened]
+        for mark in self._path.with_suffix(".users").iterdir():
+            with suppress(ValueError):
+                try:
+                    with locked(mark, wait=False):
+                        mark.unlink(missing_ok=True)
+                except BlockingIOError:
+                    since.append(float(mark.name.partition("-")[0]))
+        return min(since)
 
     def size(self, digest: str) -> int | None:
         """None where there is no such copy."""
@@ -106,3 +181,4 @@ class Copies:
             if self._connection is not None:
                 self._connection.close()
                 self._connection = None
+            self._presence.close()

@@ -32,6 +32,7 @@ def connect(path: Path | None, schema: str) -> sqlite3.Connection:
                 database.execute("PRAGMA auto_vacuum = INCREMENTAL")
                 database.execute("PRAGMA journal_mode = WAL")
                 database.executescript(f"BEGIN; {schema}; PRAGMA user_version = {FORMAT}; COMMIT")
+            database.execute("PRAGMA journal_size_limit = 8000000")
         except BaseException:
             with closing(database):
                 raise

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import msgspec
 
-from agent_tui._protocol.events import Answered, EffectIntended, Event, Record, Reverting
+from agent_tui._protocol.events import Answered, EffectIntended, EffectRecorded, Event, Record, Reverting
 from agent_tui._store.database import connect, storing
 
 _SCHEMA = "CREATE TABLE records (seq INTEGER PRIMARY KEY, time REAL NOT NULL, body BLOB NOT NULL)"
 # Every record survives the death of the process. These must survive a power cut too.
-_SYNCED = (EffectIntended, Reverting, Answered)
+_SYNCED = (EffectIntended, EffectRecorded, Reverting, Answered)
 _DECODER: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
 
 

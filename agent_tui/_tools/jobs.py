@@ -44,6 +44,9 @@ class Jobs:
         self.all[capture.id] = Job(command, process, capture)
         return capture.id
 
+    def processes(self) -> list[int]:
+        return [pid for job in list(self.all.values()) for pid in job.process.family()]
+
     async def close(self) -> None:
         await asyncio.gather(*(job.process.stop() for job in self.all.values()))
 

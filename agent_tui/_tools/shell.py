@@ -2,18 +2,22 @@
 
 import asyncio
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated
 
 from msgspec import Meta
 
+from agent_tui._policy.dangers import reaches_out
 from agent_tui._policy.programs import DESTROYERS
 from agent_tui._policy.shell import parse_line
 from agent_tui._protocol.effects import Intent, ShellLine, Verdict
 from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.interfaces import Action, Outcome, Output, Tool
+from agent_tui._sandbox.preview import Previewer
+from agent_tui._sandbox.sandbox import Sandbox
 from agent_tui._store.secret_files import MARKER
 from agent_tui._tools.define import Arguments, Bench, define
 from agent_tui._tools.jobs import Jobs
@@ -23,9 +27,8 @@ from agent_tui._workspace.files import digest_of
 from agent_tui._workspace.process import Process
 from agent_tui._workspace.threads import finish, in_thread
 
-PERMANENT = "what a shell command changes is not recorded"
 _DRAIN_SECONDS = 0.1
-_START_SECONDS = 0.3
+_START_SECONDS = 0.5
 _MAX_COMMAND_BYTES = 120_000
 # For lines that run unasked: files that the model could have written must not make git run a program.
 _GUARDED_GIT = {
@@ -38,10 +41,22 @@ class Shell(Arguments):
     command: Annotated[str, Meta(min_length=1)]
     timeout: Annotated[float, Meta(gt=0, description="Seconds")] = 120
     background: Annotated[bool, Meta(description="For servers and watchers: return a job id at once")] = False
+    outside_sandbox: Annotated[bool, Meta(description="Only if it needs the network, or to write elsewhere")] = False
 
 
-def shell_tool(bench: Bench, jobs: Jobs, environment: Mapping[str, str]) -> Tool:
-    secret_files = SecretFiles(bench.folder.root, bench.redactor)
+@dataclass(frozen=True)
+class Runner:
+    """What commands run in."""
+
+    sandbox: Sandbox
+    environment: Mapping[str, str]
+    unattended: Callable[[], bool]
+    """Whether commands may now be running unasked, for being undoable."""
+    previews: bool
+
+
+def shell_tool(bench: Bench, jobs: Jobs, runner: Runner) -> Tool:
+    secret_files, sandbox = SecretFiles(bench.folder.root, bench.redactor), runner.sandbox
 
     def prepare(arguments: Shell) -> Action:
         command, bash = arguments.command, shutil.which("bash")
@@ -49,31 +64,59 @@ def shell_tool(bench: Bench, jobs: Jobs, environment: Mapping[str, str]) -> Tool
             raise ToolError("bash is not installed, so no command can run here.")
         if "\0" in command or len(command.encode()) > _MAX_COMMAND_BYTES:
             raise ToolError("The command holds a NUL character or is over 120 KB. Write a script file instead.")
-        line = parse_line(command, bench.folder.root)
+        line, bare = parse_line(command, bench.folder.root), [bash, "-c", "--", command]
         if MARKER in command and not line.only_reads:
             raise ToolError(
                 f"The command holds {MARKER}, which could end up in place of a real secret. It did not run."
             )
+        intent = _intent(bench, line, runner, arguments.outside_sandbox)
+
+        def ready() -> tuple[list[str], dict[str, str]]:
+            secret_files.learn(intent.paths)
+            if intent.sandbox == "left":
+                return bare, {}
+            return sandbox.wrap(bare, runner.unattended(), [] if sandbox.can.namespaces else jobs.processes())
 
         async def run(output: Output) -> Outcome:
-            await in_thread(lambda: secret_files.learn(intent.paths))
+            wrapped, variables = await in_thread(ready)
             seen = await in_thread(lambda: tuple(_shown_files(bench, line)))
             guard = _GUARDED_GIT if line.only_reads else {}
-            process = Process([bash, "-c", "--", command], bench.folder.root, {**environment, **guard}, output)
+            process = Process(wrapped, bench.folder.root, {**runner.environment, **variables, **guard}, output)
             try:
-                return replace(await _supervise(process, arguments, line, jobs), seen=seen)
+                outcome = await _supervise(process, arguments, jobs)
             except BaseException:
                 await finish(process.stop())
                 raise
+            blocked = not outcome.ok and intent.sandbox != "left" and not line.only_reads
+            hint = sandbox.hint(output.tail.decode(errors="replace")) if blocked else ""
+            left = None if process.gone.done() else process.gone
+            return replace(outcome, footer=f"{outcome.footer} {hint}".strip(), seen=seen, left=left)
 
-        if line.only_reads:
-            intent = Intent("shell", "read", command, shell=line)
-        else:
-            intent = Intent("shell", "destructive", command, shell=line, permanent=PERMANENT)
-        return Action(intent, run)
+        previewer = Previewer(sandbox, line, bench.redactor.file)
+        preview = partial(previewer.preview, bare, runner.environment, intent.sandbox == "tight")
+        return Action(intent, run, preview if runner.previews and not line.only_reads else None)
 
     description = "Run a bash command. Each starts afresh in the working folder, with no input and no terminal."
     return define("shell", description, "read", Shell, prepare)
+
+
+def _intent(bench: Bench, line: ShellLine, runner: Runner, outside: bool) -> Intent:
+    if line.only_reads:
+        return Intent("shell", "read", line.command, shell=line)
+    sandbox, acts = runner.sandbox, partial(Intent, "shell", "destructive", line.command, shell=line)
+    if not sandbox.kind:
+        written = [
+            *line.outputs,
+            *(path for part in line.parts if part.words[0] in DESTROYERS for path in part.touches),
+        ]
+        beyond = None if all(map(bench.folder.holds, written)) else "it may change files outside the folder"
+        return acts(summary=sandbox.summary, permanent=reaches_out(line) or beyond)
+    if outside:
+        permanent = "what it does outside the folder is not recorded"
+        return acts(sandbox="left", summary="Outside the sandbox: it can reach all that you can.", permanent=permanent)
+    if leak := sandbox.leak(runner.unattended()):
+        return acts(sandbox="leaky", summary=sandbox.summary, caution=leak, permanent=reaches_out(line))
+    return acts(sandbox="tight", summary=sandbox.summary)
 
 
 def _shown_files(bench: Bench, line: ShellLine) -> Iterator[tuple[str, str]]:
@@ -85,8 +128,8 @@ def _shown_files(bench: Bench, line: ShellLine) -> Iterator[tuple[str, str]]:
                     yield bench.folder.name(path), digest_of(path)
 
 
-async def _supervise(process: Process, arguments: Shell, line: ShellLine, jobs: Jobs) -> Outcome:
-    await asyncio.wait([process.exited], timeout=_START_SECONDS if arguments.background else arguments.timeout)
+async def _supervise(process: Process, arguments: Shell, jobs: Jobs) -> Outcome:
+    await process.wait(_START_SECONDS if arguments.background else arguments.timeout)
     if not process.exited.done():
         if arguments.background:
             job = jobs.adopt(arguments.command, process)
@@ -103,6 +146,4 @@ async def _supervise(process: Process, arguments: Shell, line: ShellLine, jobs: 
         job = jobs.adopt(arguments.command, process)
         summary += f", left job {job}"
         footer += f" It left processes running, now job {job}; they end with the session."
-    writes = line.outputs or any(part.touches and part.words[0] in DESTROYERS for part in line.parts)
-    unverified = Verdict("unverified", "only its exit status is known; listing or reading the files would settle it")
-    return Outcome(status == 0, summary, footer, unverified if writes and status == 0 else None)
+    return Outcome(status == 0, summary, footer)

@@ -1,7 +1,6 @@
 """The built-in tools, in the order in which the model sees them."""
 
-from collections.abc import Mapping
-
+from agent_tui._ledger.ledger import Ledger
 from agent_tui._protocol.interfaces import Tool
 from agent_tui._tools.define import Bench
 from agent_tui._tools.jobs import Jobs, job_tool
@@ -9,15 +8,17 @@ from agent_tui._tools.read import read_tool
 from agent_tui._tools.rearrange import delete_tool, move_tool
 from agent_tui._tools.retrieve import retrieve_tool
 from agent_tui._tools.search import grep_tool, list_tool
-from agent_tui._tools.shell import shell_tool
+from agent_tui._tools.shell import Runner, shell_tool
+from agent_tui._tools.undo import undo_tool
 from agent_tui._tools.write import edit_tool, write_tool
 
 
-def built_in_tools(bench: Bench, jobs: Jobs, environment: Mapping[str, str]) -> list[Tool]:
+def built_in_tools(bench: Bench, jobs: Jobs, runner: Runner, ledger: Ledger) -> list[Tool]:
     file_tools = (read_tool, list_tool, grep_tool, write_tool, edit_tool, delete_tool, move_tool)
     return [
         *(make(bench) for make in file_tools),
-        shell_tool(bench, jobs, environment),
+        shell_tool(bench, jobs, runner),
         job_tool(jobs),
         retrieve_tool(bench),
+        undo_tool(bench, ledger),
     ]

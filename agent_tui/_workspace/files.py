@@ -31,18 +31,20 @@ def missing_parents(path: Path) -> list[Path]:
     return [parent for parent in reversed(path.parents) if not os.path.lexists(parent)]
 
 
-def write_file(path: Path, pieces: Iterable[bytes], mode: int | None = None) -> None:
+def write_file(
+    path: Path, pieces: Iterable[bytes], mode: int | None = None, *, unlink: bool = False, sync: bool = True
+) -> None:
     """Replace a file in one step, keeping its mode, owner and extended attributes.
 
     Where replacing would lose something (further hard links, an owner that we cannot set) or is not permitted,
-    the content is written in place.
+    the content is written in place. With `unlink`, further hard links keep the old content instead.
     """
     try:
         old = path.lstat()
     except FileNotFoundError:
         old = None
     old = old if old and stat.S_ISREG(old.st_mode) else None
-    if old and (old.st_nlink > 1 or not _can_replace(path, old)):
+    if old and ((old.st_nlink > 1 and not unlink) or not _can_replace(path, old)):
         _overwrite(path, pieces)
         if mode is not None and mode != stat.S_IMODE(old.st_mode):
             path.chmod(mode)
@@ -53,7 +55,8 @@ def write_file(path: Path, pieces: Iterable[bytes], mode: int | None = None) -> 
         with os.fdopen(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, permissions), "wb") as file:
             file.writelines(pieces)
             file.flush()
-            os.fsync(file.fileno())
+            if sync:
+                os.fsync(file.fileno())
         if old:
             os.chown(temporary, old.st_uid, old.st_gid)
             shutil.copystat(path, temporary)
@@ -66,6 +69,14 @@ def write_file(path: Path, pieces: Iterable[bytes], mode: int | None = None) -> 
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+def remove_leftovers(folders: Iterable[Path]) -> None:
+    """The temporary files of writes that a crash cut short."""
+    for folder in set(folders):
+        with suppress(OSError):
+            for leftover in folder.glob(".agent-tui-" + "[0-9a-f]" * 8 + ".tmp"):
+                leftover.unlink()
 
 
 def _can_replace(path: Path, old: os.stat_result) -> bool:

@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,27 @@ class Folder:
 
     def holds(self, path: Path) -> bool:
         return any(path.is_relative_to(root) for root in (self.root, *self.further))
+
+    @property
+    def holds_home(self) -> bool:
+        return real(Path.home()).is_relative_to(self.root)
+
+    def outer_git(self) -> tuple[Path, ...]:
+        """Where git keeps its records, if that is outside: in a worktree, or below the top of a repository."""
+        for place in (self.root, *self.root.parents):
+            if real(Path.home()).is_relative_to(place):
+                break
+            with suppress(OSError, ValueError):
+                if (git := place / ".git").is_file():
+                    git = real(place / git.read_text().removeprefix("gitdir:").strip())
+                    # The pointer alone proves nothing: a command could have written it.
+                    back = real(git / (git / "gitdir").read_text().strip()) if (git / "gitdir").is_file() else None
+                    outer = next((each for each in git.parents if each.name == ".git"), None)
+                    submodule = outer and place.is_relative_to(outer.parent)
+                    git = git.parent.parent if back == place / ".git" else git if submodule else place / ".git"
+                if (git / "HEAD").is_file():
+                    return () if self.holds(real(git)) else (real(git),)
+        return ()
 
     def is_private(self, path: Path) -> bool:
         return any(path.is_relative_to(private) for private in self.private)

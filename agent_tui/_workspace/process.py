@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agent_tui._protocol.interfaces import Output
+from agent_tui._workspace.supervisor import descendants
 
 _SUPERVISOR = str(Path(__file__).with_name("supervisor.py"))
 _UNATTENDED = {
@@ -78,6 +79,13 @@ class Process:
         """Ask for the command and all that it started to be ended."""
         with suppress(OSError):
             self._channel.shutdown(socket.SHUT_WR)
+
+    async def wait(self, seconds: float) -> None:
+        """Until the command itself has exited, or the time is up."""
+        await asyncio.wait([self.exited], timeout=seconds)
+
+    def family(self) -> list[int]:
+        return [] if self.gone.done() else descendants(self._supervisor.pid)
 
     async def stop(self) -> None:
         self.kill()

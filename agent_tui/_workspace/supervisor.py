@@ -14,7 +14,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 _GRACE_SECONDS = 0.25
 
 
-def _descendants() -> list[int]:
+def descendants(ancestor: int) -> list[int]:
     children: dict[int, list[int]] = {}
     for name in os.listdir("/proc") if os.path.isdir("/proc/self") else ():
         if name.isdigit():
@@ -23,7 +23,7 @@ def _descendants() -> list[int]:
                     children.setdefault(int(file.read().rpartition(b")")[2].split()[1]), []).append(int(name))
             except (OSError, IndexError):
                 continue
-    found = list(children.get(os.getpid(), ()))
+    found = list(children.get(ancestor, ()))
     for pid in found:
         found += children.get(pid, ())
     return found
@@ -60,7 +60,7 @@ class _Family:
 
     def end(self) -> None:
         for number in (signal.SIGTERM, *[signal.SIGKILL] * 8):
-            for pid in (-self._child, *_descendants()):
+            for pid in (-self._child, *descendants(os.getpid())):
                 _signal(pid, number)
             deadline = time.monotonic() + _GRACE_SECONDS
             while time.monotonic() < deadline:

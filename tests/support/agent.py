@@ -38,6 +38,7 @@ class Agent:
         config = self.config(start, **options)
         self.session = await open_session(config, await choose_model(config), attended)
         self.session.watch(self._watch)
+        self.session.start()
         return self
 
     async def resume(self, **options):

@@ -1,0 +1,253 @@
+"""Turning what commands and background jobs do to the folder into effects."""
+
+import asyncio
+import hashlib
+import json
+import time
+from collections.abc import AsyncIterator, Callable, Container
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from agent_tui._ledger import gitdirs, limits
+from agent_tui._ledger.book import Book
+from agent_tui._ledger.index import Index, Tree
+from agent_tui._ledger.mirror import Mirror, TooManyPaths
+from agent_tui._ledger.neighbours import Neighbours
+from agent_tui._protocol.effects import Change, Intent
+from agent_tui._protocol.errors import StoreError, ToolError, describe
+from agent_tui._protocol.events import Capturing, EffectIntended, EffectRecorded, Notice
+from agent_tui._store.copies import Copies
+from agent_tui._store.journal import Journal
+from agent_tui._workspace.folder import Folder
+from agent_tui._workspace.threads import finish, in_thread
+
+LONG_SECONDS = 5
+"""In this time the user may well have saved a file of their own."""
+_PROGRESS_SECONDS = 0.2
+
+
+@dataclass
+class Recording:
+    """`left` is for the caller to set: it is done when what the call left running has ended."""
+
+    effect: str
+    left: asyncio.Future[None] | None = None
+
+
+class Tracker:
+    """`place` is the session's own folder, and `shared` is where sessions meet."""
+
+    def __init__(self, folder: Folder, journal: Journal, book: Book, copies: Copies, place: Path, shared: Path) -> None:
+        self.off: str | None = None
+        """Why no change can be recorded."""
+        ours = shared / "folders" / hashlib.sha256(bytes(folder.root)).hexdigest()[:16]
+        self.neighbours = Neighbours(ours.with_suffix(".busy"))
+        self._folder = folder
+        self._journal = journal
+        self._book = book
+        self._copies = copies
+        self._left_out = (*folder.private, shared)
+        self._roots = [str(path) for path in (*folder.further, *folder.outer_git())]
+        self._index = Index(place / "index.db", ours.with_suffix(".db"))
+        self._mirror: Mirror | None = None
+        self._first: asyncio.Task[None] | None = None
+        self._lock = asyncio.Lock()
+        self._jobs: dict[asyncio.Future[None], tuple[str, int, str]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._closed = self._hopeless = False
+
+    def start(self) -> None:
+        """Begin the first capture, in the background."""
+        if self._first is None:
+            self._first = asyncio.create_task(self.catch_up(always=True))
+
+    @property
+    def ready(self) -> bool:
+        return self._first is not None and self._first.done()
+
+    async def gaps(self) -> str:
+        """Bring the copies up to date, and say what has none."""
+        self.start()
+        assert self._first
+        await asyncio.shield(self._first)
+        await self.catch_up(always=True)
+        return limits.word_gaps(self._mirror.gaps) if self._mirror else ""
+
+    async def catch_up(self, ours: Container[str] = (), always: bool = False) -> None:
+        """Record what jobs have changed, but for the paths that are `ours`. With no job, a change is the user's."""
+        if self._jobs or always:
+            async with self._lock:
+                await finish(self._catch_up(ours))
+
+    async def _catch_up(self, ours: Container[str] = ()) -> None:
+        jobs = list(self._jobs.values())
+        self._jobs = {gone: job for gone, job in self._jobs.items() if not gone.done()}
+        known = self._mirror is not None
+        if (mirror := await self._look()) and jobs and known:
+            await self._record_job(jobs, [change for change in mirror.changes() if change.path not in ours])
+        await self._commit()
+
+    async def _record_job(self, jobs: list[tuple[str, int, str]], changes: list[Change]) -> None:
+        recorded = await self._outcome(self._book.next_effect, changes, True, {})
+        if recorded.changes:
+            call, turn, _ = jobs[-1]
+            subject = "; ".join(subject for _, _, subject in jobs)
+            self._journal.record(EffectIntended(recorded.effect, call, turn, "job", subject, ()))
+            self._journal.record(recorded)
+
+    @asynccontextmanager
+    async def command(self, call: str, turn: int, intent: Intent) -> AsyncIterator[Recording]:
+        async with self._lock:
+            await finish(self._catch_up())
+            if self.off and not intent.permanent:
+                raise ToolError(f"It did not run, since it could no longer be undone: {self.off}. Try again.")
+            recording, gaps = Recording(self._book.next_effect), dict(self._mirror.gaps) if self._mirror else {}
+            self._journal.record(
+                EffectIntended(recording.effect, call, turn, "shell", intent.subject, (), intent.permanent)
+            )
+            started = time.monotonic()
+            with self.neighbours.changing() as overlapped:
+                try:
+                    yield recording
+                finally:
+                    uncertain = bool(self._jobs) or time.monotonic() - started > LONG_SECONDS or overlapped()
+                    if recording.left:
+                        self._jobs[recording.left] = call, turn, intent.subject
+                        recording.left.add_done_callback(self._job_ended)
+                    await finish(self._settle(recording.effect, uncertain, gaps))
+
+    @asynccontextmanager
+    async def reverting(self) -> AsyncIterator[set[str]]:
+        """Keeps what an undo writes, which the caller adds to the set, from being taken for a job's."""
+        ours: set[str] = set()
+        if not self._jobs:
+            yield ours
+            return
+        async with self._lock:
+            yield ours
+            await finish(self._catch_up(ours))
+
+    def _job_ended(self, _: object) -> None:
+        if not self._closed:
+            self._tasks.add(task := asyncio.create_task(self._quietly_catch_up()))
+            task.add_done_callback(self._tasks.discard)
+
+    async def _quietly_catch_up(self) -> None:
+        try:
+            await self.catch_up()
+        except StoreError as error:
+            self._journal.emit(Notice(f"What a job changed was not recorded. {error}", "error"))
+
+    async def _settle(self, effect: str, uncertain: bool, gaps: dict[str, str]) -> None:
+        mirror = await self._look() if self._mirror else None
+        if mirror:
+            self._journal.record(await self._outcome(effect, list(mirror.changes()), uncertain, gaps))
+        else:
+            self._journal.record(EffectRecorded(effect, (), permanent=f"what it changed is not known: {self.off}"))
+        await self._commit()
+
+    async def _outcome(
+        self, effect: str, changes: list[Change], uncertain: bool, gaps: dict[str, str]
+    ) -> EffectRecorded:
+        kept, refs = await in_thread(partial(gitdirs.sifted, self._folder.root, changes, self._copies))
+        lost = {each.path: gaps.get(each.path, "not covered") for each in kept if each.before.kind == "unsaved"}
+        return EffectRecorded(
+            effect, kept, uncertain, refs, f"there is no copy of {limits.word_gaps(lost)}" if lost else None
+        )
+
+    async def recover(self) -> None:
+        """After a crash: record what the command or the jobs that were running did change."""
+        pending = [each.id for each in self._book.effects.values() if each.pending is not None and each.tool == "shell"]
+        jobs, roots = [], self._roots
+        self.off = "the agent stopped, and the list of the folder's files was lost"
+        with suppress(StoreError):
+            if self._index.path.exists() and self._index.note("roots"):
+                self._roots = json.loads(self._index.note("roots"))
+                jobs = json.loads(self._index.note("jobs") or "[]")
+                if pending or jobs:
+                    self._mirror = self._new_mirror(await in_thread(self._index.load))
+        for effect in pending:
+            await self._settle(effect, True, {})
+        if jobs and not pending and self._mirror and (mirror := await self._look()):
+            await self._record_job(jobs, list(mirror.changes()))
+        self._drop_mirror()
+        self.off, self._roots = None, roots
+
+    def _new_mirror(self, tree: Tree) -> Mirror:
+        folder = self._folder
+        roots = dict.fromkeys((folder.root, *map(Path, self._roots)))
+        apart = [root for root in roots if root == folder.root or not any(other in root.parents for other in roots)]
+        # An added folder may hold the working folder, whose files must keep their one name.
+        return Mirror(apart, (*self._left_out, folder.root), self._copies, self._index, tree)
+
+    async def _look(self) -> Mirror | None:
+        if self._folder.holds_home:
+            self.off, self._hopeless = "no copies are kept of a whole home folder", True
+        if self._hopeless or (self._closed and not self._mirror):
+            return None
+        return await self._guarded(self._mirror.look if self._mirror else partial(self._capture, self._reporter()))
+
+    def _capture(self, progress: Callable[[int, int], None]) -> None:
+        try:
+            self._mirror = mirror = self._new_mirror(self._index.load_cache())
+            if self._closed:
+                mirror.stop.set()
+            self._copies.sweep()
+            mirror.check_copies()
+            mirror.look(progress)
+        finally:
+            progress(0, -1)
+
+    def _reporter(self) -> Callable[[int, int], None]:
+        """A capture that is over at once is never shown."""
+        loop, due, shown = asyncio.get_running_loop(), time.monotonic() + _PROGRESS_SECONDS, False
+
+        def report(done: int, total: int) -> None:
+            nonlocal due, shown
+            if shown if total < 0 else time.monotonic() > due:
+                due, shown = time.monotonic() + _PROGRESS_SECONDS, True
+                loop.call_soon_threadsafe(self._journal.emit, Capturing(done, max(total, 0), total < 0))
+
+        return report
+
+    async def _commit(self) -> None:
+        def commit(mirror: Mirror, jobs: str) -> None:
+            mirror.commit()
+            self._index.set_note("roots", json.dumps(self._roots))
+            self._index.set_note("jobs", jobs)
+
+        if self._mirror:
+            await self._guarded(partial(commit, self._mirror, json.dumps(list(self._jobs.values()))))
+
+    async def _guarded(self, work: Callable[[], None]) -> Mirror | None:
+        """A capture that fails is thrown away whole, so that it can never be restored from."""
+        try:
+            await in_thread(work)
+            self.off = None
+        except (StoreError, OSError) as error:
+            self._drop_mirror()
+            self._hopeless = isinstance(error, TooManyPaths)
+            if self.off != (off := describe(error)) and not self._closed:
+                self._journal.emit(Notice(f"Commands cannot be undone for now: {off}.", "warning"))
+            self.off = off
+        return self._mirror
+
+    def _drop_mirror(self) -> None:
+        if self._mirror:
+            self._mirror.close()
+        self._mirror = None
+        with suppress(OSError):
+            self._index.discard()
+
+    async def close(self) -> None:
+        """Jobs must have been stopped."""
+        self._closed = True
+        if self._first and not self._first.done() and self._mirror:
+            self._mirror.stop.set()
+        await asyncio.gather(*self._tasks, *filter(None, [self._first]), return_exceptions=True)
+        await self._quietly_catch_up()
+        if self._mirror:
+            self._index.retire()
+            self._drop_mirror()

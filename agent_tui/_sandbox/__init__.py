@@ -1,0 +1,1 @@
+"""Confining commands, and trying them out where they can touch nothing."""

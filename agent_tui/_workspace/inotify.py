@@ -1,0 +1,84 @@
+"""Asking Linux which names have changed. The kernel queues an event before the change returns, so none is late."""
+
+import ctypes
+import errno
+import os
+import re
+import struct
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+_CHANGES = 0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200  # modify, attributes, close, move from and to, create, delete
+_SELF, _OVERFLOW, _IGNORED = 0x400 | 0x800, 0x4000, 0x8000
+_ONLY_REAL_FOLDER = 0x1000000 | 0x2000000
+_EVENT = struct.Struct("iIII")
+# On these, a change made from another machine raises no event.
+_SHARED = re.compile(r"nfs|cifs|smb|9p|fuse|virtiofs|vboxsf|ceph|lustre|afs|drvfs|fakeowner")
+
+
+def mounts() -> list[tuple[Path, str]]:
+    """Each mount point with its kind of file system, in the order mounted."""
+    found = []
+    with suppress(OSError):
+        for line in Path("/proc/self/mounts").read_bytes().split(b"\n")[:-1]:
+            _, place, kind = line.split(b" ")[:3]
+            place = re.sub(rb"\\([0-7]{3})", lambda match: bytes([int(match[1], 8)]), place)
+            found.append((Path(os.fsdecode(place)), kind.decode()))
+    return found
+
+
+def _is_shared(root: Path) -> bool:
+    table = dict(mounts())
+    holder = next((place for place in (root, *root.parents) if place in table), None)
+    return any(_SHARED.match(kind) for place, kind in table.items() if place == holder or place.is_relative_to(root))
+
+
+class Watcher:
+    """Where it cannot watch, or has lost track, `drain` says so, and the caller has to scan."""
+
+    def __init__(self, roots: Sequence[Path]) -> None:
+        self._descriptor = -1
+        self._folders: dict[int, str] = {}
+        self._roots: set[int] = set()
+        if sys.platform == "linux" and not any(map(_is_shared, roots)):
+            self._libc = ctypes.CDLL(None, use_errno=True)
+            self._descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+
+    def add(self, path: str, name: str, root: bool = False) -> None:
+        """Watch one folder, without those below it."""
+        if self._descriptor < 0:
+            return
+        watch = self._libc.inotify_add_watch(self._descriptor, os.fsencode(path), _CHANGES | _SELF | _ONLY_REAL_FOLDER)
+        if watch >= 0:
+            self._folders[watch] = name
+            if root:
+                self._roots.add(watch)
+        elif root or ctypes.get_errno() in (errno.ENOSPC, errno.ENOMEM):
+            self.close()
+
+    def drain(self) -> set[tuple[str, str]] | None:
+        """The folder and name of each thing touched since the last call, or None if that is not known."""
+        touched: set[tuple[str, str]] = set()
+        known = self._descriptor >= 0
+        for _ in range(64):  # more than the queue holds, so that a busy writer cannot keep us here
+            try:
+                data, at = os.read(self._descriptor, 1 << 17), 0
+            except OSError:
+                return touched if known else None
+            while at < len(data):
+                watch, mask, _, length = _EVENT.unpack_from(data, at)
+                name = data[at + _EVENT.size : (at := at + _EVENT.size + length)].rstrip(b"\0")
+                if mask & _OVERFLOW or (mask & (_SELF | _IGNORED) and watch in self._roots):
+                    known = False
+                if mask & _IGNORED:
+                    self._folders.pop(watch, None)
+                elif name and watch in self._folders:
+                    touched.add((self._folders[watch], os.fsdecode(name)))
+        return None
+
+    def close(self) -> None:
+        if self._descriptor >= 0:
+            os.close(self._descriptor)
+        self._descriptor = -1

@@ -1,0 +1,349 @@
+import asyncio
+import os
+import shutil
+
+import pytest
+
+from agent_tui._ledger import limits, tracker
+from agent_tui._protocol.commands import Cancel, Revert
+from agent_tui._protocol.errors import StoreError
+from agent_tui._protocol.events import Capturing, Notice, Previewed
+from agent_tui._store.copies import Copies
+from agent_tui._workspace import inotify
+from tests.support.agent import Agent, call, until
+from tests.support.files import git, put, repository, tree
+
+FILES = {
+    "a": "A\n",
+    "b": "B\n",
+    "d/x": "X",
+    "d/e/y": b"\0\1",
+    ".env": "K=1\n",
+    "-odd name\n": "",
+    os.fsdecode(b"\xe9"): "?",
+}
+
+
+@pytest.fixture(autouse=True)
+def no_command_is_long(monkeypatch):
+    monkeypatch.setattr(tracker, "LONG_SECONDS", 600)
+
+
+@pytest.fixture
+async def free(agent):
+    return await agent.open(approve="all")
+
+
+def last(agent):
+    return agent.session.archive.effects[-1]
+
+
+@pytest.mark.parametrize("watched", [True, False], ids=["watched", "scanned"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "rm -rf ./* .env", "echo more >> a; chmod 755 b; mkdir -p new/empty", "mv d moved; mv a b; echo z > moved/e/z",
+        "rm a; mkdir a; echo in > a/f; rm -r d; echo file > d", "rm -r d; ln -s a d; ln -sf nowhere b", "rm a; exit 3",
+        "ln -f a b", "ln a c; echo more >> c", "mv a t; mv b a; mv t b", "chmod 500 d/e d; chmod 0 a",
+        "mv d t; mkdir d; mv t/e d/x", "touch -r a t; echo Z > a; touch -r t a; rm t",
+    ],
+)  # fmt: skip
+async def test_whatever_a_command_does_is_one_effect_that_is_undone_and_redone_exactly(
+    agent, folder, monkeypatch, line, watched
+):
+    monkeypatch.setattr(inotify, "_is_shared", lambda _: not watched)
+    put(folder, FILES)
+    before = tree(folder)
+    await agent.open(approve="all")
+    await agent.run(line)
+    after = tree(folder)
+    assert after != before
+    assert len(agent.session.archive.effects) == 1
+    for step, expected in ((Agent.undo, before), (Agent.redo, after), (Agent.undo, before)):
+        report = await step(agent)
+        assert report.complete, report.text()
+        assert tree(folder) == expected
+
+
+async def test_more_changes_than_the_watcher_can_queue_are_all_found(free, folder):
+    await free.run("mkdir many")
+    result = await free.run("for n in $(seq 9000); do : > many/$n; done")
+    assert "created 9,000 files" in result.summary
+
+
+async def test_ignored_files_a_nested_repository_and_git_itself_come_back(agent, folder):
+    repository(folder / "inner", {"i": "I"})
+    (folder / "unborn").mkdir()
+    git(folder / "unborn", "init", "-q")
+    put(folder, {"a": "A", ".gitignore": "store/\n.env\n", "store/db": "data", ".env": "K=1"})
+    git(folder, "init", "-q")
+    git(folder, "add", "a")
+    git(folder, "commit", "-qm", "First")
+    before = tree(folder)
+    await agent.open(approve="all")
+    await agent.run("git clean -ffdx && rm -rf .git")
+    assert os.listdir(folder) == ["a"]
+    await agent.resume()
+    assert (await agent.undo()).complete
+    assert tree(folder) == before
+
+
+@pytest.mark.parametrize("how", ["timeout", "cancel"])
+async def test_a_command_that_is_stopped_is_recorded_too(free, folder, how):
+    put(folder, FILES)
+    before = tree(folder)
+    await free.begin(call("shell", command="rm a; sleep 600", timeout=3 if how == "timeout" else 600), "Done.")
+    await until(lambda: not (folder / "a").exists())
+    if how == "cancel":
+        free.session.send(Cancel())
+    await free.finish()
+    assert (await free.undo()).complete
+    assert tree(folder) == before
+
+
+async def test_the_users_edits_before_and_after_are_kept(free, folder):
+    await free.run("seq 20 > f")
+    put(folder, {"mine": "before", "f": (folder / "f").read_text().replace("20", "twenty")})
+    await free.run("sed -i s/^2$/two/ f")
+    put(folder, {"later": "after", "f": (folder / "f").read_text().replace("12", "twelve")})
+    assert (await free.undo()).complete
+    assert set(os.listdir(folder)) == {"f", "mine", "later"}
+    assert [line for line in (folder / "f").read_text().split() if line.isalpha()] == ["twelve", "twenty"]
+
+
+async def test_a_commit_is_listed_and_goes_back_though_git_has_since_refreshed_its_index(free, folder):
+    repository(folder, {"a": "1"})
+    first = git(folder, "rev-parse", "HEAD")
+    await free.run("echo 2 > a; git commit -qam Second")
+    second = git(folder, "rev-parse", "HEAD")
+    assert last(free).refs == (f"main {first[:7]} → {second[:7]} (commit: Second)",)
+    os.utime(folder / "a", (1, 1))
+    git(folder, "status")
+    git(folder, "pack-refs", "--all")
+    for step, head in ((Agent.undo, first), (Agent.redo, second)):
+        report = await step(free)
+        assert report.complete, report.text()
+        assert (git(folder, "rev-parse", "HEAD"), git(folder, "status", "--short")) == (head, "")
+
+
+@pytest.mark.parametrize("line", ["git commit -q --allow-empty -m Agent", "rm -rf .git; git init -q -b main"])
+async def test_a_ref_that_has_moved_since_stays_even_under_force(free, folder, line):
+    repository(folder, {"a": "1"})
+    await free.run(line)
+    git(folder, "commit", "-q", "--allow-empty", "-m", "Mine")
+    before = tree(folder)
+    report = await free.undo(force=True)
+    assert "left .git/: main has moved since" in report.text()
+    assert tree(folder) == before
+
+
+async def test_a_repository_that_a_command_made_stays_once_the_user_has_committed_to_it(free, folder):
+    await free.run("git init -q")
+    git(folder, "commit", "-q", "--allow-empty", "-m", "Mine")
+    assert "has been used since" in (await free.undo()).text()
+    assert git(folder, "log", "--format=%s") == "Mine"
+
+
+async def test_a_reset_and_a_deleted_branch_are_taken_back(free, folder):
+    repository(folder, {"a": "1"})
+    git(folder, "branch", "side")
+    put(folder, {"a": "2"})
+    git(folder, "commit", "-qam", "Second")
+    put(folder, {"a": "not committed"})
+    refs = git(folder, "show-ref")
+    await free.run("git reset -q --hard HEAD~ && git branch -qD side && git gc -q")
+    assert (await free.undo()).complete
+    assert (git(folder, "show-ref"), git(folder, "status", "--short")) == (refs, "M a")
+    git(folder, "fsck")
+
+
+async def test_a_commit_in_a_worktree_works_and_is_undone(agent, folder, outside):
+    repository(outside, {"a": "1"})
+    git(outside, "worktree", "add", "-q", "-b", "side", str(folder))
+    await agent.open(approve="all")
+    assert (await agent.run("echo 2 > a && git commit -qam Second")).ok
+    assert (await agent.undo()).complete
+    assert (git(folder, "log", "--format=%s"), git(folder, "status", "--short")) == ("First", "")
+
+
+async def test_a_jobs_changes_are_its_own_uncertain_effect_and_the_app_asks_before_undoing_them(free, folder):
+    await free.run("until [ -f go ]; do sleep 0.02; done; echo made > by-job", background=True)
+    await free.do("write_file", path="go", content="")
+    await until(lambda: any(effect.tool == "job" for effect in free.session.archive.effects))
+    assert (list(last(free).entries), last(free).uncertain) == (["by-job"], True)
+    for answer in ("decline", "approve"):
+        assert (folder / "by-job").exists()
+        free.answers.append(answer)
+        free.session.send(Revert("undo", (last(free).id,)))
+        await free.finish()
+    assert [card.detail for card in free.cards] == ["by-job"] * 2
+    assert os.listdir(folder) == ["go"]
+
+
+async def test_what_the_user_saved_during_a_long_command_can_be_left_out_or_brought_back(free, folder, monkeypatch):
+    monkeypatch.setattr(tracker, "LONG_SECONDS", 0)
+    await free.begin(call("shell", command="touch its; until [ -f mine ]; do sleep 0.02; done"), "Done.")
+    await until((folder / "its").exists)
+    put(folder, {"mine": "text"})
+    await free.finish()
+    assert last(free).uncertain
+    await free.undo(excepted=("mine",))
+    assert os.listdir(folder) == ["mine"]
+    await free.undo()
+    await free.redo(everything=True)
+    assert (folder / "mine").read_text() == "text"
+
+
+async def test_a_change_by_another_instance_during_a_command_makes_it_uncertain(free, home, folder, server):
+    await free.begin(call("shell", command="touch started; until [ -f theirs ]; do sleep 0.02; done; sleep 1"))
+    await until((folder / "started").exists)
+    other = Agent(home, folder, server)
+    server.add(call("write_file", path="theirs", content="T"), "Done.", "Done.")
+    await other.turn()
+    await other.close()
+    await free.finish()
+    assert last(free).uncertain
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "said"),
+    [
+        ("MAX_FILE_BYTES", 10, "node_modules/p/big (over 1 GB)"),
+        ("DEPENDENCY_BYTES", 10, "node_modules/ (a large dependency tree)"),
+    ],
+)
+async def test_what_has_no_copy_is_said_before_and_marked_permanent_after(
+    agent, folder, monkeypatch, limit, value, said
+):
+    monkeypatch.setattr(limits, limit, value)
+    put(folder, {"node_modules/p/big": "x" * 100, "a": "A"})
+    await agent.open(approve="undoable")
+    agent.answers += ["approve", "approve"]
+    await agent.run("echo 2 > a")
+    assert (agent.cards[0].undo, agent.cards[0].undoable) == (f"Can be undone, except for {said}.", False)
+    assert last(agent).permanent is None
+    await agent.run("rm -r a node_modules")
+    report = await agent.undo()
+    assert f"there is no copy of {said}" in report.text()
+    assert not report.complete
+    assert (folder / "a").read_text() == "2\n"
+
+
+@pytest.mark.parametrize("why", ["home folder", "more than 3 files", "disk is nearly full", "undo_quota_mb", "broken"])
+async def test_a_folder_that_cannot_be_copied_says_so_and_is_never_restored_from(agent, folder, monkeypatch, why):
+    def broken(*_):
+        raise StoreError("broken")
+
+    put(folder, {**FILES, "a": os.urandom(2_000_000)})
+    {
+        "home folder": lambda: monkeypatch.setenv("HOME", str(folder)),
+        "more than 3 files": lambda: monkeypatch.setattr(limits, "MAX_PATHS", 3),
+        "disk is nearly full": lambda: monkeypatch.setattr(limits, "DISK_RESERVE", 1 << 60),
+        "broken": lambda: monkeypatch.setattr(Copies, "save_bytes", broken),
+    }.get(why, lambda: None)()
+    await agent.open(undo_quota_mb=1 if "quota" in why else 100)
+    agent.answers += ["approve", "approve"]
+    await agent.run("rm a")
+    assert why in " ".join([*(card.undo for card in agent.cards), *(each.undo for each in agent.all(Previewed))])
+    assert last(agent).status == "permanent"
+    assert not (await agent.undo()).complete
+
+
+async def test_only_a_command_waits_for_the_first_capture_whose_progress_is_shown(agent, folder, monkeypatch):
+    put(folder, FILES)
+    monkeypatch.setattr(tracker, "_PROGRESS_SECONDS", -1)
+    look, going = tracker.Mirror.look, []
+
+    def slow(*arguments):
+        while not going:
+            tracker.time.sleep(0.01)
+        look(*arguments)
+
+    monkeypatch.setattr(tracker.Mirror, "look", slow)
+    try:
+        assert (await agent.run("cat a")).ok
+        assert (await agent.do("write_file", path="new", content="N")).ok
+        agent.answers.append("approve")
+        await agent.begin(call("shell", command="rm a"), "Done.")
+        await until(lambda: agent.cards)
+        await asyncio.sleep(0.2)
+        assert "still being saved" in agent.cards[0].undo
+        assert (folder / "a").exists()
+    finally:
+        going.append(True)
+    await agent.finish()
+    assert agent.all(Capturing)[-1].finished
+    assert (await agent.undo()).complete
+
+
+async def test_copies_that_were_removed_between_sessions_are_saved_again(agent, folder, home):
+    put(folder, FILES)
+    await asyncio.sleep(0.1)
+    await agent.open(approve="all")
+    await agent.run("touch new")
+    await agent.close()
+    (home.data / "copies.db").unlink()
+    await agent.open(approve="all")
+    await agent.run("rm a")
+    assert (await agent.undo()).complete
+
+
+def test_the_oldest_copies_are_swept_past_the_quota_but_never_those_of_an_open_session(home):
+    def save(copies):
+        with copies.batch():
+            return copies.save_bytes(os.urandom(1_000_000))
+
+    path = home.data / "copies.db"
+    closed = Copies(path)
+    oldest, older = save(closed), save(closed)
+    closed.close()
+    still_open, sweeper = Copies(path), Copies(path, quota=2_500_000)
+    newest = save(still_open)
+    sweeper.sweep()
+    assert [bool(sweeper.size(each)) for each in (oldest, older, newest)] == [False, True, True]
+    sweeper.sweep(room=2_500_000)
+    assert [bool(sweeper.size(each)) for each in (older, newest)] == [False, True]
+    for copies in (still_open, sweeper):
+        copies.close()
+    assert path.stat().st_size < 1_200_000
+
+
+async def test_a_cache_that_was_written_again_is_no_conflict(free, folder):
+    await free.run("mkdir __pycache__; echo 1 > __pycache__/a.pyc; echo x > a")
+    put(folder, {"__pycache__/a.pyc": "2"})
+    assert (await free.undo()).complete
+
+
+async def test_the_model_can_undo_its_own_command_and_the_user_can_redo_it(free, folder):
+    put(folder, FILES)
+    before = tree(folder)
+    assert "change c1: deleted 2 files: d/x, d/e/y" in (await free.run("rm -r d")).content
+    assert "c1 shell rm -r d" in (await free.do("undo", id="c9")).content
+    assert (await free.do("undo")).ok
+    assert tree(folder) == before
+    await free.turn("Yes.")
+    assert "The user used undo" not in free.sent
+    await free.redo()
+    assert not (folder / "d").exists()
+
+
+async def test_a_script_that_plants_a_hook_unasked_is_pointed_out(agent, folder):
+    repository(folder, {"s.sh": "echo x > .git/hooks/pre-commit"})
+    await agent.open(approve="undoable")
+    agent.answers.append("approve")
+    await agent.run("sh s.sh")
+    assert ".git/hooks/pre-commit" in agent.all(Notice)[-1].text
+
+
+async def test_a_renamed_folders_sessions_are_attached_again(free, folder):
+    from tests.support.command import command
+
+    put(folder, {"a": "A"})
+    await free.run("rm a")
+    name = free.session.id
+    await free.close()
+    moved = shutil.move(folder, folder.with_name("renamed"))
+    assert f"sessions --attach {name}" in command(moved, "undo").out
+    assert name in command(moved, "sessions", "--attach", name).out
+    assert command(moved, "undo").returncode == 0
+    assert os.listdir(moved) == ["a"]
