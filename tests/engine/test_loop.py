@@ -1,3 +1,4 @@
+import asyncio
 import os
 
 import pytest
@@ -57,7 +58,7 @@ async def test_reads_overlap_and_their_results_keep_the_order_of_the_calls(agent
     await agent.begin(Reply(calls=[("shell", {"command": "cat pipe"}), ("read_file", {"path": "a"})]), "Done.")
     await until(lambda: agent.all(ToolResult))
     assert agent.all(ToolResult)[0].evidence == "e2"
-    (folder / "pipe").write_text("first\n")
+    await asyncio.to_thread((folder / "pipe").write_text, "first\n")
     await agent.finish()
     assert agent.sent.index("first") < agent.sent.index("second")
 

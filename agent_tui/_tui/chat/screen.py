@@ -79,6 +79,7 @@ class Chat(Screen[None]):
         for event in (*self.link.past(), *notices, *session.notices):
             self.transcript.apply(event)
         self.composer.offer(self.link.suggestion())
+        session.start()
         self._send_waiting()
 
     def apply(self, event: Event) -> None:

@@ -1,0 +1,169 @@
+"""`kill -9`, and a full disk. KILLS sets how many kills at random moments are made."""
+
+import os
+import random
+import subprocess
+import sys
+import time
+
+import pytest
+
+from agent_tui._protocol.commands import Rewind
+from agent_tui._protocol.events import Done, ToolCalled, ToolResult, TurnStarted
+from agent_tui._sandbox.sandbox import abilities
+from agent_tui.testing import ModelServer
+from tests.support.agent import call
+from tests.support.command import PROGRAM, command, events, model, start, wait_until
+from tests.support.files import processes_in, put, tree
+from tests.support.terminal import Terminal
+
+KILLS = int(os.environ.get("KILLS", "4"))
+WORK = [
+    step
+    for n in range(4)
+    for step in (
+        call("shell", command=f"echo ran{n} >> log; sleep 0.02; rm old{n}"),
+        call("write_file", path=f"new/{n}", content="N" * 100_000),
+        call("edit_file", path="text", old_string=f"<{n}>", new_string=f"<{n}> edited"),
+    )
+]
+
+
+def kill(process):
+    process.kill()
+    return process.communicate()[0].decode()
+
+
+@pytest.mark.parametrize("seed", range(KILLS))
+async def test_a_kill_at_any_moment_loses_no_record_and_repeats_no_effect(agent, folder, seed):
+    put(folder, {"text": "<0>\n<1>\n<2>\n<3>\n", **{f"old{n}": "O" for n in range(4)}})
+    before, pick = tree(folder), random.Random(seed)
+    with ModelServer(*WORK, "Done.") as doomed:
+        process = start(folder, "run", "Go", "--json", "--approve", "all", *model(doomed))
+        steps = pick.randint(1, len(WORK))
+        wait_until(lambda: len(doomed.requests) >= steps)
+        time.sleep(pick.random() ** 2 * 0.25)
+        told = events(kill(process).rpartition("\n")[0])
+        heard = {message["tool_call_id"] for message in doomed.requests[-1]["messages"] if message["role"] == "tool"}
+    wait_until(lambda: not processes_in(folder))
+    left = {name: state for name, state in tree(folder).items() if ".agent-tui-" not in name}
+    await agent.resume(approve="all")
+    past = list(agent.session.past())
+    results = [each.id for each in past if isinstance(each, ToolResult)]
+    assert heard | {each["id"] for each in told if each["type"] == "tool_call"} <= set(results)
+    assert sorted(results) == sorted(each.id for each in past if isinstance(each, ToolCalled))
+    assert len([each for each in past if isinstance(each, Done)]) == 1
+    assert (agent.server.requests, tree(folder)) == ([], left)
+    assert (await agent.turn("Going on.")).stop == "end"
+    assert tree(folder) == left
+    assert (await agent.undo(everything=True)).complete
+    assert tree(folder) == before
+
+
+@pytest.mark.parametrize("background", [False, True])
+async def test_what_was_running_dies_with_the_agent_and_its_changes_can_be_undone(agent, folder, server, background):
+    put(folder, {"a": "A"})
+    line = "until [ -f ../go ]; do sleep 0.02; done; rm a; sleep 600"
+    server.add(call("shell", command=line, background=background), *[call("shell", command="sleep 600")] * background)
+    process = start(folder, "run", "Go", "--approve", "all", *model(server))
+    wait_until(lambda: len(server.requests) > background)
+    (folder.parent / "go").touch()
+    wait_until(lambda: not (folder / "a").exists())
+    kill(process)
+    wait_until(lambda: not processes_in(folder))
+    await agent.resume()
+    assert [each.status for each in agent.session.past() if isinstance(each, ToolResult)][-1] == "interrupted"
+    assert [effect.uncertain for effect in agent.session.archive.effects] == [True]
+    assert (await agent.undo()).complete
+    assert (folder / "a").read_text() == "A"
+
+
+async def test_an_unanswered_card_comes_back_with_its_target_as_it_is_now(agent, folder, server):
+    put(folder, {"d/a": "A"})
+    server.add(call("delete", path="d"))
+    with Terminal([*PROGRAM, *model(server), "Go"], folder) as app:
+        app.wait_for("y approve", "1 file")
+    put(folder, {"d/b": "B"})
+    with Terminal([*PROGRAM, *model(server), "--continue", "--approve", "all"], folder) as app:
+        app.wait_for("y approve", "2 files", "Go")
+        assert (folder / "d/a").exists()
+        app.answer("y")
+        app.wait_for("Deleted d/", "Send a message to go on")
+    assert len(server.requests) == 1
+    assert os.listdir(folder) == []
+
+
+INTERRUPTED_UNDO = """
+import os, sys
+from agent_tui._cli.main import main
+from agent_tui._ledger import restore
+put_state, left = restore.put_state, int(sys.argv.pop())
+def dying(*arguments):
+    global left
+    put_state(*arguments)
+    if not (left := left - 1):
+        os.kill(os.getpid(), 9)
+restore.put_state = dying
+main()
+"""
+
+
+@pytest.mark.parametrize("survives", [1, 3, 4])
+async def test_an_undo_that_was_cut_short_is_finished_and_no_earlier_turn_is_touched(agent, folder, survives):
+    await agent.open(approve="all")
+    await agent.run("for name in a b c d; do echo old > $name; done")
+    before = tree(folder)
+    await agent.run("for name in a b c d; do echo new > $name; done")
+    await agent.close()
+    put(folder, {"a": "mine"})
+    after = tree(folder)
+    assert (
+        subprocess.run(
+            [sys.executable, "-c", INTERRUPTED_UNDO, "undo", "--force", str(survives)], cwd=folder
+        ).returncode
+        == -9
+    )
+    assert "was cut short" in command(folder, "ledger").err
+    assert command(folder, "undo").returncode == 0
+    assert tree(folder) == before
+    assert command(folder, "redo").returncode == 0
+    assert tree(folder) == after
+
+
+@pytest.mark.skipif(not abilities(None).namespaces, reason="a small disk takes a user namespace")
+@pytest.mark.parametrize("full", ["the folder", "the store"])
+def test_a_full_disk_gives_a_clear_error_and_leaves_the_file_as_it_was(folder, server, home, full):
+    home.data.mkdir(parents=True)
+    disk = folder if full == "the folder" else home.data
+    server.add(call("edit_file", path="f", old_string="start", new_string="changed"), "Done.")
+    script = (
+        f"mount -t tmpfs -o size=3m none {disk} && cd {folder} && {{ echo start; head -c 1900000 /dev/urandom | base64; }} > f"
+        " && cp f ../f && mount -o remount,size="
+        + ("3m" if full == "the folder" else "1m")
+        + f' {disk} && "$@"; cmp f ../f && ls -A'
+    )
+    done = subprocess.run(
+        ["unshare", "-Urm", "sh", "-c", script, "-", *PROGRAM, "run", "Go", *model(server)],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.endswith("f\n")
+    assert ".tmp" not in done.stdout
+    assert ("No space left" if full == "the folder" else "disk is full") in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("what", ["conversation", "files", "both"])
+async def test_rewinding_takes_back_the_conversation_the_files_or_both(agent, folder, what):
+    await agent.open(approve="all")
+    for name in ("first", "second", "third"):
+        await agent.turn(call("shell", command=f"touch {name}"), "Done.", text=f"Make the {name}.")
+    agent.session.send(Rewind(2, what))
+    await agent.finish()
+    assert len(os.listdir(folder)) == (3 if what == "conversation" else 1)
+    await agent.resume()
+    await agent.turn("Yes.", text="And now?")
+    assert "Make the first." in agent.sent
+    assert ("second" in agent.sent) == ("The user used undo" in agent.sent) == (what == "files")
+    assert agent.all(TurnStarted)[-1].turn == 4

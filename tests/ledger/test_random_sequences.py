@@ -1,0 +1,144 @@
+"""Random work by the agent and the user, against a simple model of the folder. SEQUENCES sets how many are run."""
+
+import os
+import random
+import shutil
+import stat
+import subprocess
+from contextlib import suppress
+
+import pytest
+
+from agent_tui._ledger import tracker
+from agent_tui._protocol.effects import Intent, ShellLine
+from agent_tui._protocol.errors import ToolError
+from agent_tui._protocol.events import EffectRecorded
+from tests.support.files import put, tree
+
+SEQUENCES, AT_A_TIME = int(os.environ.get("SEQUENCES", "60")), 20
+NAMES = ["a", "b", "d", "d/a", "d/e", "d/e/b", "é x"]
+LINES = [
+    "echo {text} > {p}", "echo {text} >> {p}", "rm -rf {p}", "mkdir -p {p}", "mv -T {p} {q}", "cp -rT {p} {q}",
+    "ln -sfT {q} {p}", "ln -fT {p} {q}", "chmod 7{mode}0 {p}", "rm -rf {p}; mkdir -p {p}; echo {text} > {p}/a",
+    "rm -rf {p}; echo {text} > {p}; false", "sed -i '2s/.*/{text}/' {p}",
+]  # fmt: skip
+TEXT = "".join(f"{number}\n" for number in range(12))
+
+
+class Play:
+    """`standing` has the folder before and after each effect that an undo or redo must still reproduce exactly."""
+
+    def __init__(self, agent, seed):
+        self.agent, self.folder, self.random = agent, agent.folder, random.Random(seed)
+        self.ledger = agent.session.archive.ledger
+        self.history, self.standing, self.undone = [f"seed {seed}"], [], []
+        self.turn = 0
+
+    def words(self):
+        return {
+            word for _, content in tree(self.folder).values() if isinstance(content, bytes) for word in content.split()
+        }
+
+    async def by_agent(self):
+        pick, before = self.random, tree(self.folder)
+        p, q, text = pick.choice(NAMES), pick.choice(NAMES), f"agent{len(self.history)}"
+        self.turn += 1
+        first = self.ledger.book.last_effect
+        if pick.random() < 0.6:
+            line = pick.choice(LINES).format(p=f"'{p}'", q=f"'{q}'", text=text, mode=pick.choice("045"))
+            self.history.append(line)
+            async with self.ledger.recording(
+                "call", self.turn, Intent("shell", "destructive", line, shell=ShellLine(line, ()))
+            ):
+                subprocess.run(["bash", "-c", line], cwd=self.folder, capture_output=True)
+        else:
+            name, arguments = pick.choice([
+                ("write_file", {"path": p, "content": TEXT + text}), ("delete", {"path": p}),
+                ("edit_file", {"path": p, "old_string": "\n4\n", "new_string": f"\n{text}\n"}),
+                ("move", {"source": p, "destination": q, "overwrite": True}),
+            ])  # fmt: skip
+            self.history.append(f"{name} {arguments}")
+            await self.file_tool(name, arguments)
+        if self.ledger.book.last_effect > first and (after := tree(self.folder)) != before:
+            self.standing.append((f"c{self.ledger.book.last_effect}", before, after))
+            self.undone.clear()
+
+    async def file_tool(self, name, arguments):
+        with suppress(ToolError, OSError):
+            action = self.agent.session.thinking.loop.route.tools[name].prepare(arguments)
+            async with self.ledger.recording("call", self.turn, action.intent):
+                await action.run(self.agent.session.archive.evidence.create(str))
+
+    def by_user(self):
+        path, word = self.folder / self.random.choice(NAMES), f"user{len(self.history)}"
+        self.history.append(f"{word} in {path.name}")
+        with suppress(OSError):
+            if self.random.random() < 0.2:
+                path.unlink()
+            else:
+                with path.open("a") as file:
+                    file.write(f"\n{word}\n")
+        self.standing.clear()
+        self.undone.clear()
+
+    async def undo(self):
+        """Exact where nothing else has happened since. Otherwise it may leave things, and loses nothing."""
+        if self.standing and self.random.random() < 0.7:
+            self.undone.append(effect := self.standing.pop())
+            self.history.append(f"undo {effect[0]}")
+            assert (report := await self.agent.undo(effect[0])).complete, (self.history, report.text())
+            assert tree(self.folder) == effect[1], self.history
+        elif open_effects := [each.id for each in self.ledger.book.effects.values() if each.turn and each.todo("undo")]:
+            name, force, before = self.random.choice(open_effects), self.random.random() < 0.3, self.words()
+            self.history.append(f"undo {name} force={force}, and redo")
+            wrote = self.written_by(name)
+            report = await self.agent.undo(name, force=force)
+            assert force or {w for w in before if w.startswith(b"user")} - wrote <= self.words(), self.history
+            if any(step.change for step in report.steps):
+                await self.agent.redo()
+            assert before <= self.words(), self.history
+            self.standing.clear()
+            self.undone.clear()
+
+    def written_by(self, name):
+        """The user's words that an effect copied or moved, which undoing it rightly takes away again."""
+        copies, entries = self.agent.session.archive.copies, self.ledger.book.effects[name].entries.values()
+        states = [entry.last.after for entry in entries if entry.last.after.kind == "file"]
+        return {word for state in states for word in copies.read(state.content).split()}
+
+    async def redo(self):
+        if self.undone:
+            self.standing.append(effect := self.undone.pop())
+            self.history.append(f"redo {effect[0]}")
+            assert (report := await self.agent.redo(effect[0])).complete, (self.history, report.text())
+            assert tree(self.folder) == effect[2], self.history
+
+
+@pytest.mark.parametrize("first", range(0, SEQUENCES, AT_A_TIME))
+async def test_nothing_of_the_users_is_lost_and_undoing_all_gives_back_the_original(agent, folder, monkeypatch, first):
+    monkeypatch.setattr(tracker, "LONG_SECONDS", 600)
+    for seed in range(first, first + AT_A_TIME):
+        await agent.close()
+        for path in folder.iterdir():
+            shutil.rmtree(path) if stat.S_ISDIR(path.lstat().st_mode) else path.unlink()
+        put(folder, {"a": TEXT + "user0", "d/a": TEXT, "d/e/b": b"\0binary"})
+        original = tree(folder)
+        await agent.open(approve="all")
+        await agent.session.archive.ledger.tracker.gaps()
+        play, with_user = Play(agent, seed), seed % 2
+        for _ in range(12):
+            step = play.random.choices([play.by_agent, play.undo, play.redo, play.by_user], [6, 2, 1, 2 * with_user])[0]
+            if (work := step()) is not None:
+                await work
+        assert agent.all(EffectRecorded)
+        before = {word for word in play.words() if word.startswith(b"user")}
+        moved = {word for name in play.ledger.book.effects for word in play.written_by(name)}
+        report = await agent.undo(everything=True)
+        if with_user:
+            assert before - moved <= play.words(), play.history
+            if any(step.change for step in report.steps):
+                await agent.redo()
+            assert before <= play.words(), play.history
+        else:
+            assert report.complete, (play.history, report.text())
+            assert tree(folder) == original, play.history
