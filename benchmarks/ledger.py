@@ -30,6 +30,12 @@ def make_project(folder, files):
     os.sync()
 
 
+def warm(folder):
+    """Neither side is to pay for the other's page cache."""
+    for path in folder.rglob("*.py"):
+        path.read_bytes()
+
+
 def change(folder):
     (folder / "p0/m0/f0.py").write_text(str(time.time()))
 
@@ -73,8 +79,10 @@ def main(sizes):
         with TemporaryDirectory() as name:
             folder, store = Path(name).resolve() / "project", Path(name).resolve() / "store"
             make_project(folder, files)
+            warm(folder)
             first, each = asyncio.run(ours(folder, store))
             again, _ = asyncio.run(ours(folder, store))
+            warm(folder)
             git_first, git_each = shadow_git(folder, Path(name) / "shadow")
             times = (
                 f"{first:.1f} s | {git_first:.1f} s | {again:.1f} s | {each * 1000:.1f} ms | {git_each * 1000:.0f} ms"

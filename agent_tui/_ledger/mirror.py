@@ -26,7 +26,7 @@ from agent_tui._store.copies import Copies
 from agent_tui._workspace.inotify import Watcher
 
 _Key = tuple[str, str]
-_BATCH_FILES, _BATCH_BYTES, _SMALL = 2000, 32 << 20, 1 << 20
+_BATCH_FILES, _BATCH_BYTES, _SMALL = 8000, 32 << 20, 1 << 20
 
 
 class TooManyPaths(StoreError):
@@ -197,7 +197,7 @@ class Mirror:
         # Where room or time runs out, it is the large files and the dependencies that go without.
         files = sorted(self._to_copy.items(), key=lambda file: (bool(tree_of(file[0][0])), file[1].st_size // _SMALL))
         self._to_copy, self._new_links, done = {}, set(), 0
-        if len(files) > _BATCH_FILES:
+        if len(files) > 1000:
             self._large = {tree: True for tree, large in self._large.items() if large}
         allowance = limits.Allowance(self._root, self._copies, self._large)
         while done < len(files):

@@ -47,6 +47,7 @@ class Copies:
     def _database(self) -> sqlite3.Connection:
         if self._connection is None:
             self._connection = connect(self._path, _SCHEMA)
+            self._connection.execute("PRAGMA cache_size = -12000")  # digests arrive in no order
             # While this lock is held, no instance sweeps a copy that was used after the time in its name.
             mark = private_folder(self._path.with_suffix(".users")) / f"{self._opened}-{id(self)}"
             self._presence.enter_context(locked(mark))

@@ -23,7 +23,7 @@ WORK = [
     for n in range(4)
     for step in (
         call("shell", command=f"echo ran{n} >> log; sleep 0.02; rm old{n}"),
-        call("write_file", path=f"new/{n}", content="N" * 100_000),
+        call("write_file", path=f"new/{n}", content="N" * 5000),
         call("edit_file", path="text", old_string=f"<{n}>", new_string=f"<{n}> edited"),
     )
 ]
@@ -137,10 +137,8 @@ def test_a_full_disk_gives_a_clear_error_and_leaves_the_file_as_it_was(folder, s
     disk = folder if full == "the folder" else home.data
     server.add(call("edit_file", path="f", old_string="start", new_string="changed"), "Done.")
     script = (
-        f"mount -t tmpfs -o size=3m none {disk} && cd {folder} && {{ echo start; head -c 1900000 /dev/urandom | base64; }} > f"
-        " && cp f ../f && mount -o remount,size="
-        + ("3m" if full == "the folder" else "1m")
-        + f' {disk} && "$@"; cmp f ../f && ls -A'
+        f"mount -t tmpfs -o size={3 if full == 'the folder' else 1}m none {disk} && cd {folder} && echo start > f"
+        ' && head -c 1900000 /dev/urandom | base64 >> f && cp f ../f && "$@"; cmp f ../f && ls -A'
     )
     done = subprocess.run(
         ["unshare", "-Urm", "sh", "-c", script, "-", *PROGRAM, "run", "Go", *model(server)],
