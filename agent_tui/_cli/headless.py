@@ -13,6 +13,7 @@ from agent_tui._host.wiring import choose_model, open_session
 from agent_tui._protocol.commands import Cancel, Send
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Done, Event, Notice, ReasoningDelta, Replied, TextDelta, ToolCalled, ToolResult
+from agent_tui._protocol.exhibits import exhibit_in
 from agent_tui._protocol.text import dollars, one_line, sanitise
 from agent_tui._workspace.document import Document
 
@@ -96,6 +97,8 @@ class _Printer:
             case Replied() if self._line_is_open:
                 self._write("\n")
                 self._line_is_open = False
+            case ToolCalled() if (exhibit := exhibit_in(event.name, event.arguments)) and not exhibit.asks:
+                self._write(exhibit.plain() + "\n")
             case ToolResult():
                 call = self._session.archive.results[event.evidence]
                 facts = [event.status, event.summary, event.verdict.state if event.verdict else "", event.evidence]

@@ -1,5 +1,6 @@
 """The `agent-tui` command. Each command imports what it needs when it runs, so that the app starts quickly."""
 
+import gc
 import os
 import sys
 from typing import Any
@@ -13,6 +14,8 @@ from agent_tui._config.home import Home
 from agent_tui._config.settings import Config, load_config
 from agent_tui._protocol.errors import AgentError, UsageError
 from agent_tui._protocol.text import reveal, sanitise
+
+_plain_option = click.option("--plain", is_flag=True, help="Append-only text, for screen readers and slow links.")
 
 
 class _Commands(click.Group):
@@ -51,24 +54,36 @@ def commands() -> None:
 
 @commands.command(hidden=True)
 @click.argument("prompt", nargs=-1)
+@_plain_option
 @model_options
-def app(prompt: tuple[str, ...], **options: Any) -> int:
+def app(prompt: tuple[str, ...], plain: bool, **options: Any) -> int:
     """Open the app."""
-    return _open_app(config_from(options), " ".join(prompt), demo=False)
+    return _open_app(config_from(options), " ".join(prompt), demo=False, plain=plain)
 
 
 @commands.command()
-def demo() -> int:
+@_plain_option
+def demo(plain: bool) -> int:
     """Take a tour with recorded replies, in a scratch folder."""
-    return _open_app(load_config(Home.locate(), working_folder()), "", demo=True)
+    return _open_app(load_config(Home.locate(), working_folder()), "", demo=True, plain=plain)
 
 
-def _open_app(config: Config, prompt: str, demo: bool) -> int:
+def _open_app(config: Config, prompt: str, demo: bool, plain: bool) -> int:
+    if plain:
+        from agent_tui._plain.talk import talk
+
+        return talk(config, prompt, demo)
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("The app needs a terminal. For scripts and pipes, use `agent-tui run PROMPT`.")
-    from agent_tui._tui.launch import launch
+    from agent_tui._cli.terminal import listening
 
-    return launch(config, prompt, demo)
+    if not config.settings.kitty_keys:
+        os.environ["TEXTUAL_DISABLE_KITTY_KEY"] = "1"
+    gc.disable()  # until the session is open: loading makes no garbage worth looking for
+    with listening(ask=config.settings.theme == "auto") as heard:
+        from agent_tui._tui.launch import launch
+
+        return launch(config, prompt, demo, *heard())
 
 
 @commands.command()

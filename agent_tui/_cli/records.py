@@ -12,6 +12,7 @@ import click
 
 from agent_tui._cli.options import session_option, working_folder
 from agent_tui._config.home import Home
+from agent_tui._protocol.changes import tally, verb
 from agent_tui._protocol.commands import Revert
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.text import byte_size, one_line, sanitise
@@ -74,8 +75,6 @@ def sessions(everywhere: bool, attach: str | None, as_json: bool) -> None:
 def ledger(as_json: bool, diff: bool, session: str | None) -> None:
     """List what was changed, and whether each change can be undone."""
     with _archive(session) as archive:
-        from agent_tui._host.archive import tally
-
         effects = archive.effects if archive else []
         if as_json:
             click.echo(json.dumps([_effect_fields(effect) for effect in effects]))
@@ -97,8 +96,6 @@ def ledger(as_json: bool, diff: bool, session: str | None) -> None:
 
 
 def _effect_fields(effect: "Effect") -> dict[str, Any]:
-    from agent_tui._host.archive import verb
-
     files = [
         {"path": path, "change": verb(entry.original), "undone": bool(entry.undone_in)}
         for path, entry in effect.entries.items()

@@ -69,7 +69,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     max_tokens: Count | None = None
     max_cost: Amount | None = None
 
-    theme: str = "dark"
+    theme: str = "auto"
     notify: Literal["bell", "desktop", "off"] = "bell"
     mouse: bool = True
     kitty_keys: bool = True

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from agent_tui._protocol.events import (
     Configured,
+    Done,
     Event,
     Instructed,
     Replied,
@@ -63,7 +64,7 @@ class History:
                 self._starts.setdefault(event.turn, len(self._messages))
                 if event.command:
                     return
-                if self._messages[-1:] == [UserMessage(event.text, event.images)]:  # sent again after a failed request
+                if self._messages[-1:] == [UserMessage(event.text)]:  # sent again after a failed request
                     self._messages.pop()
                     self._starts[event.turn] = min(self._starts[event.turn], len(self._messages))
                 self._messages += [*_revert_notes(self._reverted), UserMessage(event.text, event.images)]
@@ -75,6 +76,8 @@ class History:
                 self.call_ids.update(call.id for call in self._calls)
             case ToolResult() if self._command is not None:
                 self._notes.append(f"[The user ran this command themselves: {self._command}]\n{event.content}")
+            case Done(unanswered=True) if self._messages and isinstance(last := self._messages[-1], UserMessage):
+                self._messages[-1] = UserMessage(last.text)  # an image that was refused must not spoil every request
             case Steered():
                 self._notes.append(event.text)
             case Rewound():
@@ -88,6 +91,10 @@ class History:
                 self._notes.append(event.text)
             case Reverted() if not event.by_model:
                 self._reverted.update((step.path, event.direction) for step in event.steps if step.change)
+
+    @property
+    def messages(self) -> list[Message]:
+        return [*self._messages, *self._results.values()]
 
     @property
     def open_calls(self) -> list[Call]:

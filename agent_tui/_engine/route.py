@@ -16,11 +16,10 @@ from agent_tui._engine.admission import Admission, Origin, Refusal
 from agent_tui._engine.approvals import Approvals
 from agent_tui._engine.repeats import Repeats
 from agent_tui._engine.view import model_view
-from agent_tui._ledger import gitdirs
 from agent_tui._ledger.book import Effect
 from agent_tui._ledger.ledger import Ledger
-from agent_tui._ledger.report import tally, worth_naming
 from agent_tui._policy.gate import Gate
+from agent_tui._protocol.changes import in_git, tally, worth_naming
 from agent_tui._protocol.effects import Intent, Verdict
 from agent_tui._protocol.errors import describe
 from agent_tui._protocol.events import CallStatus, Notice, Progress, ToolResult
@@ -202,7 +201,7 @@ class Route:
 
 def _may_run(path: Path, intent: Intent) -> bool:
     """Of git's own files, only settings and hooks do."""
-    inside = gitdirs.split(str(path))
+    inside = in_git(str(path))
     return (
         path not in intent.paths
         and (not inside or path.name == "config" or "hooks/" in inside[1])

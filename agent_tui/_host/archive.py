@@ -15,7 +15,7 @@ import msgspec
 from agent_tui._config.home import Home, locked, private_folder
 from agent_tui._ledger.book import Effect
 from agent_tui._ledger.ledger import Ledger
-from agent_tui._ledger.report import Report, tally, verb, worth_naming
+from agent_tui._ledger.report import Report
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Configured, Decided, Event, Instructed, Replied, ToolCalled, ToolResult
 from agent_tui._store.catalog import SessionEntry, find_session, list_sessions
@@ -28,7 +28,7 @@ from agent_tui._workspace.folder import Folder
 
 __all__ = [
     "Archive", "Effect", "Reader", "Report", "Result", "compile_pattern", "list_sessions", "open_archive",
-    "parse_range", "tally", "verb", "worth_naming",
+    "parse_range",
 ]  # fmt: skip
 
 
@@ -90,6 +90,10 @@ class Archive:
 
     def diff(self, effect: Effect) -> str:
         return self.ledger.diff(effect, self.redactor.file)
+
+    def net_diff(self) -> str:
+        """All that the session's changes still amount to."""
+        return self.ledger.net_diff(self.redactor.file)
 
     def damage(self) -> str | None:
         if lost := len(self.journal.damaged):

@@ -23,13 +23,6 @@ class Show:
 
 
 @dataclass(frozen=True)
-class Perform:
-    """Work for `Session.perform`. Like a message, it waits until the session is free."""
-
-    work: Callable[[], Awaitable[object]]
-
-
-@dataclass(frozen=True)
 class Item:
     label: str
     then: "Step"
@@ -80,7 +73,7 @@ class Reopen:
     same: bool = False
 
 
-Response: TypeAlias = Show | Notice | Perform | Pick | Confirm | Breakdown | Reopen | Command | None
+Response: TypeAlias = Show | Notice | Pick | Confirm | Breakdown | Reopen | Command | None
 Outcome: TypeAlias = Response | Awaitable[Response]
 Step: TypeAlias = Callable[[], Outcome]
 

@@ -1,8 +1,9 @@
 """A session as front ends see it: commands in, events out."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, aclosing, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -27,7 +28,7 @@ from agent_tui._protocol.commands import (
     SetApproval,
     Steer,
 )
-from agent_tui._protocol.errors import StoreError, UsageError, describe
+from agent_tui._protocol.errors import StoreError, ToolError, UsageError, describe
 from agent_tui._protocol.events import (
     Activity,
     Card,
@@ -42,9 +43,11 @@ from agent_tui._protocol.events import (
 from agent_tui._protocol.messages import Call, Image
 from agent_tui._protocol.text import count, one_line, scrub
 from agent_tui._tools.jobs import Jobs
+from agent_tui._workspace.ripgrep import ripgrep
 
 __all__ = ["Halt", "Session", "Tally"]
 
+_COMPLETED_FILES = 200_000
 _GO_ON = "Continue from where you were stopped."
 
 
@@ -99,7 +102,7 @@ class Session:
             self.perform(partial(self.thinking.loop.ask_again, call))
 
     def watch(self, watcher: Callable[[Event], None]) -> None:
-        self.archive.journal.watch(watcher)
+        self.archive.journal.watch(watcher, live=True)
 
     def past(self) -> Iterator[Event]:
         """What has happened so far, as a watcher would have seen it but for the deltas."""
@@ -120,6 +123,8 @@ class Session:
                     # Deferred, so that a turn that was only just sent still starts and ends with its `Done`.
                     asyncio.get_running_loop().call_soon(self._task.cancel)
             case Send():
+                if command.images and self.thinking.facts.images is False:
+                    raise UsageError(f"{self.model} does not take images.")
                 self.perform(partial(self.turn, command.text, command.images))
             case Steer():
                 if not self.thinking.steer(scrub(command.text)):
@@ -143,8 +148,20 @@ class Session:
         config = self.config.reloaded(**options)
         model = await choose_model(config)
         self._resources.push_async_callback(model.provider.close)
+        self.archive.redactor.learn(filter(None, [model.key]))
         await self.thinking.use(model, config)
         self.config, self.model = config, model.name
+
+    async def files(self) -> list[str]:
+        """The folder's files, for completion."""
+        root, found = self.config.folder, []
+        with suppress(ToolError):
+            async with aclosing(ripgrep(["--files", "--null"], root, b"\0")) as records:
+                async for record in records:
+                    found.append(os.fsdecode(record))
+                    if len(found) == _COMPLETED_FILES:
+                        break
+        return found
 
     async def idle(self) -> None:
         while self._task and not self._task.done():

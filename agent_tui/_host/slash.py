@@ -1,42 +1,34 @@
 """The slash commands. A front end runs one and acts on what it returns."""
 
 import os
-import shlex
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterable
 from difflib import get_close_matches
 from functools import partial
 from typing import Literal
 
 from agent_tui._config.rules import Rule
+from agent_tui._host import breakdowns, choices
+from agent_tui._host.responses import Outcome, Slash, shown, words
 from agent_tui._host.session import Session
-from agent_tui._protocol.commands import Revert
+from agent_tui._protocol.commands import Revert, Send
 from agent_tui._protocol.errors import UsageError, describe
 from agent_tui._protocol.events import Notice, Revoked
 from agent_tui._protocol.text import one_line
 
-
-@dataclass(frozen=True)
-class Show:
-    """Something that only the front end can do."""
-
-    view: Literal["ledger", "evidence", "rules", "help", "setup", "trust", "theme", "quit"]
-    argument: str = ""
-
-
-Response = Show | Notice | Revert
-
-
-@dataclass(frozen=True)
-class Slash:
-    name: str
-    usage: str
-    help: str
-    run: Callable[[Session, list[str]], Response]
+_REVIEW = (
+    "Review {}. Read the changed code and what calls it. Report bugs, risks and missing tests, the worst first, each "
+    "with its file and line. Say so if you find none. Change nothing."
+)
+_UNCOMMITTED = "the changes that are not yet committed (git status, git diff HEAD)"
+_INIT = (
+    "Look through this project, and write an AGENTS.md for agents that will work in it: how to build, test and lint, "
+    "how it is laid out, and the conventions that the code follows. Keep it under 60 lines, and state only what you "
+    "have seen. If there is one already, improve it."
+)
 
 
-def _revert(direction: Literal["undo", "redo"], _: Session, words: list[str]) -> Revert:
-    targets, excepted, flags, rest = [], [], set(), iter(words)
+def _revert(direction: Literal["undo", "redo"], _: Session, argument: str) -> Revert:
+    targets, excepted, flags, rest = [], [], set(), iter(words(argument))
     for word in rest:
         if word == "--except":
             excepted.append(next(rest, ""))
@@ -55,27 +47,37 @@ def revoke(session: Session, rule: Rule) -> Notice:
     return Notice(f"Revoked {one_line(str(rule))}.")
 
 
-def _audit(session: Session, words: list[str]) -> Notice:
-    path = session.config.folder / os.path.expanduser(words[0] if words else f"audit-{session.id}.jsonl")
+def write_new(session: Session, argument: str, default: str, what: str, text: Iterable[str]) -> Notice:
+    """An export never replaces a file."""
+    path = session.config.folder / os.path.expanduser(argument.strip("\"'") or default)
     try:
-        with path.open("x") as file:
-            file.writelines(f"{line}\n" for line in session.archive.audit())
-    except OSError as error:
-        raise UsageError(f"The audit log was not written. {describe(error)}") from error
-    return Notice(f"The audit log is in {path}.")
+        with path.open("x", encoding="utf-8", errors="replace") as file:
+            file.writelines(text)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"The {what} was not written. {describe(error)}") from error
+    return Notice(f"The {what} is in {path}.")
 
 
-def _jobs(session: Session, words: list[str]) -> Notice:
-    if not words:
+def _audit(session: Session, argument: str) -> Notice:
+    lines = (f"{line}\n" for line in session.archive.audit())
+    return write_new(session, argument, f"audit-{session.id}.jsonl", "audit log", lines)
+
+
+def _jobs(session: Session, argument: str) -> Notice:
+    if not argument:
         return Notice("\n".join(map(str, session.jobs.all.values())) or "There are no background jobs.")
-    if len(words) != 2 or words[0] != "stop" or words[1] not in session.jobs.all:
+    if (job := session.jobs.all.get(argument.removeprefix("stop").strip())) is None or not argument.startswith("stop"):
         raise UsageError("Write /jobs to list the jobs, or /jobs stop ID with one of their ids.")
-    session.jobs.all[words[1]].process.kill()
-    return Notice(f"Stopping {words[1]}.")
+    job.process.kill()
+    return Notice(f"Stopping {job.capture.id}.")
 
 
-def _show(show: Show, _: Session, words: list[str]) -> Show:
-    return Show(show.view, " ".join(words))
+def _review(session: Session, argument: str) -> Send:
+    paths = ", ".join(change.path for change in session.archive.ledger.book.net_changes()[:50])
+    in_repository = (session.config.folder / ".git").exists() or session.archive.folder.outer_git()
+    if not (argument or in_repository or paths):
+        raise UsageError("There is no repository here, and this session has changed nothing. Name what to review.")
+    return Send(_REVIEW.format(argument or (_UNCOMMITTED if in_repository else f"this session's changes to {paths}")))
 
 
 SLASHES = {
@@ -83,29 +85,39 @@ SLASHES = {
     for slash in (
         Slash("undo", "[ID|all] [--except PATH]", "Take back the last turn's changes", partial(_revert, "undo")),
         Slash("redo", "[ID|all]", "Bring back what was undone", partial(_revert, "redo")),
-        Slash("ledger", "", "See every change, with diffs", partial(_show, Show("ledger"))),
-        Slash("evidence", "[ID]", "Read any tool result in full", partial(_show, Show("evidence"))),
-        Slash("rules", "", "List and revoke what you have allowed", partial(_show, Show("rules"))),
-        Slash("jobs", "[stop ID]", "List or stop background jobs", _jobs),
+        Slash("rewind", "", "Go back to an earlier message", choices.rewind),
+        shown("ledger", "", "See every change, with diffs"),
+        shown("diff", "", "See all that this session changed"),
+        shown("evidence", "[ID]", "Read any tool result in full"),
+        Slash("review", "[WHAT]", "Have the changes reviewed", _review),
+        Slash("init", "", "Have an AGENTS.md drafted", lambda _, wish: Send(f"{_INIT} {wish}".strip())),
+        Slash("model", "[NAME]", "Switch the model", choices.model, ("models",)),
+        Slash("approve", "[MODE]", "Choose what runs unasked", choices.approve, ("approvals", "permissions")),
+        Slash("clear", "", "Start a new session", choices.clear, ("new",)),
+        Slash("sessions", "[ID]", "Go on with another session", choices.sessions, ("resume",)),
+        Slash("context", "", "See what fills the context", breakdowns.context_breakdown),
+        Slash("cost", "", "See where the money went", breakdowns.cost_breakdown, ("usage",)),
+        shown("find", "TEXT", "Search the conversation", ("search",)),
+        shown("copy", "", "Copy the last answer"),
+        shown("export", "[FILE]", "Save the conversation as Markdown"),
         Slash("audit", "[FILE]", "Export every decision and effect as JSONL", _audit),
-        Slash("trust", "", "Review this project's own settings", partial(_show, Show("trust"))),
-        Slash("setup", "", "Enter a key or a server's address", partial(_show, Show("setup"))),
-        Slash("theme", "[NAME]", "Switch the colours", partial(_show, Show("theme"))),
-        Slash("help", "", "Show keys and commands", partial(_show, Show("help"))),
-        Slash("quit", "", "Leave", partial(_show, Show("quit"))),
+        Slash("jobs", "[stop ID]", "List or stop background jobs", _jobs),
+        shown("rules", "", "List and revoke what you have allowed"),
+        Slash("trust", "", "Review this project's own settings", choices.trust),
+        shown("setup", "", "Enter a key or a server's address"),
+        shown("theme", "[NAME]", "Switch the colours"),
+        shown("help", "", "Show keys and commands"),
+        shown("quit", "", "Leave", ("exit",)),
     )
 }
 
 
-def run_slash(session: Session, text: str) -> Response:
-    try:
-        name, *words = shlex.split(text.strip()[1:]) or [""]
-    except ValueError as error:
-        raise UsageError(f"That command cannot be read: {error}.") from error
-    name = "quit" if name == "exit" else name.lower()
-    if name not in SLASHES:
-        close = get_close_matches(name, SLASHES, n=1)
+def run_slash(session: Session, text: str) -> Outcome:
+    name, argument = [*text.strip()[1:].split(None, 1), "", ""][:2]
+    slash = next((each for each in SLASHES.values() if name.lower() in (each.name, *each.aliases)), None)
+    if slash is None:
+        close = get_close_matches(name.lower(), SLASHES, n=1)
         raise UsageError(
             f"There is no /{name}. " + (f"Did you mean /{close[0]}?" if close else "/help lists them all.")
         )
-    return SLASHES[name].run(session, words)
+    return slash.run(session, argument)

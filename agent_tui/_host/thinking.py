@@ -22,6 +22,7 @@ class Thinking:
 
     def __init__(self, config: Config, model: Model, archive: Archive, route: Route, bounds: Bounds) -> None:
         self.history = History()
+        self.facts = model.facts
         self.meter = Meter(model.facts.window, model.facts.has_price)
         self.tools: list[Tool] = []
         """Further tools, which work on the conversation itself."""
@@ -36,7 +37,7 @@ class Thinking:
 
     async def use(self, model: Model, config: Config) -> None:
         """Talk to this model from here on. Called when the session opens, and at every switch."""
-        self._config = config
+        self._config, self.facts = config, model.facts
         self.loop.stepper.provider, self.loop.stepper.price = model.provider, model.facts.price
         self.meter.window, self.meter.has_price = model.facts.window, model.facts.has_price
         standing = self._instructions.standing(config.home.config)

@@ -106,6 +106,15 @@ class Book:
             entry.last, entry.kept = step.change, step.outcome == "kept"
             entry.undone_in = event.batch if event.direction == "undo" else 0
 
+    def net_changes(self) -> list[Change]:
+        """For each path, from before the first change that still stands to after the last."""
+        net: dict[str, Change] = {}
+        for entry in (entry for effect in list(self.effects.values()) for entry in effect.entries.values()):
+            if not entry.undone_in:
+                change = entry.original
+                net[change.path] = Change(change.path, net.get(change.path, change).before, change.after)
+        return [change for change in net.values() if change.before != change.after]
+
     def select(self, request: Revert) -> list[tuple[Effect, list[Entry]]]:
         """What a request means, in the order in which to do it."""
         effects = list(self.effects.values())

@@ -9,11 +9,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from agent_tui._protocol.changes import in_git
 from agent_tui._protocol.effects import ABSENT, Change, State
 from agent_tui._protocol.errors import StoreError
 from agent_tui._store.copies import Copies
 
-_INSIDE = re.compile(r"((?:.*?/)??[^/]*\.git)/(.+)", re.DOTALL)
 _NESTED = r"((?:(?:worktrees|modules)/.+?/)??)"
 _REF = re.compile(_NESTED + r"(HEAD|refs/.+|reftable/tables\.list)")
 _PACKED = re.compile(_NESTED + "packed-refs")
@@ -22,12 +22,6 @@ _OBJECT = re.compile(_NESTED + "(lfs/)?objects/.+")
 _INDEX = re.compile(_NESTED + "index")
 _SCRATCH = re.compile(_NESTED + "(COMMIT_EDITMSG|ORIG_HEAD|FETCH_HEAD|AUTO_MERGE)")
 _LISTED = 20
-
-
-def split(path: str) -> tuple[str, str] | None:
-    """The git folder that a path lies in, and the rest of the path."""
-    match = _INSIDE.fullmatch(path) if ".git/" in path else None
-    return (match[1], match[2]) if match else None
 
 
 def staged(index: bytes) -> object:
@@ -161,7 +155,7 @@ def _short(ref: str) -> str:
 def git_dirs(root: Path, changes: Iterable[Change], copies: Copies) -> dict[str, GitDir]:
     found: dict[str, GitDir] = {}
     for change in changes:
-        if inside := split(change.path):
+        if inside := in_git(change.path):
             found.setdefault(inside[0], GitDir(root, inside[0], copies)).changes[inside[1]] = change
     return found
 

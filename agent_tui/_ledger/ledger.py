@@ -9,12 +9,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agent_tui._config.home import locked, private_folder
-from agent_tui._ledger import gitdirs
-from agent_tui._ledger.book import Book, Effect
-from agent_tui._ledger.report import Report, verb, worth_naming
-from agent_tui._ledger.restore import Restorer, is_cache
+from agent_tui._ledger.book import Book, Effect, Entry
+from agent_tui._ledger.report import Report
+from agent_tui._ledger.restore import Restorer
 from agent_tui._ledger.states import read_state
 from agent_tui._ledger.tracker import Recording, Tracker
+from agent_tui._protocol.changes import in_git, is_cache, verb, worth_naming
 from agent_tui._protocol.commands import Revert
 from agent_tui._protocol.effects import ABSENT, Change, Intent, State, Step
 from agent_tui._protocol.errors import StoreError, UsageError
@@ -181,8 +181,15 @@ class Ledger:
 
     def diff(self, effect: Effect, mask: Callable[[str, Path], str], most: int = 200) -> str:
         """What an effect changed, for a person to read. Each file opens with a line that starts with `=`."""
-        sections = [f"\\ git: {line}" for line in effect.refs]
-        entries = [entry for name, entry in effect.entries.items() if not gitdirs.split(name)]
+        return self._diff(effect.entries, effect.refs, mask, most)
+
+    def net_diff(self, mask: Callable[[str, Path], str]) -> str:
+        refs = [line for effect in self.book.effects.values() if effect.status == "applied" for line in effect.refs]
+        return self._diff({each.path: Entry(each, each) for each in self.book.net_changes()}, refs, mask, 1000)
+
+    def _diff(self, every: dict[str, Entry], refs: Iterable[str], mask: Callable[[str, Path], str], most: int) -> str:
+        sections = [f"\\ git: {line}" for line in refs]
+        entries = [entry for name, entry in every.items() if not in_git(name)]
         for entry in sorted(entries, key=lambda entry: is_cache(entry.original.path))[:most]:
             change = entry.original
             states = (change.before, change.after)
@@ -195,7 +202,7 @@ class Ledger:
             sections.append(self._hunks(change, mask))
         if len(entries) > most:
             sections.append(f"= and {len(entries) - most:,} more")
-        if inside_git := len(effect.entries) - len(entries):
+        if inside_git := len(every) - len(entries):
             sections.append(f"= and {inside_git:,} of git's own files")
         return "\n".join(filter(None, sections))
 

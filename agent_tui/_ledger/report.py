@@ -1,35 +1,13 @@
 """Wording what an undo or redo did."""
 
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 
-from agent_tui._ledger import gitdirs
-from agent_tui._ledger.restore import is_cache
-from agent_tui._protocol.effects import ABSENT, Change, Step
+from agent_tui._protocol.changes import in_git, is_cache
+from agent_tui._protocol.effects import ABSENT, Step
 from agent_tui._protocol.text import count, one_line
 
 _LEFT = ("conflict", "failed", "permanent")
 _SHOWN = 40
-
-
-def verb(change: Change) -> str:
-    return "created" if change.before == ABSENT else "deleted" if change.after == ABSENT else "changed"
-
-
-def worth_naming(changes: Iterable[Change]) -> list[Change]:
-    """The files among some changes, without git's own and those of caches."""
-    files = (each for each in changes if {each.before.kind, each.after.kind} - {"dir", "absent"})
-    return [each for each in files if not gitdirs.split(each.path) and not is_cache(each.path)]
-
-
-def tally(changes: Iterable[Change]) -> str:
-    """Such as "deleted 14 files, changed 1"."""
-    verbs = Counter(map(verb, worth_naming(changes)))
-    said = [(name, verbs[name]) for name in ("deleted", "changed", "created") if verbs[name]]
-    return ", ".join(
-        f"{name} {f'{number:,}' if at else count(number, 'file')}" for at, (name, number) in enumerate(said)
-    )
 
 
 @dataclass(frozen=True)
@@ -68,7 +46,7 @@ class Report:
 
 def _line(step: Step) -> str:
     path = one_line(step.path, 4096)
-    if step.outcome not in ("permanent", "conflict") and (inside := gitdirs.split(step.path)):
+    if step.outcome not in ("permanent", "conflict") and (inside := in_git(step.path)):
         git = one_line(inside[0], 4096)
         return f"restored git's records in {git}/" if step.change else f"left {git}/: {step.detail or 'as asked'}"
     if step.change and step.change.before == step.change.after and step.outcome != "kept":

@@ -11,17 +11,13 @@ from agent_tui._ledger import gitdirs, merge
 from agent_tui._ledger.book import Entry
 from agent_tui._ledger.states import has_stamp, permitted, put_state
 from agent_tui._ledger.states import read_own_state as read_state
+from agent_tui._protocol.changes import in_git, is_cache
 from agent_tui._protocol.effects import ABSENT, Change, State, Step, StepOutcome
 from agent_tui._protocol.errors import StoreError, describe
 from agent_tui._store.copies import Copies
 from agent_tui._workspace.folder import real
 
-_CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"}
 _SYNCED_ONE_BY_ONE = 50
-
-
-def is_cache(path: str) -> bool:
-    return not _CACHES.isdisjoint(path.split("/"))
 
 
 def renames(changes: list[Change]) -> dict[str, str]:
@@ -69,7 +65,7 @@ class Restorer:
 
         if any(path.is_relative_to(excepted) for excepted in self._excepted):
             return Step(effect, last.path, "excepted")
-        name, inner = gitdirs.split(last.path) or (last.path, "")
+        name, inner = in_git(last.path) or (last.path, "")
         git = self._git[name] if inner else None
         if objection := self._held.get(name):
             return Step(effect, last.path, "failed", detail=objection)

@@ -64,6 +64,10 @@ class Image(Struct, frozen=True):
     media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
     data: str
 
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.data}"
+
 
 class UserMessage(Struct, frozen=True):
     text: str

@@ -93,7 +93,8 @@ class Anthropic:
 
 def _blocks(message: Message) -> list[dict[str, Any]]:
     if isinstance(message, UserMessage):
-        return [{"type": "text", "text": message.text}]
+        sources = [{"type": "base64", "media_type": each.media_type, "data": each.data} for each in message.images]
+        return [*({"type": "image", "source": source} for source in sources), {"type": "text", "text": message.text}]
     if isinstance(message, AssistantMessage):
         return [block for part in message.parts if (block := _block(part))]
     failed = {} if message.ok else {"is_error": True}

@@ -20,6 +20,7 @@ from agent_tui._protocol.messages import (
     Text,
     Thinking,
     Usage,
+    UserMessage,
     calls_of,
     text_of,
 )
@@ -80,10 +81,9 @@ class Chat:
                 messages.append(self._without_rejected(_assistant(message)))
             elif isinstance(message, ResultMessage):
                 messages.append({"role": "tool", "tool_call_id": message.id, "content": message.content})
-            elif messages[-1]["role"] == "user":  # many chat templates insist that roles alternate
-                messages[-1]["content"] += f"\n\n{message.text}"
-            else:
-                messages.append({"role": "user", "content": message.text})
+            else:  # many chat templates insist that roles alternate
+                earlier = messages.pop()["content"] if messages[-1]["role"] == "user" else ""
+                messages.append({"role": "user", "content": _user_content(earlier, message)})
         body = {
             "model": endpoint.model,
             "stream": True,
@@ -106,6 +106,14 @@ class Chat:
 
     async def close(self) -> None:
         await self._connection.close()
+
+
+def _user_content(earlier: str | list[dict[str, Any]], message: UserMessage) -> str | list[dict[str, Any]]:
+    if isinstance(earlier, str) and not message.images:
+        return f"{earlier}\n\n{message.text}" if earlier else message.text
+    parts = [{"type": "text", "text": earlier}] * bool(earlier) if isinstance(earlier, str) else earlier
+    images = [{"type": "image_url", "image_url": {"url": image.url}} for image in message.images]
+    return [*parts, {"type": "text", "text": message.text}, *images]
 
 
 def _assistant(message: AssistantMessage) -> dict[str, Any]:

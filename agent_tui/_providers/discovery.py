@@ -2,11 +2,12 @@
 
 import asyncio
 import os
+from contextlib import suppress
 
 import httpx
 
 from agent_tui._config.keys import load_choice
-from agent_tui._config.settings import Config
+from agent_tui._config.settings import Config, Settings
 from agent_tui._protocol.errors import AgentError, NoModelError, ProviderError, UsageError
 from agent_tui._protocol.interfaces import Provider
 from agent_tui._providers.anthropic import Anthropic
@@ -75,3 +76,20 @@ async def _probe(name: str, transport: Transport) -> list[str]:
         return await list_models(Endpoint(name, "", address_of(name, None)), transport, _PROBE_SECONDS)
     except AgentError:
         return []
+
+
+async def models_on_offer(config: Config, transport: Transport = None) -> list[str]:
+    """Of the provider in use, of those with a key, and of local servers. One that fails to list is left out."""
+
+    async def listed(endpoint: Endpoint | None, provider: str) -> list[str]:
+        with suppress(AgentError):
+            if endpoint is None and provider in LOCAL:
+                return [f"{provider}/{name}" for name in await _probe(provider, transport)]
+            endpoint = endpoint or resolve(f"{provider}/?", None, Settings(), config.home)
+            return [f"{provider}/{name}" for name in await list_models(endpoint, transport, 5)]
+        return []
+
+    current = await choose_endpoint(config, transport)
+    keyed = [name for name, preset in PRESETS.items() if any(map(os.environ.get, preset.key_variables))]
+    others = [listed(None, name) for name in (*keyed, *LOCAL) if name != current.provider]
+    return [name for names in await asyncio.gather(listed(current, current.provider), *others) for name in names]

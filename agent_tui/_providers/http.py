@@ -1,5 +1,6 @@
 """All traffic to model servers: the client, and reading a stream of server-sent events."""
 
+import asyncio
 import json
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from agent_tui._providers.endpoints import Endpoint, is_loopback
 from agent_tui._providers.faults import fault
 
 DONE: dict[str, Any] = {"type": "[DONE]"}
+_BATCH_SECONDS = 0.02
 _SILENCE_SECONDS = 600
 _MAX_EVENT_BYTES = 32 << 20
 
@@ -72,7 +74,7 @@ class Connection:
                 if not response.is_success:
                     await response.aread()
                     self._check(response)
-                async for data in _event_data(response.aiter_bytes()):
+                async for data in _event_data(_batched(response.aiter_bytes())):
                     event = DONE if data.strip() == b"[DONE]" else _parse(data)
                     if not isinstance(event, dict):
                         raise ProviderError(
@@ -118,6 +120,20 @@ def _parse(data: bytes) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError):
         return text
+
+
+async def _batched(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """Waking for each token of a fast stream costs more than drawing it, so such a stream is left to pile up a little."""
+    loop, waited, reads, last = asyncio.get_running_loop(), asyncio.Event(), 0, 0.0
+    loop.call_soon(waited.set)
+    async for chunk in chunks:
+        yield chunk
+        if waited.is_set():  # the loop has run, so this came from the socket and not from a buffer
+            if (reads := reads + 1) > 20 and len(chunk) < 32_000 and loop.time() - last < _BATCH_SECONDS:
+                await asyncio.sleep(_BATCH_SECONDS)
+            last = loop.time()
+            waited.clear()
+            loop.call_soon(waited.set)
 
 
 async def _event_data(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

@@ -22,11 +22,14 @@ class Journal:
     def __init__(self, path: Path | None) -> None:
         self._database = connect(path, _SCHEMA)
         self._watchers: list[Callable[[Event], None]] = []
+        self._live: list[Callable[[Event], None]] = []
         self._seq = 0
         self.damaged: set[int] = set()
 
-    def watch(self, watcher: Callable[[Event], None]) -> None:
+    def watch(self, watcher: Callable[[Event], None], live: bool = False) -> None:
+        """Only a `live` watcher gets what is not stored."""
         self._watchers.append(watcher)
+        self._live += [watcher] * live
 
     def record(self, record: Record) -> None:
         """Store a record, then tell the watchers."""
@@ -36,14 +39,15 @@ class Journal:
         self.catch_up()
 
     def emit(self, event: Event) -> None:
-        """Tell the watchers, and store nothing."""
-        for watcher in self._watchers:
+        """Tell the live watchers, and store nothing."""
+        for watcher in self._live:
             watcher(event)
 
     def catch_up(self) -> None:
         for seq, _, record in self.read(after=self._seq):
             self._seq = seq
-            self.emit(record)
+            for watcher in self._watchers:
+                watcher(record)
 
     def read(self, after: int = 0) -> Iterator[tuple[int, float, Record]]:
         """Each record with its number and time. One that cannot be decoded is skipped and noted in `damaged`."""

@@ -24,7 +24,7 @@ class Arguments(msgspec.Struct, forbid_unknown_fields=True):
     """The base of every tool's arguments. The schema that the model sees is made from the same class."""
 
 
-A = TypeVar("A", bound=Arguments)
+A = TypeVar("A", bound=msgspec.Struct)
 
 
 @dataclass(frozen=True)

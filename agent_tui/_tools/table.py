@@ -9,6 +9,7 @@ from agent_tui._tools.rearrange import delete_tool, move_tool
 from agent_tui._tools.retrieve import retrieve_tool
 from agent_tui._tools.search import grep_tool, list_tool
 from agent_tui._tools.shell import Runner, shell_tool
+from agent_tui._tools.show import show_tool
 from agent_tui._tools.undo import undo_tool
 from agent_tui._tools.write import edit_tool, write_tool
 
@@ -21,4 +22,5 @@ def built_in_tools(bench: Bench, jobs: Jobs, runner: Runner, ledger: Ledger) -> 
         job_tool(jobs),
         retrieve_tool(bench),
         undo_tool(bench, ledger),
+        show_tool(bench),
     ]

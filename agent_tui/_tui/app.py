@@ -1,10 +1,13 @@
 """The Textual app: a theme and a first screen."""
 
+import os
+
 from textual.app import App
 
 from agent_tui._tui.chat.screen import Chat
-from agent_tui._tui.link import Link
-from agent_tui._tui.theme import Palette, load_palette
+from agent_tui._tui.colours import textual_theme
+from agent_tui._view.link import Link
+from agent_tui._view.theme import Palette, load_palette
 
 
 class AgentApp(App[str]):
@@ -14,15 +17,16 @@ class AgentApp(App[str]):
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
 
-    def __init__(self, link: Link, prompt: str = "") -> None:
-        super().__init__()
-        self.chat = Chat(link, prompt)
-        self.use(load_palette(link.config.home, link.config.settings.theme))
+    def __init__(self, link: Link, prompt: str = "", typed: str = "", light: bool = False) -> None:
+        super().__init__(ansi_color=True if os.environ.get("NO_COLOR") else None)
+        self.chat = Chat(link, prompt, typed)
+        self.light = light
+        self.use(load_palette(link.config.home, link.config.settings.theme, light))
 
     def get_default_screen(self) -> Chat:
         return self.chat
 
     def use(self, palette: Palette) -> None:
         self.palette = palette
-        self.register_theme(palette.textual)
-        self.theme = palette.textual.name
+        self.register_theme(theme := textual_theme(palette))
+        self.theme = theme.name

@@ -1,7 +1,5 @@
 """Widgets that show styled lines through Textual's line API."""
 
-from collections.abc import Callable
-
 from rich.cells import cell_len
 from rich.segment import Segment
 from textual.geometry import Size
@@ -10,10 +8,8 @@ from textual.selection import Selection
 from textual.strip import Strip
 from textual.widget import Widget
 
-from agent_tui._tui.draw.layout import Line
-from agent_tui._tui.theme import Palette
-
-Drawing = Callable[[Palette, int], list[Line]]
+from agent_tui._view.layout import Drawing, Line
+from agent_tui._view.theme import Palette
 
 
 def palette_of(widget: Widget) -> Palette:

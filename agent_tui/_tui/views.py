@@ -1,38 +1,118 @@
-"""What each slash command's response does on screen. Loaded after the first paint, together with the host."""
+"""What a command's response does on screen. Loaded after the first paint, together with the host."""
 
+import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from inspect import isawaitable
 from typing import TYPE_CHECKING
 
+from agent_tui._config.settings import Start
+from agent_tui._host.responses import Breakdown, Confirm, Item, Outcome, Pick, Reopen, Show, Step
 from agent_tui._host.session import Session
-from agent_tui._host.slash import Show, run_slash
-from agent_tui._protocol.commands import Answer, Revert
+from agent_tui._host.slash import SLASHES, write_new
+from agent_tui._protocol.commands import Answer
 from agent_tui._protocol.errors import AgentError, NoModelError, UsageError
-from agent_tui._protocol.events import Card, Notice
+from agent_tui._protocol.events import Notice
 from agent_tui._tui.app import AgentApp
-from agent_tui._tui.chat.blocks import Drawn
 from agent_tui._tui.chat.intro import draw_help
-from agent_tui._tui.theme import load_palette, theme_files
+from agent_tui._view.blocks import Drawn
+from agent_tui._view.exhibits import draw_breakdown
+from agent_tui._view.theme import load_palette, theme_files
 
 if TYPE_CHECKING:
     from agent_tui._tui.chat.screen import Chat
 
 
-def slash_command(chat: "Chat", session: Session, text: str) -> Revert | None:
-    """Run a command. An undo is handed back, since it has to wait its turn."""
-    response = run_slash(session, text)
-    if isinstance(response, Show):
-        _VIEWS[response.view](chat, session, response.argument)
-    elif isinstance(response, Notice):
-        chat.transcript.apply(response)
-    else:
-        return response
-    return None
+def take(chat: "Chat", step: Step, typed: str = "") -> bool:
+    """Run a step and present its response. False if that is a command which has to wait for the session."""
+    try:
+        return _present(chat, step(), typed)
+    except AgentError as error:
+        chat.transcript.apply(Notice(str(error), "error"))
+        if typed:
+            chat.composer.give_back(typed)
+        return True
 
 
-def cannot_connect(chat: "Chat", problem: AgentError | None) -> None:
+def _present(chat: "Chat", response: Outcome, typed: str) -> bool:
+    if (session := chat.link.session) is None or response is None:
+        return True
+    if isawaitable(response):
+
+        async def later() -> None:
+            done, _ = await asyncio.wait([asyncio.ensure_future(response)])
+            take(chat, done.pop().result, typed)
+
+        chat.run_worker(later())
+        return True
+    match response:
+        case Show():
+            return _present(chat, _VIEWS[response.view](chat, session, response.argument), typed)
+        case Notice():
+            chat.transcript.apply(response)
+            chat.meter.redraw()
+        case Breakdown():
+            chat.transcript.add(Drawn(partial(draw_breakdown, response)))
+        case Pick():
+            _pick(chat, response)
+        case Confirm():
+            chat.link.require_reopenable()
+            chat.card.open(response.card, partial(_confirmed, chat, response))
+        case Reopen():
+            chat.link.require_reopenable()
+            chat.link.config = response.config
+            chat.connect(*[Notice(response.notice)] * bool(response.notice), same=response.same)
+        case _ if session.busy:
+            if not typed:
+                raise UsageError("Wait for the turn to end, or stop it with Esc.")
+            return False
+        case _:
+            chat.card.close()
+            session.send(response)
+            chat.last_message = typed
+    return True
+
+
+def _confirmed(chat: "Chat", confirm: Confirm, answer: Answer) -> None:
+    if answer.choice == "approve":
+        take(chat, confirm.then)
+
+
+def _pick(chat: "Chat", pick: Pick) -> None:
+    from agent_tui._tui.panels.picker import Picker
+
+    def picked(choice: int | str | None) -> None:
+        if isinstance(choice, int):
+            take(chat, pick.items[choice].then)
+        elif choice and pick.other:
+            take(chat, partial(pick.other, choice))
+
+    rows = [(item.label, f"{item.detail}{'  (in use)' * item.current}") for item in pick.items]
+    chat.app.push_screen(
+        Picker(pick.title, rows, next((at for at, item in enumerate(pick.items) if item.current), 0)), picked
+    )
+
+
+def command_palette(chat: "Chat") -> Pick:
+    items = [Item(f"/{name}", partial(chat.link.interpret, f"/{name}"), slash.help) for name, slash in SLASHES.items()]
+    return Pick("Commands", items)
+
+
+def earlier_messages(chat: "Chat") -> Pick:
+    return Pick(
+        "Earlier messages",
+        [Item(text, partial(chat.composer.put, text)) for text in reversed(chat.link.recall.earlier)],
+    )
+
+
+def cannot_connect(chat: "Chat", problem: AgentError | None, first: bool) -> None:
     if isinstance(problem, NoModelError):
         _open_setup(chat, str(problem) if chat.link.config.settings.model else "")
+    elif not first and chat.link.config.start.resume:  # the session that was picked is not to be had
+        chat.link.config = replace(chat.link.config, start=Start(resume=chat.link.previous))
+        chat.link.previous = None
+        chat.connect(Notice(str(problem), "error"), same=False)
     else:
         draft = f"\nYour message was: {chat.composer.text}" if chat.composer.text else ""
         chat.app.exit(f"{problem}{draft}", return_code=2 if isinstance(problem, UsageError) else 1)
@@ -61,6 +141,15 @@ def _ledger(chat: "Chat", session: Session, argument: str) -> None:
     chat.app.push_screen(LedgerPanel(session, chat.link))
 
 
+async def _diff(chat: "Chat", session: Session, argument: str) -> Notice | None:
+    from agent_tui._tui.panels.diff import DiffPanel
+
+    if not (diff := await asyncio.to_thread(session.archive.net_diff)):
+        return Notice("Nothing that this session changed is still in place.")
+    chat.app.push_screen(DiffPanel(("Diff", "all that this session changed"), diff))
+    return None
+
+
 def _evidence(chat: "Chat", session: Session, argument: str) -> None:
     from agent_tui._tui.panels.evidence import EvidencePanel
 
@@ -75,42 +164,39 @@ def _rules(chat: "Chat", session: Session, argument: str) -> None:
     chat.app.push_screen(RulesPanel(session))
 
 
-def _trust(chat: "Chat", session: Session, argument: str) -> None:
-    if not session.config.withheld:
-        raise UsageError("None of this project's settings is waiting for trust.")
-    chat.link.require_reopenable()
-
-    def respond(answer: Answer) -> None:
-        try:
-            if answer.choice == "approve":
-                chat.link.config = session.config.trusted()
-                chat.connect(Notice("This project's settings are trusted, until they change."))
-        except AgentError as error:
-            chat.transcript.apply(Notice(str(error), "error"))
-
-    reason = "They can loosen policy, or send your key and files to another address."
-    card = Card(
-        "trust", "Trust this project's settings?", reason, detail=session.config.withheld, yes="trust", no="not now"
-    )
-    chat.card.open(card, respond)
-
-
-def _theme(chat: "Chat", session: Session, argument: str) -> None:
+def _theme(chat: "Chat", session: Session, name: str) -> Notice | Pick:
     app, home = chat.app, chat.link.config.home
     assert isinstance(app, AgentApp)
-    names = list(theme_files(home))
-    following = names[(names.index(app.palette.name) + 1) % len(names)] if app.palette.name in names else names[0]
-    app.use(load_palette(home, argument or following))
-    chat.transcript.apply(Notice(f'To keep this theme, put theme = "{app.palette.name}" in {home.settings}.'))
+    if not name:
+        names = theme_files(home)
+        return Pick(
+            "Themes", [Item(each, partial(Show, "theme", each), current=each == app.palette.name) for each in names]
+        )
+    app.use(load_palette(home, name, app.light))
+    return Notice(f'To keep this theme, put theme = "{name}" in {home.settings}.')
 
 
-_VIEWS: dict[str, Callable[["Chat", Session, str], None]] = {
+def _copy(chat: "Chat", session: Session, argument: str) -> None:
+    if not (answer := chat.transcript.story.last_answer()):
+        raise UsageError("There is no answer to copy yet.")
+    chat.copy(answer)
+
+
+def _export(chat: "Chat", session: Session, argument: str) -> Notice:
+    text = session.archive.redactor.text(chat.transcript.story.markdown())
+    return write_new(session, argument, f"session-{session.id}.md", "conversation", [text])
+
+
+_VIEWS: dict[str, Callable[["Chat", Session, str], Outcome]] = {
     "ledger": _ledger,
+    "diff": _diff,
     "evidence": _evidence,
     "rules": _rules,
     "setup": _setup,
-    "trust": _trust,
     "theme": _theme,
-    "help": lambda chat, *_: chat.transcript.add(Drawn(partial(draw_help, chat.composer.commands))),
+    "find": lambda chat, _, text: chat.action_find(text),
+    "copy": _copy,
+    "export": _export,
+    "help": lambda chat, *_: chat.transcript.add(Drawn(partial(draw_help, chat.link.completer.commands))),
     "quit": lambda chat, *_: chat.app.exit(),
 }

@@ -5,7 +5,7 @@ import pytest
 
 from agent_tui._tui.app import AgentApp
 from agent_tui._tui.chat import card
-from agent_tui._tui.link import Link
+from agent_tui._view.link import Link
 from tests.support.agent import PATIENCE, until
 
 
@@ -47,7 +47,7 @@ def screen(agent):
         try:
             async with app.run_test(size=size) as pilot:
                 if config is None:
-                    await until(lambda: link.session)
+                    await until(lambda: not app.chat._connecting)
                 yield Driver(app, pilot)
                 await link.close()
         finally:

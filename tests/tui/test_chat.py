@@ -5,9 +5,9 @@ from textual import events
 
 from agent_tui._config.settings import Start, load_config
 from agent_tui._protocol.text import reveal, sanitise
-from agent_tui._tui.chat.blocks import Prose
-from agent_tui._tui.draw.layout import width_of
-from agent_tui._tui.theme import load_palette
+from agent_tui._view.blocks import Prose
+from agent_tui._view.layout import width_of
+from agent_tui._view.theme import load_palette
 from agent_tui.testing import Reply
 from tests.support.agent import call, until
 
@@ -53,16 +53,18 @@ async def test_the_view_follows_only_while_it_is_at_the_end(screen):
         await ui.sees("Part 59.")
         await ui.idle()
         await ui.press("pageup")
-        top = ui.chat.transcript.scroll_y
+        top = ui.chat.transcript.view.top
         ui.chat._submit("More")
-        await until(lambda: any("Later." in segment.text for line in ui.chat.transcript.lines for segment in line))
-        assert ui.chat.transcript.scroll_y == top
+        await until(lambda: ui.chat.transcript.story.last_answer() == "Later.")
+        await ui.sees("more below")
+        assert ui.chat.transcript.view.top == top
         await ui.press("pagedown", "pagedown")
         await ui.sees("Later.")
 
 
 async def test_commands_complete_and_a_path_is_no_command(screen, server):
     async with screen("It is a file.") as ui:
+        await ui.idle()
         await ui.press("slash", "r", "e")
         await ui.sees("Bring back what was undone")
         await ui.press("tab", "enter")

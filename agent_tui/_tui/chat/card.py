@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from msgspec.structs import replace
 from rich.segment import Segment
 from textual import events
 from textual.app import ComposeResult
@@ -12,26 +13,25 @@ from textual.timer import Timer
 from textual.widgets import Input
 
 from agent_tui._protocol.commands import Answer, Choice
-from agent_tui._protocol.events import Card
+from agent_tui._protocol.events import Card, Preview, Previewed
 from agent_tui._protocol.text import count, one_line, reveal, sanitise
 from agent_tui._tui.chat.composer import Composer
-from agent_tui._tui.draw.code import draw_diff, highlight
-from agent_tui._tui.draw.layout import Line, clip, fill, fold, indent, key_hints, wrap
 from agent_tui._tui.lines import Label, Lines
-from agent_tui._tui.theme import Palette
+from agent_tui._view.cards import draw_body
+from agent_tui._view.layout import Line, clip, indent, key_hints, wrap
+from agent_tui._view.theme import Palette
 
 PAUSE_SECONDS = 0.35
 """Keys count only after the card has been up, and the keyboard quiet, for this long."""
 SETTLE_SECONDS = 0.25
 """A yes counts only if no other letter follows this soon: it may be the start of a word."""
 _YES: dict[str, Choice] = {"y": "approve", "a": "trust", "p": "save"}
-_MAX_DIFF_LINES = 5000
 
 
 class _Body(Lines, can_focus=False):
     def lines_changed(self) -> None:
         self.styles.height = (
-            min(len(self.lines), max(3 if self.screen.size.height >= 20 else 1, self.screen.size.height - 17), 24) or 1
+            min(len(self.lines), max(3 if self.screen.size.height >= 20 else 1, self.screen.size.height - 18), 24) or 1
         )
         super().lines_changed()
         self.call_after_refresh(self.query_ancestor(CardView).refresh_footer)
@@ -48,6 +48,7 @@ class CardView(Vertical, can_focus=True):
         self._composer = composer
         self._respond: Callable[[Answer], None] = lambda _: None
         self._scope = 0
+        self._preview: Preview | None = None
         self._heeds_from = self._note_is_word_until = 0.0
         self._pending: tuple[str, Timer] | None = None
         self._title, self._body, self._footer = Label(self._draw_title), _Body(), Label(self._draw_footer)
@@ -59,14 +60,46 @@ class CardView(Vertical, can_focus=True):
 
     def open(self, card: Card, respond: Callable[[Answer], None]) -> None:
         self.close()
-        self.card, self._respond, self._scope, self.display = card, respond, 0, True
-        self._body.display = bool(card.command or card.diff or card.detail)
-        self._body.show(partial(_draw_body, card))
+        self.card, self._respond, self._scope, self._preview, self.display = card, respond, 0, None, True
+        self._body.display = bool(card.command or card.diff or card.detail or card.options)
+        self._body.show(lambda *look: draw_body(card, self._preview, *look))
         self._title.redraw()
         self.refresh_footer()
         self.pause()
         if not self._composer.text:
             self.screen.set_focus(self)
+
+    def learn(self, news: Previewed) -> None:
+        if self.card and self.card.id == news.card:
+            self._preview = news.preview or self._preview
+            self.card = replace(self.card, undo=news.undo, undoable=news.undoable) if news.undo else self.card
+            self._body.redraw()
+            self.refresh_footer()
+
+    def on_click(self, event: events.Click) -> None:
+        if self.card and self.card.searchable:
+            self._search(self.card)
+        elif (
+            self.card
+            and event.widget is self._body
+            and (row := event.y + self._body.scroll_offset.y) < len(self.card.options)
+        ):
+            self._answer("approve", self.card.options[row])
+
+    def _search(self, card: Card) -> None:
+        from agent_tui._tui.panels.picker import Picker
+
+        def picked(choice: int | str | None) -> None:
+            if isinstance(choice, int) and self.card is card:
+                self._answer("approve", card.options[choice])
+
+        self.app.push_screen(Picker(card.title, [(option, "") for option in card.options]), picked)
+
+    def _yes(self, key: str) -> None:
+        if self.card and key.isdigit():
+            self._answer("approve", self.card.options[int(key) - 1])
+        else:
+            self._answer(_YES[key.lower()])
 
     def pause(self) -> None:
         self._heeds_from = max(time.monotonic(), self._composer.last_key) + PAUSE_SECONDS
@@ -103,7 +136,9 @@ class CardView(Vertical, can_focus=True):
         elif event.key in ("up", "down"):
             self._body.scroll_relative(y=3 if event.key == "down" else -3, animate=False)
         elif event.key == "enter" and self._pending:
-            self._answer(_YES[self._pending[0].lower()])
+            self._yes(self._pending[0])
+        elif event.key == "enter" and self.card.searchable:
+            self._search(self.card)
         elif event.is_printable and event.character:
             self._letter(event.character, self.card)
         else:
@@ -129,7 +164,7 @@ class CardView(Vertical, can_focus=True):
 
     def _letter(self, character: str, card: Card) -> None:
         key = character.lower()
-        offered = dict(self._keys(card))
+        offered = {*dict(self._keys(card)), *map(str, range(1, len(card.options) + 1))}
         if (
             self._pending
             or time.monotonic() < self._heeds_from
@@ -137,10 +172,14 @@ class CardView(Vertical, can_focus=True):
             or self.screen.focused is not self
         ):
             self._composer.type(self._drop_pending() + character)
-        elif key in _YES:
-            self._pending = character, self.set_timer(SETTLE_SECONDS, partial(self._answer, _YES[key]))
+        elif key in _YES or key.isdigit():
+            self._pending = character, self.set_timer(SETTLE_SECONDS, partial(self._yes, key))
             if key == "p":  # it outlasts the session, so it takes Enter too
                 self._pending[1].stop()
+        elif key == "d" and self._preview:
+            from agent_tui._tui.panels.diff import DiffPanel
+
+            self.app.push_screen(DiffPanel(("Preview", "what the command did in a throwaway view"), self._preview.diff))
         elif key == "s":
             self._scope = (self._scope + 1) % len(card.scopes)
         elif card.call is None:
@@ -167,17 +206,23 @@ class CardView(Vertical, can_focus=True):
         timer.stop()
         return character
 
-    def _answer(self, choice: Choice) -> None:
+    def _answer(self, choice: Choice, option: str = "") -> None:
         if self.card:
-            answer = Answer(self.card.id, choice, self._scope, self._note.value if choice == "decline" else "")
+            answer = Answer(self.card.id, choice, self._scope, self._note.value if choice == "decline" else option)
             self.close()
             self._respond(answer)
 
     def _keys(self, card: Card) -> list[tuple[str, str]]:
-        keys = [("y", card.yes)]
+        keys = [(f"1-{min(9, len(card.options))}", "choose")] if card.options else [("y", card.yes)]
+        keys += [("enter", f"search all {len(card.options):,}")] * card.searchable
         if card.scopes:
             keys += [("a", "trust for session"), *[("p", "save for project")] * card.scopes[self._scope].savable]
-        return [*keys, ("n", card.no), *[("s", "scope")] * (len(card.scopes) > 1)]
+        return [
+            *keys,
+            ("n", card.no),
+            *[("s", "scope")] * (len(card.scopes) > 1),
+            *[("d", "diff")] * bool(self._preview and self._preview.diff),
+        ]
 
     def _draw_title(self, palette: Palette, width: int) -> list[Line]:
         return wrap([Segment(one_line(self.card.title, 400), palette.strong)], width) if self.card else []
@@ -195,9 +240,13 @@ class CardView(Vertical, can_focus=True):
             rows = [clip(spans, width - 7)] if self.screen.has_class("-short") else wrap(spans, width - 7)
             return indent(rows, [Segment(f"{label:<7}", palette.muted)])
 
-        lines += fact("Why", [Segment(reveal(card.reason), palette.text)])
+        lines += fact("Why", [Segment(reveal(card.reason), palette.text)]) if card.reason else []
         if card.undo:
             lines += fact("Undo", [Segment(reveal(card.undo), palette.success if card.undoable else palette.warning)])
+        if card.where:
+            lines += fact(
+                "Runs", [Segment(card.where, palette.text if card.where.startswith("In ") else palette.warning)]
+            )
         if self._note.display:
             return lines + key_hints([("enter", "decline"), ("esc", "back")], palette, width)
         if card.scopes:
@@ -211,16 +260,4 @@ class CardView(Vertical, can_focus=True):
                 *[line for line in lines if line][: max(0, self.screen.size.height - 9)],
                 *key_hints(keys, palette, width)[:2],
             ]
-        return [*lines, [], *key_hints(keys, palette, width)]
-
-
-def _draw_body(card: Card, palette: Palette, width: int) -> list[Line]:
-    code = highlight(reveal(card.command), "bash", palette) if card.command else []
-    rows = indent([row for line in code for row in fold(line, width - 3)], [Segment(" $ ", palette.muted)])
-    lines = [fill(row, width, palette.surface) for row in rows]
-    for text in reveal(card.detail).split("\n") if card.detail else ():
-        lines += fold([Segment(text.expandtabs(4), palette.text)], width)
-    diff = card.diff.split("\n")
-    if len(diff) > _MAX_DIFF_LINES:
-        diff[_MAX_DIFF_LINES:] = [f"\\ {len(diff) - _MAX_DIFF_LINES:,} more lines are not shown"]
-    return lines + draw_diff("\n".join(diff), card.title.removesuffix("?"), palette, width)
+        return [*lines, *[[]] * bool(card.reason and self.screen.size.height > 26), *key_hints(keys, palette, width)]

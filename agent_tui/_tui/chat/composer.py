@@ -1,9 +1,6 @@
-"""Where the user types."""
+"""Where the user types. A paste is ordinary text, however large."""
 
-import os
-import re
 import time
-from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 from rich.segment import Segment
@@ -12,17 +9,14 @@ from textual.message import Message
 from textual.widgets import TextArea
 
 from agent_tui._protocol.text import sanitise
-from agent_tui._tui.draw.layout import Line, clip
-from agent_tui._tui.theme import Palette
+from agent_tui._view.completion import Completion
+from agent_tui._view.layout import Line, clip, fill
+from agent_tui._view.link import Link
+from agent_tui._view.theme import Palette
 
-PLACEHOLDER = "Ask anything, or type / for commands"
+PLACEHOLDER = "Ask anything · / commands · @ files · ! shell"
 _NEWLINE_KEYS = ("ctrl+j", "shift+enter", "alt+enter")
-
-
-def is_slash_command(text: str, commands: Container[str]) -> bool:
-    """A message may well start with a path, such as /etc/hosts or /tmp."""
-    match = re.match(r"/([A-Za-z]*)(\s|$)", text.strip())
-    return bool(match and (match[1].lower() in commands or not match[1] or not os.path.exists(f"/{match[1]}")))
+_LISTED = 8
 
 
 class Composer(TextArea):
@@ -30,69 +24,112 @@ class Composer(TextArea):
     class Submitted(Message):
         text: str
 
-    def __init__(self) -> None:
+    def __init__(self, link: Link, waiting: list[str]) -> None:
+        """`waiting` is the queue, from which Up takes a message back."""
         super().__init__(compact=True, highlight_cursor_line=False, placeholder=PLACEHOLDER)
         self.cursor_blink = False
-        self.commands: Mapping[str, tuple[str, str]] = {}
-        """The usage and help of each slash command."""
         self.last_key = 0.0
         self.offered = ""
         """What Enter sends when nothing is typed."""
-        self._sent: list[str] = []
+        self.completions: list[Completion] = []
+        self._chosen = 0
+        self._link = link
+        self._waiting = waiting
+        self._recalled: str | None = None
 
     @property
-    def completions(self) -> list[str]:
-        typed = re.fullmatch(r"/([a-z]*)", self.text)
-        return [name for name in self.commands if name.startswith(typed[1])] if typed else []
+    def before_cursor(self) -> str:
+        """On its line. Only the first line can be a command."""
+        row, column = self.cursor_location
+        return " " * bool(row) + self.document[row][:column]
+
+    def complete(self) -> None:
+        found = [] if self.text == self._recalled else self._link.completer.at(self.before_cursor, 50)
+        if found != self.completions:
+            self.completions, self._chosen = found, 0
 
     def draw_completions(self, palette: Palette, width: int) -> list[Line]:
-        rows = [(f"/{name}", *self.commands[name]) for name in self.completions]
-        return [
-            clip(
-                [
-                    Segment(f"  {name:<11}", palette.key),
-                    Segment(text, palette.text),
-                    Segment(f"  {usage}", palette.muted),
-                ],
-                width,
-            )
-            for name, usage, text in rows
-        ]
+        start = max(0, self._chosen - _LISTED + 1)
+        shown, lines = self.completions[start : start + _LISTED], []
+        for at, each in enumerate(shown, start):
+            name, _, usage = each.label.partition(" ") if each.detail else (each.label, "", "")
+            line = [Segment("❯ " if at == self._chosen else "  ", palette.key)]
+            line += [
+                Segment(f"{name:<11}", palette.key if each.detail else palette.text),
+                Segment(each.detail, palette.text),
+            ]
+            line = clip([*line, Segment(f"  {usage}", palette.muted)], width)
+            lines.append(fill(line, width, palette.surface) if at == self._chosen else line)
+        return lines
 
     def offer(self, text: str) -> None:
         self.offered, self.placeholder = text, text or PLACEHOLDER
 
+    def put(self, text: str) -> None:
+        self._recalled = text = sanitise(text)
+        self.load_text(text)
+        self.move_cursor(self.document.end)
+
     def give_back(self, text: str) -> None:
         """Put a message that was not sent in front of the draft."""
-        self.load_text(f"{text}\n{self.text}" if self.text else text)
-        self.move_cursor(self.document.end)
+        self.put(f"{text}\n{self.text}" if self.text else text)
 
     def type(self, text: str) -> None:
         self.last_key = time.monotonic()
         self.insert(text)
         self.screen.set_focus(self)
 
+    def take(self) -> str:
+        """The draft, which is now sent."""
+        text = self.text if self.text.strip() else ""
+        if text:
+            self._link.recall.add(text)
+        self.clear()
+        return text
+
     async def _on_key(self, event: events.Key) -> None:
         self.last_key = time.monotonic()
-        if event.key == "enter":
-            text = self.text if self.text.strip() else self.offered
-            if text:
-                self._sent.append(text)
-                self.clear()
+        if event.key in ("enter", "tab") and self.completions:  # keys may come faster than the list is made
+            self.complete()
+        if self.completions and self._completion_key(event.key):
+            self.post_message(self.SelectionChanged(self.selection, self))
+        elif event.key == "enter":
+            if text := self.take() or self.offered:
                 self.post_message(self.Submitted(text))
         elif event.key in _NEWLINE_KEYS:
             self.insert("\n")
-        elif event.key == "tab" and self.completions:
-            self.load_text(f"/{self.completions[0]} ")
-            self.move_cursor(self.document.end)
-        elif event.key == "up" and self._sent and self.cursor_at_first_line and self.text in ("", *self._sent):
-            earlier = list(dict.fromkeys(reversed(self._sent)))
-            self.load_text(earlier[min(earlier.index(self.text) + 1 if self.text else 0, len(earlier) - 1)])
-            self.move_cursor(self.document.end)
-        else:
+        elif event.key == "up" and not self.text and self._waiting:
+            self.put(self._waiting.pop())
+        elif not (event.key in ("up", "down") and self._recall(1 if event.key == "down" else -1)):
             return
         event.stop()
         event.prevent_default()
+
+    def _completion_key(self, key: str) -> bool:
+        chosen, (row, column) = self.completions[self._chosen], self.cursor_location
+        in_full = self.before_cursor.endswith(chosen.text.strip())
+        if key in ("up", "down"):
+            self._chosen = (self._chosen + (1 if key == "down" else -1)) % len(self.completions)
+        elif key == "escape":
+            self._recalled = self.text
+        elif key == "tab" or (key == "enter" and not in_full and (self._chosen or self._is_start_of(chosen))):
+            self.replace(chosen.text, (row, column - chosen.replaces), (row, column), maintain_selection_offset=False)
+        else:
+            return False
+        return True
+
+    def _is_start_of(self, chosen: Completion) -> bool:
+        """Enter takes a path, but does not turn an alias or a slip into some other command."""
+        return chosen.text.startswith(("@", self.before_cursor))
+
+    def _recall(self, step: int) -> bool:
+        earlier = self._link.recall.earlier
+        at_edge = self.cursor_at_last_line if step > 0 else self.cursor_at_first_line
+        if not earlier or not at_edge or self.text not in ("", *earlier) or (step > 0 and not self.text):
+            return False
+        position = (earlier.index(self.text) if self.text else len(earlier)) + step
+        self.put(earlier[max(0, position)] if position < len(earlier) else "")
+        return True
 
     async def _on_paste(self, event: events.Paste) -> None:
         self.last_key = time.monotonic()

@@ -19,10 +19,10 @@ from agent_tui._host.archive import Reader, compile_pattern
 from agent_tui._host.session import Session
 from agent_tui._protocol.errors import AgentError
 from agent_tui._protocol.text import byte_size, one_line
-from agent_tui._tui.draw.layout import Line
 from agent_tui._tui.lines import palette_of
 from agent_tui._tui.panels.pager import Pager
 from agent_tui._tui.panels.panel import Panel, option_text
+from agent_tui._view.layout import Line
 
 _BACKWARD_STRIDE = 1 << 18
 

@@ -15,12 +15,12 @@ from agent_tui._host.session import Session
 from agent_tui._protocol.commands import Revert
 from agent_tui._protocol.events import Asked, EffectRecorded, Event, Notice, RevertReported
 from agent_tui._protocol.text import one_line, reveal
-from agent_tui._tui.draw.code import draw_diff
-from agent_tui._tui.draw.layout import Line, wrap
 from agent_tui._tui.lines import Lines, palette_of
-from agent_tui._tui.link import Link
 from agent_tui._tui.panels.panel import Panel, option_text
-from agent_tui._tui.theme import Palette
+from agent_tui._view.code import draw_diff
+from agent_tui._view.layout import Line, wrap
+from agent_tui._view.link import Link
+from agent_tui._view.theme import Palette
 
 _DIFF_LINES = 5000
 
@@ -88,16 +88,26 @@ class LedgerPanel(Panel):
 
         def draw(palette: Palette, width: int) -> list[Line]:
             lines: list[Line] = []
-            if effect.tool == "shell":
+            if effect.is_command:
                 lines += [
                     *wrap([Segment("$ ", palette.muted), Segment(reveal(effect.subject), palette.text)], width),
                     [],
                 ]
             if effect.permanent:
                 lines += [
-                    *wrap([Segment(f"Cannot be undone: {reveal(effect.permanent)}.", palette.warning)], width),
+                    *wrap(
+                        [
+                            Segment(
+                                f"Cannot be undone{' in full' * bool(effect.todo('undo'))}: {reveal(effect.permanent)}.",
+                                palette.warning,
+                            )
+                        ],
+                        width,
+                    ),
                     [],
                 ]
+            if effect.uncertain and effect.entries:
+                lines += [*wrap([Segment("Some of these changes may be your own.", palette.warning)], width), []]
             return lines + draw_diff("\n".join(rows), "", palette, width)
 
         self._diff.border_title = f"{effect.id}, in turn {effect.turn}"

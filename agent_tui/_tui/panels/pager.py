@@ -15,8 +15,8 @@ from textual.widget import Widget
 
 from agent_tui._host.archive import Reader
 from agent_tui._protocol.text import byte_size, reveal
-from agent_tui._tui.draw.layout import Line, fill, fold
 from agent_tui._tui.lines import palette_of, to_strip
+from agent_tui._view.layout import Line, fill, fold
 
 _MARK_SECONDS = 0.05
 

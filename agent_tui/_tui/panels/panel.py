@@ -9,9 +9,9 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
 from agent_tui._protocol.text import sanitise
-from agent_tui._tui.draw.layout import Line, clip, key_hints, wrap
 from agent_tui._tui.lines import Label
-from agent_tui._tui.theme import Palette
+from agent_tui._view.layout import Line, clip, key_hints, wrap
+from agent_tui._view.theme import Palette
 
 
 def option_text(line: Line) -> Text:
@@ -27,6 +27,7 @@ class Panel(Screen[str | None]):
 
     def __init__(self) -> None:
         super().__init__()
+        self.heading = self.HEADING
         self._said: tuple[str, bool] = ("", True)
         self.foot = Label(self._draw_foot, id="foot")
 
@@ -43,7 +44,7 @@ class Panel(Screen[str | None]):
         self.foot.redraw()
 
     def _draw_heading(self, palette: Palette, width: int) -> list[Line]:
-        return [clip([Segment(self.HEADING[0], palette.key), Segment(f"  {self.HEADING[1]}", palette.muted)], width)]
+        return [clip([Segment(self.heading[0], palette.key), Segment(f"  {self.heading[1]}", palette.muted)], width)]
 
     def _draw_foot(self, palette: Palette, width: int) -> list[Line]:
         text, went_well = self._said

@@ -11,11 +11,11 @@ from textual.widgets import Input, OptionList
 
 from agent_tui._host.setup import KEYED_PROVIDERS, connect, provider_of
 from agent_tui._protocol.errors import AgentError
-from agent_tui._tui.draw.layout import Line, wrap
 from agent_tui._tui.lines import Label, palette_of
-from agent_tui._tui.link import Link
 from agent_tui._tui.panels.panel import Panel, option_text
-from agent_tui._tui.theme import Palette
+from agent_tui._view.layout import Line, wrap
+from agent_tui._view.link import Link
+from agent_tui._view.theme import Palette
 
 _WAYS = {
     "key": ("Enter an API key", "Anthropic, OpenAI, OpenRouter and others"),

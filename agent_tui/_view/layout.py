@@ -1,15 +1,16 @@
 """Styled text measured in cells: wrapping, indenting and filling."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.segment import Segment
 from rich.style import Style
 
-from agent_tui._tui.theme import Palette
+from agent_tui._view.theme import Palette
 
 Line = list[Segment]
+Drawing = Callable[[Palette, int], list[Line]]
 _TOKEN = re.compile(
     r"\n| +|[\u2e80-\u9fff\uff00-\uffef][\u3001\u3002\uff0c\uff01\uff1f]?|[^ \n\u2e80-\u9fff\uff00-\uffef]+"
 )
@@ -110,3 +111,19 @@ def key_hints(pairs: Iterable[tuple[str, str]], palette: Palette, width: int) ->
             lines.append([])
         lines[-1] += [Segment("   "), *hint] if lines[-1] else hint
     return lines
+
+
+def text_of(line: Iterable[Segment]) -> str:
+    return "".join(segment.text for segment in line)
+
+
+def marked(line: Line, start: int, end: int, style: Style) -> Line:
+    """With a further style from one character to another."""
+    pieces: Line = []
+    at = 0
+    for text, own, _ in line:
+        low, high = max(0, start - at), max(0, end - at)
+        parts = ((text[:low], own), (text[low:high], own + style if own else style), (text[high:], own))
+        pieces += [Segment(*part) for part in parts if part[0]]
+        at += len(text)
+    return pieces

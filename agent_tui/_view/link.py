@@ -1,17 +1,24 @@
-"""The app's hold on a session: opening it after the first paint, opening it again, and closing it."""
+"""A front end's hold on a session: opening it after the first paint, opening it again, and closing it."""
 
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cached_property
 from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from agent_tui._config.settings import Config, Start
+from agent_tui._protocol.commands import RunCommand, Send
 from agent_tui._protocol.errors import AgentError, UsageError, describe
 from agent_tui._protocol.events import Event, Notice
+from agent_tui._view.completion import Completer
+from agent_tui._view.recall import Recall
 
 if TYPE_CHECKING:
+    from agent_tui._host.responses import Outcome
     from agent_tui._host.session import Session
 
 
@@ -21,16 +28,22 @@ class Link:
         self.demo = demo
         self.session: Session | None = None
         self.watchers: list[Callable[[Event], None]] = []
+        self.previous: str | None = None
+        """The saved session that was open before this one."""
+        self.completer = Completer()
         self._scratch = ExitStack()
 
-    async def open(self) -> AgentError | None:
-        """Returns what went wrong, if anything did."""
-        for module in ("agent_tui._host.wiring", "agent_tui._tui.views"):  # slow to load, so not on the event loop
+    async def open(self, same: bool = True) -> AgentError | None:
+        """Returns what went wrong, if anything did. With `same`, a session that is open is opened again."""
+        for module in ("agent_tui._host.wiring", "agent_tui._host.slash"):  # slow to load, so not on the event loop
             await asyncio.to_thread(import_module, module)
-        from agent_tui._host import demo, wiring
+        from agent_tui._host import demo, slash, wiring
 
-        if self.session and self.session.archive.entry.updated and not self.config.start.ephemeral:
+        if same and self.session and self.session.archive.entry.updated and not self.config.start.ephemeral:
             self.config = replace(self.config, start=Start(resume=self.session.id))
+        if self.session and self.session.approval != self.config.settings.approve and not same:
+            self.config = self.config.reloaded(approve=self.session.approval)
+        self.previous = self.session.id if self.session and self.session.archive.entry.updated else self.previous
         await self._close_session()
         try:
             if self.demo:
@@ -43,10 +56,11 @@ class Link:
         except (AgentError, OSError) as error:
             return error if isinstance(error, AgentError) else UsageError(describe(error))
         self.session.watch(self._pass_on)
+        self.completer.commands = {name: (each.usage, each.help) for name, each in slash.SLASHES.items()}
         return None
 
     def _pass_on(self, event: Event) -> None:
-        for watcher in list(self.watchers):
+        for watcher in tuple(self.watchers):
             watcher(event)
 
     def past(self) -> Iterator[Event]:
@@ -57,6 +71,28 @@ class Link:
             raise UsageError("Wait for the turn to end, or stop it with Esc.")
         if self.session and self.config.start.ephemeral and self.session.archive.effects:
             raise UsageError("This would end the unsaved session, and its undo with it. Leave and start again.")
+
+    @cached_property
+    def recall(self) -> Recall:
+        return Recall(self.config, saved=not self.demo and not self.config.start.ephemeral)
+
+    def interpret(self, text: str) -> "Outcome":
+        """What a submitted line asks for."""
+        from agent_tui._host.slash import run_slash
+        from agent_tui._view.images import images_in
+
+        assert self.session
+        if self.completer.is_command(text):
+            return run_slash(self.session, text)
+        if text.startswith("!") and text[1:].strip():
+            return RunCommand(text[1:].strip())
+        return Send(text, images_in(text, self.session.config.folder))
+
+    def keep_image(self, data: bytes) -> Path:
+        """Until the session closes."""
+        path = Path(self._scratch.enter_context(TemporaryDirectory(prefix="agent-tui-"))) / "pasted.png"
+        path.write_bytes(data)
+        return path
 
     def suggestion(self, after: str | None = None) -> str:
         """The demo's next message."""
@@ -75,3 +111,11 @@ class Link:
     async def close(self) -> None:
         self.watchers.clear()
         await self._close_session()
+
+    def farewell(self) -> str:
+        entry = self.session.archive.entry if self.session and not self.demo else None
+        return (
+            f"To go on with this session: agent-tui --resume {entry.id}"
+            if entry and entry.path and entry.updated
+            else ""
+        )

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from rich.segment import Segment
 
 from agent_tui._protocol.text import reveal
-from agent_tui._tui.draw.layout import Line, fill, fold, indent
-from agent_tui._tui.theme import Palette
+from agent_tui._view.layout import Line, fill, fold, indent
+from agent_tui._view.theme import Palette
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
@@ -51,7 +51,10 @@ def highlight(code: str, language: str, palette: Palette) -> list[Line]:
     for token, text in lexer.get_tokens("\n".join(sources) + "\n"):
         style = palette.syntax.get(_kind(token), palette.text)
         first, *rest = text.split("\n")
-        lines[-1].append(Segment(first, style))
+        if lines[-1] and (lines[-1][-1].style is style or not first.strip()):  # fewer segments are quicker to send
+            lines[-1][-1] = Segment(lines[-1][-1].text + first, lines[-1][-1].style)
+        else:
+            lines[-1].append(Segment(first, style))
         lines += [[Segment(piece, style)] for piece in rest]
     # What is shown must be the text itself, even if a lexer drops or adds something.
     return lines[:-1] if ["".join(each.text for each in line) for line in lines[:-1]] == sources else plain

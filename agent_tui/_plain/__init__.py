@@ -1,0 +1,1 @@
+"""Plain mode: the conversation as append-only text."""

@@ -1,0 +1,93 @@
+"""Reading lines, with completion and history, and keeping what is typed while the agent works."""
+
+import asyncio
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+from prompt_toolkit.history import InMemoryHistory
+from prompt_toolkit.input import create_input
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.keys import Keys
+from prompt_toolkit.output import create_output
+from prompt_toolkit.patch_stdout import patch_stdout
+from prompt_toolkit.shortcuts import CompleteStyle
+
+from agent_tui._protocol.text import sanitise
+from agent_tui._view.link import Link
+
+
+class _Completer(Completer):
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
+        found = self._link.completer.at(document.text_before_cursor, 20)
+        starting = [each for each in found if each.text.startswith(document.text_before_cursor[-each.replaces :])]
+        return [Completion(each.text, -each.replaces) for each in starting or found]
+
+
+class Keyboard:
+    """`draft` is what was typed ahead. It starts the next message, and can never answer a card."""
+
+    def __init__(self, link: Link) -> None:
+        self.draft = ""
+        self._link = link
+        self._terminal = sys.stdin.isatty() and sys.stdout.isatty()
+
+    async def line(self, prompt: str, message: bool = False, secret: bool = False) -> str:
+        """Raises `EOFError` at the end of input, and `Interrupted` for Ctrl+C."""
+        if not self._terminal:
+            print(prompt, end="", flush=True)
+            if not (text := await asyncio.to_thread(sys.stdin.readline)):
+                raise EOFError
+            print()
+            return text.rstrip("\r\n")
+        keys, output = KeyBindings(), create_output()
+        output.enable_cpr = False  # type: ignore[attr-defined]  # a slow link would make every prompt wait
+
+        @keys.add("c-j")
+        def _(event: KeyPressEvent) -> None:
+            event.current_buffer.insert_text("\n")
+
+        @keys.add(Keys.BracketedPaste)
+        def _(event: KeyPressEvent) -> None:
+            event.current_buffer.insert_text(sanitise(event.data))
+
+        if message and self._link.session:
+            listing = asyncio.create_task(self._link.session.files())
+            listing.add_done_callback(lambda done: done.cancelled() or self._link.completer.know(done.result()))
+        session: PromptSession[str] = PromptSession(
+            history=InMemoryHistory(self._link.recall.earlier if message else ()), key_bindings=keys, output=output,
+            completer=_Completer(self._link) if message else None, complete_style=CompleteStyle.READLINE_LIKE,
+            enable_open_in_editor=True, is_password=secret, interrupt_exception=Interrupted,
+        )  # fmt: skip
+        default, self.draft = (self.draft, "") if message else ("", self.draft)
+        with patch_stdout(raw=True):
+            return await session.prompt_async(prompt, default=default, handle_sigint=False)
+
+    @contextmanager
+    def watching(self, stop: Callable[[], None]) -> Iterator[None]:
+        if not self._terminal:
+            yield
+            return
+        source = create_input()
+
+        def take(flush: bool = False) -> None:
+            for press in source.flush_keys() if flush else source.read_keys():
+                if press.key in (Keys.Escape, Keys.ControlC):
+                    stop()
+                else:
+                    self.draft = self.draft[:-1] if press.key == Keys.Backspace else self.draft + sanitise(press.data)
+            if not flush:  # Esc alone looks like the start of a longer key
+                asyncio.get_running_loop().call_later(0.05, take, True)
+
+        with source.raw_mode(), source.attach(take):
+            yield
+
+
+class Interrupted(Exception):
+    """Ctrl+C at a prompt."""

@@ -1,0 +1,240 @@
+"""The loop of plain mode: read a line, act on it, and wait, asking the cards that come up."""
+
+import asyncio
+import signal
+from collections.abc import Sequence
+from contextlib import suppress
+from inspect import isawaitable
+
+from agent_tui._config.settings import Config
+from agent_tui._host.responses import Breakdown, Confirm, Outcome, Pick, Reopen, Show
+from agent_tui._host.session import Session
+from agent_tui._host.setup import KEYED_PROVIDERS, connect
+from agent_tui._plain.keyboard import Interrupted, Keyboard
+from agent_tui._plain.narrator import Narrator
+from agent_tui._plain.views import VIEWS
+from agent_tui._protocol import events
+from agent_tui._protocol.commands import Answer, Cancel, Choice
+from agent_tui._protocol.errors import AgentError, NoModelError
+from agent_tui._protocol.text import one_line
+from agent_tui._view import desktop
+from agent_tui._view.completion import fuzzy
+from agent_tui._view.layout import text_of
+from agent_tui._view.link import Link
+from agent_tui._view.meter import draw_meter
+from agent_tui._view.theme import load_palette
+
+_LISTED = 30
+_SETTLE_SECONDS = 0.35
+
+
+def talk(config: Config, prompt: str, demo: bool) -> int:
+    async def run() -> None:
+        link, task = Link(config, demo), asyncio.current_task()
+        assert task
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        try:
+            with suppress(EOFError, Interrupted, asyncio.CancelledError):
+                await _Talk(link).run(prompt)
+        finally:
+            farewell = link.farewell()
+            await link.close()
+        print(farewell, end="\n" * bool(farewell))
+
+    asyncio.run(run())
+    return 0
+
+
+class _Talk:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._narrator, self._keyboard = Narrator(), Keyboard(link)
+        self._news = asyncio.Event()
+        self._sent = self._preview_diff = ""
+        link.watchers.append(self._apply)
+
+    @property
+    def _session(self) -> Session:
+        assert self._link.session
+        return self._link.session
+
+    def _apply(self, event: events.Event) -> None:
+        self._narrator.apply(event)
+        match event:
+            case events.Asked():
+                self._preview_diff = ""
+                self._narrator.card(event.card)
+                print(desktop.attention(self._link.config.settings.notify), end="", flush=True)
+            case events.Previewed() if event.preview:
+                self._preview_diff = event.preview.diff
+            case events.Done():
+                self._meter()
+                self._keyboard.draft = self._sent * event.unanswered + self._keyboard.draft
+            case events.Rewound():
+                self._keyboard.draft = event.text
+        self._news.set()
+
+    def _meter(self) -> None:
+        lines = draw_meter(self._link.session, load_palette(self._link.config.home, "terminal"), 400)
+        parts = (part.strip() for line in lines for part in text_of(line).replace(" · ", "  ").split("  "))
+        self._narrator.say(", ".join(filter(None, parts)), "dim")
+
+    async def run(self, prompt: str) -> None:
+        await self._open()
+        self._narrator.say("/help lists the commands and keys.", "dim")
+        offered = self._link.suggestion()
+        while True:
+            await self._wait()
+            try:
+                self._keyboard.draft = self._keyboard.draft.strip() or offered
+                text, prompt = prompt or await self._keyboard.line("> ", message=True), ""
+            except Interrupted:
+                self._narrator.say("Ctrl+D or /quit leaves.")
+                continue
+            if text.strip():
+                offered = self._link.suggestion(after=text) if text == offered else offered
+                self._link.recall.add(text)
+                try:
+                    self._sent = text
+                    await self._present(self._link.interpret(text))
+                except AgentError as error:
+                    self._narrator.say(f"Error: {error}", "red")
+                except Interrupted:
+                    pass
+
+    async def _open(self, notice: str = "", same: bool = True) -> None:
+        while isinstance(problem := await self._link.open(same), NoModelError):
+            self._narrator.say(str(problem))
+            await self._set_up()
+        if problem:
+            raise problem
+        self._narrator = Narrator()
+        for event in (*self._link.past(), *[events.Notice(notice)] * bool(notice), *self._session.notices):
+            self._narrator.apply(event, past=True)
+        await asyncio.wait([self._session.protection])
+        self._meter()
+        self._session.start()
+
+    async def _set_up(self) -> None:
+        ways = [*(f"A key for {label}" for label in KEYED_PROVIDERS.values()), "A server's address", "The demo"]
+        way = await self._choose("Set up a model", ways)
+        if not isinstance(way, int):
+            raise Interrupted
+        if way == len(ways) - 1:
+            self._link.demo = True
+            return
+        provider = [*KEYED_PROVIDERS, "compatible"][way]
+        address = await self._keyboard.line("Address: ") if provider == "compatible" else ""
+        key = await self._keyboard.line("Key: ", secret=True)
+        try:
+            self._link.config, said = await connect(self._link.config, provider, key, address, "")
+        except AgentError as error:
+            said = f"Error: {error}"
+        self._narrator.say(said)
+
+    async def _wait(self) -> None:
+        while self._link.session and (self._session.busy or self._session.card):
+            self._news.clear()
+            with self._keyboard.watching(lambda: self._session.send(Cancel())):
+                if card := self._session.card:  # what is being typed as it appears goes to the draft
+                    draft = None
+                    while draft != (draft := self._keyboard.draft):
+                        await asyncio.sleep(_SETTLE_SECONDS)
+                else:
+                    await self._news.wait()
+            if card and card is self._session.card:
+                try:
+                    self._session.send(await self._ask(card))
+                except Interrupted:
+                    self._session.send(Cancel())
+                while self._session.card is card:
+                    await asyncio.sleep(0.01)
+
+    async def _ask(self, card: events.Card) -> Answer:
+        if card.options:
+            chosen = await self._choose("Or write an answer of your own", card.options)
+            return (
+                Answer(card.id, "approve", 0, card.options[chosen])
+                if isinstance(chosen, int)
+                else Answer(card.id, "decline", 0, chosen)
+            )
+        ways: list[tuple[str, str, Choice, int]] = [("y", card.yes, "approve", 0), ("n", card.no, "decline", 0)]
+        for at, scope in enumerate(card.scopes):
+            rules = one_line(", ".join(scope.rules))
+            ways.append(("a" * (not at), f"trust {rules} for this session", "trust", at))
+            ways += [("p" * (not at), f"save {rules} for this project", "save", at)] * scope.savable
+        self._narrator.say(
+            "\n".join(f"{at}{f' or {way[0]}' * bool(way[0])}: {way[1]}" for at, way in enumerate(ways, 1))
+        )
+        while True:
+            word, _, note = (
+                (await self._keyboard.line("Answer (n may be followed by a note): " if card.call else "Answer: "))
+                .strip()
+                .partition(" ")
+            )
+            word = {"yes": "y", "no": "n"}.get(word.lower(), word.lower())
+            for at, (key, _, choice, scope_at) in enumerate(ways, 1):
+                if word and word in (key, str(at)) and (choice == "decline" or not note):
+                    return Answer(card.id, choice, scope_at, note)
+            self._narrator.diff(self._preview_diff * (word == "d"))
+            self._narrator.say(
+                "Answer with one of the numbers or letters." + " d shows the preview's diff." * bool(self._preview_diff)
+            )
+
+    async def _choose(self, title: str, labels: Sequence[str]) -> int | str:
+        """A position, or the text that matched nothing. Text narrows a list that is too long to show."""
+        shown = list(range(len(labels)))
+        while True:
+            self._narrator.say("\n".join(f"{at + 1}: {one_line(labels[at])}" for at in shown[:_LISTED]))
+            self._narrator.say(f"and {len(shown) - _LISTED:,} more; type some text to search" * (len(shown) > _LISTED))
+            text = (await self._keyboard.line(f"{one_line(title)}. Number: ")).strip()
+            if text.isascii() and text.isdecimal() and 0 < int(text[:9]) <= len(labels):
+                return int(text) - 1
+            if text in labels:
+                return labels.index(text)
+            if (
+                len(labels) <= 9
+                or not text
+                or not (shown := [labels.index(each) for each in fuzzy(text, labels, len(labels))])
+            ):
+                return text
+
+    async def _present(self, outcome: Outcome) -> None:
+        response = await outcome if isawaitable(outcome) else outcome
+        match response:
+            case None:
+                pass
+            case Show("quit"):
+                raise EOFError
+            case Show("setup"):
+                self._link.require_reopenable()
+                await self._set_up()
+                await self._open()
+            case Show():
+                await self._present(VIEWS[response.view](self._narrator, self._session, response.argument))
+            case events.Notice():
+                self._narrator.say(response.text)
+            case Breakdown():
+                for title, shares in response.groups:
+                    self._narrator.say("\n".join([title, *(f"  {share.label}: {share.figure}" for share in shares)]))
+                self._narrator.say(response.note)
+            case Pick():
+                labels = [
+                    f"{item.label}{f' ({item.detail})' * bool(item.detail)}{', in use' * item.current}"
+                    for item in response.items
+                ]
+                if isinstance(chosen := await self._choose(response.title, labels), int):
+                    await self._present(response.items[chosen].then())
+                elif chosen and response.other:
+                    await self._present(response.other(chosen))
+            case Confirm():
+                self._narrator.card(response.card)
+                if (await self._ask(response.card)).choice == "approve":
+                    await self._present(response.then())
+            case Reopen():
+                self._link.require_reopenable()
+                self._link.config = response.config
+                await self._open(response.notice, response.same)
+            case _:
+                self._session.send(response)

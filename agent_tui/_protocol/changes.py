@@ -1,0 +1,40 @@
+"""Wording a set of changes."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from agent_tui._protocol.effects import ABSENT, Change
+from agent_tui._protocol.text import count
+
+_IN_GIT = re.compile(r"((?:.*?/)??[^/]*\.git)/(.+)", re.DOTALL)
+_CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"}
+
+
+def in_git(path: str) -> tuple[str, str] | None:
+    """The git folder that a path lies in, and the rest of the path."""
+    match = _IN_GIT.fullmatch(path) if ".git/" in path else None
+    return (match[1], match[2]) if match else None
+
+
+def is_cache(path: str) -> bool:
+    return not _CACHES.isdisjoint(path.split("/"))
+
+
+def verb(change: Change) -> str:
+    return "created" if change.before == ABSENT else "deleted" if change.after == ABSENT else "changed"
+
+
+def worth_naming(changes: Iterable[Change]) -> list[Change]:
+    """The files among some changes, without git's own and those of caches."""
+    files = (each for each in changes if {each.before.kind, each.after.kind} - {"dir", "absent"})
+    return [each for each in files if not in_git(each.path) and not is_cache(each.path)]
+
+
+def tally(changes: Iterable[Change]) -> str:
+    """Such as "deleted 14 files, changed 1"."""
+    verbs = Counter(map(verb, worth_naming(changes)))
+    said = [(name, verbs[name]) for name in ("deleted", "changed", "created") if verbs[name]]
+    return ", ".join(
+        f"{name} {f'{number:,}' if at else count(number, 'file')}" for at, (name, number) in enumerate(said)
+    )

@@ -1,0 +1,105 @@
+"""The closed catalog of blocks that the model can answer with, and the plain-text form of each."""
+
+import math
+import re
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from agent_tui._protocol.errors import ToolError
+from agent_tui._protocol.text import one_line, sanitise
+
+MAX_ROWS, MAX_COLUMNS, MAX_CHOICES, MAX_CHARACTERS = 1000, 12, 9, 200_000
+_TASK = re.compile(r"(?:\[([ xX>])\] *)?(.*)", re.DOTALL)
+_HUNK = re.compile(r"@@ -(\d{1,9})(?:,\d+)? \+(\d{1,9})(?:,\d+)? @@")
+
+
+class Exhibit(Struct, forbid_unknown_fields=True):
+    kind: Literal["table", "pairs", "bars", "checklist", "diff", "choice", "pick"]
+    title: str = ""
+    rows: Annotated[list[list[str]], Meta(description="table: head row first; pairs, bars: [label, value]")] = []
+    items: Annotated[
+        list[str], Meta(description="choice, pick: options; checklist: '[x] done', '[>] doing', '[ ] to do'")
+    ] = []
+    diff: str = ""
+
+    @property
+    def asks(self) -> bool:
+        return self.kind in ("choice", "pick")
+
+    def check(self) -> None:
+        needs = "diff" if self.kind == "diff" else "rows" if self.kind in ("table", "pairs", "bars") else "items"
+        if [name for name in ("rows", "items", "diff") if getattr(self, name)] != [needs]:
+            raise ToolError(f"A block of kind {self.kind} takes a title and `{needs}`, and nothing else.")
+        if max(len(self.rows), len(self.items)) > MAX_ROWS or len(repr(self)) > MAX_CHARACTERS:
+            raise ToolError(f"A block holds at most {MAX_ROWS:,} rows or items, and {MAX_CHARACTERS:,} characters.")
+        columns = len(self.rows[0]) if self.kind == "table" else 2
+        if not 0 < columns <= MAX_COLUMNS:
+            raise ToolError(f"A table has 1 to {MAX_COLUMNS} columns.")
+        if odd := next((at for at, row in enumerate(self.rows, 1) if len(row) != columns), None):
+            raise ToolError(f"Row {odd} has {len(self.rows[odd - 1])} cells, where every row needs {columns}.")
+        if self.kind == "bars" and (bad := [value for _, value in self.rows if number(value) is None]):
+            raise ToolError(f"A bar's value must be a number of 0 or more, and {one_line(bad[0], 40)!r} is not.")
+        if self.asks and not (self.title and len({*filter(str.strip, self.items)}) == len(self.items) > 1):
+            raise ToolError("A question needs a title, and two or more options that differ.")
+        if self.kind == "choice" and len(self.items) > MAX_CHOICES:
+            raise ToolError(f"A choice has at most {MAX_CHOICES} options. Use pick for more.")
+
+    def tasks(self) -> list[tuple[str, str]]:
+        """Each item's mark (x, > or a space) and text."""
+        return [((match[1] or " ").lower(), match[2]) for item in self.items if (match := _TASK.fullmatch(item))]
+
+    def hunks(self) -> str:
+        """A unified diff, in the form in which ours are drawn."""
+        rows = []
+        for row in self.diff.removesuffix("\n").split("\n"):
+            if hunk := _HUNK.match(row):
+                rows.append(f"@@ -{hunk[1]},0 +{hunk[2]},0 @@")
+            elif row.startswith("+++ "):
+                rows.append(f"= {row[4:].removeprefix('b/')}")
+            elif not row.startswith(("--- a/", "--- /dev/null", "diff --git", "index ")):
+                rows.append(row if row[:1] in ("+", "-", " ") else f" {row}")
+        return "\n".join(rows)
+
+    def plain(self) -> str:
+        """In words, so that it can be listened to."""
+        lines = [f"{label}: {value}" for label, value in self.rows] if self.kind in ("pairs", "bars") else []
+        if self.kind == "table":
+            head, *rows = self.rows
+            lines = ["; ".join(f"{name}: {cell}" for name, cell in zip(head, row, strict=True)) for row in rows] or head
+        elif self.kind == "checklist":
+            lines = [f"{ {'x': 'Done', '>': 'Doing'}.get(mark, 'To do') }: {text}" for mark, text in self.tasks()]
+        elif self.asks:
+            lines = [f"{at}. {item}" for at, item in enumerate(self.items, 1)]
+        return sanitise("\n".join(filter(None, [self.title, *lines, self.diff])))
+
+
+def number(text: str) -> float | None:
+    """Such as 1,200, $4.50 or 12 ms."""
+    match = re.fullmatch(r"[$€£]?\s*([0-9][0-9,]*\.?[0-9]*(?:e[+-]?[0-9]+)?|\.[0-9]+)\s*[^0-9]*", text.strip())
+    value = float(match[1].replace(",", "")) if match else math.inf
+    return value if math.isfinite(value) else None
+
+
+def with_text_cells(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Models write numbers as numbers."""
+    if not isinstance(rows := arguments.get("rows"), list):
+        return arguments
+
+    def text(cell: object) -> object:
+        return "" if cell is None else str(cell) if isinstance(cell, int | float) else cell
+
+    return {**arguments, "rows": [list(map(text, row)) if isinstance(row, list) else row for row in rows]}
+
+
+def exhibit_in(name: str, arguments: dict[str, Any]) -> Exhibit | None:
+    """The block that a call shows, if it is a valid one."""
+    try:
+        given = {key: value for key, value in with_text_cells(arguments).items() if value is not None}
+        exhibit = msgspec.convert(given, Exhibit) if name == "show" else None
+        if exhibit:
+            exhibit.check()
+    except (msgspec.ValidationError, ToolError):
+        return None
+    return exhibit

@@ -1,0 +1,46 @@
+"""show."""
+
+import secrets
+from dataclasses import replace
+
+from agent_tui._protocol.effects import Intent
+from agent_tui._protocol.errors import ToolError
+from agent_tui._protocol.events import Card
+from agent_tui._protocol.exhibits import Exhibit, with_text_cells
+from agent_tui._protocol.interfaces import Action, Outcome, Output, Tool
+from agent_tui._tools.define import Bench, define
+
+
+def show_tool(bench: Bench) -> Tool:
+    def prepare(exhibit: Exhibit) -> Action:
+        exhibit.check()
+
+        async def run(output: Output) -> Outcome:
+            if not exhibit.asks:
+                output.write("Shown to the user.")
+                return Outcome()
+            name, options = f"question-{secrets.token_hex(4)}", tuple(exhibit.items)
+            card = Card(
+                name,
+                exhibit.title,
+                "",
+                call=name,
+                no="none of these",
+                options=options,
+                searchable=exhibit.kind == "pick",
+            )
+            if (answer := await bench.ask(card)) is None:
+                raise ToolError(
+                    "There is no screen on which to ask. Decide yourself, or put the question in your reply."
+                )
+            if answer.choice == "decline":
+                output.write("The user chose none of these." + f" Their note: {answer.note}" * bool(answer.note))
+                return Outcome(summary=answer.note or "none of these")
+            output.write(f"The user chose: {answer.note}")
+            return Outcome(summary=answer.note)
+
+        return Action(Intent("show", "read", exhibit.title or exhibit.kind), run)
+
+    description = "Show the user a block. A choice (up to 9) or a pick (searchable) returns their answer."
+    tool = define("show", description, "read", Exhibit, prepare)
+    return replace(tool, prepare=lambda arguments: tool.prepare(with_text_cells(arguments)))

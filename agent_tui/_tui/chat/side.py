@@ -1,0 +1,44 @@
+"""What a wide terminal has room for: the model's to-do list, the files changed and the running jobs."""
+
+from typing import TYPE_CHECKING
+
+from rich.segment import Segment
+
+from agent_tui._protocol.changes import verb, worth_naming
+from agent_tui._protocol.text import count, one_line
+from agent_tui._view.exhibits import draw_exhibit
+from agent_tui._view.layout import Line, clip, key_hints, spread
+from agent_tui._view.story import Story
+from agent_tui._view.theme import Palette
+
+if TYPE_CHECKING:
+    from agent_tui._host.session import Session
+
+_FILES = 20
+
+
+def draw_side(session: "Session | None", story: Story, palette: Palette, width: int) -> list[Line]:
+    if session is None:
+        return []
+    lines: list[Line] = [*draw_exhibit(story.checklist, palette, width), []] if story.checklist else []
+    changes = worth_naming(session.archive.ledger.book.net_changes())
+    lines.append(
+        spread([Segment("Changed", palette.strong)], [Segment(count(len(changes), "file"), palette.muted)], width)
+    )
+    signs = {"created": ("+ ", palette.success), "deleted": ("− ", palette.error), "changed": ("~ ", palette.warning)}
+    for change in changes[-_FILES:]:
+        path = one_line(change.path, 4096)
+        path = path if len(path) < width - 2 else "…" + path[4 - width :]
+        lines.append(clip([Segment(*signs[verb(change)]), Segment(path, palette.text)], width))
+    lines += key_hints([("/diff", "shows"), ("/undo", "takes back")], palette, width) * bool(changes)
+    if jobs := [job for job in session.jobs.all.values() if job.running]:
+        lines += [[], [Segment("Running", palette.strong)]]
+        lines += [
+            clip([Segment(f"{job.capture.id} ", palette.muted), Segment(one_line(job.command), palette.text)], width)
+            for job in jobs
+        ]
+    if window := session.meter.window:
+        used = min(width, round(session.meter.context / window * width))
+        lines += [[], spread([Segment("Context", palette.strong)], [Segment("/context", palette.muted)], width)]
+        lines.append([Segment("━" * used, palette.accent), Segment("─" * (width - used), palette.border)])
+    return lines

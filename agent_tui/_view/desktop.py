@@ -1,0 +1,80 @@
+"""The clipboard, the editor and notifications."""
+
+import base64
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from agent_tui._protocol.errors import UsageError, describe
+
+# The variable that says that a program can work, and the program.
+_COPIERS = (
+    ("WAYLAND_DISPLAY", "wl-copy"), ("DISPLAY", "xclip -selection clipboard"), ("DISPLAY", "xsel -ib"),
+    ("PATH", "pbcopy"), ("WSL_DISTRO_NAME", "clip.exe"),
+)  # fmt: skip
+_IMAGE_PASTERS = (
+    ("WAYLAND_DISPLAY", "wl-paste -t image/png"), ("DISPLAY", "xclip -selection clipboard -t image/png -o"),
+    ("PATH", "pngpaste -"),
+)  # fmt: skip
+
+
+def _usable(programs: tuple[tuple[str, str], ...]) -> Iterator[list[str]]:
+    return (line.split() for variable, line in programs if os.environ.get(variable) and shutil.which(line.split()[0]))
+
+
+def _takes(command: list[str], data: bytes) -> bool:
+    with suppress(OSError, subprocess.TimeoutExpired):
+        quiet = subprocess.DEVNULL
+        return subprocess.run(command, input=data, stdout=quiet, stderr=quiet, timeout=2).returncode == 0
+    return False
+
+
+def copy(text: str, write: Callable[[str], None]) -> str:
+    """By every way there is. A terminal never says whether it took the text, so neither does the answer."""
+    data = text.encode(errors="replace")
+    write(f"\x1b]52;c;{base64.b64encode(data).decode()}\a")
+    in_tmux = any(_takes(command, data) for command in _usable((("TMUX", "tmux load-buffer -w -"),)))
+    if not os.environ.get("SSH_CONNECTION") and any(_takes(command, data) for command in _usable(_COPIERS)):
+        return "Copied."
+    return (
+        "Copied to tmux's buffer, and sent to the terminal's clipboard."
+        if in_tmux
+        else "Sent to the terminal's clipboard."
+    )
+
+
+def pasted_image() -> bytes:
+    for command in _usable(_IMAGE_PASTERS):
+        with suppress(OSError, subprocess.SubprocessError):
+            if (data := subprocess.run(command, capture_output=True, timeout=5).stdout).startswith(b"\x89PNG"):
+                return data
+    raise UsageError(
+        "No image could be read from the clipboard (it takes wl-paste, xclip or pngpaste). Name its file with @."
+    )
+
+
+def edit(text: str) -> str:
+    """The terminal must have been handed over."""
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    with TemporaryDirectory() as scratch:
+        file = Path(scratch, "message.md")
+        file.write_text(text, encoding="utf-8", errors="replace")
+        try:
+            if status := subprocess.call(
+                [*shlex.split(editor), str(file)], stdout=sys.__stdout__, stderr=sys.__stderr__
+            ):
+                raise UsageError(f"{editor} exited with status {status}, so the draft is as it was.")
+            return file.read_text(encoding="utf-8-sig", errors="replace").rstrip("\n")
+        except (OSError, ValueError) as error:
+            raise UsageError(f"The editor did not work ({describe(error)}). Set EDITOR.") from error
+
+
+def attention(setting: str) -> str:
+    """What to write to the terminal when a card waits."""
+    return {"bell": "\a", "desktop": "\x1b]9;agent-tui is waiting for you\a\a"}.get(setting, "")

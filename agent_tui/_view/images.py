@@ -1,0 +1,44 @@
+"""The images that a message names by path, as it was typed, completed or dropped."""
+
+import base64
+import os
+import re
+from pathlib import Path
+from typing import Literal
+from urllib.parse import unquote
+
+from agent_tui._protocol.errors import UsageError, describe
+from agent_tui._protocol.messages import Image
+
+MAX_BYTES, MAX_IMAGES = 5_000_000, 20
+_ENDING = r"\.(?i:png|jpe?g|gif|webp)"
+# A bare relative name is only talk about a file: "rename logo.png".
+_NAMED = re.compile(
+    rf"""(?<!\S)(?:(?:@|(?=["']?(?:[/~]|file://)))(?:"([^"\n]+{_ENDING})"|'([^'\n]+{_ENDING})'"""
+    rf"""|((?:\\.|[^\s\\])+{_ENDING})(?![\w/])))"""
+)
+_KINDS: dict[bytes, Literal["image/png", "image/jpeg", "image/gif", "image/webp"]] = {
+    b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif", b"RIFF": "image/webp",
+}  # fmt: skip
+
+
+def images_in(text: str, folder: Path) -> tuple[Image, ...]:
+    names = (match[1] or match[2] or re.sub(r"\\(.)", r"\1", match[3]) for match in _NAMED.finditer(text))
+    paths = (folder / os.path.expanduser(unquote(name[7:]) if name.startswith("file://") else name) for name in names)
+    found = [path for path in dict.fromkeys(paths) if os.path.isfile(path)]
+    if len(found) > MAX_IMAGES:
+        raise UsageError(f"A message can carry {MAX_IMAGES} images, and this one names {len(found)}.")
+    return tuple(map(_read, found))
+
+
+def _read(path: Path) -> Image:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"The image cannot be read. {describe(error)}") from error
+    if len(data) > MAX_BYTES:
+        raise UsageError(f"{path.name} is over 5 MB, which providers refuse. Make it smaller.")
+    if (kind := next((kind for start, kind in _KINDS.items() if data.startswith(start)), None)) is None:
+        raise UsageError(f"{path.name} is not a PNG, JPEG, GIF or WebP image, whatever its name says.")
+    return Image(path.name, kind, base64.b64encode(data).decode())
