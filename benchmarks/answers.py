@@ -9,28 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 SIZE, DELTA, PER_SECOND = 80_000, 4, 1000
 END = "Finis."
-WORDS = [
-    "the",
-    "cache",
-    "holds",
-    "each",
-    "request",
-    "until",
-    "a",
-    "worker",
-    "is",
-    "free",
-    "and",
-    "then",
-    "writes",
-    "its",
-    "result",
-    "to",
-    "the",
-    "journal",
-    "in",
-    "order",
-]
+_PROSE = "the cache holds each request until a worker is free and then writes its result to the journal in order"
+WORDS = _PROSE.split()
 
 
 def _sentence(pick, words):
@@ -53,7 +33,8 @@ def long_answer():
                 "| Name | Count |\n|---|---|\n" + "".join(f"| {word} | {len(word)} |\n" for word in WORDS[:4]) + "\n"
             )
         if len(text) >= SIZE:
-            return text + END
+            break
+    return text + END
 
 
 def answers():

@@ -1,4 +1,4 @@
-"""The app in a terminal, beside the peers that are on the PATH. Arguments choose among stream, shapes, launch, history."""
+"""The app in a terminal, beside the peers on the PATH. Arguments: stream, shapes, launch, history."""
 
 import shutil
 import sys
@@ -45,9 +45,7 @@ def stream(pane, model, answer):
 
 
 def streaming(model):
-    print(
-        "| Agent | CPU, s | Frames a second | Lag, s | Echo, ms (median, worst) | First request, bytes | Idle MB | Idle CPU |"
-    )
+    print("| Agent | CPU, s | Frames/s | Lag, s | Echo, ms (median, worst) | Request, bytes | Idle MB | Idle CPU |")
     for name in ("ours", *PEERS):
         with agent(name, model.url) as pane:
             pane.launch()
@@ -58,9 +56,10 @@ def streaming(model):
             time.sleep(10)
             idle = f"{pane.megabytes():.0f} | {(pane.cpu() - before) / 10:.1%}"
             run = stream(pane, model, "long")
+            speed = f"{run['cpu']:.1f} | {run['frames']:.0f} | {run['lag']:.2f}"
             echoes = f"{median(run['echoes']) * 1000:.0f}, {max(run['echoes']) * 1000:.0f}"
             print(
-                f"| {name} | {run['cpu']:.1f} | {run['frames']:.0f} | {run['lag']:.2f} | {echoes} | {size:,} | {idle} |",
+                f"| {name} | {speed} | {echoes} | {size:,} | {idle} |",
                 flush=True,
             )
 

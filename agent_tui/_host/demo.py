@@ -1,9 +1,11 @@
 """The demo: recorded replies that drive the real engine in a scratch folder."""
 
 import asyncio
+import os
 import re
+import subprocess
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -37,6 +39,7 @@ _FILES = {
     ),
     "drafts/launch-plan.md": "# Launch plan\n\n- Ask the roastery about winter prices\n- Photograph the new mugs\n",
     "drafts/old-prices.csv": "item,cents\nmug,1200\nbeans,1450\n",
+    "tidy.sh": "rm -rf drafts .env\n",
     ".env": "SHOP_NAME=Corner Coffee\nPAYMENT_SECRET=demo-7f3a91c2e5\n",
 }
 _FAULT = "ERROR order 31337 rejected: the price of 'grinder' is -4500"
@@ -56,12 +59,14 @@ _SCENES = {
         _Reply("", (("grep", {"pattern": "discount"}), ("read_file", {"path": "shop/prices.sh"}))),
         _Reply("`discounted` divides the percentage by **10** where it should be **100**.", (("edit_file", _FIX),)),
         _Reply("", (("shell", {"command": "bash check.sh"}),)),
-        _Reply("Fixed: 10% off 20.00 is now 18.00, and all three checks pass.",
+        _Reply("Fixed, and all three checks pass:\n\n| Order | Before | Now |\n|---|--:|--:|\n"
+               "| 20.00 at 10% off | 0.00 | 18.00 |\n| the same, with shipping | 4.90 | 22.90 |",
                otherwise="The edit is made, but the checks have not passed, so I cannot say that it works."),
     ),
-    "Clear out the drafts folder.": (
-        _Reply("", (("delete", {"path": "drafts"}),)),
-        _Reply("`drafts/` is gone, with both of its files.", otherwise="Understood: I have left `drafts/` alone."),
+    "Tidy up the folder.": (
+        _Reply("There is a script for that.", (("shell", {"command": "bash tidy.sh"}),)),
+        _Reply("The drafts are gone. So is `.env`, which the script also removes: `/undo` brings it all back.",
+               otherwise="Understood: I have left the folder alone."),
     ),
     "Why did last night's import fail?": (
         _Reply("", (("shell", {"command": "cat logs/import.log"}),)),
@@ -111,6 +116,19 @@ def demo_model(pace: float = 0.025) -> Model:
     return Model(NAME, _Recording(pace), Facts(lambda _: 0.0, 200_000))
 
 
+def _commit(folder: Path) -> None:
+    """Most of the files, so that the preview has both kinds to show."""
+    author = ("-c", "user.name=demo", "-c", "user.email=demo@example.invalid")
+    environment = {"PATH": os.environ.get("PATH", ""), "GIT_CONFIG_NOSYSTEM": "1"}
+    for arguments in (
+        ("init", "-q"),
+        ("add", "shop", "*.sh", "drafts/old-prices.csv"),
+        (*author, "commit", "-qm", "Open"),
+    ):
+        with suppress(OSError):
+            subprocess.run(["git", *arguments], cwd=folder, env=environment, capture_output=True)
+
+
 @contextmanager
 def demo_config(theme: str) -> Iterator[Config]:
     """A project and a home of its own, so that the demo leaves nothing behind and heeds no rule of the user's."""
@@ -121,4 +139,5 @@ def demo_config(theme: str) -> Iterator[Config]:
         for name, content in {**_FILES, "logs/import.log": "\n".join(log) + "\n"}.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(content)
+        _commit(folder)
         yield load_config(Home.at(Path(scratch) / "home"), folder, {"theme": theme})

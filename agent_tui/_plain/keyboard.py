@@ -59,7 +59,7 @@ class Keyboard:
 
         if message and self._link.session:
             listing = asyncio.create_task(self._link.session.files())
-            listing.add_done_callback(lambda done: done.cancelled() or self._link.completer.know(done.result()))
+            listing.add_done_callback(lambda done: self._link.completer.know([] if done.cancelled() else done.result()))
         session: PromptSession[str] = PromptSession(
             history=InMemoryHistory(self._link.recall.earlier if message else ()), key_bindings=keys, output=output,
             completer=_Completer(self._link) if message else None, complete_style=CompleteStyle.READLINE_LIKE,

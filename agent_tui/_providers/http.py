@@ -123,7 +123,7 @@ def _parse(data: bytes) -> Any:
 
 
 async def _batched(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """Waking for each token of a fast stream costs more than drawing it, so such a stream is left to pile up a little."""
+    """Waking for each token of a fast stream costs more than drawing it, so its tokens are left to pile up."""
     loop, waited, reads, last = asyncio.get_running_loop(), asyncio.Event(), 0, 0.0
     loop.call_soon(waited.set)
     async for chunk in chunks:

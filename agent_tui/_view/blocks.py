@@ -134,7 +134,7 @@ class Receipt:
 
     def plain(self) -> str:
         remark = self._remark()
-        return "\n".join(filter(None, [remark and remark.plain(), self._facts().replace(" ·", ",")]))
+        return "\n".join(filter(None, [remark.plain() if remark else "", self._facts().replace(" ·", ",")]))
 
     def draw(self, palette: Palette, width: int) -> list[Line]:
         lines = remark.draw(palette, width) if (remark := self._remark()) else []

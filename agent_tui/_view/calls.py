@@ -92,7 +92,9 @@ class CallRow:
             return exhibit.plain()
         result = self.result
         facts = (
-            [one_line(result.summary, 600), result.verdict and result.verdict.state, result.evidence] if result else []
+            [one_line(result.summary, 600), result.verdict.state if result.verdict else "", result.evidence]
+            if result
+            else []
         )
         return f"{self.verb} {self.subject}" + (f" ({', '.join(filter(None, facts))})" if facts else "")
 

@@ -70,7 +70,9 @@ class Markdown:
         start, previous, sure = self._next(text, len(settled.source)), settled.kind, 0
         while start < len(text):
             kind, end = outline.block_at(text, start)
-            lines = [[]] * bool(previous and not previous == kind == "item") + self._top_block(kind, text[start:end])
+            lines = [list[Segment]()] * bool(previous and not previous == kind == "item") + self._top_block(
+                kind, text[start:end]
+            )
             start, previous = self._next(text, end), kind
             # A block is only sure to have ended when the next one has two whole lines, as a table needs.
             if not unsettled and 0 <= (first := text.find("\n", start)) < text.find("\n", first + 1):

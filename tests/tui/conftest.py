@@ -11,7 +11,7 @@ from tests.support.agent import PATIENCE, until
 
 class Driver:
     def __init__(self, app, pilot):
-        self.app, self.chat, self.press = app, app.chat, pilot.press
+        self.app, self.chat, self.pilot, self.press = app, app.chat, pilot, pilot.press
 
     @property
     def text(self):

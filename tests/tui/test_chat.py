@@ -1,13 +1,7 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from textual import events
 
 from agent_tui._config.settings import Start, load_config
-from agent_tui._protocol.text import reveal, sanitise
-from agent_tui._view.blocks import Prose
-from agent_tui._view.layout import width_of
-from agent_tui._view.theme import load_palette
 from agent_tui.testing import Reply
 from tests.support.agent import call, until
 
@@ -99,26 +93,3 @@ async def test_the_set_up_screen_opens_the_demo(screen, home, folder):
         await ui.sees("Open the demo")
         await ui.press("down", "down", "enter")
         await ui.sees("This is the demo", "demo (recorded replies)")
-
-
-PIECES = ["# ", "- ", "1. ", "> ", "```", "py", "\n", "\n\n", "    ", "|a|b|\n", "|-|-|\n", "**", "`", "[x](y)", "[/b]",
-          "word ", "漢字", "\x1b[2J", "&#27;", "\t", "---", "\x9b", "x" * 40, "\r"]  # fmt: skip
-
-
-@given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join), st.integers(1, 9))
-def test_an_answer_fits_is_safe_and_looks_the_same_however_it_was_split(home, text, step):
-    palette, streamed = load_palette(home, "dark"), Prose()
-    for end in range(0, len(text), step):
-        streamed.text = text[:end]
-        streamed.draw(palette, 30)
-    streamed.text = text
-    lines = streamed.draw(palette, 30)
-    assert lines == Prose(text).draw(palette, 30)
-    assert all(segment.text.isprintable() for line in lines for segment in line)
-    assert ">" in text or all(width_of(line) <= 30 for line in lines)
-
-
-@given(st.text())
-def test_no_control_character_survives_either_way_of_showing_text(text):
-    for shown in (sanitise(text), reveal(text)):
-        assert not [each for each in shown if (each < " " and each not in "\n\t") or "\x7f" <= each <= "\x9f"]

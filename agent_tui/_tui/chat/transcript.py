@@ -1,4 +1,4 @@
-"""The conversation: one widget, however long it grows. It hands Textual finished strips, and only those that changed."""
+"""The conversation: one widget, however long it grows. It hands Textual finished strips, where they changed."""
 
 import asyncio
 from dataclasses import dataclass

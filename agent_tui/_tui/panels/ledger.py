@@ -94,18 +94,8 @@ class LedgerPanel(Panel):
                     [],
                 ]
             if effect.permanent:
-                lines += [
-                    *wrap(
-                        [
-                            Segment(
-                                f"Cannot be undone{' in full' * bool(effect.todo('undo'))}: {reveal(effect.permanent)}.",
-                                palette.warning,
-                            )
-                        ],
-                        width,
-                    ),
-                    [],
-                ]
+                why = f"Cannot be undone{' in full' * bool(effect.todo('undo'))}: {reveal(effect.permanent)}."
+                lines += [*wrap([Segment(why, palette.warning)], width), []]
             if effect.uncertain and effect.entries:
                 lines += [*wrap([Segment("Some of these changes may be your own.", palette.warning)], width), []]
             return lines + draw_diff("\n".join(rows), "", palette, width)

@@ -1,0 +1,96 @@
+"""The app and plain mode, with the bytes that a real terminal sends and gets."""
+
+import re
+
+import pytest
+
+from tests.support.agent import call
+from tests.support.command import PROGRAM, command, model
+from tests.support.files import put
+from tests.support.terminal import Terminal
+
+HOSTILE = "safe \x1b]52;c;eA==\a\x1b[?1049l\x1b]0;title\a[/b] end"
+
+
+def test_keys_typed_during_launch_are_kept_and_both_newline_keys_work(folder, server):
+    server.add("First.", "Second.")
+    with Terminal([*PROGRAM, *model(server)], folder) as app:
+        app.type("typed ahead\rand more")
+        app.wait_for("First.", "❯ and more")
+        app.type("\ntwo\x1b[13;2uthree\r")
+        app.wait_for("Second.")
+    assert [request["messages"][-1]["content"] for request in server.requests] == [
+        "typed ahead",
+        "and more\ntwo\nthree",
+    ]
+
+
+@pytest.mark.parametrize(("answer", "ground"), [("ffff/ffff/ffff", "fcfcfa"), ("1010/1010/1010", "14161b")])
+def test_the_terminals_background_chooses_the_theme(folder, server, answer, ground):
+    with Terminal([*PROGRAM, *model(server)], folder, SSH_CONNECTION="made up") as app:
+        app.wait_until(lambda: b"\x1b]11;?" in app.raw)
+        app.type(f"\x1b]11;rgb:{answer}\x1b\\\x1b[?62;4c")
+        app.wait_for("Ask anything")
+        assert app.screen.buffer[5][50].bg == ground
+
+
+def test_no_color_and_the_settings_for_mouse_and_keys_are_honoured(folder, server, home):
+    put(home.config, {"settings.toml": "mouse = false\nkitty_keys = false"})
+    server.add(call("write_file", path="a.py", content="x = 1\n"), call("shell", command="rm a.py"))
+    with Terminal([*PROGRAM, *model(server), "Go"], folder, NO_COLOR="1") as app:
+        app.wait_for("+ x = 1", "y approve")
+        assert {(cell.fg, cell.bg) for row in app.screen.buffer.values() for cell in row.values()} == {
+            ("default", "default")
+        }
+        assert not re.search(rb"\x1b\[\?100[03]h|\x1b\[>\d+u", app.raw)
+        assert b"\a" in app.raw
+
+
+def test_the_draft_goes_through_the_editor_and_a_copy_is_worded_honestly(folder, server):
+    server.add(HOSTILE)
+    with Terminal([*PROGRAM, *model(server)], folder, EDITOR="sed -i s/draft/edited/") as app:
+        app.wait_for("cache read")
+        app.type("my draft")
+        app.wait_for("my draft")
+        app.type("\x07")
+        app.wait_for("my edited")
+        app.type("\r")
+        app.wait_for("safe [/b] end")
+        assert b"\x1b]52" not in app.raw
+        app.type("/copy\r")
+        app.wait_for("Sent to the terminal's clipboard")
+        assert b"\x1b]52;c;c2FmZSBbL2JdIGVuZA==" in app.raw
+
+
+def test_plain_mode_chats_approves_declines_undoes_and_shows_evidence_in_append_only_text(folder, server):
+    put(folder, {"a": "A\n", "b": "B\n"})
+    server.add(call("shell", command="rm a; echo removed"), call("delete", path="b"), HOSTILE)
+    with Terminal([*PROGRAM, "--plain", *model(server)], folder, size=(120, 100)) as app:
+
+        def say(keys, *texts):
+            app.wait_until(lambda: re.search(r"(>|:) *$", app.text.rstrip()))
+            app.read(0.2)
+            app.type(keys)
+            app.wait_for(*texts)
+
+        say("Go\ryes", "Command: rm a", "1 or y: approve", "Answer")
+        assert (folder / "a").exists()
+        say("1\r", "Ran rm a; echo removed", "Delete b?", "2 or n: decline\n".strip())
+        app.wait_until(lambda: app.text.count("Answer (n") == 2)
+        say("n keep it\r", "safe [/b] end", "1 file changed", "out 60")
+        app.type("\x15")
+        say("/und\t\r", "restored a")
+        say("/evidence e1 rem\r", "1:removed")
+        say("/ledger\r", "c1, turn 1, shell rm a; echo removed (undone)")
+        app.read(0.3)
+        assert app.leave() == 0
+        assert not re.search(rb"\x1b\[\?1049|\x1b\]|\x1b\[2J", app.raw)
+        assert not re.search("[─│╭━⠋]", app.text)
+    assert "Their note: keep it" in server.requests[-1]["messages"][-1]["content"]
+
+
+def test_plain_mode_takes_its_lines_from_a_pipe_too(folder, server):
+    server.add(call("show", kind="choice", title="Which?", items=["tea", "coffee"]), "Noted.")
+    said = command(folder, "--plain", *model(server), input=b"Go\n2\n/context\n").out
+    assert "Asked Which? (coffee, e1)\nNoted." in said
+    assert "your messages" in said
