@@ -30,9 +30,9 @@ def _set_up(name, home, folder, url):
     if name == "ours":
         put(home, {"settings.toml": "context_window = 10_000_000"})
         program = Path(sys.executable).with_name("agent-tui")
-        return f"env AGENT_TUI_HOME={home} {program} --model compatible/mock --base-url {url}", "Ask anything"
+        return f"env AGENT_TUI_HOME={home} {program} --model compatible/mock --base-url {url}", "anything"
     if name == "bare":
-        return shlex.join([sys.executable, "-c", BARE]), "Ask anything"
+        return shlex.join([sys.executable, "-c", BARE]), "anything"
     if name == "pi":
         model = {"id": "mock", "contextWindow": 200_000, "maxTokens": 32_000}
         provider = {"baseUrl": url, "api": "openai-completions", "apiKey": "mock", "models": [model]}
@@ -86,7 +86,7 @@ class Pane:
     def ask(self, *arguments):
         return subprocess.check_output([*self._tmux, *arguments], text=True)
 
-    def seen(self, text, since, patience=90):
+    def seen(self, text, since, patience=30):
         """When that text was first written after a moment."""
         at = bisect.bisect(self.writes, (since,))
         while time.monotonic() < since + patience:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 SIZE, DELTA, PER_SECOND = 80_000, 4, 1000
-END = "Finis."
+END = "Finis Ω"
 _PROSE = "the cache holds each request until a worker is free and then writes its result to the journal in order"
 WORDS = _PROSE.split()
 

@@ -34,7 +34,7 @@ def stream(pane, model, answer):
         time.sleep(1)
         if model.began and not model.ended:
             echoes.append(echo(pane, len(echoes)))
-    lag = max(0, pane.seen(END[:-1], model.ended - 0.01) - model.ended)
+    lag = max(0, pane.seen(END[-1], model.ended - 0.01) - model.ended)
     time.sleep(0.5)
     # A frame is a burst of writes with some of the answer in it, which a spinner's is too short for.
     times = [moment for moment, line in pane.writes if model.began < moment < model.ended and len(line) > 500]

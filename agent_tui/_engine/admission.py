@@ -10,6 +10,7 @@ from msgspec import structs
 from agent_tui._engine.approvals import Approvals, card_for, undo_note
 from agent_tui._engine.repeats import Repeats
 from agent_tui._ledger.ledger import Ledger
+from agent_tui._policy.dangers import reaches_out
 from agent_tui._policy.gate import Decision, Gate
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import ToolError, describe
@@ -51,6 +52,8 @@ class Admission:
         intent = action.intent
         if objection := repeats.objection(call, intent):
             raise ToolError(objection)
+        if origin == "user" and intent.shell and intent.sandbox == "left":  # as where there is no sandbox
+            intent = structs.replace(intent, sandbox="none", permanent=reaches_out(intent.shell))
         decision = self.gate.judge(intent)
         if decision.action != "deny" and (decision.action == "allow" or self.ledger.tracker.ready or origin == "user"):
             decision = self.gate.judge(intent := await self.ledger.assessed(intent))

@@ -10,7 +10,8 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.history import InMemoryHistory
 from prompt_toolkit.input import create_input
-from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.input.typeahead import get_typeahead
+from prompt_toolkit.key_binding import KeyBindings, KeyPress, KeyPressEvent
 from prompt_toolkit.keys import Keys
 from prompt_toolkit.output import create_output
 from prompt_toolkit.patch_stdout import patch_stdout
@@ -76,16 +77,20 @@ class Keyboard:
             return
         source = create_input()
 
-        def take(flush: bool = False) -> None:
-            for press in source.flush_keys() if flush else source.read_keys():
+        def take(presses: list[KeyPress]) -> None:
+            for press in presses:
                 if press.key in (Keys.Escape, Keys.ControlC):
                     stop()
                 else:
                     self.draft = self.draft[:-1] if press.key == Keys.Backspace else self.draft + sanitise(press.data)
-            if not flush:  # Esc alone looks like the start of a longer key
-                asyncio.get_running_loop().call_later(0.05, take, True)
 
-        with source.raw_mode(), source.attach(take):
+        def read() -> None:
+            take(source.read_keys())
+            # Esc alone looks like the start of a longer key.
+            asyncio.get_running_loop().call_later(0.05, lambda: take(source.flush_keys()))
+
+        take(get_typeahead(source))
+        with source.raw_mode(), source.attach(read):
             yield
 
 

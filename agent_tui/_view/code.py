@@ -70,14 +70,16 @@ def draw_diff(diff: str, name: str, palette: Palette, width: int) -> list[Line]:
         sign, text = row[:1], row[1:]
         if sign == "=":
             name, opened = text.removesuffix(" (undone)"), False
-            lines += [[]] * bool(lines and old + new) + fold([Segment(text.strip(), palette.strong)], width)
+            lines += [[]] * bool(lines and old + new) + fold(
+                [Segment(text.strip().expandtabs(4), palette.strong)], width
+            )
             old = new = 0
         elif hunk := _HUNK.fullmatch(row):
             old, new = int(hunk[1]), int(hunk[2])
             lines += [[Segment("⋮".rjust(digits + 1), palette.muted)]] * opened
             opened = True
         elif sign not in ("+", "-", " "):
-            lines += fold([Segment(text.strip(), palette.muted)], width)
+            lines += fold([Segment(text.strip().expandtabs(4), palette.muted)], width)
         else:
             mark = {"+": palette.success, "-": palette.error}.get(sign, palette.muted)
             gutter = [Segment(f" {old if sign == '-' else new:>{digits}} ", palette.muted), Segment(f"{sign} ", mark)]

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 
 from agent_tui._config.settings import Start, load_config
 from agent_tui._host.wiring import choose_model, open_session
@@ -7,7 +8,7 @@ from agent_tui._protocol.commands import Answer, Revert, Send
 from agent_tui._protocol.events import Asked, Done, ToolResult
 from agent_tui.testing import Reply
 
-PATIENCE = 60
+PATIENCE = int(os.environ.get("PATIENCE", "60"))
 
 
 def call(name, **arguments):

@@ -8,10 +8,13 @@ from tests.support.command import command, model
     ("block", "said"),
     [
         ({"kind": "map"}, "Invalid enum"), ({"kind": "table"}, "`rows`"), ({"kind": "table", "rows": [[]]}, "1 to 12"),
-        ({"kind": "table", "rows": [["a", "b"], ["c"]]}, "Row 2"), ({"kind": "bars", "rows": [["a", "nan"]]}, "a number"),
+        ({"kind": "table", "rows": [["a", "b"], ["c"]]}, "Row 2"),
+        ({"kind": "bars", "rows": [["a", "nan"]]}, "a number"),
         ({"kind": "bars", "rows": [["a", -1]]}, "0 or more"), ({"kind": "pairs", "rows": [[{}, 1]]}, "Expected `str`"),
-        ({"kind": "choice", "title": "?", "items": ["a", "a"]}, "differ"), ({"kind": "checklist", "items": ["a"] * 1001}, "at most"),
-        ({"kind": "choice", "title": "?", "items": list("abcdefghij")}, "Use pick"), ({"kind": "diff", "diff": "+", "items": ["a"]}, "nothing else"),
+        ({"kind": "choice", "title": "?", "items": ["a", "a"]}, "differ"),
+        ({"kind": "checklist", "items": ["a"] * 1001}, "at most"),
+        ({"kind": "choice", "title": "?", "items": list("abcdefghij")}, "Use pick"),
+        ({"kind": "diff", "diff": "+", "items": ["a"]}, "nothing else"),
     ],
 )  # fmt: skip
 async def test_a_bad_block_is_an_error_to_the_model(agent, block, said):

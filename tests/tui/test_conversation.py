@@ -151,7 +151,7 @@ async def test_the_pickers_switch_session_model_theme_and_mode_and_rewind(screen
             ("theme", "terminal", 'theme = "terminal"'), ("approve", "all", "approve all"),
         ):  # fmt: skip
             await ui.press("ctrl+p", *command, "enter")
-            await until(lambda: "Type to search" in ui.text and "Commands" not in ui.text)
+            await until(lambda: "Type to search" in ui.text and "/redo" not in ui.text)
             await ui.press(*query, "enter")
             await ui.sees(said)
         await ui.press("shift+tab", "shift+tab")
@@ -170,7 +170,8 @@ async def test_breakdowns_review_and_init(screen, agent):
     ) as ui:
         await ui.sees("Made.", "Changed", "+ a")
         for command, said in (
-            ("/context", ["Context: 120 tokens", "results of write_file"]), ("/cost", ["output       $0.20", "$0.40 in all"]),
+            ("/context", ["Context: 120 tokens", "results of write_file"]),
+            ("/cost", ["output       $0.20", "$0.40 in all"]),
             ("/review", ["this session's changes to a", "Reviewed."]), ("/init", ["AGENTS.md", "Drafted."]),
         ):  # fmt: skip
             await ui.send(command)

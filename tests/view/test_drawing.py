@@ -21,9 +21,12 @@ from benchmarks.answers import answers
 from tests.support.files import put
 
 PIECES = [
-    "# ", "- ", "1. ", "> ", "```", "```py\n", "\n", "\n\n", "    ", "|a|b|\n", "|-|-|\n", "|", "**", "*", "`", "[x](y)",
-    "[/b]", "[x", "word ", "word " * 70, "漢字", "漢" * 2100, "\x1b[2J", "\x1b]52;c;", "\a", "\x1b", "&#27;", "&#10;", "\t", "---",
-    "===", "\x9b", "x" * 40, "\r", '"""', "a = 1\n" * 4, "\u202e", "\ud83d", "![a](b)", "<x:y>", "\\", " ", "~~~", "\x85",
+    "# ", "- ", "1. ", "> ", "```", "```py\n", "\n", "\n\n", "    ", "|a|b|\n", "|-|-|\n", "|", "**", "*", "`",
+    "[x](y)",
+    "[/b]", "[x", "word ", "word " * 70, "漢字", "漢" * 2100, "\x1b[2J", "\x1b]52;c;", "\a", "\x1b", "&#27;",
+    "&#10;", "\t", "---",
+    "===", "\x9b", "x" * 40, "\r", '"""', "a = 1\n" * 4, "\u202e", "\ud83d", "![a](b)", "<x:y>", "\\", " ",
+    "~~~", "\x85",
 ]  # fmt: skip
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
 
@@ -98,7 +101,8 @@ def test_no_control_character_survives_either_way_of_showing_text(text):
 
 def test_markdown_is_drawn_as_it_was_meant(home):
     text = (
-        "Title\n===\nSome **bold** and [a link](to).\n1. one\n   - inner\n\n   ```sh\n   ls\n   ```\n2. two\n\n> said\n\n"
+        "Title\n===\nSome **bold** and [a link](to).\n"
+        "1. one\n   - inner\n\n   ```sh\n   ls\n   ```\n2. two\n\n> said\n\n"
         "a | b\n--|--:\nx\\|y | 10\n\n```\n# kept *as* it is\n```\nlist[int] a[/b]"
     )
     assert shown(home, text) == [

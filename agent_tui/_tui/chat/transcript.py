@@ -21,7 +21,7 @@ from agent_tui._view.layout import Line, marked, spread, text_of
 from agent_tui._view.scroll import Place, Scroll
 from agent_tui._view.story import Story
 
-_FRAME_SECONDS = 0.036
+_FRAME_SECONDS = 0.044
 _MARGIN = Segment(" ")
 _EMPTY: Line = []
 _Point = tuple[Place, int]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
+from rich.cells import cell_len
 from rich.segment import Segment
 from textual import events
 from textual.app import ComposeResult
@@ -34,6 +35,7 @@ class Picker(ModalScreen[int | str | None]):
         super().__init__()
         self._title = title
         self._rows = [(one_line(label, 300), one_line(detail)) for label, detail in rows]
+        self._widest = [max((cell_len(row[side]) for row in self._rows), default=0) for side in (0, 1)]
         self._matches = list(range(len(rows)))
         self._chosen = chosen
         self._list, self._input = Label(self._draw), Input(placeholder="Type to search", compact=True)
@@ -72,11 +74,16 @@ class Picker(ModalScreen[int | str | None]):
 
     def _draw(self, palette: Palette, width: int) -> list[Line]:
         lines: list[Line] = [[]]
+        column = min(self._widest[0] + 2, max(width // 2, width - self._widest[1] - 3))
         for at in self._window:
             label, detail = self._rows[self._matches[at]]
-            left = [Segment("❯ " if at == self._chosen else "  ", palette.key), Segment(label, palette.text)]
-            line = spread(
-                left, clip([Segment(detail, palette.muted)], max(width // 3, width - width_of(left) - 2)), width
+            left = clip(
+                [Segment("❯ " if at == self._chosen else "  ", palette.key), Segment(label, palette.text)], column
+            )
+            line = (
+                clip([*left, Segment(" " * (column - width_of(left) + 3) + detail, palette.muted)], width)
+                if detail
+                else left
             )
             lines.append(fill(line, width, palette.surface) if at == self._chosen else line)
         lines += [[Segment("  Nothing matches.", palette.muted)]] * (not self._matches)
