@@ -3,6 +3,7 @@
 import shutil
 import sys
 import time
+from contextlib import ExitStack
 from itertools import pairwise
 from statistics import median
 
@@ -80,10 +81,12 @@ def shapes(model):
 
 
 def launch(model):
-    for name in ("bare", "ours", *(peer for peer in PEERS if peer == "pi")):
-        with agent(name, model.url) as pane:
-            times = [(pane.launch(), time.sleep(1))[0] for _ in range(8)]
-            print(f"{name}: {median(times[1:]):.2f} s to typing", flush=True)
+    """Taking turns, so that all meet the same load."""
+    with ExitStack() as stack:
+        panes = {name: stack.enter_context(agent(name, model.url)) for name in ("bare", "ours", *{"pi"} & {*PEERS})}
+        rounds = [{name: (pane.launch(), time.sleep(1))[0] for name, pane in panes.items()} for _ in range(12)][1:]
+    for name in panes:
+        print(f"{name}: {median(each[name] for each in rounds):.2f} s to typing", flush=True)
 
 
 def write_session(pane, messages):

@@ -15,7 +15,7 @@ from agent_tui._providers.endpoints import Endpoint, is_loopback
 from agent_tui._providers.faults import fault
 
 DONE: dict[str, Any] = {"type": "[DONE]"}
-_BATCH_SECONDS = 0.02
+_BATCH_SECONDS = 0.03
 _SILENCE_SECONDS = 600
 _MAX_EVENT_BYTES = 32 << 20
 

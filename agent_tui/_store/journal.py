@@ -62,6 +62,10 @@ class Journal:
             else:
                 yield seq, moment, record
 
+    def length(self) -> int:
+        with storing("read the session"):
+            return int(self._database.execute("SELECT max(seq) FROM records").fetchone()[0] or 0)
+
     def close(self) -> None:
         self._database.close()
 

@@ -27,4 +27,5 @@ def launch(config: Config, prompt: str, demo: bool, typed: str, light: bool) -> 
             print(farewell)
         return app.return_code or 0
 
+    sys.setswitchinterval(0.001)  # a thread that loads or copies must not hold up a key's echo
     return asyncio.run(run())

@@ -2,7 +2,8 @@
 
 from rich.cells import cell_len
 from rich.segment import Segment
-from textual.geometry import Size
+from rich.style import Style
+from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
 from textual.selection import Selection
 from textual.strip import Strip
@@ -17,9 +18,22 @@ def palette_of(widget: Widget) -> Palette:
     return palette
 
 
-def to_strip(line: Line, widget: Widget, width: int) -> Strip:
-    style = widget.rich_style
+def to_strip(line: Line, style: Style, width: int) -> Strip:
     return Strip(line).apply_style(style).adjust_cell_length(width, style)
+
+
+def covered(crop: Region) -> list[Strip]:
+    """For a widget that its children hide completely. Textual would draw it beneath them for every frame."""
+    return [Strip.blank(crop.width)] * crop.height
+
+
+class Row(Widget):
+    """Its children fill it."""
+
+    DEFAULT_CSS = "Row { layout: horizontal; }"
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        return covered(crop)
 
 
 class Label(Widget):
@@ -49,7 +63,7 @@ class Label(Widget):
 
     def render_line(self, y: int) -> Strip:
         lines = self._lines(self.size.width)
-        return to_strip(lines[y] if y < len(lines) else [], self, self.size.width)
+        return to_strip(lines[y] if y < len(lines) else [], self.rich_style, self.size.width)
 
 
 class Lines(ScrollView, can_focus=True):
@@ -85,7 +99,7 @@ class Lines(ScrollView, can_focus=True):
 
     def render_line(self, y: int) -> Strip:
         y += self.scroll_offset.y
-        strip = to_strip(self.lines[y] if y < len(self.lines) else [], self, self.size.width)
+        strip = to_strip(self.lines[y] if y < len(self.lines) else [], self.rich_style, self.size.width)
         if self.text_selection and (span := self.text_selection.get_span(y)):
             text = strip.text
             start, end = (cell_len(text[: each if each >= 0 else None]) for each in span)

@@ -71,7 +71,7 @@ def paragraph_cuts(text: str, start: int) -> Iterator[tuple[int, int]]:
 
 def code_cuts(code: str, start: int, language: str) -> Iterator[int]:
     """Line ends after which a lexer can start afresh, being in no string or comment that spans lines."""
-    least = 40 if language in _CONTEXTUAL else 3
+    least = 40 if language in _CONTEXTUAL else 1
     pairs = [("/*", "*/"), ("<!--", "-->"), *[("{", "}")] * (language in ("css", "scss", "less"))]
     end, lines = start - 1, 0
     while (end := code.find("\n", end + 1)) >= 0:

@@ -98,6 +98,8 @@ class Composer(TextArea):
                 self.post_message(self.Submitted(text))
         elif event.key in _NEWLINE_KEYS:
             self.insert("\n")
+        elif event.key == "backspace":  # as a binding, it would be overtaken by letters that came in the same burst
+            self.action_delete_left()
         elif event.key == "up" and not self.text and self._waiting:
             self.put(self._waiting.pop())
         elif not (event.key in ("up", "down") and self._recall(1 if event.key == "down" else -1)):

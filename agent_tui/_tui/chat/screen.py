@@ -11,7 +11,9 @@ from rich.segment import Segment
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
+from textual.geometry import Region
 from textual.screen import Screen
+from textual.strip import Strip
 from textual.widgets import Input
 
 from agent_tui._protocol import events
@@ -23,13 +25,15 @@ from agent_tui._tui.chat.intro import draw_greeting
 from agent_tui._tui.chat.side import draw_side
 from agent_tui._tui.chat.status import Doing
 from agent_tui._tui.chat.transcript import Transcript
-from agent_tui._tui.lines import Label
+from agent_tui._tui.lines import Label, Row, covered
 from agent_tui._view import desktop
 from agent_tui._view.blocks import Drawn
 from agent_tui._view.link import Link
 from agent_tui._view.meter import draw_meter
 
 _TWICE_SECONDS = 2
+_FIRST_KEYS_SECONDS = 0.04
+"""Loading the engine would slow the first frames."""
 _FILES_SECONDS = 10
 
 
@@ -69,16 +73,24 @@ class Chat(Screen[None]):
         link.watchers.append(self.apply)
 
     def compose(self) -> ComposeResult:
-        yield Horizontal(self.transcript, self._side, id="top")
+        yield Row(self.transcript, self._side, id="top")
         entry = Horizontal(
             Label(lambda palette, _: [[Segment("❯", palette.key)]], id="prompt"), self.composer, id="entry"
         )
         yield Vertical(self.doing, self.card, self._completions, entry, self.meter, id="bottom")
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        return covered(crop)
+
     def on_mount(self) -> None:
         self.composer.insert(self._typed)
         self.set_focus(self.composer)
         self.transcript.add(Drawn(partial(draw_greeting, self.link.config.folder)))
+        if self.link.config.start.latest or self.link.config.start.resume:
+            from agent_tui._host.glimpse import last_records
+
+            for record in last_records(self.link.config):
+                self.transcript.apply(record)
         self.call_after_refresh(self.connect)
 
     def connect(self, *notices: events.Notice, same: bool = True) -> None:
@@ -88,6 +100,7 @@ class Chat(Screen[None]):
 
     async def _connect(self, notices: tuple[events.Notice, ...], same: bool) -> None:
         first = self.link.session is None
+        await asyncio.sleep(_FIRST_KEYS_SECONDS * first)
         problem = await self.link.open(same)
         views = await asyncio.to_thread(import_module, "agent_tui._tui.views")
         self.meter.redraw()
@@ -102,6 +115,7 @@ class Chat(Screen[None]):
             self.transcript.story.apply(event)
         if not gc.isenabled():  # all that was made so far lives as long as the app, and need never be looked at again
             gc.freeze()
+            gc.set_threshold(20_000)
             gc.enable()
         self.composer.offer(self.link.suggestion())
         session.protection.add_done_callback(lambda _: self.meter.redraw() if self.meter.is_attached else None)

@@ -21,7 +21,7 @@ from agent_tui._view.layout import Line, marked, spread, text_of
 from agent_tui._view.scroll import Place, Scroll
 from agent_tui._view.story import Story
 
-_FRAME_SECONDS = 0.044
+_FRAME_SECONDS = 0.046
 _MARGIN = Segment(" ")
 _EMPTY: Line = []
 _Point = tuple[Place, int]
@@ -117,11 +117,11 @@ class Transcript(Widget, can_focus=False):
         return line
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        width, strips = self.size.width, []
+        width, strips, ground = self.size.width, [], None
         for y in crop.line_range:
             line = self._shown[y] if y < len(self._shown) else _EMPTY
             if (strip := self._strips.get(id(line))) is None or strip.cell_length != width:
-                strip = to_strip([_MARGIN, *line], self, width)
+                strip = to_strip([_MARGIN, *line], ground := ground or self.rich_style, width)
                 if palette_of(self).colourless:
                     for line_filter in self.get_line_filters():
                         strip = strip.apply_filter(line_filter, self.background_colors[1])

@@ -149,7 +149,7 @@ class Pager(Widget, can_focus=True):
     def render_line(self, y: int) -> Strip:
         if self._rows is None:
             self._rows = list(self._visible()) if self.reader else []
-        return to_strip(self._rows[y] if y < len(self._rows) else [], self, self.size.width)
+        return to_strip(self._rows[y] if y < len(self._rows) else [], self.rich_style, self.size.width)
 
 
 def _shown(data: bytes) -> str:
