@@ -107,14 +107,16 @@ class Pane:
         return seconds
 
     def _processes(self):
-        """All that have the scratch home, so that a daemon counts too, but for tmux."""
-        for path in Path("/proc").glob("[0-9]*"):
+        """All that have the scratch home, so that a daemon counts too, with their descendants, but for tmux."""
+        stats, ours = {}, set()
+        for path in sorted(Path("/proc").glob("[0-9]*"), key=lambda path: int(path.name)):
             with suppress(OSError):
-                if (
-                    f"HOME={self.home}\0".encode() in (path / "environ").read_bytes()
-                    and "tmux" not in (path / "comm").read_text()
-                ):
-                    yield int(path.name), (path / "stat").read_text().rpartition(")")[2].split()
+                name, _, stat = (path / "stat").read_text().rpartition(")")
+                stats[pid := int(path.name)] = stat.split()
+                at_home = f"HOME={self.home}\0".encode() in (path / "environ").read_bytes()
+                if (at_home or int(stats[pid][1]) in ours) and "tmux" not in name:
+                    ours.add(pid)
+        return [(pid, stats[pid]) for pid in ours]
 
     def cpu(self):
         return sum(sum(map(int, stat[11:15])) for _, stat in self._processes()) / os.sysconf("SC_CLK_TCK")
