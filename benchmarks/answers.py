@@ -87,6 +87,9 @@ class Model(ThreadingHTTPServer):
         self.expect(END)
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
+    def handle_error(self, *_):
+        """An agent that is closed drops its connection."""
+
     def expect(self, answer):
         self.answer, self.began, self.ended, self.request_bytes = answer, 0, 0, 0
 

@@ -12,7 +12,19 @@ from agent_tui._host.session import Session
 from agent_tui._host.wiring import choose_model, open_session
 from agent_tui._protocol.commands import Cancel, Send
 from agent_tui._protocol.errors import UsageError
-from agent_tui._protocol.events import Done, Event, Notice, ReasoningDelta, Replied, TextDelta, ToolCalled, ToolResult
+from agent_tui._protocol.events import (
+    Compacted,
+    Done,
+    Event,
+    Notice,
+    Nudged,
+    ReasoningDelta,
+    Replied,
+    TextDelta,
+    ToolCalled,
+    ToolResult,
+    Waiting,
+)
 from agent_tui._protocol.exhibits import exhibit_in
 from agent_tui._protocol.text import dollars, one_line, sanitise
 from agent_tui._workspace.document import Document
@@ -86,6 +98,10 @@ class _Printer:
             self._write(json.dumps(public) + "\n")
         if isinstance(event, Notice):
             _tell(f"agent-tui: {event.text}")
+        elif isinstance(event, Nudged | Compacted):
+            _tell(f"agent-tui: {event.shown}")
+        elif isinstance(event, Waiting):
+            _tell(f"agent-tui: {event.reason} Trying again in {event.seconds:.0f} s.")
         elif isinstance(event, Done) and (event.detail or not self.clean):
             _tell(f"agent-tui: {event.detail or 'The turn was stopped.'}")
 

@@ -17,6 +17,7 @@ _AMOUNT = click.FloatRange(min=0, min_open=True)
 _OPTIONS = (
     click.option("--model", metavar="PROVIDER/NAME", help="Such as anthropic/claude-sonnet-5-5 or compatible/NAME."),
     click.option("--base-url", metavar="URL", help="Another address for that provider."),
+    click.option("--reasoning-effort", metavar="LEVEL", help="none, minimal, low, medium, high, xhigh or max."),
     click.option("--approve", type=click.Choice(["ask", "undoable", "all"]), help="What runs unasked. [default: ask]"),
     click.option("--read-only", is_flag=True, help="Change nothing, whatever else is set."),
     click.option("--add-folder", "folders", metavar="DIR", multiple=True, help="Treat DIR as part of the folder."),

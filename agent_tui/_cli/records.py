@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import click
@@ -15,7 +16,7 @@ from agent_tui._config.home import Home
 from agent_tui._protocol.changes import tally, verb
 from agent_tui._protocol.commands import Revert
 from agent_tui._protocol.errors import UsageError
-from agent_tui._protocol.text import byte_size, one_line, sanitise
+from agent_tui._protocol.text import byte_size, count, one_line, sanitise
 
 if TYPE_CHECKING:
     from agent_tui._host.archive import Archive, Effect
@@ -202,6 +203,36 @@ def audit(session: str | None) -> None:
             click.echo(line)
 
 
+@click.command()
+@session_option
+def export(session: str | None) -> None:
+    """Print a session as JSONL, scrubbed, for a bug report and for `replay`."""
+    from agent_tui._host.replay import export
+
+    with _archive(session) as archive:
+        if archive is None:
+            raise UsageError(_no_session())
+        for line in export(archive):
+            click.echo(line)
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+def replay(file: Path) -> int:
+    """Run an exported session through the engine, with no model and no effects."""
+    import asyncio
+
+    from agent_tui._host.replay import replay
+
+    replayed = asyncio.run(replay(file))
+    if replayed.skipped:
+        click.echo(
+            f"agent-tui: These lines are damaged, and were skipped: {', '.join(map(str, replayed.skipped))}", err=True
+        )
+    click.echo(sanitise("\n".join(replayed.differences)) or f"{count(len(replayed.turns), 'turn')} went as recorded.")
+    return 1 if replayed.differences or replayed.skipped else 0
+
+
 COMMANDS = (
     sessions,
     ledger,
@@ -209,4 +240,6 @@ COMMANDS = (
     _reverting("redo", "Bring back what the last undo took."),
     evidence,
     audit,
+    export,
+    replay,
 )

@@ -1,24 +1,15 @@
-"""The conversation as the model gets it: a view of the journal that only ever grows at its end."""
+"""The conversation as the model gets it: a view of the journal that, between compactions, only grows at its end."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal
 
-from msgspec.structs import replace
-
-from agent_tui._protocol.events import (
-    Configured,
-    Done,
-    Event,
-    Instructed,
-    Replied,
-    Reverted,
-    Rewound,
-    Steered,
-    ToolResult,
-    TurnStarted,
-)
+from agent_tui._context.units import Unit, without_thinking
+from agent_tui._protocol import events
 from agent_tui._protocol.messages import (
     AssistantMessage,
     Call,
+    Image,
     Message,
     Request,
     ResultMessage,
@@ -40,94 +31,143 @@ _REVERTED = {
 
 class History:
     def __init__(self) -> None:
-        self.configured: Configured | None = None
+        self.configured: events.Configured | None = None
+        self.digest: str | None = None
         self.turn = 0
         self.call_ids: set[str] = set()
         self.seen: dict[str, str] = {}
         """The digest of each file as the model last knew it."""
-        self._messages: list[Message] = []
-        self._calls: list[Call] = []
-        self._results: dict[str, ResultMessage] = {}
-        self._notes: list[str] = []
+        self.units: list[Unit] = []
+        """Without the step that is still open."""
+        self._numbers = 0
+        self._reply: AssistantMessage | None = None
+        self._results: dict[str, events.ToolResult] = {}
+        self._notes: list[tuple[Literal["user", "rules", "note"], str]] = []
         self._reverted: dict[str, str] = {}
-        self._starts: dict[int, int] = {}
+        self._uncompacted: dict[int, list[Unit]] = {}
+        """The units before each turn's first compaction, for a rewind."""
         self._command: str | None = None
 
-    def apply(self, event: Event) -> None:
+    def apply(self, event: events.Event) -> None:
         match event:
-            case Configured():
-                self.configured = event
-                self._messages = [_without_thinking(message) for message in self._messages]
-            case TurnStarted():
-                self._close_step()
-                self.turn, self._command = event.turn, event.text if event.command else None
-                self._starts.setdefault(event.turn, len(self._messages))
-                if event.command:
-                    return
-                if self._messages[-1:] == [UserMessage(event.text)]:  # sent again after a failed request
-                    self._messages.pop()
-                    self._starts[event.turn] = min(self._starts[event.turn], len(self._messages))
-                self._messages += [*_revert_notes(self._reverted), UserMessage(event.text, event.images)]
-                self._reverted = {}
-            case Replied():
-                self._close_step()
-                self._messages.append(AssistantMessage(event.parts))
-                self._calls = calls_of(event.parts)
-                self.call_ids.update(call.id for call in self._calls)
-            case ToolResult() if self._command is not None:
-                self._notes.append(f"[The user ran this command themselves: {self._command}]\n{event.content}")
-            case Done(unanswered=True) if self._messages and isinstance(last := self._messages[-1], UserMessage):
-                self._messages[-1] = UserMessage(last.text)  # an image that was refused must not spoil every request
-            case Steered():
-                self._notes.append(event.text)
-            case Rewound():
-                self._close_step()
-                del self._messages[self._starts.get(event.turn, len(self._messages)) :]
-                self._starts = {turn: start for turn, start in self._starts.items() if turn < event.turn}
-            case ToolResult():
-                self._results.setdefault(event.id, ResultMessage(event.id, event.content, event.ok))
+            case events.Replied() if not event.aside:
+                self.close_step()
+                self._reply = AssistantMessage(event.parts)
+                self.call_ids.update(call.id for call in calls_of(event.parts))
+            case events.ToolResult() if self._command is not None:
+                self._notes.append(
+                    ("note", f"[The user ran this command themselves: {self._command}]\n{event.content}")
+                )
+            case events.ToolResult():
+                self._results.setdefault(event.id, event)
                 self.seen.update(event.seen)
-            case Instructed():
-                self._notes.append(event.text)
-            case Reverted() if not event.by_model:
+            case events.TurnStarted():
+                self._start_turn(event)
+            case events.Configured():
+                self.configured = event
+                self._forget_thinking()
+            case events.Grounded():
+                self.digest = event.digest
+            case events.Done(unanswered=True) if self.units and self.units[-1].kind == "user":
+                # An image that was refused must not spoil every later request.
+                self.units[-1] = replace(self.units[-1], messages=(UserMessage(self.units[-1].text),))
+            case events.Steered():
+                self._notes.append(("user", event.text))
+            case events.Instructed():
+                self._notes.append(("rules", event.text))
+            case events.Nudged():
+                self._notes.append(("note", event.text))
+            case events.Reverted() if not event.by_model:
                 self._reverted.update((step.path, event.direction) for step in event.steps if step.change)
+            case events.Compacted():
+                self._compact(event)
+            case events.Rewound():
+                self.close_step()
+                later = sorted(turn for turn in self._uncompacted if turn >= event.turn)
+                units = [self._uncompacted.pop(turn) for turn in later]
+                self.units = [unit for unit in (units[0] if units else self.units) if unit.turn < event.turn]
+                if units:
+                    self._forget_thinking()
+
+    def _start_turn(self, event: events.TurnStarted) -> None:
+        self.close_step()
+        self.turn, self._command = event.turn, event.text if event.command else None
+        if event.command:
+            return
+        if self.units and self.units[-1].messages == (UserMessage(event.text),):  # sent again after a failed request
+            self.units.pop()
+        for note in _revert_notes(self._reverted):
+            self._add("note", note)
+        self._add("note" if event.resumed else "user", event.text, event.images)
+        self._reverted = {}
+
+    def _add(self, kind: Literal["user", "rules", "note", "memory"], text: str, images: tuple[Image, ...] = ()) -> None:
+        self._numbers += 1
+        self.units.append(Unit(self._numbers, self.turn, kind, (UserMessage(text, images),)))
+
+    def _compact(self, event: events.Compacted) -> None:
+        if not self.open_calls:  # as it was when the compaction was planned
+            self.close_step()
+        self._uncompacted.setdefault(self.turn, self.units)
+        removed, shrunk = set(event.removed), dict(event.shrunk)
+        removed |= {unit.number for unit in self.units if unit.kind == "memory" and event.memory}
+        last = max((at for at, unit in enumerate(self.units) if unit.number in removed), default=-1)
+        units, self.units = self.units, []
+        for at, unit in enumerate(units):
+            if unit.number not in removed:
+                self.units.append(unit.shrunk(shrunk[unit.number]) if unit.number in shrunk else unit)
+            if at == last and event.memory:
+                self.units.append(Unit(0, self.turn, "memory", (UserMessage(event.memory),)))
+        self._forget_thinking()
+
+    def _forget_thinking(self) -> None:
+        self.units = [unit.without_thinking() for unit in self.units]
+        if self._reply and isinstance(reply := without_thinking(self._reply), AssistantMessage):
+            self._reply = reply
 
     @property
     def messages(self) -> list[Message]:
-        return [*self._messages, *self._results.values()]
+        return [message for unit in (*self.units, *filter(None, [self._open_round()])) for message in unit.messages]
 
     @property
     def open_calls(self) -> list[Call]:
-        return [call for call in self._calls if call.id not in self._results]
+        return [call for call in calls_of(self._reply.parts) if call.id not in self._results] if self._reply else []
 
     def request(self) -> Request:
         assert self.configured
-        self._close_step()
+        self.close_step()
         # A reply that was stopped while it was still thinking has nothing that a provider would take back.
         said = [
             message
-            for message in self._messages
+            for message in self.messages
             if not isinstance(message, AssistantMessage) or any(not isinstance(p, Thinking) for p in message.parts)
         ]
         return Request(self.configured.system, self.configured.tools, tuple(said))
 
-    def _close_step(self) -> None:
-        """Give each call exactly one result, in the order of the calls, even where a record is missing."""
-        self._messages += [self._results.get(c.id) or ResultMessage(c.id, INTERRUPTED, False) for c in self._calls]
-        self._messages += map(UserMessage, self._notes)
-        self._calls, self._results, self._notes = [], {}, []
+    def _open_round(self) -> Unit | None:
+        """Each call has exactly one result, in the order of the calls, even where a record is missing."""
+        if self._reply is None:
+            return None
+        results = [
+            ResultMessage(call.id, result.content, result.ok)
+            if (result := self._results.get(call.id))
+            else ResultMessage(call.id, INTERRUPTED, False)
+            for call in calls_of(self._reply.parts)
+        ]
+        evidence = {name: result.evidence for name, result in self._results.items()}
+        return Unit(self._numbers + 1, self.turn, "round", (self._reply, *results), evidence)
+
+    def close_step(self) -> None:
+        if unit := self._open_round():
+            self._numbers += 1
+            self.units.append(unit)
+        for kind, text in self._notes:
+            self._add(kind, text)
+        self._reply, self._results, self._notes = None, {}, []
 
 
-def _without_thinking(message: Message) -> Message:
-    """Thinking is signed together with the model and the prefix, so it cannot outlive them."""
-    if not isinstance(message, AssistantMessage):
-        return message
-    parts = (part for part in message.parts if not isinstance(part, Thinking))
-    return AssistantMessage(tuple(replace(part, extra=None) if isinstance(part, Call) else part for part in parts))
-
-
-def _revert_notes(directions: dict[str, str]) -> Iterator[UserMessage]:
+def _revert_notes(directions: dict[str, str]) -> Iterator[str]:
     for direction, note in _REVERTED.items():
         if paths := [path for path, last in directions.items() if last == direction]:
             more = f" and {len(paths) - _LISTED} more" if len(paths) > _LISTED else ""
-            yield UserMessage(scrub(note.format(", ".join(paths[:_LISTED]) + more)))
+            yield scrub(note.format(", ".join(paths[:_LISTED]) + more))

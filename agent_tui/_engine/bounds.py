@@ -51,8 +51,13 @@ class Bounds:
             clock.reschedule(now() + left)
 
     def spend(self, step: Replied) -> None:
-        self._steps += 1
+        self._steps += not step.aside
         self._spent = self._spent.plus(step)
+
+    @property
+    def at_last_step(self) -> bool:
+        """A cap of one or two steps leaves none to spare for summing up."""
+        return self._steps + 1 == self._settings.max_steps > 2
 
     def reached(self) -> Halt | None:
         settings, spent = self._settings, self._spent
@@ -62,10 +67,11 @@ class Bounds:
         if settings.max_tokens and self._token_cap and spent.tokens >= self._token_cap:
             detail = f"{spent.tokens:,} tokens are used, and the cap is {self._token_cap:,}."
             return Halt("budget", detail, count(settings.max_tokens, "token"))
-        if self._steps >= settings.max_steps:
-            steps = count(settings.max_steps, "step")
-            return Halt("max_steps", f"The turn reached its cap of {steps}.", steps)
-        return None
+        return self.out_of_steps() if self._steps >= settings.max_steps else None
+
+    def out_of_steps(self) -> Halt:
+        steps = count(self._settings.max_steps, "step")
+        return Halt("max_steps", f"The turn reached its cap of {steps}.", steps)
 
     def out_of_time(self) -> Halt:
         seconds = f"{self._settings.max_time:g} s"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from agent_tui._protocol.events import Event, Replied, TurnStarted
+from agent_tui._protocol.events import Compacted, Event, Replied, TurnStarted
 from agent_tui._protocol.messages import Usage
 
 
@@ -42,15 +42,20 @@ class Meter:
         self.context = 0
         """The size of the conversation at the last step, which is not the sum of all steps."""
         self.context_is_estimate = False
+        self.stand_in = ""
+        """The fallback that gave the last reply, if one did."""
 
     def apply(self, event: Event) -> None:
         if isinstance(event, TurnStarted):
             self.turn = Tally()
         elif isinstance(event, Replied):
             self.turn, self.session = self.turn.plus(event), self.session.plus(event)
-            self.context = event.usage.total if event.usage else event.estimate
-            self.context_is_estimate = event.usage is None
             self.has_price = self.has_price or bool(event.cost)
+            if not event.aside:
+                self.context = event.usage.total if event.usage else event.estimate
+                self.context_is_estimate, self.stand_in = event.usage is None, event.model
+        elif isinstance(event, Compacted) and event.tokens:
+            self.context, self.context_is_estimate = event.tokens, True
 
     @property
     def turn_cost(self) -> float | None:

@@ -21,14 +21,15 @@ class Repeats:
 
     def __init__(self) -> None:
         self._streaks: Counter[str] = Counter()
-        self._changed = False
+        self.changed = False
+        """Whether a call of this step changed something."""
         self._failed_writes: dict[tuple[Path, ...], list[str]] = {}
 
     def after_step(self, results: list[tuple[Call, ToolResult]]) -> Halt | None:
         """A call counts once a step. A step without it ends its streak, and so does a change that went through."""
         failed = {_signature(call): (call, result) for call, result in results if not result.ok}
-        self._streaks = Counter({key: 1 + self._streaks[key] * (not self._changed) for key in failed})
-        self._changed = False
+        self._streaks = Counter({key: 1 + self._streaks[key] * (not self.changed) for key in failed})
+        self.changed = False
         for key, (call, result) in failed.items():
             if self._streaks[key] >= _TIMES:
                 if result.status in ("denied", "declined"):
@@ -37,7 +38,7 @@ class Repeats:
         return None
 
     def after_change(self) -> None:
-        self._changed = True
+        self.changed = True
 
     def objection(self, call: Call, intent: Intent) -> str | None:
         """A write that failed gets one correction, and never a repeat."""

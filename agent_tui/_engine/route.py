@@ -59,7 +59,7 @@ class Route:
     instructions: Instructions
 
     async def run(
-        self, calls: list[Call], turn: int, repeats: Repeats, origin: Origin = "model"
+        self, calls: list[Call], turn: int, repeats: Repeats, origin: Origin = "model", serial: bool = False
     ) -> list[tuple[Call, ToolResult]]:
         """Give every call exactly one result. Reads overlap; anything else waits for all before it, and runs alone."""
         passages = [self._passage(call) for call in calls]
@@ -68,7 +68,7 @@ class Route:
         try:
             for passage in passages:
                 tool = self.tools.get(passage.call.name)
-                if len(reads) >= _OVERLAP or (tool and tool.effect != "read"):
+                if len(reads) >= (1 if serial else _OVERLAP) or (tool and tool.effect != "read"):
                     await _join(reads)
                 with self._concluding(passage):
                     action = await admission.admit(passage.call, repeats, origin, partial(_join, reads))
@@ -92,6 +92,9 @@ class Route:
     def skip(self, calls: list[Call], why: str) -> None:
         for call in calls:
             self._conclude(self._passage(call), "skipped", Outcome(False, why, f"Not run: {why}."))
+
+    async def settle(self) -> None:
+        await self.ledger.tracker.catch_up()
 
     def interrupted(self, calls: list[Call]) -> None:
         for call in calls:

@@ -1,7 +1,6 @@
-"""One model call: stream it, retry it where that is safe, and record it however it ends."""
+"""One model call: make room for it, stream it, and record it however it ends."""
 
 import asyncio
-import random
 import re
 import secrets
 from collections.abc import Callable
@@ -11,76 +10,137 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from agent_tui._context.history import History
+from agent_tui._context.room import Room
 from agent_tui._engine.bounds import Bounds
+from agent_tui._engine.detectors import runaway_start
 from agent_tui._protocol.errors import ProviderError
 from agent_tui._protocol.events import Notice, ReasoningDelta, Replied, TextDelta, ToolCalled, Waiting
 from agent_tui._protocol.interfaces import Provider
-from agent_tui._protocol.messages import Call, Completion, Part, ReplyStop, Request, Text, Thinking, Usage, calls_of
+from agent_tui._protocol.messages import (
+    Call,
+    Completion,
+    Part,
+    ReplyStop,
+    Request,
+    Text,
+    Thinking,
+    Usage,
+    calls_of,
+    text_of,
+)
 from agent_tui._protocol.text import scrub
 from agent_tui._store.journal import Journal
 
-_RETRIES = {"busy": 3, "unreachable": 1, "broken": 1}
-_LONGEST_WAIT = 60
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_OVERFLOWS = 2
+_CHECK_EVERY = 1000
+
+
+class Runaway(Exception):
+    """The reply was cut for repeating itself. What it said before that is recorded."""
+
+
+class _Streamed:
+    def __init__(self) -> None:
+        self.said = {ReasoningDelta: "", TextDelta: ""}
+        self._unchecked = 0
+
+    def add(self, item: TextDelta | ReasoningDelta, guard: bool) -> None:
+        text = self.said[type(item)] = self.said[type(item)] + item.delta
+        self._unchecked += len(item.delta)
+        if guard and self._unchecked > _CHECK_EVERY:
+            self._unchecked = 0
+            if (start := runaway_start(text)) is not None:
+                self.said[type(item)] = text[:start]
+                raise Runaway
+
+    def parts(self) -> tuple[Part, ...]:
+        """Unfinished reasoning has no signature, so it is kept for the user and never sent back."""
+        reasoning, text = map(scrub, self.said.values())
+        return (*[Thinking(reasoning, {})] * bool(reasoning), *[Text(text)] * bool(text.strip()))
 
 
 @dataclass
 class Stepper:
+    """`guards` is whether a reply that runs away is cut."""
+
     provider: Provider
     price: Callable[[Usage], float | None]
     journal: Journal
     history: History
+    room: Room
     bounds: Bounds
+    guards: bool
     _warned: bool = False
 
     async def step(self) -> Replied:
-        request, attempt = self.history.request(), 0
-        while True:
-            streamed: list[TextDelta | ReasoningDelta] = []
+        if self.room.is_tight:
+            await self.make_room()
+        for _ in range(_OVERFLOWS):
             try:
-                return await self._attempt(request, streamed)
+                return await self._ask(self.history.request())
             except ProviderError as error:
-                wait = error.retry_after if error.retry_after is not None else 0.5 * 2**attempt * random.uniform(1, 1.3)
-                if streamed or attempt >= _RETRIES.get(error.fault, 0) or wait > _LONGEST_WAIT:
+                if error.fault != "context":
                     raise
-                if error.fault == "busy":
-                    self.journal.emit(Notice(f"{error} Trying again in {wait:.0f} s.", "warning"))
-                attempt += 1
-                await asyncio.sleep(wait)
+                self.journal.record(Notice(f"{error} Making room.", "warning"))
+                window = self.room.window
+                self.room.overflowed(error.window)
+                if not await self.make_room():
+                    self.room.window = error.window or window
+                    raise
+        return await self._ask(self.history.request())
 
-    async def _attempt(self, request: Request, streamed: list[TextDelta | ReasoningDelta]) -> Replied:
+    async def make_room(self, focus: str | None = None) -> bool:
+        if compacted := await self.room.make(self._summarise, focus):
+            self.journal.record(compacted)
+        return compacted is not None
+
+    async def _summarise(self, request: Request) -> str:
+        try:
+            reply = await self._ask(request, aside=True)
+        except (ProviderError, Runaway):
+            return ""
+        return text_of(reply.parts) if reply.stop == "end" else ""
+
+    async def _ask(self, request: Request, aside: bool = False) -> Replied:
         usage: Usage | None = None
+        streamed = _Streamed()
         try:
             async with aclosing(self.provider.stream(request)) as stream:
                 async for item in stream:
-                    if isinstance(item, Usage):
+                    if isinstance(item, TextDelta | ReasoningDelta):
+                        if not aside:
+                            self.journal.emit(item)
+                        streamed.add(item, self.guards)
+                    elif isinstance(item, Usage):
                         usage = item
                     elif isinstance(item, Completion):
                         completion = item
-                    elif isinstance(item, Notice):
-                        self.journal.record(item)
                     elif isinstance(item, Waiting):
                         self.journal.emit(item)
                     else:
-                        streamed.append(item)
-                        self.journal.emit(item)
+                        self.journal.record(item)
         except BaseException as error:
-            if streamed or usage:  # what was said is kept, and what was used is counted
+            if streamed.parts() or usage:  # what was said is kept, and what was used is counted
                 stop: ReplyStop = "cancelled" if isinstance(error, asyncio.CancelledError) else "error"
-                self._record(request, Completion(_partial(streamed), stop), usage)
+                self._record(request, Completion(streamed.parts(), stop), usage, aside)
             raise
-        return self._record(request, completion, usage)
+        return self._record(request, completion, usage, aside)
 
-    def _record(self, request: Request, completion: Completion, usage: Usage | None) -> Replied:
+    def _record(self, request: Request, completion: Completion, usage: Usage | None, aside: bool) -> Replied:
         taken: set[str] = set()
         parts = tuple(self._identified(part, taken) if isinstance(part, Call) else part for part in completion.parts)
         cost = completion.cost if completion.cost is not None or usage is None else self.price(usage)
-        replied = Replied(parts, completion.stop, usage, cost, 0 if usage else len(repr((request, parts))) // 4)
+        size = len(repr(request)) if aside else self.room.size
+        if usage and usage.prompt and not aside:
+            self.room.gauge.learn(size, usage.prompt)
+        estimate = 0 if usage else self.room.gauge.tokens(size + len(repr(parts)))
+        replied = Replied(parts, completion.stop, usage, cost, estimate, completion.model, aside)
         self.bounds.spend(replied)
         self.journal.record(replied)
         if cost is None and self.price(Usage()) is not None and completion.stop not in ("cancelled", "error"):
             self._warn_unmetered()
-        for call in calls_of(parts):
+        for call in () if aside else calls_of(parts):
             self.journal.record(ToolCalled(call.id, call.name, call.arguments))
         return replied
 
@@ -97,10 +157,3 @@ class Stepper:
             call = replace(call, id="c" + secrets.token_hex(4))
         taken.add(call.id)
         return call
-
-
-def _partial(streamed: list[TextDelta | ReasoningDelta]) -> tuple[Part, ...]:
-    """Unfinished reasoning has no signature, so it is kept for the user and never sent back."""
-    reasoning = scrub("".join(item.delta for item in streamed if isinstance(item, ReasoningDelta)))
-    text = scrub("".join(item.delta for item in streamed if isinstance(item, TextDelta)))
-    return (*([Thinking(reasoning, {})] if reasoning else []), *([Text(text)] if text.strip() else []))

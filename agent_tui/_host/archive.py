@@ -17,7 +17,17 @@ from agent_tui._ledger.book import Effect
 from agent_tui._ledger.ledger import Ledger
 from agent_tui._ledger.report import Report
 from agent_tui._protocol.errors import UsageError
-from agent_tui._protocol.events import Configured, Decided, Event, Instructed, Replied, ToolCalled, ToolResult
+from agent_tui._protocol.events import (
+    Compacted,
+    Configured,
+    Decided,
+    Event,
+    Grounded,
+    Instructed,
+    Replied,
+    ToolCalled,
+    ToolResult,
+)
 from agent_tui._store.catalog import SessionEntry, find_session, list_sessions
 from agent_tui._store.copies import Copies
 from agent_tui._store.evidence import Evidence
@@ -129,6 +139,8 @@ class Archive:
 _LEFT_OUT_OF_AUDIT: dict[type, tuple[str, ...]] = {
     Configured: ("system", "tools"),
     Instructed: ("text",),
+    Grounded: ("digest",),
+    Compacted: ("memory",),
     Replied: ("parts",),
     ToolResult: ("content", "seen"),
 }

@@ -56,7 +56,7 @@ def cost_breakdown(session: Session, _: str = "") -> Breakdown:
             weights = {name: price(Usage(**{name: n})) or 0 for name, n in counts.items()} if priced else counts
             for name, weight in weights.items():
                 add("By kind of token", _CLASSES[name], amount * weight / (sum(weights.values()) or 1))
-            add("By model", model, amount)
+            add("By model", event.model or model, amount)
             add("The dearest turns", turn, amount)
 
     def shares(amounts: dict[str, float]) -> list[Share]:

@@ -12,6 +12,7 @@ from agent_tui._config.settings import Config, load_config
 from agent_tui._protocol.errors import AgentError, ProviderError
 from agent_tui._protocol.text import byte_size
 from agent_tui._providers.discovery import choose_endpoint, list_models
+from agent_tui._providers.endpoints import START
 from agent_tui._providers.pricing import facts_of
 from agent_tui._sandbox.sandbox import Sandbox
 from agent_tui._workspace.folder import Folder
@@ -49,7 +50,8 @@ async def examine(home: Home, folder: Path, options: dict[str, Any]) -> AsyncIte
 async def _model(config: Config) -> AsyncIterator[Finding]:
     try:
         endpoint = await choose_endpoint(config)
-        await list_models(endpoint)
+        if endpoint.url != START:
+            await list_models(endpoint)
     except AgentError as error:
         if not isinstance(error, ProviderError) or error.fault in ("auth", "unreachable"):
             yield "fail", "model", str(error)

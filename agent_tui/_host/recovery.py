@@ -1,6 +1,7 @@
 """Closing the turn that a crash left open. Nothing runs again, and no model is called."""
 
 from agent_tui._engine.loop import INTERRUPTED_TURN, Loop
+from agent_tui._engine.route import Route
 from agent_tui._protocol.events import Answered, Asked, Done, Event, ToolCalled, ToolResult, TurnStarted
 from agent_tui._protocol.messages import Call
 
@@ -24,7 +25,7 @@ class Unfinished:
             case Asked() | Answered():
                 self._card = event if isinstance(event, Asked) else None
 
-    def close(self, loop: Loop, attended: bool) -> Call | None:
+    def close(self, loop: Loop, route: Route, attended: bool) -> Call | None:
         """Returns the call whose card is to come back; the turn then stays open for it."""
         for call in loop.history.open_calls:
             if call.id not in self._calls:
@@ -32,11 +33,9 @@ class Unfinished:
         calls = list(self._calls.values())
         asked = next((call for call in calls if self._card and call.id == self._card.card.call), None)
         if asked:
-            loop.route.skip(
-                [call for call in calls if call is not asked or not attended], "the agent stopped before it"
-            )
+            route.skip([call for call in calls if call is not asked or not attended], "the agent stopped before it")
         else:
-            loop.route.interrupted(calls)
+            route.interrupted(calls)
         if asked and attended:
             return asked
         if self._turn:

@@ -147,10 +147,12 @@ class Session:
             raise UsageError("Wait for the turn to end, or stop it with Esc.")
         config = self.config.reloaded(**options)
         model = await choose_model(config)
-        self._resources.push_async_callback(model.provider.close)
-        self.archive.redactor.learn(filter(None, [model.key]))
+        self._resources.push_async_callback(model.close)
+        self.archive.redactor.learn(model.keys)
         await self.thinking.use(model, config)
         self.config, self.model = config, model.name
+        for text in model.notices:
+            self.archive.journal.emit(Notice(text, "warning"))
 
     async def files(self) -> list[str]:
         """The folder's files, for completion."""

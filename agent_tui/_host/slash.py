@@ -10,7 +10,7 @@ from agent_tui._config.rules import Rule
 from agent_tui._host import breakdowns, choices
 from agent_tui._host.responses import Outcome, Slash, shown, words
 from agent_tui._host.session import Session
-from agent_tui._protocol.commands import Revert, Send
+from agent_tui._protocol.commands import Compact, Revert, Send
 from agent_tui._protocol.errors import UsageError, describe
 from agent_tui._protocol.events import Notice, Revoked
 from agent_tui._protocol.text import one_line
@@ -96,6 +96,7 @@ SLASHES = {
         Slash("clear", "", "Start a new session", choices.clear, ("new",)),
         Slash("sessions", "[ID]", "Go on with another session", choices.sessions, ("resume",)),
         Slash("context", "", "See what fills the context", breakdowns.context_breakdown),
+        Slash("compact", "[WHAT TO KEEP]", "Fold finished work into a summary", lambda _, focus: Compact(focus)),
         Slash("cost", "", "See where the money went", breakdowns.cost_breakdown, ("usage",)),
         shown("find", "TEXT", "Search the conversation", ("search",)),
         shown("copy", "", "Copy the last answer"),

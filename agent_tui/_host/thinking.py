@@ -1,9 +1,13 @@
 """The model's side of a session: its history, its meter and the loop."""
 
+import asyncio
+
 from agent_tui._config.settings import Config
+from agent_tui._context.digest import digest
+from agent_tui._context.gauge import Gauge
 from agent_tui._context.history import History
-from agent_tui._context.instructions import Instructions
 from agent_tui._context.prompt import system_prompt
+from agent_tui._context.room import Room
 from agent_tui._engine.bounds import Bounds
 from agent_tui._engine.loop import Loop
 from agent_tui._engine.meter import Meter
@@ -12,8 +16,7 @@ from agent_tui._engine.step import Stepper
 from agent_tui._host.archive import Archive
 from agent_tui._host.models import Model
 from agent_tui._protocol.errors import UsageError
-from agent_tui._protocol.events import Configured
-from agent_tui._protocol.interfaces import Tool
+from agent_tui._protocol.events import Configured, Grounded, Tuned
 from agent_tui._protocol.text import scrub
 
 
@@ -21,31 +24,50 @@ class Thinking:
     """Made before the journal is read, so that its views see every record."""
 
     def __init__(self, config: Config, model: Model, archive: Archive, route: Route, bounds: Bounds) -> None:
-        self.history = History()
-        self.facts = model.facts
+        self.history, self.facts, book = History(), model.facts, archive.ledger.book
         self.meter = Meter(model.facts.window, model.facts.has_price)
-        self.tools: list[Tool] = []
-        """Further tools, which work on the conversation itself."""
-        self._config = config
+        self.room = Room(self.history, book.standing)
         self._archive = archive
         self._route = route
-        self._instructions: Instructions = route.instructions
-        stepper = Stepper(model.provider, model.facts.price, archive.journal, self.history, bounds)
-        self.loop = Loop(archive.journal, self.history, stepper, route, bounds, self.meter, archive.redactor.text)
+        stepper = Stepper(
+            model.provider,
+            model.facts.price,
+            archive.journal,
+            self.history,
+            self.room,
+            bounds,
+            config.settings.detectors,
+        )
+        self.loop = Loop(
+            archive.journal, self.history, stepper, route, bounds, self.meter, archive.redactor.text, book.paths
+        )
         for view in (self.history, self.meter, self.loop):
             archive.journal.watch(view.apply)
 
     async def use(self, model: Model, config: Config) -> None:
         """Talk to this model from here on. Called when the session opens, and at every switch."""
-        self._config, self.facts = config, model.facts
+        route, journal, self.facts = self._route, self._archive.journal, model.facts
         self.loop.stepper.provider, self.loop.stepper.price = model.provider, model.facts.price
-        self.meter.window, self.meter.has_price = model.facts.window, model.facts.has_price
-        standing = self._instructions.standing(config.home.config)
+        self.meter.window, self.meter.has_price, self.meter.stand_in = model.facts.window, model.facts.has_price, ""
+        self.room.window, self.room.most_output, self.room.gauge = (
+            model.facts.window,
+            config.settings.max_output_tokens,
+            Gauge(),
+        )
+        settings = config.settings
+        journal.record(Tuned(settings.detectors, settings.max_steps, model.facts.window, settings.max_output_tokens))
+        if self.history.digest is None:
+            sketch = (
+                ""
+                if self._archive.folder.holds_home
+                else await asyncio.to_thread(digest, config.folder, route.gate.hides)
+            )
+            journal.record(Grounded(self._archive.redactor.text(sketch)))
+        standing = [*filter(None, [self.history.digest]), *route.instructions.standing(config.home.config)]
         system = system_prompt(config.folder, self._archive.entry.created, config.settings.read_only, standing)
-        route = self._route
         offered = tuple(tool.spec for name, tool in route.tools.items() if not route.gate.refusal(name, tool.effect))
         if (configured := Configured(model.name, scrub(system), offered)) != self.history.configured:
-            self._archive.journal.record(configured)
+            journal.record(configured)
 
     def steer(self, text: str) -> bool:
         """Hand a message to the running turn. False where there is none."""
@@ -54,4 +76,5 @@ class Thinking:
         return self.loop.steering is not None
 
     async def compact(self, focus: str) -> None:
-        raise UsageError("This version cannot compact a conversation.")
+        if not await self.loop.stepper.make_room(focus):
+            raise UsageError("There is nothing to fold yet.")

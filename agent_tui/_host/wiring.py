@@ -29,6 +29,7 @@ from agent_tui._store.redact import Redactor
 from agent_tui._tools.define import Bench
 from agent_tui._tools.jobs import Jobs
 from agent_tui._tools.shell import Runner
+from agent_tui._tools.stash import stash_tool
 from agent_tui._tools.table import built_in_tools
 from agent_tui._workspace.folder import Folder, real
 from agent_tui._workspace.process import command_environment
@@ -40,12 +41,12 @@ async def open_session(config: Config, model: Model, attended: bool) -> Session:
     """`attended` says whether there is somebody to answer cards."""
     settings, folder, entry = config.settings, _folder(config), _entry(config)
     key_variables = [*KEY_VARIABLES, *filter(None, [settings.api_key_env])]
-    keys = [key for key in (model.key, *map(os.environ.get, key_variables), *filed_keys(config.home)) if key]
+    keys = [key for key in (*model.keys, *map(os.environ.get, key_variables), *filed_keys(config.home)) if key]
     redactor = Redactor(keys, settings.show_secret_files)
     redactor.learn_environment(os.environ)
 
     async with AsyncExitStack() as resources:
-        resources.push_async_callback(model.provider.close)
+        resources.push_async_callback(model.close)
         resources.callback(_forget_if_unused, entry)
         archive = Archive(config.home, entry, folder, redactor)
         resources.callback(archive.close)
@@ -71,12 +72,15 @@ async def open_session(config: Config, model: Model, attended: bool) -> Session:
         resources.push_async_callback(jobs.close)
         environment = command_environment(key_variables, keys)
         runner = Runner(sandbox, environment, lambda: gate.mode == "undoable", settings.preview)
-        tools = [*built_in_tools(bench, jobs, runner, archive.ledger), *thinking.tools]
+        tools = [
+            *built_in_tools(bench, jobs, runner, archive.ledger),
+            stash_tool(bench, thinking.history, thinking.room, journal.record),
+        ]
         route.tools.update((tool.spec.name, tool) for tool in tools)
 
         journal.catch_up()
         await archive.ledger.recover()
-        returning = unfinished.close(thinking.loop, attended)
+        returning = unfinished.close(thinking.loop, route, attended)
         await thinking.use(model, config)
         if not settings.read_only:
             archive.ledger.tracker.start()
@@ -89,6 +93,7 @@ async def open_session(config: Config, model: Model, attended: bool) -> Session:
             archive.damage(),
             archive.unfinished_undo(),
             *instructions.problems,
+            *model.notices,
         ]
         notices = [Notice(text, "warning") for text in warnings if text]
         return Session(

@@ -106,6 +106,17 @@ class Book:
             entry.last, entry.kept = step.change, step.outcome == "kept"
             entry.undone_in = event.batch if event.direction == "undo" else 0
 
+    def standing(self) -> dict[str, str]:
+        """A line for each effect that is still applied, by its call."""
+        return {
+            each.call: f"{each.id} {each.tool} {each.subject[:60]}"
+            for each in self.effects.values()
+            if each.todo("undo")
+        }
+
+    def paths(self) -> set[str]:
+        return {path for effect in self.effects.values() for path in effect.entries}
+
     def net_changes(self) -> list[Change]:
         """For each path, from before the first change that still stands to after the last."""
         net: dict[str, Change] = {}

@@ -9,7 +9,7 @@ from inspect import isawaitable
 from agent_tui._config.settings import Config
 from agent_tui._host.responses import Breakdown, Confirm, Outcome, Pick, Reopen, Show
 from agent_tui._host.session import Session
-from agent_tui._host.setup import KEYED_PROVIDERS, connect
+from agent_tui._host.setup import KEYED_PROVIDERS, connect, local_advice, local_consent, local_offer, set_up_local
 from agent_tui._plain.keyboard import Interrupted, Keyboard
 from agent_tui._plain.narrator import Narrator
 from agent_tui._plain.views import VIEWS
@@ -117,12 +117,20 @@ class _Talk:
         self._session.start()
 
     async def _set_up(self) -> None:
-        ways = [*(f"A key for {label}" for label in KEYED_PROVIDERS.values()), "A server's address", "The demo"]
+        ways = [
+            *(f"A key for {label}" for label in KEYED_PROVIDERS.values()),
+            "A server's address",
+            "A model on this machine",
+            "The demo",
+        ]
         way = await self._choose("Set up a model", ways)
         if not isinstance(way, int):
             raise Interrupted
         if way == len(ways) - 1:
             self._link.demo = True
+            return
+        if way == len(ways) - 2:
+            await self._set_up_local()
             return
         provider = [*KEYED_PROVIDERS, "compatible"][way]
         address = await self._keyboard.line("Address: ") if provider == "compatible" else ""
@@ -132,6 +140,26 @@ class _Talk:
         except AgentError as error:
             said = f"Error: {error}"
         self._narrator.say(said)
+
+    async def _set_up_local(self) -> None:
+        if (offer := local_offer()) is None:
+            self._narrator.say(local_advice())
+            return
+        model, said_tenth = (await self._keyboard.line(f"Model (empty for {offer[1]}): ")).strip() or offer[1], 0
+        context = await self._keyboard.line("Context size in tokens (empty for 32768): ")
+
+        def progress(done: int, total: int) -> None:
+            nonlocal said_tenth
+            if said_tenth < (said_tenth := max(said_tenth, 10 * done // total)):
+                self._narrator.say(f"{said_tenth * 10}% downloaded.")
+
+        self._narrator.say(local_consent(offer[0], model))
+        if (await self._keyboard.line("Go on? y or n: ")).strip().lower() in ("y", "yes"):
+            try:
+                self._link.config, said = await set_up_local(self._link.config, offer[0], model, context, progress)
+            except AgentError as error:
+                said = f"Error: {error}"
+            self._narrator.say(said)
 
     async def _wait(self) -> None:
         while self._link.session and (self._session.busy or self._session.card):

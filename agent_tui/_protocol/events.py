@@ -164,6 +164,46 @@ class Replied(Struct, frozen=True, tag="replied"):
     usage: Usage | None
     cost: float | None
     estimate: int = 0
+    model: str = ""
+    """Set where a fallback answered."""
+    aside: bool = False
+    """It was asked for a summary, and is no part of the conversation."""
+
+
+class Tuned(Struct, frozen=True, tag="tuned"):
+    """The settings in force from here on that a replay needs."""
+
+    detectors: bool
+    max_steps: int
+    context_window: int | None
+    max_output_tokens: int | None
+
+
+class Grounded(Struct, frozen=True, tag="grounded"):
+    """The sketch of the project that the session opened with."""
+
+    digest: str
+
+
+class Nudged(Struct, frozen=True, tag="nudged"):
+    """A detector fired: `shown` is for the user, and `text` for the model."""
+
+    detector: str
+    shown: str
+    text: str
+
+
+class Compacted(Struct, frozen=True, tag="compacted"):
+    """Room was made. The numbers are those of the history's units.
+
+    Each of `shrunk` keeps so many characters of a text; `memory` takes the place of all that was ever `removed`.
+    """
+
+    shown: str
+    shrunk: tuple[tuple[int, int], ...] = ()
+    removed: tuple[int, ...] = ()
+    memory: str = ""
+    tokens: int = 0
 
 
 class ToolCalled(Struct, frozen=True, tag="tool_call"):
@@ -280,5 +320,6 @@ Live = TextDelta | ReasoningDelta | Progress | Previewed | Capturing | Waiting |
 Record = (
     Configured | TurnStarted | Instructed | Replied | ToolCalled | Decided | Asked | Answered | Revoked
     | EffectIntended | EffectRecorded | Reverting | Reverted | ToolResult | Steered | Rewound | Notice | Done
+    | Tuned | Grounded | Nudged | Compacted
 )  # fmt: skip
 Event = Live | Record

@@ -2,9 +2,8 @@
 
 import json
 import re
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, ClassVar
 
 from agent_tui._protocol.errors import ProviderError
 from agent_tui._protocol.events import ReasoningDelta, TextDelta
@@ -23,8 +22,8 @@ from agent_tui._protocol.messages import (
     UserMessage,
 )
 from agent_tui._protocol.text import scrub
-from agent_tui._providers.assembly import complete, dropped, expecting_shape, parse_call
-from agent_tui._providers.http import Connection, Refused
+from agent_tui._providers.assembly import complete, dropped, expecting_shape, parse_call, thinking_budget
+from agent_tui._providers.wire import Wire
 
 _STOPS: dict[str, ReplyStop] = {
     "end_turn": "end", "stop_sequence": "end", "tool_use": "tool_calls", "max_tokens": "max_tokens",
@@ -36,31 +35,16 @@ _FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta"
            "input_json_delta": "partial_json"}  # fmt: skip
 
 
-class Anthropic:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        model = connection.endpoint.model
-        self._thinks = model.startswith("claude-") and not _BEFORE_ADAPTIVE_THINKING.match(model)
-        self._max_tokens = connection.endpoint.max_output_tokens or (8192 if model.startswith("claude-3") else 32_000)
+class Anthropic(Wire):
+    OPTIONAL: ClassVar = {"reasoning_effort": ("effort", "budget_tokens"), "thinking": ("adaptive", "thinking.")}
+    path = "/v1/messages"
 
-    async def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
-        reply = _Reply()
-        while True:
-            try:
-                async with aclosing(self._connection.events("/v1/messages", self._body(request))) as events:
-                    async for event in events:
-                        with expecting_shape():
-                            items = list(reply.take(event))
-                        for item in items:
-                            yield item
-                break
-            except Refused as error:
-                if error.status != 400 or not self._thinks or not re.search(r"adaptive|thinking\.", str(error)):
-                    raise
-                self._thinks = False
-        yield reply.completion()
+    def reply(self, request: Request) -> "_Reply":
+        return _Reply()
 
-    def _body(self, request: Request) -> dict[str, Any]:
+    def body(self, request: Request) -> dict[str, Any]:
+        model = self.endpoint.model
+        most = self.endpoint.max_output_tokens or (8192 if model.startswith("claude-3") else 32_000)
         messages: list[dict[str, Any]] = []
         for message in request.messages:
             role = "assistant" if isinstance(message, AssistantMessage) else "user"
@@ -72,8 +56,8 @@ class Anthropic:
         for entry in [entry for entry in messages if entry["role"] == "user"][-2:]:
             entry["content"][-1] |= _CACHED
         body: dict[str, Any] = {
-            "model": self._connection.endpoint.model,
-            "max_tokens": self._max_tokens,
+            "model": model,
+            "max_tokens": most,
             "stream": True,
             "system": [{"type": "text", "text": request.system, **_CACHED}],
             "messages": messages,
@@ -83,12 +67,15 @@ class Anthropic:
                 {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
                 for tool in request.tools
             ]
-        if self._thinks:
+        adaptive = model.startswith("claude-") and not _BEFORE_ADAPTIVE_THINKING.match(model)
+        effort = self.effort
+        if adaptive and effort != "none" and "thinking" not in self.rejected:
             body["thinking"] = {"type": "adaptive", "display": "summarized"}
-        return body
-
-    async def close(self) -> None:
-        await self._connection.close()
+        if adaptive and effort:
+            body["output_config"] = {"effort": "low" if effort in ("none", "minimal") else effort}
+        elif effort and effort != "none" and most > 1024:
+            body["thinking"] = {"type": "enabled", "budget_tokens": min(thinking_budget(effort), most - 1)}
+        return body | self.sampling()
 
 
 def _blocks(message: Message) -> list[dict[str, Any]]:

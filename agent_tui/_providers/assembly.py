@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from agent_tui._protocol.errors import ProviderError, describe
-from agent_tui._protocol.messages import Call, Completion, Part, ReplyStop, calls_of
+from agent_tui._protocol.messages import Call, Completion, Part, ReplyStop, ToolSpec, calls_of
 from agent_tui._protocol.text import scrub, scrub_json
 
 
@@ -45,3 +45,13 @@ def expecting_shape() -> Iterator[None]:
         raise ProviderError(
             f"The server's reply is not in the expected format ({describe(error)}).", "rejected"
         ) from error
+
+
+def thinking_budget(effort: str) -> int:
+    """For models that take a number of tokens in place of a level."""
+    return {"none": 0, "minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384}.get(effort, 24_576)
+
+
+def function_tools(tools: tuple[ToolSpec, ...]) -> list[dict[str, Any]]:
+    functions = [{"name": tool.name, "description": tool.description, "parameters": tool.schema} for tool in tools]
+    return [{"type": "function", "function": function} for function in functions]

@@ -1,10 +1,10 @@
 """Chat Completions, as OpenAI and the many servers that copy it speak it."""
 
+import hashlib
 import json
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from agent_tui._protocol.errors import ProviderError
@@ -25,87 +25,73 @@ from agent_tui._protocol.messages import (
     text_of,
 )
 from agent_tui._protocol.text import scrub
-from agent_tui._providers.assembly import complete, dropped, expecting_shape, parse_call
-from agent_tui._providers.http import DONE, Connection, Refused
+from agent_tui._providers.assembly import complete, dropped, function_tools, parse_call
+from agent_tui._providers.http import DONE, Refused
+from agent_tui._providers.wire import Wire
 
 _STOPS: dict[str, ReplyStop] = {
     "length": "max_tokens", "content_filter": "refusal", "model_length": "context_exceeded",
     "error": "error", "insufficient_system_resource": "error",
 }  # fmt: skip
-_OPTIONAL = ("stream_options", "max_tokens", "reasoning_content", "cache_control")
 
 
-class Chat:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._path = "/chat/completions"
-        self._rejected: set[str] = set()
+class Chat(Wire):
+    OPTIONAL: ClassVar = {
+        **{name: (name,) for name in ("stream_options", "max_tokens", "reasoning_content", "cache_control")},
+        "reasoning_effort": ("reasoning_effort", "reasoning.effort", "reasoningeffort"),
+    }
 
-    async def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
-        reply = _Reply()
-        while True:
-            body = self._body(request)
-            try:
-                async with aclosing(self._connection.events(self._path, body)) as events:
-                    async for event in events:
-                        with expecting_shape():
-                            items = list(reply.take(event))
-                        for item in items:
-                            yield item
-                        if event is DONE:
-                            break
-                break
-            except Refused as error:
-                if not self._adapt(error, body):
-                    raise
-        with expecting_shape():
-            completion = reply.completion()
-        yield completion
+    @property
+    def path(self) -> str:
+        return "/v1" * ("bare address" in self.rejected) + "/chat/completions"
 
-    def _adapt(self, error: Refused, body: dict[str, Any]) -> bool:
-        """Change what a server objected to, once each. Says whether there is anything new to try."""
-        if error.status == 404 and not urlsplit(self._connection.endpoint.url).path and "/v1" not in self._path:
-            self._path = "/v1" + self._path
-            return True
-        if error.status not in (400, 422) or error.fault != "rejected":
-            return False
-        named = {name for name in _OPTIONAL if name in str(error) and f'"{name}":' in json.dumps(body)} - self._rejected
-        self._rejected |= named
-        return bool(named)
+    def reply(self, request: Request) -> "_Reply":
+        return _Reply()
 
-    def _body(self, request: Request) -> dict[str, Any]:
-        endpoint = self._connection.endpoint
+    def adapt(self, error: Refused, request: Request, body: dict[str, Any]) -> str | None:
+        if error.status == 404 and not urlsplit(self.endpoint.url).path and "bare address" not in self.rejected:
+            self.rejected.add("bare address")
+            return "bare address"
+        return super().adapt(error, request, body)
+
+    def body(self, request: Request) -> dict[str, Any]:
+        endpoint, mistral = self.endpoint, self.endpoint.provider == "mistral"
+        name = _nine_characters if mistral else str
         messages: list[dict[str, Any]] = [{"role": "system", "content": request.system}]
         for message in request.messages:
             if isinstance(message, AssistantMessage):
-                messages.append(self._without_rejected(_assistant(message)))
+                needs = {"reasoning_content": ""} if endpoint.provider == "deepseek" and calls_of(message.parts) else {}
+                messages.append(self._without_rejected(needs | _assistant(message, name)))
             elif isinstance(message, ResultMessage):
-                messages.append({"role": "tool", "tool_call_id": message.id, "content": message.content})
+                messages.append({"role": "tool", "tool_call_id": name(message.id), "content": message.content})
             else:  # many chat templates insist that roles alternate
+                if mistral and messages[-1]["role"] == "tool":
+                    messages.append({"role": "assistant", "content": "I have the results."})
                 earlier = messages.pop()["content"] if messages[-1]["role"] == "user" else ""
                 messages.append({"role": "user", "content": _user_content(earlier, message)})
-        body = {
-            "model": endpoint.model,
-            "stream": True,
-            "stream_options": {"include_usage": True},
-            "messages": messages,
-        }
-        if request.tools:
-            functions = [{"name": t.name, "description": t.description, "parameters": t.schema} for t in request.tools]
-            body["tools"] = [{"type": "function", "function": function} for function in functions]
+        body: dict[str, Any] = {"model": endpoint.model, "stream": True, **self.sampling()}
+        body |= {} if mistral else {"stream_options": {"include_usage": True}}
+        body |= {"tools": function_tools(request.tools)} if request.tools else {}
         if endpoint.max_output_tokens:
-            body["max_completion_tokens" if "max_tokens" in self._rejected else "max_tokens"] = (
+            body["max_completion_tokens" if "max_tokens" in self.rejected else "max_tokens"] = (
                 endpoint.max_output_tokens
+            )
+        if effort := self.effort:
+            body |= (
+                {"reasoning": {"effort": effort}} if endpoint.provider == "openrouter" else {"reasoning_effort": effort}
             )
         if endpoint.provider == "openrouter" and endpoint.model.startswith("anthropic/"):
             body["cache_control"] = {"type": "ephemeral"}
-        return self._without_rejected(body)
+        return self._without_rejected(body) | {"messages": messages}
 
     def _without_rejected(self, fields: dict[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in fields.items() if name not in self._rejected}
+        return {name: value for name, value in fields.items() if name not in self.rejected}
 
-    async def close(self) -> None:
-        await self._connection.close()
+
+def _nine_characters(identifier: str) -> str:
+    """The only ids that Mistral takes."""
+    fits = len(identifier) == 9 and identifier.isalnum()
+    return identifier if fits else hashlib.sha256(identifier.encode()).hexdigest()[:9]
 
 
 def _user_content(earlier: str | list[dict[str, Any]], message: UserMessage) -> str | list[dict[str, Any]]:
@@ -116,10 +102,10 @@ def _user_content(earlier: str | list[dict[str, Any]], message: UserMessage) -> 
     return [*parts, {"type": "text", "text": message.text}, *images]
 
 
-def _assistant(message: AssistantMessage) -> dict[str, Any]:
+def _assistant(message: AssistantMessage, name: Callable[[str], str]) -> dict[str, Any]:
     calls = [
         {
-            "id": call.id,
+            "id": name(call.id),
             "type": "function",
             "function": {"name": call.name, "arguments": json.dumps(call.arguments, ensure_ascii=False)},
             **(call.extra or {}),

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Callable
 from contextlib import suppress
 
 import httpx
@@ -12,10 +13,17 @@ from agent_tui._protocol.errors import AgentError, NoModelError, ProviderError, 
 from agent_tui._protocol.interfaces import Provider
 from agent_tui._providers.anthropic import Anthropic
 from agent_tui._providers.chat import Chat
-from agent_tui._providers.endpoints import LOCAL, PRESETS, Endpoint, address_of, resolve
+from agent_tui._providers.endpoints import LOCAL, PRESETS, START, Endpoint, address_of, resolve
+from agent_tui._providers.gemini import Gemini
 from agent_tui._providers.http import Connection, Refused
+from agent_tui._providers.ollama import Ollama
+from agent_tui._providers.responses import Responses
 
 Transport = httpx.AsyncBaseTransport | None
+_WIRES: dict[str, Callable[[Connection], Provider]] = {
+    "anthropic": Anthropic, "chat": Chat, "responses": Responses, "gemini": Gemini, "ollama": Ollama,
+}  # fmt: skip
+_LISTINGS = {"anthropic": "/v1/models?limit=1000", "gemini": "/models?pageSize=1000", "ollama": "//api/tags"}
 _PROBE_SECONDS = 1
 _NO_MODEL = (
     "No model is set up. Set a provider's key (such as ANTHROPIC_API_KEY), start Ollama, llama-server or LM Studio, "
@@ -24,8 +32,7 @@ _NO_MODEL = (
 
 
 def make_provider(endpoint: Endpoint, transport: Transport = None) -> Provider:
-    connection = Connection(endpoint, transport)
-    return Anthropic(connection) if endpoint.preset.wire == "anthropic" else Chat(connection)
+    return _WIRES[endpoint.preset.wire](Connection(endpoint, transport))
 
 
 async def list_models(endpoint: Endpoint, transport: Transport = None, seconds: float = 10) -> list[str]:
@@ -33,16 +40,21 @@ async def list_models(endpoint: Endpoint, transport: Transport = None, seconds: 
     connection = Connection(endpoint, transport)
     try:
         try:
-            listing = await connection.get("/v1/models" if endpoint.preset.wire == "anthropic" else "/models", seconds)
+            listing = await connection.get(_LISTINGS.get(endpoint.preset.wire, "/models"), seconds)
         except Refused as error:
-            if error.status != 404 or "/v1" in endpoint.url:
+            if error.status != 404:
                 raise
-            listing = await connection.get("/v1/models", seconds)
+            listing = await connection.get("//v1/models", seconds)
     finally:
         await connection.close()
-    entries = listing.get("data") if isinstance(listing, dict) else None
-    names = [str(entry["id"]) for entry in entries or () if isinstance(entry, dict) and entry.get("id")]
-    return [name for name in names if "embed" not in name.lower()]
+    entries = listing.get("data") or listing.get("models") if isinstance(listing, dict) else None
+    chatting = [
+        entry
+        for entry in (entries if isinstance(entries, list) else ())
+        if isinstance(entry, dict) and "generateContent" in entry.get("supportedGenerationMethods", "generateContent")
+    ]
+    names = (str(entry.get("id") or entry.get("name") or "").removeprefix("models/") for entry in chatting)
+    return [name for name in names if name and "embed" not in name.lower()]
 
 
 async def choose_endpoint(config: Config, transport: Transport = None) -> Endpoint:
@@ -85,6 +97,8 @@ async def models_on_offer(config: Config, transport: Transport = None) -> list[s
         with suppress(AgentError):
             if endpoint is None and provider in LOCAL:
                 return [f"{provider}/{name}" for name in await _probe(provider, transport)]
+            if endpoint and endpoint.url == START:
+                return []
             endpoint = endpoint or resolve(f"{provider}/?", None, Settings(), config.home)
             return [f"{provider}/{name}" for name in await list_models(endpoint, transport, 5)]
         return []

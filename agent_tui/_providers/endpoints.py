@@ -1,16 +1,22 @@
 """The providers that can be named, and how a name becomes an address and a key."""
 
+import dataclasses
 import ipaddress
 import os
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 from urllib.parse import urlsplit
+
+from msgspec.structs import replace
 
 from agent_tui._config.home import Home
 from agent_tui._config.keys import load_key
 from agent_tui._config.settings import Settings
 from agent_tui._protocol.errors import NoModelError, UsageError
 
+START = "start"
+"""In place of an address: start a server on this machine. `start:N` also gives its context size."""
 OWN_KEY_VARIABLE = "AGENT_TUI_API_KEY"
 
 
@@ -24,26 +30,26 @@ class Preset:
     model: str = ""
     catalog: str | None = None
     url_variable: str | None = None
-    wire: Literal["anthropic", "chat"] = "chat"
+    wire: Literal["anthropic", "chat", "responses", "gemini", "ollama"] = "chat"
 
 
 PRESETS = {
     "anthropic": Preset("Anthropic", "https://api.anthropic.com", ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
                         "claude-sonnet-5-5", "anthropic", "ANTHROPIC_BASE_URL", "anthropic"),
-    # Later OpenAI models refuse tools with reasoning over Chat Completions.
-    "openai": Preset("OpenAI", "https://api.openai.com/v1", ("OPENAI_API_KEY",), "gpt-5.2", "openai",
-                     "OPENAI_BASE_URL"),
-    "gemini": Preset("Gemini", "https://generativelanguage.googleapis.com/v1beta/openai",
-                     ("GEMINI_API_KEY", "GOOGLE_API_KEY"), "gemini-3.5-flash", "google"),
+    "openai": Preset("OpenAI", "https://api.openai.com/v1", ("OPENAI_API_KEY",), "gpt-5.5", "openai",
+                     "OPENAI_BASE_URL", "responses"),
+    "gemini": Preset("Gemini", "https://generativelanguage.googleapis.com/v1beta",
+                     ("GEMINI_API_KEY", "GOOGLE_API_KEY"), "gemini-3.5-flash", "google", wire="gemini"),
     "openrouter": Preset("OpenRouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",),
                          "anthropic/claude-sonnet-4.6", "openrouter"),
     "deepseek": Preset("DeepSeek", "https://api.deepseek.com", ("DEEPSEEK_API_KEY",), "deepseek-v4-pro", "deepseek"),
     "mistral": Preset("Mistral", "https://api.mistral.ai/v1", ("MISTRAL_API_KEY",), "mistral-large-latest", "mistral"),
     "groq": Preset("Groq", "https://api.groq.com/openai/v1", ("GROQ_API_KEY",), "openai/gpt-oss-120b", "groq"),
     "xai": Preset("xAI", "https://api.x.ai/v1", ("XAI_API_KEY",), "grok-4", "x-ai"),
-    "ollama": Preset("Ollama", "http://127.0.0.1:11434/v1", url_variable="OLLAMA_HOST"),
+    "ollama": Preset("Ollama", "http://127.0.0.1:11434/v1", url_variable="OLLAMA_HOST", wire="ollama"),
     "llamacpp": Preset("llama-server", "http://127.0.0.1:8080/v1"),
     "lmstudio": Preset("LM Studio", "http://127.0.0.1:1234/v1"),
+    "vllm": Preset("vLLM", "http://127.0.0.1:8000/v1"),
     "compatible": Preset("The server", url_variable="OPENAI_BASE_URL"),
 }  # fmt: skip
 LOCAL = ("ollama", "llamacpp", "lmstudio")
@@ -58,6 +64,11 @@ class Endpoint:
     key: str | None = field(default=None, repr=False)
     key_source: str = ""
     max_output_tokens: int | None = None
+    effort: str | None = None
+    temperature: float | None = None
+    stall_seconds: float | None = None
+    window: int | None = None
+    """For a server that has to be told."""
 
     @property
     def preset(self) -> Preset:
@@ -91,8 +102,13 @@ def address_of(provider: str, base_url: str | None) -> str:
     path = parts.path.rstrip("/").removesuffix("/chat/completions")
     if preset.wire == "anthropic":
         path = path.removesuffix("/messages").removesuffix("/v1")
-    elif provider in LOCAL:
-        path = path or "/v1"
+    elif preset.wire == "gemini":
+        path = path.removesuffix("/openai") or "/v1beta"
+    elif provider in (*LOCAL, "vllm", "openai"):
+        path = (
+            path.removesuffix("/responses").removesuffix("/api/chat").removesuffix("/api" * (provider == "ollama"))
+            or "/v1"
+        )
     if provider == "ollama" and "://" not in given:
         host = parts.netloc.replace("0.0.0.0", "127.0.0.1")
         parts = parts._replace(netloc=host if port else f"{host}:11434")
@@ -105,11 +121,27 @@ def resolve(name: str, base_url: str | None, settings: Settings, home: Home) -> 
     provider, _, model = name.strip().partition("/")
     if provider not in PRESETS or not model:
         raise UsageError(f"{name!r} is not a model. Write PROVIDER/NAME, with one of: {', '.join(PRESETS)}.")
+    if own := re.fullmatch(rf"{START}(?::([0-9]{{3,8}}))?", base_url or ""):
+        if provider not in ("ollama", "llamacpp"):
+            raise UsageError(f'base_url = "{START}" only works with ollama and llamacpp models.')
+        settings = replace(settings, base_url=None, context_window=settings.context_window or int(own[1] or 0) or None)
+        return dataclasses.replace(resolve(name, PRESETS[provider].url, settings, home), url=START)
     preset, url = PRESETS[provider], address_of(provider, base_url)
     key, source = _find_key(provider, url, settings, home)
     if key is None and preset.key_variables and url == preset.url:
         raise NoModelError(f"{preset.label} needs a key. Set {preset.key_variables[0]}, or enter one in the app.")
-    return Endpoint(provider, model, url, key and clean_key(key, source), source, settings.max_output_tokens)
+    return Endpoint(
+        provider,
+        model,
+        url,
+        key and clean_key(key, source),
+        source,
+        settings.max_output_tokens,
+        settings.reasoning_effort,
+        settings.temperature,
+        settings.stall_timeout,
+        settings.context_window,
+    )
 
 
 def clean_key(key: str, source: str) -> str:

@@ -14,12 +14,25 @@ from agent_tui._providers.endpoints import OWN_KEY_VARIABLE, Endpoint
 
 _CONTEXT = re.compile(
     r"context[ _](length|window|size|limit)|prompt is too long|prompt too long|maximum prompt length"
-    r"|reduce the length of the messages|input token count|request_too_large",
+    r"|reduce the length of the messages|input token count|request_too_large|maximum context|Request too large",
     re.IGNORECASE,
 )
 _QUOTA = re.compile(r"insufficient_quota|billing_error|credit.balance|spend.limit|usage.limit|PerDay", re.IGNORECASE)
 _BAD_KEY = re.compile(r"API_KEY_INVALID|(invalid|incorrect|valid) (x-)?api.key|authentication_error", re.IGNORECASE)
-_BUSY = re.compile(r"overloaded|rate.?limit|api_error|timeout_error|server.busy", re.IGNORECASE)
+_NO_TOOLS = re.compile(
+    r"(not|n't) support (tool|function)|(tools?|tool use|function calling)\W+(is |are )?not supported|requires --jinja"
+    r"|enable-auto-tool-choice|No endpoints found that support tool",
+    re.IGNORECASE,
+)
+_SLIP = re.compile(r"tool_use_failed|error parsing tool call|Failed to parse (tool call|input at)", re.IGNORECASE)
+_WINDOW = re.compile(
+    r'"n_ctx": (\d+)|> (\d+) maximum|maximum (?:context|prompt) length is (\d+)|tokens allowed \((\d+)\)'
+    r"|with (\d+) maximum context|context size \((\d+)"
+)
+_BUSY = re.compile(
+    r"overloaded|server_error|UNAVAILABLE|RESOURCE_EXHAUSTED|rate.?limit|api_error|timeout_error|server.busy",
+    re.IGNORECASE,
+)
 
 
 def message_of(body: Any) -> str:
@@ -47,10 +60,18 @@ def fault(endpoint: Endpoint, status: int, body: Any, headers: Mapping[str, str]
         return ProviderError(f"{who} refused the key from {endpoint.key_source} ({said}). {mend}", "auth")
     if status == 402 or _QUOTA.search(whole):
         return ProviderError(f"{who} says that the account's quota is used up ({said}). Check its billing.", "quota")
-    if status != 429 and _CONTEXT.search(whole):
-        return ProviderError(f"{who} says that the request is too long ({said}).", "context")
+    if (status != 429 or "Request too large" in whole) and _CONTEXT.search(whole):
+        window = int(next(filter(None, named.groups()))) if (named := _WINDOW.search(whole)) else None
+        return ProviderError(f"{who} says that the request is too long ({said}).", "context", window=window)
+    if _NO_TOOLS.search(whole):
+        return ProviderError(f"{who} takes no tools for this model ({said}).", "no_tools")
+    if _SLIP.search(whole):
+        return ProviderError(f"{who} could not read the model's tool call ({said}).", "slip")
+    delay = re.search(r'"retryDelay": "(\d+(?:\.\d+)?)s"', whole)
     if status in (408, 409, 429) or status >= 500 or (status == 200 and _BUSY.search(whole)):
-        return ProviderError(f"{who} is busy or failing ({said}).", "busy", _retry_after(headers or {}))
+        return ProviderError(
+            f"{who} is busy or failing ({said}).", "busy", float(delay[1]) if delay else _retry_after(headers or {})
+        )
     if status == 404 or 300 <= status < 400:
         mend = "Check --model and --base-url."
         return ProviderError(f"There is no model {endpoint.model!r} at {endpoint.url} ({said}). {mend}", "rejected")

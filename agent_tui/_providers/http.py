@@ -2,6 +2,9 @@
 
 import asyncio
 import json
+import os
+import ssl
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,7 +19,7 @@ from agent_tui._providers.faults import fault
 
 DONE: dict[str, Any] = {"type": "[DONE]"}
 _BATCH_SECONDS = 0.03
-_SILENCE_SECONDS = 600
+_STALL_SECONDS, _LOCAL_STALL_SECONDS = 300, 900
 _MAX_EVENT_BYTES = 32 << 20
 
 
@@ -24,7 +27,7 @@ class Refused(ProviderError):
     """A refusal with its status, for providers that can mend the request and try again."""
 
     def __init__(self, error: ProviderError, status: int) -> None:
-        super().__init__(str(error), error.fault, error.retry_after)
+        super().__init__(str(error), error.fault, error.retry_after, error.window)
         self.status = status
 
 
@@ -34,34 +37,43 @@ class Connection:
     def __init__(self, endpoint: Endpoint, transport: httpx.AsyncBaseTransport | None = None) -> None:
         self.endpoint = endpoint
         self._transport = transport
+        self._heard = 0.0
         self._client: httpx.AsyncClient | None = None
+        # A model on a CPU may read a long prompt for many minutes.
+        self._stall = endpoint.stall_seconds or (_LOCAL_STALL_SECONDS if is_loopback(endpoint.url) else _STALL_SECONDS)
 
     def _open(self) -> httpx.AsyncClient:
         if self._client is None:
             endpoint = self.endpoint
             headers = {"user-agent": f"agent-tui/{__version__}"}
-            if endpoint.key:
+            if endpoint.key and endpoint.preset.wire == "gemini":
+                headers["x-goog-api-key"] = endpoint.key
+            elif endpoint.key:
                 headers["authorization"] = f"Bearer {endpoint.key}"
             if endpoint.preset.wire == "anthropic":
                 headers |= {"anthropic-version": "2023-06-01", **({"x-api-key": endpoint.key} if endpoint.key else {})}
-            local = is_loopback(endpoint.url) and endpoint.url.startswith("http:")
+            local = is_loopback(endpoint.url)
             self._client = httpx.AsyncClient(
                 headers=headers,
-                timeout=httpx.Timeout(_SILENCE_SECONDS, connect=10),
+                timeout=httpx.Timeout(self._stall, connect=10),
                 transport=self._transport,
-                # Plain HTTP to this machine needs no proxy, and no certificates, which are slow to load.
+                # This machine needs no proxy, and plain HTTP to it no certificates, which are slow to load.
                 trust_env=not local,
-                verify=not local,
+                verify=False if local and endpoint.url.startswith("http:") else certificates(),
             )
         return self._client
 
     def _url(self, path: str) -> str:
-        parts = urlsplit(self.endpoint.url)
-        return parts._replace(path=parts.path + path).geturl()
+        """A path that starts with `//` lies beside the address's `/v1`, not below it."""
+        parts, (path, _, query) = urlsplit(self.endpoint.url), path.partition("?")
+        path = parts.path.removesuffix("/v1") + path[1:] if path.startswith("//") else parts.path + path
+        return parts._replace(path=path, query="&".join(filter(None, (parts.query, query)))).geturl()
 
-    async def get(self, path: str, seconds: float) -> Any:
+    async def get(self, path: str, seconds: float, body: dict[str, Any] | None = None) -> Any:
         with self._reaching():
-            response = await self._open().get(self._url(path), timeout=seconds)
+            response = await self._open().request(
+                "POST" if body else "GET", self._url(path), json=body, timeout=seconds
+            )
         self._check(response)
         return _parse(response.content)
 
@@ -74,7 +86,10 @@ class Connection:
                 if not response.is_success:
                     await response.aread()
                     self._check(response)
-                async for data in _event_data(_batched(response.aiter_bytes())):
+                self._heard = time.monotonic()
+                async for data in _event_data(
+                    self._watched(_batched(response.aiter_bytes())), path.startswith("//api/")
+                ):
                     event = DONE if data.strip() == b"[DONE]" else _parse(data)
                     if not isinstance(event, dict):
                         raise ProviderError(
@@ -82,9 +97,17 @@ class Connection:
                             "Check --base-url.",
                             "broken",
                         )
+                    self._heard = self._heard if event.get("type") == "ping" else time.monotonic()
                     yield event  # even an error may carry usage
                     if event.get("error") or event.get("object") == "error":
                         raise fault(self.endpoint, 200, event)
+
+    async def _watched(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        """A stream of nothing but keep-alives has stalled as surely as a silent one."""
+        async for chunk in chunks:
+            yield chunk
+            if time.monotonic() - self._heard > self._stall:
+                raise httpx.ReadTimeout("")
 
     def _check(self, response: httpx.Response) -> None:
         if not response.is_success:
@@ -102,7 +125,9 @@ class Connection:
             )
             raise ProviderError(f"Cannot connect to {url} ({error or 'timed out'}). {mend}", "unreachable") from error
         except httpx.TimeoutException as error:
-            raise ProviderError(f"{url} did not answer in time.", "rejected") from error
+            raise ProviderError(f"{url} sent nothing for {self._stall:g} s (see stall_timeout).", "stalled") from error
+        except (ImportError, UnicodeError) as error:
+            raise ProviderError(f"Cannot reach {url} through the proxy that is set: {error}", "rejected") from error
         except httpx.HTTPError as error:
             raise ProviderError(
                 f"The connection to {url} broke ({error or type(error).__name__}).", "broken"
@@ -111,6 +136,16 @@ class Connection:
     async def close(self) -> None:
         if self._client:
             await self._client.aclose()
+
+
+def certificates() -> ssl.SSLContext:
+    names = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+    if name := next(filter(os.environ.get, names), None):
+        try:
+            return ssl.create_default_context(cafile=os.environ[name], capath=os.environ.get("SSL_CERT_DIR") or None)
+        except OSError as error:
+            raise ProviderError(f"{name} does not name a file of certificates: {error}", "rejected") from error
+    return httpx.create_ssl_context()
 
 
 def _parse(data: bytes) -> Any:
@@ -136,14 +171,17 @@ async def _batched(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
             loop.call_soon(waited.set)
 
 
-async def _event_data(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+async def _event_data(chunks: AsyncIterator[bytes], bare_lines: bool) -> AsyncIterator[bytes]:
     """Splits on LF alone, and gives a last event that has no blank line after it.
 
-    Lines that are no part of an event come last, as one: a server may answer with a bare JSON body.
+    With `bare_lines`, each line of JSON is an event. Other lines that are no part of an event come last, as one:
+    a server may answer with a bare JSON body.
     """
     rest, data, stray = bytearray(), list[bytes](), bytearray()
 
     def take(line: bytes) -> bytes | None:
+        if bare_lines and line.startswith(b"{"):
+            return line
         if line.startswith(b"data:"):
             data.append(line[5:].removeprefix(b" "))
         elif not line:

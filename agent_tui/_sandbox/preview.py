@@ -24,7 +24,7 @@ from agent_tui._sandbox.sandbox import Sandbox
 from agent_tui._workspace import diffs
 from agent_tui._workspace.files import walk
 from agent_tui._workspace.folder import real
-from agent_tui._workspace.process import Process
+from agent_tui._workspace.process import Collected, Process
 from agent_tui._workspace.threads import finish, in_thread
 
 SECONDS, MEMORY_BYTES, DISK_BYTES = 10, 2_000_000_000, 500_000_000
@@ -37,16 +37,6 @@ _STOPPED = {
 _State = Literal["complete", "partial", "estimate"]
 _Found = list[tuple[str, str]]
 """A verb and an absolute path, which ends in a slash for a folder."""
-
-
-class _Collected:
-    full, tail = False, b""
-
-    def __init__(self) -> None:
-        self.data = bytearray()
-
-    def write(self, data: str | bytes) -> None:
-        self.data += data.encode() if isinstance(data, str) else data
 
 
 def _git(root: Path, *arguments: str) -> list[str]:
@@ -90,7 +80,7 @@ class Previewer:
         return await in_thread(lambda: self._worded(state, report["changes"], report["contents"], caveat))
 
     async def _trial(self, command: Sequence[str], environment: Mapping[str, str]) -> dict[str, Any]:
-        sandbox, output = self.sandbox, _Collected()
+        sandbox, output = self.sandbox, Collected()
         covered = sandbox.covered()
         with TemporaryDirectory(prefix="agent-tui-") as scratch:
             order = {
@@ -105,7 +95,7 @@ class Previewer:
             finally:
                 await finish(process.stop())
         try:
-            return dict(json.loads(output.data))
+            return dict(json.loads(output.tail))
         except ValueError:
             return {"error": "it gave no report"}
 

@@ -95,7 +95,7 @@ class Evidence:
         self._store_bytes = store_bytes if folder else min(store_bytes, result_bytes)
         self._memory: dict[str, io.BytesIO] = {}
         self._open: list[Capture] = []
-        files = list(folder.glob("[ej]*")) if folder else []
+        files = list(folder.glob("[ejs]*")) if folder else []
         self._used = sum(file.stat().st_size for file in files)
         self._last: dict[str, int] = {}
         for file in files:
@@ -127,7 +127,7 @@ class Evidence:
     def open(self, name: str) -> Reader:
         if name in self._memory:
             return Reader(io.BytesIO(self._memory[name].getvalue()))
-        if not re.fullmatch(r"[ej][1-9][0-9]{0,8}", name) or int(name[1:]) > self._last.get(name[0], 0):
+        if not re.fullmatch(r"[ejs][1-9][0-9]{0,8}", name) or int(name[1:]) > self._last.get(name[0], 0):
             last = self._last.get("e")
             raise UsageError(f"There is no evidence {name!r}. " + (f"Ids go from e1 to e{last}." if last else ""))
         if self._folder:

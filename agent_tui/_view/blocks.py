@@ -7,7 +7,7 @@ from rich.segment import Segment
 
 from agent_tui._protocol.events import Done, RevertReported
 from agent_tui._protocol.text import count, dollars, one_line, sanitise
-from agent_tui._view.layout import Drawing, Line, clip, fill, indent, wrap
+from agent_tui._view.layout import Drawing, Line, clip, fill, indent, width_of, wrap
 from agent_tui._view.markdown import Markdown
 from agent_tui._view.theme import Palette
 
@@ -108,6 +108,20 @@ class Remark:
             self.level, ("·", palette.muted)
         )
         return indent(wrap([Segment(sanitise(self.text), style)], width - 2), [Segment(f"{sign} ", style)])
+
+
+@dataclass(eq=False)
+class Divider:
+    text: str
+
+    def plain(self) -> str:
+        return sanitise(self.text)
+
+    def draw(self, palette: Palette, width: int) -> list[Line]:
+        *lines, last = indent(
+            wrap([Segment(f"{self.plain()} ", palette.accent)], width - 3), [Segment("── ", palette.border)]
+        )
+        return [*lines, [*last, Segment("─" * (width - width_of(last)), palette.border)]]
 
 
 @dataclass(eq=False)

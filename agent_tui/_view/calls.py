@@ -23,7 +23,7 @@ _VERBS = {
     "edit_file": ("Edit", "Editing", "Edited"), "delete": ("Delete", "Deleting", "Deleted"),
     "move": ("Move", "Moving", "Moved"), "shell": ("Run", "Running", "Ran"),
     "retrieve": ("Look in", "Looking in", "Looked in"), "job": ("Check job", "Checking job", "Checked job"),
-    "undo": ("Undo", "Undoing", "Undid"), "show": ("Show", "Asking", "Asked"),
+    "stash": ("Stash", "Stashing", "Stash:"), "undo": ("Undo", "Undoing", "Undid"), "show": ("Show", "Asking", "Asked"),
 }  # fmt: skip
 _NOT_DONE = {
     "failed": "Failed", "denied": "Denied", "declined": "Declined", "cancelled": "Stopped", "skipped": "Not run",

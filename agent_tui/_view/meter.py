@@ -40,6 +40,8 @@ def draw_meter(session: "Session | None", palette: Palette, width: int) -> list[
         ("in", tokens(usage.input)), ("cache read", tokens(usage.cache_read)),
         ("cache write", tokens(usage.cache_write)), ("out", tokens(usage.output)),
     )  # fmt: skip
+    rate = [Segment(f" ({usage.cache_read / usage.prompt:.0%})", palette.muted)] if usage.cache_read else []
+    classes[4:4] = rate
     share = f" of {tokens(meter.window)} ({meter.context / meter.window:.0%})" if meter.window else ""
     context = figures(("context", "~" * meter.context_is_estimate + tokens(meter.context) + share))
     if width_of(classes) + width_of(context) + 2 > width and meter.window:
@@ -51,7 +53,7 @@ def draw_meter(session: "Session | None", palette: Palette, width: int) -> list[
     modes += ["not saved"] * session.config.start.ephemeral
     who = [
         *(Segment(f"{mode} · ", palette.warning) for mode in modes),
-        Segment(one_line(session.model), palette.accent),
+        Segment(one_line(f"{meter.stand_in} (fallback)" if meter.stand_in else session.model), palette.accent),
     ]
     guard = session.protection.result() if session.protection.done() else ""
     guarded = [

@@ -5,6 +5,7 @@ import re
 from agent_tui._protocol.changes import worth_naming
 from agent_tui._protocol.events import (
     Answered,
+    Compacted,
     Decided,
     Done,
     EffectIntended,
@@ -12,6 +13,7 @@ from agent_tui._protocol.events import (
     Event,
     Instructed,
     Notice,
+    Nudged,
     Progress,
     ReasoningDelta,
     Replied,
@@ -26,7 +28,7 @@ from agent_tui._protocol.events import (
 from agent_tui._protocol.exhibits import Exhibit, exhibit_in
 from agent_tui._protocol.messages import Text, Thinking
 from agent_tui._protocol.text import one_line, sanitise
-from agent_tui._view.blocks import Block, Prose, Receipt, Remark, Reversal, Said, Thought
+from agent_tui._view.blocks import Block, Divider, Prose, Receipt, Remark, Reversal, Said, Thought
 from agent_tui._view.calls import CallRow
 
 
@@ -67,7 +69,11 @@ class Story:
                 self.changed.update(range(start, len(self.blocks)))
                 del self.blocks[start:]
                 self.add(Remark(f"The conversation is back to before: {one_line(event.text, 80)}"))
-            case Replied():
+            case Nudged():
+                self.add(Remark(event.shown, "warning"))
+            case Compacted():
+                self.add(Divider(event.shown))
+            case Replied() if not event.aside:
                 for part in () if self._streamed else event.parts:
                     if isinstance(part, Text | Thinking):
                         self._stream(Prose if isinstance(part, Text) else Thought, part.text)

@@ -35,6 +35,24 @@ def command_environment(key_variables: Sequence[str], keys: Sequence[str]) -> di
     return kept | _UNATTENDED
 
 
+class Collected:
+    """An output that keeps the last `most` bytes in memory."""
+
+    full = False
+
+    def __init__(self, most: int = 1 << 30) -> None:
+        self._data = bytearray()
+        self._most = most
+
+    @property
+    def tail(self) -> bytes:
+        return bytes(self._data)
+
+    def write(self, data: str | bytes) -> None:
+        self._data += data.encode() if isinstance(data, str) else data
+        del self._data[: -self._most]
+
+
 class Process:
     """Has no terminal and no input. Its output and errors go to `output`, in the order written.
 

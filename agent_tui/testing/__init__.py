@@ -5,7 +5,8 @@ with ModelServer(Reply(calls=[("read_file", {"path": "notes.txt"})]), "It is a s
     print(server.requests[-1]["messages"])
 """
 
+from agent_tui.testing._replay import replay
 from agent_tui.testing._script import Reply
 from agent_tui.testing._server import ModelServer
 
-__all__ = ["ModelServer", "Reply"]
+__all__ = ["ModelServer", "Reply", "replay"]

@@ -13,7 +13,7 @@ async def test_the_meter_shows_every_class_the_context_and_both_costs(screen, si
     prices = {"scripted": {"input": 10, "output": 10}}
     async with screen(*replies, prompt="Go", size=size, prices=prices, context_window=200_000) as ui:
         await ui.send("Again")
-        await ui.sees("in 2.4k  cache read 90.0k  cache write 6.0k  out 1.6k", "25%", "turn $0.50  session $1.00")
+        await ui.sees("in 2.4k  cache read 90.0k (91%)  cache write 6.0k  out 1.6k", "25%", "turn $0.50  session $1.00")
 
 
 async def test_a_wrong_key_is_one_message_and_the_typed_text_comes_back(screen):

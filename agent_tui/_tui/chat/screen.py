@@ -151,7 +151,7 @@ class Chat(Screen[None]):
                 del self.doing.steering[:1]
             case events.Rewound():
                 self.composer.give_back(event.text)
-            case events.TurnStarted() | events.Replied():
+            case events.TurnStarted() | events.Replied() | events.Compacted():
                 self.meter.redraw()
             case events.Done() if event.stop != "end":
                 self._give_back_waiting()

@@ -9,9 +9,10 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.widgets import Input, OptionList
 
-from agent_tui._host.setup import KEYED_PROVIDERS, connect, provider_of
+from agent_tui._host.setup import KEYED_PROVIDERS, connect, local_advice, local_offer, provider_of
 from agent_tui._protocol.errors import AgentError
 from agent_tui._tui.lines import Label, palette_of
+from agent_tui._tui.panels.local import LocalSetup
 from agent_tui._tui.panels.panel import Panel, option_text
 from agent_tui._view.layout import Line, wrap
 from agent_tui._view.link import Link
@@ -21,6 +22,7 @@ _WAYS = {
     "key": ("Enter an API key", "Anthropic, OpenAI, OpenRouter and others"),
     "address": ("Enter an address", "any Chat Completions server"),
     "demo": ("Open the demo", "recorded replies in a scratch folder"),
+    "local": ("Run a local model", "with Ollama or llama-server, on this machine"),
 }
 
 
@@ -67,11 +69,19 @@ class Setup(Panel):
             self._show(self._key, self._providers, self._model)
         elif way == "address":
             self._show(self._address, self._key, self._model)
+        elif way == "local" and (offer := local_offer()):
+            self.app.push_screen(LocalSetup(self._link, *offer), self._local_is_ready)
+        elif way == "local":
+            self.say(local_advice(), went_well=False)
         elif way == "demo":
             self._link.demo = True
             self.dismiss("")
         else:
             self.on_input_submitted()
+
+    def _local_is_ready(self, said: str | None) -> None:
+        if said:
+            self.dismiss(said)
 
     def on_input_changed(self, message: Input.Changed) -> None:
         if message.input is self._key and (provider := provider_of(message.value)):

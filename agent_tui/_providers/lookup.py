@@ -1,0 +1,56 @@
+"""Asking a server what a model can do. No answer is no obstacle."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import httpx
+
+from agent_tui._protocol.errors import AgentError
+from agent_tui._providers.endpoints import Endpoint, is_loopback
+from agent_tui._providers.http import Connection
+from agent_tui._providers.ollama import DEFAULT_WINDOW
+from agent_tui._providers.pricing import Facts
+
+_SECONDS = 2
+
+
+async def looked_up(endpoint: Endpoint, facts: Facts, transport: httpx.AsyncBaseTransport | None = None) -> Facts:
+    """A window that the user set is kept."""
+    connection, found = Connection(endpoint, transport), dict[str, Any]()
+    with suppress(AgentError, TimeoutError, LookupError, TypeError, AttributeError, ValueError):
+        async with asyncio.timeout(_SECONDS):
+            await _ask(connection, facts, found)
+    await connection.close()
+    window = found.pop("window", None)
+    window = window if isinstance(window, int) and window >= 256 else None
+    if endpoint.provider == "ollama":  # each further token of window costs memory
+        window = min(window or DEFAULT_WINDOW, DEFAULT_WINDOW)
+    return replace(facts, window=endpoint.window or window or facts.window, **found)
+
+
+async def _ask(connection: Connection, facts: Facts, found: dict[str, Any]) -> None:
+    provider, model = connection.endpoint.provider, connection.endpoint.model
+    if provider == "ollama":
+        shown = await connection.get("//api/show", _SECONDS, {"model": model})
+        if abilities := shown.get("capabilities"):
+            found |= {"tools": "tools" in abilities, "images": "vision" in abilities}
+        found["window"] = next(
+            (size for name, size in shown["model_info"].items() if name.endswith(".context_length")), None
+        )
+    elif provider == "llamacpp" or (provider == "compatible" and is_loopback(connection.endpoint.url)):
+        properties = await connection.get("//props", _SECONDS)
+        found["window"] = properties.get("default_generation_settings", properties).get("n_ctx")
+        found["tools"] = properties.get("chat_template_caps", {}).get("supports_tools")
+        found["images"] = properties.get("modalities", {}).get("vision")
+    elif facts.window or provider in ("openai", "deepseek", "xai"):
+        return
+    elif provider == "gemini":
+        found["window"] = (await connection.get(f"/models/{model}", _SECONDS))["inputTokenLimit"]
+    else:
+        path = {"lmstudio": "//api/v0/models", "anthropic": "/v1/models?limit=1000"}.get(provider, "/models")
+        names = ("loaded_context_length", "max_model_len", "max_input_tokens", "context_length", "context_window")
+        for entry in (await connection.get(path, _SECONDS))["data"]:
+            if entry["id"] == model:
+                found["window"] = next(filter(None, map(entry.get, names)), None)

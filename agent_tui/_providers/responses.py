@@ -1,0 +1,147 @@
+"""OpenAI Responses, with nothing stored at OpenAI."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from agent_tui._protocol.errors import ProviderError
+from agent_tui._protocol.events import ReasoningDelta, TextDelta
+from agent_tui._protocol.interfaces import StreamItem
+from agent_tui._protocol.messages import (
+    AssistantMessage,
+    Call,
+    Completion,
+    Part,
+    ReplyStop,
+    Request,
+    ResultMessage,
+    Text,
+    Thinking,
+    Usage,
+)
+from agent_tui._protocol.text import scrub
+from agent_tui._providers.assembly import complete, dropped, function_tools, parse_call
+from agent_tui._providers.endpoints import Endpoint
+from agent_tui._providers.faults import fault
+from agent_tui._providers.wire import Wire
+
+_INCOMPLETE: dict[str, ReplyStop] = {"max_output_tokens": "max_tokens", "content_filter": "refusal"}
+_TEXT = ("response.output_text.delta", "response.refusal.delta")
+_REASONING = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
+
+
+class Responses(Wire):
+    OPTIONAL: ClassVar = {
+        "summary": ("reasoning.summary", "reasoning summar"),
+        "reasoning_effort": ("effort", "is not supported with the"),
+        "include": ("encrypted content is not", "'include'"),
+        "prompt_cache_key": ("prompt_cache_key",),
+        "max_output_tokens": ("max_output_tokens",),
+    }
+    path = "/responses"
+
+    def reply(self, request: Request) -> "_Reply":
+        return _Reply(self.endpoint)
+
+    def body(self, request: Request) -> dict[str, Any]:
+        items: list[dict[str, Any]] = []
+        for message in request.messages:
+            if isinstance(message, AssistantMessage):
+                items += _output(message.parts)
+            elif isinstance(message, ResultMessage):
+                items.append({"type": "function_call_output", "call_id": message.id, "output": message.content})
+            else:
+                images = [{"type": "input_image", "image_url": each.url, "detail": "auto"} for each in message.images]
+                items.append({"role": "user", "content": [{"type": "input_text", "text": message.text}, *images]})
+        thinks = not self.endpoint.model.startswith(("gpt-3", "gpt-4"))
+        reasoning = {"effort": self.effort, "summary": "auto" if thinks and "summary" not in self.rejected else None}
+        optional = {
+            "tools": [
+                {"type": "function", **each["function"], "strict": False} for each in function_tools(request.tools)
+            ],
+            "reasoning": {name: value for name, value in reasoning.items() if value},
+            "include": ["reasoning.encrypted_content"] * thinks,
+            "prompt_cache_key": hashlib.sha256(request.system.encode()).hexdigest()[:32],
+            "max_output_tokens": self.endpoint.max_output_tokens and max(16, self.endpoint.max_output_tokens),
+        }
+        return {
+            "model": self.endpoint.model, "instructions": request.system, "stream": True, "store": False,
+            **self.sampling(),
+            **{name: value for name, value in optional.items() if value and name not in self.rejected}, "input": items,
+        }  # fmt: skip
+
+
+def _output(parts: tuple[Part, ...]) -> list[dict[str, Any]]:
+    """Messages and calls go back without their ids, which would tie each to the reasoning before it."""
+    items: list[dict[str, Any]] = []
+    phase: dict[str, Any] = {}
+    for part in parts:
+        if isinstance(part, Call):
+            arguments = json.dumps(part.arguments, ensure_ascii=False)
+            items.append({"type": "function_call", "call_id": part.id, "name": part.name, "arguments": arguments})
+        elif isinstance(part, Text):
+            items += [{"role": "assistant", "content": part.text, **phase}] * bool(part.text.strip())
+        elif "phase" in part.raw:
+            phase = part.raw
+        elif part.raw:
+            items.append(part.raw)
+    while items and items[-1].get("type") == "reasoning":
+        items.pop()
+    return items
+
+
+class _Reply:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._items: dict[int, dict[str, Any]] = {}
+        self._streamed: dict[int, str] = {}
+        self._end: dict[str, Any] | None = None
+
+    def take(self, event: dict[str, Any]) -> Iterator[StreamItem]:
+        kind, index = event.get("type"), event.get("output_index", 0)
+        if kind in _TEXT:
+            self._streamed[index] = self._streamed.get(index, "") + event["delta"]
+            yield TextDelta(scrub(event["delta"]))
+        elif kind in _REASONING:
+            yield ReasoningDelta(scrub(event["delta"]))
+        elif kind == "response.output_item.done":
+            self._items[index] = event["item"]
+        elif kind == "error":
+            raise fault(self._endpoint, 200, event)
+        elif kind in ("response.completed", "response.incomplete", "response.failed"):
+            self._end = response = {"status": kind.partition(".")[2], **event["response"]}
+            if usage := response.get("usage"):
+                details = usage.get("input_tokens_details") or {}
+                read, write = (int(details.get(name) or 0) for name in ("cached_tokens", "cache_write_tokens"))
+                yield Usage(max(0, int(usage["input_tokens"]) - read - write), read, write, int(usage["output_tokens"]))
+            if kind == "response.failed":
+                raise fault(self._endpoint, 200, response.get("error") or "no reason given")
+
+    def completion(self) -> Completion:
+        if self._end is None:
+            raise dropped()
+        reason = (self._end.get("incomplete_details") or {}).get("reason")
+        stop = _INCOMPLETE.get(reason or "") if reason or self._end["status"] == "incomplete" else "end"
+        if stop is None:
+            raise ProviderError(f"The reply ended with the reason {reason!r}.", "rejected")
+        streamed: dict[int, dict[str, Any]] = {
+            at: {"type": "message", "content": [{"text": text}]} for at, text in self._streamed.items()
+        }
+        items = streamed | dict(enumerate([] if self._items else self._end.get("output") or [])) | self._items
+        parts: list[Part] = []
+        for _, item in sorted(items.items()):
+            if item["type"] == "function_call" and (item.get("arguments") or stop == "end"):
+                parts.append(parse_call(item.get("call_id") or "", item["name"], item.get("arguments") or ""))
+            elif item["type"] == "message":
+                stop = "refusal" if any("refusal" in each for each in item["content"]) else stop
+                parts += [Thinking("", {"phase": item["phase"]})] if item.get("phase") else []
+                parts.append(
+                    Text(scrub("".join(each.get("text") or each.get("refusal") or "" for each in item["content"])))
+                )
+            elif item["type"] == "reasoning":
+                text = "\n\n".join(each.get("text", "") for each in item.get("summary") or item.get("content") or ())
+                kept = {name: item[name] for name in ("type", "id", "summary", "encrypted_content") if name in item}
+                parts.append(Thinking(scrub(text), kept if item.get("encrypted_content") else {}))
+        cost = (self._end.get("usage") or {}).get("cost")
+        return complete(parts, stop, float(cost) if isinstance(cost, int | float) else None)

@@ -1,0 +1,153 @@
+"""Tools through text, for servers that have none, and calls written as text by any model."""
+
+import json
+import re
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Literal
+
+from msgspec.structs import replace
+
+from agent_tui._protocol.errors import ProviderError
+from agent_tui._protocol.events import Notice, ReasoningDelta, TextDelta
+from agent_tui._protocol.interfaces import Provider, StreamItem
+from agent_tui._protocol.messages import (
+    AssistantMessage,
+    Completion,
+    Message,
+    Part,
+    Request,
+    ResultMessage,
+    Text,
+    Thinking,
+    UserMessage,
+    calls_of,
+    text_of,
+)
+from agent_tui._providers.written_calls import OPENINGS, written_calls
+
+_GUIDE = """
+You have these tools:
+<tools>{}</tools>
+
+To use one, end your reply with its call, in this form:
+<tool_call>{{"name": "tool_name", "arguments": {{"argument": "value"}}}}</tool_call>
+The result then comes in a <tool_response>. Never write one yourself."""
+_THINK = re.compile(r"\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
+_SLIPS = 2
+
+
+def as_text(request: Request) -> Request:
+    def written(message: Message) -> Message:
+        if isinstance(message, ResultMessage):
+            return UserMessage(f"<tool_response>\n{message.content}\n</tool_response>")
+        if isinstance(message, UserMessage):
+            return message
+        calls = [
+            json.dumps({"name": c.name, "arguments": c.arguments}, ensure_ascii=False) for c in calls_of(message.parts)
+        ]
+        lines = [text_of(message.parts), *(f"<tool_call>{call}</tool_call>" for call in calls)]
+        return AssistantMessage((Text("\n".join(filter(None, lines))),))
+
+    tools = [{"name": tool.name, "description": tool.description, "parameters": tool.schema} for tool in request.tools]
+    guide = "\n" + _GUIDE.format(json.dumps(tools, ensure_ascii=False)) if tools else ""
+    return Request(request.system + guide, (), tuple(map(written, request.messages)))
+
+
+class _Sieve:
+    """Holds back what may turn out to be a call, and passes a leading <think> on as reasoning."""
+
+    def __init__(self) -> None:
+        self.shown = 0
+        self._held = ""
+        self._state: Literal["start", "thinking", "text", "call"] = "start"
+
+    def take(self, delta: str) -> list[TextDelta | ReasoningDelta]:
+        self._held += delta
+        items: list[TextDelta | ReasoningDelta] = []
+        start = self._held.lstrip() if self._state == "start" else ""
+        if start.startswith("<think>"):
+            self._state, self._held = "thinking", start.removeprefix("<think>")
+        elif start.startswith(('{"name"', '{\n  "name"')):
+            self._state = "call"
+        elif start and not any(each.startswith(start) for each in ("<think>", '{"name"', '{\n  "name"')):
+            self._state = "text"
+        if self._state == "thinking":
+            thought, closed, rest = self._held.partition("</think>")
+            end = len(thought) if closed else _safe_end(thought, ("</think>",))
+            items += [ReasoningDelta(thought[:end])] * bool(end)
+            self._state, self._held = ("text", rest) if closed else ("thinking", thought[end:])
+        if self._state == "text":
+            self._held = self._held if self.shown else self._held.lstrip()
+            end = _safe_end(self._held, OPENINGS)
+            items += [TextDelta(self._held[:end])] * bool(end)
+            self.shown, self._held = self.shown + end, self._held[end:]
+            if self._held.startswith(OPENINGS):
+                self._state = "call"
+        return items
+
+
+def _safe_end(text: str, marks: tuple[str, ...]) -> int:
+    """Where the first of these marks, or what may become one, begins."""
+    for found in re.finditer(r"[<\[]", text):
+        rest = text[found.start() : found.start() + 20]
+        if any(rest.startswith(mark) or mark.startswith(rest) for mark in marks):
+            return found.start()
+    return len(text)
+
+
+class TextTools:
+    """`native` is whether the server's own tools are used. With `adapts`, it gives them up when they fail."""
+
+    def __init__(self, inner: Provider, native: bool, adapts: bool) -> None:
+        self._inner = inner
+        self._native = native
+        self._adapts = adapts
+        self._slips = 0
+
+    async def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
+        while True:
+            sieve = _Sieve()
+            try:
+                async with aclosing(self._inner.stream(request if self._native else as_text(request))) as items:
+                    async for item in items:
+                        if isinstance(item, TextDelta):
+                            for piece in sieve.take(item.delta):
+                                yield piece
+                        elif isinstance(item, Completion):
+                            item, self._slips = self._read(item, request), 0
+                            if rest := text_of(item.parts).lstrip()[sieve.shown :]:
+                                yield TextDelta(rest)
+                            yield item
+                        else:
+                            yield item
+                return
+            except ProviderError as error:
+                self._slips += error.fault == "slip"
+                if not (self._native and self._adapts and (error.fault == "no_tools" or self._slips >= _SLIPS)):
+                    raise
+                self._native = False
+                yield Notice(f"{error} Tools go through text from here on.", "warning")
+                if sieve.shown:
+                    raise
+
+    def _read(self, completion: Completion, request: Request) -> Completion:
+        text = original = text_of(completion.parts)
+        kept = [part for part in completion.parts if not isinstance(part, Text)]
+        if thought := _THINK.match(text):
+            kept, text = [Thinking(thought[1], {}), *kept], text[thought.end() :]
+        if completion.stop == "end":
+            text, calls = written_calls(text, {tool.name: tool for tool in request.tools})
+            kept += calls
+        if text == original:
+            return completion
+        thoughts = [part for part in kept if isinstance(part, Thinking)]
+        parts: tuple[Part, ...] = (*thoughts, *[Text(text)] * bool(text.strip()), *calls_of(tuple(kept)))
+        return replace(
+            completion,
+            parts=parts,
+            stop="tool_calls" if completion.stop == "end" and calls_of(parts) else completion.stop,
+        )
+
+    async def close(self) -> None:
+        await self._inner.close()

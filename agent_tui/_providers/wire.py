@@ -1,0 +1,107 @@
+"""What every wire format does alike: send, drop what a server objects to, and read the reply."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
+from typing import Any, ClassVar, Protocol
+
+from msgspec.structs import replace
+
+from agent_tui._protocol.events import Notice
+from agent_tui._protocol.interfaces import StreamItem
+from agent_tui._protocol.messages import AssistantMessage, Call, Completion, Message, Part, Request, Text, Thinking
+from agent_tui._providers.assembly import expecting_shape
+from agent_tui._providers.http import DONE, Connection, Refused
+
+_THE_USERS_OWN = ("temperature", "reasoning_effort", "max_output_tokens")
+
+
+class Reply(Protocol):
+    def take(self, event: dict[str, Any]) -> Iterator[StreamItem]: ...
+
+    def completion(self) -> Completion: ...
+
+
+class Wire(ABC):
+    OPTIONAL: ClassVar[dict[str, tuple[str, ...]]] = {}
+    """What a request can do without, and the words by which a refusal names it."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.endpoint = connection.endpoint
+        self.rejected: set[str] = set()
+
+    @property
+    @abstractmethod
+    def path(self) -> str: ...
+
+    @abstractmethod
+    def body(self, request: Request) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def reply(self, request: Request) -> Reply: ...
+
+    @property
+    def effort(self) -> str | None:
+        return None if "reasoning_effort" in self.rejected else self.endpoint.effort
+
+    def sampling(self) -> dict[str, float]:
+        temperature = None if "temperature" in self.rejected else self.endpoint.temperature
+        return {} if temperature is None else {"temperature": temperature}
+
+    async def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
+        request, reply = replace(request, messages=tuple(map(self._readable, request.messages))), self.reply(request)
+        while True:
+            body = self.body(request)
+            try:
+                async with aclosing(self.connection.events(self.path, body)) as events:
+                    async for event in events:
+                        with expecting_shape():
+                            items = list(reply.take(event))
+                        for item in items:
+                            yield item
+                        if event is DONE:
+                            break
+                break
+            except Refused as error:
+                if (dropped := self.adapt(error, request, body)) is None:
+                    raise
+                if dropped in _THE_USERS_OWN:
+                    yield Notice(f"{self.endpoint} does not take this {dropped}, so it is left out.", "warning")
+        with expecting_shape():
+            completion = reply.completion()
+        name = str(self.endpoint)
+        signed = (
+            part if isinstance(part, Text) or not _opaque(part) else replace(part, by=name) for part in completion.parts
+        )
+        yield replace(completion, parts=tuple(signed))
+
+    def adapt(self, error: Refused, request: Request, body: dict[str, Any]) -> str | None:
+        """Leave out one thing that the server named, for good. None if there is nothing new to try."""
+        if error.status in (400, 422) and error.fault == "rejected":
+            for name, words in {"temperature": ("temperature",), **self.OPTIONAL}.items():
+                if name not in self.rejected and any(word in str(error).lower() for word in words):
+                    self.rejected.add(name)
+                    if self.body(request) != body:
+                        return name
+                    self.rejected.remove(name)
+        return None
+
+    def _readable(self, message: Message) -> Message:
+        """Signatures and encrypted reasoning only ever go back to the model that made them."""
+        if not isinstance(message, AssistantMessage):
+            return message
+        parts: list[Part] = []
+        for part in message.parts:
+            if isinstance(part, Text) or part.by in ("", str(self.endpoint)):
+                parts.append(part)
+            elif isinstance(part, Call):
+                parts.append(replace(part, extra=None))
+        return AssistantMessage(tuple(parts))
+
+    async def close(self) -> None:
+        await self.connection.close()
+
+
+def _opaque(part: Thinking | Call) -> bool:
+    return isinstance(part, Thinking) or part.extra is not None

@@ -1,0 +1,81 @@
+"""Finding tool calls that a model wrote as text. A mere example must never be taken for one."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from agent_tui._protocol.messages import Call, ToolSpec
+from agent_tui._providers.assembly import parse_call
+
+OPENINGS = ("<tool_call>", "<function=", "<function_calls>", "<invoke name=", "[TOOL_CALLS]")
+_START = re.compile(r"(?m)(?:^|(?<=[.:!] )|(?<=[.:!]))(?=" + "|".join(map(re.escape, OPENINGS)) + ")")
+_WRAPPING = re.compile(r"(?:\s|</?tool_call>|</?function_calls>|\[TOOL_CALLS\])*")
+_XML = re.compile(r"""<(?:function=|invoke name=")([\w-]+)"?>(.*?)</(?:function|invoke)>""", re.DOTALL)
+_PARAMETER = re.compile(r"""<parameter(?:=| name=")([\w-]+)"?>\n?(.*?)\n?</parameter>""", re.DOTALL)
+_NAMED_TAG = re.compile(r"<([\w-]+)>\s*(\{.*\})\s*</\1>", re.DOTALL)
+_INVENTED_RESULT = re.compile(r"<tool_(response|result)\b")
+_EXAMPLE = re.compile(
+    r"(?i)\b(example|e\.g\.|for instance|would|could|looks? like|like (this|so)|format|syntax|such as|sample|quot\w+"
+    r"|says|contains|reads)\b"
+)
+_DECODER = json.JSONDecoder(strict=False)
+
+
+def written_calls(text: str, tools: Mapping[str, ToolSpec]) -> tuple[str, list[Call]]:
+    """The text before the calls, and the calls. They must end the reply, and stand outside any code or quotation."""
+    whole = text.strip()
+    if (tag := _NAMED_TAG.fullmatch(whole)) and tag[1] in tools:
+        return "", [parse_call("", tag[1], tag[2])]
+    for start in (*[0] * whole.startswith(("{", "[{")), *(match.start() for match in _START.finditer(text))):
+        before = text[:start]
+        in_code = len(re.findall(r"(?m)^ *(?:```|~~~)", before)) % 2 or before.rpartition("\n")[2].count("`") % 2
+        if in_code or before.rpartition("\n")[2].startswith((">", "    ")):
+            continue
+        calls = None if _EXAMPLE.search(before.rstrip().rpartition("\n\n")[2][-300:]) else _calls(text[start:], tools)
+        return (before.rstrip(), calls) if calls else (text, [])
+    return text, []
+
+
+def _calls(text: str, tools: Mapping[str, ToolSpec]) -> list[Call] | None:
+    calls: list[Call] = []
+    tagged, at = text.startswith(OPENINGS), 0
+    while (at := _skip(text, at)) < len(text) and not (calls and _INVENTED_RESULT.match(text, at)):
+        if xml := _XML.match(text, at):
+            if xml[1] not in tools:
+                return None
+            calls.append(_from_xml(tools[xml[1]], xml[2]))
+            at = xml.end()
+            continue
+        try:
+            value, at = _DECODER.raw_decode(text, at)
+        except (ValueError, RecursionError):
+            named = re.match(r"""(?:\[?\s*\{\s*["']name["']:\s*["']|<function=)([\w-]+)""", text[at:])
+            # The error that such a call gets is what asks the model to try again.
+            return [*calls, Call("", named[1], {}, text[at:][:500])] if tagged and named and named[1] in tools else None
+        for each in value if isinstance(value, list) else [value]:
+            if not isinstance(each, dict) or not isinstance(name := each.get("name"), str) or name not in tools:
+                return None
+            key = next((key for key in ("arguments", "parameters", "params") if key in each), None)
+            if not tagged and (key is None or len(each) > 2):
+                return None
+            arguments = each[key] if key else {field: item for field, item in each.items() if field != "name"}
+            calls.append(parse_call("", name, arguments if isinstance(arguments, str) else json.dumps(arguments)))
+    return [call for at, call in enumerate(calls) if call not in calls[:at]]
+
+
+def _skip(text: str, at: int) -> int:
+    wrapping = _WRAPPING.match(text, at)
+    return wrapping.end() if wrapping else at
+
+
+def _from_xml(tool: ToolSpec, inside: str) -> Call:
+    if inside.lstrip().startswith("{"):
+        return parse_call("", tool.name, inside)
+    arguments: dict[str, Any] = dict(_PARAMETER.findall(inside))
+    for name, value in arguments.items():
+        if tool.schema.get("properties", {}).get(name, {}).get("type", "string") != "string":
+            with suppress(ValueError, RecursionError):
+                arguments[name] = json.loads(value.lower() if value in ("True", "False") else value)
+    return parse_call("", tool.name, json.dumps(arguments))
