@@ -102,12 +102,9 @@ class Index:
     def store(self, entries: Iterable[tuple[str, str, bytes | None]]) -> None:
         with storing("save the list of the folder's files"), self._database as database:
             database.execute("BEGIN")
-            for folder, name, entry in entries:
-                key = os.fsencode(folder), os.fsencode(name)
-                if entry is None:
-                    database.execute("DELETE FROM entries WHERE folder = ? AND name = ?", key)
-                else:
-                    database.execute("REPLACE INTO entries VALUES (?, ?, ?)", (*key, entry))
+            rows = sorted((os.fsencode(folder), os.fsencode(name), entry or b"") for folder, name, entry in entries)
+            database.executemany("DELETE FROM entries WHERE folder = ? AND name = ?", (r[:2] for r in rows if not r[2]))
+            database.executemany("REPLACE INTO entries VALUES (?, ?, ?)", (row for row in rows if row[2]))
 
     def note(self, name: str) -> str:
         with storing("read the list of the folder's files"):

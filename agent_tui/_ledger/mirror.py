@@ -219,12 +219,7 @@ class Mirror:
         named, entry = _joined(*key), stamp_of(info)
         if gap is None:
             try:
-                descriptor = os.open(self._path(named), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-                with open(descriptor, "rb") as file:
-                    stamp, start = settled_stamp(info), file.read(min(info.st_size, _SMALL) + 1)
-                    whole = len(start) <= min(info.st_size, _SMALL)
-                    file.seek(0)
-                    entry = stamp + bytes.fromhex(self._copies.save_bytes(start) if whole else self._copies.save(file))
+                entry = settled_stamp(info) + bytes.fromhex(self._save(self._path(named), info.st_size))
             except FileNotFoundError:
                 self._set(key, None)
                 return
@@ -237,3 +232,14 @@ class Mirror:
         if gap in limits.PASSING or (info.st_nlink > 1 and not gap):
             self._recheck.add(key)
         self._set(key, entry)
+
+    def _save(self, path: str, size: int) -> str:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            if size <= _SMALL and len(data := os.read(descriptor, size + 1)) == size:
+                return self._copies.save_bytes(data)
+            with open(descriptor, "rb", closefd=False) as file:
+                file.seek(0)
+                return self._copies.save(file)
+        finally:
+            os.close(descriptor)

@@ -40,6 +40,7 @@ class Copies:
         self._path = path
         self._opened = time.time()
         self._presence = ExitStack()
+        self._packer = zstd.ZstdCompressor(1)
         self._connection: sqlite3.Connection | None = None
         self._lock = threading.RLock()
 
@@ -91,11 +92,14 @@ class Copies:
     def save_bytes(self, data: bytes) -> str:
         """For use within a `batch`."""
         database, name, now = self._database, hashlib.sha256(data).hexdigest(), time.time()
-        if not database.execute("UPDATE copies SET used = ? WHERE digest = ?", (now, name)).rowcount:
-            packed = zstd.compress(data, 1)
-            row = (name, len(data), len(packed), now)
-            copy = database.execute("INSERT INTO copies VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
-            database.execute("INSERT INTO pieces VALUES (?, ?)", (copy, packed))
+        packed = self._packer.compress(data, self._packer.FLUSH_FRAME)
+        added = database.execute(
+            "INSERT OR IGNORE INTO copies VALUES (NULL, ?, ?, ?, ?)", (name, len(data), len(packed), now)
+        )
+        if added.rowcount:
+            database.execute("INSERT INTO pieces VALUES (?, ?)", (added.lastrowid, packed))
+        else:
+            database.execute("UPDATE copies SET used = ? WHERE digest = ?", (now, name))
         return name
 
     def renew(self, digests: Iterable[str]) -> set[str]:

@@ -34,7 +34,7 @@ def _fragments(value: Mapping[str, Any] | str) -> list[str]:
     return [text[start : start + size] for start in range(0, len(text), size)]
 
 
-def chat_events(reply: Reply, number: int) -> Iterator[Any]:
+def chat_events(reply: Reply, number: int, signature: str) -> Iterator[Any]:
     def chunk(delta: dict[str, Any], reason: str | None = None) -> dict[str, Any]:
         return {"choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
 
@@ -59,7 +59,7 @@ def chat_events(reply: Reply, number: int) -> Iterator[Any]:
     yield "[DONE]"
 
 
-def anthropic_events(reply: Reply, number: int) -> Iterator[Any]:
+def anthropic_events(reply: Reply, number: int, signature: str) -> Iterator[Any]:
     names = {
         "input": "input_tokens",
         "cache_read": "cache_read_input_tokens",
@@ -70,8 +70,8 @@ def anthropic_events(reply: Reply, number: int) -> Iterator[Any]:
     blocks: list[tuple[dict[str, Any], list[dict[str, str]]]] = []
     if reply.reasoning:
         deltas = [{"type": "thinking_delta", "thinking": piece} for piece in _fragments(reply.reasoning)]
-        signature = {"type": "signature_delta", "signature": f"signed-{number}"}
-        blocks.append(({"type": "thinking", "thinking": "", "signature": ""}, [*deltas, signature]))
+        signed = {"type": "signature_delta", "signature": signature}
+        blocks.append(({"type": "thinking", "thinking": "", "signature": ""}, [*deltas, signed]))
     if reply.text:
         blocks.append(
             ({"type": "text", "text": ""}, [{"type": "text_delta", "text": p} for p in _fragments(reply.text)])
@@ -89,3 +89,67 @@ def anthropic_events(reply: Reply, number: int) -> Iterator[Any]:
     usage = reply.usage and {"output_tokens": reply.usage.get("output", 0)}
     yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}
     yield {"type": "message_stop"}
+
+
+def _counts(reply: Reply) -> tuple[int, int, int, int]:
+    """The whole prompt, cache reads, cache writes and output."""
+    usage = reply.usage or {}
+    read, write = usage.get("cache_read", 0), usage.get("cache_write", 0)
+    return usage.get("input", 0) + read + write, read, write, usage.get("output", 0)
+
+
+def _parsed(arguments: Mapping[str, Any] | str) -> Any:
+    return json.loads(arguments) if isinstance(arguments, str) else arguments
+
+
+def responses_events(reply: Reply, number: int, signature: str) -> Iterator[Any]:
+    items: list[dict[str, Any]] = []
+    if reply.reasoning:
+        summary = [{"type": "summary_text", "text": reply.reasoning}]
+        items.append({"type": "reasoning", "id": f"rs_{number}", "summary": summary, "encrypted_content": signature})
+    if reply.text or reply.stop == "refusal":
+        part = {"type": "refusal", "refusal": reply.text} if reply.stop == "refusal" else {"text": reply.text}
+        items.append({"type": "message", "id": f"msg_{number}", "content": [{"type": "output_text", **part}]})
+    for index, (name, arguments) in enumerate(reply.calls):
+        call = {"call_id": f"call_{number}_{index}", "name": name, "arguments": "".join(_fragments(arguments))}
+        items.append({"type": "function_call", "id": f"fc_{number}_{index}", **call})
+    for index, item in enumerate(items):
+        kinds = {"reasoning": ("reasoning_summary_text", reply.reasoning), "message": ("output_text", reply.text)}
+        kind, text = kinds.get(item["type"], ("function_call_arguments", item.get("arguments", "")))
+        yield from (
+            {"type": f"response.{kind}.delta", "output_index": index, "delta": piece} for piece in _fragments(text)
+        )
+        yield {"type": "response.output_item.done", "output_index": index, "item": item}
+    if reply.stop not in ("drop", "hang"):
+        prompt, read, write, output = _counts(reply)
+        details = {"cached_tokens": read, "cache_write_tokens": write}
+        usage = reply.usage and {"input_tokens": prompt, "output_tokens": output, "input_tokens_details": details}
+        cut = {"incomplete_details": {"reason": "max_output_tokens"}} if reply.stop == "max_tokens" else {}
+        yield {"type": f"response.{'incomplete' if cut else 'completed'}", "response": {"usage": usage, **cut}}
+
+
+def gemini_events(reply: Reply, number: int, signature: str) -> Iterator[Any]:
+    parts: list[dict[str, Any]] = [{"text": piece, "thought": True} for piece in _fragments(reply.reasoning)]
+    parts += [{"text": piece} for piece in _fragments(reply.text)]
+    calls = [{"functionCall": {"name": name, "args": _parsed(arguments)}} for name, arguments in reply.calls]
+    first, *rest = calls or [{"text": ""}]
+    for part in (*parts, {**first, "thoughtSignature": signature}, *rest):
+        yield {"candidates": [{"content": {"role": "model", "parts": [part]}}]}
+    if reply.stop not in ("drop", "hang"):
+        prompt, read, _, output = _counts(reply)
+        reason = {"end": "STOP", "max_tokens": "MAX_TOKENS", "refusal": "SAFETY"}[reply.stop]
+        usage = {"promptTokenCount": prompt, "cachedContentTokenCount": read, "candidatesTokenCount": output}
+        yield {"candidates": [{"finishReason": reason}], "usageMetadata": usage}
+
+
+def ollama_events(reply: Reply, number: int, signature: str) -> Iterator[Any]:
+    messages: list[dict[str, Any]] = [{"thinking": piece} for piece in _fragments(reply.reasoning)]
+    messages += [{"content": piece} for piece in _fragments(reply.text)]
+    messages += [
+        {"tool_calls": [{"function": {"name": name, "arguments": _parsed(given)}}]} for name, given in reply.calls
+    ]
+    yield from ({"message": {"role": "assistant", **message}, "done": False} for message in messages)
+    if reply.stop not in ("drop", "hang"):
+        prompt, _, _, output = _counts(reply)
+        counts = {"prompt_eval_count": prompt, "eval_count": output} if reply.usage else {}
+        yield {"done": True, "done_reason": "length" if reply.stop == "max_tokens" else "stop", **counts}

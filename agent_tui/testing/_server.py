@@ -2,24 +2,39 @@
 
 import json
 import threading
+from base64 import b64encode
+from collections.abc import Callable
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
-from agent_tui.testing._script import Reply, anthropic_events, chat_events
+from agent_tui.testing import _script
+from agent_tui.testing._checks import prefix, problems
+from agent_tui.testing._script import Reply
+
+_Scripted = Reply | Callable[[dict[str, Any]], Reply]
+_WIRES = {
+    "/v1/messages": ("anthropic", _script.anthropic_events),
+    "/v1/chat/completions": ("chat", _script.chat_events),
+    "/v1/responses": ("responses", _script.responses_events),
+    ":streamGenerateContent?alt=sse": ("gemini", _script.gemini_events),
+    "/api/chat": ("ollama", _script.ollama_events),
+}
 
 
 class ModelServer:
-    """Answers Chat Completions and Anthropic Messages requests with its replies, in order. A string is a text reply.
+    """Answers requests in any of the five wire formats with its replies, in order.
 
-    Like a real provider, it refuses a request in which a call does not have exactly one result.
+    A string is a text reply, and a function makes a `Reply` from the request. Like a real provider, it refuses unpaired
+    calls, empty blocks, and a signature under a changed prefix or from another model.
     `requests` and `headers` hold what it was sent. Use it as a context manager.
     """
 
-    def __init__(self, *replies: Reply | str) -> None:
+    def __init__(self, *replies: _Scripted | str) -> None:
         self.requests: list[dict[str, Any]] = []
         self.headers: list[dict[str, str]] = []
-        self._replies: list[Reply] = []
+        self._replies: list[_Scripted] = []
+        self._signed: dict[str, tuple[str, str, str]] = {}
         self._closing = threading.Event()
         self._lock = threading.Lock()
         self.add(*replies)
@@ -29,7 +44,7 @@ class ModelServer:
     def url(self) -> str:
         return f"http://127.0.0.1:{self._http.server_port}/v1"
 
-    def add(self, *replies: Reply | str) -> None:
+    def add(self, *replies: _Scripted | str) -> None:
         self._replies += [Reply(reply) if isinstance(reply, str) else reply for reply in replies]
 
     def __enter__(self) -> Self:
@@ -41,56 +56,44 @@ class ModelServer:
         self._http.shutdown()
         self._http.server_close()
 
-    def _next(self, request: dict[str, Any], headers: dict[str, str]) -> tuple[Reply, int]:
+    def _next(self, request: dict[str, Any], headers: dict[str, str], wire: str) -> tuple[Reply, int, str]:
         with self._lock:
             self.requests.append(request)
             self.headers.append(headers)
-            problem = _unpaired(request["messages"]) or ("" if self._replies else "The script has no reply left")
-            return Reply(problem, status=400) if problem else self._replies.pop(0), len(self.requests)
-
-
-def _unpaired(messages: list[dict[str, Any]]) -> str:
-    waiting: list[str] = []
-    used: set[str] = set()
-    for message in messages:
-        content = message.get("content")
-        for block in content if isinstance(content, list) else [message]:
-            if answered := block.get("tool_use_id") or block.get("tool_call_id"):
-                if answered not in waiting:
-                    return f"The result {answered} answers no open call"
-                waiting.remove(answered)
-            elif waiting and message["role"] != "assistant":
-                return f"The call {waiting[0]} has no result"
-            for call in [block] if block.get("type") == "tool_use" else block.get("tool_calls", []):
-                if call["id"] in used:
-                    return f"The id {call['id']} is used twice"
-                used.add(call["id"])
-                waiting.append(call["id"])
-    return f"The call {waiting[0]} has no result" if waiting else ""
+            signature = f"signed-{len(self.requests)}"
+            signature = signature if wire != "gemini" else b64encode(signature.encode()).decode()
+            self._signed[signature] = wire, request.get("model", ""), prefix(request, 1 << 30) * (wire == "anthropic")
+            problem = next(
+                problems(request, wire, self._signed), "" if self._replies else "The script has no reply left"
+            )
+            reply = Reply(problem, status=400) if problem else self._replies.pop(0)
+            return reply(request) if callable(reply) else reply, len(self.requests), signature
 
 
 class _Handler(BaseHTTPRequestHandler):
     model: ModelServer
 
     def do_GET(self) -> None:
-        self._start(200 if self.path == "/v1/models" else 404, "application/json", {})
+        self._start(200 if self.path.partition("?")[0] == "/v1/models" else 404, "application/json", {})
         self.wfile.write(json.dumps({"data": [{"id": "scripted"}]}).encode())
 
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        wire = {"/v1/messages": anthropic_events, "/v1/chat/completions": chat_events}.get(self.path)
-        reply, number = Reply("No such route", status=404), 0
-        if wire:
-            reply, number = self.model._next(request, {name.lower(): value for name, value in self.headers.items()})
+        wire, events = next((each for ending, each in _WIRES.items() if self.path.endswith(ending)), ("", None))
+        reply, number, signature = Reply("No such route", status=404), 0, ""
+        if events:
+            headers = {name.lower(): value for name, value in self.headers.items()}
+            reply, number, signature = self.model._next(request, headers, wire)
         self._start(
             reply.status, "text/event-stream" if reply.status == 200 else "application/json", dict(reply.headers)
         )
         with suppress(ConnectionError):
-            if wire is None or reply.status != 200:
+            if events is None or reply.status != 200:
                 self.wfile.write(json.dumps({"error": {"message": reply.text}}).encode())
                 return
-            for event in wire(reply, number):
-                self.wfile.write(f"data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode())
+            for event in events(reply, number, signature):
+                line = event if isinstance(event, str) else json.dumps(event)
+                self.wfile.write((f"{line}\n" if wire == "ollama" else f"data: {line}\n\n").encode())
             if reply.stop == "hang":
                 self.model._closing.wait()
 

@@ -19,7 +19,10 @@ from tests.support.terminal import Terminal
 PATIENCE = 900
 COMMAND = "rm old.log"
 # So small a model only copes with a few tools.
-SETTINGS = 'deny = ["grep", "list_files", "edit_file", "move", "job", "retrieve"]\nmax_steps = 2\n'
+SETTINGS = """
+deny = ["grep", "list_files", "edit_file", "move", "job", "retrieve", "undo", "show", "stash"]
+max_steps = 2
+"""
 
 
 def recorded(home, kinds):

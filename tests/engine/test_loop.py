@@ -4,7 +4,7 @@ import os
 import pytest
 
 from agent_tui._protocol.commands import Cancel
-from agent_tui._protocol.events import Notice, ReasoningDelta, TextDelta, ToolCalled, ToolResult
+from agent_tui._protocol.events import ReasoningDelta, TextDelta, ToolCalled, ToolResult, Waiting
 from agent_tui.testing import Reply
 from tests.support.agent import call, until
 from tests.support.files import processes_in, put
@@ -161,7 +161,7 @@ async def test_cancel_withdraws_an_open_card(agent, folder):
 async def test_a_throttled_request_is_tried_again_and_a_spent_quota_is_not(agent):
     done = await agent.turn(Reply("Slow down", status=429, headers={"retry-after": "0"}), "Here.")
     assert (done.stop, done.text) == ("end", "Here.")
-    assert "Trying again" in agent.all(Notice)[0].text
+    assert agent.all(Waiting)
     done = await agent.turn(Reply("insufficient_quota", status=429), "Never sent.")
     assert (done.stop, len(agent.server.requests)) == ("error", 3)
     assert "quota" in done.detail

@@ -13,7 +13,13 @@ from agent_tui._providers.discovery import make_provider
 from agent_tui._providers.endpoints import Endpoint
 
 RECORDINGS = os.environ.get("AGENT_TUI_RECORDINGS")
-PROVIDERS = {"anthropic": "anthropic", "openai_chat": "compatible"}
+PROVIDERS = {
+    "anthropic": "anthropic",
+    "openai_chat": "compatible",
+    "openai_responses": "openai",
+    "gemini": "gemini",
+    "ollama": "ollama",
+}
 HELLO = Request("system", (), (UserMessage("hi"),))
 
 
@@ -63,7 +69,9 @@ async def decode(provider, request=HELLO):
 @pytest.mark.parametrize("seed", [None, 1])
 @pytest.mark.parametrize(
     "path",
-    sorted(path for shape in PROVIDERS for path in Path(RECORDINGS, shape).glob("*.sse")) if RECORDINGS else [],
+    sorted(path for shape in PROVIDERS for path in Path(RECORDINGS, shape).iterdir() if path.suffix != ".json")
+    if RECORDINGS
+    else [],
     ids=lambda path: f"{path.parent.name}/{path.stem}" if isinstance(path, Path) else "",
 )
 async def test_a_recorded_stream_gives_its_expected_result_whole_and_split(path, seed):

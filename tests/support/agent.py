@@ -7,6 +7,7 @@ from agent_tui._host.wiring import choose_model, open_session
 from agent_tui._protocol.commands import Answer, Revert, Send
 from agent_tui._protocol.events import Asked, Done, ToolResult
 from agent_tui.testing import Reply
+from agent_tui.testing._checks import turns_of
 
 PATIENCE = int(os.environ.get("PATIENCE", "60"))
 
@@ -69,7 +70,7 @@ class Agent:
     @property
     def sent(self):
         """The last request's messages, as one text to search."""
-        return json.dumps(self.server.requests[-1]["messages"], ensure_ascii=False)
+        return json.dumps(turns_of(self.server.requests[-1]), ensure_ascii=False)
 
     async def begin(self, *replies, text="Go."):
         if self.session is None:

@@ -93,3 +93,23 @@ async def test_the_set_up_screen_opens_the_demo(screen, home, folder):
         await ui.sees("Open the demo")
         await ui.press("down", "down", "enter")
         await ui.sees("This is the demo", "demo (recorded replies)")
+
+
+async def test_the_set_up_screen_says_how_to_get_a_local_server_and_asks_before_a_download(
+    screen, home, folder, monkeypatch
+):
+    from agent_tui._providers import local
+
+    monkeypatch.setattr(local, "installed", list)
+    async with screen(config=load_config(home, folder)) as ui:
+        await ui.sees("Run a local model")
+        await ui.press("down", "down", "down", "enter")
+        await ui.sees("This gets one")
+        monkeypatch.setattr(local, "installed", lambda: ["ollama"])
+        await ui.press("enter")
+        await ui.sees("qwen3:8b is downloaded from ollama.com", "download and start")
+
+
+async def test_a_retry_counts_down(screen):
+    async with screen(Reply("Slow down", status=429, headers={"retry-after": "60"}), prompt="Go") as ui:
+        await ui.sees("Trying again in 5", "Slow down")

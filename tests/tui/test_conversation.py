@@ -127,7 +127,7 @@ async def test_the_users_own_command_goes_through_the_ledger_and_the_model_hears
         assert "The user ran this command themselves: rm a; echo gone]\\ngone" in agent.sent
 
 
-@pytest.mark.parametrize("provider", ["compatible", "anthropic"])
+@pytest.mark.parametrize("provider", ["compatible", "anthropic", "openai", "gemini", "ollama"])
 async def test_an_image_is_attached_by_path_and_a_false_one_is_refused(screen, agent, folder, provider):
     put(folder, {"my shot.png": PNG, "false.png": "text"})
     async with screen("A picture.", model=f"{provider}/scripted") as ui:
