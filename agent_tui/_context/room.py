@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from agent_tui._context.gauge import Gauge
+from agent_tui._context.gauge import Gauge, Measure, measure
 from agent_tui._context.history import History
 from agent_tui._context.units import Unit, clipped
 from agent_tui._protocol.events import Compacted
@@ -70,50 +70,53 @@ class Room:
         self.most_output: int | None = None
         self._history = history
         self._standing = standing
-        self._prefix: tuple[object, int] = (None, 0)
+        self._prefix: tuple[object, Measure] = (None, (0, 0, 0))
 
     @property
-    def _fixed(self) -> int:
+    def _fixed(self) -> Measure:
         configured = self._history.configured
         if configured and self._prefix[0] is not configured:
             self._prefix = (
                 configured,
-                len(configured.system.encode())
-                + sum(len(f"{t.name}{t.description}{t.schema}") + 60 for t in configured.tools),
+                measure([configured.system, *(f"{t.name} {t.description} {t.schema}" for t in configured.tools)]),
             )
         return self._prefix[1]
 
     @property
-    def size(self) -> int:
+    def measure(self) -> Measure:
+        """Of the next request."""
         self._history.close_step()
-        return self._fixed + sum(unit.size for unit in self._history.units)
+        size, pieces, messages = map(
+            sum, zip(self._fixed, *(unit.measure for unit in self._history.units), strict=True)
+        )
+        return size, pieces, messages
 
     @property
-    def _limit(self) -> int:
-        """In bytes, leaving room for the reply."""
+    def _budget(self) -> float:
+        """In tokens, leaving room for the reply."""
         window = self.window or 200_000
-        return self.gauge.size_for((window - min(self.most_output or 32_000, window // 4)) * _FULL)
+        return (window - min(self.most_output or 32_000, window // 4)) * _FULL
 
     @property
     def is_tight(self) -> bool:
-        return self.window is not None and self.size > self._limit
+        return self.window is not None and self.gauge.estimate(self.measure) > self._budget
 
     def overflowed(self, window: int | None) -> None:
         """The provider has refused the request as it stands. Believe it over the gauge."""
-        estimate = self.gauge.tokens(size := self.size)
-        if window and window != self.window and window < 4 * estimate:
-            self.window = window
-        if self.window and estimate <= self.window <= size:
-            self.gauge.learn(size, int(self.window * 1.1))
+        estimate = self.gauge.estimate(now := self.measure)
+        self.window = window or self.window
+        if self.window and estimate <= self.window <= min(now[0], 3 * estimate):
+            self.gauge.learn(now, int(self.window * 1.1))
         if not self.is_tight:
-            self.window = int(self.gauge.tokens(size) * 0.9)
+            self.window = int(self.gauge.estimate(now) * 0.9)
 
     async def make(self, summarise: Summarise, focus: str | None = None) -> Compacted | None:
         """With a `focus`, which may be empty, the user has asked for all finished work to be folded."""
-        before, units, limit = self.size, self._history.units, self._limit
-        plan = _Plan([unit.without_thinking() for unit in units], self._fixed)
-        space = max(limit - self._fixed, 1000)
-        target, memory_bytes = self._fixed + int(space * _AFTERWARDS), min(space // 6, 8000)
+        before, fixed = self.gauge.estimate(self.measure), self._fixed[0]
+        units, limit = self._history.units, int(self._budget / self.gauge.ratio)
+        plan = _Plan([unit.without_thinking() for unit in units], fixed)
+        space = max(limit - fixed, 1000)
+        target, memory_bytes = fixed + int(space * _AFTERWARDS), min(space // 6, 8000)
         rounds, said = ([unit for unit in units if unit.kind == kind] for kind in ("round", "user"))
         recent = rounds[-_RECENT_ROUNDS:] if focus is None else []
         old = [
@@ -136,12 +139,12 @@ class Room:
             order = [unit for _, unit in sorted(zip(holds_a_change, old, strict=True), key=lambda pair: pair[0])]
             plan.remove(order, 0 if summary or focus is not None else target - memory_bytes)
         for keep in (8000, 2000, 400):  # the latest results are what the model is waiting for, so they give way last
-            plan.shrink(recent, keep, self._fixed + space - memory_bytes)
+            plan.shrink(recent, keep, fixed + space - memory_bytes)
         goal = [unit for unit in said if unit.turn == said[-1].turn]
         past = [unit for unit in units if unit.kind in ("user", "rules") and unit not in goal]
         plan.shrink([unit for unit in past if unit.kind == "user"], 0, target + space // 4)
         plan.remove([unit for unit in past[1:] if unit.kind == "user"], target + space // 4)
-        plan.remove(recent[:-1], self._fixed + space - memory_bytes)
+        plan.remove(recent[:-1], fixed + space - memory_bytes)
         if not plan.shrunk and not plan.removed:
             return None
         memory = self.memory(earlier, summary, plan.removed, memory_bytes) if plan.removed else ""
@@ -153,7 +156,7 @@ class Room:
             if plan.removed
             else "Older results were shrunk to their evidence ids"
         )
-        shown = f"{did}. {self.gauge.tokens(before):,} → {after:,} tokens."
+        shown = f"{did}. {before:,} → {after:,} tokens."
         return Compacted(shown, tuple(plan.shrunk.items()), tuple(unit.number for unit in plan.removed), memory, after)
 
     def _question(self, earlier: str, units: list[Unit], focus: str, memory_bytes: int, limit: int) -> Request:

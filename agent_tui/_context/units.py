@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from msgspec import structs
 
+from agent_tui._context.gauge import Measure, measure
 from agent_tui._protocol.messages import (
     AssistantMessage,
     Call,
@@ -18,7 +19,7 @@ from agent_tui._protocol.messages import (
     UserMessage,
 )
 
-_MESSAGE_BYTES, _IMAGE_BYTES = 16, 6000
+_IMAGE_TOKENS = 1500
 _ARGUMENT_CHARACTERS = 300
 
 
@@ -34,9 +35,14 @@ class Unit:
     """By call id."""
 
     @cached_property
+    def measure(self) -> Measure:
+        size, pieces, messages = measure([text for message in self.messages for text in _texts(message)])
+        images = sum(len(message.images) for message in self.messages if isinstance(message, UserMessage))
+        return size + 4 * _IMAGE_TOKENS * images, pieces + _IMAGE_TOKENS * images, messages
+
+    @property
     def size(self) -> int:
-        """In bytes, roughly as a provider would be sent it."""
-        return sum(map(size_of, self.messages))
+        return self.measure[0]
 
     @property
     def text(self) -> str:
@@ -48,7 +54,8 @@ class Unit:
         return [part for message in said for part in message.parts if isinstance(part, Call)]
 
     def without_thinking(self) -> "Unit":
-        return replace(self, messages=tuple(map(without_thinking, self.messages))) if self.kind == "round" else self
+        messages = tuple(map(without_thinking, self.messages))
+        return self if messages == self.messages else replace(self, messages=messages)
 
     def shrunk(self, keep: int) -> "Unit":
         """With `keep` characters of each result, or of a message. At 0, a result is just its evidence id."""
@@ -111,13 +118,11 @@ def without_thinking(message: Message) -> Message:
     )
 
 
-def size_of(message: Message) -> int:
+def _texts(message: Message) -> list[str]:
+    """Roughly as a provider would be sent them."""
     if isinstance(message, AssistantMessage):
-        texts = [
+        return [
             f"{p.id} {p.name} {json.dumps(p.arguments, ensure_ascii=False)}" if isinstance(p, Call) else p.text
             for p in message.parts
         ]
-    else:
-        texts = [message.text if isinstance(message, UserMessage) else f"{message.id} {message.content}"]
-    images = len(message.images) if isinstance(message, UserMessage) else 0
-    return sum(len(text.encode(errors="replace")) + _MESSAGE_BYTES for text in texts) + images * _IMAGE_BYTES
+    return [message.text if isinstance(message, UserMessage) else f"{message.id} {message.content}"]

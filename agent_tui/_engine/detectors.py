@@ -157,7 +157,7 @@ AT_THE_END = (
     Detector("unrun_call", "The model wrote out a call, which did not run. Asking it to make the call.",
              "The call that you wrote out did not run. If you meant it, make it, outside any code block.", _unrun_call),
     Detector("false_claim", "The model claims a change that the ledger does not hold. Asking it to make it or say so.",
-             "You say that you changed something, and you did not. Do it with a tool, or say that it is not done.", _false_claim),
+             "You say that you changed something, and you did not. Do it, or say that it is not done.", _false_claim),
     Detector("tool_denial", "The model says that it lacks a tool that it has. Reminding it.",
              "You do have tools: {tools}. Use them.", _tool_denial),
     Detector("pasted_code", "The model showed code but wrote no file. Asking it to.",

@@ -74,8 +74,9 @@ class Stepper:
     _warned: bool = False
 
     async def step(self) -> Replied:
-        if self.room.is_tight:
-            await self.make_room()
+        for _ in range(2):  # what is left is denser than what went, so once may not be enough
+            if not (self.room.is_tight and await self.make_room()):
+                break
         for _ in range(_OVERFLOWS):
             try:
                 return await self._ask(self.history.request())
@@ -131,10 +132,12 @@ class Stepper:
         taken: set[str] = set()
         parts = tuple(self._identified(part, taken) if isinstance(part, Call) else part for part in completion.parts)
         cost = completion.cost if completion.cost is not None or usage is None else self.price(usage)
-        size = len(repr(request)) if aside else self.room.size
-        if usage and usage.prompt and not aside:
-            self.room.gauge.learn(size, usage.prompt)
-        estimate = 0 if usage else self.room.gauge.tokens(size + len(repr(parts)))
+        gauge, estimate = self.room.gauge, 0
+        if usage is None:
+            asked = gauge.tokens(len(repr(request))) if aside else gauge.estimate(self.room.measure)
+            estimate = asked + gauge.tokens(len(repr(parts)))
+        elif usage.prompt and not aside:
+            gauge.learn(self.room.measure, usage.prompt)
         replied = Replied(parts, completion.stop, usage, cost, estimate, completion.model, aside)
         self.bounds.spend(replied)
         self.journal.record(replied)

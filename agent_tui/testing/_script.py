@@ -123,7 +123,7 @@ def responses_events(reply: Reply, number: int, signature: str) -> Iterator[Any]
     if reply.stop not in ("drop", "hang"):
         prompt, read, write, output = _counts(reply)
         details = {"cached_tokens": read, "cache_write_tokens": write}
-        usage = reply.usage and {"input_tokens": prompt, "output_tokens": output, "input_tokens_details": details}
+        usage: Any = reply.usage and {"input_tokens": prompt, "output_tokens": output, "input_tokens_details": details}
         cut = {"incomplete_details": {"reason": "max_output_tokens"}} if reply.stop == "max_tokens" else {}
         yield {"type": f"response.{'incomplete' if cut else 'completed'}", "response": {"usage": usage, **cut}}
 
@@ -131,7 +131,9 @@ def responses_events(reply: Reply, number: int, signature: str) -> Iterator[Any]
 def gemini_events(reply: Reply, number: int, signature: str) -> Iterator[Any]:
     parts: list[dict[str, Any]] = [{"text": piece, "thought": True} for piece in _fragments(reply.reasoning)]
     parts += [{"text": piece} for piece in _fragments(reply.text)]
-    calls = [{"functionCall": {"name": name, "args": _parsed(arguments)}} for name, arguments in reply.calls]
+    calls: list[dict[str, Any]] = [
+        {"functionCall": {"name": name, "args": _parsed(arguments)}} for name, arguments in reply.calls
+    ]
     first, *rest = calls or [{"text": ""}]
     for part in (*parts, {**first, "thoughtSignature": signature}, *rest):
         yield {"candidates": [{"content": {"role": "model", "parts": [part]}}]}

@@ -60,14 +60,14 @@ class ModelServer:
         with self._lock:
             self.requests.append(request)
             self.headers.append(headers)
-            signature = f"signed-{len(self.requests)}"
+            signature = f"signed-{(number := len(self._signed) + 1)}"
             signature = signature if wire != "gemini" else b64encode(signature.encode()).decode()
             self._signed[signature] = wire, request.get("model", ""), prefix(request, 1 << 30) * (wire == "anthropic")
             problem = next(
                 problems(request, wire, self._signed), "" if self._replies else "The script has no reply left"
             )
             reply = Reply(problem, status=400) if problem else self._replies.pop(0)
-            return reply(request) if callable(reply) else reply, len(self.requests), signature
+            return reply(request) if callable(reply) else reply, number, signature
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -21,10 +21,7 @@ async def test_a_long_turn_never_overflows_keeps_its_instruction_and_is_estimate
 
     def answer(request):
         del server.requests[:-1]
-        estimates.extend(
-            [room.gauge.tokens(room._fixed + sum(unit.size for unit in agent.session.thinking.history.units))]
-            * ("tools" in request)
-        )
+        estimates.extend([room.gauge.estimate(room.measure)] * ("tools" in request))
         return model(request)
 
     server.add(*[answer] * 2 * steps)
