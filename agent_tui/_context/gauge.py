@@ -22,29 +22,38 @@ def _dot(first: Sequence[float], second: Sequence[float]) -> float:
     return sum(a * b for a, b in zip(first, second, strict=True))
 
 
+def _change(now: Measure, then: Measure) -> list[float]:
+    return [(new - old) * scale for new, old, scale in zip(now, then, _SCALES, strict=True)]
+
+
 class Gauge:
-    """It starts from the last report, and fits what each measure adds to the differences between reports."""
+    """It starts from the nearest report, and fits what each measure adds to the differences between reports."""
 
     def __init__(self) -> None:
         self.ratio = _USUAL
         """Tokens for a byte, at the last `estimate` or report."""
         self._last: tuple[Measure, float] = ((0, 0, 0), 0)
+        self._lows: list[tuple[Measure, float]] = []
+        """The first report and those after compactions, which are nearer to the next compaction's outcome."""
         self._weights = [_USUAL / _SCALES[0], 0.0, 0.0]
         self._products = [[0.0] * 4 for _ in range(3)]
 
     def tokens(self, size: int) -> int:
         return round(size * self.ratio)
 
-    def _change(self, now: Measure) -> list[float]:
-        return [(new - old) * scale for new, old, scale in zip(now, self._last[0], _SCALES, strict=True)]
-
     def estimate(self, now: Measure) -> int:
-        self.ratio = _plausible(self._last[1] + _dot(self._weights, self._change(now)), now)
+        change, tokens = min(
+            ((_change(now, then), tokens) for then, tokens in (self._last, *self._lows)),
+            key=lambda pair: _dot(pair[0], pair[0]),
+        )
+        self.ratio = _plausible(tokens + _dot(self._weights, change), now)
         return self.tokens(now[0])
 
     def learn(self, now: Measure, tokens: int) -> None:
         self.ratio = _plausible(tokens, now)
-        change, added = self._change(now), now[0] * self.ratio - self._last[1]
+        change, added = _change(now, self._last[0]), now[0] * self.ratio - self._last[1]
+        if added < 0 or not self._last[1]:
+            self._lows = [*self._lows[:1], *self._lows[1:][-20:], (now, now[0] * self.ratio)]
         if self._last[1]:
             weight = 1 / (_dot(change, change) + 50**2)
             for row, x in zip(self._products, change, strict=True):

@@ -135,9 +135,10 @@ class Room:
                     else ""
                 )
             standing = self._standing()
-            holds_a_change = [any(call.id in standing for call in unit.calls) for unit in old]
-            order = [unit for _, unit in sorted(zip(holds_a_change, old, strict=True), key=lambda pair: pair[0])]
-            plan.remove(order, 0 if summary or focus is not None else target - memory_bytes)
+            changing = [unit for unit in old if any(call.id in standing for call in unit.calls)]
+            plan.remove(old if summary or focus is not None else (), 0)
+            plan.remove([unit for unit in old if unit not in changing], target - memory_bytes)
+            plan.remove(changing, target + space // 8)
         for keep in (8000, 2000, 400):  # the latest results are what the model is waiting for, so they give way last
             plan.shrink(recent, keep, fixed + space - memory_bytes)
         goal = [unit for unit in said if unit.turn == said[-1].turn]

@@ -136,10 +136,14 @@ async def test_requests_fit_the_vendors_own_types(agent, server, model):
                 types.Content.model_validate_json(json.dumps(content))
             types.GenerateContentConfig.model_validate(request["generationConfig"] | {"tools": request["tools"]})
         case _:
-            from ollama._types import ChatRequest, Options
+            from ollama._types import ChatRequest, Message, Options
 
             parsed = ChatRequest.model_validate(request)
-            assert (Options(**request["options"]).num_ctx, parsed.think, len(parsed.messages[2].tool_calls)) == (
+            assert (
+                Options(**request["options"]).num_ctx,
+                parsed.think,
+                len(Message(**request["messages"][2]).tool_calls),
+            ) == (
                 32_768,
                 "high",
                 2,
