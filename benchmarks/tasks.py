@@ -1,8 +1,10 @@
 """A small real model on a dozen tasks, with the detectors on and off. The argument is a folder for its sessions."""
 
 import json
+import shutil
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -46,8 +48,10 @@ TASKS = {
 }
 
 
-def attempt(options, prompt, detectors, keep):
-    with TemporaryDirectory() as name:
+def attempt(name, options, prompt, detectors, keep):
+    """Always in the same place, so that the server has the start of the prompt cached."""
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, name)
         folder, home = Path(name, "project"), Path(name, "home")
         put(folder, FILES)
         put(home, {"settings.toml": f"{SETTINGS}\ndetectors = {str(detectors).lower()}"})
@@ -69,7 +73,8 @@ def main(kept):
         with on_llama_server(Path(name)) as options:
             for number, prompt in enumerate(TASKS, 1):
                 (on, fired), (off, _) = (
-                    attempt(options, prompt, each, kept / f"{number}-{each}.jsonl") for each in (True, False)
+                    attempt(Path(name, "work"), options, prompt, each, kept / f"{number}-{each}.jsonl")
+                    for each in (True, False)
                 )
                 print(
                     f"| {prompt} | {'yes' if on else 'no'} | {'yes' if off else 'no'} | {', '.join(fired)} |",
