@@ -1,6 +1,7 @@
 """The ledger as a view of the journal: each effect, and where each of its changes stands now."""
 
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Literal
 
 from agent_tui._protocol.commands import Revert
@@ -113,6 +114,12 @@ class Book:
             for each in self.effects.values()
             if each.todo("undo")
         }
+
+    def left_by_later(self, effect: str, path: str, state: State) -> bool:
+        """Whether a path is in a state because of a later effect, which still stands."""
+        later = takewhile(lambda each: each.id != effect, reversed(self.effects.values()))
+        entries = (each.entries.get(path) for each in later)
+        return any(entry and not entry.undone_in and entry.last.after == state for entry in entries)
 
     def paths(self) -> set[str]:
         return {path for effect in self.effects.values() for path in effect.entries}

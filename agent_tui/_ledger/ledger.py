@@ -53,7 +53,8 @@ class Ledger:
     @asynccontextmanager
     async def _recording_paths(self, call: str, turn: int, intent: Intent) -> AsyncIterator[Recording]:
         await self.tracker.catch_up()
-        before = await in_thread(partial(self._read, self._names(intent.writes)))
+        links = await self.tracker.hard_links(intent.writes[0]) if len(intent.writes) == 1 else []
+        before = await in_thread(partial(self._read, dict.fromkeys([*self._names(intent.writes), *links])))
         effect = self.book.next_effect
         self._journal.record(EffectIntended(effect, call, turn, intent.tool, intent.subject, before, intent.permanent))
         try:
@@ -122,7 +123,7 @@ class Ledger:
 
     async def _revert(self, request: Revert, by_model: bool) -> Report:
         excepted = [self._folder.resolve(path, follow=False) for path in request.excepted]
-        restorer = Restorer(self._folder.root, self._copies, request.force, excepted)
+        restorer = Restorer(self._folder.root, self.book, self._copies, request.force, excepted)
         for effect in self.book.effects.values():
             if effect.interrupted and effect.interrupted.direction != request.direction:
                 await self._finish(effect, restorer)

@@ -99,6 +99,9 @@ class Mirror:
             if before != after and not only_copied:
                 yield Change(_joined(folder, name), before, after)
 
+    def names_of(self, inode: int) -> list[str]:
+        return [_joined(*key) for key in self._having({inode})]
+
     def commit(self) -> None:
         if self._was:
             self._index.store((folder, name, self._tree.get(folder, {}).get(name)) for folder, name in self._was)
@@ -168,9 +171,16 @@ class Mirror:
     def _visit_links(self) -> None:
         """The older name of a new hard link may have changed through it."""
         inodes, self._new_links = self._new_links, set()
-        for folder, entries in list(self._tree.items()) if inodes else ():
-            for name in [name for name, entry in entries.items() if inode_of(entry) in inodes]:
-                self._visit(folder, name)
+        for key in self._having(inodes) if inodes else ():
+            self._visit(*key)
+
+    def _having(self, inodes: set[int]) -> list[_Key]:
+        return [
+            (folder, name)
+            for folder, entries in self._tree.items()
+            for name, entry in entries.items()
+            if inode_of(entry) in inodes
+        ]
 
     def _forget(self, top: str) -> None:
         pending = [top]

@@ -3,12 +3,13 @@
 import io
 import os
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from agent_tui._ledger import gitdirs, merge
-from agent_tui._ledger.book import Entry
+from agent_tui._ledger.book import Book, Entry
 from agent_tui._ledger.states import has_stamp, permitted, put_state
 from agent_tui._ledger.states import read_own_state as read_state
 from agent_tui._protocol.changes import in_git, is_cache
@@ -35,7 +36,8 @@ def renames(changes: list[Change]) -> dict[str, str]:
 
 
 class Restorer:
-    def __init__(self, root: Path, copies: Copies, force: bool, excepted: list[Path]) -> None:
+    def __init__(self, root: Path, book: Book, copies: Copies, force: bool, excepted: list[Path]) -> None:
+        self._book = book
         self._root = root
         self._copies = copies
         self._force = force
@@ -46,7 +48,7 @@ class Restorer:
 
     def plan(self, effect: str, entries: list[Entry]) -> list[Step]:
         """Decide each path, and save what will be overwritten. Nothing in the folder changes."""
-        lasts = [entry.last for entry in entries]
+        lasts = [self._to_reverse(entry) for entry in entries]
         # Below a link or file that the effect put in a folder's place there is nothing, whatever a lookup finds.
         replaced = {last.path for last in lasts if last.before.kind == "dir" and last.after.kind != "dir"}
         self._git = gitdirs.git_dirs(self._root, lasts, self._copies)
@@ -56,6 +58,15 @@ class Restorer:
             for target, source in renames(lasts).items():
                 self._follow_rename(steps, target, source)
         return list(steps.values())
+
+    def _to_reverse(self, entry: Entry) -> Change:
+        """Undoing other effects can bring a path back to just how this one first left it, whatever was done since."""
+        first, last = entry.original, entry.last
+        if not entry.undone_in and last.after != first.after:
+            with suppress(OSError):
+                if read_state(self._root / first.path, None) == first.after:
+                    return first
+        return last
 
     def _plan_path(self, effect: str, last: Change, replaced: set[str]) -> Step:
         path, base, wanted = self._root / last.path, last.after, last.before
@@ -80,7 +91,9 @@ class Restorer:
                 return Step(effect, last.path, "failed", detail="its saved copy is missing")
             if current.kind == "unsaved":
                 return Step(effect, last.path, "failed", detail="no copy can be saved of what is there now")
-            if current in (base, wanted) and not (git and git.must_stay(inner)):
+            # Where a later effect happens to have put it back, undoing that one will need this one again.
+            is_back = current == wanted and (git or not self._book.left_by_later(effect, last.path, current))
+            if (current == base or is_back) and not (git and git.must_stay(inner)):
                 return step("restored", base, wanted)
             if git and git.must_stay(inner):
                 return step("restored", current, current)
@@ -91,7 +104,7 @@ class Restorer:
                 return step("restored", current, current)  # written anew since, and of no worth to anybody
             if current.kind == "dir" and "dir" in (base.kind, wanted.kind):
                 return step("restored", current, current if wanted.kind == "dir" else wanted)
-            if (not git or inner == "config") and (merged := self._merge(current, base, wanted)):
+            if (not git or inner == "config") and current != wanted and (merged := self._merge(current, base, wanted)):
                 return step("merged", current, merged)
         except (OSError, StoreError) as error:
             return Step(effect, last.path, "failed", detail=describe(error))

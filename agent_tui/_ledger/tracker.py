@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+import stat
 import time
 from collections.abc import AsyncIterator, Callable, Container
 from contextlib import asynccontextmanager, suppress
@@ -74,6 +75,18 @@ class Tracker:
         await asyncio.shield(self._first)
         await self.catch_up(always=True)
         return limits.word_gaps(self._mirror.gaps) if self._mirror else ""
+
+    async def hard_links(self, path: Path) -> list[str]:
+        """The names of a file that has several, all of which a write in place changes."""
+        try:
+            info = path.lstat()
+        except OSError:
+            return []
+        if info.st_nlink == 1 or not stat.S_ISREG(info.st_mode):
+            return []
+        await self.gaps()
+        async with self._lock:
+            return self._mirror.names_of(info.st_ino) if self._mirror else []
 
     async def catch_up(self, ours: Container[str] = (), always: bool = False) -> None:
         """Record what jobs have changed, but for the paths that are `ours`. With no job, a change is the user's."""

@@ -34,6 +34,9 @@ class Play:
         self.history, self.standing, self.undone = [f"seed {seed}"], [], []
         self.turn = 0
 
+    def story(self, report=None):
+        return "\n".join([*self.history, report.text() if report else ""])
+
     def words(self):
         return {
             word for _, content in tree(self.folder).values() if isinstance(content, bytes) for word in content.split()
@@ -86,17 +89,17 @@ class Play:
         if self.standing and self.random.random() < 0.7:
             self.undone.append(effect := self.standing.pop())
             self.history.append(f"undo {effect[0]}")
-            assert (report := await self.agent.undo(effect[0])).complete, (self.history, report.text())
-            assert tree(self.folder) == effect[1], self.history
+            assert (report := await self.agent.undo(effect[0])).complete, self.story(report)
+            assert tree(self.folder) == effect[1], self.story()
         elif open_effects := [each.id for each in self.ledger.book.effects.values() if each.turn and each.todo("undo")]:
             name, force, before = self.random.choice(open_effects), self.random.random() < 0.3, self.words()
             self.history.append(f"undo {name} force={force}, and redo")
             wrote = self.written_by(name)
             report = await self.agent.undo(name, force=force)
-            assert force or {w for w in before if w.startswith(b"user")} - wrote <= self.words(), self.history
+            assert force or {w for w in before if w.startswith(b"user")} - wrote <= self.words(), self.story()
             if any(step.change for step in report.steps):
                 await self.agent.redo()
-            assert before <= self.words(), self.history
+            assert before <= self.words(), self.story()
             self.standing.clear()
             self.undone.clear()
 
@@ -110,8 +113,8 @@ class Play:
         if self.undone:
             self.standing.append(effect := self.undone.pop())
             self.history.append(f"redo {effect[0]}")
-            assert (report := await self.agent.redo(effect[0])).complete, (self.history, report.text())
-            assert tree(self.folder) == effect[2], self.history
+            assert (report := await self.agent.redo(effect[0])).complete, self.story(report)
+            assert tree(self.folder) == effect[2], self.story()
 
 
 @pytest.mark.parametrize("first", range(0, SEQUENCES, AT_A_TIME))
@@ -135,10 +138,10 @@ async def test_nothing_of_the_users_is_lost_and_undoing_all_gives_back_the_origi
         moved = {word for name in play.ledger.book.effects for word in play.written_by(name)}
         report = await agent.undo(everything=True)
         if with_user:
-            assert before - moved <= play.words(), play.history
+            assert before - moved <= play.words(), play.story()
             if any(step.change for step in report.steps):
                 await agent.redo()
-            assert before <= play.words(), play.history
+            assert before <= play.words(), play.story()
         else:
-            assert report.complete, (play.history, report.text())
-            assert tree(folder) == original, play.history
+            assert report.complete, play.story(report)
+            assert tree(folder) == original, play.story()

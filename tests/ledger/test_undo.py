@@ -241,3 +241,32 @@ async def test_what_cannot_be_undone_is_said_on_the_card_and_is_not_passed_over_
     assert (folder / "f").exists()
     assert (await agent.undo()).complete
     assert not os.listdir(folder)
+
+
+async def test_a_write_through_a_hard_link_records_every_name(agent, folder):
+    put(folder, {"f": LINES})
+    os.link(folder / "f", folder / "twin")
+    original = tree(folder)
+    await edit(agent, "line 3\n", "three\n")
+    assert set(agent.session.archive.ledger.book.effects["c1"].entries) == {"f", "twin"}
+    await agent.do("delete", path="twin")
+    assert (await agent.undo(everything=True)).complete
+    assert tree(folder) == original
+
+
+async def test_undoing_all_works_after_an_early_effect_was_forced_back_and_redone(agent, folder):
+    await agent.do("write_file", path="f", content="first")
+    await agent.do("write_file", path="f", content="second")
+    await agent.undo("c1", force=True)
+    await agent.redo()
+    assert (folder / "f").read_text() == "second"
+    assert (await agent.undo(everything=True)).complete
+    assert tree(folder) == {}
+
+
+async def test_an_effect_that_a_later_one_cancelled_is_not_counted_as_undone(agent, folder):
+    await agent.do("write_file", path="f", content="first")
+    await agent.do("move", source="f", destination="g")
+    assert not (await agent.undo("c1")).complete
+    assert (await agent.undo(everything=True)).complete
+    assert tree(folder) == {}
