@@ -50,7 +50,7 @@ def digest(root: Path, hides: Callable[[Path], bool]) -> str:
         for name, number in sorted(tops.items(), key=lambda top: (top[0][-1] != "/", top))
     ]
     languages = Counter(_LANGUAGES[file.suffix] for file in files if file.suffix in _LANGUAGES)
-    tests = [command for name, needs, command in _TESTS if Path(name) in files and re.search(needs, _text(root / name))]
+    tests = [command for name, needs, command in _TESTS if Path(name) in files and _holds(root / name, needs)]
     lines = [
         f"The project when the session began ({'over ' * more}{count(len(files), 'file')}):",
         one_line(", ".join(names[:_TOP]) + ", ..." * (len(names) > _TOP), 400),
@@ -61,7 +61,7 @@ def digest(root: Path, hides: Callable[[Path], bool]) -> str:
     data = [
         file
         for file in files
-        if file.suffix in (".json", ".jsonl", ".csv", ".tsv") and not _NOT_DATA.fullmatch(file.name)
+        if file.suffix.lower() in (".json", ".jsonl", ".csv", ".tsv") and not _NOT_DATA.fullmatch(file.name)
     ]
     lines += [
         one_line(f"{file}: {_data_shape(root / file)}", 200) for file in data[:_DATA_FILES] if not is_secret_file(file)
@@ -87,11 +87,15 @@ def _files(root: Path, hides: Callable[[Path], bool]) -> tuple[list[Path], bool]
     return files, seen >= _ENTRIES
 
 
-def _text(path: Path) -> str:
+def _text(path: Path) -> str | None:
     with suppress(OSError), path.open("rb") as file:
-        document = Document.decode(file.read(_READ_BYTES))
-        return unify(document.text) if document else ""
-    return ""
+        if document := Document.decode(file.read(_READ_BYTES)):
+            return unify(document.text)
+    return None
+
+
+def _holds(path: Path, pattern: str) -> bool:
+    return bool(re.search(pattern, _text(path) or ""))
 
 
 def _git(root: Path) -> str:
@@ -99,9 +103,8 @@ def _git(root: Path) -> str:
     if top is None or (git := shutil.which("git")) is None:
         return "Not a git repository." * (top is None)
     # A filter that the repository's own settings name would be run by `git status`.
-    if (
-        not re.search(r"(?i)\[\s*(filter|include|submodule|extensions)", _text(top / ".git/config"))
-        and (top / ".git").is_dir()
+    if (config := _text(top / ".git/config")) is not None and not re.search(
+        r"(?i)\[\s*(filter|include|submodule|extensions)", config
     ):
         with suppress(OSError, subprocess.SubprocessError):
             command = [git, "-c", "core.fsmonitor=false", "--no-optional-locks", "status", "-sb", "--ignore-submodules"]
@@ -115,13 +118,14 @@ def _git(root: Path) -> str:
 
 
 def _data_shape(path: Path) -> str:
-    text = _text(path)
+    if (text := _text(path)) is None:
+        return "shape unknown"
     if not text.strip():
         return "empty, so its shape is unknown"
-    with suppress(ValueError, RecursionError, csv.Error, StopIteration):
-        if path.suffix == ".json":
+    with suppress(ValueError, RecursionError, csv.Error, StopIteration, IndexError):
+        if path.suffix.lower() == ".json":
             return _shape(json.loads(text), 0)
-        if path.suffix == ".jsonl":
+        if path.suffix.lower() == ".jsonl":
             return "lines of " + _shape(json.loads(text.lstrip().partition("\n")[0]), 1)
         return _columns(text)
     return "shape unknown"
@@ -133,6 +137,8 @@ def _columns(text: str) -> str:
     rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator)]
     width = max(sum(map(bool, row)) for row in rows)
     head, *body = rows[next(at for at, row in enumerate(rows) if sum(map(bool, row)) == width) :]
+    while not head[-1]:
+        head.pop()
     # A first row of plain words may be data too, unless the rows below it look different.
     differs = any(not _NAME.fullmatch(cell) for row in body for cell in row if cell) or all(map(str.islower, head))
     if all(map(_NAME.fullmatch, filter(None, head))) and (differs or not body):

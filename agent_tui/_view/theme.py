@@ -1,10 +1,10 @@
 """Themes: TOML files that ship with the app, or that the user puts in `themes/` beside their settings."""
 
 import os
+import re
 from pathlib import Path
-from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 from msgspec.structs import asdict
 from rich.style import Style
 
@@ -12,33 +12,31 @@ from agent_tui._config.home import Home
 from agent_tui._config.toml import read_toml
 from agent_tui._protocol.errors import UsageError
 
-Colour = Annotated[
-    str, Meta(pattern="^(#[0-9a-fA-F]{6}|default|(bright_)?(black|red|green|yellow|blue|magenta|cyan|white))$")
-]
+_COLOUR = re.compile("#[0-9a-fA-F]{6}|default|(bright_)?(black|red|green|yellow|blue|magenta|cyan|white)")
 
 
 class _Colours(Struct, forbid_unknown_fields=True):
-    background: Colour
-    surface: Colour
-    border: Colour
-    text: Colour
-    muted: Colour
-    accent: Colour
-    success: Colour
-    warning: Colour
-    error: Colour
-    added: Colour
-    removed: Colour
-    selection: Colour
+    background: str
+    surface: str
+    border: str
+    text: str
+    muted: str
+    accent: str
+    success: str
+    warning: str
+    error: str
+    added: str
+    removed: str
+    selection: str
 
 
 class _Syntax(Struct, forbid_unknown_fields=True):
-    keyword: Colour
-    string: Colour
-    number: Colour
-    comment: Colour
-    function: Colour
-    type: Colour
+    keyword: str
+    string: str
+    number: str
+    comment: str
+    function: str
+    type: str
 
 
 class _File(Struct, forbid_unknown_fields=True):
@@ -87,4 +85,12 @@ def load_palette(home: Home, name: str, light: bool = False) -> Palette:
     files = theme_files(home)
     if name not in files:
         raise UsageError(f"There is no theme {name!r}. Choose one of: {', '.join(files)}.")
-    return Palette(name, read_toml(files[name], _File)[1])
+    written, file = read_toml(files[name], _File)
+    for table in ("colors", "syntax"):
+        for key, colour in written[table].items():
+            if not _COLOUR.fullmatch(colour):
+                raise UsageError(
+                    f"{files[name]}: `{table}.{key}` is {colour!r}. Write a colour as #rrggbb, "
+                    "or name one of the terminal's, such as cyan, bright_red or default."
+                )
+    return Palette(name, file)

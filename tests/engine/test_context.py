@@ -118,6 +118,21 @@ def test_the_digest_has_names_and_shapes_and_no_value(folder):
     ]
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "shape"),
+    [
+        ("A.JSON", '{"id": 1}', "{id: number}"),
+        ("a.csv", "item,left,\nmug,12,\n", "columns item, left"),
+        ("a.csv", b"PK\3\4\0\0\0\1", "shape unknown"),
+        ("a.csv", "", "empty, so its shape is unknown"),
+        ("a.csv", '"",""', "shape unknown"),
+    ],
+)
+def test_the_digest_reads_data_files_as_programs_save_them(folder, name, content, shape):
+    put(folder, {name: content})
+    assert digest(folder, lambda _: False).split("\n")[-1] == f"{name}: {shape}"
+
+
 async def test_the_digest_is_bounded_and_stays_as_it_was_on_a_resume(agent, server, folder):
     put(folder, {f"{'é' * 40}{n}/{n}.json": json.dumps({f"key_{k}" * 3: [] for k in range(9)}) for n in range(200)})
     assert len(digest(folder, lambda _: False).encode()) <= MAX_BYTES

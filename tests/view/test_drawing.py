@@ -188,5 +188,5 @@ def test_the_users_own_theme_is_found_and_a_broken_one_names_its_field(home):
         {"themes/mine.toml": dark.replace("#7cb7ff", "cyan"), "themes/bad.toml": dark.replace("#7cb7ff", "sky")},
     )
     assert load_palette(home, "mine").colours.accent == "cyan"
-    with pytest.raises(UsageError, match=r"bad.toml.*colors.accent"):
+    with pytest.raises(UsageError, match=r"bad.toml.*colors.accent` is 'sky'.*#rrggbb"):
         load_palette(home, "bad")
