@@ -98,3 +98,8 @@ def updating_json(path: Path) -> Iterator[dict[str, Any]]:
                 Path(temporary).unlink(missing_ok=True)
     except OSError as error:
         raise StoreError(f"Cannot save {path}: {describe(error)}") from error
+
+
+def shortened(path: Path) -> Path:
+    """As a person would write it, from `~`."""
+    return "~" / path.relative_to(Path.home()) if path.is_relative_to(Path.home()) else path

@@ -7,6 +7,7 @@ from functools import partial
 from inspect import isawaitable
 from typing import TYPE_CHECKING
 
+from agent_tui._config.home import shortened
 from agent_tui._config.settings import Start
 from agent_tui._host.responses import Breakdown, Confirm, Item, Outcome, Pick, Reopen, Show, Step
 from agent_tui._host.session import Session
@@ -173,7 +174,7 @@ def _theme(chat: "Chat", session: Session, name: str) -> Notice | Pick:
             "Themes", [Item(each, partial(Show, "theme", each), current=each == app.palette.name) for each in names]
         )
     app.use(load_palette(home, name, app.light))
-    return Notice(f'To keep this theme, put theme = "{name}" in {home.settings}.')
+    return Notice(f'To keep this theme, put theme = "{name}" in {shortened(home.settings)}.')
 
 
 def _copy(chat: "Chat", session: Session, argument: str) -> None:

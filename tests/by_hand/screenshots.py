@@ -12,7 +12,8 @@ from tests.support.terminal import Terminal
 def main(folder="screenshots", size="110x36"):
     size = tuple(map(int, size.split("x")))
     Path(folder).mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory() as home, Terminal([*PROGRAM, "demo"], home, size, AGENT_TUI_HOME=home) as app:
+    unset = dict.fromkeys(("AGENT_TUI_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"), "")
+    with TemporaryDirectory() as home, Terminal([*PROGRAM, "demo"], home, size, HOME=home, **unset) as app:
 
         def shoot(name, *texts):
             app.wait_for(*texts)
@@ -45,7 +46,7 @@ def main(folder="screenshots", size="110x36"):
         app.wait_for("cache read")
         app.type("/theme light\r")
         app.wait_for("To keep this theme")
-        app.type("/cost\r" if size[1] < 30 else "/context\r")
+        app.type("/context\r")
         shoot("light", "━")
         app.type("\x10")
         shoot("palette", "Type to search")

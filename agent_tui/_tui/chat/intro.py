@@ -6,6 +6,7 @@ from pathlib import Path
 from rich.segment import Segment
 
 from agent_tui import __version__
+from agent_tui._config.home import shortened
 from agent_tui._protocol.text import one_line
 from agent_tui._view.layout import Line, clip, indent, key_hints, wrap
 from agent_tui._view.theme import Palette
@@ -30,7 +31,7 @@ _KEYS = {
 
 
 def draw_greeting(folder: Path, palette: Palette, width: int) -> list[Line]:
-    place = Path("~") / folder.relative_to(Path.home()) if folder.is_relative_to(Path.home()) else folder
+    place = shortened(folder)
     title = [Segment("agent-tui", palette.key), Segment(f" {__version__} · {one_line(str(place))}", palette.muted)]
     hints = [("/undo", "takes changes back"), ("ctrl+p", "commands"), ("ctrl+j", "new line"), ("/help", "keys")]
     return [clip(title, width), *key_hints(hints, palette, width)]

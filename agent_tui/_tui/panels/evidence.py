@@ -29,7 +29,7 @@ _BACKWARD_STRIDE = 1 << 18
 
 class EvidencePanel(Panel):
     HEADING = ("Evidence", "every result in full, beside what the model saw")
-    KEYS = (("/", "search"), ("n N", "next, previous"), (":", "line"), ("g G", "start, end"), ("tab", "pane"))
+    KEYS = (("/", "search"), ("n N", "next, previous"), (":", "line"), ("g G", "ends"), ("tab", "pane"))
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("slash", "ask('/')"),
         Binding("colon", "ask(':')"),
