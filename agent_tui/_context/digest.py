@@ -38,6 +38,10 @@ _TESTS = (
 _NOT_DATA = re.compile(r"package(-lock)?\.json|[tj]sconfig.*|composer\..*")
 # Anything else may be a value that is used as a key: an address, an id, a person's name.
 _NAME = re.compile(r"[^\W\d][\w -]{0,23}(?<!\d\d\d)")
+_HEADING = re.compile(
+    r"(?i)(\w+[ _])?(id|name|title|type|date|time|email|status|description|item|key|value|text|label)"
+)
+_PERSON = re.compile(r"\w+( [A-Z]\w+)+")
 
 
 def digest(root: Path, hides: Callable[[Path], bool]) -> str:
@@ -124,6 +128,8 @@ def _data_shape(path: Path) -> str:
         return "empty, so its shape is unknown"
     with suppress(ValueError, RecursionError, csv.Error, StopIteration, IndexError):
         if path.suffix.lower() == ".json":
+            if first := re.match(r"\s*\[\s*(?=[^\s\]])", text):  # of a long list, only the start was read
+                return f"[{_shape(json.JSONDecoder().raw_decode(text, first.end())[0], 0)}]"
             return _shape(json.loads(text), 0)
         if path.suffix.lower() == ".jsonl":
             return "lines of " + _shape(json.loads(text.lstrip().partition("\n")[0]), 1)
@@ -140,8 +146,11 @@ def _columns(text: str) -> str:
     while not head[-1]:
         head.pop()
     # A first row of plain words may be data too, unless the rows below it look different.
-    differs = any(not _NAME.fullmatch(cell) for row in body for cell in row if cell) or all(map(str.islower, head))
-    if all(map(_NAME.fullmatch, filter(None, head))) and (differs or not body):
+    differs = any(
+        (cells := [row[at] for row in body if at < len(row) and row[at]]) and not any(map(_NAME.fullmatch, cells))
+        for at in range(len(head))
+    )
+    if all(map(_NAME.fullmatch, filter(None, head))) and (differs or any(map(_HEADING.fullmatch, head))):
         return (
             f"columns {', '.join(head[:_KEYS])}{', ...' * (len(head) > _KEYS)}"
             + "; no rows, so their types are unknown" * (not body)
@@ -158,6 +167,6 @@ def _shape(value: Any, depth: int) -> str:
         return "{...}" if value else "{empty: keys unknown}"
     shapes = {key: _shape(item, depth + 1) for key, item in islice(value.items(), _KEYS)}
     is_table = len(shapes) > 1 and len(set(shapes.values())) == 1 and isinstance(next(iter(value.values())), dict)
-    if is_table or not all(map(_NAME.fullmatch, shapes)):
+    if is_table or all(map(_PERSON.fullmatch, shapes)) or not all(map(_NAME.fullmatch, shapes)):
         return f"{{any key: {next(iter(shapes.values()))}}}"
     return "{" + ", ".join(f"{key}: {shape}" for key, shape in shapes.items()) + ", ..." * (len(value) > _KEYS) + "}"

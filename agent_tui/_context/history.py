@@ -133,13 +133,19 @@ class History:
     def open_calls(self) -> list[Call]:
         return [call for call in calls_of(self._reply.parts) if call.id not in self._results] if self._reply else []
 
-    def request(self) -> Request:
+    @property
+    def has_earlier_images(self) -> bool:
+        return any(unit.images and unit.turn < self.turn for unit in self.units)
+
+    def request(self, earlier_images: bool = True) -> Request:
         assert self.configured
         self.close_step()
+        units = (unit if earlier_images or unit.turn == self.turn else unit.without_images() for unit in self.units)
         # A reply that was stopped while it was still thinking has nothing that a provider would take back.
         said = [
             message
-            for message in self.messages
+            for unit in units
+            for message in unit.messages
             if not isinstance(message, AssistantMessage) or any(not isinstance(p, Thinking) for p in message.parts)
         ]
         return Request(self.configured.system, self.configured.tools, tuple(said))

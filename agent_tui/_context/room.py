@@ -1,12 +1,11 @@
 """Making room: results shrink, then finished work is folded, and only then is anything dropped."""
 
-import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from agent_tui._context.gauge import Gauge, Measure, measure
 from agent_tui._context.history import History
-from agent_tui._context.units import Unit, clipped
+from agent_tui._context.units import Unit, clipped, rules_in
 from agent_tui._protocol.events import Compacted
 from agent_tui._protocol.messages import Request, UserMessage
 from agent_tui._protocol.text import count, one_line
@@ -22,9 +21,6 @@ _OPENING = (
     "still reads old results.]"
 )
 _RULES = "\n\nThe user also said, and it still holds:\n"
-_RULE = re.compile(
-    r"(?i)\b(always|never|don'?t|do not|must|only|prefer|avoid|from now on|remember|no longer|instead)\b"
-)
 _SUMMARISE = (
     "You summarise an agent's work so far, so that it can go on without the record. Keep what was found, decided, "
     "changed and left to do, with exact names, paths, figures and evidence ids. Say what failed. Write at "
@@ -43,6 +39,11 @@ class _Plan:
     @property
     def size(self) -> int:
         return self.fixed + sum(unit.size for unit in self.units)
+
+    def size_with(self, units: list[Unit], share: int) -> int:
+        """What the size would be if these took up `share`."""
+        numbers = {unit.number for unit in units}
+        return self.size - sum(unit.size for unit in self.units if unit.number in numbers) + share
 
     def shrink(self, units: Iterable[Unit], keep: int, target: int) -> None:
         size, places = self.size, {unit.number: at for at, unit in enumerate(self.units)}
@@ -126,26 +127,37 @@ class Room:
         ]
         earlier = next((unit.text for unit in units if unit.kind == "memory"), "")
         plan.shrink([unit for unit in old if unit.kind == "round"], 0, target)
-        summary = ""
+        summary, standing = "", self._standing()
+        changing = [unit for unit in old if any(call.id in standing for call in unit.calls)]
         if plan.size > target + space // 8 or focus is not None:
             if focus is not None or sum(unit.size for unit in old) > _WORTH_A_SUMMARY:
                 summary = (
-                    await summarise(self._question(earlier, [*said[-1:], *old], focus or "", memory_bytes, limit))
+                    await summarise(
+                        self._question(
+                            earlier,
+                            sorted([*said, *old], key=lambda unit: unit.number),
+                            focus or "",
+                            memory_bytes,
+                            limit,
+                        )
+                    )
                     if old
                     else ""
                 )
-            standing = self._standing()
-            changing = [unit for unit in old if any(call.id in standing for call in unit.calls)]
             plan.remove(old if summary or focus is not None else (), 0)
             plan.remove([unit for unit in old if unit not in changing], target - memory_bytes)
-            plan.remove(changing, target + space // 8)
+            plan.remove(changing, max(target + space // 8, plan.size_with(changing, space // 8)))
         for keep in (8000, 2000, 400):  # the latest results are what the model is waiting for, so they give way last
             plan.shrink(recent, keep, fixed + space - memory_bytes)
-        goal = [unit for unit in said if unit.turn == said[-1].turn]
-        past = [unit for unit in units if unit.kind in ("user", "rules") and unit not in goal]
-        plan.shrink([unit for unit in past if unit.kind == "user"], 0, target + space // 4)
-        plan.remove([unit for unit in past[1:] if unit.kind == "user"], target + space // 4)
+        past = [unit for unit in said if unit.turn != said[-1].turn]
+        # "Yes, go ahead" says nothing without them, so earlier messages only give way down to a share of their own.
+        spared = max(target + space // 4, plan.size_with(past, space // 4))
+        plan.shrink(past, 0, spared)
+        plan.remove(past[1:], spared)
         plan.remove(recent[:-1], fixed + space - memory_bytes)
+        plan.remove(changing, fixed + space - memory_bytes)
+        plan.shrink(past, 0, fixed + space)
+        plan.remove(past[1:], fixed + space)
         if not plan.shrunk and not plan.removed:
             return None
         memory = self.memory(earlier, summary, plan.removed, memory_bytes) if plan.removed else ""
@@ -177,12 +189,8 @@ class Room:
     def memory(self, earlier: str, summary: str, removed: list[Unit], most: int) -> str:
         """What takes the place of everything removed. Rules that the user gave are carried over word for word."""
         work, rules = self.work_in(earlier), earlier.partition(_RULES)[2]
-        sentences = (
-            each for unit in removed if unit.kind == "user" for each in re.split(r"(?<=[.!?])\s+|\n", unit.text)
-        )
-        kept = list(
-            dict.fromkeys([*filter(None, rules.split("\n")), *(each[:400] for each in sentences if _RULE.search(each))])
-        )
+        added = (rule for unit in removed if unit.kind == "user" for rule in rules_in(unit.text))
+        kept = list(dict.fromkeys([*filter(None, rules.split("\n")), *added]))
         listed = [
             f"{unit.evidence.get(call.id, '')} {call.name} {one_line(str(next(iter(call.arguments.values()), '')), 60)}"
             for unit in sorted(removed, key=lambda unit: unit.number)

@@ -1,6 +1,7 @@
 """The pieces of a conversation that are kept, shrunk or removed as one, so that no call is parted from its result."""
 
 import json
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -21,6 +22,9 @@ from agent_tui._protocol.messages import (
 
 _IMAGE_TOKENS = 1500
 _ARGUMENT_CHARACTERS = 300
+_RULE = re.compile(
+    r"(?i)\b(always|never|don'?t|do not|must|only|prefer|avoid|from now on|remember|no longer|instead)\b"
+)
 
 
 @dataclass(frozen=True)
@@ -37,8 +41,11 @@ class Unit:
     @cached_property
     def measure(self) -> Measure:
         size, pieces, messages = measure([text for message in self.messages for text in _texts(message)])
-        images = sum(len(message.images) for message in self.messages if isinstance(message, UserMessage))
-        return size + 4 * _IMAGE_TOKENS * images, pieces + _IMAGE_TOKENS * images, messages
+        return size + 4 * _IMAGE_TOKENS * self.images, pieces + _IMAGE_TOKENS * self.images, messages
+
+    @property
+    def images(self) -> int:
+        return sum(len(message.images) for message in self.messages if isinstance(message, UserMessage))
 
     @property
     def size(self) -> int:
@@ -57,12 +64,19 @@ class Unit:
         messages = tuple(map(without_thinking, self.messages))
         return self if messages == self.messages else replace(self, messages=messages)
 
+    def without_images(self) -> "Unit":
+        note = "[An image was attached, which you cannot see.]"
+        return replace(self, messages=(UserMessage(f"{self.text}\n{note}"),)) if self.images else self
+
     def shrunk(self, keep: int) -> "Unit":
         """With `keep` characters of each result, or of a message. At 0, a result is just its evidence id."""
 
         def smaller(message: Message) -> Message:
             if isinstance(message, UserMessage):
-                return UserMessage(clipped(message.text, max(keep, 2000), "[... cut to save room ...]"))
+                ends = clipped(message.text, max(keep, 2000))
+                rules = clipped(" ".join(rule for rule in rules_in(message.text) if rule not in ends), 1000)
+                mark = f"[... cut to save room{', but for: ' * bool(rules)}{rules} ...]"
+                return UserMessage(clipped(message.text, max(keep, 2000), mark))
             if isinstance(message, AssistantMessage):
                 return AssistantMessage(tuple(_smaller_part(part, keep) for part in message.parts))
             name = self.evidence.get(message.id)
@@ -89,6 +103,11 @@ class Unit:
                     for call in self.calls
                 ]
         return "\n".join(lines)
+
+
+def rules_in(text: str) -> list[str]:
+    """The sentences that sound like a standing instruction."""
+    return [each[:400] for each in re.split(r"(?<=[.!?])\s+|\n", text) if _RULE.search(each)]
 
 
 def clipped(text: str, keep: int, mark: str = "[...]") -> str:

@@ -21,6 +21,11 @@ _CLAIM = re.compile(
     rf"|(?P<subject>{_FILE})[`'\"]? (?:has|have) (?:now )?been (?:successfully )?(?:{_CHANGE})",
     re.MULTILINE,
 )
+# `console.log` and `os.path` are shaped like file names too.
+_SOURCE_FILE = re.compile(
+    r"/|\.(py|[cm]?[jt]sx?|go|rs|java|kt|c|h|cpp|cs|rb|php|sh|sql|html|css|md|txt|toml|ya?ml|json)$"
+)
+_WORD_OR_FILE = re.compile(r"[\w.@+-]*\w")
 _ANNOUNCES = re.compile(
     r"(?i)(?:^|[.!]\s+|\n)(?:(?:now|next|first|ok(?:ay)?),? )*(?:I(?:'ll| will| am going to|'m going to)"
     r"|let me|let's) (?:now |first |just )*"
@@ -99,12 +104,15 @@ def _unrun_call(watch: Watch) -> object:
 
 
 def _false_claim(watch: Watch) -> bool:
-    claims = [match["object"] or match["subject"] for match in _CLAIM.finditer(watch.prose)]
+    claims = list(_CLAIM.finditer(prose := watch.prose))
     if not claims or not (watch.wants_a_change or watch.refused):
         return False
-    changed = " ".join(watch.changed())
-    named = [name.removeprefix("./") for name in claims if "." in name and name in watch.goal]
-    return any(name not in changed for name in named) or not (watch.acted or (changed and not watch.refused))
+    changed = {path.rpartition("/")[2] for path in watch.changed()}
+    for claim in claims:
+        name, sentence = claim["object"] or claim["subject"], re.split(r"\.\s|\n", prose[claim.start() :].lstrip())[0]
+        if _SOURCE_FILE.search(name) and name in watch.goal and changed.isdisjoint(_WORD_OR_FILE.findall(sentence)):
+            return True
+    return not (watch.acted or (changed and not watch.refused))
 
 
 def _tool_denial(watch: Watch) -> object:

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -13,7 +14,7 @@ from agent_tui._context.history import History
 from agent_tui._context.room import Room
 from agent_tui._engine.bounds import Bounds
 from agent_tui._engine.detectors import runaway_start
-from agent_tui._protocol.errors import ProviderError
+from agent_tui._protocol.errors import ProviderError, UsageError
 from agent_tui._protocol.events import Notice, ReasoningDelta, Replied, TextDelta, ToolCalled, Waiting
 from agent_tui._protocol.interfaces import Provider
 from agent_tui._protocol.messages import (
@@ -32,6 +33,7 @@ from agent_tui._protocol.text import scrub
 from agent_tui._store.journal import Journal
 
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_ABOUT_IMAGES = re.compile(r"(?i)\b(images?|image_url|vision|multi-?modal)\b")
 _OVERFLOWS = 2
 _CHECK_EVERY = 1000
 
@@ -71,16 +73,34 @@ class Stepper:
     room: Room
     bounds: Bounds
     guards: bool
+    takes_images: bool = True
     _warned: bool = False
+    _own_window: tuple[int | None] | None = None
+    """The main model's window, while a fallback's smaller one is in force."""
+
+    def use(self, provider: Provider, price: Callable[[Usage], float | None], takes_images: bool) -> None:
+        self.provider, self.price, self.takes_images, self._own_window = provider, price, takes_images, None
 
     async def step(self) -> Replied:
         for _ in range(2):  # what is left is denser than what went, so once may not be enough
             if not (self.room.is_tight and await self.make_room()):
                 break
+        window, reply = self.room.window, await self._fitted()
+        if reply.model and self.room.window != window:
+            self._own_window = self._own_window or (window,)
+        elif not reply.model and self._own_window:
+            (self.room.window,), self._own_window = self._own_window, None
+        return reply
+
+    async def _fitted(self) -> Replied:
         for _ in range(_OVERFLOWS):
             try:
-                return await self._ask(self.history.request())
+                return await self._ask(self.history.request(self.takes_images))
             except ProviderError as error:
+                if self._blames_earlier_images(error):
+                    self.journal.record(Notice(f"{error} Trying without the earlier images.", "warning"))
+                    self.takes_images = False
+                    continue
                 if error.fault != "context":
                     raise
                 self.journal.record(Notice(f"{error} Making room.", "warning"))
@@ -89,19 +109,28 @@ class Stepper:
                 if not await self.make_room():
                     self.room.window = error.window or window
                     raise
-        return await self._ask(self.history.request())
+        return await self._ask(self.history.request(self.takes_images))
+
+    def _blames_earlier_images(self, error: ProviderError) -> bool:
+        sent = self.takes_images and self.history.has_earlier_images and not self.history.units[-1].images
+        return sent and error.fault != "context" and bool(_ABOUT_IMAGES.search(str(error)))
 
     async def make_room(self, focus: str | None = None) -> bool:
-        if compacted := await self.room.make(self._summarise, focus):
+        optional = focus is not None and not self.room.is_tight
+        if compacted := await self.room.make(partial(self._summarise, optional), focus):
             self.journal.record(compacted)
         return compacted is not None
 
-    async def _summarise(self, request: Request) -> str:
+    async def _summarise(self, optional: bool, request: Request) -> str:
+        """Where folding is `optional`, nothing is given up for want of a summary."""
         try:
             reply = await self._ask(request, aside=True)
-        except (ProviderError, Runaway):
-            return ""
-        return text_of(reply.parts) if reply.stop == "end" else ""
+            summary, why = text_of(reply.parts).strip() * (reply.stop == "end"), "The model wrote no summary."
+        except (ProviderError, Runaway) as error:
+            summary, why = "", str(error) or "The model repeated itself."
+        if optional and not summary:
+            raise UsageError(f"Nothing was folded. {why}")
+        return summary
 
     async def _ask(self, request: Request, aside: bool = False) -> Replied:
         usage: Usage | None = None

@@ -1,8 +1,8 @@
 """The model that a session talks to."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
@@ -11,7 +11,7 @@ from agent_tui._protocol.errors import AgentError
 from agent_tui._protocol.interfaces import Provider
 from agent_tui._providers.chain import Candidate, Chain
 from agent_tui._providers.discovery import choose_endpoint, make_provider
-from agent_tui._providers.endpoints import START, Endpoint, resolve
+from agent_tui._providers.endpoints import NOT_OWN_KEY, PRESETS, START, Endpoint, address_of, resolve
 from agent_tui._providers.local import Server
 from agent_tui._providers.lookup import looked_up
 from agent_tui._providers.pricing import Facts, facts_of
@@ -20,7 +20,7 @@ from agent_tui._providers.text_tools import TextTools
 
 @dataclass(frozen=True)
 class Model:
-    """`stop` ends a server that was started for it."""
+    """`stop` ends a server that was started for it. `reached_by` has the options that lead to its server."""
 
     name: str
     provider: Provider
@@ -28,6 +28,7 @@ class Model:
     keys: tuple[str, ...] = ()
     notices: tuple[str, ...] = ()
     stop: Callable[[], Awaitable[None]] | None = None
+    reached_by: Mapping[str, str | None] = field(default_factory=dict)
 
     async def close(self) -> None:
         await self.provider.close()
@@ -39,12 +40,13 @@ async def choose_model(config: Config) -> Model:
     endpoints, notices, server = [await choose_endpoint(config)], [], None
     for each in config.settings.fallback:
         fallback = Fallback(each) if isinstance(each, str) else each
-        settings = structs.replace(config.settings, api_key_env=fallback.api_key_env, context_window=None)
         try:
-            endpoints.append(resolve(fallback.model, fallback.base_url, settings, config.home))
+            endpoints.append(_spare(fallback, endpoints[0], config))
         except AgentError as error:
             notices.append(f"The fallback {fallback.model} cannot be used. {error}")
-    if endpoints[0].url == START:
+    main = endpoints[0]
+    address = f"{START}:{main.window}" if main.url == START and main.window else main.url
+    if main.url == START:
         await (server := Server(endpoints[0], config.home)).ready()
         endpoints[0] = server.endpoint
     candidates = await asyncio.gather(*(_candidate(endpoint, config) for endpoint in endpoints))
@@ -59,7 +61,29 @@ async def choose_model(config: Config) -> Model:
         keys,
         tuple(notices),
         server.stop if server else None,
+        {"base_url": address, "api_key_env": config.settings.api_key_env},
     )
+
+
+def switched(config: Config, name: str, used: Sequence[Model]) -> Config:
+    """For another model. An address and a key belong to the provider with which the session has used them."""
+    provider = name.strip().partition("/")[0]
+    if known := [each for each in used if each.name.partition("/")[0] == provider]:
+        return config.reloaded(model=name, **known[-1].reached_by)
+    fresh = config.reloaded(model=name, base_url=None, api_key_env=None)
+    if fresh.settings.base_url == config.settings.base_url:
+        fresh = fresh.reloaded(base_url="")
+    if fresh.settings.api_key_env in (None, config.settings.api_key_env):
+        fresh = fresh.reloaded(api_key_env=NOT_OWN_KEY)
+    return fresh
+
+
+def _spare(fallback: Fallback, main: Endpoint, config: Config) -> Endpoint:
+    provider = fallback.model.partition("/")[0]
+    beside = provider in PRESETS and address_of(provider, fallback.base_url) == main.url
+    variable = fallback.api_key_env or (config.settings.api_key_env if beside else NOT_OWN_KEY)
+    settings = structs.replace(config.settings, api_key_env=variable, context_window=None)
+    return resolve(fallback.model, fallback.base_url, settings, config.home)
 
 
 async def _candidate(endpoint: Endpoint, config: Config) -> Candidate:

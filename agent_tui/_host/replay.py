@@ -4,8 +4,9 @@ import asyncio
 import json
 import os
 from collections import deque
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -135,6 +136,7 @@ class _Recording:
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
+        self.steer: Callable[[list[str]], None] = lambda _: None
         self._records: list[events.Record] = []
         self._replies: deque[events.Replied] = deque()
 
@@ -145,6 +147,11 @@ class _Recording:
     async def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
         ending = next((each for each in self._records if isinstance(each, events.Done)), None)
         reply = self._replies.popleft() if self._replies and request.tools else None
+        if reply and self._replies:
+            start, end = (
+                next(at for at, each in enumerate(self._records) if each is one) for one in (reply, self._replies[0])
+            )
+            self.steer([each.text for each in self._records[start:end] if isinstance(each, events.Steered)])
         if reply:
             yield events.TextDelta(text_of(reply.parts))
             if reply.usage:
@@ -202,6 +209,7 @@ async def replay(path: Path, **changes: Any) -> Replayed:
         TextTools(recording, True, False), lambda _: None, journal, history, room, bounds, settings.detectors
     )
     loop = Loop(journal, history, stepper, recording, bounds, meter, str, book.paths)
+    recording.steer = partial(setattr, loop, "steering")
     for view in (history, book, meter, loop):
         journal.watch(view.apply)
     journal.record(events.Configured("replay", "", ()))

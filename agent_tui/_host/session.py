@@ -13,7 +13,7 @@ from agent_tui._engine.approvals import Approvals
 from agent_tui._engine.bounds import Bounds, Halt
 from agent_tui._engine.meter import Meter, Tally
 from agent_tui._host.archive import Archive, Report
-from agent_tui._host.models import choose_model
+from agent_tui._host.models import choose_model, switched
 from agent_tui._host.thinking import Thinking
 from agent_tui._policy.gate import Gate
 from agent_tui._protocol.commands import (
@@ -47,6 +47,7 @@ from agent_tui._workspace.ripgrep import ripgrep
 
 __all__ = ["Halt", "Session", "Tally"]
 
+_FORCE_REASON = "It has changed since, and the two changes cannot be merged."
 _COMPLETED_FILES = 200_000
 _GO_ON = "Continue from where you were stopped."
 
@@ -145,7 +146,8 @@ class Session:
         """Go on with other model options. Where that fails, the model stays as it was."""
         if self.busy:
             raise UsageError("Wait for the turn to end, or stop it with Esc.")
-        config = self.config.reloaded(**options)
+        name = options["model"] if set(options) == {"model"} else None
+        config = switched(self.config, name, self.thinking.used) if name else self.config.reloaded(**options)
         model = await choose_model(config)
         self._resources.push_async_callback(model.close)
         self.archive.redactor.learn(model.keys)
@@ -238,35 +240,43 @@ class Session:
         message = next((each for each in self.messages() if each.turn == request.turn), None)
         if message is None:
             raise UsageError(f"The conversation has no turn {request.turn} to go back to.")
+        await self.archive.ledger.tracker.catch_up()
+        reverts = self.archive.ledger.book.way_back(request.turn) if request.what != "conversation" else []
+        if reverts and not await self._is_meant(reverts[0]):
+            return
         if request.what != "files":
             self.archive.journal.record(Rewound(message.turn, "!" * message.command + message.text))
-        await self.archive.ledger.tracker.catch_up()
-        later = [effect.id for effect in self.archive.effects if effect.turn >= request.turn and effect.open_to_undo]
-        if request.what != "conversation" and later:
-            await self._revert(Revert("undo", tuple(later)), forgotten=request.what == "both")
-        elif request.what != "conversation":
+        for revert in reverts:
+            await self._carry_out(revert, forgotten=request.what == "both")
+        if request.what != "conversation" and not reverts:
             self.archive.journal.emit(Notice("No file has been changed since that message."))
 
-    async def _revert(self, request: Revert, forgotten: bool = False) -> None:
+    async def _revert(self, request: Revert) -> None:
+        if await self._is_meant(request):
+            await self._carry_out(request)
+
+    async def _is_meant(self, request: Revert) -> bool:
+        """Asks before an undo of changes that may be the user's own."""
+        if request.direction != "undo" or request.force or not self._approvals.attended:
+            return True
+        if not (doubtful := await self.archive.ledger.uncertain(request)):
+            return True
+        card = Card(
+            "uncertain",
+            f"Undo the changes to {count(len(doubtful), 'file')} that may be your own?",
+            "They were seen during a long command or a background job, or found after a crash.",
+            detail="\n".join(map(one_line, doubtful[:1000])),
+            undo="/redo brings back all that undo removes. /undo --except PATH leaves out a single file.",
+            undoable=True,
+            yes="undo",
+            no="leave them",
+        )
+        if not (meant := await self._offer(card)):
+            self.archive.journal.emit(Notice("Nothing was undone."))
+        return meant
+
+    async def _carry_out(self, request: Revert, forgotten: bool = False) -> None:
         """`forgotten` is for changes of which the model no longer knows."""
-        if (
-            request.direction == "undo"
-            and not request.force
-            and (doubtful := await self.archive.ledger.uncertain(request))
-        ):
-            card = Card(
-                "uncertain",
-                f"Undo the changes to {count(len(doubtful), 'file')} that may be your own?",
-                "They were seen during a long command or a background job, or found after a crash.",
-                detail="\n".join(map(one_line, doubtful[:1000])),
-                undo="/redo brings back all that undo removes. /undo --except PATH leaves out a single file.",
-                undoable=True,
-                yes="undo",
-                no="leave them",
-            )
-            if self._approvals.attended and not await self._offer(card):
-                self.archive.journal.emit(Notice("Nothing was undone."))
-                return
         report = await self.archive.ledger.revert(request, by_model=forgotten)
         self.archive.journal.emit(_reported(report))
         if request.force or not report.conflicts:
@@ -276,7 +286,7 @@ class Session:
         card = Card(
             "force",
             f"{request.direction.capitalize()} {count(len(paths), 'file')} anyway?",
-            "It has changed since, and the two changes cannot be merged.",
+            _FORCE_REASON if report.conflicts[0].detail.endswith("since") else one_line(report.conflicts[0].detail),
             detail="\n".join(paths),
             undo=f"Your version is saved first, and /{opposite} brings it back.",
             undoable=True,
@@ -285,4 +295,4 @@ class Session:
         )
         if await self._offer(card):
             effects = tuple(dict.fromkeys(step.effect for step in report.conflicts))
-            await self._revert(Revert(request.direction, effects, excepted=request.excepted, force=True), forgotten)
+            await self._carry_out(Revert(request.direction, effects, excepted=request.excepted, force=True), forgotten)

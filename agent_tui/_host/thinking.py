@@ -27,6 +27,7 @@ class Thinking:
         self.history, self.facts, book = History(), model.facts, archive.ledger.book
         self.meter = Meter(model.facts.window, model.facts.has_price)
         self.room = Room(self.history, book.standing)
+        self.used: list[Model] = []
         self._archive = archive
         self._route = route
         stepper = Stepper(
@@ -47,7 +48,8 @@ class Thinking:
     async def use(self, model: Model, config: Config) -> None:
         """Talk to this model from here on. Called when the session opens, and at every switch."""
         route, journal, self.facts = self._route, self._archive.journal, model.facts
-        self.loop.stepper.provider, self.loop.stepper.price = model.provider, model.facts.price
+        self.used.append(model)
+        self.loop.stepper.use(model.provider, model.facts.price, model.facts.images is not False)
         self.meter.window, self.meter.has_price, self.meter.stand_in = model.facts.window, model.facts.has_price, ""
         self.room.window, self.room.most_output, self.room.gauge = (
             model.facts.window,

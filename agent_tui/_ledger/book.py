@@ -7,7 +7,7 @@ from typing import Literal
 from agent_tui._protocol.commands import Revert
 from agent_tui._protocol.effects import Change, State, Step
 from agent_tui._protocol.errors import UsageError
-from agent_tui._protocol.events import EffectIntended, EffectRecorded, Event, Reverted, Reverting
+from agent_tui._protocol.events import EffectIntended, EffectRecorded, Event, Reverted, Reverting, TurnStarted
 
 Status = Literal["applied", "undone", "partly undone", "permanent", "running"]
 
@@ -21,6 +21,8 @@ class Entry:
     undone_in: int = 0
     kept: bool = False
     """A folder that undo left standing, because it held other files."""
+    turned_in: tuple[int, ...] = ()
+    """The latest turn at each undo and redo."""
 
     @property
     def reversible(self) -> bool:
@@ -50,8 +52,18 @@ class Effect:
         return [entry for entry in self.entries.values() if entry.reversible and bool(entry.undone_in) != undo]
 
     @property
+    def lost(self) -> str | None:
+        """A file that it changed or removed, and of which there is no copy."""
+        return next((path for path, entry in self.entries.items() if not entry.reversible), None)
+
+    @property
     def is_command(self) -> bool:
         return self.tool in ("shell", "job")
+
+    @property
+    def may_relink(self) -> bool:
+        """Whether it can have put another file, with hard links of its own, at a path."""
+        return self.is_command or self.tool == "move"
 
     @property
     def status(self) -> Status:
@@ -71,6 +83,7 @@ class Book:
         self.effects: dict[str, Effect] = {}
         self.last_effect = 0
         self.last_batch = 0
+        self._turn = 0
 
     @property
     def next_effect(self) -> str:
@@ -78,6 +91,8 @@ class Book:
 
     def apply(self, event: Event) -> None:
         match event:
+            case TurnStarted():
+                self._turn = event.turn
             case EffectIntended():
                 self.last_effect = max(self.last_effect, int(event.effect[1:]))
                 self.effects[event.effect] = Effect(
@@ -105,6 +120,7 @@ class Book:
             effect.passed = True
         elif effect and step.change and (entry := effect.entries.get(step.path)):
             entry.last, entry.kept = step.change, step.outcome == "kept"
+            entry.turned_in += (self._turn,) * (bool(entry.undone_in) != (event.direction == "undo"))
             entry.undone_in = event.batch if event.direction == "undo" else 0
 
     def standing(self) -> dict[str, str]:
@@ -114,6 +130,17 @@ class Book:
             for each in self.effects.values()
             if each.todo("undo")
         }
+
+    def way_back(self, turn: int) -> list[Revert]:
+        """What puts the files as they were before a turn. Earlier effects may have been undone or redone since."""
+        undo, redo = [], []
+        for effect in self.effects.values():
+            turned = [each for each in effect.entries.values() if sum(at >= turn for at in each.turned_in) % 2]
+            if effect.open_to_undo if effect.turn >= turn else any(not each.undone_in for each in turned):
+                undo.append(effect.id)
+            elif effect.turn < turn and turned:
+                redo.append(effect.id)
+        return [each for each in (Revert("undo", tuple(undo)), Revert("redo", tuple(redo))) if each.targets]
 
     def left_by_later(self, effect: str, path: str, state: State) -> bool:
         """Whether a path is in a state because of a later effect, which still stands."""

@@ -110,13 +110,22 @@ class GitDir:
             return "there is another repository there now" if there and self._is_foreign("before") else None
         if self.comes_or_goes:
             return "the repository has been used since" if self._is_foreign("after") else None
-        now = self._refs(self.changes, "now")
-        for name, (wanted, left) in self.moves().items():
-            if now.get(name, "") not in (left, wanted):
+        # Packing moves no ref, but taking it back would.
+        now, *known = (self._refs(self.changes, side) for side in ("now", "before", "after"))
+        for name in sorted(set(now).union(*known)):
+            if all(now.get(name) != side.get(name) for side in known):
                 return f"{_short(name)} has moved since"
+        for name, (wanted, _) in self.moves().items():
+            index = name.removesuffix("HEAD") + "index"
+            if index in self.changes and self._stages_other_content(index):
+                return "something has been staged or committed since"
             if "/" not in name.partition("refs/")[0] and self._is_pruned(wanted):
                 return f"git no longer has the commit {_short(wanted)}"
         return None
+
+    def _stages_other_content(self, index: str) -> bool:
+        now, *known = (staged(self._read(index, side)) for side in ("now", "before", "after"))
+        return now not in known
 
     def _is_foreign(self, side: str) -> bool:
         """Whether the repository holds a ref or staged content that it did not on that side of the effect."""

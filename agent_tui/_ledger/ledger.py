@@ -102,11 +102,13 @@ class Ledger:
         await self.tracker.catch_up()
         self._journal.catch_up()
         excepted = [self._folder.resolve(path, follow=False) for path in request.excepted]
-        changes = [
-            entry.original for effect, entries in self.book.select(request) if effect.uncertain for entry in entries
-        ]
-        paths = dict.fromkeys(change.path for change in worth_naming(changes))
-        return [name for name in paths if not any(map(self._path(name).is_relative_to, excepted))]
+        found: dict[str, str] = {}
+        for effect, entries in self.book.select(request):
+            changes = [entry.original for entry in entries if effect.uncertain]
+            for git, _ in filter(None, (in_git(change.path) for change in changes)):
+                found[git] = f"{git}/ ({'; '.join(effect.refs) or 'commits, branches or staged changes'})"
+            found |= {change.path: change.path for change in worth_naming(changes)}
+        return [line for name, line in found.items() if not any(map(self._path(name).is_relative_to, excepted))]
 
     async def revert(self, request: Revert, by_model: bool = False) -> Report:
         """`by_model` is for an undo of which the model needs no telling."""
@@ -152,7 +154,7 @@ class Ledger:
             planned = await in_thread(partial(restorer.plan, effect.id, entries)) if entries else []
             permanent = effect.permanent if request.direction == "undo" else None
             said = [Step(effect.id, effect.subject, "permanent", detail=permanent)] if permanent else []
-            await run(planned, said, effect.is_command)
+            await run(planned, said, effect.may_relink)
         while request.direction == "undo" and report and (emptied := self._emptied_folders()):
             await run(emptied, [])
             if not all(step.outcome == "restored" for step in report[-len(emptied) :]):
@@ -167,7 +169,7 @@ class Ledger:
         plan = effect.interrupted
         assert plan
         remove_leftovers(self._path(step.path).parent for step in plan.steps)
-        steps = await in_thread(partial(restorer.carry_out, list(plan.steps), effect.is_command, resuming=True))
+        steps = await in_thread(partial(restorer.carry_out, list(plan.steps), effect.may_relink, resuming=True))
         self._journal.record(Reverted(plan.direction, plan.batch, tuple(steps)))
         return steps
 

@@ -12,7 +12,7 @@ from agent_tui._ledger import gitdirs, merge
 from agent_tui._ledger.book import Book, Entry
 from agent_tui._ledger.states import has_stamp, permitted, put_state
 from agent_tui._ledger.states import read_own_state as read_state
-from agent_tui._protocol.changes import in_git, is_cache
+from agent_tui._protocol.changes import in_git, is_cache, worth_naming
 from agent_tui._protocol.effects import ABSENT, Change, State, Step, StepOutcome
 from agent_tui._protocol.errors import StoreError, describe
 from agent_tui._store.copies import Copies
@@ -48,7 +48,11 @@ class Restorer:
 
     def plan(self, effect: str, entries: list[Entry]) -> list[Step]:
         """Decide each path, and save what will be overwritten. Nothing in the folder changes."""
-        lasts = [self._to_reverse(entry) for entry in entries]
+        firsts = {entry.original.path for entry in entries if self._is_as_first_left(entry)}
+        firsts |= {
+            source for target, source in renames([each.original for each in entries]).items() if target in firsts
+        }
+        lasts = [entry.original if entry.original.path in firsts else entry.last for entry in entries]
         # Below a link or file that the effect put in a folder's place there is nothing, whatever a lookup finds.
         replaced = {last.path for last in lasts if last.before.kind == "dir" and last.after.kind != "dir"}
         self._git = gitdirs.git_dirs(self._root, lasts, self._copies)
@@ -57,16 +61,21 @@ class Restorer:
             steps = {last.path: self._plan_path(effect, last, replaced) for last in lasts}
             for target, source in renames(lasts).items():
                 self._follow_rename(steps, target, source)
+        lost = None if self._force else self._book.effects[effect].lost
+        for entry in entries if lost else ():
+            path, after = entry.original.path, entry.original.after
+            arrived = after.kind == "unsaved" or (after.kind == "file" and entry.original.before == ABSENT)
+            if arrived and not entry.undone_in and steps[path].change and worth_naming([entry.original]):
+                steps[path] = Step(effect, path, "conflict", detail=f"it may be all that is left of {lost}")
         return list(steps.values())
 
-    def _to_reverse(self, entry: Entry) -> Change:
+    def _is_as_first_left(self, entry: Entry) -> bool:
         """Undoing other effects can bring a path back to just how this one first left it, whatever was done since."""
         first, last = entry.original, entry.last
-        if not entry.undone_in and last.after != first.after:
+        if not entry.undone_in and (last.after != first.after or last.before == last.after):
             with suppress(OSError):
-                if read_state(self._root / first.path, None) == first.after:
-                    return first
-        return last
+                return read_state(self._root / first.path, None) == first.after
+        return False
 
     def _plan_path(self, effect: str, last: Change, replaced: set[str]) -> Step:
         path, base, wanted = self._root / last.path, last.after, last.before

@@ -18,6 +18,8 @@ from agent_tui._protocol.errors import NoModelError, UsageError
 START = "start"
 """In place of an address: start a server on this machine. `start:N` also gives its context size."""
 OWN_KEY_VARIABLE = "AGENT_TUI_API_KEY"
+NOT_OWN_KEY = ""
+"""As `api_key_env`: look for a key as usual, but that variable is another server's."""
 
 
 @dataclass(frozen=True)
@@ -157,7 +159,7 @@ def _find_key(provider: str, url: str, settings: Settings, home: Home) -> tuple[
         if not os.environ.get(name):
             raise UsageError(f"api_key_env names {name}, which is not set. Set it, or remove that setting.")
         return os.environ[name], name
-    names = [OWN_KEY_VARIABLE, *PRESETS[provider].key_variables]
+    names = [*[OWN_KEY_VARIABLE] * (settings.api_key_env != NOT_OWN_KEY), *PRESETS[provider].key_variables]
     stored = load_key(home, url)
     if provider == "compatible" and not stored:
         host = urlsplit(url).netloc

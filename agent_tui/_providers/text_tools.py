@@ -24,7 +24,7 @@ from agent_tui._protocol.messages import (
     calls_of,
     text_of,
 )
-from agent_tui._providers.written_calls import OPENINGS, written_calls
+from agent_tui._providers.written_calls import ASKS_FOR_AN_EXAMPLE, OPENINGS, written_calls
 
 _GUIDE = """
 You have these tools:
@@ -136,7 +136,8 @@ class TextTools:
         kept = [part for part in completion.parts if not isinstance(part, Text)]
         if thought := _THINK.match(text):
             kept, text = [Thinking(thought[1], {}), *kept], text[thought.end() :]
-        if completion.stop == "end":
+        last = request.messages[-1] if request.messages else None
+        if completion.stop == "end" and not (isinstance(last, UserMessage) and ASKS_FOR_AN_EXAMPLE.search(last.text)):
             text, calls = written_calls(text, {tool.name: tool for tool in request.tools})
             kept += calls
         if text == original:

@@ -17,9 +17,12 @@ _PARAMETER = re.compile(r"""<parameter(?:=| name=")([\w-]+)"?>\n?(.*?)\n?</param
 _NAMED_TAG = re.compile(r"<([\w-]+)>\s*(\{.*\})\s*</\1>", re.DOTALL)
 _INVENTED_RESULT = re.compile(r"<tool_(response|result)\b")
 _EXAMPLE = re.compile(
-    r"(?i)\b(example|e\.g\.|for instance|would|could|looks? like|like (this|so)|format|syntax|such as|sample|quot\w+"
-    r"|says|contains|reads)\b"
+    r"(?i)\b(example|e\.g\.|for instance|looks? like|like (this|so)|sample|quot\w+|how (a|the|to|you) (tool )?call"
+    r"|(not|n't) (actually |going to )?(run|runn?ing|call|calling|execute|executing) (it|this)\s*[:.]?$)"
 )
+_MAYBE_EXAMPLE = re.compile(r"(?i)\b(would|could|format|syntax|such as|says|contains|reads)\b")
+_INTENT = re.compile(r"(?i)\b(I('ll| will| need to| am going to|'m going to)|let me|let's) (?!not\b|show\b)")
+ASKS_FOR_AN_EXAMPLE = re.compile(r"(?i)\b(an example of|show me|what does) (a|an|your) (\w+ )?tool.call\b")
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -33,7 +36,9 @@ def written_calls(text: str, tools: Mapping[str, ToolSpec]) -> tuple[str, list[C
         in_code = len(re.findall(r"(?m)^ *(?:```|~~~)", before)) % 2 or before.rpartition("\n")[2].count("`") % 2
         if in_code or before.rpartition("\n")[2].startswith((">", "    ")):
             continue
-        calls = None if _EXAMPLE.search(before.rstrip().rpartition("\n\n")[2][-300:]) else _calls(text[start:], tools)
+        lead = before.rstrip().rpartition("\n\n")[2][-300:]
+        is_example = _EXAMPLE.search(lead) or (_MAYBE_EXAMPLE.search(lead) and not _INTENT.search(lead))
+        calls = None if is_example else _calls(text[start:], tools)
         return (before.rstrip(), calls) if calls else (text, [])
     return text, []
 

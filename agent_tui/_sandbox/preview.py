@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 from base64 import b64decode
@@ -16,6 +17,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
+from agent_tui._config.home import shortened
 from agent_tui._protocol.effects import ShellLine
 from agent_tui._protocol.events import Preview
 from agent_tui._protocol.text import count, one_line
@@ -34,6 +38,8 @@ _STOPPED = {
     "disk": "it reached the limit on disk space", "count": "it changes more files than are counted",
     "leftover": "it left processes running, which may change more",
 }  # fmt: skip
+_REPOSITORY = "a repository, with its history"
+_OBJECT = re.compile(r"/\.git/objects/(?:../|pack/)[^/]+$")
 _State = Literal["complete", "partial", "estimate"]
 _Found = list[tuple[str, str]]
 """A verb and an absolute path, which ends in a slash for a folder."""
@@ -77,7 +83,8 @@ class Previewer:
             f"It may do more: {why}." if why else "" if confined else "What it does outside the folder is not shown."
         )
         state: _State = "partial" if caveat else "complete"
-        return await in_thread(lambda: self._worded(state, report["changes"], report["contents"], caveat))
+        worded = await in_thread(lambda: self._worded(state, report["changes"], report["contents"], caveat))
+        return _with_outside(worded, {top: number for top, number in report["outside"].items() if number})
 
     async def _trial(self, command: Sequence[str], environment: Mapping[str, str]) -> dict[str, Any]:
         sandbox, output = self.sandbox, Collected()
@@ -85,6 +92,7 @@ class Previewer:
         with TemporaryDirectory(prefix="agent-tui-") as scratch:
             order = {
                 "scratch": real(scratch), "writable": sandbox.writable(), "hidden": sandbox.folder.private,
+                "temp": sandbox.temp(),
                 "covered": [path for at, path in enumerate(covered) if not any(map(path.is_relative_to, covered[:at]))],
                 "seconds": SECONDS, "memory": MEMORY_BYTES, "disk": DISK_BYTES,
             }  # fmt: skip
@@ -120,7 +128,9 @@ class Previewer:
                 names = _git(root, "ls-files", "-z", "--others", *ignored, "--", *map(str, paths))
                 yield from (("deletes", str(root / each)) for each in names)
             elif name == "git" and (words[:1] in (["restore"], ["checkout"]) or "--hard" in words):
-                named = (each for each in self._tracked if not paths or any(map(Path(each).is_relative_to, paths)))
+                named = [each for each in self._tracked if not paths or any(map(Path(each).is_relative_to, paths))]
+                if "--hard" in words:
+                    self._forget_staged()
                 yield from (("changes", each) for each in named if os.path.lexists(each) and self._loss(each))
 
     @cached_property
@@ -128,6 +138,12 @@ class Previewer:
         root = self.sandbox.folder.root
         rows = (row.partition("\t") for row in _git(root, "ls-files", "-z", "--stage"))
         return {str(root / name): facts.split()[1] for facts, _, name in rows}
+
+    def _forget_staged(self) -> None:
+        """For a command that rewrites the index: then only what is committed can be brought back."""
+        root = self.sandbox.folder.root
+        rows = (row.partition("\t") for row in _git(root, "ls-tree", "-z", "-r", "HEAD"))
+        self._tracked = {str(root / name): facts.split()[2] for facts, _, name in rows}
 
     def _loss(self, path: str) -> str:
         """Why git could not bring a file back, if it could not."""
@@ -148,14 +164,17 @@ class Previewer:
         def name(path: str) -> str:
             return one_line(self.sandbox.folder.name(Path(path)) + "/" * path.endswith("/"), 300)
 
-        gone = [path.removesuffix("HEAD") for verb, path in found if verb == "deletes" and path.endswith("/.git/HEAD")]
-        if str(self.sandbox.folder.root / ".git") + "/" in gone:
+        records, own = _git_losses(found), str(self.sandbox.folder.root / ".git")
+        gone = [path for path, what in records if what == _REPOSITORY]
+        if any(path in (f"{own}/", f"{own}/objects/") for path, _ in records):
             self._tracked = {}
+        elif any(path == f"{own}/index" for _, path in found):
+            self._forget_staged()
         files = [(verb, path) for verb, path in found if "/.git/" not in path and "/__pycache__/" not in path]
         losses = {path: self._loss(path) for verb, path in files if verb in ("deletes", "changes") and path[-1] != "/"}
         order = ("deletes", "changes", "moves", "creates")
         files.sort(key=lambda file: (not losses.get(file[1]), order.index(file[0]), file[1]))
-        lines = [(True, f"deletes {name(path)} (a repository, with its history)") for path in gone]
+        lines = [(True, f"deletes {name(path)} ({what})") for path, what in records]
         for verb, path in files[:_NAMED]:
             lines.append((bool(loss := losses.get(path)), f"{verb} {name(path)}" + (f" ({loss})" if loss else "")))
         lines += [(False, f"and {len(files) - _NAMED:,} more")] * (len(files) > _NAMED)
@@ -168,7 +187,7 @@ class Previewer:
         if gone:
             said.insert(0, f"deletes {count(len(gone), 'git repository', 'git repositories')}")
         elif any("/.git/" in path and not path.endswith("/index") for _, path in found):
-            said.append("changes git's records")
+            said.append("deletes from git's records" if records else "changes git's records")
         sections = [f"= {verb} {name(path)}\n{self._hunks(verb, path, contents)}" for verb, path in files[:_DIFFS]]
         diff = "" if state == "estimate" else "\n".join(section.strip("\n") for section in sections)
         return Preview(state, "; ".join(said) or "changes no file in the folder", tuple(lines), diff, caveat)
@@ -185,6 +204,30 @@ class Previewer:
         return diffs.diff(
             before, b64decode(contents.get(path, "")) * (verb != "deletes"), lambda text: self.mask(text, Path(path))
         )
+
+
+def _with_outside(preview: Preview, deleted: Mapping[str, int]) -> Preview:
+    if not deleted:
+        return preview
+    lines = [
+        (True, f"deletes {count(number, 'file')} in {one_line(str(shortened(Path(top))), 300)} (cannot be undone)")
+        for top, number in deleted.items()
+    ]
+    summary = f"{preview.summary}; deletes {count(sum(deleted.values()), 'file')} outside it"
+    return replace(preview, summary=summary, lines=(*lines, *preview.lines))
+
+
+def _git_losses(found: _Found) -> list[tuple[str, str]]:
+    """What goes from git's own records, and what that is. Packing takes nothing away."""
+    deleted = [path for verb, path in found if verb == "deletes" and "/.git/" in path]
+    if gone := [path.removesuffix("HEAD") for path in deleted if path.endswith("/.git/HEAD")]:
+        return [(path, _REPOSITORY) for path in gone]
+    if any(verb != "deletes" and path.endswith(".pack") for verb, path in found):
+        return []
+    objects = dict.fromkeys(path.partition("/objects/")[0] + "/objects/" for path in deleted if _OBJECT.search(path))
+    # The log of a ref goes with it, and stays when the ref is only packed.
+    refs = [path.replace("/.git/logs/", "/.git/") for path in deleted if "/.git/logs/refs/" in path and path[-1] != "/"]
+    return [*((path, "git's history") for path in objects), *((path, "a branch or stash") for path in refs[:20])]
 
 
 def _is_folder(path: Path) -> bool:

@@ -89,7 +89,9 @@ class Sandbox:
         if not self.kind:
             return "No sandbox: it can reach all that you can."
         network = "the network is open" if self._settings.sandbox_network else "no network"
-        return f"In {self.kind}: writes stay in the folder{'s that you named' * bool(self._added)}; {network}."
+        return (
+            f"In {self.kind}: writes stay in the folder{'s that you named' * bool(self._added)} and caches; {network}."
+        )
 
     def leak(self, strict: bool) -> str | None:
         """How a command could still act on something outside. `strict` gives up Unix sockets to close that way."""
@@ -127,6 +129,13 @@ class Sandbox:
     def writable(self) -> list[Path]:
         return [*self.caches(), *(path for path in self._added if path.exists()), *self.covered()]
 
+    def temp(self) -> Path:
+        """The `$TMPDIR` that the session's commands share."""
+        with self._lock:
+            if self._temp is None or not self._temp.is_dir():
+                self._temp = real(tempfile.mkdtemp(prefix="agent-tui-"))
+            return self._temp
+
     def wrap(
         self, command: Sequence[str], strict: bool = False, jobs: Sequence[int] = ()
     ) -> tuple[list[str], dict[str, str]]:
@@ -138,26 +147,25 @@ class Sandbox:
                 )
             return list(command), {}
         can, closed = self.can, not self._settings.sandbox_network
+        temp = self.temp()
         with self._lock:
-            if self._temp is None or not self._temp.is_dir():
-                self._temp = real(tempfile.mkdtemp(prefix="agent-tui-"))
             if closed and can.namespaces and self._network is None:
                 self._network = Network()
         join = self._network.join if self._network else []
         if self._network and not join:
             raise ToolError("The sandbox's network could not be set up, so the command did not run.")
-        writable = [str(path) for path in (*self.writable(), self._temp)]
+        writable = [str(path) for path in (*self.writable(), temp)]
         rules = ["restrict=", *["own-network="] * bool(join), *self._socket_rules(strict, closed and not join, jobs)]
         if can.landlock:
             rules += [f"write={path}" for path in (*writable, *_DEVICES)]
-            rules += [f"sockets={path}" for path in (self._temp, *self._added)]
+            rules += [f"sockets={path}" for path in (temp, *self._added)]
         if self.kind == "Landlock":
             wrapped = [*helper("confine"), *join, *rules, "--", *command]
         else:  # Landlock forbids mounting, so it comes second
             entry = [*helper("confine"), *join, "--"] if join else []
             apart = closed and not join and not can.filters
             wrapped = [*entry, *self._bubblewrap(writable, apart), *helper("confine"), *rules, "--", *command]
-        return wrapped, dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(self._temp))
+        return wrapped, dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temp))
 
     def _socket_rules(self, strict: bool, on_real_network: bool, jobs: Sequence[int]) -> list[str]:
         can = self.can

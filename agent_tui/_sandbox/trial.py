@@ -15,6 +15,7 @@ from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import suppress
 from filecmp import cmp
+from itertools import islice
 from typing import Any
 
 from agent_tui._sandbox import kernel
@@ -94,9 +95,9 @@ class _View:
         os.symlink("/proc/self/fd", f"{self.root}/dev/fd")
         for number, name in enumerate(("stdin", "stdout", "stderr")):
             os.symlink(f"/proc/self/fd/{number}", f"{self.root}/dev/{name}")
-        for path in ("/dev/shm", self.scratch):
-            os.makedirs(self.root + path, exist_ok=True)
-            _mount(self._new_folder(), self.root + path, flags=_BIND)
+        os.mkdir("shm")
+        os.mkdir(f"{self.root}/dev/shm")
+        _mount("shm", f"{self.root}/dev/shm", flags=_BIND)
         for path in sorted({*covered, *writable}):
             if not any(path.startswith(other + "/") for other in self.uppers):
                 with suppress(*[OSError] * (path not in covered)):
@@ -105,9 +106,11 @@ class _View:
         for path in filter(os.path.isdir, (self.root + each for each in hidden)):
             _mount("tmpfs", path, "tmpfs", _READ_ONLY)
 
-    def _new_folder(self) -> str:
-        os.mkdir(name := f"temp{len(os.listdir())}")
-        return name
+    def deleted_in(self, top: str, covered: list[str]) -> int:
+        """How many files have gone from a folder of which no copies are kept."""
+        inside = tuple(path + "/" for path in covered)
+        found = islice(self.changes(top) if top in self.uppers else (), _LISTED)
+        return sum(verb == "deletes" and not path.startswith(inside) for verb, path in found)
 
     def changes(self, top: str) -> Iterator[tuple[str, str]]:
         """Only folders that the overlay had to copy can differ."""
@@ -149,7 +152,7 @@ def _deleted(path: str) -> Iterator[tuple[str, str]]:
             yield "deletes", parent + "/"
 
 
-def _become(command: list[str], view: _View, folder: str, memory: int) -> None:
+def _become(command: list[str], view: _View, folder: str, temp: str, memory: int) -> None:
     os.setsid()
     output = os.open("output", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     for source, descriptor in ((os.open(view.root + os.devnull, os.O_RDONLY), 0), (output, 1), (output, 2)):
@@ -164,7 +167,7 @@ def _become(command: list[str], view: _View, folder: str, memory: int) -> None:
     if kernel.can_filter_sockets():
         kernel.filter_sockets([kernel.UNIX, kernel.INET, kernel.INET6, kernel.NETLINK], only_tcp=False)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execve(command[0], command, {**os.environ, **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), view.scratch)})
+    os.execve(command[0], command, {**os.environ, **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), temp)})
 
 
 def _over_limit(proc: str, memory: int) -> bool:
@@ -178,12 +181,12 @@ def _over_limit(proc: str, memory: int) -> bool:
 def _try(order: dict[str, Any]) -> dict[str, Any]:
     """Runs as the first process of the new namespace, which every other one dies with."""
     view = _View(order["scratch"], order["disk"])
-    view.furnish(order["covered"], order["writable"], order["hidden"])
+    view.furnish(order["covered"], [*order["writable"], order["temp"]], order["hidden"])
     with suppress(OSError):
         _mount("proc", f"{view.root}/proc", "proc", _READ_ONLY | _NO_SUID | _NO_DEVICES | 8)
     if not (child := os.fork()):
         try:
-            _become(order["command"], view, order["covered"][0], order["memory"])
+            _become(order["command"], view, order["covered"][0], order["temp"], order["memory"])
         finally:
             os._exit(125)
     deadline, status, stopped = time.monotonic() + order["seconds"], 0, ""
@@ -218,7 +221,9 @@ def _try(order: dict[str, Any]) -> dict[str, Any]:
             if info and len(contents) < _SHOWN and stat.S_ISREG(info.st_mode) and info.st_size <= _SHOWN_BYTES:
                 with open(view.root + path, "rb") as file:
                     contents[path] = b64encode(file.read()).decode()
-    return {"status": status, "stopped": stopped, "renames": renames, "changes": changes, "contents": contents}
+    outside = {top: view.deleted_in(top, order["covered"]) for top in order["writable"] if top not in order["covered"]}
+    ending = {"status": status, "stopped": stopped, "renames": renames}
+    return {**ending, "changes": changes, "contents": contents, "outside": outside}
 
 
 def main() -> None:

@@ -22,10 +22,14 @@ _KINDS: dict[bytes, Literal["image/png", "image/jpeg", "image/gif", "image/webp"
 }  # fmt: skip
 
 
-def images_in(text: str, folder: Path) -> tuple[Image, ...]:
+def image_files(text: str, folder: Path) -> list[Path]:
     names = (match[1] or match[2] or re.sub(r"\\(.)", r"\1", match[3]) for match in _NAMED.finditer(text))
     paths = (folder / os.path.expanduser(unquote(name[7:]) if name.startswith("file://") else name) for name in names)
-    found = [path for path in dict.fromkeys(paths) if os.path.isfile(path)]
+    return [path for path in dict.fromkeys(paths) if os.path.isfile(path)]
+
+
+def images_in(text: str, folder: Path) -> tuple[Image, ...]:
+    found = image_files(text, folder)
     if len(found) > MAX_IMAGES:
         raise UsageError(f"A message can carry {MAX_IMAGES} images, and this one names {len(found)}.")
     return tuple(map(_read, found))

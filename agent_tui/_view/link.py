@@ -88,6 +88,12 @@ class Link:
             return RunCommand(text[1:].strip())
         return Send(text, images_in(text, self.session.config.folder))
 
+    def can_steer(self, text: str) -> bool:
+        """Commands, and messages with images, wait for the turn's end."""
+        from agent_tui._view.images import image_files
+
+        return not (self.completer.is_command(text) or text[0] == "!" or image_files(text, self.config.folder))
+
     def keep_image(self, data: bytes) -> Path:
         """Until the session closes."""
         path = Path(self._scratch.enter_context(TemporaryDirectory(prefix="agent-tui-"))) / "pasted.png"

@@ -142,3 +142,43 @@ async def test_the_digest_is_bounded_and_stays_as_it_was_on_a_resume(agent, serv
     await agent.resume()
     await agent.turn("Hello.")
     assert server.requests[0]["messages"][0] == server.requests[1]["messages"][0]
+
+
+async def test_the_task_and_a_buried_rule_outlast_large_results(agent, folder):
+    put(folder, {"big": "".join(f"def f{n}(x): return x + {n}  # a line\n" for n in range(270))})
+    await agent.open(context_window=16_000, detectors=False)
+    await agent.turn(
+        Reply("Hello.", usage=None), text="Some background. " * 600 + "Never touch vendor. " + "More of it. " * 600
+    )
+    await agent.turn(Reply("Shall I?", usage=None), text="Port the parser.")
+    reads = iter([Reply(calls=[("read_file", {"path": "big"})], usage=None)] * 10)
+    agent.server.add(*[lambda request: next(reads, Reply("Done.")) if "tools" in request else Reply("A gist.")] * 40)
+    assert (await agent.turn(text="Yes, go ahead.")).stop == "end"
+    assert "cut to save room, but for" in agent.sent
+    assert all("Port the parser." in json.dumps(request) for request in agent.server.requests[1:])
+    assert "Never touch vendor." in agent.sent
+
+
+async def test_compact_changes_nothing_when_no_summary_comes(agent):
+    await agent.turn("The plan is ALPHA.")
+    agent.server.add(Reply("bad key", status=401))
+    agent.session.send(Compact("the plan"))
+    await agent.session.idle()
+    assert agent.all(Notice)[-1].text.startswith("Nothing was folded.")
+    await agent.turn("On.")
+    assert "ALPHA" in agent.sent
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "shape"),
+    [
+        ("a.csv", "alice,london,admin\nbob,paris,user\n", "3 columns"),
+        ("a.csv", "Alice Smith,London\nBo O'Neil,Oslo\nCy Lee,Rome\n", "2 columns"),
+        ("a.csv", "name,city\nbob,paris\n", "columns name, city"),
+        ("a.json", '{"Alice Smith": 9, "Bob Jones": 8}', "{any key: number}"),
+        pytest.param("a.json", json.dumps([{"id": 1}] * 50_000), "[{id: number}]", id="long"),
+    ],
+)
+def test_the_digest_tells_keys_from_values(folder, name, content, shape):
+    put(folder, {name: content})
+    assert digest(folder, lambda _: False).split("\n")[-1] == f"{name}: {shape}"

@@ -1,7 +1,9 @@
+import asyncio
 import json
 
 import pytest
 
+from agent_tui._host.replay import export
 from agent_tui._protocol.events import Decided, Nudged, TextDelta, ToolResult
 from agent_tui.testing import Reply, replay
 from tests.support.agent import call
@@ -141,3 +143,46 @@ def test_a_session_is_exported_scrubbed_and_replayed_without_model_or_effects(fo
     file.write_text(exported + json.dumps({"type": "turn"})[:-3])
     assert "damaged" in command(folder, "replay", str(file)).err
     assert command(folder, "replay", "a.py").returncode == 2
+
+
+WRITTEN = '\n<tool_call>{"name": "write_file", "arguments": {"path": "new", "content": "x"}}</tool_call>'
+
+
+@pytest.mark.parametrize(
+    ("goal", "lead", "runs"),
+    [
+        ("Go.", "I need to note what a.py contains.", True),
+        ("Go.", "That would break b.py, so I will write a new file.", True),
+        ("Go.", "Here is how a call is written. I am not running it:", False),
+        ("Go.", "The file says:", False),
+        ("Show me an example of a tool call.", "Sure.", False),
+    ],
+)
+async def test_the_words_before_a_written_call_decide_whether_it_runs(agent, folder, goal, lead, runs):
+    await agent.turn(lead + WRITTEN, "Done.", text=goal)
+    assert (folder / "new").exists() == runs
+
+
+@pytest.mark.parametrize(
+    ("goal", "said", "fires"),
+    [
+        ("Remove console.log from app.js", "I removed console.log from app.js.", False),
+        ("Replace os.path in app.js", "I replaced os.path with pathlib.", False),
+        ("Fix /some/where/app.js", "I updated /some/where/app.js.", False),
+        ("Fix app.js and lib.js", "I updated app.js. I updated lib.js.", True),
+    ],
+)
+async def test_a_claim_is_only_false_if_it_names_a_file_that_did_not_change(agent, goal, said, fires):
+    await agent.turn(call("write_file", path="app.js", content="x"), said, "Fine.", text=goal)
+    assert [each.detector for each in agent.all(Nudged)] == ["false_claim"] * fires
+
+
+async def test_a_steered_session_replays(agent, folder, tmp_path):
+    def steered(_):
+        agent.session.thinking.steer("Also list the files.")
+        return Reply("Hello.")
+
+    await agent.turn(steered, call("list_files"), "Done.")
+    (file := tmp_path / "report.jsonl").write_text("\n".join(export(agent.session.archive)))
+    replayed = await asyncio.to_thread(replay, file)
+    assert (replayed.turns[0].calls, replayed.differences) == (["list_files"], [])

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from agent_tui._ledger import limits, tracker
-from agent_tui._protocol.commands import Cancel, Revert
+from agent_tui._protocol.commands import Cancel, Revert, Rewind
 from agent_tui._protocol.errors import StoreError
 from agent_tui._protocol.events import Capturing, Notice, Previewed
 from agent_tui._store.copies import Copies
@@ -347,3 +347,61 @@ async def test_a_renamed_folders_sessions_are_attached_again(free, folder):
     assert name in command(moved, "sessions", "--attach", name).out
     assert command(moved, "undo").returncode == 0
     assert os.listdir(moved) == ["a"]
+
+
+@pytest.mark.parametrize(("line", "left"), [("mv big moved", "moved"), ("head -c 9 big > part; rm big", "part")])
+async def test_undo_keeps_what_may_be_all_that_is_left_of_a_file_without_a_copy(agent, folder, line, left):
+    put(folder, {"big": os.urandom(3_000_000), "a": "A"})
+    await agent.open(approve="all", undo_quota_mb=2)
+    await agent.run(f"{line}; echo B > a")
+    assert f"left {left}: it may be all that is left of big" in (await agent.undo()).text()
+    assert (set(tree(folder)), (folder / "a").read_text()) == ({"a", left}, "A")
+
+
+@pytest.mark.parametrize(("line", "packs"), [("git gc -q", True), ("git gc -q", False), ("git checkout -q old", False)])
+async def test_a_later_commit_outlives_the_undo_of_packing_or_a_checkout(agent, folder, line, packs):
+    repository(folder, {"a": "1"})
+    git(folder, "branch", "old")
+    put(folder, {"b": "2"})
+    git(folder, "add", "b")
+    git(folder, "commit", "-qm", "Second")
+    await agent.open(approve="all")
+    await agent.run(line)
+    put(folder, {"mine": "3"})
+    git(folder, "add", "mine")
+    git(folder, "commit", "-qm", "Mine")
+    git(folder, "gc" if packs else "status")
+    assert not (await agent.undo(force=True)).complete
+    assert (git(folder, "log", "-1", "--format=%s"), git(folder, "diff", "--cached")) == ("Mine", "")
+
+
+async def test_a_commit_seen_during_a_job_is_asked_about(agent, folder):
+    repository(folder, {"a": "1"})
+    await agent.open(approve="all")
+    await agent.run("python3 -c 'import time; time.sleep(100)'", background=True)
+    git(folder, "commit", "--allow-empty", "-qm", "Mine")
+    agent.answers.append("decline")
+    agent.session.send(Revert("undo"))
+    await agent.session.idle()
+    assert agent.cards[-1].detail.startswith(".git/ (main ")
+    assert git(folder, "log", "-1", "--format=%s") == "Mine"
+
+
+async def test_a_rewind_takes_back_an_undo_too(agent, folder):
+    await agent.open(approve="all")
+    await agent.run("echo work > a")
+    await agent.do("undo")
+    assert tree(folder) == {}
+    agent.session.send(Rewind(2, "both"))
+    await agent.session.idle()
+    assert (folder / "a").read_text() == "work\n"
+
+
+async def test_a_rewind_that_is_declined_keeps_the_conversation(agent, folder, monkeypatch):
+    monkeypatch.setattr(tracker, "LONG_SECONDS", 0)
+    await agent.open(approve="all")
+    await agent.run("echo work > a")
+    agent.answers.append("decline")
+    agent.session.send(Rewind(1, "both"))
+    await agent.session.idle()
+    assert (len(agent.session.messages()), set(tree(folder))) == (1, {"a"})

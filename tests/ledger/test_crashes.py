@@ -14,7 +14,7 @@ from agent_tui._sandbox.sandbox import abilities
 from agent_tui.testing import ModelServer
 from tests.support.agent import call
 from tests.support.command import PROGRAM, command, events, model, start, wait_until
-from tests.support.files import processes_in, put, tree
+from tests.support.files import command_of, processes_in, put, tree
 from tests.support.terminal import Terminal
 
 KILLS = int(os.environ.get("KILLS", "4"))
@@ -64,9 +64,9 @@ async def test_a_kill_at_any_moment_loses_no_record_and_repeats_no_effect(agent,
 async def test_what_was_running_dies_with_the_agent_and_its_changes_can_be_undone(agent, folder, server, background):
     put(folder, {"a": "A"})
     line = "until [ -f ../go ]; do sleep 0.02; done; rm a; sleep 600"
-    server.add(call("shell", command=line, background=background), *[call("shell", command="sleep 600")] * background)
+    server.add(call("shell", command=line, background=background), *[call("shell", command="sleep 601")] * background)
     process = start(folder, "run", "Go", "--approve", "all", *model(server))
-    wait_until(lambda: len(server.requests) > background)
+    wait_until(lambda: any(("601" if background else "600") in command_of(pid) for pid in processes_in(folder)))
     (folder.parent / "go").touch()
     wait_until(lambda: not (folder / "a").exists())
     kill(process)

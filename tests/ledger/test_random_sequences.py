@@ -16,6 +16,7 @@ from agent_tui._protocol.events import EffectRecorded
 from tests.support.files import put, tree
 
 SEQUENCES, AT_A_TIME = int(os.environ.get("SEQUENCES", "60")), 20
+HARD_SEEDS = (64, 142, 174, 288, 428, 542, 652, 963, 1002, 2680, 2750, 4392)
 NAMES = ["a", "b", "d", "d/a", "d/e", "d/e/b", "é x"]
 LINES = [
     "echo {text} > {p}", "echo {text} >> {p}", "rm -rf {p}", "mkdir -p {p}", "mv -T {p} {q}", "cp -rT {p} {q}",
@@ -117,10 +118,14 @@ class Play:
             assert tree(self.folder) == effect[2], self.story()
 
 
-@pytest.mark.parametrize("first", range(0, SEQUENCES, AT_A_TIME))
-async def test_nothing_of_the_users_is_lost_and_undoing_all_gives_back_the_original(agent, folder, monkeypatch, first):
+@pytest.mark.parametrize(
+    "seeds",
+    [*(range(at, at + AT_A_TIME) for at in range(0, SEQUENCES, AT_A_TIME)), HARD_SEEDS],
+    ids=lambda each: str(each[0]),
+)
+async def test_nothing_of_the_users_is_lost_and_undoing_all_gives_back_the_original(agent, folder, monkeypatch, seeds):
     monkeypatch.setattr(tracker, "LONG_SECONDS", 600)
-    for seed in range(first, first + AT_A_TIME):
+    for seed in seeds:
         await agent.close()
         for path in folder.iterdir():
             shutil.rmtree(path) if stat.S_ISDIR(path.lstat().st_mode) else path.unlink()

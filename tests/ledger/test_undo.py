@@ -270,3 +270,12 @@ async def test_an_effect_that_a_later_one_cancelled_is_not_counted_as_undone(age
     assert not (await agent.undo("c1")).complete
     assert (await agent.undo(everything=True)).complete
     assert tree(folder) == {}
+
+
+async def test_undoing_a_move_writes_through_no_hard_link_of_the_moved_file(agent, folder):
+    put(folder, {"f": "moved", "g": "overwritten"})
+    os.link(folder / "f", folder / "twin")
+    original = tree(folder)
+    await agent.do("move", source="f", destination="g", overwrite=True)
+    assert (await agent.undo()).complete
+    assert tree(folder) == original

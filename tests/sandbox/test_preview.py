@@ -1,5 +1,6 @@
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -7,7 +8,7 @@ from agent_tui._protocol.commands import Answer
 from agent_tui._protocol.events import Previewed
 from agent_tui._sandbox import preview, sandbox
 from tests.support.agent import call, until
-from tests.support.files import processes_in, put, repository, tree
+from tests.support.files import git, processes_in, put, repository, tree
 
 needs_trials = pytest.mark.skipif(not sandbox.abilities(None).namespaces, reason="no user namespaces here")
 
@@ -100,3 +101,34 @@ async def test_a_setting_or_a_deny_rule_means_no_trial(agent, home, settings):
     put(home.config, {"settings.toml": settings})
     await agent.run("touch made")
     assert not any(each.preview for each in agent.all(Previewed))
+
+
+@needs_trials
+async def test_a_trial_sees_what_earlier_commands_left_in_the_temp_folder(previewed, agent):
+    agent.answers.append("approve")
+    await agent.run("echo .env > $TMPDIR/list")
+    agent.events.clear()
+    assert (await previewed("xargs rm -f < $TMPDIR/list")).summary == "deletes 1 file, 1 not in git"
+
+
+@needs_trials
+async def test_deletions_in_a_build_cache_are_shown(previewed):
+    put(Path.home(), {".cache/models/weights": "W"})
+    found = await previewed("rm -r ~/.cache/models")
+    assert found.lines == ((True, "deletes 1 file in ~/.cache (cannot be undone)"),)
+    assert (Path.home() / ".cache/models/weights").exists()
+
+
+@needs_trials
+@pytest.mark.parametrize(
+    ("line", "loss"),
+    [
+        ("git reset --hard", "changes old/edited (has changes that are not in git)"),
+        ("rm -rf .git/objects", "deletes .git/objects/ (git's history)"),
+        ("git branch -D side", "deletes .git/refs/heads/side (a branch or stash)"),
+    ],
+)
+async def test_what_git_itself_loses_is_marked(previewed, folder, line, loss):
+    git(folder, "add", "old")
+    git(folder, "branch", "side")
+    assert (await previewed(line)).lines[0] == (True, loss)

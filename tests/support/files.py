@@ -43,3 +43,10 @@ def processes_in(folder):
         except OSError:
             continue
     return found
+
+
+def command_of(pid):
+    try:
+        return Path(f"/proc/{pid}/cmdline").read_text().split("\0")[-2]
+    except (OSError, IndexError):
+        return ""

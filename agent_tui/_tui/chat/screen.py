@@ -293,7 +293,7 @@ class Chat(Screen[None]):
         texts = [text] if (text := self.composer.take()) else [each for each in waiting if not is_command(each)]
         for text in texts:
             waiting[:] = [each for each in waiting if each is not text]
-            if session and session.thinking.loop.steering is not None and not is_command(text) and text[0] != "!":
+            if session and session.thinking.loop.steering is not None and self.link.can_steer(text):
                 self.doing.steering.append(text)
                 session.send(Steer(text))
             else:
