@@ -147,13 +147,13 @@ class Room:
             plan.remove(old if summary or focus is not None else (), 0)
             plan.remove([unit for unit in old if unit not in changing], target - memory_bytes)
             plan.remove(changing, max(target + space // 8, plan.size_with(changing, space // 8)))
-        for keep in (8000, 2000, 400):  # the latest results are what the model is waiting for, so they give way last
-            plan.shrink(recent, keep, fixed + space - memory_bytes)
         past = [unit for unit in said if unit.turn != said[-1].turn]
         # "Yes, go ahead" says nothing without them, so earlier messages only give way down to a share of their own.
         spared = max(target + space // 4, plan.size_with(past, space // 4))
         plan.shrink(past, 0, spared)
         plan.remove(past[1:], spared)
+        for keep in (8000, 2000, 400):  # the latest results are what the model is waiting for, so they give way last
+            plan.shrink(recent, keep, fixed + space - memory_bytes)
         plan.remove(recent[:-1], fixed + space - memory_bytes)
         plan.remove(changing, fixed + space - memory_bytes)
         plan.shrink(past, 0, fixed + space)

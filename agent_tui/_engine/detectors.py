@@ -125,12 +125,12 @@ def _tool_denial(watch: Watch) -> object:
 
 
 def _pasted_code(watch: Watch) -> object:
-    long = any(
-        len(code.split("\n")) > 6 and language not in ("diff", "text", "console")
+    pasted = any(
+        (len(code.split("\n")) > 6 or not watch.prose) and language not in ("diff", "text", "console")
         for language, code in _FENCE.findall(watch.text)
     )
     idle = not watch.acted and not watch.refused and "write_file" in watch.tools
-    return long and idle and watch.wants_a_change and re.search(_FILE, watch.goal)
+    return pasted and idle and watch.wants_a_change and re.search(_FILE, watch.goal)
 
 
 def _announced(watch: Watch) -> object:
