@@ -54,15 +54,18 @@ class Ledger:
     async def _recording_paths(self, call: str, turn: int, intent: Intent) -> AsyncIterator[Recording]:
         await self.tracker.catch_up()
         links = await self.tracker.hard_links(intent.writes[0]) if len(intent.writes) == 1 else []
-        before = await in_thread(partial(self._read, dict.fromkeys([*self._names(intent.writes), *links])))
-        effect = self.book.next_effect
-        self._journal.record(EffectIntended(effect, call, turn, intent.tool, intent.subject, before, intent.permanent))
-        try:
-            with self.tracker.neighbours.changing():
-                yield Recording(effect)
-        finally:
-            await finish(self._settle(self.book.effects[effect], uncertain=False))
-            await self.tracker.catch_up(dict(before))
+        async with self.tracker.writing() as ours:
+            before = await in_thread(partial(self._read, dict.fromkeys([*self._names(intent.writes), *links])))
+            ours.update(name for name, _ in before)
+            effect = self.book.next_effect
+            self._journal.record(
+                EffectIntended(effect, call, turn, intent.tool, intent.subject, before, intent.permanent)
+            )
+            try:
+                with self.tracker.neighbours.changing():
+                    yield Recording(effect)
+            finally:
+                await finish(self._settle(self.book.effects[effect], uncertain=False))
 
     async def recover(self) -> None:
         """Record what the effects that a crash interrupted did change."""
@@ -118,7 +121,7 @@ class Ledger:
             await self.tracker.catch_up()
             self._journal.catch_up()
             stack.enter_context(self.tracker.neighbours.changing())
-            async with self.tracker.reverting() as ours:
+            async with self.tracker.writing() as ours:
                 report = await finish(self._revert(request, by_model))
                 ours.update(step.path for step in report.steps if step.change)
             return report

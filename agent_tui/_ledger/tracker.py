@@ -88,18 +88,21 @@ class Tracker:
         async with self._lock:
             return self._mirror.names_of(info.st_ino) if self._mirror else []
 
-    async def catch_up(self, ours: Container[str] = (), always: bool = False) -> None:
-        """Record what jobs have changed, but for the paths that are `ours`. With no job, a change is the user's."""
+    async def catch_up(self, always: bool = False) -> None:
+        """Record what jobs have changed. With no job, a change is the user's."""
         if self._jobs or always:
             async with self._lock:
-                await finish(self._catch_up(ours))
+                await finish(self._catch_up())
 
     async def _catch_up(self, ours: Container[str] = ()) -> None:
         jobs = list(self._jobs.values())
-        self._jobs = {gone: job for gone, job in self._jobs.items() if not gone.done()}
+        ended = [gone for gone in self._jobs if gone.done()]
         known = self._mirror is not None
-        if (mirror := await self._look()) and jobs and known:
-            await self._record_job(jobs, [change for change in mirror.changes() if change.path not in ours])
+        try:
+            if (mirror := await self._look()) and jobs and known:
+                await self._record_job(jobs, [change for change in mirror.changes() if change.path not in ours])
+        finally:  # only now, since a write waits for this look only while a job is listed
+            self._jobs = {gone: job for gone, job in self._jobs.items() if gone not in ended}
         await self._commit()
 
     async def _record_job(self, jobs: list[tuple[str, int, str]], changes: list[Change]) -> None:
@@ -132,15 +135,17 @@ class Tracker:
                     await finish(self._settle(recording.effect, uncertain, gaps))
 
     @asynccontextmanager
-    async def reverting(self) -> AsyncIterator[set[str]]:
-        """Keeps what an undo writes, which the caller adds to the set, from being taken for a job's."""
+    async def writing(self) -> AsyncIterator[set[str]]:
+        """Keeps what a file tool or an undo writes, which the caller adds to the set, from being taken for a job's."""
         ours: set[str] = set()
         if not self._jobs:
             yield ours
             return
         async with self._lock:
-            yield ours
-            await finish(self._catch_up(ours))
+            try:
+                yield ours
+            finally:
+                await finish(self._catch_up(ours))
 
     def _job_ended(self, _: object) -> None:
         if not self._closed:

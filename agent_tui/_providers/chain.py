@@ -27,6 +27,8 @@ class Candidate:
     facts: Facts
     shunned_until: float = 0
     """After that, one request without retries finds out whether it is back."""
+    reached: bool = False
+    """An address that has never answered is wrong or off, and waiting will not mend it."""
 
 
 class Chain:
@@ -49,6 +51,7 @@ class Chain:
                 try:
                     async with aclosing(candidate.provider.stream(request)) as items:
                         async for item in items:
+                            candidate.reached = True
                             produced = produced or isinstance(item, TextDelta | ReasoningDelta)
                             if isinstance(item, Completion):
                                 candidate.shunned_until = 0
@@ -66,6 +69,7 @@ class Chain:
                     if (
                         attempt >= RETRIES[error.fault]
                         or wait > LONGEST_WAIT
+                        or (error.fault == "unreachable" and not candidate.reached)
                         or (candidate.shunned_until and not is_last)
                     ):
                         candidate.shunned_until = time.monotonic() + max(OPEN_SECONDS, wait)

@@ -180,6 +180,22 @@ async def test_a_jobs_changes_are_its_own_uncertain_effect_and_the_app_asks_befo
     assert os.listdir(folder) == ["go"]
 
 
+async def test_a_job_that_ends_during_a_write_is_not_credited_with_it(free, folder, monkeypatch):
+    await free.run("until [ -f go ]; do sleep 0.02; done; echo made > by-job", background=True)
+    ledger = free.session.archive.ledger
+    settle, (ended,) = ledger._settle, ledger.tracker._jobs
+
+    async def settle_late(*args, **named):
+        await asyncio.shield(ended)
+        await asyncio.sleep(0.2)
+        await settle(*args, **named)
+
+    monkeypatch.setattr(ledger, "_settle", settle_late)
+    await free.do("write_file", path="go", content="")
+    found = [(each.tool, list(each.entries)) for each in free.session.archive.effects if each.entries]
+    assert found == [("write_file", ["go"]), ("job", ["by-job"])]
+
+
 async def test_what_the_user_saved_during_a_long_command_can_be_left_out_or_brought_back(free, folder, monkeypatch):
     monkeypatch.setattr(tracker, "LONG_SECONDS", 0)
     await free.begin(call("shell", command="touch its; until [ -f mine ]; do sleep 0.02; done"), "Done.")

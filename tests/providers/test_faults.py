@@ -21,6 +21,7 @@ from agent_tui._providers.lookup import looked_up
 from agent_tui._providers.pricing import Facts
 from agent_tui.testing import ModelServer, Reply, _script, _server
 from tests.providers.test_streams import decode, provider, sse
+from tests.support.agent import Agent
 from tests.support.files import put
 
 BUSY = Reply("Overloaded", status=529)
@@ -42,6 +43,16 @@ async def test_waits_grow_and_retry_after_is_honoured_but_nothing_is_retried_onc
     first, second, third = (each.seconds for each in agent.all(Waiting))
     assert first < second < third == 0.25
     assert (done.stop, len(server.requests)) == ("error", 4)
+
+
+async def test_a_server_that_has_answered_and_is_now_gone_is_tried_again(home, folder):
+    with ModelServer() as server:
+        agent = Agent(home, folder, server)
+        await agent.open()
+        await agent.turn("Here.")
+    done = await agent.turn()
+    await agent.close()
+    assert (done.stop, ["Cannot connect" in each.reason for each in agent.all(Waiting)]) == ("error", [True])
 
 
 @pytest.mark.parametrize(("text", "stop"), [("", "end"), ("Half", "error")])
