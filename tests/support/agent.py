@@ -104,3 +104,7 @@ class Agent:
     def evidence(self, name):
         with self.session.archive.evidence.open(name) as reader:
             return b"".join(reader.lines())
+
+
+def last(agent):
+    return agent.session.archive.effects[-1]
