@@ -23,6 +23,8 @@ class Entry:
     """A folder that undo left standing, because it held other files."""
     turned_in: tuple[int, ...] = ()
     """The latest turn at each undo and redo."""
+    passing: bool = False
+    """A folder that an undo or redo had to make. It is part of the effect only until that is reversed."""
 
     @property
     def reversible(self) -> bool:
@@ -102,7 +104,7 @@ class Book:
                 effect.pending, effect.uncertain = None, event.uncertain
                 effect.refs, effect.permanent = event.refs, effect.permanent or event.permanent
                 effect.entries = {change.path: Entry(change, change) for change in event.changes}
-                if not effect.permanent and not all(entry.reversible for entry in effect.entries.values()):
+                if not effect.permanent and not all(entry.reversible for entry in list(effect.entries.values())):
                     effect.permanent = "no copy could be saved of some of its files"
                 if not effect.entries and not effect.permanent:
                     del self.effects[effect.id]
@@ -118,7 +120,15 @@ class Book:
             effect.interrupted = None
         if effect and step.outcome == "permanent":
             effect.passed = True
-        elif effect and step.change and (entry := effect.entries.get(step.path)):
+        elif effect and step.change:
+            entry = effect.entries.get(step.path)
+            if entry and entry.passing:
+                del effect.entries[step.path]
+                return
+            if not entry:
+                made = step.change
+                original = Change(made.path, made.after, made.before) if event.direction == "undo" else made
+                entry = effect.entries[step.path] = Entry(original, made, passing=True)
             entry.last, entry.kept = step.change, step.outcome == "kept"
             entry.turned_in += (self._turn,) * (bool(entry.undone_in) != (event.direction == "undo"))
             entry.undone_in = event.batch if event.direction == "undo" else 0
@@ -154,7 +164,7 @@ class Book:
     def net_changes(self) -> list[Change]:
         """For each path, from before the first change that still stands to after the last."""
         net: dict[str, Change] = {}
-        for entry in (entry for effect in list(self.effects.values()) for entry in effect.entries.values()):
+        for entry in (entry for effect in list(self.effects.values()) for entry in list(effect.entries.values())):
             if not entry.undone_in:
                 change = entry.original
                 net[change.path] = Change(change.path, net.get(change.path, change).before, change.after)

@@ -187,7 +187,7 @@ class Ledger:
 
     def diff(self, effect: Effect, mask: Callable[[str, Path], str], most: int = 200) -> str:
         """What an effect changed, for a person to read. Each file opens with a line that starts with `=`."""
-        return self._diff(effect.entries, effect.refs, mask, most)
+        return self._diff(dict(effect.entries), effect.refs, mask, most)
 
     def net_diff(self, mask: Callable[[str, Path], str]) -> str:
         refs = [line for effect in self.book.effects.values() if effect.status == "applied" for line in effect.refs]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from agent_tui._ledger import limits
+from agent_tui._ledger import limits, states
 from agent_tui._ledger.index import (
     STAMP,
     Index,
@@ -128,11 +128,11 @@ class Mirror:
             self._watcher.add(self._path(folder), folder, folder in self._roots)
             try:
                 names = os.listdir(self._path(folder))
-            except (FileNotFoundError, NotADirectoryError):
+            except OSError as error:
+                if error.errno not in states.NOTHING_THERE:
+                    self.gaps[folder] = limits.UNREADABLE
+                    continue
                 names = []
-            except OSError:
-                self.gaps[folder] = limits.UNREADABLE
-                continue
             self.gaps.pop(folder, None)
             pending += [_joined(folder, name) for name in {*names, *known} if self._visit(folder, name)]
 
@@ -143,11 +143,11 @@ class Mirror:
         try:
             info = os.lstat(path)
             target = os.readlink(os.fsencode(path)) if stat.S_ISLNK(info.st_mode) else b""
-        except (FileNotFoundError, NotADirectoryError):
+        except OSError as error:
+            if error.errno not in states.NOTHING_THERE:
+                self.gaps[named] = limits.UNREADABLE
+                return False
             info = None
-        except OSError:
-            self.gaps[named] = limits.UNREADABLE
-            return False
         if info and (stat.S_ISSOCK(info.st_mode) or path in self._left_out):
             info = None
         is_folder = bool(info and stat.S_ISDIR(info.st_mode))

@@ -4,6 +4,7 @@ import io
 import os
 from collections import Counter
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -67,7 +68,22 @@ class Restorer:
             arrived = after.kind == "unsaved" or (after.kind == "file" and entry.original.before == ABSENT)
             if arrived and not entry.undone_in and steps[path].change and worth_naming([entry.original]):
                 steps[path] = Step(effect, path, "conflict", detail=f"it may be all that is left of {lost}")
-        return list(steps.values())
+        return [*steps.values(), *self._folders_needed(effect, steps)]
+
+    def _folders_needed(self, effect: str, steps: dict[str, Step]) -> list[Step]:
+        """Folders that have gone since are made by steps of their own, so that the way back removes them again."""
+        arriving = (step.change for step in steps.values() if step.change and step.change.before == ABSENT)
+        parents = {
+            Path(change.path).parent for change in arriving if change.after != ABSENT and not in_git(change.path)
+        }
+        needed: dict[str, Step] = {}
+        for parent in parents:
+            gone = list(takewhile(lambda each: not os.path.lexists(self._root / each), (parent, *parent.parents)))
+            with suppress(OSError):
+                if gone and (above := read_state((self._root / gone[-1]).parent, None)).kind == "dir":
+                    for name in set(map(str, gone)) - steps.keys():
+                        needed[name] = Step(effect, name, "restored", Change(name, ABSENT, above))
+        return [needed[name] for name in sorted(needed)]
 
     def _is_as_first_left(self, entry: Entry) -> bool:
         """Undoing other effects can bring a path back to just how this one first left it, whatever was done since."""

@@ -1,5 +1,6 @@
 """Reading what is at a path, with a saved copy, and putting a state back."""
 
+import errno
 import os
 import stat
 from collections.abc import Iterator
@@ -11,6 +12,8 @@ from msgspec.structs import replace
 from agent_tui._protocol.effects import ABSENT, State
 from agent_tui._store.copies import MAX_FILE_BYTES, Copies
 from agent_tui._workspace.files import digest_of, write_file
+
+NOTHING_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 def can_save(path: Path, info: os.stat_result) -> bool:
@@ -59,8 +62,10 @@ def read_state(path: Path, copies: Copies | None) -> State:
     """What is at `path` now. With `copies`, a file's content is saved there."""
     try:
         info = path.lstat()
-    except (FileNotFoundError, NotADirectoryError):
-        return ABSENT
+    except OSError as error:
+        if error.errno in NOTHING_THERE:
+            return ABSENT
+        raise
     mode = stat.S_IMODE(info.st_mode)
     if stat.S_ISLNK(info.st_mode):
         return State("link", os.readlink(path))

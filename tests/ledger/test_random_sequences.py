@@ -16,7 +16,7 @@ from agent_tui._protocol.events import EffectRecorded
 from tests.support.files import put, tree
 
 SEQUENCES, AT_A_TIME = int(os.environ.get("SEQUENCES", "60")), 20
-HARD_SEEDS = (64, 142, 174, 288, 428, 542, 652, 963, 1002, 2680, 2750, 4392)
+HARD_SEEDS = (64, 142, 174, 288, 428, 542, 652, 963, 1002, 2680, 2750, 4392, 4396, 5456, 7066)
 NAMES = ["a", "b", "d", "d/a", "d/e", "d/e/b", "é x"]
 LINES = [
     "echo {text} > {p}", "echo {text} >> {p}", "rm -rf {p}", "mkdir -p {p}", "mv -T {p} {q}", "cp -rT {p} {q}",

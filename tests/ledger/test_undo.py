@@ -279,3 +279,17 @@ async def test_undoing_a_move_writes_through_no_hard_link_of_the_moved_file(agen
     await agent.do("move", source="f", destination="g", overwrite=True)
     assert (await agent.undo()).complete
     assert tree(folder) == original
+
+
+async def test_folders_that_an_undo_or_a_redo_had_to_make_go_again_on_the_way_back(agent, folder):
+    put(folder, {"d/e/old": "O"})
+    await agent.do("delete", path="d/e/old")
+    await agent.do("write_file", path="d/e/new", content="N")
+    await agent.undo("c2")
+    for there, back, name, file in ((Agent.undo, Agent.redo, "c1", "old"), (Agent.redo, Agent.undo, "c2", "new")):
+        shutil.rmtree(folder / "d", ignore_errors=True)
+        assert (await there(agent, name)).complete
+        assert os.listdir(folder / "d/e") == [file]
+        assert (await back(agent, name)).complete
+        assert os.listdir(folder) == []
+    assert [list(each.entries) for each in agent.session.archive.effects] == [["d/e/old"], ["d/e/new"]]
