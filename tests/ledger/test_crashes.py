@@ -135,9 +135,9 @@ async def test_an_undo_that_was_cut_short_is_finished_and_no_earlier_turn_is_tou
 def test_a_full_disk_gives_a_clear_error_and_leaves_the_file_as_it_was(folder, server, home, full):
     home.data.mkdir(parents=True)
     disk = folder if full == "the folder" else home.data
-    server.add(call("edit_file", path="f", old_string="start", new_string="changed"), "Done.")
+    server.add(call("edit_file", path="f", old_string="_start", new_string="changed"), "Done.")
     script = (
-        f"mount -t tmpfs -o size={3 if full == 'the folder' else 1}m none {disk} && cd {folder} && echo start > f"
+        f"mount -t tmpfs -o size={3 if full == 'the folder' else 1}m none {disk} && cd {folder} && echo _start > f"
         ' && head -c 1900000 /dev/urandom | base64 >> f && cp f ../f && "$@"; cmp f ../f && ls -A'
     )
     done = subprocess.run(
