@@ -130,20 +130,9 @@ class Room:
         summary, standing = "", self._standing()
         changing = [unit for unit in old if any(call.id in standing for call in unit.calls)]
         if plan.size > target + space // 8 or focus is not None:
-            if focus is not None or sum(unit.size for unit in old) > _WORTH_A_SUMMARY:
-                summary = (
-                    await summarise(
-                        self._question(
-                            earlier,
-                            sorted([*said, *old], key=lambda unit: unit.number),
-                            focus or "",
-                            memory_bytes,
-                            limit,
-                        )
-                    )
-                    if old
-                    else ""
-                )
+            if old and (focus is not None or sum(unit.size for unit in old) > _WORTH_A_SUMMARY):
+                told = sorted([*said, *old], key=lambda unit: unit.number)
+                summary = await summarise(self._question(earlier, told, focus or "", memory_bytes, limit))
             plan.remove(old if summary or focus is not None else (), 0)
             plan.remove([unit for unit in old if unit not in changing], target - memory_bytes)
             plan.remove(changing, max(target + space // 8, plan.size_with(changing, space // 8)))

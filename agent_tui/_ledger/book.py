@@ -104,7 +104,7 @@ class Book:
                 effect.pending, effect.uncertain = None, event.uncertain
                 effect.refs, effect.permanent = event.refs, effect.permanent or event.permanent
                 effect.entries = {change.path: Entry(change, change) for change in event.changes}
-                if not effect.permanent and not all(entry.reversible for entry in list(effect.entries.values())):
+                if not effect.permanent and effect.lost:
                     effect.permanent = "no copy could be saved of some of its files"
                 if not effect.entries and not effect.permanent:
                     del self.effects[effect.id]

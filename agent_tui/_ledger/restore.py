@@ -4,7 +4,6 @@ import io
 import os
 from collections import Counter
 from contextlib import suppress
-from itertools import takewhile
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -17,6 +16,7 @@ from agent_tui._protocol.changes import in_git, is_cache, worth_naming
 from agent_tui._protocol.effects import ABSENT, Change, State, Step, StepOutcome
 from agent_tui._protocol.errors import StoreError, describe
 from agent_tui._store.copies import Copies
+from agent_tui._workspace.files import missing_parents
 from agent_tui._workspace.folder import real
 
 _SYNCED_ONE_BY_ONE = 50
@@ -73,15 +73,13 @@ class Restorer:
     def _folders_needed(self, effect: str, steps: dict[str, Step]) -> list[Step]:
         """Folders that have gone since are made by steps of their own, so that the way back removes them again."""
         arriving = (step.change for step in steps.values() if step.change and step.change.before == ABSENT)
-        parents = {
-            Path(change.path).parent for change in arriving if change.after != ABSENT and not in_git(change.path)
-        }
+        paths = (Path(change.path) for change in arriving if change.after != ABSENT and not in_git(change.path))
         needed: dict[str, Step] = {}
-        for parent in parents:
-            gone = list(takewhile(lambda each: not os.path.lexists(self._root / each), (parent, *parent.parents)))
+        for path in {path.parent: path for path in paths}.values():
+            gone = missing_parents(self._root / path)
             with suppress(OSError):
-                if gone and (above := read_state((self._root / gone[-1]).parent, None)).kind == "dir":
-                    for name in set(map(str, gone)) - steps.keys():
+                if gone and (above := read_state(gone[0].parent, None)).kind == "dir":
+                    for name in set(map(str, path.parents[: len(gone)])) - steps.keys():
                         needed[name] = Step(effect, name, "restored", Change(name, ABSENT, above))
         return [needed[name] for name in sorted(needed)]
 
