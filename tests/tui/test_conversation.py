@@ -139,6 +139,34 @@ async def test_an_image_is_attached_by_path_and_a_false_one_is_refused(screen, a
         assert base64.b64encode(PNG).decode() in agent.sent
 
 
+async def test_an_image_is_pasted_from_the_clipboard(screen, agent, tmp_path, monkeypatch):
+    put(tmp_path, {"bin/xclip": f"#!/bin/sh\ncat {tmp_path}/clipboard", "clipboard": "only text"})
+    (tmp_path / "bin/xclip").chmod(0o700)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin", prepend=":")
+    monkeypatch.setenv("DISPLAY", "made-up")
+    async with screen("A picture.") as ui:
+        await ui.press("ctrl+v")
+        await ui.sees("No image could be read")
+        put(tmp_path, {"clipboard": PNG})
+        await ui.press("ctrl+v")
+        await until(lambda: "pasted.png" in ui.chat.composer.text)
+        await ui.press("enter")
+        await ui.sees("[image: pasted.png]", "A picture.")
+        assert base64.b64encode(PNG).decode() in agent.sent
+
+
+async def test_reasoning_is_folded_until_it_is_opened_and_help_names_the_key(screen):
+    thought = f"At first.\n\n{'In between. ' * 20}\n\nAt last."
+    async with screen(Reply("Answered.", reasoning=thought), prompt="Go") as ui:
+        await ui.sees("Thought", "Answered.")
+        assert ui.text.split("\n")[row_of(ui, "Thought") + 2].strip() == "Answered."
+        assert "At last." not in ui.text
+        await ui.press("ctrl+o")
+        await ui.sees("At first.", "In between.", "At last.")
+        await ui.send("/help")
+        await ui.sees("ctrl+o", "Open or close all calls and thoughts")
+
+
 async def test_the_pickers_switch_session_model_theme_and_mode_and_rewind(screen, agent):
     async with screen("First answer.", "Second answer.", prompt="First question", model="compatible/other") as ui:
         await ui.sees("First answer.")
