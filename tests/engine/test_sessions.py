@@ -1,7 +1,9 @@
 import json
+import os
 import sqlite3
 import stat
-from contextlib import closing
+from contextlib import closing, suppress
+from pathlib import Path
 
 import pytest
 
@@ -90,11 +92,24 @@ async def test_a_session_has_one_driver_at_a_time(agent, home, folder, server):
         await Agent(home, folder, server).resume()
 
 
+def modes_under(root):
+    """An open session's temporary files come and go while they are listed."""
+    modes = {}
+    for folder, _, names in os.walk(root):
+        for path in (Path(folder), *(Path(folder, name) for name in names)):
+            with suppress(FileNotFoundError):
+                modes[path] = stat.S_IMODE(path.stat().st_mode)
+    return modes
+
+
 async def test_stored_data_is_for_the_owner_alone_and_an_unused_session_leaves_none(agent, home):
     await agent.do("write_file", path="a", content="x")
-    assert all(not stat.S_IMODE(path.stat().st_mode) & 0o077 for path in [home.data, *home.data.rglob("*")])
+    while_open = modes_under(home.data)
     await agent.open()
     await agent.close()
+    modes = while_open | modes_under(home.data)
+    assert {"journal.db", "copies.db", "about.json"} <= {path.name for path in modes}
+    assert not [path for path, mode in modes.items() if mode & 0o077]
     assert len(list_sessions(home)) == len(list((home.data / "sessions").iterdir())) == 1
 
 
