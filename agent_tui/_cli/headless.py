@@ -5,20 +5,24 @@ import json
 import os
 import signal
 import sys
-from typing import Any
+from collections.abc import Awaitable, Callable
 
 from agent_tui._config.settings import Config
+from agent_tui._host.responses import Perform
 from agent_tui._host.session import Session
+from agent_tui._host.slash import request_for
 from agent_tui._host.wiring import choose_model, open_session
+from agent_tui._protocol.boards import news
 from agent_tui._protocol.commands import Cancel, Send
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import (
+    Board,
     Compacted,
     Done,
     Event,
+    Noted,
     Notice,
     Nudged,
-    ReasoningDelta,
     Replied,
     TextDelta,
     ToolCalled,
@@ -26,6 +30,7 @@ from agent_tui._protocol.events import (
     Waiting,
 )
 from agent_tui._protocol.exhibits import exhibit_in
+from agent_tui._protocol.public import public_event
 from agent_tui._protocol.text import dollars, one_line, sanitise
 from agent_tui._workspace.document import Document
 
@@ -42,16 +47,25 @@ def read_prompt(prompt: str) -> str:
 
 
 def run_turn(config: Config, prompt: str, as_json: bool) -> int:
+    """A prompt that is one of the slash commands that start a turn runs as that."""
+    return run_work(config, lambda session: request_for(session, prompt), as_json)
+
+
+def run_work(
+    config: Config, start: Callable[[Session], Awaitable[Send | Perform]], as_json: bool, quiet: bool = False
+) -> int:
+    """With `quiet`, standard output is left to the caller."""
+
     async def run() -> int:
         session = await open_session(config, await choose_model(config), attended=False)
-        printer = _Printer(session, as_json)
+        printer = _Printer(session, as_json, quiet)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, session.send, Cancel())
         try:
             for notice in session.notices:
                 printer.show(notice)
             session.watch(printer.show)
-            session.send(Send(prompt))
+            session.send(await start(session))
             await session.idle()
         finally:
             await session.close()
@@ -60,34 +74,16 @@ def run_turn(config: Config, prompt: str, as_json: bool) -> int:
     return asyncio.run(run())
 
 
-def public_event(event: Event, session: str) -> dict[str, Any] | None:
-    """The events that scripts rely on. Fields may be added here, and never changed."""
-    match event:
-        case TextDelta():
-            return {"type": "text", "delta": event.delta}
-        case ReasoningDelta():
-            return {"type": "reasoning", "delta": event.delta}
-        case ToolCalled():
-            return {"type": "tool_call", "id": event.id, "name": event.name, "arguments": event.arguments}
-        case ToolResult():
-            verdict = event.verdict.state if event.verdict else None
-            fields = {"id": event.id, "ok": event.ok, "evidence": event.evidence}
-            return {"type": "tool_result", **fields, "status": event.status, "verdict": verdict}
-        case Done():
-            usage = {name: getattr(event.usage, name) for name in ("input", "cache_read", "cache_write", "output")}
-            fields = {"stop": event.stop, "text": event.text, "session": session}
-            return {"type": "done", **fields, "usage": usage, "cost_usd": event.cost, "detail": event.detail}
-    return None
-
-
 class _Printer:
     """The answer, or the events, go to standard output; all else goes to standard error."""
 
-    def __init__(self, session: Session, as_json: bool) -> None:
+    def __init__(self, session: Session, as_json: bool, quiet: bool) -> None:
         self.clean = False
         self._session = session
         self._as_json = as_json
+        self._quiet = quiet
         self._line_is_open = False
+        self._boards: dict[str, Board] = {}
 
     def show(self, event: Event) -> None:
         if isinstance(event, Done):
@@ -100,6 +96,10 @@ class _Printer:
             _tell(f"agent-tui: {event.text}")
         elif isinstance(event, Nudged | Compacted):
             _tell(f"agent-tui: {event.shown}")
+        elif isinstance(event, Board):
+            for line in news(self._boards.get(event.id), event):
+                _tell(line)
+            self._boards[event.id] = event
         elif isinstance(event, Waiting):
             _tell(f"agent-tui: {event.reason} Trying again in {event.seconds:.0f} s.")
         elif isinstance(event, Done) and (event.detail or not self.clean):
@@ -110,6 +110,8 @@ class _Printer:
             case TextDelta() if text := sanitise(event.delta):
                 self._write(text)
                 self._line_is_open = not text.endswith("\n")
+            case Noted(report=True):
+                self._write(sanitise(event.text).rstrip() + "\n")
             case Replied() if self._line_is_open:
                 self._write("\n")
                 self._line_is_open = False
@@ -124,6 +126,8 @@ class _Printer:
                 _tell(f"[{event.usage.prompt:,} tokens in, {event.usage.output:,} out, {cost}, {event.seconds:.1f} s]")
 
     def _write(self, text: str) -> None:
+        if self._quiet:
+            return
         try:
             sys.stdout.write(text)
             sys.stdout.flush()

@@ -3,7 +3,8 @@
 import gc
 import os
 import sys
-from typing import Any
+from importlib import import_module
+from typing import Any, cast
 
 import click
 
@@ -18,8 +19,20 @@ from agent_tui._protocol.text import reveal, sanitise
 _plain_option = click.option("--plain", is_flag=True, help="Append-only text, for screen readers and slow links.")
 
 
+_ELSEWHERE = ("loop", "mcp", "memory", "plan", "recurse", "refine", "scan", "schedule", "serve", "skills")
+"""Each is the `command` of the module of its name, which is loaded only when it is needed."""
+
+
 class _Commands(click.Group):
     """Arguments that name no command go to the app. Options may stand before a command's name."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted([*self.commands, *_ELSEWHERE])
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _ELSEWHERE:
+            return cast(click.Command, import_module(f"agent_tui._cli.{cmd_name}").command)
+        return self.commands.get(cmd_name)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         valued = {
@@ -28,8 +41,9 @@ class _Commands(click.Group):
         position = 0
         while position < len(args) and args[position].startswith("-") and args[position] != "--":
             position += 2 if args[position] in valued else 1
-        if position < len(args) and args[position] in self.commands:
-            args = [args[position], *args[:position], *args[position + 1 :]]
+        if position < len(args) and args[position] in self.list_commands(ctx):
+            end = position + 1 + isinstance(self.get_command(ctx, args[position]), click.Group)
+            args = [*args[position:end], *args[:position], *args[end:]]
         elif not {"--help", "-h", "--version"} & {*args[:position]}:
             args = ["app", *args]
         return super().parse_args(ctx, args)

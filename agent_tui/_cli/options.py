@@ -29,6 +29,8 @@ _OPTIONS = (
     click.option("--max-tokens", type=_COUNT, metavar="N", help="Tokens of all classes, from launch."),
     click.option("--max-cost", type=_AMOUNT, metavar="USD", help="Dollars, from launch."),
     click.option("--context-window", type=_COUNT, metavar="TOKENS", help="Override what is known of the model."),
+    click.option("--mcp-config", metavar="FILE", multiple=True, help="Start the servers of an mcpServers file."),
+    click.option("--harness", metavar="COMMAND", help="Let an outside loop drive the turns."),
 )
 session_option = click.option("--session", metavar="ID", help="A session other than this folder's latest.")
 

@@ -3,13 +3,17 @@
 import re
 import shlex
 from dataclasses import dataclass
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
 
 from agent_tui._protocol.errors import UsageError
 
 PATH_RULES = ("read", "write", "read_file", "list_files", "grep", "write_file", "edit_file", "delete", "move")
 LINE_RULES = ("shell", "unsandboxed")
-_NAMES = (*PATH_RULES, *LINE_RULES, "job", "retrieve", "undo", "show", "stash")
-_RULE = re.compile(r"([\w-]+)(?:\((.+)\))?", re.DOTALL)
+_BARE = ("job", "retrieve", "undo", "show", "stash", "describe")
+_ON_DEMAND = ("delegate", "scan", "recurse", "skill", "remember", "recall", "forget", "defer")
+_NAMES = (*PATH_RULES, *LINE_RULES, *_BARE, *_ON_DEMAND)
+_RULE = re.compile(r"([\w*-]+)(?:\((.+)\))?", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -25,9 +29,14 @@ class Rule:
         match = _RULE.fullmatch(text.strip())
         if not match:
             raise UsageError(f"{text!r} is not a rule. Write a tool, or a tool and a pattern: shell(git commit *)")
-        if match[1] not in _NAMES:
-            raise UsageError(f"The rule {text!r} names no tool. Use one of: {', '.join(_NAMES)}")
-        if match[2] and match[1] not in (*PATH_RULES, *LINE_RULES):
+        if match[1] == "tool" and match[2]:
+            return cls(match[2], None, origin)
+        if not _is_name(match[1]):
+            raise UsageError(
+                f"The rule {text!r} names no tool. Use one of {', '.join(_NAMES)}; a name such as SERVER_TOOL or "
+                "SERVER_*; or tool(NAME) for any other."
+            )
+        if match[2] and match[1] in _BARE:
             raise UsageError(f"The rule {text!r} cannot have a pattern. Write just {match[1]!r}")
         rule = cls(match[1], match[2], origin)
         if rule.tool in LINE_RULES and rule.pattern and rule.line is None:
@@ -42,5 +51,16 @@ class Rule:
         """For `shell(= LINE)`, the one whole line that it matches."""
         return self.pattern[2:] if self.pattern and self.pattern.startswith("= ") else None
 
+    def names(self, tool: str) -> bool:
+        return fnmatchcase(tool, self.tool)
+
     def __str__(self) -> str:
+        if not _is_name(self.tool):
+            return f"tool({self.tool})"
         return f"{self.tool}({self.pattern})" if self.pattern else self.tool
+
+
+def _is_name(name: str) -> bool:
+    """Other programs' tools cannot be listed here, but a slip in one of our own names must not pass for one."""
+    foreign = re.fullmatch(r"[\w*-]*[_*][\w*-]*", name) and not get_close_matches(name, _NAMES, 1, 0.88)
+    return name in _NAMES or bool(foreign)

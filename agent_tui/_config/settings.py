@@ -9,9 +9,13 @@ import msgspec
 from msgspec import Meta, Struct
 
 from agent_tui._config.grants import Grants
+from agent_tui._config.harness import Harness
 from agent_tui._config.home import PROJECT_FOLDER, Home
+from agent_tui._config.mcp import Mcp
+from agent_tui._config.programs import Program
 from agent_tui._config.rules import Rule
 from agent_tui._config.toml import read_toml
+from agent_tui._config.web import Web
 from agent_tui._protocol.errors import UsageError
 
 Count = Annotated[int, Meta(gt=0)]
@@ -34,6 +38,21 @@ class Fallback(Struct, frozen=True, forbid_unknown_fields=True):
     model: str
     base_url: str | None = None
     api_key_env: str | None = None
+
+
+class Children(Struct, frozen=True, forbid_unknown_fields=True):
+    depth: Annotated[int, Meta(ge=0)] = 3
+    count: Count = 64
+    per_minute: Count = 64
+
+
+class Hook(Struct, frozen=True, forbid_unknown_fields=True):
+    """`tools` are patterns of the tools' names."""
+
+    on: Literal["before_call", "after_call", "end_of_turn"]
+    run: str
+    tools: tuple[str, ...] = ("*",)
+    timeout: Amount = 60
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -68,6 +87,15 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     max_time: Amount | None = None
     max_tokens: Count | None = None
     max_cost: Amount | None = None
+    children: Children = Children()
+
+    hooks: tuple[Hook, ...] = ()
+    mcp: Mcp = Mcp()
+    mcp_config: tuple[str, ...] = ()
+    web: Web = Web()
+    harness: str | None = None
+    harnesses: dict[str, Harness] = {}
+    programs: dict[str, Program] = {}
 
     theme: str = "auto"
     notify: Literal["bell", "desktop", "off"] = "bell"

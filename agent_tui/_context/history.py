@@ -23,6 +23,7 @@ INTERRUPTED = (
     "Interrupted: the agent stopped before this call had a result. It may have run in part, and was not repeated."
 )
 _LISTED = 40
+_REPORT = "[The user was shown this report:]\n"
 _REVERTED = {
     "undo": "[The user used undo: your changes to {} were undone. Do not make them again unless asked.]",
     "redo": "[The user used redo: your changes to {} are back in place.]",
@@ -42,7 +43,7 @@ class History:
         self._numbers = 0
         self._reply: AssistantMessage | None = None
         self._results: dict[str, events.ToolResult] = {}
-        self._notes: list[tuple[Literal["user", "rules", "note"], str]] = []
+        self._notes: list[tuple[Literal["user", "rules", "note"], str, tuple[Image, ...]]] = []
         self._reverted: dict[str, str] = {}
         self._uncompacted: dict[int, list[Unit]] = {}
         """The units before each turn's first compaction, for a rewind."""
@@ -56,7 +57,7 @@ class History:
                 self.call_ids.update(call.id for call in calls_of(event.parts))
             case events.ToolResult() if self._command is not None:
                 self._notes.append(
-                    ("note", f"[The user ran this command themselves: {self._command}]\n{event.content}")
+                    ("note", f"[The user ran this command themselves: {self._command}]\n{event.content}", ())
                 )
             case events.ToolResult():
                 self._results.setdefault(event.id, event)
@@ -72,11 +73,13 @@ class History:
                 # An image that was refused must not spoil every later request.
                 self.units[-1] = replace(self.units[-1], messages=(UserMessage(self.units[-1].text),))
             case events.Steered():
-                self._notes.append(("user", event.text))
+                self._notes.append(("user", event.text, ()))
             case events.Instructed():
-                self._notes.append(("rules", event.text))
+                self._notes.append(("rules", event.text, ()))
             case events.Nudged():
-                self._notes.append(("note", event.text))
+                self._notes.append(("note", event.text, ()))
+            case events.Noted():
+                self._notes.append(("note", _REPORT * event.report + event.text, event.images))
             case events.Reverted() if not event.by_model:
                 self._reverted.update((step.path, event.direction) for step in event.steps if step.change)
             case events.Compacted():
@@ -167,8 +170,8 @@ class History:
         if unit := self._open_round():
             self._numbers += 1
             self.units.append(unit)
-        for kind, text in self._notes:
-            self._add(kind, text)
+        for note in self._notes:
+            self._add(*note)
         self._reply, self._results, self._notes = None, {}, []
 
 

@@ -1,13 +1,14 @@
 """The first half of the route: a call is validated, judged and, where need be, put to the user."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from msgspec import structs
 
 from agent_tui._engine.approvals import Approvals, card_for, undo_note
+from agent_tui._engine.hooks import Hooks
 from agent_tui._engine.repeats import Repeats
 from agent_tui._ledger.ledger import Ledger
 from agent_tui._policy.dangers import reaches_out
@@ -15,10 +16,9 @@ from agent_tui._policy.gate import Decision, Gate
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import ToolError, describe
 from agent_tui._protocol.events import CallStatus, Decided, Preview, Previewed
-from agent_tui._protocol.interfaces import Action, Tool
+from agent_tui._protocol.interfaces import Action, Log, Tool
 from agent_tui._protocol.messages import Call
 from agent_tui._protocol.text import one_line
-from agent_tui._store.journal import Journal
 from agent_tui._workspace.threads import finish
 
 Origin = Literal["model", "user", "returned"]
@@ -38,13 +38,24 @@ class Refusal(Exception):
         self.summary = summary
 
 
+def usable(tools: Mapping[str, Tool], gate: Gate) -> list[Tool]:
+    return [tool for name, tool in list(tools.items()) if not gate.refusal(name, tool.effect)]
+
+
 @dataclass
 class Admission:
-    tools: dict[str, Tool]
-    journal: Journal
+    tools: Mapping[str, Tool]
+    journal: Log
     gate: Gate
     approvals: Approvals
     ledger: Ledger
+    hooks: Hooks
+    agent: str
+
+    async def foresee(self, call: Call) -> tuple[Intent, Decision]:
+        """What policy says of a call that is not to run yet. A denial raises."""
+        intent = (await self._prepare(call)).intent
+        return intent, self._decide(call, intent, await self.hooks.review(call, intent, self.gate.judge(intent)))
 
     async def admit(self, call: Call, repeats: Repeats, origin: Origin, wait: Callable[[], Awaitable[None]]) -> Action:
         """`wait` lets the reads that are under way end first."""
@@ -61,13 +72,24 @@ class Admission:
             decision = Decision("allow", "the user's own command")
         elif origin == "returned" and decision.action == "allow":
             decision = Decision("ask", "it was waiting for your answer when the agent stopped")
+        judged, decision = decision, await self.hooks.review(call, intent, decision)
         self._decide(call, intent, decision)
         if intent.effect != "read" or decision.action == "ask":
             await wait()
         if decision.action == "allow":
             return replace(action, intent=intent)
         if not self.approvals.attended:
-            raise Refusal("declined", _UNATTENDED.format(decision.reason), f"needs approval: {decision.reason}")
+            park = self.approvals.park
+            message = park(call, intent, decision) if park else _UNATTENDED.format(decision.reason)
+            raise Refusal("declined", message, f"needs approval: {decision.reason}")
+        queued = self.approvals.queue.locked() and decision is judged and origin == "model"
+        async with self.approvals.queue:
+            if queued and (now := self.gate.judge(intent)).action == "allow":  # a card before it was trusted
+                self._decide(call, intent, now)
+                return replace(action, intent=intent)
+            return await self._approved(call, action, intent, decision)
+
+    async def _approved(self, call: Call, action: Action, intent: Intent, decision: Decision) -> Action:
         while True:
             shown = await self._ask(call, action, intent, decision)
             fresh = await self._prepare(call)
@@ -81,7 +103,7 @@ class Admission:
 
     async def _ask(self, call: Call, action: Action, intent: Intent, decision: Decision) -> Intent:
         """Returns the intent as the card showed it when it was approved."""
-        card, shown = card_for(call.id, intent, decision), intent
+        card, shown = card_for(call.id, intent, decision, self.agent), intent
 
         async def assess() -> None:
             nonlocal shown
@@ -114,7 +136,7 @@ class Admission:
     async def _prepare(self, call: Call) -> Action:
         tool = self.tools.get(call.name)
         if tool is None:
-            offered = [name for name, each in self.tools.items() if not self.gate.refusal(name, each.effect)]
+            offered = [each.spec.name for each in usable(self.tools, self.gate) if not each.on_demand]
             raise ToolError(f"There is no tool named {call.name!r}. The tools are: {', '.join(offered)}.")
         if refusal := self.gate.refusal(call.name, tool.effect):
             self._decide(call, Intent(call.name, tool.effect, ""), Decision("deny", refusal))

@@ -1,6 +1,7 @@
 """Cards: an event goes out, and a command answers it."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import nullcontext
 
 from agent_tui._engine.bounds import Bounds
@@ -8,6 +9,7 @@ from agent_tui._policy.gate import Decision, Gate
 from agent_tui._protocol.commands import Answer
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.events import Answered, Asked, Card
+from agent_tui._protocol.messages import Call
 from agent_tui._store.journal import Journal
 
 _TITLES = {
@@ -19,7 +21,7 @@ _TITLES = {
 
 def undo_note(intent: Intent) -> tuple[str, bool]:
     """What a card says of undo, and whether all of the call can be undone."""
-    if intent.effect == "read":
+    if intent.effect == "read" and not intent.permanent:
         return "Changes nothing, but the model will see what it reads.", True
     but = f" There is no copy of {intent.gaps}." if intent.gaps else ""
     if intent.permanent:
@@ -28,15 +30,16 @@ def undo_note(intent: Intent) -> tuple[str, bool]:
         return f"Can be undone, except for {intent.gaps}.", False
     if intent.shell:
         return "What it changes in the folder can be undone, ignored files too.", True
-    return "Can be undone: a copy is saved first.", True
+    return "Can be undone: a copy is saved first." if intent.writes else "Can be undone.", True
 
 
-def card_for(call: str, intent: Intent, decision: Decision) -> Card:
+def card_for(call: str, intent: Intent, decision: Decision, agent: str = "") -> Card:
     undo, undoable = undo_note(intent)
+    title = intent.question or _TITLES.get(intent.tool, f"Run {intent.tool} on {{}}?").replace("{}", intent.subject)
     return Card(
         id=f"card-{call}",
         call=call,
-        title=_TITLES.get(intent.tool, f"Run {intent.tool} on {{}}?").format(intent.subject),
+        title=f"{agent} asks: {title}" if agent else title,
         reason=decision.reason,
         command=intent.shell.command if intent.shell else "",
         diff=intent.diff,
@@ -54,6 +57,10 @@ class Approvals:
     def __init__(self, journal: Journal, gate: Gate, bounds: Bounds, attended: bool) -> None:
         self.attended = attended
         self.open: Card | None = None
+        self.park: Callable[[Call, Intent, Decision], str] | None = None
+        """With nobody to ask, keeps a call for later, and says so to the model."""
+        self.queue = asyncio.Lock()
+        """Held by the call whose card is next, from its preview to its answer."""
         self._journal = journal
         self._gate = gate
         self._bounds = bounds

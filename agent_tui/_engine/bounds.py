@@ -21,8 +21,11 @@ class Halt:
 
 
 class Bounds:
-    def __init__(self, settings: Settings) -> None:
+    """A child's has steps of its own, and spends from its `parent`'s budget."""
+
+    def __init__(self, settings: Settings, parent: "Bounds | None" = None) -> None:
         self._settings = settings
+        self._root: Bounds = parent._root if parent else self
         self._steps = 0
         self._spent = Tally()
         self._token_cap = settings.max_tokens
@@ -52,7 +55,11 @@ class Bounds:
 
     def spend(self, step: Replied) -> None:
         self._steps += not step.aside
-        self._spent = self._spent.plus(step)
+        self._root._spent = self._root._spent.plus(step)
+
+    def afresh(self) -> None:
+        """Count steps from nothing, as for a new lap."""
+        self._steps = 0
 
     @property
     def at_last_step(self) -> bool:
@@ -60,6 +67,11 @@ class Bounds:
         return self._steps + 1 == self._settings.max_steps > 2
 
     def reached(self) -> Halt | None:
+        return self.overspent() or (self.out_of_steps() if self._steps >= self._settings.max_steps else None)
+
+    def overspent(self) -> Halt | None:
+        if self._root is not self:
+            return self._root.overspent()
         settings, spent = self._settings, self._spent
         if settings.max_cost and self._cost_cap and spent.priced >= self._cost_cap:
             detail = f"{dollars(spent.priced)} is spent, and the cap is {dollars(self._cost_cap)}."
@@ -67,7 +79,7 @@ class Bounds:
         if settings.max_tokens and self._token_cap and spent.tokens >= self._token_cap:
             detail = f"{spent.tokens:,} tokens are used, and the cap is {self._token_cap:,}."
             return Halt("budget", detail, count(settings.max_tokens, "token"))
-        return self.out_of_steps() if self._steps >= settings.max_steps else None
+        return None
 
     def out_of_steps(self) -> Halt:
         steps = count(self._settings.max_steps, "step")

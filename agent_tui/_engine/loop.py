@@ -4,7 +4,8 @@ import asyncio
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol
 
 from agent_tui._context.history import History
@@ -14,10 +15,11 @@ from agent_tui._engine.detectors import ALONG_THE_WAY, AT_THE_END, EMPTY, RUNAWA
 from agent_tui._engine.meter import Meter
 from agent_tui._engine.repeats import Repeats
 from agent_tui._engine.step import Runaway, Stepper
-from agent_tui._protocol.errors import ProviderError, StoreError, describe
-from agent_tui._protocol.events import Done, Event, Replied, Steered, ToolCalled, ToolResult, TurnStarted
-from agent_tui._protocol.messages import Call, Image, calls_of, text_of
-from agent_tui._store.journal import Journal
+from agent_tui._protocol.errors import BudgetError, ProviderError, StoreError, describe
+from agent_tui._protocol.events import Done, Event, Noted, Replied, Steered, ToolCalled, ToolResult, TurnStarted
+from agent_tui._protocol.interfaces import Log
+from agent_tui._protocol.messages import Call, Image, calls_of, text_of, unwrapped
+from agent_tui._workspace.threads import finish
 
 INTERRUPTED_TURN = "The agent was closed in the middle of this turn. Send a message to go on."
 _HEAVY = 0.6
@@ -27,6 +29,9 @@ _UNFINISHED = {
     "refusal": Halt("refusal", "The model refused to go on."),
     "context_exceeded": Halt("context_exceeded", _TOO_LONG),
 }
+
+
+Work = Callable[[], Awaitable[Halt]]
 
 
 class Calls(Protocol):
@@ -44,7 +49,7 @@ class Calls(Protocol):
 
 @dataclass
 class Loop:
-    journal: Journal
+    journal: Log
     history: History
     stepper: Stepper
     route: Calls
@@ -55,18 +60,35 @@ class Loop:
     """The paths that the session's effects have changed."""
     steering: list[str] | None = None
     """What the user has said to the running turn. None where there is none."""
-    _said: str | None = None
+    driver: Callable[[str], Awaitable[Halt]] | None = None
+    """An outside loop, which takes the place of `steps`. It gets the user's message."""
+    at_end: list[Callable[[], Awaitable[bool]]] = field(default_factory=list)
+    """Asked when the model has finished. True goes on, and is for one that has left it a note."""
+    closing: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
+    """Run before every `Done`, however the turn ends."""
+    said: str | None = None
     """The turn's latest text. None until the model has replied."""
 
     def apply(self, event: Event) -> None:
         if isinstance(event, Replied) and event.parts and not event.aside:
-            self._said = text_of(event.parts) or self._said or ""
+            self.said = text_of(event.parts) or self.said or ""
+        elif isinstance(event, Noted) and event.report:
+            self.said = event.text
 
-    async def turn(self, text: str, resumed: bool = False, images: tuple[Image, ...] = ()) -> Halt:
+    async def turn(
+        self, text: str, resumed: bool = False, images: tuple[Image, ...] = (), work: Work | None = None
+    ) -> Halt:
+        """`work` is done in place of the model's steps."""
         self.steering = []
         return await self._to_done(
-            self._steps, lambda: TurnStarted(self.history.turn + (not resumed), text, resumed, images)
+            work or partial(self.pursue, text),
+            lambda: TurnStarted(self.history.turn + (not resumed), text, resumed, images),
         )
+
+    async def pursue(self, text: str) -> Halt:
+        """Work on what the history ends with, which is `text`."""
+        self.bounds.afresh()
+        return await (self.driver(text) if self.driver else self._steps())
 
     async def command_turn(self, line: str) -> None:
         """The user's own shell line, which is not sandboxed, and takes as long as it takes."""
@@ -88,25 +110,31 @@ class Loop:
 
         await self._to_done(run, None)
 
-    async def _to_done(self, work: Callable[[], Awaitable[Halt]], start: Callable[[], TurnStarted] | None) -> Halt:
+    async def _to_done(self, work: Work, start: Callable[[], TurnStarted] | None) -> Halt:
         """Run a turn to its `Done`, which is sent whatever happens. Cancelling the task stops the turn."""
-        started, self._said, first = time.monotonic(), None, None
+        started, self.said, first = time.monotonic(), None, None
         try:
             self.journal.catch_up()
             if start:
                 self.journal.record(first := start())
-            async with self.bounds.turn():
-                halt = await work()
+            try:
+                async with self.bounds.turn():
+                    halt = await work()
+            finally:
+                for close in self.closing:
+                    await finish(close())
             await self.route.settle()
         except asyncio.CancelledError:
             halt = Halt("cancelled")
         except TimeoutError:
             halt = self.bounds.out_of_time()
+        except BudgetError as error:
+            halt = Halt("budget", str(error))
         except Exception as error:
             too_long = isinstance(error, ProviderError) and error.fault == "context"
             halt = Halt("context_exceeded", f"{error} {_TOO_LONG}") if too_long else Halt("error", describe(error))
-        said = self._said or ""
-        unanswered = halt.stop == "error" and self._said is None and not (first and first.resumed)
+        said = self.said or ""
+        unanswered = halt.stop == "error" and self.said is None and not (first and first.resumed)
         unsaid, self.steering = self.steering or [], None
         usage, cost, seconds = self.meter.turn.usage, self.meter.turn_cost, time.monotonic() - started
         try:
@@ -145,7 +173,7 @@ class Loop:
                 if nudges(RUNAWAY):
                     continue
                 return Halt("stuck", "The model's reply ran away again, and was cut.")
-            calls, watch.text = calls_of(reply.parts), text_of(reply.parts)
+            calls, watch.text = list(map(unwrapped, calls_of(reply.parts))), text_of(reply.parts)
             if halt := _UNFINISHED.get(reply.stop):
                 self.route.skip(calls, "the reply that made this call was cut short")
                 return halt
@@ -156,6 +184,8 @@ class Loop:
                     return halt
                 nudges(*ALONG_THE_WAY)
             elif not (reply.stop == "pause" or self.steering or wraps_up or nudges(*AT_THE_END)):
+                if any([await goes_on() for goes_on in self.at_end]):
+                    continue
                 empty = Halt("stuck" if EMPTY in fired else "end", "The model's reply had no text.")
                 return Halt("end") if watch.text.strip() else empty
         return halt

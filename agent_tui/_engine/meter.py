@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from agent_tui._protocol.events import Compacted, Event, Replied, TurnStarted
+from msgspec.structs import replace
+
+from agent_tui._protocol.events import Compacted, Delegated, Event, Replied, TurnStarted
 from agent_tui._protocol.messages import Usage
 
 
@@ -54,6 +56,8 @@ class Meter:
             if not event.aside:
                 self.context = event.usage.total if event.usage else event.estimate
                 self.context_is_estimate, self.stand_in = event.usage is None, event.model
+        elif isinstance(event, Delegated) and isinstance(event.record, Replied):
+            self.apply(replace(event.record, aside=True))
         elif isinstance(event, Compacted) and event.tokens:
             self.context, self.context_is_estimate = event.tokens, True
 

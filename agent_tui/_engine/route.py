@@ -4,7 +4,7 @@ import asyncio
 import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -12,8 +12,10 @@ from msgspec.structs import replace
 
 from agent_tui._context.history import INTERRUPTED
 from agent_tui._context.instructions import Instructions
-from agent_tui._engine.admission import Admission, Origin, Refusal
+from agent_tui._engine.admission import Admission, Origin, Refusal, usable
 from agent_tui._engine.approvals import Approvals
+from agent_tui._engine.hooks import Hooks
+from agent_tui._engine.on_demand import the_pair
 from agent_tui._engine.repeats import Repeats
 from agent_tui._engine.view import model_view
 from agent_tui._ledger.book import Effect
@@ -23,11 +25,10 @@ from agent_tui._protocol.changes import in_git, tally, worth_naming
 from agent_tui._protocol.effects import Intent, Verdict
 from agent_tui._protocol.errors import describe
 from agent_tui._protocol.events import CallStatus, Notice, Progress, ToolResult
-from agent_tui._protocol.interfaces import Action, Outcome, Tool
-from agent_tui._protocol.messages import Call
+from agent_tui._protocol.interfaces import Action, Log, Outcome, Tool
+from agent_tui._protocol.messages import Call, ToolSpec
 from agent_tui._protocol.text import one_line, scrub
 from agent_tui._store.evidence import Capture, Evidence
-from agent_tui._store.journal import Journal
 from agent_tui._store.redact import Redactor
 from agent_tui._workspace.threads import finish
 
@@ -50,13 +51,28 @@ class _Passage:
 @dataclass
 class Route:
     tools: dict[str, Tool]
-    journal: Journal
+    journal: Log
     gate: Gate
     approvals: Approvals
     ledger: Ledger
     evidence: Evidence
     redactor: Redactor
     instructions: Instructions
+    hooks: Hooks = field(default_factory=Hooks)
+    changing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """A family's routes share it, so that each change has one author."""
+    agent: str = ""
+    """A child's name, for its cards."""
+
+    @property
+    def admission(self) -> Admission:
+        return Admission(self.tools, self.journal, self.gate, self.approvals, self.ledger, self.hooks, self.agent)
+
+    @property
+    def offered(self) -> tuple[ToolSpec, ...]:
+        """The tools of a request."""
+        tools = usable(self.tools, self.gate)
+        return (*(tool.spec for tool in tools if not tool.on_demand), *the_pair(tools))
 
     async def run(
         self, calls: list[Call], turn: int, repeats: Repeats, origin: Origin = "model", serial: bool = False
@@ -64,7 +80,7 @@ class Route:
         """Give every call exactly one result. Reads overlap; anything else waits for all before it, and runs alone."""
         passages = [self._passage(call) for call in calls]
         reads: list[asyncio.Task[None]] = []
-        admission = Admission(self.tools, self.journal, self.gate, self.approvals, self.ledger)
+        admission = self.admission
         try:
             for passage in passages:
                 tool = self.tools.get(passage.call.name)
@@ -72,11 +88,12 @@ class Route:
                     await _join(reads)
                 with self._concluding(passage):
                     action = await admission.admit(passage.call, repeats, origin, partial(_join, reads))
-                    work = self._execute(passage, action, turn, repeats)
+                    work = partial(self._execute, passage, action, turn, repeats)
                     if action.intent.effect == "read":
-                        reads.append(asyncio.create_task(work))
-                    else:  # a change to files is short, and is never left half done
-                        await (finish(work) if action.intent.writes else work)
+                        reads.append(asyncio.create_task(work()))
+                        continue
+                    async with self.changing:  # a change to files is short, and is never left half done
+                        await (finish(work()) if action.intent.writes else work())
             await _join(reads)
         finally:
             for task in reads:
@@ -115,13 +132,16 @@ class Route:
                     passage.started = True
                     outcome = await action.run(capture)
                     if recording:
-                        recording.left = outcome.left
+                        recording.left, recording.values = outcome.left, outcome.values
+                    for hook in self.hooks.after:
+                        said = await hook(call, intent, outcome)
+                        outcome = dataclasses.replace(outcome, footer=f"{outcome.footer} {said}".strip())
             finally:
                 progress.cancel()
             effect = self.ledger.book.effects.get(recording.effect) if recording else None
             if intent.is_command:
                 outcome = self._with_changes(outcome, effect, intent)
-            elif effect and outcome.ok:
+            elif effect and effect.entries and outcome.ok:
                 outcome = dataclasses.replace(outcome, footer=f"{outcome.footer} Change {effect.id}.")
             if outcome.ok and intent.effect != "read":
                 repeats.after_change()

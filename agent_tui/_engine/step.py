@@ -16,7 +16,7 @@ from agent_tui._engine.bounds import Bounds
 from agent_tui._engine.detectors import runaway_start
 from agent_tui._protocol.errors import ProviderError, UsageError
 from agent_tui._protocol.events import Notice, ReasoningDelta, Replied, TextDelta, ToolCalled, Waiting
-from agent_tui._protocol.interfaces import Provider
+from agent_tui._protocol.interfaces import Log, Provider
 from agent_tui._protocol.messages import (
     Call,
     Completion,
@@ -28,9 +28,9 @@ from agent_tui._protocol.messages import (
     Usage,
     calls_of,
     text_of,
+    unwrapped,
 )
 from agent_tui._protocol.text import scrub
-from agent_tui._store.journal import Journal
 
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _ABOUT_IMAGES = re.compile(r"(?i)\b(images?|image_url|vision|multi-?modal)\b")
@@ -68,12 +68,14 @@ class Stepper:
 
     provider: Provider
     price: Callable[[Usage], float | None]
-    journal: Journal
+    journal: Log
     history: History
     room: Room
     bounds: Bounds
     guards: bool
     takes_images: bool = True
+    stands_in: str = ""
+    """The model's name, where it is not the session's."""
     _warned: bool = False
     _own_window: tuple[int | None] | None = None
     """The main model's window, while a fallback's smaller one is in force."""
@@ -95,7 +97,7 @@ class Stepper:
     async def _fitted(self) -> Replied:
         for _ in range(_OVERFLOWS):
             try:
-                return await self._ask(self.history.request(self.takes_images))
+                return await self.ask(self.history.request(self.takes_images))
             except ProviderError as error:
                 if self._blames_earlier_images(error):
                     self.journal.record(Notice(f"{error} Trying without the earlier images.", "warning"))
@@ -109,7 +111,7 @@ class Stepper:
                 if not await self.make_room():
                     self.room.window = error.window or window
                     raise
-        return await self._ask(self.history.request(self.takes_images))
+        return await self.ask(self.history.request(self.takes_images))
 
     def _blames_earlier_images(self, error: ProviderError) -> bool:
         sent = self.takes_images and self.history.has_earlier_images and not self.history.units[-1].images
@@ -124,7 +126,7 @@ class Stepper:
     async def _summarise(self, optional: bool, request: Request) -> str:
         """Where folding is `optional`, nothing is given up for want of a summary."""
         try:
-            reply = await self._ask(request, aside=True)
+            reply = await self.ask(request, aside=True)
             summary, why = text_of(reply.parts).strip() * (reply.stop == "end"), "The model wrote no summary."
         except (ProviderError, Runaway) as error:
             summary, why = "", str(error) or "The model repeated itself."
@@ -132,7 +134,8 @@ class Stepper:
             raise UsageError(f"Nothing was folded. {why}")
         return summary
 
-    async def _ask(self, request: Request, aside: bool = False) -> Replied:
+    async def ask(self, request: Request, aside: bool = False) -> Replied:
+        """Send just this request. An `aside` is billed like any other, but neither shown nor part of the history."""
         usage: Usage | None = None
         streamed = _Streamed()
         try:
@@ -167,12 +170,12 @@ class Stepper:
             estimate = asked + gauge.tokens(len(repr(parts)))
         elif usage.prompt and not aside:
             gauge.learn(self.room.measure, usage.prompt)
-        replied = Replied(parts, completion.stop, usage, cost, estimate, completion.model, aside)
+        replied = Replied(parts, completion.stop, usage, cost, estimate, completion.model or self.stands_in, aside)
         self.bounds.spend(replied)
         self.journal.record(replied)
         if cost is None and self.price(Usage()) is not None and completion.stop not in ("cancelled", "error"):
             self._warn_unmetered()
-        for call in () if aside else calls_of(parts):
+        for call in () if aside else map(unwrapped, calls_of(parts)):
             self.journal.record(ToolCalled(call.id, call.name, call.arguments))
         return replied
 

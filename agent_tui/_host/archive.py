@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from agent_tui._config.home import Home, locked, private_folder
+from agent_tui._host.keepers import keepers
 from agent_tui._ledger.book import Effect
 from agent_tui._ledger.ledger import Ledger
 from agent_tui._ledger.report import Report
@@ -21,6 +22,7 @@ from agent_tui._protocol.events import (
     Compacted,
     Configured,
     Decided,
+    Delegated,
     Event,
     Grounded,
     Instructed,
@@ -71,11 +73,14 @@ class Archive:
             stack.callback(self.copies.close)
             self.evidence = Evidence(entry.path and entry.path / "evidence")
             self.ledger = Ledger(folder, self.journal, self.copies, self._place, shared)
+            self.ledger.keepers.update(keepers(home))
             self._cleanup = stack.pop_all()
         self.journal.watch(self._apply)
 
     def _apply(self, event: Event) -> None:
         match event:
+            case Delegated():
+                self._apply(event.record)
             case ToolCalled():
                 self._calls[event.id] = event.name, str(next(iter(event.arguments.values()), ""))[:200]
             case Decided() if event.subject and event.id in self._calls:
@@ -119,7 +124,8 @@ class Archive:
     def audit(self) -> Iterator[str]:
         """Every decision and effect, as lines of JSON."""
         for seq, moment, record in self.journal.read():
-            fields = msgspec.to_builtins(record)
+            agent, record = ({"agent": record.agent}, record.record) if isinstance(record, Delegated) else ({}, record)
+            fields = agent | msgspec.to_builtins(record)
             for bulky in _LEFT_OUT_OF_AUDIT.get(type(record), ()):
                 del fields[bulky]
             time = datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")

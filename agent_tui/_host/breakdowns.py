@@ -4,7 +4,7 @@ from collections import Counter
 
 from agent_tui._host.responses import Breakdown, Share
 from agent_tui._host.session import Session
-from agent_tui._protocol.events import Configured, Replied, TurnStarted
+from agent_tui._protocol.events import Configured, Replied, TurnStarted, undelegated
 from agent_tui._protocol.messages import AssistantMessage, ResultMessage, Usage, calls_of
 from agent_tui._protocol.text import dollars, one_line
 
@@ -50,7 +50,7 @@ def cost_breakdown(session: Session, _: str = "") -> Breakdown:
             model = event.model
         elif isinstance(event, TurnStarted) and not event.resumed:
             turn = f"t{event.turn} {one_line(event.text, 40)}"
-        elif isinstance(event, Replied) and event.usage:
+        elif isinstance(event := undelegated(event), Replied) and event.usage:
             amount = event.cost or 0 if priced else event.usage.total
             counts = {name: getattr(event.usage, name) for name in _CLASSES}
             weights = {name: price(Usage(**{name: n})) or 0 for name, n in counts.items()} if priced else counts

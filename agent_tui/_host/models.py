@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
 from agent_tui._config.settings import Config, Fallback
+from agent_tui._kit.agent import Mind
 from agent_tui._protocol.errors import AgentError
 from agent_tui._protocol.interfaces import Provider
 from agent_tui._providers.chain import Candidate, Chain
@@ -16,6 +18,7 @@ from agent_tui._providers.local import Server
 from agent_tui._providers.lookup import looked_up
 from agent_tui._providers.pricing import Facts, facts_of
 from agent_tui._providers.text_tools import TextTools
+from agent_tui._store.redact import Redactor
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,10 @@ class Model:
     notices: tuple[str, ...] = ()
     stop: Callable[[], Awaitable[None]] | None = None
     reached_by: Mapping[str, str | None] = field(default_factory=dict)
+
+    @property
+    def mind(self) -> Mind:
+        return Mind(self.name, self.provider, self.facts)
 
     async def close(self) -> None:
         await self.provider.close()
@@ -63,6 +70,28 @@ async def choose_model(config: Config) -> Model:
         server.stop if server else None,
         {"base_url": address, "api_key_env": config.settings.api_key_env},
     )
+
+
+class Minds:
+    """The other models that children and judges use. Each is opened once, and closed with `resources`."""
+
+    def __init__(self, resources: AsyncExitStack, redactor: Redactor, used: Sequence[Model]) -> None:
+        self._resources, self._redactor, self._used = resources, redactor, used
+        self._open: dict[str, Mind] = {}
+        self._opening = asyncio.Lock()
+
+    async def open(self, config: Config, name: str) -> Mind:
+        """A name without a provider is one of the session's provider."""
+        name = name if "/" in name else f"{self._used[-1].name.partition('/')[0]}/{name}"
+        if name == self._used[-1].name:
+            return self._used[-1].mind
+        async with self._opening:
+            if name not in self._open:
+                model = await choose_model(switched(config, name, self._used))
+                self._resources.push_async_callback(model.close)
+                self._redactor.learn(model.keys)
+                self._open[name] = model.mind
+        return self._open[name]
 
 
 def switched(config: Config, name: str, used: Sequence[Model]) -> Config:

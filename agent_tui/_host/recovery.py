@@ -3,7 +3,7 @@
 from agent_tui._engine.loop import INTERRUPTED_TURN, Loop
 from agent_tui._engine.route import Route
 from agent_tui._protocol.events import Answered, Asked, Done, Event, ToolCalled, ToolResult, TurnStarted
-from agent_tui._protocol.messages import Call
+from agent_tui._protocol.messages import Call, unwrapped
 
 
 class Unfinished:
@@ -27,7 +27,7 @@ class Unfinished:
 
     def close(self, loop: Loop, route: Route, attended: bool) -> Call | None:
         """Returns the call whose card is to come back; the turn then stays open for it."""
-        for call in loop.history.open_calls:
+        for call in map(unwrapped, loop.history.open_calls):
             if call.id not in self._calls:
                 loop.journal.record(ToolCalled(call.id, call.name, call.arguments))
         calls = list(self._calls.values())

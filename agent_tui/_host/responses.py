@@ -11,7 +11,7 @@ from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Card, Notice
 
 if TYPE_CHECKING:
-    from agent_tui._host.session import Session
+    from agent_tui._host.session import Halt, Session
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,18 @@ class Reopen:
     same: bool = False
 
 
-Response: TypeAlias = Show | Notice | Pick | Confirm | Breakdown | Reopen | Command | None
+@dataclass(frozen=True)
+class Perform:
+    """A turn that opens with `text`, in which `work` is done in place of the model's steps.
+
+    Where it halts with a `top_up` and the user tops up, it is called again.
+    """
+
+    text: str
+    work: Callable[[], Awaitable["Halt"]]
+
+
+Response: TypeAlias = Perform | Show | Notice | Pick | Confirm | Breakdown | Reopen | Command | None
 Outcome: TypeAlias = Response | Awaitable[Response]
 Step: TypeAlias = Callable[[], Outcome]
 

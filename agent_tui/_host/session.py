@@ -3,18 +3,22 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AsyncExitStack, aclosing, suppress
-from dataclasses import dataclass
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 
 from agent_tui._config.settings import Config
 from agent_tui._engine.approvals import Approvals
 from agent_tui._engine.bounds import Bounds, Halt
+from agent_tui._engine.loop import Work
 from agent_tui._engine.meter import Meter, Tally
 from agent_tui._host.archive import Archive, Report
 from agent_tui._host.models import choose_model, switched
+from agent_tui._host.responses import Perform, Slash
 from agent_tui._host.thinking import Thinking
+from agent_tui._kit.family import Family
+from agent_tui._kit.kit import Kit
 from agent_tui._policy.gate import Gate
 from agent_tui._protocol.commands import (
     Answer,
@@ -69,10 +73,14 @@ class Session:
     notices: list[Notice]
     _bounds: Bounds
     _approvals: Approvals
-    _resources: AsyncExitStack
+    kit: Kit
+    family: Family
     protection: asyncio.Task[str]
     """The name of the sandbox, once it is known."""
-    _returning: Call | None
+    slashes: dict[str, Slash]
+    on_start: list[Callable[[], None]] = field(default_factory=list)
+    """Called once a front end has shown the past and is watching."""
+    returning: Call | None = None
     busy: bool = False
     _task: asyncio.Task[None] | None = None
 
@@ -95,12 +103,17 @@ class Session:
 
     def start(self) -> None:
         """For a front end that has shown the past and is watching."""
-        if call := self._returning:
-            self._returning = None
+        if call := self.returning:
+            self.returning = None
             self.archive.journal.emit(
                 Notice("This call was waiting for your answer. Its target has been checked again.")
             )
             self.perform(partial(self.thinking.loop.ask_again, call))
+        for start in self.on_start:
+            start()
+
+    def offer(self, *slashes: Slash) -> None:
+        self.slashes.update((slash.name, slash) for slash in slashes)
 
     def watch(self, watcher: Callable[[Event], None]) -> None:
         self.archive.journal.watch(watcher, live=True)
@@ -114,7 +127,7 @@ class Session:
             if undos := [event for event in events if isinstance(event, Reverted)]:
                 yield _reported(Report(undos[0].direction, tuple(step for undo in undos for step in undo.steps)))
 
-    def send(self, command: Command) -> None:
+    def send(self, command: Command | Perform) -> None:
         """Returns at once. Turns and undos run one at a time, and a new one withdraws an open offer."""
         match command:
             case Answer():
@@ -127,6 +140,8 @@ class Session:
                 if command.images and self.thinking.facts.images is False:
                     raise UsageError(f"{self.model} does not take images.")
                 self.perform(partial(self.turn, command.text, command.images))
+            case Perform():
+                self.perform(partial(self.turn, command.text, work=command.work))
             case Steer():
                 if not self.thinking.steer(scrub(command.text)):
                     self.perform(partial(self.turn, command.text))
@@ -149,10 +164,11 @@ class Session:
         name = options["model"] if set(options) == {"model"} else None
         config = switched(self.config, name, self.thinking.used) if name else self.config.reloaded(**options)
         model = await choose_model(config)
-        self._resources.push_async_callback(model.close)
+        self.kit.resources.push_async_callback(model.close)
         self.archive.redactor.learn(model.keys)
         await self.thinking.use(model, config)
         self.config, self.model = config, model.name
+        self.kit.config, self.kit.main.mind = config, model.mind
         for text in model.notices:
             self.archive.journal.emit(Notice(text, "warning"))
 
@@ -175,7 +191,7 @@ class Session:
         while self._task and not self._task.done():
             self.send(Cancel())
             await asyncio.wait([self._task], timeout=0.5)
-        await self._resources.aclose()
+        await self.kit.resources.aclose()
 
     def perform(self, work: Callable[[], Awaitable[object]]) -> None:
         """Run `work` as the session's one task, which `Cancel` stops."""
@@ -215,15 +231,23 @@ class Session:
         with suppress(StoreError):  # the turn meets the same fault, and reports it
             self.archive.entry.touch(one_line(self.archive.redactor.text(title.strip(), "output"), 80))
 
-    async def turn(self, text: str, images: tuple[Image, ...] = ()) -> Halt:
+    async def turn(self, text: str, images: tuple[Image, ...] = (), work: Work | None = None) -> Halt:
         """One turn, with its top-ups. For work that is being performed."""
         self._list(text := scrub(text))
-        halt = await self.thinking.loop.turn(text, images=images)
+        loop = self.thinking.loop
+
+        async def prepared() -> Halt:
+            for prepare in self.kit.before_turn:
+                await prepare()
+            self.thinking.offer_tools()
+            return await (work() if work else loop.pursue(text))
+
+        halt = await loop.turn(text, images=images, work=prepared)
         while halt.top_up and await self._offer(
             Card("top-up", f"Go on with {halt.top_up} more?", halt.detail, yes="top up", no="stop here")
         ):
             self._bounds.top_up()
-            halt = await self.thinking.loop.turn(_GO_ON, resumed=True)
+            halt = await loop.turn(_GO_ON, resumed=True, work=work)
         return halt
 
     def messages(self) -> list[TurnStarted]:

@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterable
 from difflib import get_close_matches
 from functools import partial
+from inspect import isawaitable
 from typing import Literal
 
 from agent_tui._config.rules import Rule
 from agent_tui._host import breakdowns, choices
-from agent_tui._host.responses import Outcome, Slash, shown, words
+from agent_tui._host.responses import Outcome, Perform, Slash, shown, words
 from agent_tui._host.session import Session
 from agent_tui._protocol.commands import Compact, Revert, Send
 from agent_tui._protocol.errors import UsageError, describe
@@ -113,11 +114,23 @@ SLASHES = {
 }
 
 
+async def request_for(session: Session, text: str) -> Send | Perform:
+    """What a prompt asks for where there is no screen: a message, or a slash command that starts a turn."""
+    name = [*text[1:].lower().split(None, 1), ""][0]
+    if not text.startswith("/") or name not in session.slashes:
+        return Send(text)
+    outcome = run_slash(session, text) if name not in SLASHES or name in ("review", "init") else None
+    response = await outcome if isawaitable(outcome) else outcome
+    if not isinstance(response, Send | Perform):
+        raise UsageError(f"/{name} starts no turn here. It is for the app and plain mode.")
+    return response
+
+
 def run_slash(session: Session, text: str) -> Outcome:
     name, argument = [*text.strip()[1:].split(None, 1), "", ""][:2]
-    slash = next((each for each in SLASHES.values() if name.lower() in (each.name, *each.aliases)), None)
+    slash = next((each for each in session.slashes.values() if name.lower() in (each.name, *each.aliases)), None)
     if slash is None:
-        close = get_close_matches(name.lower(), SLASHES, n=1)
+        close = get_close_matches(name.lower(), session.slashes, n=1)
         raise UsageError(
             f"There is no /{name}. " + (f"Did you mean /{close[0]}?" if close else "/help lists them all.")
         )

@@ -28,6 +28,7 @@ class Thinking:
         self.meter = Meter(model.facts.window, model.facts.has_price)
         self.room = Room(self.history, book.standing)
         self.used: list[Model] = []
+        self.prompt: list[str] = []
         self._archive = archive
         self._route = route
         stepper = Stepper(
@@ -65,11 +66,22 @@ class Thinking:
                 else await asyncio.to_thread(digest, config.folder, route.gate.hides)
             )
             journal.record(Grounded(self._archive.redactor.text(sketch)))
-        standing = [*filter(None, [self.history.digest]), *route.instructions.standing(config.home.config)]
+        standing = [
+            *filter(None, [self.history.digest]),
+            *route.instructions.standing(config.home.config),
+            *self.prompt,
+        ]
         system = system_prompt(config.folder, self._archive.entry.created, config.settings.read_only, standing)
-        offered = tuple(tool.spec for name, tool in route.tools.items() if not route.gate.refusal(name, tool.effect))
-        if (configured := Configured(model.name, scrub(system), offered)) != self.history.configured:
-            journal.record(configured)
+        self._configure(model.name, scrub(system))
+
+    def offer_tools(self) -> None:
+        """Bring the request's tools up to date."""
+        assert self.history.configured
+        self._configure(self.history.configured.model, self.history.configured.system)
+
+    def _configure(self, model: str, system: str) -> None:
+        if (configured := Configured(model, system, self._route.offered)) != self.history.configured:
+            self._archive.journal.record(configured)
 
     def steer(self, text: str) -> bool:
         """Hand a message to the running turn. False where there is none."""

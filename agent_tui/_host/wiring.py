@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -12,11 +13,18 @@ from agent_tui._context.instructions import Instructions
 from agent_tui._engine.approvals import Approvals
 from agent_tui._engine.bounds import Bounds
 from agent_tui._engine.route import Route
+from agent_tui._host import features
 from agent_tui._host.archive import Archive, moved_hint, pick_session
-from agent_tui._host.models import Model, choose_model
+from agent_tui._host.models import Minds, Model, choose_model
 from agent_tui._host.recovery import Unfinished
 from agent_tui._host.session import Session
+from agent_tui._host.slash import SLASHES
 from agent_tui._host.thinking import Thinking
+from agent_tui._kit.agent import Agent
+from agent_tui._kit.authors import Authors
+from agent_tui._kit.describe import describe_tool
+from agent_tui._kit.family import Family
+from agent_tui._kit.kit import Kit
 from agent_tui._policy.gate import Gate
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Notice
@@ -37,15 +45,22 @@ from agent_tui._workspace.process import command_environment
 __all__ = ["Model", "choose_model", "open_session"]
 
 
-async def open_session(config: Config, model: Model, attended: bool) -> Session:
-    """`attended` says whether there is somebody to answer cards."""
+features.load()
+
+
+async def open_session(
+    config: Config, model: Model, attended: bool, extensions: Sequence[Callable[[Session], Awaitable[None]]] = ()
+) -> Session:
+    """`attended` says whether there is somebody to answer cards. `extensions` are attached like features."""
     settings, folder, entry = config.settings, _folder(config), _entry(config)
     key_variables = [*KEY_VARIABLES, *filter(None, [settings.api_key_env])]
     keys = [key for key in (*model.keys, *map(os.environ.get, key_variables), *filed_keys(config.home)) if key]
     redactor = Redactor(keys, settings.show_secret_files)
     redactor.learn_environment(os.environ)
 
-    async with AsyncExitStack() as resources:
+    resources = AsyncExitStack()
+    async with AsyncExitStack() as on_failure:
+        on_failure.push_async_callback(resources.aclose)
         resources.push_async_callback(model.close)
         resources.callback(_forget_if_unused, entry)
         archive = Archive(config.home, entry, folder, redactor)
@@ -67,7 +82,9 @@ async def open_session(config: Config, model: Model, attended: bool) -> Session:
         approvals = Approvals(journal, gate, bounds, attended)
         route = Route({}, journal, gate, approvals, archive.ledger, archive.evidence, redactor, instructions)
         thinking = Thinking(config, model, archive, route, bounds)
-        bench = Bench(folder, redactor, archive.evidence, gate.hides, thinking.history.seen, approvals.question)
+        bench = Bench(
+            folder, redactor, archive.evidence, gate.hides, Authors(journal, thinking.history), approvals.question
+        )
         jobs = Jobs(bench)
         resources.push_async_callback(jobs.close)
         environment = command_environment(key_variables, keys)
@@ -76,11 +93,21 @@ async def open_session(config: Config, model: Model, attended: bool) -> Session:
             *built_in_tools(bench, jobs, runner, archive.ledger),
             stash_tool(bench, thinking.history, thinking.room, journal.record),
         ]
-        route.tools.update((tool.spec.name, tool) for tool in tools)
+        main, minds = Agent("", thinking.loop, route, model.mind), Minds(resources, redactor, thinking.used)
+        kit = Kit(config, journal, bench, main, lambda name: minds.open(kit.config, name), environment, resources)
+        kit.prompt = thinking.prompt
+        kit.add(*tools, describe_tool(kit))
+        session = Session(
+            config, model.name, archive, thinking, gate, jobs, [], bounds, approvals, kit, Family(kit), probe,
+            {**SLASHES},
+        )  # fmt: skip
+        await features.attach(session)
+        for extend in extensions:
+            await extend(session)
 
         journal.catch_up()
         await archive.ledger.recover()
-        returning = unfinished.close(thinking.loop, route, attended)
+        session.returning = unfinished.close(thinking.loop, route, attended)
         await thinking.use(model, config)
         if not settings.read_only:
             archive.ledger.tracker.start()
@@ -95,21 +122,9 @@ async def open_session(config: Config, model: Model, attended: bool) -> Session:
             *instructions.problems,
             *model.notices,
         ]
-        notices = [Notice(text, "warning") for text in warnings if text]
-        return Session(
-            config,
-            model.name,
-            archive,
-            thinking,
-            gate,
-            jobs,
-            notices,
-            bounds,
-            approvals,
-            resources.pop_all(),
-            probe,
-            returning,
-        )
+        session.notices += [Notice(text, "warning") for text in warnings if text]
+        on_failure.pop_all()
+        return session
 
 
 def _folder(config: Config) -> Folder:

@@ -14,6 +14,7 @@ from agent_tui._ledger.report import Report
 from agent_tui._ledger.restore import Restorer
 from agent_tui._ledger.states import read_state
 from agent_tui._ledger.tracker import Recording, Tracker
+from agent_tui._ledger.values import Keeper, turn_back
 from agent_tui._protocol.changes import in_git, is_cache, verb, worth_naming
 from agent_tui._protocol.commands import Revert
 from agent_tui._protocol.effects import ABSENT, Change, Intent, State, Step
@@ -32,6 +33,7 @@ class Ledger:
 
     def __init__(self, folder: Folder, journal: Journal, copies: Copies, place: Path, shared: Path) -> None:
         self.book = Book()
+        self.keepers: dict[str, Keeper] = {}
         self.tracker = Tracker(folder, journal, self.book, copies, place, shared)
         self._folder = folder
         self._journal = journal
@@ -61,11 +63,12 @@ class Ledger:
             self._journal.record(
                 EffectIntended(effect, call, turn, intent.tool, intent.subject, before, intent.permanent)
             )
+            recording = Recording(effect)
             try:
                 with self.tracker.neighbours.changing():
-                    yield Recording(effect)
+                    yield recording
             finally:
-                await finish(self._settle(self.book.effects[effect], uncertain=False))
+                await finish(self._settle(self.book.effects[effect], False, recording.values))
 
     async def recover(self) -> None:
         """Record what the effects that a crash interrupted did change."""
@@ -76,14 +79,14 @@ class Ledger:
             await self._settle(effect, uncertain=True)
         await self.tracker.recover()
 
-    async def _settle(self, effect: Effect, uncertain: bool) -> None:
+    async def _settle(self, effect: Effect, uncertain: bool, values: tuple[Change, ...] = ()) -> None:
         before = dict(effect.pending or ())
         try:
             after = await in_thread(partial(self._read, before))
         except StoreError:  # undo needs only the digest of what was written
             after = await in_thread(lambda: tuple((name, read_state(self._path(name), None)) for name in before))
         changes = tuple(Change(name, before[name], state) for name, state in after if state != before[name])
-        self._journal.record(EffectRecorded(effect.id, changes, uncertain))
+        self._journal.record(EffectRecorded(effect.id, changes + values, uncertain))
 
     def _names(self, writes: tuple[Path, ...]) -> Iterator[str]:
         """The paths that a call names, and the folders that it has to create for them."""
@@ -154,9 +157,12 @@ class Ledger:
                 report += (finished := [step for step in await self._finish(effect, restorer) if step.change])
                 done = {step.path for step in finished}
                 entries = [entry for entry in entries if entry.original.path not in done]
-            planned = await in_thread(partial(restorer.plan, effect.id, entries)) if entries else []
+            files = [entry for entry in entries if not entry.original.is_value]
+            planned = await in_thread(partial(restorer.plan, effect.id, files)) if files else []
             permanent = effect.permanent if request.direction == "undo" else None
             said = [Step(effect.id, effect.subject, "permanent", detail=permanent)] if permanent else []
+            for entry in (entry for entry in entries if entry.original.is_value):
+                said.append(await turn_back(self.keepers, effect.id, entry, request.force))
             await run(planned, said, effect.may_relink)
         while request.direction == "undo" and report and (emptied := self._emptied_folders()):
             await run(emptied, [])
@@ -216,6 +222,9 @@ class Ledger:
         states = (change.before, change.after)
         if "unsaved" in (change.before.kind, change.after.kind):
             return "\\ No copy was saved"
+        if change.is_value:
+            before, after = (each.content.encode(errors="replace") + b"\n" * bool(each.content) for each in states)
+            return diffs.diff(before, after, lambda text: mask(text, self._path(change.path)))
         try:
             if any((self._copies.size(each.content) or 0) > diffs.MAX_BYTES for each in states if each.kind == "file"):
                 return "\\ Too large to compare"

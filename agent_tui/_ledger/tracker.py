@@ -31,10 +31,11 @@ _PROGRESS_SECONDS = 0.2
 
 @dataclass
 class Recording:
-    """`left` is for the caller to set: it is done when what the call left running has ended."""
+    """`left` and `values` are for the caller to set, from the call's outcome."""
 
     effect: str
     left: asyncio.Future[None] | None = None
+    values: tuple[Change, ...] = ()
 
 
 class Tracker:

@@ -6,8 +6,10 @@ from rich.console import Console
 from rich.text import Text
 
 from agent_tui._protocol import events
+from agent_tui._protocol.boards import news
 from agent_tui._protocol.text import one_line, reveal, sanitise
 from agent_tui._view.blocks import Prose, Said, Thought
+from agent_tui._view.boards import BoardView
 from agent_tui._view.calls import CallRow
 from agent_tui._view.cards import preview_headline
 from agent_tui._view.story import Story
@@ -20,6 +22,7 @@ class Narrator:
         self.story = Story()
         self._console = Console(highlight=False, soft_wrap=True, no_color=bool(os.environ.get("NO_COLOR")))
         self._held = ""
+        self._boards: dict[str, events.Board] = {}
         self._line_is_open = self._capturing = False
 
     def say(self, text: str, style: str = "") -> None:
@@ -59,6 +62,11 @@ class Narrator:
                 self.diff("\n".join(event.diff.split("\n")[:40]) * (row.call.name != "delete"))
                 if row.call.name == "shell" and row.ran and not row.only_read:
                     self.say("\n".join(row.printed.split("\n")[-_TAIL_LINES:]), "dim")
+            case events.Board():
+                self.say("\n".join(news(self._boards.get(event.id), event)), "cyan")
+                self._boards[event.id] = event
+            case events.TurnStarted():
+                self._boards.clear()
             case events.Waiting():
                 self.say(f"{event.reason} Trying again in {event.seconds:.0f} s.", "yellow")
             case events.Capturing() if self._capturing == event.finished:
@@ -71,7 +79,7 @@ class Narrator:
                 self.say("" if past else "Thinking.", "dim")
             elif isinstance(block, Said):
                 self.say(f"You: {block.plain()}" * past, "bold")
-            elif not isinstance(block, CallRow) and not (
+            elif not isinstance(block, CallRow | BoardView) and not (
                 isinstance(block, Prose) and isinstance(event, events.TextDelta)
             ):
                 self.say(block.plain(), "" if isinstance(block, Prose) else "cyan")

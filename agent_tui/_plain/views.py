@@ -7,7 +7,7 @@ from itertools import islice
 from agent_tui._host.archive import compile_pattern, parse_range
 from agent_tui._host.responses import Item, Outcome, Pick
 from agent_tui._host.session import Session
-from agent_tui._host.slash import SLASHES, revoke, write_new
+from agent_tui._host.slash import revoke, write_new
 from agent_tui._plain.narrator import Narrator
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Notice
@@ -72,9 +72,11 @@ def _export(narrator: Narrator, session: Session, argument: str) -> Notice:
     return write_new(session, argument, f"session-{session.id}.md", "conversation", [text])
 
 
-def _help(narrator: Narrator, *_: object) -> None:
+def _help(narrator: Narrator, session: Session, _: str) -> None:
     narrator.say(
-        "\n".join([*(f"/{each.name} {each.usage}".strip() + f": {each.help}" for each in SLASHES.values()), _KEYS])
+        "\n".join(
+            [*(f"/{each.name} {each.usage}".strip() + f": {each.help}" for each in session.slashes.values()), _KEYS]
+        )
     )
 
 

@@ -1,7 +1,9 @@
 """The one gate. Read-only mode and deny rules outrank everything; then come allow rules and trust; then asking."""
 
-from collections.abc import Iterable
+import glob
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
@@ -68,7 +70,7 @@ class Gate:
         if self.settings.read_only and mildest != "read":
             return "the session is read-only"
         group = "" if tool not in PATH_RULES else "read" if mildest == "read" else "write"
-        rule = next((rule for rule in self.deny if rule.pattern is None and rule.tool in (tool, group)), None)
+        rule = next((rule for rule in self.deny if not rule.pattern and (rule.names(tool) or rule.tool == group)), None)
         return _cite(rule, "deny") if rule else None
 
     def hides(self, path: Path) -> bool:
@@ -79,7 +81,10 @@ class Gate:
         if refusal := self._refuse(intent):
             return Decision("deny", refusal)
         tool = "unsandboxed" if intent.sandbox == "left" else "shell"
-        decision = self._judge_line(intent.shell, tool) if intent.shell else self._judge_paths(intent)
+        if intent.shell:
+            decision = self._judge_line(intent.shell, tool)
+        else:
+            decision = self._judge_paths(intent) if intent.paths else self._judge_named(intent)
         if decision.action == "ask" and self.mode == "all":
             return Decision("allow", "every call is approved (--approve all)")
         if decision.action == "ask" and self.mode == "undoable" and intent.shell and not decision.firm:
@@ -116,6 +121,7 @@ class Gate:
         if line is None:
             # A change shows what it changes, and a move would carry a file out from under its rule.
             rule = rule or self._denying(_DENIES_READING, writes) or self._denying((intent.tool,), reads + writes)
+            rule = rule or _naming(self.deny, intent)
         else:
             tools = LINE_RULES if intent.sandbox == "left" else ("shell",)
             rule = rule or next((each for each in self.deny if each.tool in tools and denies_line(each, line)), None)
@@ -170,13 +176,27 @@ class Gate:
         rules = [self._allowing((intent.tool, access), path) for path in paths]
         if rules and rules[0] and all(rules):
             return Decision("allow", _cite(rules[0], "allow"))
+        return self._by_class(intent, ask, f"a {intent.effect} inside the folder")
+
+    def _judge_named(self, intent: Intent) -> Decision:
+        """A call that names no path. Its tool's `caution` asks whatever its class is."""
+
+        def ask(reason: str) -> Decision:
+            narrow = Rule(intent.tool, glob.escape(intent.target) or None, THIS_SESSION)
+            return Decision("ask", reason, (Scope((str(narrow),)),))
+
+        if rule := _naming(self.allow, intent):
+            return Decision("allow", _cite(rule, "allow"))
+        return ask(intent.caution) if intent.caution else self._by_class(intent, ask, f"a {intent.effect}")
+
+    def _by_class(self, intent: Intent, ask: Callable[[str], Decision], otherwise: str) -> Decision:
         if intent.effect == "destructive" and (self.mode != "undoable" or intent.permanent or intent.caution):
             return ask(intent.caution or "destructive calls ask first")
         if intent.effect != "read" and self.settings.ask_writes:
             return ask("writes ask first (ask_writes)")
         if intent.effect == "destructive":
             return Decision("allow", "it can be undone (--approve undoable)")
-        return Decision("allow", f"a {intent.effect} inside the folder")
+        return Decision("allow", otherwise)
 
     def _judge_line(self, line: ShellLine, tool: str) -> Decision:
         rules = [rule for rule in self.allow if rule.tool == tool]
@@ -220,6 +240,15 @@ class Gate:
         if searches and any(private.is_relative_to(path) for private in self.folder.private for path in part.reads):
             return f"{_title(part)} would read the agent's own data"
         return None
+
+
+def _naming(rules: Iterable[Rule], intent: Intent) -> Rule | None:
+    for rule in rules:
+        if rule.names(intent.tool) and (
+            not rule.pattern or (intent.target and fnmatchcase(intent.target, rule.pattern))
+        ):
+            return rule
+    return None
 
 
 def _written(part: ShellPart) -> tuple[Path, ...]:

@@ -27,7 +27,7 @@ def verb(change: Change) -> str:
 
 def worth_naming(changes: Iterable[Change]) -> list[Change]:
     """The files among some changes, without git's own and those of caches."""
-    files = (each for each in changes if {each.before.kind, each.after.kind} - {"dir", "absent"})
+    files = (each for each in changes if {each.before.kind, each.after.kind} - {"dir", "absent", "value"})
     return [each for each in files if not in_git(each.path) and not is_cache(each.path)]
 
 

@@ -65,6 +65,10 @@ class Intent(Struct, frozen=True):
     """What a command could change of which there is no copy."""
     sandbox: Literal["tight", "leaky", "none", "left"] = "none"
     """Where a command runs: in one that lets nothing out, in one that does, where there is none, or outside it."""
+    question: str = ""
+    """The card's title, where the usual one would not do."""
+    target: str = ""
+    """For a call that names no path, what a rule's pattern is matched against, such as a host."""
     keeps_own_record: bool = False
     """It goes into the ledger by itself, as an undo does."""
     target_state: str = ""
@@ -84,9 +88,12 @@ class Intent(Struct, frozen=True):
 
 
 class State(Struct, frozen=True, array_like=True, omit_defaults=True):
-    """What is at a path. `content` is a file's digest or a link's target; of an `unsaved` file there is no copy."""
+    """What is at a path. `content` is a file's digest or a link's target; of an `unsaved` file there is no copy.
 
-    kind: Literal["absent", "file", "link", "dir", "unsaved"]
+    A `value` is no file: its path is `KEEPER:NAME`, and that keeper of the ledger puts it back.
+    """
+
+    kind: Literal["absent", "file", "link", "dir", "unsaved", "value"]
     content: str = ""
     mode: int = 0
 
@@ -100,6 +107,10 @@ class Change(Struct, frozen=True, array_like=True):
     path: str
     before: State
     after: State
+
+    @property
+    def is_value(self) -> bool:
+        return "value" in (self.before.kind, self.after.kind)
 
 
 StepOutcome = Literal["restored", "merged", "forced", "kept", "conflict", "failed", "permanent", "excepted"]

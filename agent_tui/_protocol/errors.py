@@ -26,6 +26,10 @@ class StoreError(AgentError):
     """The journal, the saved copies or the evidence could not be read or written."""
 
 
+class BudgetError(AgentError):
+    """The cap on tokens or dollars is reached, so a request was not sent."""
+
+
 class ToolError(AgentError):
     """A call cannot be carried out. The message becomes its result."""
 

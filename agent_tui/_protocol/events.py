@@ -16,6 +16,7 @@ Stop = Literal[
     "cancelled", "error",
 ]  # fmt: skip
 CallStatus = Literal["ok", "failed", "denied", "declined", "cancelled", "skipped", "interrupted"]
+RowState = Literal["pending", "running", "waiting", "done", "failed", "cancelled"]
 
 
 class Scope(Struct, frozen=True):
@@ -304,6 +305,50 @@ class Notice(Struct, frozen=True, tag="notice"):
     level: Literal["info", "warning", "error"] = "info"
 
 
+class Noted(Struct, frozen=True, tag="noted"):
+    """Something for the model that nobody typed. With `report`, the user sees it too, as the turn's answer."""
+
+    text: str
+    report: bool = False
+    images: tuple[Image, ...] = ()
+
+
+class Row(Struct, frozen=True, omit_defaults=True):
+    """One lap, step, agent or slice. `detail` and `diff` show when its board is opened."""
+
+    state: RowState
+    text: str
+    facts: str = ""
+    depth: int = 0
+    detail: str = ""
+    diff: str = ""
+
+
+class Board(Struct, frozen=True, tag="board"):
+    """A live view of longer work. It takes the place of the last one with its id, and is stored once `finished`."""
+
+    id: str
+    title: str
+    rows: tuple[Row, ...] = ()
+    summary: str = ""
+    progress: tuple[int, int] | None = None
+    finished: bool = False
+
+
+class Kept(Struct, frozen=True, tag="kept"):
+    """A feature's own state, in a form that the feature defines."""
+
+    feature: str
+    data: dict[str, Any]
+
+
+class Delegated(Struct, frozen=True, tag="delegated"):
+    """A record of a child agent's conversation. Its cards and effects are the session's own."""
+
+    agent: str
+    record: "Record"
+
+
 class Done(Struct, frozen=True, tag="done"):
     """The end of a turn. `unanswered` is set where it failed before the model had said anything."""
 
@@ -320,6 +365,10 @@ Live = TextDelta | ReasoningDelta | Progress | Previewed | Capturing | Waiting |
 Record = (
     Configured | TurnStarted | Instructed | Replied | ToolCalled | Decided | Asked | Answered | Revoked
     | EffectIntended | EffectRecorded | Reverting | Reverted | ToolResult | Steered | Rewound | Notice | Done
-    | Tuned | Grounded | Nudged | Compacted
+    | Tuned | Grounded | Nudged | Compacted | Noted | Board | Kept | Delegated
 )  # fmt: skip
 Event = Live | Record
+
+
+def undelegated(event: Event) -> Event:
+    return event.record if isinstance(event, Delegated) else event

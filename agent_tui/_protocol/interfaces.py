@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from agent_tui._protocol.effects import EffectClass, Intent, Verdict
-from agent_tui._protocol.events import Notice, Preview, ReasoningDelta, TextDelta, Waiting
+from agent_tui._protocol.effects import Change, EffectClass, Intent, Verdict
+from agent_tui._protocol.events import Event, Notice, Preview, ReasoningDelta, Record, TextDelta, Waiting
 from agent_tui._protocol.messages import Completion, Request, ToolSpec, Usage
 
 StreamItem = TextDelta | ReasoningDelta | Notice | Waiting | Usage | Completion
@@ -17,6 +17,16 @@ class Provider(Protocol):
         """Yield deltas and running usage totals, then one `Completion`; or raise `ProviderError`."""
 
     async def close(self) -> None: ...
+
+
+class Log(Protocol):
+    """Where an agent's events go: the journal, or a child's branch of it."""
+
+    def record(self, record: Record) -> None: ...
+
+    def emit(self, event: Event) -> None: ...
+
+    def catch_up(self) -> None: ...
 
 
 class Output(Protocol):
@@ -44,6 +54,8 @@ class Outcome:
     seen: tuple[tuple[str, str], ...] = ()
     left: asyncio.Future[None] | None = None
     """Done when what the call left running has ended."""
+    values: tuple[Change, ...] = ()
+    """What it changed that is no file, for the ledger."""
 
 
 @dataclass(frozen=True)
@@ -58,8 +70,12 @@ class Action:
 
 @dataclass(frozen=True)
 class Tool:
-    """`effect` is the mildest class that its calls can have. `prepare` runs in a thread and may raise `ToolError`."""
+    """`effect` is the mildest class that its calls can have. `prepare` runs in a thread and may raise `ToolError`.
+
+    One that is `on_demand` is left out of the request, and reached through `describe` and `invoke`.
+    """
 
     spec: ToolSpec
     effect: EffectClass
     prepare: Callable[[dict[str, Any]], Action]
+    on_demand: bool = False

@@ -1,5 +1,7 @@
 """A conversation in a form that belongs to no provider."""
 
+import json
+from contextlib import suppress
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -117,3 +119,16 @@ def text_of(parts: tuple[Part, ...]) -> str:
 
 def calls_of(parts: tuple[Part, ...]) -> list[Call]:
     return [part for part in parts if isinstance(part, Call)]
+
+
+def unwrapped(call: Call) -> Call:
+    """The call that an `invoke` stands for. Everything but the model's own history sees only this one."""
+    name, given = call.arguments.get("name"), call.arguments.get("arguments")
+    if call.name != "invoke" or not isinstance(name, str) or name == "invoke":
+        return call
+    if given is None:  # small models put the arguments beside the name
+        given = {key: value for key, value in call.arguments.items() if key not in ("name", "arguments")}
+    if isinstance(text := given, str):
+        with suppress(ValueError, RecursionError):
+            given = json.loads(text or "{}")
+    return Call(call.id, name, given) if isinstance(given, dict) else Call(call.id, name, {}, str(text))

@@ -40,12 +40,34 @@ class Bench:
     """Put a question to the user. None where there is nobody to ask."""
 
 
-def define(name: str, description: str, effect: EffectClass, shape: type[A], prepare: Callable[[A], Action]) -> Tool:
-    schema = msgspec.json.schema(shape)["$defs"][shape.__name__]
-    del schema["title"]
-    for field in schema["properties"].values():
-        if not field.get("default", True):
-            del field["default"]
+def schema_of(shape: type[msgspec.Struct]) -> dict[str, Any]:
+    """Without references, titles and empty defaults, which some providers refuse and all bill."""
+    whole = msgspec.json.schema(shape)
+
+    def inlined(node: dict[str, Any]) -> dict[str, Any]:
+        node = {**whole["$defs"][node["$ref"].rpartition("/")[2]], **node} if "$ref" in node else node
+        kept = {key: value for key, value in node.items() if key not in ("$ref", "$defs", "title")}
+        if not kept.get("default", True):
+            del kept["default"]
+        if "properties" in kept:
+            kept["properties"] = {name: inlined(field) for name, field in kept["properties"].items()}
+        for key in ("items", "additionalProperties", "anyOf", "prefixItems"):
+            if isinstance(inner := kept.get(key), dict | list):
+                kept[key] = inlined(inner) if isinstance(inner, dict) else list(map(inlined, inner))
+        return kept
+
+    return inlined(whole)
+
+
+def define(
+    name: str,
+    description: str,
+    effect: EffectClass,
+    shape: type[A],
+    prepare: Callable[[A], Action],
+    on_demand: bool = False,
+) -> Tool:
+    schema = schema_of(shape)
 
     def validate(arguments: dict[str, Any]) -> Action:
         # Many models send null for an optional argument that they mean to leave out.
@@ -57,7 +79,7 @@ def define(name: str, description: str, effect: EffectClass, shape: type[A], pre
             raise ToolError(f"Invalid arguments, so nothing ran: {error}. The form is {name}({takes}).") from error
         return prepare(valid)
 
-    return Tool(ToolSpec(name, description, schema), effect, validate)
+    return Tool(ToolSpec(name, description, schema), effect, validate, on_demand)
 
 
 def require_file(path: Path, name: str) -> os.stat_result:

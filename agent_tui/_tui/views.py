@@ -11,7 +11,7 @@ from agent_tui._config.home import shortened
 from agent_tui._config.settings import Start
 from agent_tui._host.responses import Breakdown, Confirm, Item, Outcome, Pick, Reopen, Show, Step
 from agent_tui._host.session import Session
-from agent_tui._host.slash import SLASHES, write_new
+from agent_tui._host.slash import write_new
 from agent_tui._protocol.commands import Answer
 from agent_tui._protocol.errors import AgentError, NoModelError, UsageError
 from agent_tui._protocol.events import Notice
@@ -96,7 +96,8 @@ def _pick(chat: "Chat", pick: Pick) -> None:
 
 
 def command_palette(chat: "Chat") -> Pick:
-    items = [Item(f"/{name}", partial(chat.link.interpret, f"/{name}"), slash.help) for name, slash in SLASHES.items()]
+    commands = chat.link.completer.commands
+    items = [Item(f"/{name}", partial(chat.link.interpret, f"/{name}"), text) for name, (_, text) in commands.items()]
     return Pick("Commands", items)
 
 

@@ -24,6 +24,12 @@ _VERBS = {
     "move": ("Move", "Moving", "Moved"), "shell": ("Run", "Running", "Ran"),
     "retrieve": ("Look in", "Looking in", "Looked in"), "job": ("Check job", "Checking job", "Checked job"),
     "stash": ("Stash", "Stashing", "Stash:"), "undo": ("Undo", "Undoing", "Undid"), "show": ("Show", "Asking", "Asked"),
+    "describe": ("Look up", "Looking up", "Looked up"), "delegate": ("Delegate", "Delegating", "Delegated"),
+    "scan": ("Scan", "Scanning", "Scanned"), "recurse": ("Work through", "Working through", "Worked through"),
+    "skill": ("Open skill", "Opening skill", "Opened skill"), "remember": ("Remember", "Remembering", "Remembered"),
+    "recall": ("Recall", "Recalling", "Recalled"), "forget": ("Forget", "Forgetting", "Forgot"),
+    "defer": ("Defer", "Deferring", "Deferred"), "web_fetch": ("Fetch", "Fetching", "Fetched"),
+    "web_search": ("Search the web for", "Searching the web for", "Searched the web for"),
 }  # fmt: skip
 _NOT_DONE = {
     "failed": "Failed", "denied": "Denied", "declined": "Declined", "cancelled": "Stopped", "skipped": "Not run",

@@ -35,9 +35,8 @@ class Link:
 
     async def open(self, same: bool = True) -> AgentError | None:
         """Returns what went wrong, if anything did. With `same`, a session that is open is opened again."""
-        for module in ("agent_tui._host.wiring", "agent_tui._host.slash"):  # slow to load, so not on the event loop
-            await asyncio.to_thread(import_module, module)
-        from agent_tui._host import demo, slash, wiring
+        await asyncio.to_thread(import_module, "agent_tui._host.wiring")  # slow to load, so not on the event loop
+        from agent_tui._host import demo, wiring
 
         if same and self.session and self.session.archive.entry.updated and not self.config.start.ephemeral:
             self.config = replace(self.config, start=Start(resume=self.session.id))
@@ -56,7 +55,7 @@ class Link:
         except (AgentError, OSError) as error:
             return error if isinstance(error, AgentError) else UsageError(describe(error))
         self.session.watch(self._pass_on)
-        self.completer.commands = {name: (each.usage, each.help) for name, each in slash.SLASHES.items()}
+        self.completer.commands = {name: (each.usage, each.help) for name, each in self.session.slashes.items()}
         return None
 
     def _pass_on(self, event: Event) -> None:

@@ -6,6 +6,7 @@ from itertools import islice
 from rich.segment import Segment
 
 from agent_tui._view.blocks import Said, Thought
+from agent_tui._view.boards import BoardView
 from agent_tui._view.calls import CallRow, draw_reads
 from agent_tui._view.layout import Line, text_of
 from agent_tui._view.story import Story
@@ -14,6 +15,7 @@ from agent_tui._view.theme import Palette
 Place = tuple[int, int]
 """A block's position, and one of its lines."""
 
+_OPENS = CallRow | Thought | Said | BoardView
 _KEPT = 300
 _BLANK: Line = [Segment("")]
 
@@ -112,7 +114,7 @@ class Scroll:
         self.top, block, run = self.top or self._last_page, self.story.blocks[position], self._run(position)
         if self._is_folded(run):
             self._unfolded.add(run.start)
-        elif isinstance(block, CallRow | Thought | Said):
+        elif isinstance(block, _OPENS):
             block.open = not block.open
         for at in run:
             self._drawn.pop(at, None)
@@ -121,7 +123,7 @@ class Scroll:
         self._all_open, self._drawn = not self._all_open, {}
         self._unfolded.clear()
         for block in self.story.blocks:
-            if isinstance(block, CallRow | Thought | Said):
+            if isinstance(block, _OPENS):
                 block.open = self._all_open and not (isinstance(block, CallRow) and block.shows)
 
     def find(self, query: str, before: Place | None) -> Place | None:

@@ -5,13 +5,16 @@ import re
 from agent_tui._protocol.changes import worth_naming
 from agent_tui._protocol.events import (
     Answered,
+    Board,
     Compacted,
     Decided,
+    Delegated,
     Done,
     EffectIntended,
     EffectRecorded,
     Event,
     Instructed,
+    Noted,
     Notice,
     Nudged,
     Progress,
@@ -29,6 +32,7 @@ from agent_tui._protocol.exhibits import Exhibit, exhibit_in
 from agent_tui._protocol.messages import Text, Thinking
 from agent_tui._protocol.text import one_line, sanitise
 from agent_tui._view.blocks import Block, Divider, Prose, Receipt, Remark, Reversal, Said, Thought
+from agent_tui._view.boards import BoardView
 from agent_tui._view.calls import CallRow
 
 
@@ -43,6 +47,7 @@ class Story:
         self._streaming: int | None = None
         self._streamed = False
         self._rows: dict[str, int] = {}
+        self._boards: dict[str, int] = {}
         self._turns: dict[int, int] = {}
         self._files: set[str] = set()
         self._permanent: set[str] = set()
@@ -59,7 +64,7 @@ class Story:
             case ReasoningDelta():
                 self._stream(Thought, event.delta)
             case TurnStarted():
-                self._files, self._permanent, self._rows = set(), set(), {}
+                self._files, self._permanent, self._rows, self._boards = set(), set(), {}, {}
                 said = Said(event.text, tuple(image.name for image in event.images), "!" if event.command else "❯")
                 self._turns.setdefault(event.turn, self.add(Remark("Topped up; going on.") if event.resumed else said))
             case Steered():
@@ -71,6 +76,17 @@ class Story:
                 self.add(Remark(f"The conversation is back to before: {one_line(event.text, 80)}"))
             case Nudged():
                 self.add(Remark(event.shown, "warning"))
+            case Noted(report=True):
+                self.add(Prose(event.text, finished=True))
+            case Board():
+                at = self._boards.get(event.id, len(self.blocks))
+                if at < len(self.blocks) and isinstance(view := self.blocks[at], BoardView):
+                    view.board = event
+                    self.changed.add(at)
+                else:
+                    self._boards[event.id] = self.add(BoardView(event))
+            case Delegated(record=Notice(level="warning" | "error") as notice):
+                self.add(Remark(f"{event.agent}: {notice.text}", notice.level))
             case Compacted():
                 self.add(Divider(event.shown))
             case Replied() if not event.aside:

@@ -22,15 +22,21 @@ _WIRES = {
 }
 
 
+class _Http(ThreadingHTTPServer):
+    request_queue_size = 256
+
+
 class ModelServer:
     """Answers requests in any of the five wire formats with its replies, in order.
 
     A string is a text reply, and a function makes a `Reply` from the request. Like a real provider, it refuses unpaired
     calls, empty blocks, and a signature under a changed prefix or from another model.
+    When they are used up, `otherwise` answers, if there is one: for requests whose order is not known.
     `requests` and `headers` hold what it was sent. Use it as a context manager.
     """
 
-    def __init__(self, *replies: _Scripted | str) -> None:
+    def __init__(self, *replies: _Scripted | str, otherwise: _Scripted | None = None) -> None:
+        self.otherwise = otherwise
         self.requests: list[dict[str, Any]] = []
         self.headers: list[dict[str, str]] = []
         self._replies: list[_Scripted] = []
@@ -38,7 +44,7 @@ class ModelServer:
         self._closing = threading.Event()
         self._lock = threading.Lock()
         self.add(*replies)
-        self._http = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"model": self}))
+        self._http = _Http(("127.0.0.1", 0), type("Handler", (_Handler,), {"model": self}))
 
     @property
     def url(self) -> str:
@@ -63,11 +69,11 @@ class ModelServer:
             signature = f"signed-{(number := len(self._signed) + 1)}"
             signature = signature if wire != "gemini" else b64encode(signature.encode()).decode()
             self._signed[signature] = wire, request.get("model", ""), prefix(request, 1 << 30) * (wire == "anthropic")
-            problem = next(
-                problems(request, wire, self._signed), "" if self._replies else "The script has no reply left"
-            )
-            reply = Reply(problem, status=400) if problem else self._replies.pop(0)
-            return reply(request) if callable(reply) else reply, number, signature
+            problem = next(problems(request, wire, self._signed), "")
+            reply = self._replies.pop(0) if self._replies and not problem else self.otherwise
+        if problem or reply is None:
+            reply = Reply(problem or "The script has no reply left", status=400)
+        return reply(request) if callable(reply) else reply, number, signature
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -12,7 +12,7 @@ from agent_tui.testing._checks import turns_of
 PATIENCE = int(os.environ.get("PATIENCE", "60"))
 
 
-def call(name, **arguments):
+def call(name, /, **arguments):
     return Reply(calls=[(name, arguments)])
 
 
@@ -86,7 +86,7 @@ class Agent:
         await self.begin(*replies, text=text)
         return await self.finish()
 
-    async def do(self, name, **arguments):
+    async def do(self, name, /, **arguments):
         """One turn with one call, whose result is returned."""
         done = await self.turn(call(name, **arguments), "Done.")
         assert done.stop == "end", done.detail

@@ -151,7 +151,9 @@ class Chat(Screen[None]):
                 del self.doing.steering[:1]
             case events.Rewound():
                 self.composer.give_back(event.text)
-            case events.TurnStarted() | events.Replied() | events.Compacted():
+            case (
+                events.TurnStarted() | events.Replied() | events.Compacted() | events.Delegated(record=events.Replied())
+            ):
                 self.meter.redraw()
             case events.Done() if event.stop != "end":
                 self._give_back_waiting()

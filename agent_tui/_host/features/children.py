@@ -1,0 +1,7 @@
+"""children."""
+
+from agent_tui._host.session import Session
+
+
+async def attach(session: Session) -> None:
+    pass

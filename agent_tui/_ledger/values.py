@@ -1,0 +1,22 @@
+"""Taking back changes to what is no file, such as an entry of memory."""
+
+from collections.abc import Awaitable, Callable, Mapping
+
+from agent_tui._ledger.book import Entry
+from agent_tui._protocol.effects import Change, Step
+from agent_tui._protocol.errors import describe
+
+Keeper = Callable[[Change, bool], Awaitable[bool]]
+"""Makes a change, and says whether it did. It does not where `before` no longer holds, unless told to force it."""
+
+
+async def turn_back(keepers: Mapping[str, Keeper], effect: str, entry: Entry, force: bool) -> Step:
+    change = Change(entry.last.path, entry.last.after, entry.last.before)
+    if (keeper := keepers.get(change.path.partition(":")[0])) is None:
+        return Step(effect, change.path, "failed", detail="only the program that gave the tool can take it back")
+    try:
+        if await keeper(change, force):
+            return Step(effect, change.path, "restored", change)
+    except Exception as error:
+        return Step(effect, change.path, "failed", detail=describe(error))
+    return Step(effect, change.path, "conflict", detail="it has changed since")

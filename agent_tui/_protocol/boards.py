@@ -1,0 +1,32 @@
+"""Boards as lines of text, for output that cannot be redrawn."""
+
+from collections.abc import Iterator
+
+from agent_tui._protocol.events import Board, Row
+from agent_tui._protocol.text import one_line
+
+_PROGRESS_LINES = 10
+
+
+def row_line(row: Row) -> str:
+    facts = f" ({row.facts.replace(' ·', ',')})" if row.facts else ""
+    return f"{'  ' * row.depth}{row.state.capitalize()}: {one_line(row.text + facts, 400)}"
+
+
+def news(earlier: Board | None, board: Board) -> Iterator[str]:
+    """What has changed that is worth a line."""
+    if earlier is None:
+        yield one_line(board.title, 400)
+    known = {(row.text, row.state) for row in earlier.rows} if earlier else set()
+    for row in board.rows:
+        if (row.text, row.state) not in known and (row.state != "running" or board.finished):
+            yield row_line(row)
+    if board.progress and not board.finished and _share(board) != (_share(earlier) if earlier else 0):
+        yield "{:,} of {:,}".format(*board.progress)
+    if board.summary and (board.finished or earlier is None):
+        yield board.summary
+
+
+def _share(board: Board) -> int:
+    done, total = board.progress or (0, 0)
+    return _PROGRESS_LINES * done // max(total, 1)
