@@ -19,7 +19,7 @@ from agent_tui._protocol.events import CallStatus, Decided, Preview, Previewed
 from agent_tui._protocol.interfaces import Action, Log, Tool
 from agent_tui._protocol.messages import Call
 from agent_tui._protocol.text import one_line
-from agent_tui._workspace.threads import finish
+from agent_tui._workspace.threads import stop_all
 
 Origin = Literal["model", "user", "returned"]
 """The user's own command needs no card. A call whose card a crash left open always gets it again."""
@@ -125,9 +125,7 @@ class Admission:
         try:
             answer = await self.approvals.ask(card)
         finally:
-            for task in tasks:
-                task.cancel()
-            await finish(asyncio.gather(*tasks, return_exceptions=True))
+            await stop_all(tasks)
         if answer.choice == "decline":
             note = f" Their note: {answer.note}" if answer.note else " Do not try it another way; ask them if unsure."
             raise Refusal("declined", f"The user declined this call, so it did not run.{note}", answer.note)

@@ -62,10 +62,14 @@ class Loop:
     """What the user has said to the running turn. None where there is none."""
     driver: Callable[[str], Awaitable[Halt]] | None = None
     """An outside loop, which takes the place of `steps`. It gets the user's message."""
+    between: list[Callable[[], None]] = field(default_factory=list)
+    """Called before each step: the one moment at which a note that comes from elsewhere can join the history."""
     at_end: list[Callable[[], Awaitable[bool]]] = field(default_factory=list)
     """Asked when the model has finished. True goes on, and is for one that has left it a note."""
     closing: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
     """Run before every `Done`, however the turn ends."""
+    finished: bool = False
+    """For `closing`: the turn's work has returned, and was not cancelled or broken off."""
     said: str | None = None
     """The turn's latest text. None until the model has replied."""
 
@@ -112,7 +116,7 @@ class Loop:
 
     async def _to_done(self, work: Work, start: Callable[[], TurnStarted] | None) -> Halt:
         """Run a turn to its `Done`, which is sent whatever happens. Cancelling the task stops the turn."""
-        started, self.said, first = time.monotonic(), None, None
+        started, self.said, self.finished, first = time.monotonic(), None, False, None
         try:
             self.journal.catch_up()
             if start:
@@ -120,6 +124,7 @@ class Loop:
             try:
                 async with self.bounds.turn():
                     halt = await work()
+                self.finished = True
             finally:
                 for close in self.closing:
                     await finish(close())
@@ -166,6 +171,8 @@ class Loop:
             while self.steering:
                 self.journal.record(Steered(said := self.steering.pop(0)))
                 watch.goal += f"\n{said}"
+            for call in self.between:
+                call()
             wraps_up = self.bounds.at_last_step and nudges(WRAP_UP)
             try:
                 reply = await self.stepper.step()

@@ -26,13 +26,16 @@ class Tally:
     def tokens(self) -> int:
         return self.usage.total + self.estimated
 
-    def plus(self, step: Replied) -> "Tally":
+    def __add__(self, other: "Tally") -> "Tally":
         return Tally(
-            self.usage + (step.usage or Usage()),
-            self.priced + (step.cost or 0),
-            self.unpriced + (step.cost is None),
-            self.estimated + step.estimate,
+            self.usage + other.usage,
+            self.priced + other.priced,
+            self.unpriced + other.unpriced,
+            self.estimated + other.estimated,
         )
+
+    def plus(self, step: Replied) -> "Tally":
+        return self + Tally(step.usage or Usage(), step.cost or 0, step.cost is None, step.estimate)
 
 
 class Meter:

@@ -30,7 +30,7 @@ from agent_tui._protocol.messages import Call, ToolSpec
 from agent_tui._protocol.text import one_line, scrub
 from agent_tui._store.evidence import Capture, Evidence
 from agent_tui._store.redact import Redactor
-from agent_tui._workspace.threads import finish
+from agent_tui._workspace.threads import finish, stop_all
 
 _OVERLAP = 8
 _PROGRESS_SECONDS = 0.2
@@ -96,10 +96,8 @@ class Route:
                         await (finish(work()) if action.intent.writes else work())
             await _join(reads)
         finally:
-            for task in reads:
-                task.cancel()
             try:
-                await finish(asyncio.gather(*reads, return_exceptions=True))
+                await stop_all(reads)
             finally:
                 for passage in (passage for passage in passages if passage.result is None):
                     footer = "Stopped before it finished." if passage.started else "Not run: the turn was stopped."

@@ -4,7 +4,7 @@ import asyncio
 import copy
 import time
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 from msgspec import structs
@@ -18,6 +18,7 @@ from agent_tui._engine.meter import Meter, Tally
 from agent_tui._engine.step import Stepper
 from agent_tui._kit.agent import ACTING, Agent, Branch
 from agent_tui._kit.kit import Kit
+from agent_tui._ledger.book import Effect
 from agent_tui._protocol import events
 from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.events import Configured, Delegated, Event, Row, RowState, Stop
@@ -58,6 +59,9 @@ class Child:
         self.state: RowState = "pending"
         self.doing = ""
         self.result: Result | None = None
+        self.refused: list[str] = []
+        """Why, for each of its calls that was denied or declined."""
+        self._calls: set[str] = set()
 
     @property
     def spent(self) -> Tally:
@@ -67,10 +71,18 @@ class Child:
     def cost(self) -> str:
         return spending(self.spent, self.agent.loop.meter.has_price)
 
+    @property
+    def effects(self) -> list[Effect]:
+        return [effect for effect in self.agent.route.ledger.book.effects.values() if effect.call in self._calls]
+
     def row(self, depth: int = 0) -> Row:
         said = "\n".join(filter(None, [self.result.detail, self.result.text])) if self.result else ""
         text = f"{self.agent.id} {one_line(self.title, 100)}" + f" · {self.doing}" * bool(self.doing)
         return Row(self.state, text, self.cost, depth, said[:2000])
+
+    def watch(self, watcher: Callable[[Event], None]) -> None:
+        assert isinstance(self.agent.route.journal, Branch)
+        self.agent.route.journal.watchers.append(watcher)
 
     async def run(self, task: str) -> Result:
         """Work until it answers. It can be run again, and then remembers."""
@@ -88,6 +100,11 @@ class Child:
 
     def apply(self, event: Event) -> None:
         match event:
+            case events.ToolCalled():
+                self._calls.add(event.id)
+            case events.ToolResult(status="denied" | "declined"):
+                self.refused.append(f"{self.doing} was {event.status}")
+                self.state, self.doing = "running", ""
             case events.TurnStarted() | events.ToolResult():
                 self.state, self.doing = "running", ""
             case events.Decided():

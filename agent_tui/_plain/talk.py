@@ -71,7 +71,7 @@ class _Talk:
             case events.Done():
                 self._meter()
                 self._keyboard.draft = self._sent * event.unanswered + self._keyboard.draft
-            case events.Rewound():
+            case events.Rewound() | events.Drafted():
                 self._keyboard.draft = event.text
         self._news.set()
 

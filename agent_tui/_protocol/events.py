@@ -108,6 +108,12 @@ class Activity(Struct, frozen=True, tag="activity"):
     busy: bool
 
 
+class Drafted(Struct, frozen=True, tag="drafted"):
+    """Text for the user to edit and send."""
+
+    text: str
+
+
 class RevertReported(Struct, frozen=True, tag="revert_reported"):
     """The outcome of a whole undo or redo, in words. Each line comes with whether it went well."""
 
@@ -361,7 +367,7 @@ class Done(Struct, frozen=True, tag="done"):
     unanswered: bool = False
 
 
-Live = TextDelta | ReasoningDelta | Progress | Previewed | Capturing | Waiting | Activity | RevertReported
+Live = TextDelta | ReasoningDelta | Progress | Previewed | Capturing | Waiting | Activity | Drafted | RevertReported
 Record = (
     Configured | TurnStarted | Instructed | Replied | ToolCalled | Decided | Asked | Answered | Revoked
     | EffectIntended | EffectRecorded | Reverting | Reverted | ToolResult | Steered | Rewound | Notice | Done

@@ -1,8 +1,8 @@
 """File work off the event loop."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -25,3 +25,11 @@ async def finish(work: Awaitable[T]) -> T:
 async def in_thread(work: Callable[[], T]) -> T:
     """Run `work` to its end in a thread."""
     return await finish(asyncio.to_thread(work))
+
+
+async def stop_all(tasks: Iterable[asyncio.Future[Any]]) -> None:
+    """Cancel tasks, and wait until they have ended."""
+    tasks = list(tasks)
+    for task in tasks:
+        task.cancel()
+    await finish(asyncio.gather(*tasks, return_exceptions=True))

@@ -149,7 +149,7 @@ class Chat(Screen[None]):
                 self.doing.show(event)
             case events.Steered():
                 del self.doing.steering[:1]
-            case events.Rewound():
+            case events.Rewound() | events.Drafted():
                 self.composer.give_back(event.text)
             case (
                 events.TurnStarted() | events.Replied() | events.Compacted() | events.Delegated(record=events.Replied())

@@ -1,0 +1,101 @@
+"""Getting a plan from the model, or from the cache."""
+
+import hashlib
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from agent_tui._config.home import read_json, updating_json
+from agent_tui._kit.family import Child
+from agent_tui._kit.kit import Kit
+from agent_tui._plans.graph import Step, checked
+from agent_tui._protocol.errors import AgentError, BudgetError, StoreError, UsageError
+from agent_tui._protocol.messages import text_of
+from agent_tui._workflows.answers import json_in
+
+_CACHED, _CACHE_SECONDS = 50, 7 * 86400
+PLANNER = (
+    "You plan work, and do none of it. Each step goes to an agent that sees only the goal, its own step and the "
+    "results of the steps that it comes after. Steps run at the same time unless one comes after the other, so two "
+    "that change one file must be ordered. End with a JSON array of {} steps, such as "
+    '[{{"id": "1", "action": "...", "after": []}}, {{"id": "2", "action": "...", "after": ["1"]}}].'
+)
+
+
+class _Proposed(Struct):
+    id: str | int
+    action: str
+    after: list[str | int] = []
+    depends_on: list[str | int] = msgspec.field(default_factory=list, name="dependsOn")
+
+
+async def quick_plan(kit: Kit, goal: str, steps: int | None = None) -> tuple[Step, ...]:
+    """From one request, without looking at the folder."""
+    said = ""
+
+    async def ask(text: str) -> str:
+        nonlocal said
+        earlier = f"{goal}\n\nYou answered:\n{said}\n\n" * bool(said)
+        return (said := text_of((await kit.ask(PLANNER.format(steps or "2 to 7"), earlier + text)).parts))
+
+    return await _plan_from(ask, goal)
+
+
+async def explored_plan(planner: Child, request: str) -> tuple[Step, ...]:
+    """From a child that has `PLANNER` for its persona."""
+
+    async def ask(text: str) -> str:
+        if (result := await planner.run(text)).stop != "end":
+            raise (BudgetError if result.stop == "budget" else AgentError)(f"No plan was made. {result.detail}")
+        return result.text
+
+    return await _plan_from(ask, request)
+
+
+async def _plan_from(ask: Callable[[str], Awaitable[str]], request: str) -> tuple[Step, ...]:
+    problem = ""
+    for _ in range(2):
+        reply = await ask(f"That plan cannot be used: {problem} Give it again." if problem else request)
+        try:
+            return _numbered(json_in(reply, list[_Proposed]))
+        except (ValueError, UsageError) as error:
+            problem = f"{str(error).rstrip('.')}."
+    raise AgentError(f"The model's plan cannot be used: {problem}")
+
+
+def _numbered(proposed: list[_Proposed]) -> tuple[Step, ...]:
+    steps = checked([Step(str(p.id), p.action, tuple(map(str, p.after + p.depends_on))) for p in proposed])
+    numbers = {step.id: str(number) for number, step in enumerate(steps, 1)}
+    return tuple(
+        Step(numbers[s.id], " ".join(s.action.split()), tuple(dict.fromkeys(map(numbers.__getitem__, s.after))))
+        for s in steps
+    )
+
+
+def cached(kit: Kit, goal: str) -> tuple[Step, ...] | None:
+    with suppress(StoreError, LookupError, TypeError, ValueError, UsageError):
+        entry = read_json(_cache(kit))[_key(kit, goal)]
+        if time.time() - entry["time"] < _CACHE_SECONDS:
+            return checked(msgspec.convert(entry["steps"], list[Step]))
+    return None
+
+
+def cache(kit: Kit, goal: str, steps: tuple[Step, ...]) -> None:
+    if not kit.config.start.ephemeral:
+        with suppress(StoreError), updating_json(_cache(kit)) as entries:
+            entries.pop(key := _key(kit, goal), None)
+            entries[key] = {"time": time.time(), "steps": msgspec.to_builtins(steps)}
+            for old in list(entries)[:-_CACHED]:
+                del entries[old]
+
+
+def _cache(kit: Kit) -> Path:
+    return kit.config.home.data / "plans.json"
+
+
+def _key(kit: Kit, goal: str) -> str:
+    return hashlib.sha256(ascii((kit.config.folder, goal.split())).encode()).hexdigest()
