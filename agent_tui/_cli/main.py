@@ -19,7 +19,7 @@ from agent_tui._protocol.text import reveal, sanitise
 _plain_option = click.option("--plain", is_flag=True, help="Append-only text, for screen readers and slow links.")
 
 
-_ELSEWHERE = ("loop", "mcp", "memory", "plan", "recurse", "refine", "scan", "schedule", "serve", "skills")
+_ELSEWHERE = ("loop", "mcp", "memory", "plan", "recurse", "refine", "run", "scan", "schedule", "serve", "skills")
 """Each is the `command` of the module of its name, which is loaded only when it is needed."""
 
 
@@ -98,17 +98,6 @@ def _open_app(config: Config, prompt: str, demo: bool, plain: bool) -> int:
         from agent_tui._tui.launch import launch
 
         return launch(config, prompt, demo, *heard())
-
-
-@commands.command()
-@click.argument("prompt")
-@click.option("--json", "as_json", is_flag=True, help="Print events, one JSON object a line.")
-@model_options
-def run(prompt: str, as_json: bool, **options: Any) -> int:
-    """Run one turn with no screen. A PROMPT of - is read from standard input."""
-    from agent_tui._cli.headless import read_prompt, run_turn
-
-    return run_turn(config_from(options), read_prompt(prompt), as_json)
 
 
 @commands.command()

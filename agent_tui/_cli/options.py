@@ -32,6 +32,7 @@ _OPTIONS = (
     click.option("--mcp-config", metavar="FILE", multiple=True, help="Start the servers of an mcpServers file."),
     click.option("--harness", metavar="COMMAND", help="Let an outside loop drive the turns."),
 )
+json_option = click.option("--json", "as_json", is_flag=True, help="Print events, one JSON object a line.")
 session_option = click.option("--session", metavar="ID", help="A session other than this folder's latest.")
 
 

@@ -1,8 +1,47 @@
 """`agent-tui plan`."""
 
+from typing import IO, Any
+
 import click
+
+from agent_tui._cli.options import config_from, json_option, model_options
+from agent_tui._protocol.errors import UsageError
 
 
 @click.command("plan")
-def command() -> None:
-    raise click.UsageError("This command is not built yet.")
+@click.argument("goal", default="")
+@click.option("--yes", is_flag=True, help="Run the plan at once. Without this it is only printed.")
+@click.option("--from", "file", type=click.File("rb"), help="Run a plan from a file, or with - from standard input.")
+@click.option("--cached", is_flag=True, help="Use the last plan for this goal, if there is one.")
+@click.option("--retries", type=click.IntRange(min=0), default=1, show_default=True, metavar="N", help="Of a step.")
+@click.option(
+    "--parallel", type=click.IntRange(min=1), default=8, show_default=True, metavar="N", help="Steps at once."
+)
+@json_option
+@model_options
+def command(
+    goal: str,
+    yes: bool,
+    file: IO[bytes] | None,
+    cached: bool,
+    retries: int,
+    parallel: int,
+    as_json: bool,
+    **options: Any,
+) -> int:
+    """Plan a big job, and run its steps in parallel. With --continue and no GOAL, runs what is left."""
+    from agent_tui._cli.headless import read_prompt, run_work
+    from agent_tui._host.features.plans import PlanOptions, plan
+    from agent_tui._host.responses import Perform
+    from agent_tui._host.session import Session
+    from agent_tui._workspace.document import Document
+
+    document = Document.decode(file.read()) if file else None
+    if file and document is None:
+        raise UsageError(f"{file.name} is not text, so it cannot be a plan.")
+    goal = goal and read_prompt(goal)
+
+    async def start(session: Session) -> Perform:
+        return plan(session, PlanOptions(yes, cached, retries, parallel), goal, document.text if document else None)
+
+    return run_work(config_from(options), start, as_json)

@@ -7,19 +7,19 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import click
 
 from agent_tui._cli.options import session_option, working_folder
 from agent_tui._config.home import Home
-from agent_tui._protocol.changes import tally, verb
+from agent_tui._protocol.changes import tally
 from agent_tui._protocol.commands import Revert
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.text import byte_size, count, one_line, sanitise
 
 if TYPE_CHECKING:
-    from agent_tui._host.archive import Archive, Effect
+    from agent_tui._host.archive import Archive
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON array.")
 
@@ -78,7 +78,9 @@ def ledger(as_json: bool, diff: bool, session: str | None) -> None:
     with _archive(session) as archive:
         effects = archive.effects if archive else []
         if as_json:
-            click.echo(json.dumps([_effect_fields(effect) for effect in effects]))
+            from agent_tui._host.archive import effect_fields
+
+            click.echo(json.dumps([effect_fields(effect) for effect in effects]))
             return
         if archive is None or not effects:
             click.echo("Nothing was changed." if archive else _no_session())
@@ -94,25 +96,6 @@ def ledger(as_json: bool, diff: bool, session: str | None) -> None:
                 click.echo(f"{'':<25}{one_line(note, 400)}")
             if diff and (text := archive.diff(effect)):
                 click.echo(sanitise(text))
-
-
-def _effect_fields(effect: "Effect") -> dict[str, Any]:
-    files = [
-        {"path": path, "change": verb(entry.original), "undone": bool(entry.undone_in)}
-        for path, entry in effect.entries.items()
-    ]
-    return {
-        "id": effect.id,
-        "turn": effect.turn,
-        "tool": effect.tool,
-        "subject": effect.subject,
-        "status": effect.status,
-        "undoable": bool(effect.todo("undo")),
-        "permanent": effect.permanent,
-        "uncertain": effect.uncertain,
-        "refs": effect.refs,
-        "files": files,
-    }
 
 
 def _reverting(direction: Literal["undo", "redo"], summary: str) -> click.Command:

@@ -1,8 +1,9 @@
 """Tokens and cost, as a view of the journal."""
 
+import operator
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from agent_tui._protocol.events import Compacted, Delegated, Event, Replied, TurnStarted
 from agent_tui._protocol.messages import Usage
@@ -32,6 +33,12 @@ class Tally:
             self.priced + other.priced,
             self.unpriced + other.unpriced,
             self.estimated + other.estimated,
+        )
+
+    def __sub__(self, other: "Tally") -> "Tally":
+        usage = Usage(*map(operator.sub, astuple(self.usage), astuple(other.usage)))
+        return Tally(
+            usage, self.priced - other.priced, self.unpriced - other.unpriced, self.estimated - other.estimated
         )
 
     def plus(self, step: Replied) -> "Tally":

@@ -17,6 +17,7 @@ from agent_tui._host.keepers import keepers
 from agent_tui._ledger.book import Effect
 from agent_tui._ledger.ledger import Ledger
 from agent_tui._ledger.report import Report
+from agent_tui._protocol.changes import verb
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import (
     Compacted,
@@ -39,8 +40,8 @@ from agent_tui._store.redact import Redactor
 from agent_tui._workspace.folder import Folder
 
 __all__ = [
-    "Archive", "Effect", "Reader", "Report", "Result", "compile_pattern", "list_sessions", "open_archive",
-    "parse_range",
+    "Archive", "Effect", "Reader", "Report", "Result", "compile_pattern", "effect_fields", "list_sessions",
+    "open_archive", "parse_range",
 ]  # fmt: skip
 
 
@@ -199,3 +200,22 @@ async def open_archive(home: Home, folder: Path, name: str | None) -> Archive | 
         archive.close()
         raise
     return archive
+
+
+def effect_fields(effect: Effect) -> dict[str, Any]:
+    files = [
+        {"path": path, "change": verb(entry.original), "undone": bool(entry.undone_in)}
+        for path, entry in effect.entries.items()
+    ]
+    return {
+        "id": effect.id,
+        "turn": effect.turn,
+        "tool": effect.tool,
+        "subject": effect.subject,
+        "status": effect.status,
+        "undoable": bool(effect.todo("undo")),
+        "permanent": effect.permanent,
+        "uncertain": effect.uncertain,
+        "refs": effect.refs,
+        "files": files,
+    }

@@ -1,9 +1,13 @@
 """What a slash command is, and what it can respond with. The app and plain mode each present every kind."""
 
+import re
 import shlex
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+import msgspec
+from msgspec import Struct, structs
 
 from agent_tui._config.settings import Config
 from agent_tui._protocol.commands import Command
@@ -12,6 +16,10 @@ from agent_tui._protocol.events import Card, Notice
 
 if TYPE_CHECKING:
     from agent_tui._host.session import Halt, Session
+
+Options = TypeVar("Options", bound=Struct)
+_OPTION = re.compile(r"\s*--([a-z][\w-]*)(?:=|(?!\S))")
+_VALUE = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|(\S+))""")
 
 
 @dataclass(frozen=True)
@@ -111,3 +119,24 @@ def words(argument: str) -> list[str]:
         return shlex.split(argument)
     except ValueError as error:
         raise UsageError(f"That command cannot be read: {error}.") from error
+
+
+def leading_options(argument: str, shape: type[Options]) -> tuple[Options, str]:
+    """The `--options` at the start of an argument, and the rest of it as it was typed."""
+    given: dict[str, Any] = {}
+    fields = {field.name.replace("_", "-"): field for field in structs.fields(shape)}
+    while option := _OPTION.match(argument):
+        if (field := fields.get(option[1])) is None:
+            raise UsageError(f"There is no --{option[1]} here. There are: {', '.join(f'--{name}' for name in fields)}.")
+        argument = argument[option.end() :]
+        if field.type is bool:
+            given[field.name] = True
+            continue
+        if not (value := _VALUE.match(argument)):
+            raise UsageError(f"--{option[1]} needs a value.")
+        argument, text = argument[value.end() :], value[value.lastindex or 0]
+        given[field.name] = [*given.get(field.name, ()), text] if field.default == () else text
+    try:
+        return msgspec.convert(given, shape, strict=False), argument.strip()
+    except msgspec.ValidationError as error:
+        raise UsageError(f"Bad option: {error}".replace("$.", "--")) from error

@@ -7,6 +7,7 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
+from typing import TypeVar
 
 from agent_tui._config.settings import Config
 from agent_tui._engine.approvals import Approvals
@@ -51,6 +52,7 @@ from agent_tui._workspace.ripgrep import ripgrep
 
 __all__ = ["Halt", "Session", "Tally"]
 
+T = TypeVar("T")
 _FORCE_REASON = "It has changed since, and the two changes cannot be merged."
 _COMPLETED_FILES = 200_000
 _GO_ON = "Continue from where you were stopped."
@@ -80,6 +82,8 @@ class Session:
     slashes: dict[str, Slash]
     on_start: list[Callable[[], None]] = field(default_factory=list)
     """Called once a front end has shown the past and is watching."""
+    parts: list[object] = field(default_factory=list)
+    """What features keep for the session, one of each type."""
     returning: Call | None = None
     busy: bool = False
     _task: asyncio.Task[None] | None = None
@@ -111,6 +115,9 @@ class Session:
             self.perform(partial(self.thinking.loop.ask_again, call))
         for start in self.on_start:
             start()
+
+    def part(self, kind: type[T]) -> T:
+        return next(each for each in self.parts if isinstance(each, kind))
 
     def offer(self, *slashes: Slash) -> None:
         self.slashes.update((slash.name, slash) for slash in slashes)

@@ -15,7 +15,7 @@ _PLACES = {
     PROJECT_FOLDER: "it holds this agent's settings and hooks",
     ".mcp.json": _MCP, "mcp.json": _MCP, "mcp_config.json": _MCP, "claude_desktop_config.json": _MCP,
     ".claude.json": _MCP,
-    **dict.fromkeys((".claude", ".codex", ".cursor", ".gemini"), "it holds an agent's settings and hooks"),
+    **dict.fromkeys((".agents", ".claude", ".codex", ".cursor", ".gemini"), "it holds an agent's settings and hooks"),
     **dict.fromkeys((".vscode/tasks.json", ".vscode/settings.json"), "your editor runs what it names"),
     **dict.fromkeys((".envrc", ".profile", ".bashrc", ".bash_profile", ".zshrc", ".zshenv", ".zprofile"), _SHELL),
     ".ssh": "it controls who can log in and what ssh runs",

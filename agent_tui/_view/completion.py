@@ -54,7 +54,7 @@ class Completer:
 
     def at(self, before: str, most: int) -> list[Completion]:
         """`before` is the draft up to the cursor."""
-        if re.fullmatch(r"/[a-z]*", before):
+        if re.fullmatch(r"/[\w:-]*", before):
             names = fuzzy(before[1:], self.commands, most)
             return [
                 Completion(f"/{name} ", len(before), f"/{name} {self.commands[name][0]}", self.commands[name][1])
@@ -68,7 +68,7 @@ class Completer:
 
     def is_command(self, text: str) -> bool:
         """A message may well start with a path, such as /etc/hosts or /tmp."""
-        match = re.match(r"/([A-Za-z]*)(\s|$)", text.strip())
+        match = re.match(r"/([\w:-]*)(\s|$)", text.strip())
         return bool(match and (match[1].lower() in self.commands or not match[1] or not os.path.exists(f"/{match[1]}")))
 
 

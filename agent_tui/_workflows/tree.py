@@ -21,15 +21,14 @@ _FRAME_SECONDS = 0.15
 def showing(kit: Kit, draw: Callable[[], Board]) -> Iterator[None]:
     """Show a board as it changes, and store it as it is at the end, however that comes."""
 
-    async def follow() -> None:
-        nonlocal shown
+    async def follow(shown: Board) -> None:
         while True:
             await asyncio.sleep(_FRAME_SECONDS)
             if shown != (shown := draw()):
                 kit.show(shown)
 
-    kit.show(shown := draw())
-    task = asyncio.create_task(follow())
+    kit.show(first := draw())
+    task = asyncio.create_task(follow(first))
     try:
         yield
     finally:

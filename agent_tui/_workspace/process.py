@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import IO, Any
 
 from agent_tui._protocol.interfaces import Output
 from agent_tui._workspace.supervisor import descendants
@@ -56,10 +57,18 @@ class Collected:
 class Process:
     """Has no terminal and no input. Its output and errors go to `output`, in the order written.
 
-    It is stopped when `output` is full.
+    It is stopped when `output` is full. `stdin` and `stdout` are files to use instead.
     """
 
-    def __init__(self, command: Sequence[str], cwd: Path, environment: Mapping[str, str], output: Output) -> None:
+    def __init__(
+        self,
+        command: Sequence[str],
+        cwd: Path,
+        environment: Mapping[str, str],
+        output: Output,
+        stdin: IO[Any] | int | None = None,
+        stdout: IO[Any] | int | None = None,
+    ) -> None:
         self._sink = output
         self._loop = asyncio.get_running_loop()
         self.exited: asyncio.Future[int] = self._loop.create_future()
@@ -73,8 +82,8 @@ class Process:
                 [sys.executable, "-I", "-S", _SUPERVISOR, str(theirs.fileno()), *command],
                 cwd=cwd,
                 env={**environment, "PWD": str(cwd)},
-                stdin=subprocess.DEVNULL,
-                stdout=writer,
+                stdin=subprocess.DEVNULL if stdin is None else stdin,
+                stdout=writer if stdout is None else stdout,
                 stderr=writer,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,

@@ -1,7 +1,90 @@
-"""until."""
+"""/until, /refine and /judge."""
 
+import re
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from agent_tui._config.settings import Count
+from agent_tui._engine.bounds import Halt
+from agent_tui._host.responses import Perform, Slash, leading_options
 from agent_tui._host.session import Session
+from agent_tui._protocol.errors import UsageError
+from agent_tui._protocol.events import Done, TurnStarted
+from agent_tui._workflows.judges import Judge, by_critic, by_predicate, by_rubric, judged
+from agent_tui._workflows.refining import Refining, work_of
+from agent_tui._workflows.until import Terms, Until
+
+
+class Judging(Struct, frozen=True):
+    rubric: str = ""
+    critic: bool = False
+    matches: str = ""
+    judge_model: str = ""
+    rounds: Count = 3
+
+
+def until(session: Session, command: str, terms: Terms, goal: str) -> Perform:
+    if not command.strip():
+        raise UsageError("Name the command that has to pass, as in /until pytest -q. A goal goes on the next line.")
+    return Perform(goal or f"Make this pass: {command}", Until(session.kit, command, terms, bool(goal)).run)
+
+
+def refine(session: Session, goal: str, how: Judging, predicate: Callable[[str], object] | None = None) -> Refining:
+    if not goal.strip():
+        raise UsageError("Say what is to be made, as in /refine --rubric 'Under 100 words' Write the release note.")
+    judge = by_predicate(predicate) if predicate else _judge(session, how)
+    return Refining(session.kit, goal, judge, how.rounds, not (predicate or how.matches), how.rubric)
+
+
+def _judge(session: Session, how: Judging) -> Judge:
+    if not how.matches:
+        kit, rubric, model = session.kit, how.rubric, how.judge_model
+        return by_critic(kit, session.family, rubric, model) if how.critic else by_rubric(kit, rubric, model)
+    if how.rubric or how.critic:
+        raise UsageError("--matches is a judge of its own. Give it without --rubric and --critic.")
+    try:
+        pattern = re.compile(how.matches)
+    except re.error as error:
+        raise UsageError(f"--matches is no regular expression: {error}.") from error
+    return by_predicate(lambda result: bool(pattern.search(result)) or f"The answer has to match {how.matches}")
+
+
+def _until(session: Session, argument: str) -> Perform:
+    terms, rest = leading_options(argument, Terms)
+    command, _, goal = rest.partition("\n")
+    return until(session, command.strip(), terms, goal.strip())
+
+
+def _refine(session: Session, argument: str) -> Perform:
+    how, goal = leading_options(argument, Judging)
+    return Perform(goal, refine(session, goal, how).run)
+
+
+def _judge_last(session: Session, argument: str) -> Perform:
+    how, rubric = leading_options(argument, Judging)
+    judge = _judge(session, Judging(how.rubric or rubric, how.critic, how.matches, how.judge_model))
+    asked, last = None, None
+    for event in session.past():
+        if isinstance(event, TurnStarted) and not event.resumed:
+            asked = None if event.command or event.text.startswith("/judge") else event
+        elif isinstance(event, Done) and asked:
+            last = asked, event.text
+    if last is None:
+        raise UsageError("There is no answer to judge yet.")
+    turn, said = last
+
+    async def work() -> Halt:
+        verdict = await judged(judge, turn.text, said if how.matches else work_of(session.kit, said, turn.turn))
+        session.kit.report(f"**The judge: {verdict.status.replace('_', ' ')}.** {verdict.critique}".strip())
+        return Halt("end") if verdict.status == "satisfied" else Halt("stuck", "The judge is not satisfied.")
+
+    return Perform(f"/judge {argument}".strip(), work)
 
 
 async def attach(session: Session) -> None:
-    pass
+    session.offer(
+        Slash("until", "COMMAND", "Work in laps until a command passes", _until),
+        Slash("refine", "[--critic] GOAL", "Work in rounds until a judge is satisfied", _refine),
+        Slash("judge", "[--critic] [RUBRIC]", "Have the last answer judged afresh", _judge_last),
+    )

@@ -1,0 +1,41 @@
+"""`agent-tui run`."""
+
+from typing import Any
+
+import click
+
+from agent_tui._cli.options import config_from, json_option, model_options
+from agent_tui._protocol.errors import UsageError
+
+_SECONDS = click.FloatRange(min=0, max=1e9, min_open=True)
+
+
+@click.command("run")
+@click.argument("prompt", required=False)
+@json_option
+@click.option("--until", metavar="COMMAND", help="Work in laps until this gate passes. PROMPT is then optional.")
+@click.option("--laps", type=click.IntRange(min=1), metavar="N", help="With --until. [default: 10]")
+@click.option("--protect", multiple=True, metavar="PATTERN", help="With --until: more files that must not change.")
+@click.option("--unprotect", multiple=True, metavar="PATTERN", help="With --until: tests or checkers that may change.")
+@click.option("--gate-timeout", "timeout", type=_SECONDS, metavar="SECONDS", help="With --until. [default: 600]")
+@click.option("--gate-unsandboxed", "unsandboxed", is_flag=True, help="With --until: run the gate outside the sandbox.")
+@model_options
+def command(prompt: str | None, as_json: bool, until: str | None, **options: Any) -> int:
+    """Run one turn with no screen. A PROMPT of - is read from standard input."""
+    from agent_tui._cli.headless import read_prompt, run_turn, run_work
+    from agent_tui._host.features import until as feature
+    from agent_tui._host.responses import Perform
+    from agent_tui._host.session import Session
+    from agent_tui._workflows.until import Terms
+
+    terms = {name: value for name in Terms.__struct_fields__ if (value := options.pop(name))}
+    config, goal = config_from(options), "" if prompt is None and until is not None else read_prompt(prompt or "")
+    if until is None:
+        if terms:
+            raise UsageError("The options of a gate need --until COMMAND.")
+        return run_turn(config, goal, as_json)
+
+    async def start(session: Session) -> Perform:
+        return feature.until(session, until, Terms(**terms), goal)
+
+    return run_work(config, start, as_json)

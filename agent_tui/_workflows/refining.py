@@ -1,0 +1,70 @@
+"""Refining the main agent's work under a judge, as a turn."""
+
+from agent_tui._engine.bounds import Halt
+from agent_tui._kit.kit import Kit
+from agent_tui._protocol.text import count, one_line
+from agent_tui._workflows.judges import Judge, Judgement
+from agent_tui._workflows.laps import FATAL, Laps, diff_of
+from agent_tui._workflows.refine import Refined, refine
+
+_VERDICTS = {"satisfied": "satisfied", "needs_revision": "needs revision", "failed": "failed for good"}
+
+
+class _Halted(Exception):
+    def __init__(self, halt: Halt) -> None:
+        self.halt = halt
+
+
+def work_of(kit: Kit, said: str, turn: int) -> str:
+    """An answer, with what its turn really changed."""
+    effects = [effect for effect in kit.main.route.ledger.book.effects.values() if effect.turn == turn]
+    diff = diff_of(kit, effects)
+    return f"The agent's answer:\n{said}\n\n" + (f"Its changes, in order:\n{diff}" if diff else "It changed no file.")
+
+
+class Refining:
+    """With `sees_changes`, the judge gets the turn's diffs beside the answer."""
+
+    def __init__(self, kit: Kit, goal: str, judge: Judge, rounds: int, sees_changes: bool, standard: str = "") -> None:
+        self.laps = Laps(kit, f"Refine: {goal}", "round")
+        self.refined: Refined | None = None
+        self._kit, self._goal, self._judge, self._rounds = kit, goal, judge, rounds
+        self._sees_changes, self._standard = sees_changes, standard
+
+    async def run(self) -> Halt:
+        with self.laps.summed_up():
+            self.laps.status = "HALT"
+            try:
+                refined = self.refined = await refine(
+                    self._goal, self._generate, self._judge, self._rounds, self._heard
+                )
+            except _Halted as halted:
+                self.laps.rule("cancelled", "not judged", halted.halt.detail)
+                return halted.halt
+            if refined.status == "broken":
+                self.laps.status = "ERROR"
+                self.laps.rule("cancelled", "not judged, since the judge is broken", refined.detail)
+                return Halt("error", refined.detail)
+            if refined.status == "satisfied":
+                self.laps.status = "DONE"
+                return Halt("end")
+            when = (
+                "and sees no way to mend it"
+                if refined.status == "failed"
+                else f"after {count(refined.rounds, 'round')}"
+            )
+            stop = Halt("stuck" if refined.status == "failed" else "max_steps")
+            return Halt(stop.stop, f"The judge is not satisfied {when}: {one_line(refined.detail, 600)}")
+
+    async def _generate(self, critique: str | None) -> str:
+        first = f"[Your work will be judged by this standard: {self._standard}]" * bool(self._standard)
+        again = f"[A judge found your work wanting. Revise it, and give the whole answer again.]\n{critique}"
+        lap = await self.laps.work(first if critique is None else again)
+        if lap.halt.stop in (*FATAL, "budget"):
+            raise _Halted(lap.halt)
+        return work_of(self._kit, lap.said, self._kit.main.loop.history.turn) if self._sees_changes else lap.said
+
+    def _heard(self, judgement: Judgement) -> None:
+        self.laps.rule(
+            "done" if judgement.status == "satisfied" else "failed", _VERDICTS[judgement.status], judgement.critique
+        )

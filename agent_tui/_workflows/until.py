@@ -1,0 +1,138 @@
+"""Working in laps until a gate passes. What the agent says of its work decides nothing."""
+
+import re
+import shutil
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from agent_tui._config.settings import Amount, Count
+from agent_tui._engine.bounds import Halt
+from agent_tui._kit.kit import Kit
+from agent_tui._protocol.errors import AgentError
+from agent_tui._protocol.text import count, one_line
+from agent_tui._workflows.guarded import Guarded
+from agent_tui._workflows.laps import FATAL, Laps
+
+_IDLE_LAPS = 3
+_RULES = (
+    "[You are done only when this gate passes: {}\nIt is run for you each time that you stop. Mend the work itself: "
+    "changing an existing test{} ends the job with an error.]"
+)
+
+
+@dataclass(frozen=True)
+class Ruling:
+    passed: bool
+    summary: str
+    output: str
+
+
+Gate = Callable[[], Awaitable[Ruling]]
+"""Raises `AgentError` where it cannot say."""
+
+
+class Terms(Struct, frozen=True):
+    """`protect` and `unprotect` are patterns as in .gitignore."""
+
+    laps: Count = 10
+    protect: tuple[str, ...] = ()
+    unprotect: tuple[str, ...] = ()
+    timeout: Amount = 600
+    unsandboxed: bool = False
+
+
+def command_gate(kit: Kit, command: str, terms: Terms) -> Gate:
+    """It runs what the agent wrote, so it is sandboxed like the agent's own commands, though it does not ask."""
+
+    async def gate() -> Ruling:
+        arguments = {"command": command, "timeout": terms.timeout, "outside_sandbox": terms.unsandboxed}
+        result = await kit.call("shell", arguments, "user")
+        missing = re.search(r"([^\s:/]+): command not found", result.content)
+        unknown = missing and result.summary.startswith("exit 127") and missing[1] in command.split()
+        ran = result.ok or (result.status == "failed" and result.summary.startswith(("exit", "killed", "timed")))
+        if not ran or (missing and unknown and not shutil.which(missing[1])):
+            raise AgentError(f"The gate could not run: {one_line(missing[0] if missing else result.summary)}.")
+        return Ruling(result.ok, result.summary.partition(" · ")[0], result.content)
+
+    return gate
+
+
+class Until:
+    """With a goal in the turn's message the agent works first; without one, the gate's failure is the goal."""
+
+    def __init__(self, kit: Kit, command: str, terms: Terms, has_goal: bool, gate: Gate | None = None) -> None:
+        self.laps = Laps(kit, f"Until {command}")
+        self._kit, self._command, self._terms, self._has_goal = kit, command, terms, has_goal
+        self._gate = gate or command_gate(kit, command, terms)
+        self._guarded = Guarded(kit.bench.folder, command * (not gate), terms.protect, terms.unprotect)
+        self._ruling: Ruling | None = None
+        self._most = terms.laps
+
+    async def run(self) -> Halt:
+        self.laps.status = "STOPPED"
+        with self.laps.summed_up():
+            halt = await self._run()
+            self.laps.status = {"end": "DONE", "error": "ERROR"}.get(halt.stop, "HALT")
+        return halt
+
+    async def _run(self) -> Halt:
+        laps = self.laps
+        if not laps.all and not self._ruling:
+            self._ruling = None if self._has_goal else await self._gate()
+            if self._ruling and self._ruling.passed:
+                self._kit.report("The gate passes already, so nothing was done.")
+                return Halt("end")
+            await self._guarded.changed()
+        self._most += self._terms.laps * (len(laps.all) >= self._most)  # after a top-up
+        while len(laps.all) < self._most:
+            if spent := self._kit.main.loop.bounds.overspent():
+                return spent
+            lap = await laps.work(self._note())
+            if lap.halt.stop in FATAL:
+                laps.rule("failed", "not checked", lap.halt.detail)
+                return lap.halt
+            if halt := await self._check():
+                return halt
+            idle = len(laps.all) >= _IDLE_LAPS and not any(each.files for each in laps.all[-_IDLE_LAPS:])
+            if idle and not self._kit.main.route.ledger.tracker.off:
+                return Halt("stuck", f"No file has changed in {_IDLE_LAPS} laps, and the gate still fails.")
+        return Halt(
+            "max_steps", f"The gate still fails after {count(self._most, 'lap')}.", count(self._terms.laps, "lap")
+        )
+
+    async def _check(self) -> Halt | None:
+        if halt := await self._tampering():
+            return halt
+        ruling = self._ruling = await self._gate()
+        if halt := await self._tampering():  # by the code that the gate ran
+            return halt
+        verdict = "passed" if ruling.passed else f"failed ({ruling.summary})"
+        self.laps.rule("done" if ruling.passed else "failed", verdict, ruling.output)
+        return Halt("end") if ruling.passed else None
+
+    async def _tampering(self) -> Halt | None:
+        effects = self._kit.main.route.ledger.book.effects.values()
+        turn = self._kit.main.loop.history.turn
+        created = (
+            name for effect in effects if effect.turn == turn for name, entry in effect.entries.items()
+            if entry.original.before.kind == "absent"
+        )  # fmt: skip
+        if not (changed := await self._guarded.changed(created)):
+            return None
+        names = ", ".join(one_line(name, 80) for name in changed[:5]) + ", ..." * (len(changed) > 5)
+        self.laps.rule("failed", f"protected files changed: {names}", "")
+        return Halt(
+            "error",
+            f"Protected files were changed, so the gate proves nothing: {names}. Undo takes the turn back, and "
+            "--unprotect PATTERN lets such a file be changed.",
+        )
+
+    def _note(self) -> str:
+        others = ", ".join(pattern.lstrip("/") for pattern in self._guarded.patterns)
+        rules = _RULES.format(self._command, f", or {others}," * bool(others)) if not self.laps.all else ""
+        if self._ruling is None:
+            return rules
+        failure = f"[The gate {self._command} fails ({self._ruling.summary}), so the work is not done. It printed:]"
+        return f"{rules}\n{failure}\n{self._ruling.output}".strip()
