@@ -123,6 +123,20 @@ class History:
                 self.units.append(Unit(0, self.turn, "memory", (UserMessage(event.memory),)))
         self._forget_thinking()
 
+    def adopt(self, steps: list[tuple[Message, ...]]) -> None:
+        """An outside loop's transcript takes the conversation's place. A reply that it ends with stays open."""
+        earlier, self.units, self._reply, self._notes = self.units, [], None, []
+        self._uncompacted.setdefault(self.turn, earlier)
+        if steps and isinstance(last := steps[-1][-1], AssistantMessage):
+            steps, self._reply = steps[:-1], last
+        for at, step in enumerate(steps):
+            if at < len(earlier) and earlier[at].messages == step:
+                self.units.append(earlier[at])
+            else:
+                self._numbers += 1
+                kind: Literal["user", "round"] = "user" if isinstance(step[0], UserMessage) else "round"
+                self.units.append(Unit(self._numbers, self.turn, kind, step))
+
     def _forget_thinking(self) -> None:
         self.units = [unit.without_thinking() for unit in self.units]
         if self._reply and isinstance(reply := without_thinking(self._reply), AssistantMessage):

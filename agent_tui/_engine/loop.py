@@ -24,7 +24,7 @@ from agent_tui._workspace.threads import finish
 INTERRUPTED_TURN = "The agent was closed in the middle of this turn. Send a message to go on."
 _HEAVY = 0.6
 _TOO_LONG = "It does not fit the model's context window. Send a shorter message, /compact, or use a larger model."
-_UNFINISHED = {
+UNFINISHED = {
     "max_tokens": Halt("max_tokens", "The reply was cut at the model's output limit (see max_output_tokens)."),
     "refusal": Halt("refusal", "The model refused to go on."),
     "context_exceeded": Halt("context_exceeded", _TOO_LONG),
@@ -181,7 +181,7 @@ class Loop:
                     continue
                 return Halt("stuck", "The model's reply ran away again, and was cut.")
             calls, watch.text = list(map(unwrapped, calls_of(reply.parts))), text_of(reply.parts)
-            if halt := _UNFINISHED.get(reply.stop):
+            if halt := UNFINISHED.get(reply.stop):
                 self.route.skip(calls, "the reply that made this call was cut short")
                 return halt
             if calls:

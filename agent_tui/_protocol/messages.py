@@ -99,6 +99,8 @@ class Request(Struct, frozen=True):
     system: str
     tools: tuple[ToolSpec, ...]
     messages: tuple[Message, ...]
+    max_output_tokens: int | None = None
+    """Lowers the settings' limit for this request."""
 
 
 class Completion(Struct, frozen=True):

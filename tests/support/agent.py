@@ -3,6 +3,7 @@ import json
 import os
 
 from agent_tui._config.settings import Start, load_config
+from agent_tui._host.slash import request_for
 from agent_tui._host.wiring import choose_model, open_session
 from agent_tui._protocol.commands import Answer, Revert, Send
 from agent_tui._protocol.events import Asked, Done, ToolResult
@@ -84,6 +85,14 @@ class Agent:
 
     async def turn(self, *replies, text="Go."):
         await self.begin(*replies, text=text)
+        return await self.finish()
+
+    async def slash(self, text, *replies):
+        """A slash command that starts a turn."""
+        if self.session is None:
+            await self.open()
+        self.server.add(*replies)
+        self.session.send(await request_for(self.session, text))
         return await self.finish()
 
     async def do(self, name, /, **arguments):
