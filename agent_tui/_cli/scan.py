@@ -1,8 +1,53 @@
 """`agent-tui scan`."""
 
+import json
+from typing import TYPE_CHECKING, Any
+
 import click
+
+from agent_tui._cli.options import config_from, model_options
+from agent_tui._protocol.text import one_line, sanitise
+
+if TYPE_CHECKING:
+    from agent_tui._host.session import Session
+
+_NAMED_GAPS = 50
+header_option = click.option(
+    "--header", type=click.IntRange(min=0), metavar="LINE", help="A table's header, where it is misjudged. 0 for none."
+)
+fresh_option = click.option("--fresh", is_flag=True, help="Do not go on from an unfinished run.")
 
 
 @click.command("scan")
-def command() -> None:
-    raise click.UsageError("This command is not built yet.")
+@click.argument("question")
+@click.argument("file")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@click.option("--slice", "size", type=click.IntRange(1, 1000), default=25, metavar="N", help="Records in a request.")
+@header_option
+@fresh_option
+@model_options
+def command(question: str, file: str, as_json: bool, size: int, header: int | None, fresh: bool, **options: Any) -> int:
+    """Count the records of a JSONL or CSV file that match a question."""
+    from agent_tui._cli.headless import run_work
+    from agent_tui._host.responses import Perform
+    from agent_tui._scan.tool import Scanning
+
+    scanning: Scanning | None = None
+
+    async def start(session: "Session") -> Perform:
+        nonlocal scanning
+        scanning = Scanning(session.kit, question, file, header, size, fresh)
+        return Perform(f"/scan {question} {file}", scanning.turn)
+
+    status = run_work(config_from(options), start, as_json=False, quiet=True)
+    assert scanning
+    if not (result := scanning.result):
+        return 2 if scanning.refusal else 1
+    for note in result.notes:
+        click.echo(f"agent-tui: {sanitise(note)}", err=True)
+    if as_json:
+        click.echo(json.dumps(result.as_json()))
+    else:
+        lines = [result.headline, *result.gaps(_NAMED_GAPS), *(one_line(str(each)) for each in result.ids)]
+        click.echo(sanitise("\n".join(lines)))
+    return status or int(result.incomplete)

@@ -1,0 +1,1 @@
+"""Honest counts: a model judges every slice of a file, and code does the counting."""
