@@ -1,9 +1,9 @@
 """Settings, layered: the user's file, then the project's, then the command line."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -17,6 +17,9 @@ from agent_tui._config.rules import Rule
 from agent_tui._config.toml import read_toml
 from agent_tui._config.web import Web
 from agent_tui._protocol.errors import UsageError
+
+if TYPE_CHECKING:
+    from agent_tui._protocol.extension import Extension
 
 Count = Annotated[int, Meta(gt=0)]
 Amount = Annotated[float, Meta(gt=0)]
@@ -90,6 +93,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     children: Children = Children()
 
     hooks: tuple[Hook, ...] = ()
+    plugins: tuple[str, ...] = ()
     mcp: Mcp = Mcp()
     mcp_config: tuple[str, ...] = ()
     web: Web = Web()
@@ -124,13 +128,15 @@ class Config:
     withheld: str
     options: dict[str, Any]
     start: Start
+    extensions: tuple["Extension", ...] = ()
+    """Given by the program that opens the session."""
 
     def reloaded(self, **options: Any) -> "Config":
         """With further options, as if from the command line. None takes an option away."""
         merged = dict(self.options)
         _overlay(merged, options)
         given = {key: value for key, value in merged.items() if value is not None}
-        return load_config(self.home, self.folder, given, self.start)
+        return replace(load_config(self.home, self.folder, given, self.start), extensions=self.extensions)
 
     def trusted(self) -> "Config":
         """Accept the withheld settings, as they are now."""
@@ -161,7 +167,9 @@ def load_config(home: Home, folder: Path, options: dict[str, Any] | None = None,
         raise UsageError(f"Bad option: {error}") from error
 
     def rules(kind: str) -> tuple[Rule, ...]:
-        return _rules(user, kind, home.settings, "your settings") + _rules(project, kind, project_file, "the project")
+        layers = (user, home.settings, "your settings"), (project, project_file, "the project")
+        given = _rules(options, kind, "The options", "the program")
+        return (*(rule for layer, file, origin in layers for rule in _rules(layer, kind, file, origin)), *given)
 
     return Config(home, folder, settings, rules("allow"), rules("deny"), withheld, options, start or Start())
 
@@ -192,7 +200,7 @@ def _tightens(key: str, value: Any, user: Settings) -> bool:
     )  # fmt: skip
 
 
-def _rules(layer: dict[str, Any], kind: str, file: Path, origin: str) -> tuple[Rule, ...]:
+def _rules(layer: dict[str, Any], kind: str, file: Path | str, origin: str) -> tuple[Rule, ...]:
     try:
         return tuple(Rule.parse(text, origin) for text in layer.get(kind, []))
     except UsageError as error:

@@ -25,7 +25,7 @@ def undo_note(intent: Intent) -> tuple[str, bool]:
         return "Changes nothing, but the model will see what it reads.", True
     but = f" There is no copy of {intent.gaps}." if intent.gaps else ""
     if intent.permanent:
-        return f"Cannot be undone{' in full' * bool(intent.shell)}: {intent.permanent}.{but}", False
+        return f"Cannot be undone{' in full' * intent.is_command}: {intent.permanent}.{but}", False
     if intent.gaps:
         return f"Can be undone, except for {intent.gaps}.", False
     if intent.shell:

@@ -1,13 +1,15 @@
-"""Where the user's own code has a say in a call."""
+"""Where the user's own code has a say in a call or a request."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
+from agent_tui._context.units import Unit
 from agent_tui._policy.gate import Decision
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import describe
+from agent_tui._protocol.events import Compacted
 from agent_tui._protocol.interfaces import Outcome
-from agent_tui._protocol.messages import Call
+from agent_tui._protocol.messages import Call, Request
 
 _STRICTNESS = ("allow", "ask", "deny")
 
@@ -17,6 +19,8 @@ class Hooks:
     before: list[Callable[[Call, Intent], Awaitable[Decision | None]]] = field(default_factory=list)
     after: list[Callable[[Call, Intent, Outcome], Awaitable[str]]] = field(default_factory=list)
     """What they return is added to the result. They run inside the call's effect, so what they change is its own."""
+    trim: list[Callable[[Sequence[Unit]], Awaitable[Compacted | None]]] = field(default_factory=list)
+    assemble: list[Callable[[Request], Awaitable[Request]]] = field(default_factory=list)
 
     async def review(self, call: Call, intent: Intent, decision: Decision) -> Decision:
         """A hook can only tighten, and one that breaks denies."""

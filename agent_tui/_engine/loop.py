@@ -68,6 +68,7 @@ class Loop:
     """Asked when the model has finished. True goes on, and is for one that has left it a note."""
     closing: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
     """Run before every `Done`, however the turn ends."""
+    caller: str = ""
     finished: bool = False
     """For `closing`: the turn's work has returned, and was not cancelled or broken off."""
     said: str | None = None
@@ -86,7 +87,7 @@ class Loop:
         self.steering = []
         return await self._to_done(
             work or partial(self.pursue, text),
-            lambda: TurnStarted(self.history.turn + (not resumed), text, resumed, images),
+            lambda: TurnStarted(self.history.turn + (not resumed), text, resumed, images, caller=self.caller),
         )
 
     async def pursue(self, text: str) -> Halt:

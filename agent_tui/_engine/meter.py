@@ -51,6 +51,8 @@ class Meter:
         self.has_price = has_price
         self.turn = Tally()
         self.session = Tally()
+        self.caller = ""
+        self.callers: dict[str, Tally] = {}
         self.context = 0
         """The size of the conversation at the last step, which is not the sum of all steps."""
         self.context_is_estimate = False
@@ -59,9 +61,10 @@ class Meter:
 
     def apply(self, event: Event) -> None:
         if isinstance(event, TurnStarted):
-            self.turn = Tally()
+            self.turn, self.caller = Tally(), event.caller
         elif isinstance(event, Replied):
             self.turn, self.session = self.turn.plus(event), self.session.plus(event)
+            self.callers[self.caller] = self.callers.get(self.caller, Tally()).plus(event)
             self.has_price = self.has_price or bool(event.cost)
             if not event.aside:
                 self.context = event.usage.total if event.usage else event.estimate

@@ -93,7 +93,7 @@ class Route:
                         reads.append(asyncio.create_task(work()))
                         continue
                     async with self.changing:  # a change to files is short, and is never left half done
-                        await (finish(work()) if action.intent.writes else work())
+                        await (finish(work()) if action.intent.writes or action.atomic else work())
             await _join(reads)
         finally:
             try:

@@ -14,6 +14,7 @@ from agent_tui._context.history import History
 from agent_tui._context.room import Room
 from agent_tui._engine.bounds import Bounds
 from agent_tui._engine.detectors import runaway_start
+from agent_tui._engine.hooks import Hooks
 from agent_tui._protocol.errors import ProviderError, UsageError
 from agent_tui._protocol.events import Notice, ReasoningDelta, Replied, TextDelta, ToolCalled, Waiting
 from agent_tui._protocol.interfaces import Log, Provider
@@ -32,7 +33,7 @@ from agent_tui._protocol.messages import (
 )
 from agent_tui._protocol.text import scrub
 
-_CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _ABOUT_IMAGES = re.compile(r"(?i)\b(images?|image_url|vision|multi-?modal)\b")
 _OVERFLOWS = 2
 _CHECK_EVERY = 1000
@@ -73,6 +74,7 @@ class Stepper:
     room: Room
     bounds: Bounds
     guards: bool
+    hooks: Hooks
     takes_images: bool = True
     stands_in: str = ""
     """The model's name, where it is not the session's."""
@@ -84,6 +86,10 @@ class Stepper:
         self.provider, self.price, self.takes_images, self._own_window = provider, price, takes_images, None
 
     async def step(self) -> Replied:
+        for trim in self.hooks.trim:
+            self.history.close_step()
+            if trimmed := await trim(self.history.units):
+                self.journal.record(trimmed)
         for _ in range(2):  # what is left is denser than what went, so once may not be enough
             if not (self.room.is_tight and await self.make_room()):
                 break
@@ -97,7 +103,7 @@ class Stepper:
     async def _fitted(self) -> Replied:
         for _ in range(_OVERFLOWS):
             try:
-                return await self.ask(self.history.request(self.takes_images))
+                return await self.ask(await self._request())
             except ProviderError as error:
                 if self._blames_earlier_images(error):
                     self.journal.record(Notice(f"{error} Trying without the earlier images.", "warning"))
@@ -111,7 +117,13 @@ class Stepper:
                 if not await self.make_room():
                     self.room.window = error.window or window
                     raise
-        return await self.ask(self.history.request(self.takes_images))
+        return await self.ask(await self._request())
+
+    async def _request(self) -> Request:
+        request = self.history.request(self.takes_images)
+        for assemble in self.hooks.assemble:
+            request = await assemble(request)
+        return request
 
     def _blames_earlier_images(self, error: ProviderError) -> bool:
         sent = self.takes_images and self.history.has_earlier_images and not self.history.units[-1].images
@@ -188,7 +200,7 @@ class Stepper:
 
     def _identified(self, call: Call, taken: set[str]) -> Call:
         """The provider's id is kept, unless it is missing, used before or not one that every provider takes."""
-        if not _CALL_ID.fullmatch(call.id) or call.id in taken or call.id in self.history.call_ids:
+        if not CALL_ID.fullmatch(call.id) or call.id in taken or call.id in self.history.call_ids:
             call = replace(call, id="c" + secrets.token_hex(4))
         taken.add(call.id)
         return call

@@ -30,6 +30,7 @@ from agent_tui._protocol.events import (
     Replied,
     ToolCalled,
     ToolResult,
+    TurnStarted,
 )
 from agent_tui._store.catalog import SessionEntry, find_session, list_sessions
 from agent_tui._store.copies import Copies
@@ -124,9 +125,12 @@ class Archive:
 
     def audit(self) -> Iterator[str]:
         """Every decision and effect, as lines of JSON."""
+        caller: dict[str, str] = {}
         for seq, moment, record in self.journal.read():
+            if isinstance(record, TurnStarted):
+                caller = {"caller": record.caller} if record.caller else {}
             agent, record = ({"agent": record.agent}, record.record) if isinstance(record, Delegated) else ({}, record)
-            fields = agent | msgspec.to_builtins(record)
+            fields = agent | msgspec.to_builtins(record) | caller
             for bulky in _LEFT_OUT_OF_AUDIT.get(type(record), ()):
                 del fields[bulky]
             time = datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")

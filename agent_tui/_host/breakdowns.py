@@ -39,8 +39,13 @@ def cost_breakdown(session: Session, _: str = "") -> Breakdown:
     """In dollars where every step has a price, else in tokens."""
     tally, price = session.meter.session, session.thinking.facts.price
     priced = session.meter.has_price and not tally.unpriced
-    groups: dict[str, dict[str, float]] = {"By kind of token": {}, "By model": {}, "The dearest turns": {}}
-    model = turn = ""
+    groups: dict[str, dict[str, float]] = {
+        "By kind of token": {},
+        "By model": {},
+        "By caller": {},
+        "The dearest turns": {},
+    }
+    model = turn = caller = ""
 
     def add(group: str, label: str, amount: float) -> None:
         groups[group][label] = groups[group].get(label, 0) + amount
@@ -49,7 +54,7 @@ def cost_breakdown(session: Session, _: str = "") -> Breakdown:
         if isinstance(event, Configured):
             model = event.model
         elif isinstance(event, TurnStarted) and not event.resumed:
-            turn = f"t{event.turn} {one_line(event.text, 40)}"
+            turn, caller = f"t{event.turn} {one_line(event.text, 40)}", event.caller
         elif isinstance(event := undelegated(event), Replied) and event.usage:
             amount = event.cost or 0 if priced else event.usage.total
             counts = {name: getattr(event.usage, name) for name in _CLASSES}
@@ -57,6 +62,8 @@ def cost_breakdown(session: Session, _: str = "") -> Breakdown:
             for name, weight in weights.items():
                 add("By kind of token", _CLASSES[name], amount * weight / (sum(weights.values()) or 1))
             add("By model", event.model or model, amount)
+            if caller:
+                add("By caller", caller, amount)
             add("The dearest turns", turn, amount)
 
     def shares(amounts: dict[str, float]) -> list[Share]:

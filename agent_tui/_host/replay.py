@@ -18,6 +18,7 @@ from agent_tui._context.history import History
 from agent_tui._context.room import Room
 from agent_tui._engine.admission import Origin
 from agent_tui._engine.bounds import Bounds
+from agent_tui._engine.hooks import Hooks
 from agent_tui._engine.loop import Loop
 from agent_tui._engine.meter import Meter
 from agent_tui._engine.repeats import Repeats
@@ -206,7 +207,7 @@ async def replay(path: Path, **changes: Any) -> Replayed:
     journal, history, book, meter, bounds = Journal(None), History(), Book(), Meter(None, False), Bounds(settings)
     recording, room = _Recording(journal), Room(history, book.standing)
     stepper = Stepper(
-        TextTools(recording, True, False), lambda _: None, journal, history, room, bounds, settings.detectors
+        TextTools(recording, True, False), lambda _: None, journal, history, room, bounds, settings.detectors, Hooks()
     )
     loop = Loop(journal, history, stepper, recording, bounds, meter, str, book.paths)
     recording.steer = partial(setattr, loop, "steering")

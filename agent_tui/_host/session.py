@@ -84,6 +84,8 @@ class Session:
     """Called once a front end has shown the past and is watching."""
     parts: list[object] = field(default_factory=list)
     """What features keep for the session, one of each type."""
+    on_screen: bool = False
+    """It is the app or plain mode that holds it, and no program."""
     returning: Call | None = None
     busy: bool = False
     _task: asyncio.Task[None] | None = None

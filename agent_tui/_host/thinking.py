@@ -39,6 +39,7 @@ class Thinking:
             self.room,
             bounds,
             config.settings.detectors,
+            route.hooks,
         )
         self.loop = Loop(
             archive.journal, self.history, stepper, route, bounds, self.meter, archive.redactor.text, book.paths

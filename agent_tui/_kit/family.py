@@ -4,7 +4,7 @@ import asyncio
 import copy
 import time
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from msgspec import structs
@@ -22,6 +22,7 @@ from agent_tui._ledger.book import Effect
 from agent_tui._protocol import events
 from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.events import Configured, Delegated, Event, Row, RowState, Stop
+from agent_tui._protocol.interfaces import Tool
 from agent_tui._protocol.text import count, dollars, one_line, scrub
 
 _CHILD = (
@@ -42,6 +43,8 @@ class Brief:
     model: str = ""
     tools: Collection[str] | None = None
     read_only: bool = False
+    extra: Sequence[Tool] = ()
+    """Tools that a workflow has made for this child."""
 
 
 @dataclass(frozen=True)
@@ -169,6 +172,7 @@ class Family:
         closed = _MAIN_ONLY + _STARTS_CHILDREN * (parent.depth + 1 >= limits.depth)
         allowed = {"describe", *(above.tools if brief.tools is None else brief.tools)}
         tools = {key: tool for key, tool in above.tools.items() if key in allowed and key not in closed}
+        tools |= {tool.spec.name: tool for tool in brief.extra}
         instructions = Instructions(gate.folder, above.redactor, gate.hides)
         route = replace(above, tools=tools, journal=branch, gate=gate, instructions=instructions, agent=name)
 
@@ -178,7 +182,15 @@ class Family:
         room.window, room.most_output = mind.facts.window, settings.max_output_tokens
         other = mind.name * (mind.name != kit.main.mind.name)
         stepper = Stepper(
-            mind.provider, mind.facts.price, branch, history, room, bounds, settings.detectors, stands_in=other
+            mind.provider,
+            mind.facts.price,
+            branch,
+            history,
+            room,
+            bounds,
+            settings.detectors,
+            above.hooks,
+            stands_in=other,
         )
         loop = Loop(branch, history, stepper, route, bounds, meter, above.redactor.text, above.ledger.book.paths)
         child = Child(Agent(name, loop, route, mind, parent.depth + 1, parent), brief.title)

@@ -41,6 +41,7 @@ class Effect:
     permanent: str | None
     pending: tuple[tuple[str, State], ...] | None
     """The states saved beforehand, until the outcome is recorded."""
+    watched: bool = False
     entries: dict[str, Entry] = field(default_factory=dict)
     uncertain: bool = False
     refs: tuple[str, ...] = ()
@@ -60,7 +61,7 @@ class Effect:
 
     @property
     def is_command(self) -> bool:
-        return self.tool in ("shell", "job")
+        return self.watched or self.tool in ("shell", "job")
 
     @property
     def may_relink(self) -> bool:
@@ -98,7 +99,14 @@ class Book:
             case EffectIntended():
                 self.last_effect = max(self.last_effect, int(event.effect[1:]))
                 self.effects[event.effect] = Effect(
-                    event.effect, event.call, event.turn, event.tool, event.subject, event.permanent, event.before
+                    event.effect,
+                    event.call,
+                    event.turn,
+                    event.tool,
+                    event.subject,
+                    event.permanent,
+                    event.before,
+                    event.watched,
                 )
             case EffectRecorded() if effect := self.effects.get(event.effect):
                 effect.pending, effect.uncertain = None, event.uncertain

@@ -50,7 +50,7 @@ class Ledger:
 
     def recording(self, call: str, turn: int, intent: Intent) -> AbstractAsyncContextManager[Recording]:
         """Save what a call will replace, let it run, and record what it did, however it ends."""
-        return (self.tracker.command if intent.shell else self._recording_paths)(call, turn, intent)
+        return (self.tracker.command if intent.is_command else self._recording_paths)(call, turn, intent)
 
     @asynccontextmanager
     async def _recording_paths(self, call: str, turn: int, intent: Intent) -> AsyncIterator[Recording]:
@@ -73,7 +73,9 @@ class Ledger:
     async def recover(self) -> None:
         """Record what the effects that a crash interrupted did change."""
         for effect in [
-            each for each in self.book.effects.values() if each.pending is not None and each.tool != "shell"
+            each
+            for each in self.book.effects.values()
+            if each.pending is not None and each.tool != "shell" and not each.watched
         ]:
             remove_leftovers(self._path(name).parent for name, _ in effect.pending or ())
             await self._settle(effect, uncertain=True)

@@ -122,7 +122,9 @@ class Tracker:
                 raise ToolError(f"It did not run, since it could no longer be undone: {self.off}. Try again.")
             recording, gaps = Recording(self._book.next_effect), dict(self._mirror.gaps) if self._mirror else {}
             self._journal.record(
-                EffectIntended(recording.effect, call, turn, "shell", intent.subject, (), intent.permanent)
+                EffectIntended(
+                    recording.effect, call, turn, intent.tool, intent.subject, (), intent.permanent, intent.watched
+                )
             )
             started = time.monotonic()
             with self.neighbours.changing() as overlapped:
@@ -178,7 +180,11 @@ class Tracker:
 
     async def recover(self) -> None:
         """After a crash: record what the command or the jobs that were running did change."""
-        pending = [each.id for each in self._book.effects.values() if each.pending is not None and each.tool == "shell"]
+        pending = [
+            each.id
+            for each in self._book.effects.values()
+            if each.pending is not None and (each.tool == "shell" or each.watched)
+        ]
         jobs, roots = [], self._roots
         self.off = "the agent stopped, and the list of the folder's files was lost"
         with suppress(StoreError):

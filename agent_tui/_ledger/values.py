@@ -3,11 +3,14 @@
 from collections.abc import Awaitable, Callable, Mapping
 
 from agent_tui._ledger.book import Entry
-from agent_tui._protocol.effects import Change, Step
+from agent_tui._protocol.effects import Change, State, Step
 from agent_tui._protocol.errors import describe
 
-Keeper = Callable[[Change, bool], Awaitable[bool]]
-"""Makes a change, and says whether it did. It does not where `before` no longer holds, unless told to force it."""
+Keeper = Callable[[Change, bool], Awaitable[bool | State]]
+"""Makes a change, and says whether it did. It does not where `before` no longer holds, unless told to force it.
+
+Where it could only come to another state than `after`, it returns that.
+"""
 
 
 async def turn_back(keepers: Mapping[str, Keeper], effect: str, entry: Entry, force: bool) -> Step:
@@ -15,8 +18,9 @@ async def turn_back(keepers: Mapping[str, Keeper], effect: str, entry: Entry, fo
     if (keeper := keepers.get(change.path.partition(":")[0])) is None:
         return Step(effect, change.path, "failed", detail="only the program that gave the tool can take it back")
     try:
-        if await keeper(change, force):
-            return Step(effect, change.path, "restored", change)
+        if reached := await keeper(change, force):
+            made = Change(change.path, change.before, reached) if isinstance(reached, State) else change
+            return Step(effect, change.path, "restored", made)
     except Exception as error:
         return Step(effect, change.path, "failed", detail=describe(error))
     return Step(effect, change.path, "conflict", detail="it has changed since")

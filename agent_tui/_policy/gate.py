@@ -47,7 +47,7 @@ class Gate:
         self.settings = config.settings
         self.mode = config.settings.approve
         self.folder = folder
-        self._protected = Protected(folder, config.home.config)
+        self._protected = Protected(folder, config.home.config, config.settings.mcp_config)
         self._grants = Grants(config.home, folder.root)
         self.deny = config.deny
         self.allow = [*config.allow, *(Rule.parse(text, SAVED) for text in self._grants.rules())]

@@ -1,6 +1,7 @@
 """Paths where a write would make a later, unasked step run code, or would loosen policy."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from agent_tui._config.home import PROJECT_FOLDER
@@ -14,7 +15,7 @@ _PLACES = {
     ".pre-commit-config.yaml": _GIT,
     PROJECT_FOLDER: "it holds this agent's settings and hooks",
     ".mcp.json": _MCP, "mcp.json": _MCP, "mcp_config.json": _MCP, "claude_desktop_config.json": _MCP,
-    ".claude.json": _MCP,
+    ".claude.json": _MCP, "mcp_servers.json": _MCP,
     **dict.fromkeys((".agents", ".claude", ".codex", ".cursor", ".gemini"), "it holds an agent's settings and hooks"),
     **dict.fromkeys((".vscode/tasks.json", ".vscode/settings.json"), "your editor runs what it names"),
     **dict.fromkeys((".envrc", ".profile", ".bashrc", ".bash_profile", ".zshrc", ".zshenv", ".zprofile"), _SHELL),
@@ -23,7 +24,8 @@ _PLACES = {
 
 
 class Protected:
-    def __init__(self, folder: Folder, settings_folder: Path) -> None:
+    def __init__(self, folder: Folder, settings_folder: Path, mcp_files: Sequence[str]) -> None:
+        self._mcp_files = mcp_files
         self._folder = folder
         self._settings_folder = settings_folder
 
@@ -32,6 +34,7 @@ class Protected:
         root = self._folder.root
         places = {real(root / name): why for name, why in _PLACES.items() if (root / name).is_symlink()}
         places[real(root / PROJECT_FOLDER / "settings.toml")] = _PLACES[PROJECT_FOLDER]
+        places |= {real(root / os.path.expanduser(name)): _MCP for name in self._mcp_files}
         for own in (self._settings_folder, real(self._settings_folder / "settings.toml")):
             if not root.is_relative_to(own):
                 places[own] = _PLACES[PROJECT_FOLDER]

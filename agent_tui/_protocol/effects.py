@@ -69,6 +69,8 @@ class Intent(Struct, frozen=True):
     """The card's title, where the usual one would not do."""
     target: str = ""
     """For a call that names no path, what a rule's pattern is matched against, such as a host."""
+    watched: bool = False
+    """Another program carries it out, and may change any file of the folder."""
     keeps_own_record: bool = False
     """It goes into the ledger by itself, as an undo does."""
     target_state: str = ""
@@ -76,8 +78,8 @@ class Intent(Struct, frozen=True):
 
     @property
     def is_command(self) -> bool:
-        """A shell line that may change something."""
-        return self.shell is not None and self.effect != "read"
+        """It may change files that it does not name."""
+        return (self.shell is not None or self.watched) and self.effect != "read"
 
     @property
     def paths(self) -> tuple[Path, ...]:

@@ -141,6 +141,8 @@ class TurnStarted(Struct, frozen=True, tag="turn"):
     resumed: bool = False
     images: tuple[Image, ...] = ()
     command: bool = False
+    caller: str = ""
+    """On whose behalf a program started it."""
 
 
 class Steered(Struct, frozen=True, tag="steered"):
@@ -256,6 +258,7 @@ class EffectIntended(Struct, frozen=True, tag="effect_intended"):
     subject: str
     before: tuple[tuple[str, State], ...]
     permanent: str | None = None
+    watched: bool = False
 
 
 class EffectRecorded(Struct, frozen=True, tag="effect_recorded"):

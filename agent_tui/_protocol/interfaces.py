@@ -66,6 +66,8 @@ class Action:
     run: Callable[[Output], Awaitable[Outcome]]
     preview: Callable[[], Awaitable[Preview]] | None = None
     """Finds out what the call would do, and touches nothing."""
+    atomic: bool = False
+    """It is short, and a cancel waits for its end, so that its `values` reach the ledger."""
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,7 @@ class Link:
         except (AgentError, OSError) as error:
             return error if isinstance(error, AgentError) else UsageError(describe(error))
         self.session.watch(self._pass_on)
+        self.session.on_screen = not self.demo
         self.completer.commands = {name: (each.usage, each.help) for name, each in self.session.slashes.items()}
         return None
 

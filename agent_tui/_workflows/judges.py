@@ -1,7 +1,6 @@
 """Judging work that no command can check: by a predicate, by a rubric, or by a critic with tools."""
 
 import asyncio
-import inspect
 import secrets
 from collections.abc import Awaitable, Callable
 from typing import Literal
@@ -14,6 +13,7 @@ from agent_tui._protocol.errors import AgentError, BudgetError, describe
 from agent_tui._protocol.messages import text_of
 from agent_tui._protocol.text import one_line
 from agent_tui._workflows.answers import json_in
+from agent_tui._workspace.threads import eventually
 
 _PREDICATE_SECONDS = 600
 _WRITERS = ("write_file", "edit_file", "delete", "move", "delegate", "recurse", "remember", "forget", "defer")
@@ -57,8 +57,7 @@ def by_predicate(predicate: Callable[[str], object]) -> Judge:
     async def judge(_: str, result: str) -> Judgement:
         try:
             async with asyncio.timeout(_PREDICATE_SECONDS) as clock:
-                answer = await asyncio.to_thread(predicate, result)
-                answer = await answer if inspect.isawaitable(answer) else answer
+                answer = await eventually(predicate, result)
         except TimeoutError:
             if clock.expired():
                 raise AgentError(f"it gave no answer in {_PREDICATE_SECONDS} s") from None

@@ -13,6 +13,7 @@ from agent_tui._kit.kit import Kit
 from agent_tui._protocol.errors import AgentError
 from agent_tui._protocol.text import count, one_line
 from agent_tui._workflows.guarded import Guarded
+from agent_tui._workflows.judges import by_predicate, judged
 from agent_tui._workflows.laps import FATAL, Laps
 
 _IDLE_LAPS = 3
@@ -55,6 +56,14 @@ def command_gate(kit: Kit, command: str, terms: Terms) -> Gate:
         if not ran or (missing and unknown and not shutil.which(missing[1])):
             raise AgentError(f"The gate could not run: {one_line(missing[0] if missing else result.summary)}.")
         return Ruling(result.ok, result.summary.partition(" · ")[0], result.content)
+
+    return gate
+
+
+def function_gate(check: Callable[[], object]) -> Gate:
+    async def gate() -> Ruling:
+        judgement = await judged(by_predicate(lambda _: check()), "", "")
+        return Ruling(judgement.status == "satisfied", "it did not return True", judgement.critique)
 
     return gate
 

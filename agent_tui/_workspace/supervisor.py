@@ -82,7 +82,14 @@ def main() -> None:
     signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
     for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_: None)
-    child = os.posix_spawn(command[0], command, os.environ, setpgroup=0, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
+    try:
+        child = os.posix_spawnp(
+            command[0], command, os.environ, setpgroup=0, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ)
+        )
+    except OSError as error:  # reported as a shell would
+        os.write(2, os.fsencode(f"{command[0]}: {error.strerror}\n"))
+        os.write(channel, b"127\n" if isinstance(error, FileNotFoundError) else b"126\n")
+        return
     family = _Family(child, channel)
     while family.alive():
         ready = select.select([channel, wake], [], [], None if sys.platform == "linux" else 0.5)[0]

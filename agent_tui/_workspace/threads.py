@@ -1,6 +1,7 @@
 """File work off the event loop."""
 
 import asyncio
+import inspect
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar
 
@@ -33,3 +34,11 @@ async def stop_all(tasks: Iterable[asyncio.Future[Any]]) -> None:
     for task in tasks:
         task.cancel()
     await finish(asyncio.gather(*tasks, return_exceptions=True))
+
+
+async def eventually(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call somebody else's function, which may be async, or may block."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*args, **kwargs)
+    value = await asyncio.to_thread(function, *args, **kwargs)
+    return await value if inspect.isawaitable(value) else value

@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from agent_tui._host.session import Session
 
-_NAMES = ("until", "plans", "children", "scan", "memory", "schedule", "web", "mcp", "hooks", "harness", "skills")
+_NAMES = (
+    "until", "plans", "children", "scan", "memory", "schedule", "web", "mcp", "hooks", "harness", "extensions",
+    "skills",
+)  # fmt: skip
 _MODULES = [f"{__name__}.{name}" for name in _NAMES]
 
 

@@ -1,0 +1,1 @@
+"""Turning a program's own functions into tools, providers and hooks."""

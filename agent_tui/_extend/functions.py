@@ -1,0 +1,89 @@
+"""A typed function as a tool."""
+
+import inspect
+import json
+import re
+import secrets
+from collections.abc import Callable
+from typing import Any, get_type_hints
+
+import msgspec
+
+from agent_tui._ledger.values import Keeper
+from agent_tui._protocol import extension
+from agent_tui._protocol.effects import ABSENT, Change, Intent, State
+from agent_tui._protocol.errors import UsageError, describe
+from agent_tui._protocol.interfaces import Action, Outcome, Output, Tool
+from agent_tui._protocol.text import one_line
+from agent_tui._tools.define import Arguments, define
+from agent_tui._workspace.threads import eventually
+
+
+class Function:
+    """The ledger keeps a call's arguments and result, which are all that its inverse and a redo get."""
+
+    def __init__(self, given: Callable[..., object]) -> None:
+        self._given = given if isinstance(given, extension.Tool) else extension.Tool(given)
+        function = self._given.function
+        self.name = getattr(function, "__name__", "")
+        try:
+            if not re.fullmatch(r"[A-Za-z][\w-]{0,63}", self.name, re.ASCII):
+                raise TypeError("its name has to be 1 to 64 plain letters, digits and underscores")
+            self._shape = _shape_of(function)
+            description, effect, on_demand = (
+                inspect.getdoc(function) or self.name,
+                self._given.effect,
+                self._given.on_demand,
+            )
+            self.tool: Tool = define(self.name, description, effect, self._shape, self._prepare, on_demand)
+        except (TypeError, NameError, RecursionError) as error:
+            raise UsageError(f"{self.name or function!r} cannot be a tool. {describe(error)}") from error
+
+    @property
+    def keepers(self) -> dict[str, Keeper]:
+        return {self.name: self._keep} if self._given.inverse else {}
+
+    def _prepare(self, arguments: Any) -> Action:
+        given, plain = self._given, _plain(arguments)
+
+        async def run(output: Output) -> Outcome:
+            result = _plain(await eventually(given.function, **msgspec.structs.asdict(arguments)))
+            output.write(result if isinstance(result, str) else json.dumps(result, ensure_ascii=False))
+            change = Change(f"{self.name}:{secrets.token_hex(3)}", ABSENT, _state(plain, result))
+            return Outcome(values=(change,) if given.inverse else ())
+
+        subject = ", ".join(f"{name}={value!r}" for name, value in plain.items())
+        intent = Intent(
+            self.name,
+            given.effect,
+            one_line(subject, 100) or "no arguments",
+            summary="\n".join(f"{name}: {value}" for name, value in plain.items()),
+            permanent=None if given.inverse or given.effect == "read" else "the tool has no inverse",
+        )
+        return Action(intent, run, atomic=bool(given.inverse))
+
+    async def _keep(self, change: Change, _: bool) -> bool | State:
+        kept = json.loads(change.before.content or change.after.content)
+        arguments = msgspec.structs.asdict(msgspec.convert(kept["arguments"], self._shape))
+        if change.after != ABSENT:
+            return _state(kept["arguments"], _plain(await eventually(self._given.function, **arguments)))
+        assert self._given.inverse
+        await eventually(self._given.inverse, kept["result"], **arguments)
+        return True
+
+
+def _shape_of(function: Callable[..., object]) -> type[msgspec.Struct]:
+    hints, fields = get_type_hints(function, include_extras=True), list[Any]()
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY) or name not in hints:
+            raise TypeError(f"its parameter {name} needs a type, and has to be one that can be given by name")
+        fields.append((name, hints[name], *[parameter.default] * (parameter.default is not parameter.empty)))
+    return msgspec.defstruct("Given", fields, bases=(Arguments,), kw_only=True)
+
+
+def _plain(value: object) -> Any:
+    return msgspec.to_builtins(value, enc_hook=str, str_keys=True)
+
+
+def _state(arguments: object, result: object) -> State:
+    return State("value", json.dumps({"arguments": arguments, "result": result}))

@@ -1,0 +1,88 @@
+"""What a program or a plug-in adds to a session. `agent_tui.api` makes all of this public."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, ParamSpec, TypeAlias, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Eventually: TypeAlias = R | Awaitable[R]
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: Mapping[str, Any]
+    id: str = ""
+
+
+@dataclass(frozen=True)
+class Message:
+    """One with the role "tool" is the result of the call `call_id`."""
+
+    role: Literal["user", "assistant", "tool"]
+    text: str
+    calls: tuple[Call, ...] = ()
+    call_id: str = ""
+
+
+@dataclass(frozen=True)
+class Request:
+    """Each of `tools` has a `name`, a `description` and a JSON `schema`."""
+
+    model: str
+    system: str
+    messages: tuple[Message, ...]
+    tools: tuple[Mapping[str, Any], ...]
+
+
+@dataclass(frozen=True)
+class Reply:
+    """Missing tokens are estimated. A missing cost comes from the settings' prices, or is unknown."""
+
+    text: str = ""
+    calls: Sequence[Call] = ()
+    input_tokens: int | None = None
+    output_tokens: int = 0
+    cost_usd: float | None = None
+    stop: Literal["end", "max_tokens", "refusal"] = "end"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A call that policy is judging. `agent` is a child's id, and empty for the main agent."""
+
+    tool: str
+    arguments: Mapping[str, Any]
+    effect: Literal["read", "write", "destructive"]
+    paths: tuple[str, ...]
+    caller: str
+    agent: str
+
+
+@dataclass(frozen=True)
+class Tool(Generic[P, R]):
+    """Made by `tool`. It can still be called like its function."""
+
+    function: Callable[P, R]
+    effect: Literal["read", "write", "destructive"] = "destructive"
+    inverse: Callable[..., object] | None = None
+    on_demand: bool = False
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+
+Provider: TypeAlias = Callable[[Request], Eventually[Reply] | AsyncIterator[str | Reply]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Extension:
+    """Each function may be plain or async."""
+
+    tools: Sequence[Callable[..., object]] = ()
+    providers: Mapping[str, Provider] = field(default_factory=dict)
+    policy: Callable[[Attempt], Eventually[bool | str]] | None = None
+    assemble: Callable[[Request], Eventually[Request]] | None = None
+    trim: Callable[[Sequence[Message]], Eventually[Iterable[Message]]] | None = None
+    memory: Any = None

@@ -1,0 +1,84 @@
+"""What a session gives back."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict
+
+
+class _Delta(TypedDict):
+    type: Literal["text", "reasoning"]
+    delta: str
+
+
+class _ToolCall(TypedDict):
+    type: Literal["tool_call"]
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+class _ToolResult(TypedDict):
+    type: Literal["tool_result"]
+    id: str
+    ok: bool
+    evidence: str
+    status: str
+    summary: str
+
+
+class _Card(TypedDict):
+    type: Literal["card"]
+    id: str
+    title: str
+    reason: str
+    command: str
+    diff: str
+    detail: str
+    undoable: bool
+    options: list[str]
+
+
+class _Notice(TypedDict):
+    type: Literal["notice"]
+    level: str
+    text: str
+
+
+class _Done(TypedDict):
+    type: Literal["done"]
+    stop: str
+    text: str
+    usage: dict[str, int]
+    cost_usd: float | None
+    detail: str
+
+
+class _Other(TypedDict):
+    type: Literal["turn", "progress", "preview", "card_changed", "card_closed", "board", "reverted"]
+
+
+Event = _Delta | _ToolCall | _ToolResult | _Card | _Notice | _Done | _Other
+"""The events of `serve jsonl`, whose schema has every field."""
+
+
+@dataclass(frozen=True)
+class Totals:
+    """`cost_usd` is None where it is not known."""
+
+    tokens: int
+    cost_usd: float | None
+
+
+@dataclass(frozen=True)
+class Result:
+    """`stop` is "end" only for a clean finish. `detail` says why it is anything else."""
+
+    stop: str
+    text: str
+    detail: str
+    totals: Totals
+
+
+@dataclass(frozen=True)
+class Reverted:
+    complete: bool
+    text: str

@@ -1,0 +1,165 @@
+"""A session, for programs."""
+
+import json
+import os
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from agent_tui._config.home import Home
+from agent_tui._config.settings import Start, load_config
+from agent_tui._host import wiring
+from agent_tui._host.archive import effect_fields
+from agent_tui._host.features import until as feature
+from agent_tui._host.responses import Perform
+from agent_tui._host.session import Halt, Tally
+from agent_tui._host.slash import request_for
+from agent_tui._protocol.commands import Answer, Cancel, Revert
+from agent_tui._protocol.errors import UsageError
+from agent_tui._protocol.extension import Extension
+from agent_tui._workflows.until import Terms, Until, function_gate
+from agent_tui.api._results import Reverted, Totals
+from agent_tui.api._turn import Line, Turn
+
+
+@asynccontextmanager
+async def open_session(
+    folder: str | os.PathLike[str] = ".",
+    *,
+    extensions: Sequence[Extension] = (),
+    attended: bool = False,
+    resume: str | None = None,
+    ephemeral: bool = False,
+    **settings: Any,
+) -> AsyncIterator["Session"]:
+    """`settings` are those of the settings file. Only an `attended` session has cards, and waits for their answers."""
+    if not (root := Path(folder).expanduser().resolve()).is_dir():
+        raise UsageError(f"{root} is not a folder.")
+    if resume is not None and ephemeral:
+        raise UsageError("Give only one of resume and ephemeral.")
+    given = {name: list(value) if isinstance(value, tuple) else value for name, value in settings.items()}
+    given = {name: value for name, value in given.items() if value is not None}
+    config = load_config(Home.locate(), root, given, Start(False, resume, ephemeral))
+    config = replace(config, extensions=tuple(extensions))
+    inner = await wiring.open_session(config, await wiring.choose_model(config), attended)
+    try:
+        if inner.returning:  # its card was open when the last program died
+            inner.kit.main.route.skip([inner.returning], "the agent stopped before it")
+            inner.returning = None
+        yield Session(Line(inner))
+    finally:
+        await inner.close()
+
+
+class Session:
+    """Made by `open_session`. It runs one turn at a time."""
+
+    def __init__(self, line: Line) -> None:
+        self._line, self._inner = line, line.session
+
+    @property
+    def id(self) -> str:
+        return self._inner.id
+
+    def send(self, text: str, *, caller: str = "") -> Turn:
+        """A message, or a slash command that starts a turn, such as /plan."""
+        if not text.strip():
+            raise UsageError("The message is empty.")
+        return Turn(self._line, partial(request_for, self._inner, text), caller)
+
+    def _perform(self, request: Perform, caller: str) -> Turn:
+        async def start() -> Perform:
+            return request
+
+        return Turn(self._line, start, caller)
+
+    def until(
+        self,
+        gate: str | Callable[[], object],
+        goal: str = "",
+        *,
+        laps: int = 10,
+        protect: Sequence[str] = (),
+        unprotect: Sequence[str] = (),
+        caller: str = "",
+    ) -> Turn:
+        """Work in laps until a command passes, or a function returns True. A text that it returns is the failure."""
+        terms = Terms(laps, tuple(protect), tuple(unprotect))
+        if isinstance(gate, str):
+            return self._perform(feature.until(self._inner, gate, terms, goal), caller)
+        name = getattr(gate, "__name__", "the program's check")
+        work = Until(self._inner.kit, name, terms, bool(goal), function_gate(gate))
+        return self._perform(Perform(goal or f"Make this pass: {name}", work.run), caller)
+
+    def refine(
+        self,
+        goal: str,
+        judge: str | Callable[[str], object] = "",
+        *,
+        critic: bool = False,
+        rounds: int = 3,
+        caller: str = "",
+    ) -> Turn:
+        """`judge` is a rubric, or a function of the answer that returns True, False or a critique."""
+        rubric, predicate = (judge, None) if isinstance(judge, str) else ("", judge)
+        work = feature.refine(self._inner, goal, feature.Judging(rubric, critic, rounds=rounds), predicate)
+        return self._perform(Perform(goal, work.run), caller)
+
+    def call(self, tool: str, arguments: dict[str, Any], *, caller: str = "") -> Turn:
+        """One call of any tool, under the same policy as the model's. The result's `text` is what it gave."""
+
+        async def work() -> Halt:
+            result = await self._inner.kit.call(tool, arguments)
+            self._inner.kit.report(result.content)
+            refused = result.status in ("denied", "declined")
+            return Halt("end") if result.ok else Halt("denied" if refused else "error", result.summary)
+
+        return self._perform(Perform(f"[The program calls {tool}.]", work), caller)
+
+    def answer(self, card: str, choice: Literal["approve", "trust", "decline"], note: str = "") -> None:
+        """Of a card with options, `note` is the one chosen."""
+        open_card = self._inner.card
+        if open_card is None or open_card.id != card:
+            return  # withdrawn meanwhile
+        if choice not in ("approve", "decline", *["trust"] * bool(open_card.scopes)):
+            raise UsageError(f"This card cannot be answered with {choice!r}.")
+        if open_card.options and choice != "decline" and note not in open_card.options:
+            raise UsageError(f"The note has to be one of: {', '.join(open_card.options)}.")
+        self._inner.send(Answer(card, choice, note=note))
+
+    async def cancel(self) -> None:
+        """Stop the running turn, and wait until it has."""
+        self._inner.send(Cancel())
+        await self._inner.idle()
+
+    async def undo(self, *ids: str, everything: bool = False, force: bool = False) -> Reverted:
+        """Changes (`c3`) or turns (`t2`); with none, the last turn that changed something."""
+        return await self._revert(Revert("undo", ids, everything, force=force))
+
+    async def redo(self, *ids: str, everything: bool = False, force: bool = False) -> Reverted:
+        return await self._revert(Revert("redo", ids, everything, force=force))
+
+    async def _revert(self, request: Revert) -> Reverted:
+        self._line.require_idle()
+        report = await self._inner.archive.ledger.revert(request)
+        return Reverted(report.complete, report.text(None))
+
+    def ledger(self) -> list[dict[str, Any]]:
+        """As `agent-tui ledger --json` has it."""
+        return [effect_fields(effect) for effect in self._inner.archive.effects]
+
+    def evidence(self, id: str) -> str:
+        with self._inner.archive.evidence.open(id) as reader:
+            return b"".join(reader.lines()).decode(errors="replace")
+
+    def audit(self) -> list[dict[str, Any]]:
+        return list(map(json.loads, self._inner.archive.audit()))
+
+    def totals(self, caller: str | None = None) -> Totals:
+        """Of the whole session, or of one caller's turns."""
+        meter = self._inner.meter
+        tally = meter.session if caller is None else meter.callers.get(caller, Tally())
+        return Totals(tally.tokens, tally.cost if meter.has_price else None)

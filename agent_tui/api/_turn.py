@@ -1,0 +1,90 @@
+"""A running turn."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator
+from typing import Any, cast
+
+from agent_tui._host.responses import Perform
+from agent_tui._host.session import Session
+from agent_tui._protocol import events
+from agent_tui._protocol.commands import Answer, Cancel, Send
+from agent_tui._protocol.errors import AgentError, UsageError
+from agent_tui._protocol.public import public_event
+from agent_tui._workspace.threads import finish
+from agent_tui.api._results import Event, Result, Totals
+
+Start = Callable[[], Awaitable[Send | Perform]]
+
+
+class Line:
+    """A session's one running turn, and the events that it has not handed out yet."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.queue: asyncio.Queue[events.Event | None] | None = None
+        session.watch(lambda event: self.queue.put_nowait(event) if self.queue else None)
+
+    def require_idle(self) -> None:
+        if self.session.busy or self.session.card:
+            raise UsageError("A turn is still running. Await it, or cancel it.")
+
+
+class Turn:
+    """Starts when it is first iterated, for its events, or awaited, for its result. Awaiting declines its cards."""
+
+    def __init__(self, line: Line, start: Start, caller: str) -> None:
+        self._line, self._caller = line, caller
+        self._start: Start | None = start
+        self._queue: asyncio.Queue[events.Event | None] = asyncio.Queue()
+        self._result: Result | None = None
+        self._ending: asyncio.Task[None] | None = None
+        self._over = False
+
+    async def _begin(self, start: Start) -> None:
+        session, queue = self._line.session, self._queue
+        self._line.require_idle()
+        request = await start()
+        self._line.require_idle()
+        self._start, self._line.queue, session.thinking.loop.caller = None, queue, self._caller
+        while session.notices:
+            queue.put_nowait(session.notices.pop(0))
+        session.send(request)
+        self._ending = asyncio.create_task(session.idle())
+        self._ending.add_done_callback(lambda _: queue.put_nowait(None))
+
+    async def __aiter__(self) -> AsyncIterator[Event]:
+        session = self._line.session
+        if self._start:
+            await self._begin(self._start)
+        while not self._over:
+            try:
+                event = await self._queue.get()
+            except asyncio.CancelledError:
+                session.send(Cancel())
+                await finish(session.idle())
+                raise
+            if isinstance(event, events.Done):
+                self._finish(event)
+            self._over = event is None
+            if event and (public := public_event(event, session.id, attended=True)):
+                yield cast(Event, public)
+
+    def _finish(self, done: events.Done) -> None:
+        """A turn that was topped up has several ends."""
+        earlier = self._result.totals if self._result else Totals(0, 0)
+        cost = None if done.cost is None or earlier.cost_usd is None else done.cost + earlier.cost_usd
+        self._result = Result(done.stop, done.text, done.detail, Totals(earlier.tokens + done.usage.total, cost))
+
+    def __await__(self) -> Generator[Any, None, Result]:
+        return self._outcome().__await__()
+
+    async def _outcome(self) -> Result:
+        session = self._line.session
+        if session.card and not (self._start or self._over):
+            session.send(Answer(session.card.id, "decline"))
+        async for event in self:
+            if event["type"] == "card":
+                session.send(Answer(event["id"], "decline"))
+        if self._result is None:
+            raise AgentError("The turn could not start.")
+        return self._result
