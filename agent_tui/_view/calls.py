@@ -30,6 +30,9 @@ _VERBS = {
     "recall": ("Recall", "Recalling", "Recalled"), "forget": ("Forget", "Forgetting", "Forgot"),
     "defer": ("Defer", "Deferring", "Deferred"), "web_fetch": ("Fetch", "Fetching", "Fetched"),
     "web_search": ("Search the web for", "Searching the web for", "Searched the web for"),
+    "browser_open": ("Open", "Opening", "Opened"), "browser_click": ("Click", "Clicking", "Clicked"),
+    "browser_type": ("Type into", "Typing into", "Typed into"),
+    "browser_select": ("Choose in", "Choosing in", "Chose in"),
 }  # fmt: skip
 _NOT_DONE = {
     "failed": "Failed", "denied": "Denied", "declined": "Declined", "cancelled": "Stopped", "skipped": "Not run",

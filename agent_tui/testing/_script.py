@@ -66,7 +66,8 @@ def anthropic_events(reply: Reply, number: int, signature: str) -> Iterator[Any]
         "cache_write": "cache_creation_input_tokens",
     }
     usage = reply.usage and {wire: reply.usage.get(name, 0) for name, wire in names.items()}
-    yield {"type": "message_start", "message": {"usage": usage}}
+    message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": "scripted", "content": []}
+    yield {"type": "message_start", "message": {**message, "usage": usage}}
     blocks: list[tuple[dict[str, Any], list[dict[str, str]]]] = []
     if reply.reasoning:
         deltas = [{"type": "thinking_delta", "thinking": piece} for piece in _fragments(reply.reasoning)]

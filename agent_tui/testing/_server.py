@@ -85,10 +85,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        wire, events = next(
-            (each for ending, each in _WIRES.items() if self.path.removesuffix("?beta=true").endswith(ending)),
-            ("", None),
-        )
+        wire, events = next((each for ending, each in _WIRES.items() if self.path.removesuffix("?beta=true").endswith(ending)), ("", None))
         reply, number, signature = Reply("No such route", status=404), 0, ""
         if events:
             headers = {name.lower(): value for name, value in self.headers.items()}
@@ -102,7 +99,8 @@ class _Handler(BaseHTTPRequestHandler):
                 return
             for event in events(reply, number, signature):
                 line = event if isinstance(event, str) else json.dumps(event)
-                self.wfile.write((f"{line}\n" if wire == "ollama" else f"data: {line}\n\n").encode())
+                named = f"event: {event['type']}\n" if wire == "anthropic" else ""
+                self.wfile.write((f"{line}\n" if wire == "ollama" else f"{named}data: {line}\n\n").encode())
             if reply.stop == "hang":
                 self.model._closing.wait()
 
