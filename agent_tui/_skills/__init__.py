@@ -1,0 +1,1 @@
+"""Skills, and the slash commands that users write."""
