@@ -1,8 +1,111 @@
-"""`agent-tui memory`."""
+"""`agent-tui memory`. None of its commands needs a model."""
+
+import asyncio
+import json
+import sys
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 import click
 
+from agent_tui._cli.options import working_folder
+from agent_tui._config.home import Home
+from agent_tui._protocol.effects import Change, Intent
+from agent_tui._protocol.errors import UsageError
+from agent_tui._protocol.text import one_line, sanitise
 
-@click.command("memory")
-def command() -> None:
-    raise click.UsageError("This command is not built yet.")
+if TYPE_CHECKING:
+    from agent_tui._memory.notebook import Notebook
+    from agent_tui._memory.store import Memory
+
+
+def _notebook(anywhere: bool = True) -> "Notebook":
+    from agent_tui._host.errand import own_redactor
+    from agent_tui._memory.notebook import Notebook
+    from agent_tui._memory.store import SqliteStore
+
+    home = Home.locate()
+    return Notebook(SqliteStore(home), working_folder(), own_redactor(home), anywhere)
+
+
+def _given(text: tuple[str, ...]) -> str:
+    if text != ("-",):
+        return " ".join(text)
+    from agent_tui._workspace.document import Document
+
+    if (document := Document.decode(sys.stdin.buffer.read())) is None:
+        raise UsageError("Standard input is not text.")
+    return document.text
+
+
+def _write(
+    said: str, tool: str, text: str, write: Callable[[], Awaitable[tuple["Memory", tuple[Change, ...]]]]
+) -> None:
+    from agent_tui._host.errand import run_errand
+
+    async def work() -> tuple[Change, ...]:
+        memory, changes = await write()
+        click.echo(memory.id)
+        return changes
+
+    intent = Intent(tool, "write", one_line(text, 100))
+    asyncio.run(run_errand(Home.locate(), working_folder(), f"/memory {said}", intent, work))
+
+
+@click.group("memory", invoke_without_command=True)
+@click.pass_context
+def command(context: click.Context) -> None:
+    """List, edit and delete what is remembered."""
+    if context.invoked_subcommand is None:
+        context.invoke(list_)
+
+
+@command.command("list")
+@click.argument("words", nargs=-1)
+@click.option("--all", "anywhere", is_flag=True, help="Those of every folder.")
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON array.")
+def list_(words: tuple[str, ...], anywhere: bool, as_json: bool) -> None:
+    """The latest first; with WORDS, the best matches."""
+    from agent_tui._memory.notebook import heading
+
+    found = asyncio.run(_notebook(anywhere).search(" ".join(words or ()), 1 << 31))
+    if as_json:
+        click.echo(json.dumps([asdict(memory) for memory in found]))
+        return
+    for memory in found:
+        click.echo(one_line(f"{heading(memory)}  {memory.folder * anywhere}", 999).rstrip())
+        click.echo("\n".join(f"    {line}" for line in sanitise(memory.text).split("\n")))
+    if not found:
+        click.echo("No memory matches." if words else f"Nothing is remembered{' here' * (not anywhere)}.")
+
+
+@command.command()
+@click.argument("text", nargs=-1, required=True)
+@click.option("--everywhere", is_flag=True, help="For every folder.")
+def add(text: tuple[str, ...], everywhere: bool) -> None:
+    """Remember TEXT; - reads it from standard input."""
+    notebook = _notebook()
+    new = notebook.cleaned(_given(text))
+    _write(f"add {new}", "remember", new, lambda: notebook.add(new, everywhere))
+
+
+@command.command()
+@click.argument("name", metavar="ID")
+@click.argument("text", nargs=-1)
+def edit(name: str, text: tuple[str, ...]) -> None:
+    """Replace a memory's text. Without TEXT, opens your editor."""
+    notebook = _notebook()
+    old = asyncio.run(notebook.get(name))
+    new = notebook.cleaned(_given(text) if text else click.edit(old.text, require_save=False) or "")
+    old = asyncio.run(notebook.get(name))  # it may have changed while the editor was open
+    _write(f"edit {old.id} {new}", "remember", new, lambda: notebook.edit(old, new))
+
+
+@command.command()
+@click.argument("name", metavar="ID")
+def delete(name: str) -> None:
+    """Delete a memory. `agent-tui undo` brings it back."""
+    notebook = _notebook()
+    old = asyncio.run(notebook.get(name))
+    _write(f"delete {old.id}", "forget", f"{old.id} {old.text}", lambda: notebook.delete(old))
