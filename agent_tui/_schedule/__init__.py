@@ -1,0 +1,1 @@
+"""Jobs for later, and calls that wait for an approval."""
