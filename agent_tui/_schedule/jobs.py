@@ -93,5 +93,6 @@ class Job(Struct, frozen=True):
         if (run := self.last) is None:
             return ""
         facts = [self.when.shown(run.ended), run.session and f"session {run.session}", run.cost and dollars(run.cost)]
+        text = one_line(" ".join(run.text.split()), 300)
         warnings = "".join(f" Warning: {one_line(warning, 300)}" for warning in run.warnings)
-        return f"{run.state} ({', '.join(fact for fact in facts if fact)}): {one_line(' '.join(run.text.split()), 300)}{warnings}"
+        return f"{run.state} ({', '.join(fact for fact in facts if fact)}): {text}{warnings}"
