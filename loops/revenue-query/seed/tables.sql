@@ -1,0 +1,2 @@
+CREATE TABLE orders (id INTEGER PRIMARY KEY, month TEXT, cents INTEGER);
+CREATE TABLE parcels (order_id INTEGER REFERENCES orders);
