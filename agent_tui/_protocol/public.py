@@ -67,7 +67,7 @@ def _for_a_client(event: Event) -> dict[str, Any] | None:
             lines = [{"text": text, "ok": ok} for ok, text in event.lines]
             return {"type": "reverted", **_fields(event, "headline", "complete"), "lines": lines}
     notice = notice_in(event)
-    return notice and {"type": "notice", **_fields(notice, "level", "text")}
+    return {"type": "notice", **_fields(notice, "level", "text")} if notice else None
 
 
 def notice_in(event: Event) -> events.Notice | None:
@@ -79,6 +79,8 @@ def notice_in(event: Event) -> events.Notice | None:
             return events.Notice(event.shown)
         case events.Waiting():
             return events.Notice(f"{event.reason} Trying again in {event.seconds:.0f} s.", "warning")
+        case events.Drafted():
+            return events.Notice(f"Edit this, and send it:\n{event.text}")
         case events.Rewound():
             return events.Notice(f"The conversation is back to before turn {event.turn}.")
     return None
