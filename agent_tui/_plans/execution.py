@@ -9,7 +9,7 @@ from agent_tui._kit.family import Brief, Child, Family
 from agent_tui._kit.kit import Kit
 from agent_tui._plans.graph import Step, run_graph
 from agent_tui._plans.tasks import Task, Tasks
-from agent_tui._protocol.changes import worth_naming
+from agent_tui._protocol.changes import listed
 from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.events import Board, Event, Row
 from agent_tui._protocol.text import count, one_line
@@ -111,7 +111,11 @@ class Execution:
             step, own = task.step, self._children.get(task.step.id, [])
             everyone += (involved := [child for child, _ in descendants(self.family, own)])
             facts = [f"after {', '.join(step.after)}"] * bool(step.after and task.state == "pending")
-            facts += [f"try {task.attempts}"] * (task.attempts > 1) + [total(self.kit, involved)] * bool(own)
+            facts += (
+                [f"try {task.attempts}"] * (task.attempts > 1)
+                + [child.agent.id for child in own[-1:]]
+                + [total(self.kit, involved)] * bool(own)
+            )
             doing = task.why if task.state in ("failed", "cancelled") else own[-1].doing if own else ""
             text = f"{step.id}. {step.action}" + f" · {doing}" * bool(doing)
             rows.append(Row(task.state, text, " · ".join(facts), detail=task.said))
@@ -127,15 +131,11 @@ class Execution:
         for task in tasks.all.values():
             effects = [book.effects[name] for name in task.effects if name in book.effects]
             changes = (entry.original for effect in effects for entry in effect.entries.values() if not entry.undone_in)
-            paths = list(dict.fromkeys(f"`{one_line(change.path)}`" for change in worth_naming(changes)))
-            named = ", ".join(paths[:_NAMED]) + f" and {len(paths) - _NAMED} more" * (len(paths) > _NAMED)
             state = task.state + f" ({one_line(task.why.rstrip('.'))})" * bool(task.why)
             lines.append(f"{task.step.id}. {task.step.action.rstrip('.')}: **{state}**")
             if task.attempts:
                 tries = f" It took {task.attempts} tries." * (task.attempts > 1)
-                changed = (
-                    f"Changed {named} ({', '.join(each.id for each in effects)})." if paths else "Changed no file."
-                )
-                lines.append(f"   - {changed}{tries}")
+                did, ids = listed(changes, _NAMED, "`"), ", ".join(each.id for each in effects)
+                lines.append(f"   - It {did}{f' ({ids})' * bool(ids)}.{tries}")
             lines += [f"   - Its agent said: {one_line(' '.join(task.said.split()), 400)}"] * bool(task.said)
         return "\n".join(lines)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from agent_tui._protocol.effects import ABSENT, Change
-from agent_tui._protocol.text import count
+from agent_tui._protocol.text import count, one_line
 
 _IN_GIT = re.compile(r"((?:.*?/)??[^/]*\.git)/(.+)", re.DOTALL)
 _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"}
@@ -38,3 +38,15 @@ def tally(changes: Iterable[Change]) -> str:
     return ", ".join(
         f"{name} {f'{number:,}' if at else count(number, 'file')}" for at, (name, number) in enumerate(said)
     )
+
+
+def listed(changes: Iterable[Change], most: int, quote: str = "") -> str:
+    """Such as "created a, b; deleted c". A file counts by its first change."""
+    first: dict[str, Change] = {}
+    for change in worth_naming(changes):
+        first.setdefault(change.path, change)
+    names: dict[str, list[str]] = {}
+    for change in list(first.values())[:most]:
+        names.setdefault(verb(change), []).append(f"{quote}{one_line(change.path, 100)}{quote}")
+    more = [f"and {len(first) - most:,} more"] * (len(first) > most)
+    return "; ".join([*(f"{did} {', '.join(paths)}" for did, paths in names.items()), *more]) or "changed no file"

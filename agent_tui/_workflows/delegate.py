@@ -12,7 +12,7 @@ from agent_tui._engine.loop import Loop
 from agent_tui._kit.agent import Agent
 from agent_tui._kit.family import Brief, Child, Family
 from agent_tui._kit.kit import Kit
-from agent_tui._protocol.changes import worth_naming
+from agent_tui._protocol.changes import listed
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.interfaces import Action, Outcome, Output, Tool
 from agent_tui._protocol.text import count, one_line
@@ -69,13 +69,9 @@ class _Background:
 def account(family: Family, child: Child) -> str:
     """What the record shows, and then what it said."""
     effects = [effect for each, _ in descendants(family, [child]) for effect in each.effects]
-    changes = worth_naming(entry.original for effect in effects for entry in effect.entries.values())
-    paths = list(dict.fromkeys(one_line(change.path, 100) for change in changes))
     result = child.result
     facts = ["finished" if child.state == "done" else f"did not finish ({result and (result.detail or result.stop)})"]
-    facts.append(
-        f"changed {', '.join(paths[:_NAMED])}{', ...' * (len(paths) > _NAMED)}" if paths else "changed no file"
-    )
+    facts.append(listed((entry.original for effect in effects for entry in effect.entries.values()), _NAMED))
     return f"[{child.agent.id} {'; '.join(facts + child.refused[:3])}]\n{result.text if result else ''}".strip()
 
 

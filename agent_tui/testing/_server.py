@@ -85,7 +85,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        wire, events = next((each for ending, each in _WIRES.items() if self.path.removesuffix("?beta=true").endswith(ending)), ("", None))
+        wire, events = next(
+            (each for ending, each in _WIRES.items() if self.path.removesuffix("?beta=true").endswith(ending)),
+            ("", None),
+        )
         reply, number, signature = Reply("No such route", status=404), 0, ""
         if events:
             headers = {name.lower(): value for name, value in self.headers.items()}

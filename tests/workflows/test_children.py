@@ -40,7 +40,7 @@ async def test_children_work_at_once_in_their_own_context_and_are_undone_with_th
     )
     done = await agent.turn(text="Go. The password is swordfish.")
     assert (done.stop, done.usage.total, agent.session.meter.context) == ("end", 720, 120)
-    assert "[a1 finished; changed a]\\nA is written." in agent.sent
+    assert "[a1 finished; created a]\\nA is written." in agent.sent
     assert sum("swordfish" in json.dumps(each) for each in server.requests) == 2
     board = agent.all(Board)[-1]
     assert [(row.state, row.facts) for row in board.rows] == [("done", "240 tokens")] * 2

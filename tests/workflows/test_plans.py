@@ -44,7 +44,7 @@ async def test_a_plan_is_explored_read_only_approved_and_run_in_parallel(agent, 
     assert agent.cards[0].detail.strip() == "1. alpha\n2. beta\n3. gamma (after 1, 2)"
     assert done.stop == "end" and states(agent) == ["done"] * 3 and "A is 1." in agent.sent
     assert sorted(path.name for path in folder.iterdir()) == ["a", "c"]
-    assert "Changed `a` (c1)." in done.text and "Changed no file.\n   - Its agent said: I wrote b." in done.text
+    assert "It created `a` (c1)." in done.text and "It changed no file.\n   - Its agent said: I wrote b." in done.text
     assert done.usage.total == 120 * len(server.requests)
     assert (await agent.undo()).complete and not list(folder.iterdir())
 
@@ -144,5 +144,5 @@ def test_a_plan_is_printed_then_run_and_resumes_after_a_kill(folder, server):
         running.kill()
     server.otherwise = by_task(gamma=["Fine."])
     resumed = command(folder, "plan", "--continue", *model(server))
-    assert resumed.returncode == 0 and "3 of 3 steps done" in resumed.out and "Changed `a`" in resumed.out
+    assert resumed.returncode == 0 and "3 of 3 steps done" in resumed.out and "created `a`" in resumed.out
     assert len(server.requests) == 6 and "interrupted" in json.dumps(server.requests[-1])
