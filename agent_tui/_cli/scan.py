@@ -42,7 +42,7 @@ def command(question: str, file: str, as_json: bool, size: int, header: int | No
     status = run_work(config_from(options), start, as_json=False, quiet=True)
     assert scanning
     if not (result := scanning.result):
-        return 2 if scanning.refusal else 1
+        return 2 if scanning.refused else 1
     for note in result.notes:
         click.echo(f"agent-tui: {sanitise(note)}", err=True)
     if as_json:

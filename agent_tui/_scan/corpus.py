@@ -1,6 +1,6 @@
 """A file's records, redacted, in a nameless temporary database: memory stays flat, and later edits do not matter."""
 
-import asyncio
+import hashlib
 import json
 import re
 import sqlite3
@@ -22,6 +22,7 @@ from agent_tui._workspace.threads import in_thread
 Source = Path | Iterable[Mapping[str, Any] | str]
 """A file that policy has let be read, or the records themselves."""
 _BATCH = 1000
+_FRAME = len('"id": "", ')
 _SCHEMA = """
 PRAGMA cache_size = -500;
 CREATE TABLE records (number INTEGER PRIMARY KEY, line INTEGER, last INTEGER, id, body TEXT, fault TEXT);
@@ -42,14 +43,13 @@ class Entry(NamedTuple):
 
 
 class Corpus:
-    """Records are told apart by their `number`, never by their id. `size` is in characters."""
+    """Records are told apart by their `number`, never by their id. `size` is in characters, as shown."""
 
     def __init__(self, name: str, database: sqlite3.Connection) -> None:
         self.name, self.database = name, database
         self.notes: list[str] = []
         self.total = self.size = self.unreadable = 0
         self._indexed = False
-        self._indexing = asyncio.Lock()
 
     def entries(self, where: str = "1", *values: object) -> Iterator[Entry]:
         """The readable ones in order, fetched in pages so that the database may be written meanwhile."""
@@ -59,6 +59,15 @@ class Corpus:
             yield from map(Entry._make, page)
             after = page[-1][0]
 
+    def faults(self) -> list[tuple[int, str]]:
+        return self.database.execute("SELECT line, fault FROM records WHERE fault != ''").fetchall()
+
+    def digest(self) -> str:
+        whole = hashlib.sha256()
+        for entry in self.entries():
+            whole.update(entry.shown().encode())
+        return whole.hexdigest()
+
     def containing(self, terms: Iterable[str]) -> Iterator[Entry]:
         """Those whose values hold every term, in any case."""
         folded = [term.casefold() for term in terms]
@@ -67,11 +76,10 @@ class Corpus:
             if all(term in text for term in folded):
                 yield entry
 
-    async def search(self, query: str, limit: int) -> list[Entry]:
+    def search(self, query: str, limit: int) -> list[Entry]:
         """The best by BM25. What it leaves out may match too, so this cannot count."""
-        async with self._indexing:
-            if not self._indexed:
-                await in_thread(self._index)
+        if not self._indexed:
+            self._index()
         sought = " OR ".join(f'"{word}"' for word in re.findall(r"\w+", query)) or '""'
         found = self.database.execute(
             "SELECT number, id, body FROM words JOIN records ON number = words.rowid WHERE words MATCH ? "
@@ -95,7 +103,7 @@ class Corpus:
             rows.append((record.line, record.last, name, scrub(redactor.text(body)), record.fault))
             self.total += not record.fault
             self.unreadable += bool(record.fault)
-            self.size += len(body)
+            self.size += len(body) + len(str(name)) + _FRAME
         self.database.executemany("INSERT INTO records (line, last, id, body, fault) VALUES (?, ?, ?, ?, ?)", rows)
         return bool(rows)
 

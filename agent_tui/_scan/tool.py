@@ -1,6 +1,6 @@
 """scan as a call, which is how the user's own scans take the route too. It loads the rest only when it runs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Annotated, Any
@@ -45,8 +45,8 @@ class Scanning:
     slice: int = 25
     fresh: bool = False
     result: "Scanned | None" = None
-    refusal: str = ""
-    """Why there is no result, where the file or policy is the cause."""
+    refused: bool = False
+    """There is no result, and the file or policy is the cause."""
 
     async def run(self) -> "Scanned":
         """Within a turn. Raises `UsageError` for a source that cannot be read."""
@@ -61,7 +61,7 @@ class Scanning:
             scan_tool(self.kit, self), {"question": self.question, "path": path, **given}, "user"
         )
         if self.result is None or self.result is earlier:
-            self.refusal = called.content
+            self.refused = True
             raise UsageError(called.content)
         return self.result
 
@@ -83,7 +83,7 @@ async def scan(kit: Kit, question: str, source: str | PathLike[str] | Records, *
     return await Scanning(kit, question, source, **options).run()
 
 
-def scan_tool(kit: Kit, own: Scanning | None = None) -> Tool:
+def scan_tool(kit: Kit, own: Scanning | None = None, heard: Callable[[str, "Scanned"], None] | None = None) -> Tool:
     def prepare(arguments: ScanArguments) -> Action:
         if not arguments.question.strip():
             raise ToolError("The question is empty.")
@@ -102,6 +102,8 @@ def scan_tool(kit: Kit, own: Scanning | None = None) -> Tool:
                 finally:
                     if own:
                         own.result = scanning.result
+                    if heard:
+                        heard(f"{arguments.question} ({corpus.name})", scanning.result)
             return written(scanning.result, output)
 
         name = kit.bench.folder.name(path)

@@ -3,17 +3,28 @@
 import os
 import re
 
-from agent_tui._host.responses import Perform, Slash
+from agent_tui._host.responses import Perform, Slash, leading_options
 from agent_tui._host.session import Session
 from agent_tui._protocol.errors import UsageError
+from agent_tui._recurse.tool import Options, Recursing, recurse_tool
 from agent_tui._scan.tool import Scanning, scan_tool
 
 _FILE = r"""@?(?:"(?P<double>[^"]+)"|'(?P<single>[^']+)'|(?P<bare>(?:\\ |\S)+))"""
 
 
 async def attach(session: Session) -> None:
-    session.kit.add(scan_tool(session.kit))
-    session.offer(Slash("scan", "QUESTION FILE", "Count the records that match, judging every one", _scan))
+    session.kit.add(scan_tool(session.kit), recurse_tool(session.kit, session.family))
+    session.offer(
+        Slash("scan", "QUESTION FILE", "Count the records that match, judging every one", _scan),
+        Slash("recurse", "[--file FILE] TASK", "Split a big task among agents, and verify the whole", _recurse),
+    )
+
+
+def _recurse(session: Session, argument: str) -> Perform:
+    options, task = leading_options(argument, Options)
+    if not task.strip():
+        raise UsageError("Write /recurse TASK, such as /recurse --count 3 Review each package for unused code.")
+    return Perform(f"/recurse {argument}", Recursing(session.kit, session.family, options.job(task)).turn)
 
 
 def _scan(session: Session, argument: str) -> Perform:

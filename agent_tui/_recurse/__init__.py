@@ -1,0 +1,1 @@
+"""Decompose, fan out, verify and synthesise, in one call."""

@@ -1,0 +1,31 @@
+"""The deterministic check that a leaf's answer has to pass."""
+
+import shlex
+
+from agent_tui._engine.admission import Origin
+from agent_tui._kit.kit import Kit
+from agent_tui._protocol.errors import AgentError
+from agent_tui._protocol.text import one_line
+from agent_tui._store.secret_files import MARKER
+from agent_tui._workflows.judges import Judge, Judgement
+
+_SECONDS = 600
+_CRITIQUE_CHARACTERS = 4000
+_NOT_RUN = ("126", "127")
+
+
+def by_command(kit: Kit, line: str, origin: Origin) -> Judge:
+    """It gets the answer as its input. Only an exit status of its own is a verdict."""
+
+    async def judge(_: str, answer: str) -> Judgement:
+        given = shlex.quote(kit.redacted(answer).replace(MARKER, "(redacted)").replace("\0", ""))
+        result = await kit.call("shell", {"command": f"{{ {line}\n}} <<< {given}", "timeout": _SECONDS}, origin)
+        if result.ok:
+            return Judgement("satisfied")
+        word, _, status = result.summary.replace(",", " ").partition(" ")
+        unparsed = "bash: -c: line" in result.content
+        if result.status != "failed" or word != "exit" or status.split()[0] in _NOT_RUN or unparsed:
+            raise AgentError(one_line(result.content, 300))
+        return Judgement("needs_revision", result.content[-_CRITIQUE_CHARACTERS:])
+
+    return judge
