@@ -12,10 +12,13 @@ from agent_tui._harness.messages import Json, Said, plain, steps_in, transcript_
 from agent_tui._harness.peer import size_of
 from agent_tui._protocol.errors import StoreError
 from agent_tui._protocol.events import Kept
-from agent_tui._protocol.messages import Message
+from agent_tui._protocol.messages import Call, Message
+from agent_tui._policy.gate import Decision
+from agent_tui._protocol.effects import Intent
 from agent_tui._store.journal import Journal
 
 FORMAT = 1
+FOLDER = "folder"
 PAGE, _PAGE_BYTES = 1000, 8 << 20
 
 
@@ -28,6 +31,8 @@ class Diary:
         """Observations that no activation has yet finished with."""
         self.open_calls: dict[int, str] = {}
         """The `call_id` of each call without an outcome, by the sequence of its start."""
+        self.in_lost_copies: set[str] = set()
+        """The ids of calls that an earlier process began in a scratch copy."""
         self.versions: dict[str, str] = {}
         """The `state_version` of each harness that has run, by name."""
         self.name = ""
@@ -63,6 +68,7 @@ class Diary:
         match event["event_type"]:
             case "activation_started":
                 self.name, self.versions[data["name"]], self._settled = data["name"], data["state_version"], None
+                self._history.close_step()  # as the live session did, so that units get the same numbers on a resume
             case "activation_ended":
                 self.pending = [each for each in self.pending if each["sequence"] > data["delivered"]]
                 self._show()
@@ -80,8 +86,14 @@ class Diary:
             case "tool_call_started":
                 self.open_calls[event["sequence"]] = data["call_id"]
                 self._history.call_ids.add(data["id"])
+                if data["environment"] != FOLDER:
+                    self.in_lost_copies.add(data["id"])
             case "tool_call_ended":
                 self.open_calls.pop(data["sequence"], None)
+
+    async def guard(self, call: Call, intent: Intent) -> Decision | None:
+        """A card that a crash left open comes back, and must not come back for the real folder."""
+        return Decision("deny", "it was for a scratch copy, which is gone") if call.id in self.in_lost_copies else None
 
     def _show(self) -> None:
         self._history.adopt(steps_in([message for messages in self._plain for message in messages]))

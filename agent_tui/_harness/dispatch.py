@@ -10,8 +10,8 @@ from msgspec import Struct, structs
 
 from agent_tui._engine.repeats import Repeats
 from agent_tui._engine.step import CALL_ID
-from agent_tui._harness.diary import Diary
-from agent_tui._harness.environments import FOLDER, Environments
+from agent_tui._harness.diary import FOLDER, Diary
+from agent_tui._harness.environments import Environments
 from agent_tui._harness.errors import checked
 from agent_tui._harness.messages import Json, call_for
 from agent_tui._kit.kit import Kit
@@ -75,6 +75,7 @@ class Dispatcher:
             call = structs.replace(call, id="h" + secrets.token_hex(6))
         facts = {"call_id": asked.call_id, "id": call.id, "name": call.name, "environment": asked.environment}
         start = self._diary.note("tool_call_started", facts, origin)["sequence"]
+        self._diary.in_lost_copies.discard(call.id)
         if shown != call:
             self._kit.journal.record(ToolCalled(call.id, call.name, call.arguments))
         self._results[call.id] = None

@@ -136,7 +136,8 @@ class Driver:
             await peer.wait(run, activation.halted, seconds=left)
         self._activation = None if run.done() else activation
         while run.done() and "result" in run.result() and activation.callbacks and not activation.halted.done():
-            await asyncio.wait([activation.halted, *activation.callbacks], return_when=asyncio.FIRST_COMPLETED)
+            under_way: list[asyncio.Future[Any]] = [activation.halted, *activation.callbacks]
+            await asyncio.wait(under_way, return_when=asyncio.FIRST_COMPLETED)
         if activation.halted.done():
             return activation.halted.result()
         if not run.done():

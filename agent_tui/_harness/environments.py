@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from agent_tui._engine.route import Route
-from agent_tui._harness.diary import Diary
+from agent_tui._harness.diary import FOLDER, Diary
 from agent_tui._harness.errors import NAME, CallError, checked, named
 from agent_tui._harness.messages import Json
 from agent_tui._harness.scratch import TOOLS, Scratch
@@ -15,7 +15,7 @@ from agent_tui._protocol.errors import ToolError, describe
 from agent_tui._tools.jobs import Jobs
 from agent_tui._workspace.threads import finish
 
-FOLDER, SCRATCH = "folder", "scratch"
+SCRATCH = "scratch"
 _MOST = 16
 
 
@@ -119,7 +119,9 @@ class Environments:
         return view
 
     def _view(self, name: str) -> Json:
-        folder = self._kit.bench.folder if name == FOLDER else self._copies[name].folder if name in self._copies else None
+        folder = (
+            self._kit.bench.folder if name == FOLDER else self._copies[name].folder if name in self._copies else None
+        )
         return {
             "name": name, "sequence": self._sequences[name], "template": FOLDER if name == FOLDER else SCRATCH,
             "state": "ready" if folder else "declared", "path": folder and str(folder.root),

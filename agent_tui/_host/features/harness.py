@@ -17,7 +17,9 @@ async def attach(session: Session) -> None:
     def diary() -> "Diary":
         from agent_tui._harness.diary import Diary
 
-        return Diary(session.kit.journal, session.thinking.history)
+        made = Diary(session.kit.journal, session.thinking.history)
+        session.kit.main.route.hooks.before.append(made.guard)
+        return made
 
     def follow(event: Event) -> None:
         """Without a harness too, since the conversation is the transcript that one left."""
