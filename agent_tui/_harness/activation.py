@@ -34,6 +34,7 @@ _RESERVED_EVENTS = {
     "environment_deleted",
 }  # fmt: skip
 _FATAL_CODES = {"max_steps": "budget", "max_time": "budget", "budget": "budget", "cancelled": "cancelled"}
+_Cursor: Any = Annotated[int, Meta(ge=0, le=1 << 62)]
 
 
 class _Put(Struct):
@@ -44,10 +45,6 @@ class _Put(Struct):
 class _Emit(Struct):
     event_type: str
     data: Any = None
-
-
-class _Cursor(Struct):
-    after: Annotated[int, Meta(ge=0, lt=1 << 63)] | None
 
 
 @dataclass
@@ -141,7 +138,7 @@ class Activation:
             case "emit":
                 return self._emit(checked(given, _Emit))
             case "events":
-                return self.diary.page(checked({"after": given}, _Cursor).after or 0)
+                return self.diary.page(checked(given or 0, _Cursor))
             case "telemetry":
                 return None
         raise CallError("unknown_method", f"There is no callback {one_line(repr(method))}.")

@@ -10,11 +10,11 @@ from agent_tui._context.units import without_thinking
 from agent_tui._harness.errors import checked
 from agent_tui._harness.messages import Json, Said, plain, steps_in, transcript_of
 from agent_tui._harness.peer import size_of
+from agent_tui._policy.gate import Decision
+from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import StoreError
 from agent_tui._protocol.events import Kept
 from agent_tui._protocol.messages import Call, Message
-from agent_tui._policy.gate import Decision
-from agent_tui._protocol.effects import Intent
 from agent_tui._store.journal import Journal
 
 FORMAT = 1
@@ -72,7 +72,10 @@ class Diary:
             case "activation_ended":
                 self.pending = [each for each in self.pending if each["sequence"] > data["delivered"]]
                 self._show()
+                self._history.close_step()
                 self._settled = self._history.messages
+            case "activation_failed":
+                self._history.close_step()
             case "transcript_delta":
                 self.transcript[data["keep"] :] = data["append"]
                 self._plain[data["keep"] :] = map(plain, checked(data["append"], list[Said]))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from agent_tui._harness import diary
 from agent_tui._protocol.commands import Send, Steer
 from agent_tui._protocol.events import EffectIntended, Kept, Noted, Notice, TextDelta, ToolCalled, ToolResult
 from agent_tui._protocol.messages import Image
@@ -109,7 +110,8 @@ async def test_cards_rules_and_redaction_hold_for_a_harnesss_own_calls(agent, pu
     (folder / ".env").write_text("TOKEN=k8Hq2mZp9Xw4Lr7T\n")
     home.config.mkdir(exist_ok=True)
     home.settings.write_text('deny = ["write(locked.txt)"]')
-    script = """see(await use('delete', {path: 'keep.txt'})); see(await use('write_file', {path: 'locked.txt', content: ''}));
+    script = """see(await use('delete', {path: 'keep.txt'}));
+        see(await use('write_file', {path: 'locked.txt', content: ''}));
         see(await use('nonsense', {})); see(await use('read_file', 7)); see(await use('read_file', {path: '.env'}));"""
     assert (await puppet.turn(script)).stop == "end"
     assert [result.status for result in agent.all(ToolResult)] == ["declined", "denied", "failed", "failed", "ok"]
@@ -152,8 +154,10 @@ async def test_a_folders_instructions_come_with_the_output(puppet, folder):
 
 
 async def test_callbacks_under_way_are_finished_before_the_turn_ends(puppet, folder):
-    done = await puppet.turn("use('write_file', {path: 'a', content: '1'}); use('move', {source: 'a', target: 'b'});")
-    assert done.stop == "end" and len(list(folder.iterdir())) == 1
+    done = await puppet.turn(
+        "use('write_file', {path: 'a', content: ''}); use('move', {source: 'a', destination: 'b'});"
+    )
+    assert done.stop == "end" and [path.name for path in folder.iterdir()] == ["b"]
 
 
 async def test_values_outlive_a_failed_turn_and_a_resume_and_missing_is_not_null(agent, puppet):
@@ -166,16 +170,17 @@ async def test_values_outlive_a_failed_turn_and_a_resume_and_missing_is_not_null
     assert puppet.seen == [{"value": None}, {}] and puppet.given["kv"] == {"null": None, "n": {"deep": [1, "\u2028é"]}}
 
 
-async def test_emitted_events_are_shown_and_can_be_paged_through(agent, puppet):
+async def test_emitted_events_are_shown_and_can_be_paged_through(agent, puppet, monkeypatch):
+    monkeypatch.setattr(diary, "PAGE", 100)
     script = """const first = await call('emit', {event_type: 'plan.made', data: {steps: 2}});
-        for (let n = 0; n < 11; n++) await Promise.all([...Array(100)].map(() => call('emit', {event_type: 'n', data: n})));
+        await Promise.all([...Array(110)].map(() => call('emit', {event_type: 'tick'})));
         const page = await call('events', first - 1), rest = await call('events', page.next_cursor);
         see([first, page.events[0], page.events.length, rest.events.length, await call('events', rest.next_cursor)]);"""
     assert (await puppet.turn(script)).stop == "end"
     first, event, *sizes, end = puppet.seen[0]
     assert (event["sequence"], event["event_type"], event["data"]) == (first, "plan.made", {"steps": 2})
     assert event["origin"] == {"kind": "agentloop", "sequence": puppet.runs[0]["sequence"]}
-    assert sizes == [1000, 101] and end["events"] == []
+    assert sizes == [100, 11] and end["events"] == []
     assert agent.all(Notice)[0].text == 'puppet: plan.made {"steps": 2}' and len(agent.all(Notice)) == 100
 
 

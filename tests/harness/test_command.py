@@ -36,7 +36,9 @@ def test_plain_mode_shows_a_harnesss_card_and_answer(folder, server, python_loop
     assert not (folder / "a.txt").exists()
 
 
-async def test_a_killed_agent_takes_its_harness_along_and_a_copys_card_does_not_come_back(agent, puppet, folder, server):
+async def test_a_killed_agent_takes_its_harness_along_and_a_copys_card_does_not_come_back(
+    agent, puppet, folder, server
+):
     (folder / "a.txt").write_text("x")
     puppet.does("await call('set_transcript', [user('Kept.')]); await use('delete', {path: 'a.txt'}, 'scratch');")
     with Terminal([*PROGRAM, "Try it.", "--harness", puppet.command(), *model(server)], folder) as terminal:

@@ -33,7 +33,8 @@ async def test_a_call_in_a_copy_cannot_name_the_real_folder(agent, puppet, folde
     (folder / "a.txt").write_text("real\n")
     (folder / "link").symlink_to(folder / "a.txt")
     await puppet.open(approve="all")
-    script = f"""for (const path of ['{folder}/a.txt', 'link']) await use('write_file', {{path, content: ''}}, 'scratch');
+    script = f"""for (const path of ['{folder}/a.txt', 'link'])
+            await use('write_file', {{path, content: ''}}, 'scratch');
         await use('shell', {{command: 'echo x > {folder}/a.txt'}}, 'scratch');"""
     await puppet.turn(script)
     assert [result.status for result in agent.all(ToolResult)] == ["denied"] * 3
@@ -71,8 +72,9 @@ async def test_a_replaced_copy_is_fresh_and_its_old_sequence_is_refused(puppet, 
         await operate('delete', {environment: {name, sequence}});
         see((await create()).sequence > sequence);
         const list = {call_id: 'a', name: 'list_files', input: {}, environment: name, environment_sequence: sequence};
-        for (const error of [await attempt('dispatch', [list]), await create(), await operate('call', {environment: name}),
-            await operate('delete', {environment: 'folder'}), await operate('create', {template: 'scratch', name: '../x'})])
+        for (const error of [await attempt('dispatch', [list]), await create(),
+            await operate('call', {environment: name}), await operate('delete', {environment: 'folder'}),
+            await operate('create', {template: 'scratch', name: '../x'})])
             see(error.data.code);
         see(await operate('setup', {environment: name}));"""
     assert (await puppet.turn(script)).stop == "end"

@@ -78,7 +78,10 @@ async def test_a_harness_that_ignores_a_cancel_is_killed_and_started_again(agent
 @pytest.mark.parametrize(
     ("script", "detail"),
     [
-        ("console.error('out of cheese'); process.exit(3);", "exited with status 3. Its standard error ends:\n  out of"),
+        (
+            "console.error('out of cheese'); process.exit(3);",
+            "exited with status 3. Its standard error ends:\n  out of",
+        ),
         ("process.kill(process.pid, 'SIGKILL');", "died of signal 9"),
         ("console.log('Loading\\x1b[2J');", "not JSON: `Loading\\x1b[2J`"),
         ("process.stdout.write(Buffer.from([255, 254, 10]));", "not JSON"),
