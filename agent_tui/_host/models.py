@@ -58,7 +58,7 @@ async def choose_model(config: Config) -> Model:
         endpoints[0] = server.endpoint
     candidates = await asyncio.gather(*(_candidate(endpoint, config) for endpoint in endpoints))
     chain, first = Chain(candidates), candidates[0]
-    if first.facts.tools is False and config.settings.text_tools == "auto":
+    if first.facts.tools is False and config.settings.text_tools == "auto" and not main.program:
         notices.append(f"The server has no tools for {first.name}, so they go through text.")
     keys = tuple(endpoint.key for endpoint in endpoints if endpoint.key)
     return Model(
@@ -68,7 +68,7 @@ async def choose_model(config: Config) -> Model:
         keys,
         tuple(notices),
         server.stop if server else None,
-        {"base_url": address, "api_key_env": config.settings.api_key_env},
+        {} if main.program else {"base_url": address, "api_key_env": config.settings.api_key_env},
     )
 
 
@@ -118,6 +118,8 @@ def _spare(fallback: Fallback, main: Endpoint, config: Config) -> Endpoint:
 async def _candidate(endpoint: Endpoint, config: Config) -> Candidate:
     facts = await looked_up(endpoint, await asyncio.to_thread(facts_of, endpoint, config.settings))
     mode = config.settings.text_tools
+    if endpoint.program and facts.tools is False:
+        mode = "always"
     native = mode == "never" or (mode == "auto" and facts.tools is not False)
     return Candidate(
         str(endpoint), TextTools(make_provider(replace(endpoint, window=facts.window)), native, mode == "auto"), facts

@@ -39,8 +39,8 @@ class Anthropic(Wire):
     OPTIONAL: ClassVar = {"reasoning_effort": ("effort", "budget_tokens"), "thinking": ("adaptive", "thinking.")}
     path = "/v1/messages"
 
-    def reply(self, request: Request) -> "_Reply":
-        return _Reply()
+    def reply(self, request: Request) -> "MessageReply":
+        return MessageReply()
 
     def body(self, request: Request) -> dict[str, Any]:
         model = self.endpoint.model
@@ -96,7 +96,7 @@ def _block(part: Part) -> dict[str, Any]:
     return part.raw
 
 
-class _Reply:
+class MessageReply:
     def __init__(self) -> None:
         self._blocks: dict[int, dict[str, Any]] = {}
         self._fragments: dict[int, dict[str, list[str]]] = {}

@@ -32,11 +32,19 @@ _NO_MODEL = (
 
 
 def make_provider(endpoint: Endpoint, transport: Transport = None) -> Provider:
+    if endpoint.program:
+        from agent_tui._providers.claude_cli import ClaudeCli
+        from agent_tui._providers.piped import Pipe
+
+        return ClaudeCli(endpoint) if endpoint.program.speaks == "claude" else Pipe(endpoint)
     return _WIRES[endpoint.preset.wire](Connection(endpoint, transport))
 
 
 async def list_models(endpoint: Endpoint, transport: Transport = None, seconds: float = 10) -> list[str]:
     """The models that can chat, as far as their names tell."""
+    if endpoint.program:
+        aliases = ("sonnet", "opus", "haiku") if endpoint.program.speaks == "claude" else ()
+        return list(dict.fromkeys([endpoint.model, *aliases]))
     connection = Connection(endpoint, transport)
     try:
         try:
@@ -99,11 +107,13 @@ async def models_on_offer(config: Config, transport: Transport = None) -> list[s
                 return [f"{provider}/{name}" for name in await _probe(provider, transport)]
             if endpoint and endpoint.url == START:
                 return []
+            if provider in config.settings.programs:
+                endpoint = endpoint or resolve(provider, None, config.settings, config.home)
             endpoint = endpoint or resolve(f"{provider}/?", None, Settings(), config.home)
             return [f"{provider}/{name}" for name in await list_models(endpoint, transport, 5)]
         return []
 
     current = await choose_endpoint(config, transport)
     keyed = [name for name, preset in PRESETS.items() if any(map(os.environ.get, preset.key_variables))]
-    others = [listed(None, name) for name in (*keyed, *LOCAL) if name != current.provider]
+    others = [listed(None, name) for name in (*keyed, *config.settings.programs, *LOCAL) if name != current.provider]
     return [name for names in await asyncio.gather(listed(current, current.provider), *others) for name in names]

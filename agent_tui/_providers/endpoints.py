@@ -4,6 +4,7 @@ import dataclasses
 import ipaddress
 import os
 import re
+import shutil
 from dataclasses import dataclass, field
 from typing import Literal
 from urllib.parse import urlsplit
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 
 from agent_tui._config.home import Home
 from agent_tui._config.keys import load_key
+from agent_tui._config.programs import Program
 from agent_tui._config.settings import Settings
 from agent_tui._protocol.errors import NoModelError, UsageError
 
@@ -71,10 +73,12 @@ class Endpoint:
     stall_seconds: float | None = None
     window: int | None = None
     """For a server that has to be told."""
+    program: Program | None = None
+    """Where a command stands for the model. `url` is then its path."""
 
     @property
     def preset(self) -> Preset:
-        return PRESETS[self.provider]
+        return Preset(str(self)) if self.program else PRESETS[self.provider]
 
     def __str__(self) -> str:
         return f"{self.provider}/{self.model}"
@@ -121,8 +125,14 @@ def address_of(provider: str, base_url: str | None) -> str:
 
 def resolve(name: str, base_url: str | None, settings: Settings, home: Home) -> Endpoint:
     provider, _, model = name.strip().partition("/")
+    if provider in settings.programs:
+        return _program(provider, model or "default", settings)
     if provider not in PRESETS or not model:
-        raise UsageError(f"{name!r} is not a model. Write PROVIDER/NAME, with one of: {', '.join(PRESETS)}.")
+        names = ", ".join([*PRESETS, *settings.programs])
+        raise UsageError(
+            f"{name!r} is not a model. Write PROVIDER/NAME, with one of: {names}; or with a command that is set up "
+            "under [programs.NAME]."
+        )
     if own := re.fullmatch(rf"{START}(?::([0-9]{{3,8}}))?", base_url or ""):
         if provider not in ("ollama", "llamacpp"):
             raise UsageError(f'base_url = "{START}" only works with ollama and llamacpp models.')
@@ -143,6 +153,24 @@ def resolve(name: str, base_url: str | None, settings: Settings, home: Home) -> 
         settings.temperature,
         settings.stall_timeout,
         settings.context_window,
+    )
+
+
+def _program(name: str, model: str, settings: Settings) -> Endpoint:
+    if name in PRESETS:
+        raise UsageError(f"[programs.{name}] has the name of a provider. Give it another.")
+    program = settings.programs[name]
+    if not (path := shutil.which(first := program.words(model)[0])):
+        raise UsageError(f"{first} was not found, or cannot be run. Correct the command under [programs.{name}].")
+    return Endpoint(
+        name,
+        model,
+        os.path.abspath(path),
+        max_output_tokens=settings.max_output_tokens,
+        effort=settings.reasoning_effort,
+        stall_seconds=settings.stall_timeout,
+        window=settings.context_window,
+        program=program,
     )
 
 

@@ -18,6 +18,8 @@ _SECONDS = 2
 
 async def looked_up(endpoint: Endpoint, facts: Facts, transport: httpx.AsyncBaseTransport | None = None) -> Facts:
     """A window that the user set is kept."""
+    if endpoint.program:
+        return replace(facts, tools=False, images=False) if endpoint.program.speaks == "text" else facts
     connection, found = Connection(endpoint, transport), dict[str, Any]()
     with suppress(AgentError, TimeoutError, LookupError, TypeError, AttributeError, ValueError):
         async with asyncio.timeout(_SECONDS):

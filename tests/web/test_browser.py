@@ -115,7 +115,7 @@ async def test_the_guard_holds_for_all_that_a_page_asks_for(agent, internet, hom
     local = f"127.0.0.1:{internet.port}"
     internet.names |= {"inner.test": ["127.0.0.2"], "shifty.test": ["93.184.216.35", "127.0.0.2"]}
     internet.redirect("/bounce", f"http://{local}/secret")
-    internet.pages |= {"/fine": "fine", "/worker": f"fetch('http://{local}/secret').finally(() => postMessage(1))"}
+    internet.pages["/fine"], worker = "fine", f"fetch('http://{local}/secret').finally(() => postMessage(1))"
     internet.pages["/"] = f"""<img src="http://{local}/secret">
     <iframe src="http://localhost:{internet.port}/secret"></iframe>
     <script>
@@ -125,7 +125,7 @@ async def test_the_guard_holds_for_all_that_a_page_asks_for(agent, internet, hom
       get('http://shifty.test/fine').then(() => get('http://shifty.test:81/secret')),
       new Promise((done) => new WebSocket('ws://{local}/secret').onerror = done),
       new Promise((done) => new WebSocket('ws://live.test/socket').onerror = done),
-      new Promise((done) => new Worker(URL.createObjectURL(new Blob([`{internet.pages["/worker"]}`]))).onmessage = done),
+      new Promise((done) => new Worker(URL.createObjectURL(new Blob([`{worker}`]))).onmessage = done),
     ]).then(() => get('/finished'))</script>"""
     await agent.open(approve="all")
     await agent.do("browser_open", url="http://site.test/")
