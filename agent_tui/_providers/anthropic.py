@@ -44,7 +44,7 @@ class Anthropic(Wire):
 
     def body(self, request: Request) -> dict[str, Any]:
         model = self.endpoint.model
-        most = self.endpoint.max_output_tokens or (8192 if model.startswith("claude-3") else 32_000)
+        most = self.endpoint.most_output(request) or (8192 if model.startswith("claude-3") else 32_000)
         messages: list[dict[str, Any]] = []
         for message in request.messages:
             role = "assistant" if isinstance(message, AssistantMessage) else "user"
@@ -59,7 +59,7 @@ class Anthropic(Wire):
             "model": model,
             "max_tokens": most,
             "stream": True,
-            "system": [{"type": "text", "text": request.system, **_CACHED}],
+            **({"system": [{"type": "text", "text": request.system, **_CACHED}]} if request.system else {}),
             "messages": messages,
         }
         if request.tools:

@@ -57,7 +57,7 @@ class Chat(Wire):
     def body(self, request: Request) -> dict[str, Any]:
         endpoint, mistral = self.endpoint, self.endpoint.provider == "mistral"
         name = _nine_characters if mistral else str
-        messages: list[dict[str, Any]] = [{"role": "system", "content": request.system}]
+        messages: list[dict[str, Any]] = [{"role": "system", "content": request.system}] * bool(request.system)
         for message in request.messages:
             if isinstance(message, AssistantMessage):
                 needs = {"reasoning_content": ""} if endpoint.provider == "deepseek" and calls_of(message.parts) else {}
@@ -65,17 +65,16 @@ class Chat(Wire):
             elif isinstance(message, ResultMessage):
                 messages.append({"role": "tool", "tool_call_id": name(message.id), "content": message.content})
             else:  # many chat templates insist that roles alternate
-                if mistral and messages[-1]["role"] == "tool":
+                before = messages[-1]["role"] if messages else ""
+                if mistral and before == "tool":
                     messages.append({"role": "assistant", "content": "I have the results."})
-                earlier = messages.pop()["content"] if messages[-1]["role"] == "user" else ""
+                earlier = messages.pop()["content"] if before == "user" else ""
                 messages.append({"role": "user", "content": _user_content(earlier, message)})
         body: dict[str, Any] = {"model": endpoint.model, "stream": True, **self.sampling()}
         body |= {} if mistral else {"stream_options": {"include_usage": True}}
         body |= {"tools": function_tools(request.tools)} if request.tools else {}
-        if endpoint.max_output_tokens:
-            body["max_completion_tokens" if "max_tokens" in self.rejected else "max_tokens"] = (
-                endpoint.max_output_tokens
-            )
+        if most := endpoint.most_output(request):
+            body["max_completion_tokens" if "max_tokens" in self.rejected else "max_tokens"] = most
         if effort := self.effort:
             body |= (
                 {"reasoning": {"effort": effort}} if endpoint.provider == "openrouter" else {"reasoning_effort": effort}

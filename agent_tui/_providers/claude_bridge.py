@@ -55,8 +55,8 @@ class Bridge:
         if effort := endpoint.effort:
             arguments += ["--effort", "low" if effort in ("none", "minimal") else effort]
         environment = {name: value for name, value in os.environ.items() if name not in KEY_VARIABLES} | _VARIABLES
-        if endpoint.max_output_tokens:
-            environment["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(endpoint.max_output_tokens)
+        if most := endpoint.most_output(self.request):
+            environment["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(most)
         await self.program.start(arguments, environment)
 
     def say(self, text: str, images: Sequence[Image]) -> None:

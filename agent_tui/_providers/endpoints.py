@@ -16,6 +16,7 @@ from agent_tui._config.keys import load_key
 from agent_tui._config.programs import Program
 from agent_tui._config.settings import Settings
 from agent_tui._protocol.errors import NoModelError, UsageError
+from agent_tui._protocol.messages import Request
 
 START = "start"
 """In place of an address: start a server on this machine. `start:N` also gives its context size."""
@@ -79,6 +80,9 @@ class Endpoint:
     @property
     def preset(self) -> Preset:
         return Preset(str(self)) if self.program else PRESETS[self.provider]
+
+    def most_output(self, request: Request) -> int | None:
+        return min(filter(None, (request.max_output_tokens, self.max_output_tokens)), default=None)
 
     def __str__(self) -> str:
         return f"{self.provider}/{self.model}"

@@ -81,8 +81,8 @@ class Gemini(Wire):
             thinking["thinkingBudget"] = thinking_budget(effort)
         elif effort:
             thinking["thinkingLevel"] = {"none": "minimal", "max": "xhigh"}.get(effort, effort).upper()
-        config = {"maxOutputTokens": self.endpoint.max_output_tokens, "thinkingConfig": thinking}
-        body: dict[str, Any] = {"systemInstruction": {"parts": [{"text": request.system}]}}
+        config = {"maxOutputTokens": self.endpoint.most_output(request), "thinkingConfig": thinking}
+        body: dict[str, Any] = {"systemInstruction": {"parts": [{"text": request.system}]}} if request.system else {}
         body["generationConfig"] = {name: value for name, value in config.items() if value} | self.sampling()
         if request.tools:
             declared = [

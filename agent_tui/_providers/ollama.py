@@ -34,7 +34,7 @@ class Ollama(Wire):
         return _Reply(len(repr(request.messages)), self.endpoint.window or DEFAULT_WINDOW)
 
     def body(self, request: Request) -> dict[str, Any]:
-        messages: list[dict[str, Any]] = [{"role": "system", "content": request.system}]
+        messages: list[dict[str, Any]] = [{"role": "system", "content": request.system}] * bool(request.system)
         names: dict[str, str] = {}
         for message in request.messages:
             if isinstance(message, AssistantMessage):
@@ -54,7 +54,7 @@ class Ollama(Wire):
                 images = {"images": [image.data for image in message.images]} if message.images else {}
                 messages.append({"role": "user", "content": message.text, **images})
         options = {"num_ctx": self.endpoint.window or DEFAULT_WINDOW, **self.sampling()}
-        options |= {"num_predict": self.endpoint.max_output_tokens} if self.endpoint.max_output_tokens else {}
+        options |= {"num_predict": most} if (most := self.endpoint.most_output(request)) else {}
         # Without `truncate` and `shift`, an overflow would silently lose the start of the conversation.
         body: dict[str, Any] = {
             "model": self.endpoint.model,

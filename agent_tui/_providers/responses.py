@@ -63,11 +63,11 @@ class Responses(Wire):
             "reasoning": {name: value for name, value in reasoning.items() if value},
             "include": ["reasoning.encrypted_content"] * thinks,
             "prompt_cache_key": hashlib.sha256(request.system.encode()).hexdigest()[:32],
-            "max_output_tokens": self.endpoint.max_output_tokens and max(16, self.endpoint.max_output_tokens),
+            "max_output_tokens": (most := self.endpoint.most_output(request)) and max(16, most),
+            "instructions": request.system,
         }
         return {
-            "model": self.endpoint.model, "instructions": request.system, "stream": True, "store": False,
-            **self.sampling(),
+            "model": self.endpoint.model, "stream": True, "store": False, **self.sampling(),
             **{name: value for name, value in optional.items() if value and name not in self.rejected}, "input": items,
         }  # fmt: skip
 

@@ -51,7 +51,7 @@ def as_text(request: Request) -> Request:
 
     tools = [{"name": tool.name, "description": tool.description, "parameters": tool.schema} for tool in request.tools]
     guide = "\n" + _GUIDE.format(json.dumps(tools, ensure_ascii=False)) if tools else ""
-    return Request(request.system + guide, (), tuple(map(written, request.messages)))
+    return replace(request, system=request.system + guide, tools=(), messages=tuple(map(written, request.messages)))
 
 
 class _Sieve:

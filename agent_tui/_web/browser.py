@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 Step = Callable[["Chromium"], Awaitable[str | None]]
 """What it returns is the result, in place of a snapshot."""
-_OPEN = "Open {} in the browser?"
+_OPEN = "Let the browser open {} in this session?"
 _SUBMIT = " With submit, the user is asked, and the page's scripts may send data."
 _SCROLL = """(element, screens) => {
   const scrolls = (it) => it.scrollHeight > it.clientHeight && /auto|scroll/.test(getComputedStyle(it).overflowY);

@@ -131,7 +131,7 @@ async def test_signed_reasoning_and_call_extras_are_sent_back():
     chat = provider(lambda request: sent.append(json.loads(request.content)) or httpx.Response(200, content=body))
     parts = (await decode(chat))["parts"]
     await decode(chat, Request("", (), (UserMessage("hi"), AssistantMessage(parts), ResultMessage("x", "ok", True))))
-    replayed = sent[1]["messages"][2]
+    replayed = sent[1]["messages"][-2]
     assert replayed["reasoning_details"] == [{"index": 0, "type": "t", "text": "ab", "signature": "s"}]
     assert replayed["tool_calls"][0]["extra_content"] == {"k": 1}
 

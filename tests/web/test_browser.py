@@ -1,5 +1,6 @@
 """The browser, in real Chromium. Pages name only loopback addresses, and names that Chromium itself cannot resolve."""
 
+import asyncio
 import base64
 import os
 import re
@@ -8,13 +9,14 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from msgspec.structs import force_setattr
 
 from agent_tui._host.features import web
 from agent_tui._protocol.events import Noted, ToolResult
 from agent_tui._web.guard import Network
 from agent_tui._workspace.supervisor import descendants
 from agent_tui.testing import Reply
-from tests.support.agent import last, until
+from tests.support.agent import PATIENCE, last, until
 from tests.support.needs import need
 
 FORM = """<title>Order</title><div><div><h1>Tea</h1></div></div><form method=post action=/order>
@@ -103,8 +105,9 @@ async def test_a_script_sends_nothing_and_no_tab_leaves_for_a_new_host_until_the
     assert internet.posted == [("/save", "x")] and agent.cards[-1].scopes[0].rules == ("browser_submit(site.test)",)
     assert "Title: true" in (await agent.do("browser_click", ref=ref(page, "Wipe"), submit=True)).content
     await agent.do("browser_click", ref=ref(page, "There"))
-    await until(lambda: "/there" in internet.paths)
-    assert "2. Elsewhere http://other.test/there (current)" in (await agent.do("browser_tabs")).content
+    async with asyncio.timeout(PATIENCE):  # a new tab loads in its own time
+        while "2. Elsewhere http://other.test/there (current)" not in (await agent.do("browser_tabs")).content:
+            await asyncio.sleep(0.1)
     assert "(tab 1 of 2)" in (await agent.do("browser_tabs", action="switch", tab=1)).content
     assert "(tab" not in (await agent.do("browser_tabs", action="close", tab=2)).content
 
@@ -156,6 +159,17 @@ async def test_a_long_page_is_scrolled_and_seen_and_a_read_only_session_submits_
     assert "a | b" in (await agent.do("browser_open", url="http://site.test/next")).content
     assert "Part" in (await agent.do("browser_tabs", action="back")).content
     assert (await agent.do("browser_open", url="http://site.test/", submit=True)).status == "denied"
+
+
+async def test_a_page_that_hangs_costs_only_the_browser(agent, internet):
+    internet.pages |= {"/": "<script>for (;;);</script>", "/calm": "Calm."}
+    await agent.open(approve="all")
+    await agent.do("browser_open", url="http://site.test/calm")
+    settings = agent.session.kit.config.settings.web
+    force_setattr(settings, "timeout", 0.2)  # only now, as starting must not be hurried
+    assert "stopped answering" in (await agent.do("browser_open", url="http://site.test/")).content
+    force_setattr(settings, "timeout", 30)
+    assert "Calm." in (await agent.do("browser_open", url="http://site.test/calm")).content
 
 
 async def test_a_missing_chromium_is_named(agent):

@@ -206,6 +206,14 @@ def test_the_command_fetches_a_loopback_page_once_the_settings_allow_it(folder, 
     assert results == {"e1": True, "e2": False} and "# Local" in json.dumps(server.requests[-1])
 
 
+@pytest.mark.parametrize("pattern", ["https://a.test/*", "A.test", "a.test:80", "domain:a.test"])
+async def test_a_rule_that_could_never_match_is_refused(agent, home, pattern):
+    home.settings.parent.mkdir(exist_ok=True)
+    home.settings.write_text(f'deny = ["web_fetch({pattern})"]')
+    with pytest.raises(UsageError, match="can never match"):
+        await agent.open()
+
+
 def test_nothing_heavy_is_imported_before_it_is_used():
     code = "import sys, agent_tui._host.wiring, agent_tui._web.browser; print({'bs4', 'playwright'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code]) == b"set()\n"
