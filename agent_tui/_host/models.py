@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from msgspec import structs
 
 from agent_tui._config.settings import Config, Fallback
+from agent_tui._extend.plugins import own_provider
 from agent_tui._kit.agent import Mind
 from agent_tui._protocol.errors import AgentError
 from agent_tui._protocol.interfaces import Provider
@@ -44,6 +45,8 @@ class Model:
 
 
 async def choose_model(config: Config) -> Model:
+    if own := own_provider(config):
+        return Model(config.settings.model or "", *own)
     endpoints, notices, server = [await choose_endpoint(config)], [], None
     for each in config.settings.fallback:
         fallback = Fallback(each) if isinstance(each, str) else each
