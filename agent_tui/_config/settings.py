@@ -175,7 +175,7 @@ def load_config(home: Home, folder: Path, options: dict[str, Any] | None = None,
 
 
 def _overlay(merged: dict[str, Any], layer: dict[str, Any]) -> None:
-    if "model" in layer and "model" in merged and layer["model"].split("/")[0] != merged["model"].split("/")[0]:
+    if layer.get("model") and merged.get("model") and layer["model"].split("/")[0] != merged["model"].split("/")[0]:
         # An address and a key belong to the provider beside which they were written.
         merged.pop("base_url", None)
         merged.pop("api_key_env", None)

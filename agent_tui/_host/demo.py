@@ -140,4 +140,4 @@ def demo_config(theme: str) -> Iterator[Config]:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(content)
         _commit(folder)
-        yield load_config(Home.at(Path(scratch) / "home"), folder, {"theme": theme})
+        yield load_config(Home.at(Path(scratch) / "home"), folder, {"theme": theme, "mcp": {"discover": False}})

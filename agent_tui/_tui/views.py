@@ -58,7 +58,7 @@ def _present(chat: "Chat", response: Outcome, typed: str) -> bool:
         case Pick():
             _pick(chat, response)
         case Confirm():
-            chat.link.require_reopenable()
+            chat.link.require_idle()
             chat.card.open(response.card, partial(_confirmed, chat, response))
         case Reopen():
             chat.link.require_reopenable()

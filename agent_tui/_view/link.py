@@ -66,9 +66,12 @@ class Link:
     def past(self) -> Iterator[Event]:
         return self.session.past() if self.session else iter(())
 
-    def require_reopenable(self) -> None:
+    def require_idle(self) -> None:
         if self.session and self.session.busy:
             raise UsageError("Wait for the turn to end, or stop it with Esc.")
+
+    def require_reopenable(self) -> None:
+        self.require_idle()
         if self.session and self.config.start.ephemeral and self.session.archive.effects:
             raise UsageError("This would end the unsaved session, and its undo with it. Leave and start again.")
 
