@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from agent_tui._protocol.commands import Answer, Send
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import AgentError, UsageError, describe
 from agent_tui._protocol.events import Asked, Done, Event, Notice, ToolResult
+from agent_tui._protocol.extension import Extension
 from agent_tui._protocol.messages import Call
 from agent_tui._protocol.text import one_line
 from agent_tui._schedule.defer import OF_THIS_SESSION
@@ -39,24 +40,27 @@ _PARKED = (
 )
 
 
-async def tick(home: Home, options: dict[str, Any] | None = None) -> AsyncIterator[Job]:
+async def tick(
+    home: Home, options: dict[str, Any] | None = None, extensions: Sequence[Extension] = ()
+) -> AsyncIterator[Job]:
     """Fire what is due, one after another, and yield each job as it is afterwards.
 
     `options` narrow every job's rights and bounds, and otherwise only fill in what a job leaves open.
+    A program's `extensions` cannot be stored, so it gives them again.
     """
     for job in [job for job in await asyncio.to_thread(Queue(home).jobs) if job.is_due]:
-        if fired := await _fire(home, job, options or {}):
+        if fired := await _fire(home, job, options or {}, extensions):
             yield fired
 
 
-async def approve(home: Home, name: str) -> Job:
+async def approve(home: Home, name: str, extensions: Sequence[Extension] = ()) -> Job:
     """Run a call of the inbox, as one that the user has approved."""
-    if (job := Queue(home).get(name)).state != "waiting" or not (fired := await _fire(home, job, {})):
+    if (job := Queue(home).get(name)).state != "waiting" or not (fired := await _fire(home, job, {}, extensions)):
         raise UsageError(f"{job.id} is not waiting for an approval.")
     return fired
 
 
-async def _fire(home: Home, job: Job, options: dict[str, Any]) -> Job | None:
+async def _fire(home: Home, job: Job, options: dict[str, Any], extensions: Sequence[Extension]) -> Job | None:
     """None where another waker was first."""
     queue, firing = Queue(home), _Firing(job)
     with queue.claimed(job) as ours:
@@ -64,7 +68,7 @@ async def _fire(home: Home, job: Job, options: dict[str, Any]) -> Job | None:
             return None
         run = Run("failed", _STOPPED)
         try:
-            run = await firing.run(_config(home, job, options))
+            run = await firing.run(replace(_config(home, job, options), extensions=tuple(extensions)))
         except Exception as error:
             run = Run("failed", describe(error))
         finally:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_tui._config.settings import Config
+from agent_tui._extend.plugins import own_provider
 from agent_tui._host.archive import pick_session
 from agent_tui._host.session import Session
 from agent_tui._protocol.errors import NoModelError, UsageError
@@ -35,6 +36,14 @@ def new_job(folder: Path, when: When, prompt: str, options: dict[str, Any], **mo
     return Job(str(folder), when, options, prompt.strip(), **more)
 
 
+async def _model_of(config: Config) -> dict[str, str | None]:
+    if own_provider(config):
+        return {"model": config.settings.model}
+    endpoint = await choose_endpoint(config)
+    address = f"{START}:{endpoint.window}" if endpoint.url == START and endpoint.window else endpoint.url
+    return {"model": str(endpoint), "base_url": address, "api_key_env": config.settings.api_key_env}
+
+
 async def add_job(config: Config, when: str, prompt: str, zone: str = "") -> tuple[Job, str]:
     """Also returns a warning, where the job could not run as things stand."""
     timing, start, settings, warning = parse_when(when, time.time(), zone), config.start, config.settings, ""
@@ -44,9 +53,7 @@ async def add_job(config: Config, when: str, prompt: str, zone: str = "") -> tup
             raise UsageError("This folder has no such session to go on with. `agent-tui sessions` lists them.")
         resume = entry.id
     try:
-        endpoint = await choose_endpoint(config)
-        address = f"{START}:{endpoint.window}" if endpoint.url == START and endpoint.window else endpoint.url
-        options = _pinned(config, model=str(endpoint), base_url=address, api_key_env=settings.api_key_env)
+        options = _pinned(config, **await _model_of(config))
     except NoModelError as error:
         options = _pinned(config, model=settings.model, base_url=settings.base_url)
         warning = f"As things stand, the job will fail. {error}"

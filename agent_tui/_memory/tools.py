@@ -56,7 +56,7 @@ def memory_tools(notebook: Notebook) -> list[Tool]:
             caution=_EVERYWHERE if everywhere else None, question=f"Remember this{' everywhere' * everywhere}?",
             target="everywhere" if everywhere else "here", target_state=old.text if old else "",
         )  # fmt: skip
-        return Action(intent, run)
+        return Action(intent, run, atomic=True)
 
     def recall(arguments: Recall) -> Action:
         async def run(output: Output) -> Outcome:
@@ -78,7 +78,7 @@ def memory_tools(notebook: Notebook) -> list[Tool]:
         intent = Intent(
             "forget", "destructive", subject, summary=old.text, question="Forget this?", target_state=old.text
         )
-        return Action(intent, run)
+        return Action(intent, run, atomic=True)
 
     keep = "Keep a fact for later sessions: a preference, a decision, something hard to find out. Never a secret."
     return [

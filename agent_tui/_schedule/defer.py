@@ -65,7 +65,7 @@ def defer_tool(kit: Kit, options: Callable[[], dict[str, Any]]) -> Tool:
             "defer", "write", one_line(f"{when.text}: {what}", 100), caution=caution or None, target=tool or "prompt",
             summary=f"{when.text}, first at {when.shown(when.first)}:\n{what}", question="Queue this for later?",
         )  # fmt: skip
-        return Action(intent, run)
+        return Action(intent, run, atomic=True)
 
     description = "Queue one tool call, or a prompt, for a later time. Policy is checked now, and again then."
     return define("defer", description, "write", Defer, prepare, on_demand=True)

@@ -37,7 +37,7 @@ def rights_of(kit: Kit) -> Rights:
 
 
 def _guards(settings: Settings) -> str:
-    return sha256(json.encode([settings.hooks, settings.web, settings.programs])).hexdigest()[:16]
+    return sha256(json.encode([settings.hooks, settings.plugins, settings.web, settings.programs])).hexdigest()[:16]
 
 
 def narrowed(settings: Settings, limits: dict[str, Any]) -> Settings:
@@ -76,7 +76,7 @@ def confine(route: Route, job: Job, rights: Rights) -> None:
         if is_closed(call.name):
             return Decision("deny", f"{_THEN} did not have that tool")
         if unguarded:
-            return Decision("ask", f"{_THEN} had other hooks, or other settings for the web or programs")
+            return Decision("ask", f"{_THEN} had other hooks, plug-ins, or settings for the web or programs")
         if (action := job.action) and (call.name, call.arguments) == (action.tool, action.arguments):
             if has_moved_on(job, intent):
                 return Decision("ask", "its target has changed since it was queued")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_tui._protocol.errors import UsageError
-from agent_tui._protocol.text import byte_size, scrub
+from agent_tui._protocol.text import byte_size, scrub, strip_controls
 from agent_tui._workspace.document import Document, unify
 
 _MAX_BYTES = 1_000_000
@@ -23,6 +23,7 @@ def read_front_matter(path: Path) -> tuple[dict[str, Any], str]:
     if not (closing := _CLOSING.search(text, opening.end())):
         raise UsageError(f"{path}: its front matter has no closing line. End it with ---.")
     head, body = text[opening.end() : closing.start()], text[closing.end() :].strip()
+    head = strip_controls(head).replace("\xa0", " ")  # as pasted from a web page or a terminal
     fields = {name: value.strip() for name, value in _FIELD.findall(head)}
     if _FIELD.sub("", head).strip() or any(map(_NEEDS_YAML.match, fields.values())):  # else spare the slow import
         return _yaml(path, head, text.count("\n", 0, opening.end())), body

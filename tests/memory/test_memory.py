@@ -2,15 +2,19 @@ import asyncio
 import json
 import os
 import sqlite3
+from dataclasses import replace
 
 import pytest
 
 from agent_tui._config.settings import Start
 from agent_tui._host.features.memory import use_store
 from agent_tui._host.slash import run_slash
+from agent_tui._host.wiring import choose_model, open_session
 from agent_tui._memory.store import Memory, SqliteStore
+from agent_tui._protocol.commands import Cancel
 from agent_tui._protocol.errors import StoreError, UsageError
 from agent_tui._protocol.events import Notice
+from agent_tui._protocol.extension import Extension
 from tests.support.agent import call
 from tests.support.command import command, model
 
@@ -174,10 +178,24 @@ class Dictionary(dict):
 
 
 async def test_a_program_swaps_the_store_and_undo_follows(agent, home):
-    await agent.open()
-    use_store(agent.session, store := Dictionary())
+    config = replace(agent.config(), extensions=(Extension(memory=(store := Dictionary())),))
+    agent.session = await open_session(config, await choose_model(config), attended=False)
+    agent.session.watch(agent.events.append)
     await agent.do("remember", text=f"Own {KEY}")
     assert "Own [REDACTED]" in (await agent.do("recall", query="Own")).content
     assert (await agent.undo()).complete and not store and not (home.data / "memory.db").exists()
     await agent.resume()
     assert "only the program" in (await agent.redo()).text() and await texts(home) == []
+
+
+async def test_a_write_that_is_stopped_half_way_is_still_in_the_ledger(agent):
+    class Stopping(Dictionary):
+        async def put(self, memory):
+            await super().put(memory)
+            agent.session.send(Cancel())
+            await asyncio.sleep(0.01)
+
+    await agent.open()
+    use_store(agent.session, store := Stopping())
+    assert (await agent.turn(call("remember", text="Kept."))).stop == "cancelled" and store
+    assert (await agent.undo()).complete and not store

@@ -22,6 +22,18 @@ def make_due(queue):
 
 
 @pytest.fixture
+def launch(agent):
+    """Open a session as the app does."""
+
+    async def launch():
+        await agent.open()
+        agent.session.on_screen = True
+        agent.session.start()
+
+    return launch
+
+
+@pytest.fixture
 def fire(agent, home, make_due):
     """Close the app, let the time come, and tick."""
 

@@ -157,12 +157,14 @@ async def test_undo_takes_a_job_back_and_redo_never_fires_it_twice(agent, folder
     assert await fire() == []
 
 
-async def test_the_inbox_waits_for_the_next_launch_and_holds_a_repeated_call_once(agent, server, folder, queue, fire):
+async def test_the_inbox_waits_for_the_next_launch_and_holds_a_repeated_call_once(
+    agent, server, folder, queue, fire, launch
+):
     await add_job(agent.config(), "every 1h", "Tidy.")
     for name in ("a", "a", "b"):
         server.add(call("shell", command=f"touch {name}"), "It waits.")
         assert (await fire())[0].last.state == "waiting" and "waits in their inbox" in agent.sent
-    await agent.open()
+    await launch()
     assert "The inbox has 2 calls" in (await until(lambda: agent.all(Notice)))[0].text
     await answer_inbox(agent, lambda: agent.session.send(Cancel()))
     assert [job.state for job in queue.jobs()] == ["waiting", "waiting", "pending"]

@@ -2,6 +2,7 @@ import asyncio
 import json
 import os
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -9,11 +10,13 @@ from agent_tui._config.settings import Start, load_config
 from agent_tui._host import waker
 from agent_tui._host.slash import run_slash
 from agent_tui._host.waker_options import add_job
+from agent_tui._protocol import extension
 from agent_tui._protocol.errors import StoreError, UsageError
 from agent_tui._protocol.events import Notice
 from agent_tui.testing import Reply
 from tests.support.agent import PATIENCE, call, until
-from tests.support.command import command, model, start, wait_until
+from tests.support.command import PROGRAM, command, model, start, wait_until
+from tests.support.terminal import Terminal
 
 
 def test_a_job_fires_once_in_its_folder_with_its_model_and_options_whoever_ticks(folder, outside, server, queue):
@@ -106,18 +109,40 @@ async def test_a_folder_and_a_prompt_that_are_not_unicode_are_kept(agent, server
     assert (await fire())[0].state == "done"
 
 
-async def test_the_open_app_fires_a_job_and_tells_of_it(agent, server, queue):
-    await agent.open()
-    server.add("All green.")
-    assert "Added" in run_slash(agent.session, "/schedule add now Check it's green").text
-    assert "All green." in (await until(lambda: agent.all(Notice)))[0].text
-    assert "Check it's green" in agent.sent and "done" in run_slash(agent.session, "/schedule").text
+def test_the_open_app_fires_a_job_tells_of_it_and_asks_for_what_it_left(folder, server):
+    server.add(call("shell", command="touch made"), "One call is left.")
+    with Terminal([*PROGRAM, *model(server)], folder) as app:
+        app.wait_for("cache read")
+        app.type("/schedule add now Make it\r")
+        app.wait_for("One call is left.", "The inbox has 1 call")
+        app.type("/inbox\r")
+        app.answer("y")
+        app.wait_until((folder / "made").exists)
 
 
-async def test_closing_the_app_stops_its_job_and_records_that(agent, server, queue):
+async def test_a_program_gives_its_provider_and_tools_again_when_it_ticks(agent, home, make_due):
+    def weather() -> str:
+        """Say the weather."""
+        return "Sunny."
+
+    def reply(request):
+        last = request.messages[-1]
+        return (
+            extension.Reply(last.text)
+            if last.role == "tool"
+            else extension.Reply(calls=[extension.Call("weather", {})])
+        )
+
+    own = (extension.Extension(providers={"own": reply}, tools=[extension.Tool(weather, "read")]),)
+    await add_job(replace(agent.config(model="own/model"), extensions=own), "1h", "Which weather?")
+    make_due()
+    assert [job.last.text async for job in waker.tick(home, extensions=own)] == ["Sunny."]
+
+
+async def test_closing_the_app_stops_its_job_and_records_that(agent, server, queue, launch):
     await add_job(agent.config(), "now", "Hang.")
     server.add(Reply("Working", stop="hang"))
-    await agent.open()
+    await launch()
     await until(lambda: server.requests)
     await agent.close()
     (job,) = queue.jobs()
@@ -145,11 +170,12 @@ async def test_the_slash_command_finds_where_the_time_ends(agent, queue, typed, 
 
 
 @pytest.mark.parametrize(("stored", "cause"), [('{"format": 2}', "newer"), ('{"jobs": [1]}', "Mend"), ("{", "Mend")])
-async def test_a_newer_or_damaged_file_is_refused_untouched(agent, home, stored, cause):
+async def test_a_newer_or_damaged_file_is_refused_untouched(agent, home, launch, stored, cause):
     home.data.mkdir(parents=True)
     (home.data / "schedule.json").write_text(stored)
     with pytest.raises(StoreError, match=cause):
         await add_job(agent.config(), "1h", "Go.")
+    await launch()
     assert (await agent.turn("Still here.")).stop == "end"
     assert cause in (await until(lambda: agent.all(Notice)))[0].text
     assert (home.data / "schedule.json").read_text() == stored

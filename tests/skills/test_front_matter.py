@@ -58,3 +58,7 @@ def test_front_matter_may_be_missing_or_empty(tmp_path, text):
 def test_an_error_names_the_file_and_the_cause(tmp_path, data, cause):
     with pytest.raises(UsageError, match=rf"a\.md.*{cause}"):
         read(tmp_path, data)
+
+
+def test_fields_that_were_pasted_from_a_page_or_a_terminal_are_read(tmp_path):
+    assert read(tmp_path, "---\nname:\xa0a\xa0b\n\x1b[32mtools: [c]\x1b[0m\n---\n")[0] == {"name": "a b", "tools": ["c"]}

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from agent_tui._extend.plugins import extensions_of
 from agent_tui._host.responses import Item, Perform, Pick, Response, Slash
 from agent_tui._host.session import Halt, Session
 from agent_tui._kit.kit import Kit
@@ -49,10 +50,13 @@ async def attach(session: Session) -> None:
     session.parts.append(notebook)
     session.kit.before_turn.append(partial(_remind, session.kit, notebook))
     session.offer(Slash("memory", _USAGE, "List, edit or delete memories", partial(_slash, notebook)))
+    for extension in extensions_of(session.config):
+        if extension.memory is not None:
+            use_store(session, extension.memory)
 
 
 def use_store(session: Session, store: MemoryStore) -> None:
-    """For an extension. Its changes get a keeper of their own, so that no undo makes them in the wrong store."""
+    """Its changes get a keeper of their own, so that no undo makes them in the wrong store."""
     notebook = session.part(Notebook)
     notebook.store, notebook.keeper = store, "own-memory"
     session.archive.ledger.keepers[notebook.keeper] = partial(keep_in, store)

@@ -33,7 +33,7 @@ async def attach(session: Session) -> None:
 
 
 def _start_waker(session: Session) -> None:
-    if not session.kit.attended:
+    if not session.on_screen:
         return
     task = asyncio.create_task(_wake(session))
 
