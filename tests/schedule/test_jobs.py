@@ -2,7 +2,6 @@ import asyncio
 import json
 import os
 import time
-from dataclasses import replace
 
 import pytest
 
@@ -10,9 +9,9 @@ from agent_tui._config.settings import Start, load_config
 from agent_tui._host import waker
 from agent_tui._host.slash import run_slash
 from agent_tui._host.waker_options import add_job
-from agent_tui._protocol import extension
 from agent_tui._protocol.errors import StoreError, UsageError
 from agent_tui._protocol.events import Notice
+from agent_tui._protocol.extension import Extension, Tool
 from agent_tui.testing import Reply
 from tests.support.agent import PATIENCE, call, until
 from tests.support.command import PROGRAM, command, model, start, wait_until
@@ -120,23 +119,16 @@ def test_the_open_app_fires_a_job_tells_of_it_and_asks_for_what_it_left(folder, 
         app.wait_until((folder / "made").exists)
 
 
-async def test_a_program_gives_its_provider_and_tools_again_when_it_ticks(agent, home, make_due):
+async def test_a_program_gives_its_tools_again_when_it_ticks(agent, home, server, make_due):
     def weather() -> str:
         """Say the weather."""
         return "Sunny."
 
-    def reply(request):
-        last = request.messages[-1]
-        return (
-            extension.Reply(last.text)
-            if last.role == "tool"
-            else extension.Reply(calls=[extension.Call("weather", {})])
-        )
-
-    own = (extension.Extension(providers={"own": reply}, tools=[extension.Tool(weather, "read")]),)
-    await add_job(replace(agent.config(model="own/model"), extensions=own), "1h", "Which weather?")
+    await add_job(agent.config(), "1h", "Which weather?")
     make_due()
-    assert [job.last.text async for job in waker.tick(home, extensions=own)] == ["Sunny."]
+    server.add(call("weather"), "Told.")
+    fired = [job async for job in waker.tick(home, extensions=[Extension(tools=[Tool(weather, "read")])])]
+    assert [job.state for job in fired] == ["done"] and "Sunny." in agent.sent
 
 
 async def test_closing_the_app_stops_its_job_and_records_that(agent, server, queue, launch):

@@ -61,4 +61,7 @@ def test_an_error_names_the_file_and_the_cause(tmp_path, data, cause):
 
 
 def test_fields_that_were_pasted_from_a_page_or_a_terminal_are_read(tmp_path):
-    assert read(tmp_path, "---\nname:\xa0a\xa0b\n\x1b[32mtools: [c]\x1b[0m\n---\n")[0] == {"name": "a b", "tools": ["c"]}
+    assert read(tmp_path, "---\nname:\xa0a\xa0b\n\x1b[32mtools: [c]\x1b[0m\n---\n")[0] == {
+        "name": "a b",
+        "tools": ["c"],
+    }
