@@ -3,7 +3,7 @@
 import asyncio
 import os
 import tempfile
-import time
+from time import monotonic, time_ns
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
@@ -102,12 +102,12 @@ class _Laps:
     redactor: Redactor
     idle: int = 0
     cancelled: bool = False
-    began: float = field(default_factory=time.monotonic)
+    began: float = 0
     """When the time that no receipt holds yet began."""
 
     async def to_the_end(self) -> None:
         plan, run, kept = self.plan, self.run, None
-        folder = str(plan.manifest.folder)
+        folder, self.began = str(plan.manifest.folder), monotonic()
         self._record(Start(run.id, plan.name, folder, plan.facts(), plan.digest, plan.overrides, plan.seed))
         try:
             if end := self._bound(len(run.laps), run.tokens):
@@ -133,7 +133,7 @@ class _Laps:
             raise asyncio.CancelledError
 
     async def _lap(self, scratch: Scratch, step: Step, span: Span) -> End | None:
-        run, began = self.run, time.time_ns()
+        run, began = self.run, time_ns()
         work, changes, verdict = Work(len(run.laps) + 1, self._prompt()), Changes(), None
 
         def take_stock() -> None:
@@ -162,7 +162,7 @@ class _Laps:
         decision = end.status.lower() if end else "continue"
         facts = {"name": self.plan.name, "run": run.id, "lap": work.lap, "passed": verdict and verdict.passed}
         traced = span(began, facts | {"claim": work.claim, "tokens": work.tokens, "decision": decision})
-        said, now = self.redactor.output(work.output[-10 * TAIL :])[-TAIL:], time.monotonic()
+        said, now = self.redactor.output(work.output[-10 * TAIL :])[-TAIL:], monotonic()
         seconds, self.began = round(now - self.began, 3), now
         self._record(
             Lap(work.lap, verdict, work.claim, said, changes, work.tokens, work.cost, seconds, decision, traced)
@@ -192,7 +192,7 @@ class _Laps:
 
     @property
     def _time_left(self) -> float:
-        return self.plan.bounds.seconds - self.run.seconds - (time.monotonic() - self.began)
+        return self.plan.bounds.seconds - self.run.seconds - (monotonic() - self.began)
 
     async def _bounded(self, part: str, work: Awaitable[T]) -> T:
         """The kill switch and the clock hold in the middle of a lap too."""
