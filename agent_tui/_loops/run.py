@@ -3,11 +3,11 @@
 import asyncio
 import os
 import tempfile
-from time import monotonic, time_ns
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
+from time import monotonic, time_ns
 from typing import TypeVar
 
 from msgspec import structs

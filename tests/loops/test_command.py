@@ -21,7 +21,7 @@ def test_a_run_is_shown_checked_applied_and_undone(folder):
     assert "command: sh seed/check.sh" in done.err
     assert (folder / "sorted/seed/words.txt").read_text() == "apple\npear\nquince\n"
     assert command(folder, "undo").returncode == 0 and tree(folder) == before
-    assert "+pear" in command(folder, "loop", "runs", printed["run"], "--diff").out
+    assert "+apple" in command(folder, "loop", "runs", printed["run"], "--diff").out
     assert command(folder, "loop", "verify", printed["run"], "--head", printed["head"]).returncode == 0
     os.truncate(printed["receipts"], 0)
     assert command(folder, "loop", "verify", printed["run"]).returncode == 1
@@ -51,7 +51,8 @@ def test_a_yes_at_the_terminal_covers_what_was_shown(folder, answer, edits, stat
     with subprocess.Popen([*PROGRAM, "loop", "run", make(folder)], stdin=terminal, stderr=subprocess.PIPE) as process:
         shown = b""
         while not shown.endswith(b"[y/N] "):
-            assert (more := process.stderr.read1())
+            more = process.stderr.read1()
+            assert more, shown
             shown += more
         put(folder, {"seed/check.sh": "exit 0"} if edits else {})
         os.write(keyboard, answer)

@@ -35,7 +35,9 @@ REPORTS = {
 
 async def scan(folder, kind, report, status=0):
     put(folder, {"report": report if isinstance(report, str) else json.dumps(report)})
-    script = f'for last; do :; done; case $last in */report.json) cp report "$last";; *) cat report;; esac; exit {status}'
+    script = (
+        f'for last; do :; done; case $last in */report.json) cp report "$last";; *) cat report;; esac; exit {status}'
+    )
     stand_in(SCANNERS[kind].program, f"echo noise >&2; {script}")
     return await judge(checks_of(load(make(folder, gate={"kind": kind})), None), folder, environment())
 
@@ -77,7 +79,12 @@ async def test_a_missing_tool_is_an_error_before_any_lap_is_paid_for(folder, mon
 
 @pytest.mark.parametrize(
     ("line", "reason"),
-    [("sh -c 'exit 2'", "status 2"), ("sh -c 'kill -9 $$'", "status -9"), ("seed/absent", "missing"), ("A=1 b", "shell")],
+    [
+        ("sh -c 'exit 2'", "status 2"),
+        ("sh -c 'kill -9 $$'", "status -9"),
+        ("seed/absent", "missing"),
+        ("A=1 b", "shell"),
+    ],
 )
 async def test_a_command_that_gives_no_verdict_is_an_error(folder, line, reason):
     failed = await run(make(folder), gate=line)
@@ -92,11 +99,15 @@ async def test_a_command_runs_without_a_shell(folder):
 async def test_a_composite_runs_every_gate_and_needs_them_all(folder):
     gates = [{"kind": "command", "run": "sh seed/check.sh"}, {"kind": "jsonschema", "schema": "s.json"}]
     laps = lap({"output.json": "1"}), lap(FIX), lap({"output.json": "[]"})
-    done = await run(make(folder, *laps, gate={"kind": "composite", "gates": gates}, files={"s.json": '{"type": "array"}'}))
+    done = await run(
+        make(folder, *laps, gate={"kind": "composite", "gates": gates}, files={"s.json": '{"type": "array"}'})
+    )
     assert [each.verdict.detail[:10] for each in done.laps] == ["2 of 2 che", "1 of 2 che", "all 2 chec"]
 
 
 async def test_a_schemas_reference_is_never_fetched(folder, server):
     files = {"s.json": json.dumps({"$ref": f"{server.url}/s.json"})}
-    failed = await run(make(folder, lap({"output.json": "1"}), gate={"kind": "jsonschema", "schema": "s.json"}, files=files))
+    failed = await run(
+        make(folder, lap({"output.json": "1"}), gate={"kind": "jsonschema", "schema": "s.json"}, files=files)
+    )
     assert failed.status == "ERROR" and "no reference is fetched" in failed.end.reason

@@ -59,7 +59,12 @@ async def test_stored_runs_are_private_and_a_newer_format_is_left_untouched(done
 
 
 async def test_a_resumed_run_goes_on_from_its_files_and_its_spending(folder):
-    make(folder, lap({"seed/a": "1"}, tokens=7), lap(FIX, tokens=1), files={"seed/check.sh": "cat seed/a && grep -q right seed/answer.txt"})
+    make(
+        folder,
+        lap({"seed/a": "1"}, tokens=7),
+        lap(FIX, tokens=1),
+        files={"seed/check.sh": "cat seed/a && grep -q right seed/answer.txt"},
+    )
     halted = await run(folder, max_iterations=1)
     assert ending(await run(folder, resume=halted, max_tokens=7)) == ("HALT", 1)
     resumed = await run(folder, resume=halted)

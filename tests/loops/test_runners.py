@@ -53,7 +53,8 @@ async def test_a_python_function_runs_in_a_process_of_its_own(folder):
 
 
 @pytest.mark.parametrize(
-    ("body", "reason"), [("import absent", "No module named 'absent'"), ("return 1", "not a dict"), ("exit()", "failed")]
+    ("body", "reason"),
+    [("import absent", "No module named 'absent'"), ("return 1", "not a dict"), ("exit()", "failed")],
 )
 async def test_a_python_function_that_breaks_is_an_error(folder, body, reason):
     runner, glue = {"default": "python_callable", "module_path": "glue"}, f"def run_turn(*_):\n    {body}"
@@ -149,7 +150,9 @@ async def test_the_token_budget_holds_inside_a_lap_of_our_own_engine(folder, ser
 
 async def test_a_lap_that_is_killed_in_mid_stream_still_counts_its_tokens(folder, server):
     server.add(call("read_file", path="seed/answer.txt"), Reply("Hm", stop="hang", usage=None))
-    task = asyncio.create_task(run_loop(plan(make(folder), model(server), runner="agent"), kill=(kill := asyncio.Event())))
+    task = asyncio.create_task(
+        run_loop(plan(make(folder), model(server), runner="agent"), kill=(kill := asyncio.Event()))
+    )
     await until(lambda: len(server.requests) == 2)
     kill.set()
     assert ending(await task) == ("KILLED", 1) and task.result().tokens >= 120

@@ -57,7 +57,7 @@ async def test_the_official_client_lists_lints_and_runs_a_loop(folder):
         assert {"kind": "command", "available": True}.items() <= (await ask(client, "list_gates"))["gates"][0].items()
         proof = await ask(client, "prove_seed_fails", **await confirmed(client, folder=row["folder"]))
         assert proof["proved"] == ["the seed fails"]
-        done = (await client.call_tool("run_loop", await confirmed(client, folder="loops/one"), progress_callback=note))
+        done = await client.call_tool("run_loop", await confirmed(client, folder="loops/one"), progress_callback=note)
         done = done.structured_content
         assert (done["status"], done["laps"]) == ("DONE", 2)
         await until(lambda: progress == [1, 2])
