@@ -16,6 +16,7 @@ _WRAPPERS = {
     "generic", "text", "paragraph", "none", "presentation", "rowgroup", "list", "listitem", "group", "img", "separator",
     "strong", "emphasis", "code", "cell",
 }  # fmt: skip
+_INLINE = {"text", "strong", "emphasis", "code"}
 _STATES = ("checked", "selected", "pressed", "expanded", "disabled", "required", "invalid", "level", "placeholder")
 
 
@@ -44,6 +45,10 @@ class Pruner:
         inner = self.lines(children, framed or role == "iframe")
         if role == "row" and not acts and len(inner) == len(children):
             return [" | ".join(inner)] * bool(inner)
+        roles = {child["role"] if isinstance(child, dict) else "text" for child in children}
+        if roles <= {*_INLINE, "link"} and roles & _INLINE and len(inner) == len(children):  # one sentence
+            inner = [" ".join(inner)]
+            name, inner = (inner[0], []) if acts and not name and "link" not in roles else (name, inner)
         if not acts and role in _WRAPPERS and (not name or role == "cell"):
             return inner or [said for said in [text or name] if said]
         head += "clickable" if acts and role == "generic" else role

@@ -145,7 +145,7 @@ async def test_the_guard_holds_for_all_that_a_page_asks_for(agent, internet, hom
 
 async def test_a_long_page_is_scrolled_and_seen_and_a_read_only_session_submits_nothing(agent, internet):
     internet.pages["/"] = "".join(f"<p style='height: 400px; margin: 0'>Part {number}.</p>" for number in range(20))
-    internet.pages["/next"] = "<table><tr><td>a<td>b</table>"
+    internet.pages["/next"] = "<table><tr><td>a<td>b</table><p>Run <code>x</code> or <a href=/y><code>y</code></a> now"
     await agent.open(approve="all", read_only=True)
     assert "No page is open" in (await agent.do("browser_snapshot")).content
     top = (await agent.do("browser_open", url="http://site.test/")).content
@@ -156,7 +156,8 @@ async def test_a_long_page_is_scrolled_and_seen_and_a_read_only_session_submits_
     await agent.do("browser_screenshot")
     picture = agent.all(Noted)[-1].images[0]
     assert base64.b64decode(picture.data).startswith(b"\xff\xd8") and picture.url in str(agent.server.requests[-1])
-    assert "a | b" in (await agent.do("browser_open", url="http://site.test/next")).content
+    pruned = (await agent.do("browser_open", url="http://site.test/next")).content
+    assert 'a | b\nRun x or [1] link "y" -> /y now\n' in pruned
     assert "Part" in (await agent.do("browser_tabs", action="back")).content
     assert (await agent.do("browser_open", url="http://site.test/", submit=True)).status == "denied"
 
