@@ -3,6 +3,8 @@
 import asyncio
 import json
 import os
+import sys
+from contextlib import closing
 
 import pytest
 from acp import PROTOCOL_VERSION, RequestError, connect_to_agent, schema, spawn_agent_process
@@ -11,6 +13,8 @@ from acp.contrib.session_state import SessionAccumulator
 from agent_tui._protocol import events
 from agent_tui._serve.acp import server as acp_server
 from agent_tui.testing import Reply
+from tests.mcp_client import toy
+from tests.mcp_client.hosted import Hosted
 from tests.serve.pipes import piped
 from tests.support.agent import PATIENCE, call, until
 from tests.support.command import PROGRAM, command, model
@@ -146,7 +150,9 @@ async def test_a_write_that_asks_shows_its_diff_and_a_no_changes_nothing(unstart
     assert (folder / "old.txt").read_text() == "one\ntwo\n" and unstarted.calls[0].status == "failed"
 
 
-async def test_a_command_is_previewed_while_it_waits_and_shows_what_it_changed(editor, folder):
+async def test_a_command_is_previewed_while_it_waits_and_shows_what_it_changed(editor, folder, monkeypatch):
+    monkeypatch.setattr("agent_tui._sandbox.preview.SECONDS", PATIENCE)
+
     async def after_the_preview():
         await until(lambda: "deletes 1 file" in text_of(editor.calls[0]) if editor.calls[0].content else False)
         assert (folder / "old.txt").exists() and editor.calls[0].status == "pending"
@@ -327,6 +333,25 @@ async def test_boards_and_childrens_calls_are_tool_calls(unstarted, monkeypatch)
     await unstarted.say("/help")
     assert [(each.title, each.status) for each in unstarted.calls] == [("Laps", "failed"), ("a1: grep", "completed")]
     assert "Failed: lap 1" in text_of(unstarted.calls[0])
+
+
+async def test_the_editors_mcp_servers_start_and_their_tools_ask(unstarted, agent):
+    with closing(Hosted()) as site:
+        site.access = {"key"}
+        arguments = ["-IS", toy.__file__, json.dumps({"log": os.devnull})]
+        colour = schema.EnvVariable(name="COLOUR", value="mauve")
+        key = schema.HttpHeader(name="Authorization", value="Bearer key")
+        servers = [
+            schema.McpServerStdio(name="near", command=sys.executable, args=arguments, env=[colour]),
+            schema.HttpMcpServer(name="far", url=site.url, headers=[key]),
+        ]
+        await unstarted.start(mcp={"wait": PATIENCE})
+        await unstarted.new(mcp_servers=servers)
+        unstarted.answers = ["approve", "approve"]
+        await unstarted.say("Go.", call("near_act", variable="COLOUR"), call("far_echo", text="hello"), "Done.")
+        await unstarted.stop()
+    assert [each.status for each in unstarted.calls] == ["completed"] * 2 and len(unstarted.asked) == 2
+    assert "mauve" in agent.sent
 
 
 async def test_sessions_of_two_folders_keep_apart(editor, folder, outside):

@@ -131,7 +131,8 @@ async def test_a_turn_streams_and_its_request_ends_with_ok(client, folder):
     assert (done["session"], done["usage"]["output"], done["cost_usd"]) == (client.ready["session"], 40, None)
 
 
-async def test_an_approved_command_is_previewed_listed_undone_and_redone(client, folder):
+async def test_an_approved_command_is_previewed_listed_undone_and_redone(client, folder, monkeypatch):
+    monkeypatch.setattr("agent_tui._sandbox.preview.SECONDS", PATIENCE)
     card = await client.card(call("shell", command="rm old.txt"), "Gone.")
     while (preview := await client.next("preview"))["state"] == "running":
         pass

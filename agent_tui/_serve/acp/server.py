@@ -114,7 +114,7 @@ class _Server:
             agent_capabilities=schema.AgentCapabilities(
                 load_session=not self._config.start.ephemeral,
                 prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
-                mcp_capabilities=schema.McpCapabilities(http=True),
+                mcp_capabilities=schema.McpCapabilities(http=True, sse=True),
                 session_capabilities=schema.SessionCapabilities(
                     list=schema.SessionListCapabilities(),
                     resume=schema.SessionResumeCapabilities(),
@@ -194,7 +194,7 @@ class _Server:
         extensions = [partial(add_servers, servers=servers)] if servers else []
         session = await open_session(config, await choose_model(config), attended=True, extensions=extensions)
         for name in entries.keys() - servers.keys():
-            session.notices.append(Notice(f"The MCP server {name} is left out: only stdio and HTTP work.", "warning"))
+            session.notices.append(Notice(f"The MCP server {name} is left out: its transport is unknown.", "warning"))
         thread = Thread(session_id or session.id, session, self._channel, self.connection)
         self.threads[thread.id] = thread
         return thread
@@ -211,6 +211,6 @@ def _entry(server: object) -> dict[str, Any] | None:
     match server:
         case schema.McpServerStdio():
             return {"command": server.command, "args": server.args, "env": {e.name: e.value for e in server.env}}
-        case schema.HttpMcpServer():
-            return {"type": "http", "url": server.url, "headers": {each.name: each.value for each in server.headers}}
+        case schema.HttpMcpServer() | schema.SseMcpServer():
+            return {"type": server.type, "url": server.url, "headers": {e.name: e.value for e in server.headers}}
     return None
