@@ -39,7 +39,8 @@ def command(question: str, file: str, as_json: bool, size: int, header: int | No
         scanning = Scanning(session.kit, question, file, header, size, fresh)
         return Perform(f"/scan {question} {file}", scanning.turn)
 
-    status = run_work(config_from(options), start, as_json=False, quiet=True)
+    # A scan changes nothing, and a read-only session spends no time or memory on copying the folder for undo.
+    status = run_work(config_from({**options, "read_only": True}), start, as_json=False, quiet=True)
     assert scanning
     if not (result := scanning.result):
         return 2 if scanning.refused else 1

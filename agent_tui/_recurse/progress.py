@@ -19,6 +19,7 @@ class Part(Struct):
 
     title: str
     answer: str
+    leaf: bool
     before: dict[str, State] = {}
 
 
@@ -39,12 +40,12 @@ class Progress:
             if not any(_is_back(folder / path, before) for path, before in part.before.items())
         }
 
-    def finish(self, key: str, title: str, answer: str, agents: list[Child]) -> None:
+    def finish(self, key: str, title: str, answer: str, leaf: bool, agents: list[Child]) -> None:
         effects = (effect for agent in agents for effect in agent.effects)
         changes = worth_naming([entry.original for effect in effects for entry in effect.entries.values()])
         first = {change.path: change.before for change in reversed(changes) if change.path.isprintable()}
         last = {change.path: change.after for change in changes}
-        self.parts[key] = Part(title, answer, {path: was for path, was in first.items() if was != last[path]})
+        self.parts[key] = Part(title, answer, leaf, {path: was for path, was in first.items() if was != last[path]})
         self.save()
 
     def save(self) -> None:

@@ -10,7 +10,7 @@ from msgspec import Meta
 from agent_tui._kit.kit import Kit
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.interfaces import Action, Outcome, Output, Tool
-from agent_tui._protocol.text import count
+from agent_tui._protocol.text import count, one_line
 from agent_tui._recurse.job import Job
 from agent_tui._scan.corpus import Corpus
 from agent_tui._scan.result import Scanned
@@ -31,10 +31,14 @@ _NEEDLE = re.compile(r"(?:find|who|when|where|what did|is there|was there|did|lo
 _Text = Annotated[str, Meta(pattern=r"\S")]
 
 
+def asks_for_a_count(job: Job) -> bool:
+    return bool(_COUNTS.search(job.task.lower()))
+
+
 def way_for(job: Job) -> Way:
     """It reads English. Any other question is left to the worker, who has every way."""
     task = job.task.strip().lower()
-    counts = bool(_COUNTS.search(task))
+    counts = asks_for_a_count(job)
     only_counts = bool(re.match(_WHOLE, task)) and not _FURTHER.search(task) and not _SURVEYS.search(task)
     if job.retrieval == "scan" or (only_counts and job.retrieval in ("auto", "search")):
         return "scan"
@@ -62,7 +66,7 @@ class _Count(Arguments):
     question: _Text
 
 
-def handles(kit: Kit, corpus: Corpus, way: Way, heard: Callable[[str, Scanned], None]) -> list[Tool]:
+def handles(kit: Kit, corpus: Corpus, way: Way, heard: Callable[[str, Scanned], None], notes: list[str]) -> list[Tool]:
     """They read the corpus, which policy has already let be read, one at a time."""
     turn = asyncio.Lock()
 
@@ -90,6 +94,7 @@ def handles(kit: Kit, corpus: Corpus, way: Way, heard: Callable[[str, Scanned], 
             return found
 
         found = f"{await in_thread(write):,} of {count(corpus.total, 'record')}"
+        notes.append(kit.redacted(f"Counted in code, holding {one_line(' and '.join(arguments.terms))}: {found}."))
         return Outcome(summary=found, footer=f"Holding every term: {found}.")
 
     async def scan(arguments: _Count, output: Output) -> Outcome:

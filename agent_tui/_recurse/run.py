@@ -15,7 +15,7 @@ from agent_tui._protocol.text import count, one_line
 from agent_tui._recurse.checks import by_command
 from agent_tui._recurse.job import Blocker, Gap, Job, Recursed
 from agent_tui._recurse.progress import Progress
-from agent_tui._recurse.retrieval import handles, way_for
+from agent_tui._recurse.retrieval import asks_for_a_count, handles, way_for
 from agent_tui._recurse.synthesis import merged, room, sections
 from agent_tui._recurse.workers import Unfinished, Workers
 from agent_tui._scan.corpus import Corpus, Entry, Source, opened
@@ -97,14 +97,13 @@ class Run:
             found.notes += corpus.notes
             found.gaps += [Gap(f"Line {line} of {corpus.name}", "data", fault) for line, fault in corpus.faults()]
             if way != "partition":
-                tools += (own := handles(kit, corpus, way, self._heard))
+                tools += (own := handles(kit, corpus, way, self._heard, found.notes))
                 names = ", ".join(tool.spec.name for tool in own)
                 facts += [f"The data is {count(corpus.total, 'record')} ({corpus.name}). Reach them with {names}."]
         check = job.check and (
             by_command(kit, job.check, self.origin) if isinstance(job.check, str) else by_predicate(job.check)
         )
-        checked_by = job.check if isinstance(job.check, str) else "code"
-        same = job.task, job.mode, job.count, way, job.persona, job.context, checked_by
+        same = job.task, job.mode, job.count, way, job.persona, job.context
         data = (
             await in_thread(corpus.digest) if corpus and way != "partition" else ""
         )  # a share is known by its records
@@ -124,6 +123,10 @@ class Run:
                     found.notes.append(f"Taken from an earlier run: {count(workers.reused, 'part')}.")
                 if not found.gaps:
                     await self._verify(workers, revise)
+            if corpus and asks_for_a_count(job) and not found.scans and way != "exact":
+                found.notes.append(
+                    "No scan was made, so a number in this answer is a model's word. A scan counts in code."
+                )
             if all(gap.blocker == "verifier" for gap in found.gaps):  # the same parts would be turned down again
                 store.clear()
 

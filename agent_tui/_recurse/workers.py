@@ -16,9 +16,9 @@ from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.interfaces import Action, Outcome, Output, Tool
 from agent_tui._protocol.text import count, one_line
 from agent_tui._recurse.job import Blocker, Gap, Job, Recursed
-from agent_tui._recurse.progress import Progress
+from agent_tui._recurse.progress import Part, Progress
 from agent_tui._tools.define import Arguments, define
-from agent_tui._workflows.judges import Judge
+from agent_tui._workflows.judges import BrokenJudge, Judge, judged
 from agent_tui._workflows.refine import refine
 from agent_tui._workflows.tree import descendants
 from agent_tui._workspace.threads import stop_all
@@ -64,7 +64,7 @@ class Workers:
     async def do(self, title: str, task: str, splits: bool = False, earlier: str = "") -> str | None:
         """A part's answer, or None, and then the result has its gap. `earlier` is no part of what the task is."""
         gaps = self.result.gaps
-        if part := self.progress.parts.get(_key(task)):
+        if (part := self.progress.parts.get(_key(task))) and await self._still_passes(task, part):
             self.reused += 1
             return part.answer
         gaps[:] = [gap for gap in gaps if gap.part != title]  # this is another try
@@ -95,12 +95,19 @@ class Workers:
         self._keep(child, task, answer := await self._answer(child, task, message))
         return answer
 
+    async def _still_passes(self, task: str, part: Part) -> bool:
+        """The check may not be the one that an earlier run had."""
+        try:
+            return not (self.check and part.leaf) or (await judged(self.check, task, part.answer)).status == "satisfied"
+        except BrokenJudge:
+            return False
+
     def _keep(self, child: Child, task: str, answer: str) -> None:
         """Not an answer that may rest on a missing part, or on a count that was not finished."""
         lacking = child.agent.id in self._parents and any(gap.blocker != "stopped" for gap in self.result.gaps)
         if not lacking and not any(each.incomplete for each in self.result.scans.values()):
             below = [each for each, _ in descendants(self.family, [child])]
-            self.progress.finish(_key(task), child.title, answer, below)
+            self.progress.finish(_key(task), child.title, answer, child.agent.id not in self._parents, below)
 
     async def _say(self, child: Child, text: str) -> str:
         said = await child.run(self.kit.redacted(text))

@@ -17,6 +17,7 @@ from agent_tui._workspace.document import sniff
 _BLOCK = 1 << 17
 _JSON = json.JSONDecoder(strict=False)
 _BETWEEN = re.compile(r"[\s,\ufeff\x1e]*")
+_FENCE = re.compile(r"```\w*\s*")
 _PROSE = (".txt", ".log", ".md")
 
 
@@ -24,7 +25,7 @@ def records_of(path: Path, header: int | None, notes: list[str]) -> Iterator[Rec
     """What a reader should know of how the file was taken is added to `notes`."""
     with path.open("rb") as file:
         text = io.TextIOWrapper(file, _encoding(file, path.name), errors="replace")
-        lines = (line.removeprefix("\ufeff") for line in text)
+        lines = ("\n" if _FENCE.fullmatch(line) else line.removeprefix("\ufeff") for line in text)
         sample = list(islice(lines, SAMPLE_LINES))
         opening, suffix, whole = "".join(sample).lstrip(), path.suffix.lower(), chain(sample, lines)
         if re.match(r'\[\s*(?:[{"]|\]\s*$)|\{\s*\n', opening) or (suffix == ".json" and _is_wrapper(opening)):

@@ -99,7 +99,8 @@ class Scan:
         left = count(self._corpus.total - self._judged, "record")
         price = f"about {dollars(cost)}" if facts.has_price else "cost unknown"
         earlier = f" An earlier run judged the other {self._judged:,}." * bool(self._judged)
-        self._estimate = f"Estimate: {left} in {count(requests, 'request')}, about {tokens:,} tokens, {price}.{earlier}"
+        rough = round(tokens, 2 - len(str(tokens)))
+        self._estimate = f"Estimate: {left} in {count(requests, 'request')}, about {rough:,} tokens, {price}.{earlier}"
         return cost > _LARGE_DOLLARS if facts.has_price else tokens > _LARGE_TOKENS
 
     async def _is_wanted(self) -> bool:
@@ -127,6 +128,9 @@ class Scan:
 
     async def _settle(self, entries: list[Entry], progress: Saved) -> None:
         why = ""
+        if self._window and not entries[1:] and self._usage(entries).total > self._window:
+            self._note(progress, [(entries[0], _FAILED)], _CUT["context_exceeded"])  # some servers would cut it unsaid
+            return
         for _ in range(2):
             if self._stopped and not why:
                 return
@@ -136,11 +140,11 @@ class Scan:
                 self._stopped = f"the budget is spent ({str(error).rstrip('.')})"
                 return
             except (ProviderError, judge.Unusable, _TooMuch) as error:
-                why = self._after(error)
                 if isinstance(error, _TooMuch) and (half := len(entries) // 2):
                     await self._settle(entries[:half], progress)
                     await self._settle(entries[half:], progress)
                     return
+                why = self._after(error)
                 # The provider has had its own retries, but for a stream that broke off.
                 again = isinstance(error, judge.Unusable) or getattr(error, "fault", "") in ("broken", "stalled")
                 if self._stopped or not again:
@@ -152,8 +156,6 @@ class Scan:
         self._note(progress, [(each, _FAILED) for each in entries], why)
 
     async def _ask(self, entries: list[Entry], complaint: str) -> set[Entry]:
-        if self._window and self._usage(entries).total > self._window:  # some servers would cut it and not say so
-            raise _TooMuch(_CUT["context_exceeded"])
         labels = judge.labelled(entries)
         try:
             reply = await self._kit.ask(judge.SYSTEM, judge.message(self._question, labels, complaint))

@@ -4,8 +4,9 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 
+from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.text import count, one_line
 from agent_tui._scan.record import Record, id_field
 
@@ -15,6 +16,7 @@ _TEXTS = ("text", "body", "message", "description", "comment", "content", "subje
 _NAME = re.compile(r"#|[^\W\d][^\n@]{0,39}(?<![.!?])")
 _Row = tuple[int, int, list[str] | None]
 """Its first and last line, and its cells. They are None where a quote is not closed."""
+_END: _Row = (0, 0, None)
 
 
 def names_its_columns(sample: list[str]) -> bool:
@@ -33,6 +35,8 @@ def table(lines: Iterator[str], header: int | None, notes: list[str]) -> Iterato
     if header is None:
         header = _header(rows)
     if (top := next((row for row in rows if row[0] == header), None)) is None:
+        if header:
+            raise ToolError(f"No row starts on line {header}, so it cannot be the header.")
         notes.append("No line is taken for a header, so the first row is a record too.")
     elif not _is_known(top[2] or []) or top is not rows[0]:
         above = sum(first < header for first, _, _ in rows)
@@ -44,13 +48,15 @@ def table(lines: Iterator[str], header: int | None, notes: list[str]) -> Iterato
         for at, name in enumerate(heading)
     ]
     repeats = 0
-    for first, last, cells in _rows(chain(sample, lines), separator):
+    for (first, last, cells), following in pairwise(chain(_rows(chain(sample, lines), separator), [_END])):
         if first <= header:
             continue
         if cells is None:
             yield Record(first, last, fault=f"a quote that opens on line {first} is not closed")
         elif cells == heading:
             repeats += 1
+        elif following is _END and _is_total(cells):
+            notes.append(f"Line {first} is taken for a row of totals, and left out.")
         else:
             further = (f"column {at + 1}" for at in range(len(names), len(cells)))
             named = zip([*names, *further], cells, strict=False)
@@ -123,6 +129,12 @@ def _header(rows: list[_Row]) -> int:
             )
             return first if worded and stands_out and len(set(named)) == len(named) else 0
     return 0
+
+
+def _is_total(cells: list[str]) -> bool:
+    label, *figures = filter(None, cells)
+    is_label = re.fullmatch(r"(?i)(?:grand )?totals?:?|sum", label)
+    return bool(is_label and figures) and not any(re.search(r"[^\W\d]{4}", cell) for cell in figures)
 
 
 def _is_value(cell: str) -> bool:

@@ -127,4 +127,4 @@ def report(result: "Scanned") -> str:
     if (more := len(result.ids) - _REPORTED_IDS) > 0:
         ids += f" and {more:,} more, which are in the scan's evidence."
     listed = "\n".join(f"- {line}" for line in (*result.notes, *result.gaps(_REPORTED_GAPS)))
-    return "\n\n".join(filter(None, [f"**{result.headline}**", ids, listed]))
+    return "\n\n".join(filter(None, [f"**{result.headline}**", listed, ids]))

@@ -118,6 +118,14 @@ async def test_a_leaf_refines_against_the_check_which_takes_its_answer_as_data(a
     assert "Needs a number" in team.of("Do red")[1] and len(team.of("Do blue")) == 1 and not list(folder.iterdir())
 
 
+async def test_a_part_from_an_earlier_run_has_to_pass_todays_check(agent, server):
+    Team(server, {"Do mix": [DEAD]})
+    await recursed(agent, count=3)
+    team = Team(server, {"Do blue": ["Navy."]})
+    assert (await recursed(agent, count=3, check=lambda answer: "blue" not in answer)).verified
+    assert team.names == ["Do blue", "Do mix", "merger", "verifier"]
+
+
 async def test_a_leaf_that_never_passes_is_missing_after_its_rounds(agent, server):
     team = Team(server)
     result = await recursed(agent, check=lambda _: False, rounds=2)

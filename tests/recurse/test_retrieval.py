@@ -4,9 +4,13 @@ import json
 
 import pytest
 
+from agent_tui._engine.bounds import Halt
+from agent_tui._host.responses import Perform
 from agent_tui._protocol.events import Done
 from agent_tui._recurse.job import Job
 from agent_tui._recurse.retrieval import way_for
+from agent_tui._recurse.tool import recurse
+from agent_tui._scan.tool import scan
 from agent_tui.testing import Reply
 from tests.recurse.team import Team, gaps, recursed
 from tests.scan.judging import QUESTION, failing_on, shown, tickets
@@ -80,6 +84,26 @@ async def test_a_partition_is_as_wide_as_its_data_and_gives_out_each_record_once
     given = [each["id"] for request in team.of("Paint it") for each in shown(json.loads(request))]
     assert sorted(given) == sorted(f"t{at + 1}" for at in range(records))
     assert (result.agents, result.incomplete) == (workers, False)
+
+
+async def test_a_number_that_no_scan_made_is_said_to_be_the_models(agent, server, folder):
+    tickets(folder, 5)
+    Team(server)
+    assert "a model's word" in (await recursed(agent, "How many are late, and why?", source="t.jsonl")).report()
+
+
+async def test_both_run_from_code_on_records_in_hand(agent, server):
+    Team(server)
+    await agent.open()
+    kit, family, records = agent.session.kit, agent.session.family, ["a refund", "thanks"]
+
+    async def work():
+        assert (await scan(kit, QUESTION, records)).count == 1
+        assert (await recurse(kit, family, "Summarise them", source=records, count=2)).answer == "Merged."
+        return Halt("end")
+
+    agent.session.send(Perform("Go.", work))
+    assert (await agent.finish()).stop == "end"
 
 
 async def test_a_partition_names_the_share_and_the_line_that_are_missing(agent, server, folder):

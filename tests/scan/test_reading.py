@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from agent_tui._protocol.errors import ToolError
 from agent_tui._scan.reading import records_of
 
 CSV = 'id,text\na,"Café, please"\nb,Zwölf\nc,No\n'
@@ -36,6 +37,9 @@ def read(tmp_path, content, name="t.csv", header=None):
         *(("t.jsonl", JSONL.replace("\n", each)) for each in ("\r\n", "\n\n", ",\n", "", "\n\ufeff", "\n# x\n")),
         ("t.jsonl", "Tickets of March\n\n" + JSONL),
         ("t", JSONL),
+        ("t.jsonl", f"```json\n{JSONL}```\n"),
+        ("t.csv", f"```csv\n{CSV}```\n"),
+        ("t.csv", CSV + "Total,3\n"),
         ("t.json", json.dumps(RECORDS)),
         ("t.json", json.dumps({"total": 3, "tickets": RECORDS})),
         ("t.jsonl", "\n".join(json.dumps(each, indent=1) for each in RECORDS)),
@@ -72,6 +76,8 @@ def test_a_header_in_another_language_is_found_and_said_and_can_be_overruled(tmp
     records, notes = read(tmp_path, content)
     assert [each.fields["Anliegen"] for each in records] == ["Geld zurück", "Danke"] and "Line 3" in notes
     assert len(read(tmp_path, content, header=0)[0]) == 4
+    with pytest.raises(ToolError, match="No row starts on line 2"):
+        read(tmp_path, content, header=2)
 
 
 def test_stray_commas_and_quotes_within_a_line_lose_nothing(tmp_path):
