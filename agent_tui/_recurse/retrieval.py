@@ -20,12 +20,11 @@ from agent_tui._tools.define import A, Arguments, define
 from agent_tui._workspace.threads import in_thread
 
 Way = Literal["scan", "search", "exact", "worker", "partition"]
-_WHOLE = (
-    r"(?:how many|count|(?:the |what is the )?number of|which (?:of|\w+s|are|have)|(?:list|find|show) (?:all|every))\b"
-)
+_WHOLE = r"(?:how many|count|(?:the |what is the )?number of|which (?:of|\w{3,}s|are|have)|(?:list|find|show) (?:all|every))\b"
 _COUNTS = re.compile(rf"\b(?:{_WHOLE}|how often|percent|(?:share|fraction|proportion) of)")
 _FURTHER = re.compile(r"[.?;]\s+\w|\b(?:and|then),? (?:how|why|what|which|who|when|list|say|explain|summari[sz]e)\b")
 _SURVEYS = re.compile(r"\b(?:summari[sz]e|summary|overview|themes?|trends?|(?:each|every) \w+|most common)\b")
+_COMPARES = re.compile(r"\b(?:most|least|best|worst|the \w{3,}est)\b")
 _LITERAL = re.compile(r"""["“`][^"”`]+["”`]|\b[a-z]+[-_]?\d{2,}\b""")
 _NEEDLE = re.compile(r"(?:find|who|when|where|what did|is there|was there|did|look (?:up|for))\b")
 _Text = Annotated[str, Meta(pattern=r"\S")]
@@ -39,7 +38,9 @@ def way_for(job: Job) -> Way:
     """It reads English. Any other question is left to the worker, who has every way."""
     task = job.task.strip().lower()
     counts = asks_for_a_count(job)
-    only_counts = bool(re.match(_WHOLE, task)) and not _FURTHER.search(task) and not _SURVEYS.search(task)
+    only_counts = bool(re.match(_WHOLE, task)) and not any(
+        each.search(task) for each in (_FURTHER, _SURVEYS, _COMPARES)
+    )
     if job.retrieval == "scan" or (only_counts and job.retrieval in ("auto", "search")):
         return "scan"
     if job.mode == "partition":

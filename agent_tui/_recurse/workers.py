@@ -107,7 +107,9 @@ class Workers:
         lacking = child.agent.id in self._parents and any(gap.blocker != "stopped" for gap in self.result.gaps)
         if not lacking and not any(each.incomplete for each in self.result.scans.values()):
             below = [each for each, _ in descendants(self.family, [child])]
-            self.progress.finish(_key(task), child.title, answer, child.agent.id not in self._parents, below)
+            self.progress.finish(
+                _key(task), self.kit.redacted(child.title), answer, child.agent.id not in self._parents, below
+            )
 
     async def _say(self, child: Child, text: str) -> str:
         said = await child.run(self.kit.redacted(text))

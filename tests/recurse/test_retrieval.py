@@ -26,6 +26,8 @@ from tests.support.agent import call
         ("How many are late?", {"mode": "partition"}, "scan"),
         ("How many are late, and why?", {}, "worker"),
         ("Say how many are late", {"retrieval": "search"}, "worker"),
+        ("Which of these is the angriest?", {}, "worker"),
+        ("Which is my order?", {}, "worker"),
         ("Who lost a parcel in Ulm?", {}, "search"),
         ("What happened to order AB-1234?", {}, "exact"),
         ('How many hold "refund"?', {"retrieval": "exact"}, "exact"),
