@@ -20,7 +20,8 @@ from agent_tui._tools.define import A, Arguments, define
 from agent_tui._workspace.threads import in_thread
 
 Way = Literal["scan", "search", "exact", "worker", "partition"]
-_WHOLE = r"(?:how many|count|(?:the |what is the )?number of|which (?:of|\w{3,}s|are|have)|(?:list|find|show) (?:all|every))\b"
+_WHOLE = r"(?:how many|count|(?:what is )?(?:the )?number of"
+_WHOLE += r"|which (?:of|\w{3,}s|are|have)|(?:list|find|show) (?:all|every))\b"
 _COUNTS = re.compile(rf"\b(?:{_WHOLE}|how often|percent|(?:share|fraction|proportion) of)")
 _FURTHER = re.compile(r"[.?;]\s+\w|\b(?:and|then),? (?:how|why|what|which|who|when|list|say|explain|summari[sz]e)\b")
 _SURVEYS = re.compile(r"\b(?:summari[sz]e|summary|overview|themes?|trends?|(?:each|every) \w+|most common)\b")
