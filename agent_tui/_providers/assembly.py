@@ -1,19 +1,29 @@
 """What the wire formats share when a reply is put together from its fragments."""
 
 import json
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar, cast
+
+import msgspec
 
 from agent_tui._protocol.errors import ProviderError, describe
-from agent_tui._protocol.messages import Call, Completion, Part, ReplyStop, ToolSpec, calls_of
+from agent_tui._protocol.messages import Call, Completion, Part, ReplyStop, ToolSpec, Usage, calls_of
 from agent_tui._protocol.text import scrub, scrub_json
+
+Item = TypeVar("Item")
+_MOST_TOKENS = 10**10
 
 
 def parse_call(identifier: str, name: str, arguments: str, extra: dict[str, Any] | None = None) -> Call:
     name = scrub(name) or "unnamed"
     try:
-        value = json.loads(arguments, parse_constant=_not_json, strict=False) if arguments.strip() else None
+        value = (
+            json.loads(arguments, parse_constant=_not_json, parse_float=_finite, parse_int=_whole, strict=False)
+            if arguments.strip()
+            else None
+        )
         if value is None or isinstance(value, dict):
             return Call(identifier, name, scrub_json(value or {}), extra=extra)
     except (ValueError, RecursionError):
@@ -23,6 +33,27 @@ def parse_call(identifier: str, name: str, arguments: str, extra: dict[str, Any]
 
 def _not_json(constant: str) -> NoReturn:
     raise ValueError(constant)
+
+
+def _finite(text: str) -> float:
+    return float(text) if math.isfinite(float(text)) else _not_json(text)
+
+
+def _whole(text: str) -> int:
+    """The journal holds 64 bits."""
+    return int(text) if -(2**63) <= int(text) < 2**64 else _not_json(text)
+
+
+def sound(item: Item) -> Item:
+    """What a server sent goes into the journal, where a field of the wrong type would make the record unreadable."""
+    if isinstance(item, Usage):
+        counts = [max(0, int(number)) for number in msgspec.structs.astuple(item)]
+        if sum(counts) > _MOST_TOKENS:
+            raise ValueError(f"it reports {sum(counts)} tokens")
+        return cast(Item, Usage(*counts))
+    if isinstance(item, Completion):
+        return cast(Item, msgspec.convert(msgspec.to_builtins(item), Completion))
+    return item
 
 
 def complete(parts: list[Part], stop: ReplyStop, cost: float | None = None) -> Completion:
@@ -41,7 +72,7 @@ def dropped() -> ProviderError:
 def expecting_shape() -> Iterator[None]:
     try:
         yield
-    except (KeyError, TypeError, AttributeError, ValueError, IndexError) as error:
+    except (KeyError, TypeError, AttributeError, ValueError, IndexError, OverflowError, RecursionError) as error:
         raise ProviderError(
             f"The server's reply is not in the expected format ({describe(error)}).", "rejected"
         ) from error

@@ -20,6 +20,7 @@ from agent_tui._providers.faults import fault
 DONE: dict[str, Any] = {"type": "[DONE]"}
 _BATCH_SECONDS = 0.03
 _STALL_SECONDS, _LOCAL_STALL_SECONDS = 300, 900
+_DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 _MAX_EVENT_BYTES = 32 << 20
 
 
@@ -152,7 +153,7 @@ def _parse(data: bytes) -> Any:
     """JSON, or else the text."""
     text = data.decode(errors="replace")
     try:
-        return json.loads(text)
+        return _DECODER.decode(text)
     except (ValueError, RecursionError):
         return text
 
@@ -177,15 +178,15 @@ async def _event_data(chunks: AsyncIterator[bytes], bare_lines: bool) -> AsyncIt
     With `bare_lines`, each line of JSON is an event. Other lines that are no part of an event come last, as one:
     a server may answer with a bare JSON body.
     """
-    rest, data, stray = bytearray(), list[bytes](), bytearray()
+    rest, data, stray = bytearray(), bytearray(), bytearray()
 
     def take(line: bytes) -> bytes | None:
         if bare_lines and line.startswith(b"{"):
             return line
         if line.startswith(b"data:"):
-            data.append(line[5:].removeprefix(b" "))
+            data.extend(line[5:].removeprefix(b" ") + b"\n")
         elif not line:
-            event = b"\n".join(data)
+            event = bytes(data[:-1])
             data.clear()
             return event
         elif not line.startswith((b":", b"event:", b"id:", b"retry:")):
@@ -194,7 +195,7 @@ async def _event_data(chunks: AsyncIterator[bytes], bare_lines: bool) -> AsyncIt
 
     async for chunk in chunks:
         rest += chunk
-        if len(rest) + len(stray) > _MAX_EVENT_BYTES:
+        if len(rest) + len(data) + len(stray) > _MAX_EVENT_BYTES:
             raise ProviderError("The server sent an event of over 32 MB.", "rejected")
         if b"\n" in chunk:
             *lines, rest = rest.split(b"\n")

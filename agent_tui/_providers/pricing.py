@@ -24,8 +24,11 @@ class Facts:
 
 def facts_of(endpoint: Endpoint, settings: Settings) -> Facts:
     """The user's settings come before the price list."""
-    listed = _listed(endpoint)
-    own = settings.prices.get(str(endpoint)) or settings.prices.get(endpoint.model)
+    return overruled(_listed(endpoint), str(endpoint), settings)
+
+
+def overruled(listed: Facts, name: str, settings: Settings) -> Facts:
+    own = settings.prices.get(name) or settings.prices.get(name.partition("/")[2])
     tiers = own if isinstance(own, list) else [own] if own else []
     return Facts(
         (lambda usage: _charge(tiers, usage)) if tiers else listed.price, settings.context_window or listed.window

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from agent_tui._protocol.events import Notice
 from agent_tui._protocol.interfaces import StreamItem
 from agent_tui._protocol.messages import AssistantMessage, Call, Completion, Message, Part, Request, Text, Thinking
-from agent_tui._providers.assembly import expecting_shape
+from agent_tui._providers.assembly import expecting_shape, sound
 from agent_tui._providers.http import DONE, Connection, Refused
 
 _THE_USERS_OWN = ("temperature", "reasoning_effort", "max_output_tokens")
@@ -57,7 +57,7 @@ class Wire(ABC):
                 async with aclosing(self.connection.events(self.path, body)) as events:
                     async for event in events:
                         with expecting_shape():
-                            items = list(reply.take(event))
+                            items = list(map(sound, reply.take(event)))
                         for item in items:
                             yield item
                         if event is DONE:
@@ -69,7 +69,7 @@ class Wire(ABC):
                 if dropped in _THE_USERS_OWN:
                     yield Notice(f"{self.endpoint} does not take this {dropped}, so it is left out.", "warning")
         with expecting_shape():
-            completion = reply.completion()
+            completion = sound(reply.completion())
         name = str(self.endpoint)
         signed = (
             part if isinstance(part, Text) or not _opaque(part) else replace(part, by=name) for part in completion.parts

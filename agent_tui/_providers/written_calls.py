@@ -80,7 +80,8 @@ def _from_xml(tool: ToolSpec, inside: str) -> Call:
         return parse_call("", tool.name, inside)
     arguments: dict[str, Any] = dict(_PARAMETER.findall(inside))
     for name, value in arguments.items():
-        if tool.schema.get("properties", {}).get(name, {}).get("type", "string") != "string":
+        field = tool.schema.get("properties", {}).get(name)
+        if isinstance(field, dict) and field.get("type", "string") != "string":
             with suppress(ValueError, RecursionError):
                 arguments[name] = json.loads(value.lower() if value in ("True", "False") else value)
     return parse_call("", tool.name, json.dumps(arguments))
