@@ -37,6 +37,7 @@ class Keyboard:
     def __init__(self, link: Link) -> None:
         self.draft = ""
         self._link = link
+        self._composing: PromptSession[str] | None = None
         self._terminal = sys.stdin.isatty() and sys.stdout.isatty()
 
     async def line(self, prompt: str, message: bool = False, secret: bool = False) -> str:
@@ -67,8 +68,18 @@ class Keyboard:
             enable_open_in_editor=True, is_password=secret, interrupt_exception=Interrupted,
         )  # fmt: skip
         default, self.draft = (self.draft, "") if message else ("", self.draft)
-        with patch_stdout(raw=True):
-            return await session.prompt_async(prompt, default=default, handle_sigint=False)
+        self._composing = session if message else None
+        try:
+            with patch_stdout(raw=True):
+                return await session.prompt_async(prompt, default=default, handle_sigint=False)
+        finally:
+            self._composing = None
+
+    def give_way(self) -> None:
+        """End the prompt for a message with an empty line, and keep what was typed, as a turn has begun by itself."""
+        if (session := self._composing) and session.app.future and not session.app.future.done():
+            self.draft = session.default_buffer.text
+            session.app.exit(result="")
 
     @contextmanager
     def watching(self, stop: Callable[[], None]) -> Iterator[None]:

@@ -64,10 +64,13 @@ class _Talk:
         match event:
             case events.Asked():
                 self._preview_diff = ""
+                self._keyboard.give_way()
                 self._narrator.card(event.card)
                 print(desktop.attention(self._link.config.settings.notify), end="", flush=True)
             case events.Previewed() if event.preview:
                 self._preview_diff = event.preview.diff
+            case events.Activity(busy=True):
+                self._keyboard.give_way()
             case events.Done():
                 self._meter()
                 self._keyboard.draft = self._sent * event.unanswered + self._keyboard.draft

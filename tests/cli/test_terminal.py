@@ -1,6 +1,8 @@
 """The app and plain mode, with the bytes that a real terminal sends and gets."""
 
 import re
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -94,3 +96,26 @@ def test_plain_mode_takes_its_lines_from_a_pipe_too(folder, server):
     said = command(folder, "--plain", *model(server), input=b"Go\n2\n/context\n").out
     assert "Asked Which? (coffee, e1)\nNoted." in said
     assert "your messages" in said
+
+
+def test_in_plain_mode_a_turn_that_begins_by_itself_can_be_answered_and_the_draft_is_kept(folder, server):
+    put(folder, {"a": "A\n"})
+    job = call("shell", command="until [ -e go ]; do sleep 0.05; done", background=True)
+    server.add(job, "It is running.", call("delete", path="a"), "Tidied.")
+    harness = f"{sys.executable} {Path(__file__).parents[2] / 'examples/harnesses/tool_loop.py'}"
+    with Terminal([*PROGRAM, "--plain", "Go", "--harness", harness, *model(server)], folder, size=(120, 100)) as app:
+
+        def prompted(sign):
+            app.wait_until(lambda: app.text.rstrip().endswith(sign))
+
+        app.wait_for("It is running.")
+        prompted(">")
+        app.type("half a tho")
+        prompted("> half a tho")
+        (folder / "go").touch()
+        app.wait_for("Delete a?")
+        prompted("):")
+        app.type("y\r")
+        app.wait_for("Tidied.")
+        prompted("> half a tho")
+    assert not (folder / "a").exists()

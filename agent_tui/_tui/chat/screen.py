@@ -67,7 +67,7 @@ class Chat(Screen[None]):
         self._side = Label(lambda *look: draw_side(link.session, self.transcript.story, *look), id="side")
         self._completions = Label(self.composer.draw_completions)
         self._interrupted_at = self._listed_at = 0.0
-        self._connecting = True
+        self._connecting, self._completing = True, False
         *sent, self._typed = typed.split("\n")
         self.doing.waiting.extend(text for text in (prompt, *sent) if text.strip())
         link.watchers.append(self.apply)
@@ -211,13 +211,14 @@ class Chat(Screen[None]):
         self.doing.redraw()
 
     def on_text_area_selection_changed(self) -> None:
-        session, had = self.link.session, self.composer.completions
+        session = self.link.session
         stale = time.monotonic() - self._listed_at > _FILES_SECONDS
         if session and stale and self.link.completer.wants_paths(self.composer.before_cursor):
             self._listed_at = time.monotonic()
             self.run_worker(self._list_files())
         self.composer.complete()
-        if had or self.composer.completions:
+        if self._completing or self.composer.completions:
+            self._completing = bool(self.composer.completions)
             self._completions.redraw()
 
     async def _list_files(self) -> None:
