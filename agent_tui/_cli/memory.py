@@ -17,7 +17,7 @@ from agent_tui._protocol.text import one_line, sanitise
 
 if TYPE_CHECKING:
     from agent_tui._memory.notebook import Notebook
-    from agent_tui._memory.store import Memory
+    from agent_tui._protocol.extension import Memory
 
 
 def _notebook(anywhere: bool = True) -> "Notebook":

@@ -4,7 +4,6 @@ import asyncio
 import json
 import signal
 from collections.abc import Awaitable, Callable
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -16,34 +15,13 @@ from agent_tui._protocol.text import count, one_line, reveal, sanitise
 from agent_tui._schedule.queue import Queue
 
 if TYPE_CHECKING:
-    from agent_tui._schedule.jobs import Job
+    pass
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _OF_A_JOB = {
     "latest": "--continue", "resume": "--resume", "ephemeral": "--ephemeral", "folders": "--add-folder",
     "mcp_config": "--mcp-config", "harness": "--harness",
 }  # fmt: skip
-
-
-def _fields(job: "Job") -> dict[str, Any]:
-    def iso(moment: float | None) -> str | None:
-        return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds") if moment else None
-
-    run, action = job.last, job.action
-    return {
-        "id": job.id,
-        "state": job.state,
-        "when": job.when.text,
-        "zone": job.when.zone or None,
-        "due": iso(job.due),
-        "folder": job.folder,
-        "model": job.options.get("model"),
-        "prompt": job.prompt or None,
-        "call": action and {"name": action.tool, "arguments": action.arguments},
-        "runs": job.runs,
-        "failures": job.failures,
-        "last": run and {"state": run.state, "ended": iso(run.ended), "text": run.text, "session": run.session or None},
-    }
 
 
 def _stoppable(work: Callable[[], Awaitable[int]]) -> int:
@@ -83,7 +61,7 @@ def add(when: str, prompt: str, zone: str, as_json: bool, **options: Any) -> Non
     from agent_tui._host.waker_options import add_job
 
     job, warning = asyncio.run(add_job(config_from(options), when, read_prompt(prompt), zone))
-    click.echo(json.dumps(_fields(job)) if as_json else job.line())
+    click.echo(json.dumps(job.as_json()) if as_json else job.line())
     if warning:
         click.echo(f"agent-tui: {sanitise(warning)}", err=True)
 
@@ -94,7 +72,7 @@ def list_(as_json: bool) -> None:
     """The jobs of every folder, and how each last ended."""
     jobs = Queue(Home.locate()).jobs()
     if as_json or not jobs:
-        click.echo(json.dumps(list(map(_fields, jobs))) if as_json else "There are no jobs.")
+        click.echo(json.dumps([job.as_json() for job in jobs]) if as_json else "There are no jobs.")
         return
     for job in jobs:
         click.echo(job.line())
@@ -133,7 +111,7 @@ def tick(as_json: bool, **options: Any) -> int:
 
         failed = False
         async for job in waker.tick(home, given):
-            click.echo(json.dumps(_fields(job)) if as_json else f"{job.id} {job.outcome()}")
+            click.echo(json.dumps(job.as_json()) if as_json else f"{job.id} {job.outcome()}")
             failed |= job.has_failed
         return int(failed)
 

@@ -6,7 +6,7 @@ from agent_tui._config.settings import Config
 from agent_tui._protocol.errors import UsageError, describe
 from agent_tui._protocol.extension import Extension
 from agent_tui._protocol.interfaces import Provider
-from agent_tui._providers.pricing import Facts, _charge
+from agent_tui._providers.pricing import Facts, overruled
 
 _GROUP = "agent_tui.plugins"
 
@@ -23,11 +23,7 @@ def own_provider(config: Config) -> tuple[Provider, Facts] | None:
         return None
     from agent_tui._extend.requests import OwnProvider
 
-    own = settings.prices.get(name)
-    tiers = own if isinstance(own, list) else [own] if own else []
-    return OwnProvider(name, function), Facts(
-        lambda usage: _charge(tiers, usage) if tiers else None, settings.context_window
-    )
+    return OwnProvider(name, function), overruled(Facts(), name, settings)
 
 
 @cache

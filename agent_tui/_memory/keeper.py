@@ -3,8 +3,9 @@
 import json
 
 from agent_tui._config.home import Home
-from agent_tui._memory.store import Memory, MemoryStore, SqliteStore
+from agent_tui._memory.store import SqliteStore
 from agent_tui._protocol.effects import ABSENT, Change, State
+from agent_tui._protocol.extension import Memory, MemoryStore
 
 
 def state_of(memory: Memory | None) -> State:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agent_tui._memory.keeper import state_of
-from agent_tui._memory.store import Memory, MemoryStore
 from agent_tui._protocol.effects import Change
 from agent_tui._protocol.errors import UsageError
+from agent_tui._protocol.extension import Memory, MemoryStore
 from agent_tui._protocol.text import sanitise, scrub
 from agent_tui._store.redact import Redactor
 

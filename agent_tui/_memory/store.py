@@ -1,14 +1,13 @@
-"""The interface of a memory store, and ours, on SQLite's full-text search."""
+"""Our memory store, on SQLite's full-text search."""
 
 import asyncio
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
-from typing import Protocol
 
 from agent_tui._config.home import Home
+from agent_tui._protocol.extension import Memory
 from agent_tui._store.database import connect, storing
 from agent_tui._workspace.threads import finish
 
@@ -19,30 +18,6 @@ _MOST_WORDS = 64
 _THREAD = ThreadPoolExecutor(1, "memory")
 """Its own, since the shared threads may all be preparing calls that wait for the store."""
 _IN_FOLDER = "SELECT * FROM memories WHERE (?1 IS NULL OR folder IN ('', ?1))"
-
-
-@dataclass(frozen=True)
-class Memory:
-    """`folder` is empty for one that holds everywhere. `created` is in seconds since 1970."""
-
-    id: str
-    text: str
-    folder: str
-    created: int
-
-
-class MemoryStore(Protocol):
-    """It gets text that is already redacted, and must give back what it was given, as undo compares the two."""
-
-    async def put(self, memory: Memory) -> None:
-        """Add it, or replace the one with its id."""
-
-    async def get(self, id: str) -> Memory | None: ...
-
-    async def delete(self, id: str) -> None: ...
-
-    async def search(self, query: str, folder: str | None, limit: int) -> Sequence[Memory]:
-        """Among those of `folder` (None: of any) and of everywhere: the best first, or with no query the latest."""
 
 
 class SqliteStore:

@@ -6,9 +6,9 @@ from typing import Annotated
 from msgspec import Meta
 
 from agent_tui._memory.notebook import Notebook, heading
-from agent_tui._memory.store import Memory
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import ToolError
+from agent_tui._protocol.extension import Memory
 from agent_tui._protocol.interfaces import Action, Outcome, Output, Tool
 from agent_tui._protocol.text import count, one_line
 from agent_tui._store.secret_files import MARKER

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, ParamSpec, TypeAlias, TypeVar
+from typing import Any, Generic, Literal, ParamSpec, Protocol, TypeAlias, TypeVar
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -73,6 +73,30 @@ class Tool(Generic[P, R]):
         return self.function(*args, **kwargs)
 
 
+@dataclass(frozen=True)
+class Memory:
+    """`folder` is empty for one that holds everywhere. `created` is in seconds since 1970."""
+
+    id: str
+    text: str
+    folder: str
+    created: int
+
+
+class MemoryStore(Protocol):
+    """It gets text that is already redacted, and must give back what it was given, as undo compares the two."""
+
+    async def put(self, memory: Memory) -> None:
+        """Add it, or replace the one with its id."""
+
+    async def get(self, id: str) -> Memory | None: ...
+
+    async def delete(self, id: str) -> None: ...
+
+    async def search(self, query: str, folder: str | None, limit: int) -> Sequence[Memory]:
+        """Among those of `folder` (None: of any) and of everywhere: the best first, or with no query the latest."""
+
+
 Provider: TypeAlias = Callable[[Request], Eventually[Reply] | AsyncIterator[str | Reply]]
 
 
@@ -85,4 +109,4 @@ class Extension:
     policy: Callable[[Attempt], Eventually[bool | str]] | None = None
     assemble: Callable[[Request], Eventually[Request]] | None = None
     trim: Callable[[Sequence[Message]], Eventually[Iterable[Message]]] | None = None
-    memory: Any = None
+    memory: MemoryStore | None = None

@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 from msgspec import Struct, field
@@ -96,3 +97,24 @@ class Job(Struct, frozen=True):
         text = one_line(" ".join(run.text.split()), 300)
         warnings = "".join(f" Warning: {one_line(warning, 300)}" for warning in run.warnings)
         return f"{run.state} ({', '.join(fact for fact in facts if fact)}): {text}{warnings}"
+
+    def as_json(self) -> dict[str, Any]:
+        def iso(moment: float | None) -> str | None:
+            return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds") if moment else None
+
+        run, action = self.last, self.action
+        return {
+            "id": self.id,
+            "state": self.state,
+            "when": self.when.text,
+            "zone": self.when.zone or None,
+            "due": iso(self.due),
+            "folder": self.folder,
+            "model": self.options.get("model"),
+            "prompt": self.prompt or None,
+            "call": action and {"name": action.tool, "arguments": action.arguments},
+            "runs": self.runs,
+            "failures": self.failures,
+            "last": run
+            and {"state": run.state, "ended": iso(run.ended), "text": run.text, "session": run.session or None},
+        }

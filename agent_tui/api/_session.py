@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
@@ -11,15 +11,17 @@ from typing import Any, Literal
 
 from agent_tui._config.home import Home
 from agent_tui._config.settings import Start, load_config
-from agent_tui._host import wiring
+from agent_tui._host import waker, wiring
 from agent_tui._host.archive import effect_fields
 from agent_tui._host.features import until as feature
 from agent_tui._host.responses import Perform
 from agent_tui._host.session import Halt, Tally
 from agent_tui._host.slash import request_for
+from agent_tui._host.waker_options import add_job
 from agent_tui._protocol.commands import Answer, Cancel, Revert
-from agent_tui._protocol.errors import UsageError
+from agent_tui._protocol.errors import AgentError, UsageError
 from agent_tui._protocol.extension import Extension
+from agent_tui._scan.tool import Scanning
 from agent_tui._workflows.until import Terms, Until, function_gate
 from agent_tui.api._results import Reverted, Totals
 from agent_tui.api._turn import Line, Turn
@@ -52,6 +54,11 @@ async def open_session(
         yield Session(Line(inner))
     finally:
         await inner.close()
+
+
+async def tick(*, extensions: Sequence[Extension] = ()) -> list[dict[str, Any]]:
+    """Fire the jobs that are due, and return them as `agent-tui schedule list --json` has them."""
+    return [job.as_json() async for job in waker.tick(Home.locate(), extensions=extensions)]
 
 
 class Session:
@@ -119,6 +126,20 @@ class Session:
 
         return self._perform(Perform(f"[The program calls {tool}.]", work), caller)
 
+    async def scan(
+        self, question: str, records: str | os.PathLike[str] | Iterable[Mapping[str, Any] | str], *, caller: str = ""
+    ) -> dict[str, Any]:
+        """Count what matches in a file, or among records in hand. Returns what `agent-tui scan --json` prints."""
+        scanning = Scanning(self._inner.kit, question, records)
+        ended = await self._perform(Perform(f"/scan {question}", scanning.turn), caller)
+        if scanning.result is None:
+            raise (UsageError if scanning.refused else AgentError)(ended.detail)
+        return _as_printed(scanning.result.as_json())
+
+    async def schedule(self, when: str, prompt: str, *, zone: str = "") -> str:
+        """Add a job with this session's folder and settings, and return its id."""
+        return (await add_job(replace(self._inner.config, start=Start()), when, prompt, zone))[0].id
+
     def answer(self, card: str, choice: Literal["approve", "trust", "decline"], note: str = "") -> None:
         """Of a card with options, `note` is the one chosen."""
         open_card = self._inner.card
@@ -149,7 +170,7 @@ class Session:
 
     def ledger(self) -> list[dict[str, Any]]:
         """As `agent-tui ledger --json` has it."""
-        return [effect_fields(effect) for effect in self._inner.archive.effects]
+        return [_as_printed(effect_fields(effect)) for effect in self._inner.archive.effects]
 
     def evidence(self, id: str) -> str:
         with self._inner.archive.evidence.open(id) as reader:
@@ -163,3 +184,7 @@ class Session:
         meter = self._inner.meter
         tally = meter.session if caller is None else meter.callers.get(caller, Tally())
         return Totals(tally.tokens, tally.cost if meter.has_price else None)
+
+
+def _as_printed(fields: dict[str, Any]) -> dict[str, Any]:
+    return dict(json.loads(json.dumps(fields)))

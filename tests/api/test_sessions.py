@@ -10,6 +10,7 @@ from agent_tui import api
 from agent_tui._extend import plugins
 from agent_tui.api import Extension, UsageError, open_session, tool
 from agent_tui.testing import Reply
+from tests.scan.judging import right
 from tests.support.agent import call, until
 
 
@@ -193,3 +194,17 @@ async def test_a_plug_in_is_loaded_only_where_it_is_named(tmp_path, monkeypatch)
         assert (await session.call("roll", {})).text == "4"
     with pytest.raises(UsageError, match="These are: dice"):
         plugins._plugin("dise")
+
+
+async def test_scans_jobs_and_memory_work_from_python(server, folder):
+    server.otherwise = right
+    async with open_session() as session:
+        scanned = await session.scan("Which want a refund?", [{"id": 7, "text": "refund"}, {"id": 8, "text": "hello"}])
+        assert (scanned["count"], scanned["ids"], scanned["incomplete"]) == (1, [7], False)
+        with pytest.raises(UsageError, match=r"none\.csv"):
+            await session.scan("Which?", "none.csv")
+        await session.call("remember", {"text": "The tests run with make."})
+        assert "make" in (await session.call("recall", {"query": "tests"})).text
+        job = await session.schedule("now", "Write a.")
+    server.add(call("write_file", path="a", content="x"), "Written.")
+    assert [(each["id"], each["state"]) for each in await api.tick()] == [(job, "done")] and (folder / "a").exists()

@@ -10,11 +10,11 @@ from agent_tui._config.settings import Start
 from agent_tui._host.features.memory import use_store
 from agent_tui._host.slash import run_slash
 from agent_tui._host.wiring import choose_model, open_session
-from agent_tui._memory.store import Memory, SqliteStore
+from agent_tui._memory.store import SqliteStore
 from agent_tui._protocol.commands import Cancel
 from agent_tui._protocol.errors import StoreError, UsageError
 from agent_tui._protocol.events import Notice
-from agent_tui._protocol.extension import Extension
+from agent_tui._protocol.extension import Extension, Memory
 from tests.support.agent import call
 from tests.support.command import command, model
 

@@ -10,10 +10,11 @@ from agent_tui._host.responses import Perform
 from agent_tui._host.slash import run_slash
 from agent_tui._host.waker_options import add_job
 from agent_tui._kit.family import Brief
-from agent_tui._memory.store import Memory, SqliteStore
+from agent_tui._memory.store import SqliteStore
 from agent_tui._protocol.commands import Cancel
 from agent_tui._protocol.errors import AgentError
 from agent_tui._protocol.events import Notice, ToolResult
+from agent_tui._protocol.extension import Memory
 from tests.support.agent import call, until
 from tests.support.command import command, model
 

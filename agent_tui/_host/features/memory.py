@@ -9,10 +9,11 @@ from agent_tui._host.session import Halt, Session
 from agent_tui._kit.kit import Kit
 from agent_tui._memory.keeper import keep_in
 from agent_tui._memory.notebook import Notebook, heading
-from agent_tui._memory.store import Memory, MemoryStore, SqliteStore
+from agent_tui._memory.store import SqliteStore
 from agent_tui._memory.tools import memory_tools
 from agent_tui._protocol.errors import UsageError, describe
 from agent_tui._protocol.events import Notice
+from agent_tui._protocol.extension import Memory, MemoryStore
 from agent_tui._protocol.text import one_line
 
 _USAGE = "[WORDS] | add TEXT | edit ID TEXT | delete ID"
