@@ -69,6 +69,8 @@ class Activation:
     sequence: int
     halted: asyncio.Future[Halt] = field(default_factory=asyncio.Future)
     callbacks: set[asyncio.Task[None]] = field(default_factory=set)
+    overflowed: bool = False
+    """The last request did not fit the context window."""
     # One reply streams at a time, and each cap is checked against all that came before.
     _asking: asyncio.Lock = field(default_factory=asyncio.Lock)
     _acting: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -168,7 +170,7 @@ class Activation:
         out_of_steps = self.turn.steps >= self.kit.config.settings.max_steps
         if halt := loop.bounds.overspent() or (loop.bounds.out_of_steps() if out_of_steps else None):
             raise self.halt(halt)
-        self.turn.steps += 1
+        self.turn.steps, self.overflowed = self.turn.steps + 1, False
         if self.dispatcher.proposed and not self._acting.locked():
             answered = [message.id for message in request.messages if isinstance(message, ResultMessage)]
             self.dispatcher.withdraw(answered, "the harness answered it itself")
@@ -177,6 +179,7 @@ class Activation:
             reply = await loop.stepper.ask(request)
         except (ProviderError, Runaway) as error:
             code = error.fault if isinstance(error, ProviderError) else "broken"
+            self.overflowed = code == "context"
             message = self.kit.redacted(str(error)) or "The model repeated itself without end."
             self.diary.note("model_call_failed", {"sequence": start, "code": code, "message": message}, self._origin)
             raise CallError(code, message) from error

@@ -6,6 +6,7 @@ import json
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 
 from agent_tui._engine.bounds import Halt
@@ -21,7 +22,7 @@ from agent_tui._harness.peer import Frame, Peer, complaint
 from agent_tui._harness.program import Program
 from agent_tui._kit.kit import Kit
 from agent_tui._protocol.errors import StoreError
-from agent_tui._protocol.events import Steered
+from agent_tui._protocol.events import Steered, Stop
 from agent_tui._protocol.messages import AssistantMessage, Message, UserMessage, text_of
 from agent_tui._store.catalog import SessionEntry
 from agent_tui._tools.jobs import Jobs
@@ -86,15 +87,16 @@ class Driver:
         for call in self._kit.main.loop.between:
             call()
         history.close_step()
-        units = history.units
-        told = [unit for unit in units if unit.turn == history.turn and unit.kind in ("user", "note")]
-        own = next((unit for unit in reversed(told) if unit.text == text), told[-1] if told else None)
-        own = own if text or not background else None
-        self._diary.catch_up([message for unit in units if unit is not own for message in unit.messages])
-        message = own.messages[0] if own else UserMessage(text)
-        assert isinstance(message, UserMessage)
-        media = {"media": media_for(message.images)} if message.images else {}
-        return {} if background else {"input": {"message": message.text or "[No text.]", **media}}
+        latest = takewhile(lambda unit: unit.turn == history.turn and unit.kind != "round", reversed(history.units))
+        told = [unit for unit in latest if unit.kind in ("user", "note")][::-1]
+        own = [unit for unit in told if f"\n\n{unit.text.strip()}\n\n" in f"\n\n{text.strip()}\n\n"]
+        own = own or told[-1:] * (not background)
+        taken = {unit.number for unit in own}
+        self._diary.catch_up([each for unit in history.units if unit.number not in taken for each in unit.messages])
+        said = [each for unit in own for each in unit.messages if isinstance(each, UserMessage)]
+        media = media_for(image for each in said for image in each.images)
+        message = "\n\n".join(dict.fromkeys(each.text for each in said)) or text or "[No text.]"
+        return {} if background else {"input": {"message": message, **({"media": media} if media else {})}}
 
     async def _activate(self, turn: Turn, text: str, background: bool) -> Halt:
         kit, diary, program = self._kit, self._diary, self._program
@@ -142,7 +144,10 @@ class Driver:
             return activation.halted.result()
         if not run.done():
             return Halt("error", str(peer.failure()))
-        return Halt("error", f"The harness failed: {complaint(run.result())}") if "error" in run.result() else None
+        if "error" in run.result():
+            stop: Stop = "context_exceeded" if activation.overflowed else "error"
+            return Halt(stop, f"The harness failed: {complaint(run.result())}")
+        return None
 
     async def _conclude(
         self, peer: Peer, run: asyncio.Future[Frame], activation: Activation, failure: Halt | None

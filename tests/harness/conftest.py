@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from agent_tui._harness import program
 from tests.harness.wire import check_frames
+from tests.support.agent import PATIENCE
 from tests.support.needs import need
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "harnesses"
@@ -68,7 +70,8 @@ def node():
 
 
 @pytest.fixture
-async def puppet(tmp_path, agent, node):
+async def puppet(tmp_path, agent, node, monkeypatch):
+    monkeypatch.setattr(program, "GRACE_SECONDS", PATIENCE)
     yield (puppet := Puppet(tmp_path, agent))
     await agent.close()
     check_frames(puppet.logged("frame"))

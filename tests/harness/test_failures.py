@@ -190,3 +190,8 @@ async def test_an_untrusted_project_cannot_name_a_harness(agent, folder):
     (folder / ".agent-tui").mkdir()
     (folder / ".agent-tui" / "settings.toml").write_text(f"harness = {shlex.join(['touch', 'ran'])!r}")
     assert (await agent.turn("Our own loop.")).text == "Our own loop." and not (folder / "ran").exists()
+
+
+async def test_an_overflow_that_the_harness_does_not_handle_is_named(puppet):
+    too_long = Reply("prompt is too long: 300000 tokens > 200000 maximum", status=400)
+    assert (await puppet.turn("await call('model', {messages: [user('Hi.')]});", too_long)).stop == "context_exceeded"

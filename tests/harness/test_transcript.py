@@ -3,6 +3,7 @@
 import pytest
 
 from agent_tui._config.settings import Start
+from agent_tui._host.responses import Perform
 from agent_tui._protocol.commands import Cancel, Compact, Rewind, RunCommand
 from agent_tui._protocol.events import Noted, ToolResult
 from agent_tui.testing import Reply
@@ -116,3 +117,23 @@ async def test_an_ephemeral_session_leaves_no_state(agent, puppet, home, tmp_pat
     await agent.close()
     assert "session/delete" in puppet.methods
     assert not (home.data / "sessions").exists() and not any((tmp_path / "tmp").iterdir())
+
+
+async def test_what_a_feature_tells_the_loop_arrives_as_the_message(agent, puppet):
+    await puppet.open()
+    puppet.does(ECHO)
+    kit, notes = agent.session.kit, ["A child has ended."]
+
+    async def goes_on():
+        return bool(notes) and not kit.note(notes.pop())
+
+    async def work():
+        kit.note("The gate failed.")
+        return await kit.main.loop.pursue("Mend it.\n\nThe gate failed.")
+
+    kit.main.loop.at_end.append(goes_on)
+    agent.session.send(Perform("Mend it.", work))
+    assert (await agent.finish()).text == "Re: A child has ended."
+    first, second = (run["input"] for run in puppet.runs)
+    assert (first["input"]["message"], first["transcript"]) == ("Mend it.\n\nThe gate failed.", [])
+    assert len(second["transcript"]) == 2
