@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -79,7 +80,9 @@ class Peer:
         self._process.kill()
 
     def failure(self) -> HarnessError:
-        lines = [line for line in self._errors.tail.decode(errors="replace").splitlines() if line.strip()]
+        printed = self._errors.tail.decode(errors="replace").splitlines()
+        # Node and the JVM put the cause above their stack, which would push it out of view.
+        lines = [line for line in printed if line.strip() and not re.match(r"\s+at ", line)]
         said = "".join(f"\n  {one_line(line, 300)}" for line in lines[-_LAST_LINES:])
         return HarnessError(f"The harness {self.broken.result()}." + f" Its standard error ends:{said}" * bool(said))
 

@@ -192,6 +192,11 @@ async def test_an_untrusted_project_cannot_name_a_harness(agent, folder):
     assert (await agent.turn("Our own loop.")).text == "Our own loop." and not (folder / "ran").exists()
 
 
+async def test_a_missing_script_is_named_and_not_lost_in_a_stack_trace(agent, node):
+    await agent.open(harness="node missing.mjs")
+    assert "Cannot find module" in (await agent.turn()).detail
+
+
 async def test_an_overflow_that_the_harness_does_not_handle_is_named(puppet):
     too_long = Reply("prompt is too long: 300000 tokens > 200000 maximum", status=400)
     assert (await puppet.turn("await call('model', {messages: [user('Hi.')]});", too_long)).stop == "context_exceeded"
