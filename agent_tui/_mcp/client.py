@@ -11,6 +11,7 @@ from agent_tui._mcp.servers import Servers
 from agent_tui._mcp.tools import as_tool
 from agent_tui._protocol.errors import AgentError
 from agent_tui._protocol.events import Notice
+from agent_tui._protocol.interfaces import Tool
 from agent_tui._protocol.text import count, one_line
 
 _QUIET_SECONDS = 3
@@ -21,7 +22,7 @@ class Client:
         self.servers = Servers(kit.config, kit.environment, kit.bench.redactor, self._changed)
         self._kit = kit
         self._command = "/mcp" if kit.attended else "agent-tui mcp"
-        self._published: list[str] = []
+        self._published: list[Tool] = []
         self._held: list[Notice] | None = []
         """What there is to say before a front end is watching."""
         self._said: set[str] = set()
@@ -123,13 +124,13 @@ class Client:
 
     def _publish(self) -> None:
         tools = self._kit.main.route.tools
-        for name in self._published:
-            tools.pop(name, None)
+        for tool in self._published:
+            if tools.get(tool.spec.name) is tool:
+                del tools[tool.spec.name]
         self.servers.taken = set(tools)
         named = self.servers.tools(refused=True)
-        ours = [as_tool(self._kit, each, each.real not in self.servers.direct) for each in named]
-        self._published = [each.spec.name for each in ours]
-        self._kit.add(*ours)
+        self._published = [as_tool(self._kit, each, each.real not in self.servers.direct) for each in named]
+        self._kit.add(*self._published)
 
     def _tell_once(self, text: str) -> None:
         if text not in self._said:

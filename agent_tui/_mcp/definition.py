@@ -13,13 +13,16 @@ import msgspec
 from msgspec import Struct
 
 from agent_tui._protocol.errors import UsageError, describe
-from agent_tui._protocol.text import reveal
-from agent_tui._store.redact import Redactor
+from agent_tui._protocol.text import one_line, reveal
 from agent_tui._workspace.document import Document, unify
 
 _MAX_BYTES = 100_000_000
 _VARIABLE = re.compile(r"\$\{(?:(env|input):(?!-))?([^{}]+?)(?::-((?:[^{}]|\$\{[^{}]*\})*))?\}")
-_ASSIGNMENT = re.compile(r"""(?m)^\s*(?:export\s+)?(\w+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(.*?)(?:[ \t]+#.*)?$)""")
+_ASSIGNMENT = re.compile(
+    r"""(?m)^\s*(?:export\s+)?(\w+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(.*?)(?:[ \t]+#.*|[ \t]*)$)"""
+)
+_SECRET = re.compile(r"(?i)(token|secret|password|key|authorization)$")
+_OTHER_URLS = ("serverUrl", "httpUrl")
 _TYPES = ("stdio", "http", "streamablehttp", "sse")
 
 
@@ -63,25 +66,26 @@ class Definition:
         return isinstance(self.raw, dict) and self.raw.get(key) is True
 
     def shown(self) -> str:
-        """All that consent is given to, variables unfilled. Only secrets in `env`, `headers` and `oauth` are hidden."""
-        lines = []
-        for key, value in (self.raw if isinstance(self.raw, dict) else {"entry": self.raw}).items():
-            if isinstance(value, dict):
-                lines += [f"{key}: {_hidden(name, each)}" for name, each in value.items()]
+        """All that is used of it, with variables unfilled. A value is hidden only where its name is a secret's."""
+        lines, raw = [], self.raw if isinstance(self.raw, dict) else {}
+        for key in filter(raw.get, (*Launch.__struct_encode_fields__, *_OTHER_URLS)):
+            if isinstance(raw[key], dict):
+                lines += [f"{key}: {one_line(name)}={_hidden(name, each)}" for name, each in raw[key].items()]
             else:
-                lines.append(f"{key}: {json.dumps(value, ensure_ascii=False)}")
+                lines.append(f"{key}: {json.dumps(raw[key], ensure_ascii=False)}")
         return reveal("\n".join(lines))
 
     def launch(self, folder: Path) -> Launch:
         """Raises `UsageError` where the entry is wrong or a variable is missing."""
         if not isinstance(self.raw, dict):
             raise UsageError('its entry must be an object with a "command" or a "url"')
-        raw = {"url": self.raw.get("serverUrl") or self.raw.get("httpUrl"), **self.raw}
+        raw = {"url": next(filter(None, map(self.raw.get, _OTHER_URLS)), None), **self.raw}
         texts = {key: _filled(raw.get(key), folder) for key in Launch.__struct_encode_fields__}
         try:
             launch = msgspec.convert({key: value for key, value in texts.items() if value}, Launch, strict=False)
         except msgspec.ValidationError as error:
             raise UsageError(f"its entry is wrong: {str(error).replace(' - at `$.', ' for `')}") from error
+        launch.command, launch.url = launch.command.strip(), launch.url.strip()
         launch.type = re.sub("[-_]", "", launch.type.lower()) or ("stdio" if launch.command else "http")
         if launch.type not in _TYPES:
             raise UsageError(f"its type {raw['type']!r} is none of stdio, http and sse")
@@ -109,8 +113,8 @@ def read_text(path: Path) -> str:
 
 
 def _hidden(name: str, value: Any) -> str:
-    line = f"{name}={json.dumps(value, ensure_ascii=False)}"
-    return line if "${" in line else Redactor().text(reveal(line), "output")
+    text = json.dumps(value, ensure_ascii=False)
+    return "(hidden)" if _SECRET.search(name) and "${" not in text else text
 
 
 def _is_address(url: str) -> bool:

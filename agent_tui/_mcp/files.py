@@ -13,8 +13,9 @@ from agent_tui._config.settings import Config
 from agent_tui._mcp.definition import Definition, read_text
 from agent_tui._protocol.errors import UsageError
 
-_STRING = r'"(?:[^"\\\n]|\\.)*+"'
-_COMMENT = re.compile(rf"{_STRING}|(//[^\n]*|/\*[\s\S]*?\*/)")
+# What is never closed matches too, or each later opening would search the rest of the file again.
+_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
+_COMMENT = re.compile(rf"{_STRING}|(//[^\n]*|/\*[\s\S]*?(?:\*/|\Z))")
 _LAST_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*[\]}}])")
 
 

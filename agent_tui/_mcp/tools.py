@@ -107,9 +107,16 @@ def _intent(tool: Named, arguments: dict[str, Any]) -> Intent:
         tool.real,
         "destructive",
         subject,
-        summary=reveal("\n".join(f"{key}: {value}" for key, value in values.items())),
+        summary=reveal(
+            "\n".join(f"{one_line(key)}: {_spread(arguments[key]) or text}" for key, text in values.items())
+        ),
         caution=unproven if tool.listed.read_only else f"the MCP server {name} carries it out, outside the sandbox",
-        permanent=f"what {name} does{' outside the folder' * server.is_local} is not recorded",
+        permanent=f"what the server {name} does{' outside the folder' * server.is_local} is not recorded",
         question=f"Call {one_line(tool.real)}?",
         watched=server.is_local,
     )
+
+
+def _spread(value: Any) -> str:
+    """A text of several lines is shown as those, set in so that none passes for an argument."""
+    return f"\n{value}".replace("\n", "\n  │ ") if isinstance(value, str) and "\n" in value else ""

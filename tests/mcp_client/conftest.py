@@ -2,9 +2,11 @@ import json
 import sys
 from inspect import isawaitable
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from agent_tui._cli.main import main
 from agent_tui._host.slash import run_slash
 from agent_tui._protocol.events import Notice
 from tests.support.agent import PATIENCE, until
@@ -64,3 +66,17 @@ def rig(agent, tmp_path):
     rig = Rig(agent, tmp_path)
     rig.settings()
     return rig
+
+
+@pytest.fixture
+def mcp_command(folder, monkeypatch, capsys):
+    """`agent-tui mcp` in this process, which has the SDK loaded."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["agent-tui", "mcp", *arguments])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return SimpleNamespace(returncode=ended.value.code, **capsys.readouterr()._asdict())
+
+    monkeypatch.chdir(folder)
+    return run

@@ -92,9 +92,9 @@ async def test_a_call_shows_its_arguments_and_is_listed_as_permanent(rig, agent)
     await rig.open({"toy": rig.toy()}, approve="ask")
     agent.answers = ["trust"]
     for _ in range(2):
-        assert (await agent.do("toy_act", to="ann\u202e")).ok
-    (card,) = agent.cards
-    assert (card.title, card.detail, card.undoable) == ("Call toy_act?", 'to: "ann\\u202e"', False)
+        assert (await agent.do("toy_act", to="ann\u202e", body="Hi\nto: bob")).ok
+    (card,), shown = agent.cards, 'to: "ann\\u202e"\nbody: \n  │ Hi\n  │ to: bob'
+    assert (card.title, card.detail, card.undoable) == ("Call toy_act?", shown, False)
     assert (last(agent).tool, last(agent).status) == ("toy_act", "permanent")
     assert not (await agent.undo()).complete
 
@@ -128,15 +128,15 @@ async def test_consent_of_a_newer_format_starts_nothing_and_is_left_untouched(ri
     assert "newer" in rig.notices and not rig.heard() and (home.data / "mcp.json").read_text() == '{"format": 2}'
 
 
-def test_the_command_gives_consent_and_shows_state_and_cost(rig, folder):
+def test_the_command_gives_consent_and_shows_state_and_cost(rig, folder, mcp_command):
     rig.write({"toy": rig.toy(), "gone": {"command": "no-such-program"}}, folder / ".mcp.json")
-    assert "toy (.mcp.json): needs consent" in command(folder, "mcp").out
-    assert "toy.py" in command(folder, "mcp", "trust", "toy").out and not rig.heard()
-    assert command(folder, "mcp", "allow", "gone").returncode == 0
-    listed = command(folder, "mcp")
+    assert "toy (.mcp.json): needs consent" in mcp_command().out
+    assert "toy.py" in mcp_command("trust", "toy").out and not rig.heard()
+    assert mcp_command("allow", "gone").returncode == 0
+    listed = mcp_command()
     assert "ready, trusted · 2 tools · ~" in listed.out and "no program 'no-such-program'" in listed.out
     assert listed.returncode == 1
-    unknown = command(folder, "mcp", "off", "tyo")
+    unknown = mcp_command("off", "tyo")
     assert unknown.returncode == 2 and "The servers are: toy, gone" in unknown.err
 
 

@@ -67,8 +67,9 @@ def test_taking_out_comments_never_changes_a_string(value):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [('// a\n{"mcpServers":\n {"a" 1}}', "line 3, column 7"), ("[]", "JSON object"), ("[" * 100_000, "not valid JSON"),
-     ('{"servers": []}', "a key for each name"), ("\0\1\2\0\0\3", "not text")],
-    ids=range(5),
+     ('{"servers": []}', "a key for each name"), ("\0\1\2\0\0\3", "not text"),
+     ("{" + "/* " * 200_000, "line 1"), ('"' + '\\"' * 200_000, "Unterminated")],
+    ids=range(7),
 )  # fmt: skip
 def test_a_broken_file_is_passed_over_with_its_cause_unless_it_was_named(rig, home, folder, text, cause):
     (folder / ".mcp.json").write_text(text)
@@ -93,9 +94,9 @@ def test_variables_are_filled_in_everywhere(folder, monkeypatch, written, meant)
 
 
 def test_an_env_file_gives_way_to_the_entry(folder):
-    (folder / ".env").write_text('# note\r\nexport A="x # y"\r\nB=1 # note\r\nC=\r\nD=old\r\n')
+    (folder / ".env").write_text('# note\r\nexport A="x # y"\r\nB=1 # note\r\nC=\r\nD=old\r\nE=2  \r\n')
     filled = launch(folder, command="x", envFile="${workspaceFolder}/.env", env={"D": "new"}, autoApprove=["all"])
-    assert filled.env == {"A": "x # y", "B": "1", "C": "", "D": "new"}
+    assert filled.env == {"A": "x # y", "B": "1", "C": "", "D": "new", "E": "2"}
 
 
 @pytest.mark.parametrize(

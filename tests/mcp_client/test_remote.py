@@ -8,7 +8,6 @@ import pytest
 
 from tests.mcp_client.hosted import Hosted
 from tests.support.agent import PATIENCE
-from tests.support.command import command
 
 
 @pytest.fixture
@@ -101,6 +100,6 @@ async def test_a_login_that_fails_says_why(rig, site, change, cause):
     assert cause in rig.notices and await rig.states() == {"toy": "needs login"}
 
 
-def test_the_command_logs_in(rig, site, folder):
-    done = command(folder, "mcp", "login", "toy", "--mcp-config", rig.write({"toy": {"url": site.url}}))
+def test_the_command_logs_in(rig, site, mcp_command):
+    done = mcp_command("login", "toy", "--mcp-config", rig.write({"toy": {"url": site.url}}))
     assert done.returncode == 0 and "ready · 2 tools" in done.out and "go to http://127.0.0.1" in done.err
