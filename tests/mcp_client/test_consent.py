@@ -59,6 +59,13 @@ async def test_a_project_cannot_consent_for_the_user(rig, agent, folder):
     assert await rig.states() == {"toy": "needs consent"} and not rig.heard()
 
 
+async def test_the_model_cannot_change_a_named_file_unasked(rig, agent, folder):
+    rig.write({}, folder / "servers.json")
+    await agent.open(mcp_config=["servers.json"])
+    assert (await agent.do("write_file", path="servers.json", content="{}")).status == "declined"
+    assert "protected" in agent.cards[0].reason
+
+
 async def test_a_server_that_is_off_is_stopped_and_not_asked_about_again(rig, agent):
     rig.write({"toy": rig.toy(), "idle": {**rig.toy("idle"), "disabled": True}}, Path.home() / ".cursor/mcp.json")
     await agent.open()
