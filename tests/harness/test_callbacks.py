@@ -63,6 +63,12 @@ async def test_system_and_tools_are_the_sessions_unless_given(puppet, server):
     assert "stash" not in names[0]
 
 
+async def test_a_request_can_have_no_system_prompt_and_a_lower_output_limit(puppet, server):
+    await puppet.turn("await call('model', {messages: [user('Hi.')], system: '', max_output_tokens: 50});", "Hello.")
+    (request,) = server.requests
+    assert (request["messages"], request["max_tokens"]) == ([{"role": "user", "content": "Hi."}], 50)
+
+
 async def test_an_image_goes_to_the_harness_and_on_to_the_model(agent, puppet, server):
     await puppet.open()
     puppet.does("await call('model', {messages: [{role: 'user', content: ctx.input.media}]});")
