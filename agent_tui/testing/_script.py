@@ -124,7 +124,8 @@ def responses_events(reply: Reply, number: int, signature: str) -> Iterator[Any]
     if reply.stop not in ("drop", "hang"):
         prompt, read, write, output = _counts(reply)
         details = {"cached_tokens": read, "cache_write_tokens": write}
-        usage: Any = reply.usage and {"input_tokens": prompt, "output_tokens": output, "input_tokens_details": details}
+        counts = {"input_tokens": prompt, "output_tokens": output, "total_tokens": prompt + output}
+        usage: Any = reply.usage and {**counts, "input_tokens_details": details}
         cut = {"incomplete_details": {"reason": "max_output_tokens"}} if reply.stop == "max_tokens" else {}
         yield {"type": f"response.{'incomplete' if cut else 'completed'}", "response": {"usage": usage, **cut}}
 
