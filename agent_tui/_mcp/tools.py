@@ -4,8 +4,11 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from agent_tui._kit.kit import Kit
@@ -13,10 +16,13 @@ from agent_tui._mcp.listed import Listed
 from agent_tui._mcp.results import read_result
 from agent_tui._mcp.server import Server
 from agent_tui._protocol.effects import EffectClass, Intent
+from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.interfaces import Action, Outcome, Output, Tool
 from agent_tui._protocol.messages import ToolSpec
 from agent_tui._protocol.text import count, one_line, reveal
+from agent_tui._workspace.folder import Folder
 
+_MOST_PATHS = 1000
 _LONGEST = 64
 _WINDOW_SHARE = 10
 
@@ -79,11 +85,15 @@ def as_tool(kit: Kit, tool: Named, on_demand: bool) -> Tool:
 
     def prepare(given: dict[str, Any]) -> Action:
         arguments = listed.checked(given)
+        if server.is_local:
+            paths = tuple(islice(_paths_in(kit.bench.folder, arguments), _MOST_PATHS))
+            _refuse_closed(kit, tool, paths)
+            kit.bench.secret_files.learn(paths)
 
         async def run(output: Output) -> Outcome:
             result = await server.call(listed.name, arguments)
             text, images = read_result(result, kit.agent.mind.facts.images is not False)
-            output.write(text)
+            output.write(kit.bench.redactor.output(text))
             if images:
                 kit.note(f"{count(len(images), 'image')} from {tool.short}:", tuple(images))
             if result.get("isError"):
@@ -94,6 +104,27 @@ def as_tool(kit: Kit, tool: Named, on_demand: bool) -> Tool:
         return Action(_intent(tool, arguments), run)
 
     return Tool(ToolSpec(tool.short, listed.description, listed.schema), tool.effect, prepare, on_demand)
+
+
+def _paths_in(folder: Folder, value: Any) -> Iterator[Path]:
+    """No schema says which arguments are paths, so these are the texts that look like one."""
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _paths_in(folder, each)
+    elif isinstance(value, str) and 0 < len(value) < 1000 and value.isprintable():
+        with suppress(ToolError, OSError):
+            path = folder.resolve(value.removeprefix("file://"))
+            if value.startswith(("/", "./", "~/")) or re.fullmatch(r"\S*\.\w+", value) or path.exists():
+                yield path
+
+
+def _refuse_closed(kit: Kit, tool: Named, paths: tuple[Path, ...]) -> None:
+    reading, subject = tool.effect == "read", ", ".join(map(kit.bench.folder.name, paths[:3]))
+    intent = Intent(tool.real, tool.effect, subject, reads=paths * reading, writes=paths * (not reading))
+    if paths and kit.agent.route.gate.judge(intent).action == "deny":
+        error = ToolError("Policy closes a path that this call names.")
+        error.intent = intent
+        raise error
 
 
 def _intent(tool: Named, arguments: dict[str, Any]) -> Intent:

@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ from agent_tui._protocol.interfaces import Action, Tool
 from agent_tui._protocol.messages import ToolSpec
 from agent_tui._store.evidence import Evidence
 from agent_tui._store.redact import Redactor
+from agent_tui._tools.secrets import SecretFiles
 from agent_tui._workspace.folder import Folder
 
 
@@ -38,6 +40,10 @@ class Bench:
     seen: Mapping[str, str]
     ask: Callable[[Card], Awaitable[Answer | None]]
     """Put a question to the user. None where there is nobody to ask."""
+
+    @cached_property
+    def secret_files(self) -> SecretFiles:
+        return SecretFiles(self.folder.root, self.redactor)
 
 
 def schema_of(shape: type[msgspec.Struct]) -> dict[str, Any]:

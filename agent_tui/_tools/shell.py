@@ -21,7 +21,6 @@ from agent_tui._sandbox.sandbox import Sandbox
 from agent_tui._store.secret_files import MARKER
 from agent_tui._tools.define import Arguments, Bench, define
 from agent_tui._tools.jobs import Jobs
-from agent_tui._tools.secrets import SecretFiles
 from agent_tui._workspace.document import MAX_EDIT_BYTES
 from agent_tui._workspace.files import digest_of
 from agent_tui._workspace.process import Process
@@ -56,7 +55,7 @@ class Runner:
 
 
 def shell_tool(bench: Bench, jobs: Jobs, runner: Runner) -> Tool:
-    secret_files, sandbox = SecretFiles(bench.folder.root, bench.redactor), runner.sandbox
+    secret_files, sandbox = bench.secret_files, runner.sandbox
 
     def prepare(arguments: Shell) -> Action:
         command, bash = arguments.command, shutil.which("bash")

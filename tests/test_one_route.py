@@ -1,0 +1,157 @@
+"""Every source of calls against every promise. What happened is read from the folder and the stored session."""
+
+import json
+from contextlib import asynccontextmanager, closing
+
+import pytest
+
+from agent_tui._host import waker
+from agent_tui._host.archive import open_archive
+from agent_tui._host.waker_options import add_job
+from agent_tui._protocol.commands import Revert
+from agent_tui._store.secret_files import MARKER
+from agent_tui.testing import Reply
+from tests.harness.conftest import python_loop  # noqa: F401
+from tests.mcp_client.test_official import program
+from tests.serve.test_acp import Editor
+from tests.serve.test_jsonl import Client
+from tests.support.agent import call
+from tests.support.files import put
+
+SECRET = "plum-orchard-sixty"
+LONG = "".join(f"line {number}\n" for number in range(8000))
+WRITE = ("write_file", {"path": "new.txt", "content": "new"})
+TOUCH = ("shell", {"command": "touch new.txt"})
+DENIED = ("write_file", {"path": "locked.txt", "content": "x"})
+ASKS = ("move", {"source": "a.txt", "destination": "../away.txt"})
+SECRETS = ("read_file", {"path": ".env"})
+BIG = ("shell", {"command": "cat long.txt"})
+
+
+def replies(calls):
+    return [*(call(name, **arguments) for name, arguments in calls), "That is all."]
+
+
+async def by_model(agent, calls, **options):
+    await agent.open(**options)
+    await agent.turn(*replies(calls))
+
+
+async def in_text(agent, calls, **options):
+    await agent.open(text_tools="always", **options)
+    written = (json.dumps({"name": name, "arguments": arguments}) for name, arguments in calls)
+    await agent.turn(*(Reply(f"<tool_call>{each}</tool_call>") for each in written), "That is all.")
+
+
+async def by_child(agent, calls, **options):
+    await agent.open(**options)
+    await agent.slash("/delegate Go.", *replies(calls))
+
+
+async def by_plan_step(agent, calls, **options):
+    await agent.open(**options)
+    await agent.slash("/plan run\n1. Go.", *replies(calls))
+
+
+async def by_job(agent, calls, **options):
+    if deny := options.pop("deny", None):
+        agent.home.config.mkdir(exist_ok=True)
+        agent.home.settings.write_text(f"deny = {json.dumps(deny)}")
+    agent.server.add(*replies(calls))
+    await add_job(agent.config(**options), "now", "Go.")
+    assert [job async for job in waker.tick(agent.home)]
+
+
+async def by_mcp(agent, calls, **options):
+    """The filesystem server's tools do the same things."""
+    entry = {"command": program("filesystem"), "args": [str(agent.folder.parent)], "trust": True}
+    (file := agent.folder.parent / "servers.json").write_text(json.dumps({"mcpServers": {"fs": entry}}))
+    names = {"write_file": "fs_write_file", "move": "fs_move_file"}
+
+    def theirs(name, given):
+        if name == "shell":
+            name, given = WRITE if (name, given) == TOUCH else ("read_file", {"path": "long.txt"})
+        paths = {key: str(agent.folder / value) for key, value in given.items() if key != "content"}
+        return names.get(name, "fs_read_text_file"), given | paths
+
+    options |= {"mcp_config": [str(file)], "allow": ["fs_write_file"], "mcp": {"wait": 120}}
+    await by_model(agent, [theirs(*each) for each in calls], **options)
+
+
+async def by_harness(agent, calls, **options):
+    await by_model(agent, calls, harness=agent.harness, **options)
+
+
+async def over_acp(agent, calls, **options):
+    editor = Editor(agent)
+    await editor.start(**options)
+    await editor.new()
+    await editor.say("Go.", *replies(calls))
+    await editor.stop()
+
+
+async def over_jsonl(agent, calls, **options):
+    client = Client(agent)
+    await client.open(**options)
+    agent.server.add(*replies(calls))
+    client.send("prompt", text="Go.", ref="turn")
+    while (event := await client.next("card", "ok")).get("ref") != "turn":
+        if event["type"] == "card":
+            client.send("answer", card=event["id"], choice="decline")
+    await client.finish()
+
+
+@pytest.fixture(params=[by_model, in_text, by_child, by_plan_step, by_job, by_mcp, by_harness, over_acp, over_jsonl])
+def made(request, agent, folder, home, python_loop):  # noqa: F811
+    """Makes the calls, with a user who declines, and opens what was stored."""
+    put(folder, {"a.txt": "A", "locked.txt": "locked", ".env": f"FRUIT={SECRET}\n", "long.txt": LONG})
+    agent.harness = python_loop
+
+    @asynccontextmanager
+    async def make(*calls, **options):
+        await request.param(agent, calls, detectors=False, **options)
+        await agent.close()
+        with closing(await open_archive(home, folder, None)) as archive:
+            yield archive
+
+    return make
+
+
+def statuses(archive):
+    return [each.result.status for each in archive.results.values() if each.tool != "delegate"]
+
+
+def evidence(archive, position):
+    name = [name for name, each in archive.results.items() if each.tool != "delegate"][position]
+    with archive.evidence.open(name) as reader:
+        return b"".join(reader.lines()).decode()
+
+
+async def test_deny_approval_redaction_evidence_and_ledger_hold(made, server, folder, home):
+    async with made(WRITE, DENIED, ASKS, SECRETS, BIG, deny=["write(locked.txt)"]) as archive:
+        assert statuses(archive) == ["ok", "denied", "declined", "ok", "ok"]
+        assert (folder / "locked.txt").read_text() == "locked" and (folder / "a.txt").exists()
+        decisions = [each["decision"] for each in map(json.loads, archive.audit()) if each["type"] == "decided"]
+        assert decisions[-5:] == ["allow", "deny", "ask", "allow", "allow"]
+
+        assert f"FRUIT={MARKER}" in evidence(archive, 3) and SECRET not in json.dumps(server.requests)
+        stored = (path for path in (home.data / "sessions").rglob("*") if path.is_file())
+        assert not [path for path in stored if SECRET.encode() in path.read_bytes()]
+
+        assert evidence(archive, 4).strip() == LONG.strip() and "line 4000" not in json.dumps(server.requests)
+
+        assert (folder / "new.txt").exists()
+        await archive.ledger.revert(Revert("undo"))
+        assert not (folder / "new.txt").exists()
+
+
+async def test_read_only_holds_whatever_is_approved(made, folder):
+    async with made(TOUCH, SECRETS, read_only=True, approve="all") as archive:
+        assert statuses(archive) == ["denied", "ok"] and not archive.effects and not (folder / "new.txt").exists()
+
+
+async def test_the_budget_holds_and_all_that_is_spent_is_recorded(made, server):
+    async with made(*[SECRETS] * 5, max_tokens=200) as archive:
+        audit = list(map(json.loads, archive.audit()))
+    done = [each for each in audit if each["type"] == "done"][-1]
+    assert (len(server.requests), done["stop"], done["usage"]["input"]) == (2, "budget", 200)
