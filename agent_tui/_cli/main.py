@@ -4,7 +4,7 @@ import gc
 import os
 import sys
 from importlib import import_module
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -16,9 +16,13 @@ from agent_tui._config.settings import Config, load_config
 from agent_tui._protocol.errors import AgentError, UsageError
 from agent_tui._protocol.text import reveal, sanitise
 
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
 _plain_option = click.option("--plain", is_flag=True, help="Append-only text, for screen readers and slow links.")
 
 
+_PATHS = ("FILE", "DIR", "PATH", "FOLDER", "RUN")
 _ELSEWHERE = ("loop", "mcp", "memory", "plan", "recurse", "refine", "run", "scan", "schedule", "serve", "skills")
 """Each is the `command` of the module of its name, which is loaded only when it is needed."""
 
@@ -30,9 +34,15 @@ class _Commands(click.Group):
         return sorted([*self.commands, *_ELSEWHERE])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in _ELSEWHERE:
-            return cast(click.Command, import_module(f"agent_tui._cli.{cmd_name}").command)
-        return self.commands.get(cmd_name)
+        module = import_module(f"agent_tui._cli.{cmd_name}") if cmd_name in _ELSEWHERE else None
+        command: click.Command | None = module.command if module else self.commands.get(cmd_name)
+        if command and ctx.resilient_parsing:
+            _complete_paths(command)
+        return command
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        of_the_app = app.shell_complete(click.Context(app), incomplete)
+        return [*(each for each in of_the_app if each.value != "--help"), *super().shell_complete(ctx, incomplete)]
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         valued = {
@@ -44,6 +54,8 @@ class _Commands(click.Group):
         if position < len(args) and args[position] in self.list_commands(ctx):
             end = position + 1 + isinstance(self.get_command(ctx, args[position]), click.Group)
             args = [*args[position:end], *args[:position], *args[end:]]
+        elif ctx.resilient_parsing and position == len(args):  # a command's name may still be completed
+            args = []
         elif not {"--help", "-h", "--version"} & {*args[:position]}:
             args = ["app", *args]
         return super().parse_args(ctx, args)
@@ -52,7 +64,20 @@ class _Commands(click.Group):
         with formatter.section("Options"):
             options = [each for each in (*app.params, *self.get_params(ctx)) if isinstance(each, click.Option)]
             formatter.write_dl([record for each in options if (record := each.get_help_record(ctx))])
-        self.format_commands(ctx, formatter)
+        with formatter.section("Commands"):
+            listed = ((name, self.get_command(ctx, name)) for name in self.list_commands(ctx))
+            formatter.write_dl(
+                [(name, each.get_short_help_str(200)) for name, each in listed if each and not each.hidden]
+            )
+
+
+def _complete_paths(command: click.Command) -> None:
+    """Paths are plain text to click, since the commands have better words for one that is wrong."""
+    for each in command.params:
+        if each.type is click.STRING and (each.metavar or each.name or "").upper().strip("[].S") in _PATHS:
+            each.type = click.Path()
+    for inner in command.commands.values() if isinstance(command, click.Group) else ():
+        _complete_paths(inner)
 
 
 @click.group(
@@ -151,6 +176,21 @@ def rules(revoke: str | None) -> None:
     lines += [f"allow  {rule}  ({rule.origin})" for rule in config.allow]
     lines += [f"allow  {rule}  (saved)" for rule in grants.rules()]
     click.echo(reveal("\n".join(lines)) or "There are no rules.")
+
+
+@commands.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print the script for completion in a shell.
+
+    For bash or zsh, put eval "$(agent-tui completion SHELL)" in its start-up file. For fish, save the script as
+    ~/.config/fish/completions/agent-tui.fish.
+    """
+    from click.shell_completion import get_completion_class
+
+    kind = get_completion_class(shell)
+    assert kind
+    click.echo(kind(commands, {}, "agent-tui", "_AGENT_TUI_COMPLETE").source())
 
 
 for _command in records.COMMANDS:
