@@ -153,7 +153,7 @@ def evidence(name: str | None, grep: str | None, lines: str | None, seen: bool, 
         elif name and seen:
             if name not in archive.results:
                 raise UsageError(f"There is no result {name!r}. `agent-tui evidence` lists them.")
-            _print([archive.results[name].result.content.encode()])
+            _print([archive.seen(name).encode()])
         elif pattern:
             for each in [name] if name else archive.results:
                 with archive.evidence.open(each) as reader:

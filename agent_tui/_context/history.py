@@ -1,5 +1,7 @@
 """The conversation as the model gets it: a view of the journal that, between compactions, only grows at its end."""
 
+import pickle
+import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
@@ -45,8 +47,8 @@ class History:
         self._results: dict[str, events.ToolResult] = {}
         self._notes: list[tuple[Literal["user", "rules", "note"], str, tuple[Image, ...]]] = []
         self._reverted: dict[str, str] = {}
-        self._uncompacted: dict[int, list[Unit]] = {}
-        """The units before each turn's first compaction, for a rewind."""
+        self._uncompacted: dict[int, bytes] = {}
+        """The units before each turn's first compaction, for a rewind. Packed, since few are ever needed."""
         self._command: str | None = None
 
     def apply(self, event: events.Event) -> None:
@@ -87,9 +89,10 @@ class History:
             case events.Rewound():
                 self.close_step()
                 later = sorted(turn for turn in self._uncompacted if turn >= event.turn)
-                units = [self._uncompacted.pop(turn) for turn in later]
-                self.units = [unit for unit in (units[0] if units else self.units) if unit.turn < event.turn]
-                if units:
+                packed = [self._uncompacted.pop(turn) for turn in later]
+                units = pickle.loads(zlib.decompress(packed[0])) if packed else self.units
+                self.units = [unit for unit in units if unit.turn < event.turn]
+                if packed:
                     self._forget_thinking()
 
     def _start_turn(self, event: events.TurnStarted) -> None:
@@ -111,7 +114,7 @@ class History:
     def _compact(self, event: events.Compacted) -> None:
         if not self.open_calls:  # as it was when the compaction was planned
             self.close_step()
-        self._uncompacted.setdefault(self.turn, self.units)
+        self._keep_for_a_rewind()
         removed, shrunk = set(event.removed), dict(event.shrunk)
         removed |= {unit.number for unit in self.units if unit.kind == "memory" and event.memory}
         last = max((at for at, unit in enumerate(self.units) if unit.number in removed), default=-1)
@@ -125,8 +128,8 @@ class History:
 
     def adopt(self, steps: list[tuple[Message, ...]]) -> None:
         """An outside loop's transcript takes the conversation's place. A reply that it ends with stays open."""
+        self._keep_for_a_rewind()
         earlier, self.units, self._reply, self._notes = self.units, [], None, []
-        self._uncompacted.setdefault(self.turn, earlier)
         if steps and isinstance(last := steps[-1][-1], AssistantMessage):
             steps, self._reply = steps[:-1], last
         for at, step in enumerate(steps):
@@ -136,6 +139,11 @@ class History:
                 self._numbers += 1
                 kind: Literal["user", "round"] = "user" if isinstance(step[0], UserMessage) else "round"
                 self.units.append(Unit(self._numbers, self.turn, kind, step))
+
+    def _keep_for_a_rewind(self) -> None:
+        if self.turn not in self._uncompacted:
+            earlier = [unit for unit in self.units if unit.turn < self.turn]
+            self._uncompacted[self.turn] = zlib.compress(pickle.dumps(earlier), 1)
 
     def _forget_thinking(self) -> None:
         self.units = [unit.without_thinking() for unit in self.units]

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -31,6 +32,7 @@ from agent_tui._protocol.events import (
     ToolCalled,
     ToolResult,
     TurnStarted,
+    undelegated,
 )
 from agent_tui._store.catalog import SessionEntry, find_session, list_sessions
 from agent_tui._store.copies import Copies
@@ -46,13 +48,14 @@ __all__ = [
 ]  # fmt: skip
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Result:
-    """A call with its result."""
+    """A call with its result, less the texts, which stay in the journal at `position`."""
 
     tool: str
     subject: str
     result: ToolResult
+    position: int
 
 
 class Archive:
@@ -89,7 +92,14 @@ class Archive:
                 self._calls[event.id] = self._calls[event.id][0], event.subject
             case ToolResult():
                 self.evidence.reserve(event.evidence)
-                self.results[event.evidence] = Result(*self._calls.pop(event.id, ("?", "")), event)
+                tool, subject = self._calls.pop(event.id, ("?", ""))
+                bare = ToolResult("", event.status, event.evidence, "", size=event.size, cut=event.cut)
+                self.results[event.evidence] = Result(sys.intern(tool), subject, bare, self.journal.position)
+
+    def seen(self, name: str) -> str:
+        """Exactly what the model got of a result."""
+        records = (undelegated(record) for _, _, record in self.journal.read(self.results[name].position - 1, 1))
+        return next((record.content for record in records if isinstance(record, ToolResult)), "")
 
     def claim(self) -> ExitStack | None:
         """Become the session's one driver until the returned stack is closed. None if it is open elsewhere."""

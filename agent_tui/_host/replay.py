@@ -32,9 +32,10 @@ from agent_tui._protocol.messages import Call, Completion, Request, Thinking, te
 from agent_tui._providers.text_tools import TextTools
 from agent_tui._store.journal import Journal
 from agent_tui._tools.secrets import SecretFiles
-from agent_tui._workspace.document import Document, unify
+from agent_tui._workspace.document import read_text, unify
 
 FORMAT = 1
+_MAX_BYTES = 200_000_000
 
 
 def export(archive: Archive) -> Iterator[str]:
@@ -114,8 +115,8 @@ def _turns(records: list[events.Record]) -> list[Turn]:
 
 def _read(path: Path) -> tuple[list[events.Record], list[int]]:
     try:
-        document = Document.decode(path.read_bytes())
-        first, *lines = unify(document.text if document else "").lstrip().split("\n")
+        with path.open("rb") as file:
+            first, *lines = unify(read_text(file, str(path), _MAX_BYTES)).lstrip().split("\n")
         head = json.loads(first)
         if head["agent-tui session"] > FORMAT:
             raise UsageError(f"{path} was written by a newer agent-tui. Upgrade to replay it.")

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from agent_tui._protocol.messages import Call, ToolSpec
@@ -23,6 +24,8 @@ _EXAMPLE = re.compile(
 _MAYBE_EXAMPLE = re.compile(r"(?i)\b(would|could|format|syntax|such as|says|contains|reads)\b")
 _INTENT = re.compile(r"(?i)\b(I('ll| will| need to| am going to|'m going to)|let me|let's) (?!not\b|show\b)")
 ASKS_FOR_AN_EXAMPLE = re.compile(r"(?i)\b(an example of|show me|what does) (a|an|your) (\w+ )?tool.call\b")
+_MOST_QUOTED = 100
+"""Each opening costs a look at all the text before it. A reply with more, all in code, is about calls."""
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -31,7 +34,8 @@ def written_calls(text: str, tools: Mapping[str, ToolSpec]) -> tuple[str, list[C
     whole = text.strip()
     if (tag := _NAMED_TAG.fullmatch(whole)) and tag[1] in tools:
         return "", [parse_call("", tag[1], tag[2])]
-    for start in (*[0] * whole.startswith(("{", "[{")), *(match.start() for match in _START.finditer(text))):
+    starts = (match.start() for match in islice(_START.finditer(text), _MOST_QUOTED))
+    for start in (*[0] * whole.startswith(("{", "[{")), *starts):
         before = text[:start]
         in_code = len(re.findall(r"(?m)^ *(?:```|~~~)", before)) % 2 or before.rpartition("\n")[2].count("`") % 2
         if in_code or before.rpartition("\n")[2].startswith((">", "    ")):

@@ -23,7 +23,8 @@ class Journal:
         self._database = connect(path, _SCHEMA)
         self._watchers: list[Callable[[Event], None]] = []
         self._live: list[Callable[[Event], None]] = []
-        self._seq = 0
+        self.position = 0
+        """The number of the record that the watchers got last."""
         self.damaged: set[int] = set()
 
     def watch(self, watcher: Callable[[Event], None], live: bool = False) -> None:
@@ -44,16 +45,16 @@ class Journal:
             watcher(event)
 
     def catch_up(self) -> None:
-        for seq, _, record in self.read(after=self._seq):
-            self._seq = seq
+        for seq, _, record in self.read(after=self.position):
+            self.position = seq
             for watcher in self._watchers:
                 watcher(record)
 
-    def read(self, after: int = 0) -> Iterator[tuple[int, float, Record]]:
+    def read(self, after: int = 0, most: int = -1) -> Iterator[tuple[int, float, Record]]:
         """Each record with its number and time. One that cannot be decoded is skipped and noted in `damaged`."""
         with storing("read the session"):
-            query = "SELECT seq, time, CAST(body AS BLOB) FROM records WHERE seq > ? ORDER BY seq"
-            rows = self._database.execute(query, (after,)).fetchall()
+            query = "SELECT seq, time, CAST(body AS BLOB) FROM records WHERE seq > ? ORDER BY seq LIMIT ?"
+            rows = self._database.execute(query, (after, most)).fetchall()
         for seq, moment, body in rows:
             try:
                 record = _decode(body)

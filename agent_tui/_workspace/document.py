@@ -5,10 +5,13 @@ import difflib
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from typing import IO
 
-from agent_tui._protocol.errors import ToolError
+from agent_tui._protocol.errors import ToolError, UsageError
+from agent_tui._protocol.text import byte_size
 
 MAX_EDIT_BYTES = 50_000_000
+_MAX_TEXT_BYTES = 20_000_000
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -23,6 +26,15 @@ _SAMPLE = 65536
 
 def unify(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(file: IO[bytes], name: str, most: int = _MAX_TEXT_BYTES) -> str:
+    """What the user hands in, which may have no end. Raises `UsageError`."""
+    if len(data := file.read(most + 1)) > most:
+        raise UsageError(f"{name} holds more than {byte_size(most)}, which is the most that is read.")
+    if (document := Document.decode(data)) is None:
+        raise UsageError(f"{name} is not text.")
+    return document.text
 
 
 @dataclass(frozen=True)

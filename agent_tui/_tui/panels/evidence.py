@@ -87,7 +87,7 @@ class EvidencePanel(Panel):
     @work(group="load", exclusive=True)
     async def _load(self, name: str) -> None:
         call = self._archive.results.get(name)
-        seen = (call.result.content if call else "The model reads a job's output with the job tool.").encode()
+        seen = (self._archive.seen(name) if call else "The model reads a job's output with the job tool.").encode()
         self._openers = {
             self._seen: lambda: Reader(io.BytesIO(seen)),
             self._full: partial(self._archive.evidence.open, name),
