@@ -18,6 +18,7 @@ from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import (
     Board,
     Compacted,
+    Delegated,
     Done,
     Event,
     Noted,
@@ -83,6 +84,7 @@ class _Printer:
         self._as_json = as_json
         self._quiet = quiet
         self._line_is_open = False
+        self._refusal = ""
         self._boards: dict[str, Board] = {}
 
     def show(self, event: Event) -> None:
@@ -102,7 +104,7 @@ class _Printer:
             self._boards[event.id] = event
         elif isinstance(event, Waiting):
             _tell(f"agent-tui: {event.reason} Trying again in {event.seconds:.0f} s.")
-        elif isinstance(event, Done) and (event.detail or not self.clean):
+        elif isinstance(event, Done) and (event.detail != self._refusal if event.detail else not self.clean):
             _tell(f"agent-tui: {event.detail or 'The turn was stopped.'}")
 
     def _narrate(self, event: Event) -> None:
@@ -118,12 +120,19 @@ class _Printer:
             case ToolCalled() if (exhibit := exhibit_in(event.name, event.arguments)) and not exhibit.asks:
                 self._write(exhibit.plain() + "\n")
             case ToolResult():
-                call = self._session.archive.results[event.evidence]
-                facts = [event.status, event.summary, event.verdict.state if event.verdict else "", event.evidence]
-                _tell(f"{call.tool} {one_line(call.subject, 100)} [{', '.join(filter(None, facts))}]")
+                _tell(self._line_of(event))
+                said = event.content.strip()  # which a turn of just this call ends with, and need not say again
+                self._refusal = said if not event.ok and event.summary in said and "\n" not in said else ""
+            case Delegated(record=ToolResult() as result):
+                _tell(f"{event.agent}: {self._line_of(result)}")
             case Done() if event.usage.total:
                 cost = "cost unknown" if event.cost is None else dollars(event.cost)
                 _tell(f"[{event.usage.prompt:,} tokens in, {event.usage.output:,} out, {cost}, {event.seconds:.1f} s]")
+
+    def _line_of(self, result: ToolResult) -> str:
+        call = self._session.archive.results[result.evidence]
+        facts = [result.status, result.summary, result.verdict.state if result.verdict else "", result.evidence]
+        return f"{call.tool} {one_line(call.subject, 100)} [{', '.join(filter(None, facts))}]"
 
     def _write(self, text: str) -> None:
         if self._quiet:

@@ -12,7 +12,7 @@ import msgspec
 from agent_tui._ledger.values import Keeper
 from agent_tui._protocol import extension
 from agent_tui._protocol.effects import ABSENT, Change, Intent, State
-from agent_tui._protocol.errors import UsageError, describe
+from agent_tui._protocol.errors import AgentError, UsageError, describe
 from agent_tui._protocol.interfaces import Action, Outcome, Output, Tool
 from agent_tui._protocol.text import one_line
 from agent_tui._tools.define import Arguments, define
@@ -22,7 +22,10 @@ from agent_tui._workspace.threads import eventually
 class Function:
     """The ledger keeps a call's arguments and result, which are all that its inverse and a redo get."""
 
-    def __init__(self, given: Callable[..., object]) -> None:
+    def __init__(self, given: Callable[..., object], redact: Callable[[str], str]) -> None:
+        self._redact = redact
+        self._withheld: dict[str, object] = {}
+        """Results that hold a secret, which the journal must not."""
         self._given = given if isinstance(given, extension.Tool) else extension.Tool(given)
         function = self._given.function
         self.name = getattr(function, "__name__", "")
@@ -48,8 +51,8 @@ class Function:
 
         async def run(output: Output) -> Outcome:
             result = _plain(await eventually(given.function, **msgspec.structs.asdict(arguments)))
-            output.write(result if isinstance(result, str) else json.dumps(result, ensure_ascii=False))
-            change = Change(f"{self.name}:{secrets.token_hex(3)}", ABSENT, _state(plain, result))
+            output.write(_text(result))
+            change = Change(f"{self.name}:{secrets.token_hex(3)}", ABSENT, self._state(plain, result))
             return Outcome(values=(change,) if given.inverse else ())
 
         subject = ", ".join(f"{name}={value!r}" for name, value in plain.items())
@@ -66,10 +69,20 @@ class Function:
         kept = json.loads(change.before.content or change.after.content)
         arguments = msgspec.structs.asdict(msgspec.convert(kept["arguments"], self._shape))
         if change.after != ABSENT:
-            return _state(kept["arguments"], _plain(await eventually(self._given.function, **arguments)))
+            return self._state(kept["arguments"], _plain(await eventually(self._given.function, **arguments)))
         assert self._given.inverse
-        await eventually(self._given.inverse, kept["result"], **arguments)
+        if "result" not in kept and kept["withheld"] not in self._withheld:
+            raise AgentError("its result held a secret, and was not kept after its session closed")
+        result = kept["result"] if "result" in kept else self._withheld[kept["withheld"]]
+        await eventually(self._given.inverse, result, **arguments)
         return True
+
+    def _state(self, arguments: object, result: object) -> State:
+        kept = {"arguments": arguments, "result": result}
+        if self._redact(text := _text(result)) != text:
+            self._withheld[key := secrets.token_hex(8)] = result
+            kept = {"arguments": arguments, "withheld": key}
+        return State("value", json.dumps(kept))
 
 
 def _shape_of(function: Callable[..., object]) -> type[msgspec.Struct]:
@@ -82,8 +95,12 @@ def _shape_of(function: Callable[..., object]) -> type[msgspec.Struct]:
 
 
 def _plain(value: object) -> Any:
-    return msgspec.to_builtins(value, enc_hook=str, str_keys=True)
+    """It does not fail, since the call that gave the value has happened, and belongs in the ledger."""
+    try:
+        return msgspec.to_builtins(value, enc_hook=str, str_keys=True)
+    except (TypeError, RecursionError):
+        return repr(value)
 
 
-def _state(arguments: object, result: object) -> State:
-    return State("value", json.dumps({"arguments": arguments, "result": result}))
+def _text(result: object) -> str:
+    return result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)

@@ -115,6 +115,8 @@ class Child:
                     "waiting" if event.decision == "ask" else "running",
                     one_line(event.subject, 60),
                 )
+            case events.Answered() if self.state == "waiting" and event.card.removeprefix("card-") in self._calls:
+                self.state = "running"
             case events.Done():
                 self.state = "done" if event.stop == "end" else "cancelled" if event.stop == "cancelled" else "failed"
                 self.doing = "" if self.state != "failed" else one_line(event.detail, 80)
@@ -142,6 +144,9 @@ class Family:
             self._born = max(self._born, int(event.agent[1:]))
             for child in (child for child in self.children if child.agent.id == event.agent):
                 child.apply(event.record)
+        elif isinstance(event, events.Answered):
+            for child in self.children:
+                child.apply(event)
 
     def require_room(self, more: int) -> None:
         """Raises `ToolError` where the acting agent may not start so many."""
@@ -159,7 +164,7 @@ class Family:
     async def spawn(self, brief: Brief) -> Child:
         """A child of the acting agent. It does nothing until it is run, which has to be within the turn."""
         kit, parent = self._kit, self._kit.agent
-        mind = await kit.minds(brief.model) if brief.model else parent.mind
+        mind = await kit.mind(brief.model)
         self.require_room(1)
         self._born += 1
         self._births.append(time.monotonic())

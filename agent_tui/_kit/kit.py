@@ -15,7 +15,7 @@ from agent_tui._engine.step import Runaway
 from agent_tui._kit.agent import ACTING, Agent, Mind
 from agent_tui._policy.gate import Decision
 from agent_tui._protocol.effects import Intent
-from agent_tui._protocol.errors import BudgetError, ProviderError, ToolError
+from agent_tui._protocol.errors import BudgetError, ProviderError, ToolError, UsageError
 from agent_tui._protocol.events import Board, Noted, Replied, ToolCalled, ToolResult
 from agent_tui._protocol.interfaces import Tool
 from agent_tui._protocol.messages import Call, Image, Request, UserMessage
@@ -72,9 +72,18 @@ class Kit:
         except Refusal as refusal:
             raise ToolError(str(refusal)) from refusal
 
+    async def mind(self, model: str) -> Mind:
+        """With no name, the acting agent's. Raises `UsageError` for one whose cost the cap could not count."""
+        mind = await self.minds(model) if model else self.agent.mind
+        if self.config.settings.max_cost and self.main.mind.facts.has_price and not mind.facts.has_price:
+            raise UsageError(
+                f"The price of {mind.name} is unknown, so the cost cap could not hold. Give it in the setting prices."
+            )
+        return mind
+
     async def ask(self, system: str, text: str, model: str = "") -> Replied:
         """One request in a fresh context, with no tools. Raises `BudgetError` or `ProviderError`."""
-        loop, mind = self.agent.loop, await self.minds(model) if model else self.agent.mind
+        loop, mind = self.agent.loop, await self.mind(model)
         if halt := loop.bounds.overspent():
             raise BudgetError(halt.detail)
         stepper = replace(
@@ -97,6 +106,7 @@ class Kit:
         self.agent.route.journal.record(Noted(self.redacted(text), report=True))
 
     def show(self, board: Board) -> None:
+        board = structs.replace(board, title=self.redacted(board.title))
         if board.finished:
             rows = tuple(
                 structs.replace(row, text=self.redacted(row.text), detail=self.redacted(row.detail))

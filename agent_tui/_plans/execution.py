@@ -7,22 +7,24 @@ from dataclasses import dataclass, field
 from agent_tui._engine.bounds import Halt
 from agent_tui._kit.family import Brief, Child, Family
 from agent_tui._kit.kit import Kit
+from agent_tui._ledger.book import Effect
 from agent_tui._plans.graph import Step, run_graph
 from agent_tui._plans.tasks import Task, Tasks
 from agent_tui._protocol.changes import listed
 from agent_tui._protocol.errors import ToolError
-from agent_tui._protocol.events import Board, Event, Row
+from agent_tui._protocol.events import Board, Event, Row, ToolResult
 from agent_tui._protocol.text import count, one_line
 from agent_tui._workflows.tree import descendants, showing, total
 
-_GAVE_UP = re.compile(r"^\W*FAILED\b", re.MULTILINE)
+# Not a line of pytest's that it quotes.
+_GAVE_UP = re.compile(r"\A\W*(?:FAILED\b|Failed\W*[:.])|^\W*FAILED\b(?! \S+::)", re.MULTILINE)
 _RESULT_CHARACTERS, _NAMED = 4000, 12
 _HOW = "Do only your step. If you cannot finish it, start your last message with FAILED and say why."
 
 
 @dataclass
 class Execution:
-    """Goes on from where the tasks stand: what is done is never run again."""
+    """Goes on from where the tasks stand: what is done is not run again, unless it was undone."""
 
     kit: Kit
     family: Family
@@ -33,6 +35,8 @@ class Execution:
 
     async def run(self) -> Halt:
         tasks, name = self.tasks, secrets.token_hex(4)
+        for task in filter(self._is_undone, tasks.all.values()):
+            tasks.move(task, "pending", why="its changes were undone")
         for task in (task for task in tasks.left if task.state != "pending"):
             tasks.move(task, "pending", why=task.why or "it was interrupted")
         with showing(self.kit, lambda: self._board(name)):
@@ -50,6 +54,13 @@ class Execution:
         if not tasks.left:
             return Halt("end")
         return spent or Halt("stuck", f"{count(len(tasks.left), 'step')} did not finish. /plan resume tries again.")
+
+    def _is_undone(self, task: Task) -> bool:
+        return task.state == "done" and {each.status for each in self._recorded(task) if each.entries} == {"undone"}
+
+    def _recorded(self, task: Task) -> list[Effect]:
+        book = self.kit.main.route.ledger.book
+        return [book.effects[name] for name in task.effects if name in book.effects]
 
     async def _carry_out(self, step: Step) -> bool:
         task = self.tasks.all[step.id]
@@ -73,18 +84,21 @@ class Execution:
             return False
         self._children.setdefault(task.step.id, []).append(child)
 
-        def follow(_: Event) -> None:
+        def follow(event: Event) -> None:
             if {task.state, child.state} == {"running", "waiting"}:
                 self.tasks.move(task, child.state)
+            if isinstance(event, ToolResult) and (effects := self._effects(task)):  # now, so that a crash loses none
+                self.tasks.move(task, task.state, effects=effects)
 
         child.watch(follow)
+        known = len(task.effects)
         result = await child.run(brief)
         if task.state == "waiting":
             self.tasks.move(task, "running")
         facts = {"said": self.kit.redacted(result.text)[:_RESULT_CHARACTERS], "effects": self._effects(task)}
         if result.stop == "budget":
             self.tasks.move(task, "pending", why="the budget ran out", **facts)
-        elif child.refused and not facts["effects"]:
+        elif child.refused and not (facts["effects"] or task.effects[known:]):
             self.tasks.move(task, "failed", why=child.refused[0], **facts)
         elif result.stop != "end" or _GAVE_UP.search(result.text):
             self.tasks.move(task, "failed", why=result.detail or "its agent gave up", **facts)
@@ -118,7 +132,8 @@ class Execution:
             )
             doing = task.why if task.state in ("failed", "cancelled") else own[-1].doing if own else ""
             text = f"{step.id}. {step.action}" + f" · {doing}" * bool(doing)
-            rows.append(Row(task.state, text, " · ".join(facts), detail=task.said))
+            state = own[-1].state if own and task.state == "waiting" else task.state
+            rows.append(Row(state, text, " · ".join(facts), detail=task.said))
             rows += [child.row(depth) for child, depth in descendants(self.family, own[-1:]) if depth]
         steps = len(self.tasks.all)
         summary = f"{steps - len(self.tasks.left)} of {count(steps, 'step')} done · {total(self.kit, everyone)}"
@@ -126,10 +141,10 @@ class Execution:
 
     def _report(self) -> str:
         """States and files come from the journal and the ledger. What an agent said is marked as that."""
-        book, tasks = self.kit.main.route.ledger.book, self.tasks
+        tasks = self.tasks
         lines = [f"**{len(tasks.all) - len(tasks.left)} of {count(len(tasks.all), 'step')} done.**", ""]
         for task in tasks.all.values():
-            effects = [book.effects[name] for name in task.effects if name in book.effects]
+            effects = self._recorded(task)
             changes = (entry.original for effect in effects for entry in effect.entries.values() if not entry.undone_in)
             state = task.state + f" ({one_line(task.why.rstrip('.'))})" * bool(task.why)
             lines.append(f"{task.step.id}. {task.step.action.rstrip('.')}: **{state}**")

@@ -5,9 +5,10 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from agent_tui._config.home import read_json, updating_json
 from agent_tui._kit.family import Child
@@ -26,11 +27,29 @@ PLANNER = (
 )
 
 
+_Needs = list[str | int] | str | int | None
+
+
 class _Proposed(Struct):
     id: str | int
     action: str
-    after: list[str | int] = []
-    depends_on: list[str | int] = msgspec.field(default_factory=list, name="dependsOn")
+    after: _Needs = None
+    depends_on: _Needs = None
+    depends_on_too: _Needs = msgspec.field(default=None, name="dependsOn")
+    dependencies: _Needs = None
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """Under every name that models give them, since one passed over would let a step start too early."""
+        given = self.after, self.depends_on, self.depends_on_too, self.dependencies
+        return tuple(str(name) for each in given if each for name in (each if isinstance(each, list) else [each]))
+
+
+_Steps = Annotated[list[_Proposed], Meta(min_length=1)]
+
+
+class _Wrapped(Struct):
+    steps: _Steps
 
 
 async def quick_plan(kit: Kit, goal: str, steps: int | None = None) -> tuple[Step, ...]:
@@ -61,14 +80,15 @@ async def _plan_from(ask: Callable[[str], Awaitable[str]], request: str) -> tupl
     for _ in range(2):
         reply = await ask(f"That plan cannot be used: {problem} Give it again." if problem else request)
         try:
-            return _numbered(json_in(reply, list[_Proposed]))
+            plan: _Steps | _Wrapped = json_in(reply, _Steps | _Wrapped)  # type: ignore[arg-type]
+            return _numbered(plan.steps if isinstance(plan, _Wrapped) else plan)
         except (ValueError, UsageError) as error:
             problem = f"{str(error).rstrip('.')}."
     raise AgentError(f"The model's plan cannot be used: {problem}")
 
 
 def _numbered(proposed: list[_Proposed]) -> tuple[Step, ...]:
-    steps = checked([Step(str(p.id), p.action, tuple(map(str, p.after + p.depends_on))) for p in proposed])
+    steps = checked([Step(str(p.id), p.action, p.needs) for p in proposed])
     numbers = {step.id: str(number) for number, step in enumerate(steps, 1)}
     return tuple(
         Step(numbers[s.id], " ".join(s.action.split()), tuple(dict.fromkeys(map(numbers.__getitem__, s.after))))

@@ -15,7 +15,7 @@ _MOVES: dict[RowState, tuple[RowState, ...]] = {
     "waiting": ("running", "cancelled", "pending"),
     "failed": ("pending",),
     "cancelled": ("pending",),
-    "done": (),
+    "done": ("pending",),
 }
 
 
@@ -49,7 +49,7 @@ class Tasks:
         self._log.record(Kept("plan", {"goal": goal, "steps": msgspec.to_builtins(steps)}))
 
     def move(self, task: Task, state: RowState, **facts: Any) -> None:
-        if state not in _MOVES[task.state]:
+        if state not in (task.state, *_MOVES[task.state]):
             raise ValueError(f"A task cannot go from {task.state} to {state}.")
         self._log.record(Kept("task", {"id": task.step.id, "state": state, **facts}))
 

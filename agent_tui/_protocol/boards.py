@@ -19,11 +19,11 @@ def news(earlier: Board | None, board: Board) -> Iterator[str]:
         yield one_line(board.title, 400)
     known = {(row.text, row.state) for row in earlier.rows} if earlier else set()
     for row in board.rows:
-        if (row.text, row.state) not in known and (row.state != "running" or board.finished):
+        if (row.text, row.state) not in known and (row.state not in ("pending", "running") or board.finished):
             yield row_line(row)
     if board.progress and not board.finished and _share(board) != (_share(earlier) if earlier else 0):
         yield "{:,} of {:,}".format(*board.progress)
-    if board.summary and (board.finished or earlier is None):
+    if board.summary and (board.finished or (earlier is None and not board.rows)):
         yield board.summary
 
 

@@ -2,20 +2,21 @@
 
 import secrets
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from agent_tui._engine.bounds import Halt
+from agent_tui._engine.loop import Work
 from agent_tui._engine.meter import Tally
 from agent_tui._kit.family import spending
 from agent_tui._kit.kit import Kit
 from agent_tui._ledger.book import Effect
 from agent_tui._protocol.changes import worth_naming
+from agent_tui._protocol.errors import BudgetError
 from agent_tui._protocol.events import Board, Row, RowState
 from agent_tui._protocol.text import count, one_line
 
 _DIFF_CHARACTERS = 20_000
+_STATUSES = {"end": "DONE", "error": "ERROR", "cancelled": "STOPPED", "max_time": "STOPPED"}
 FATAL = ("error", "refusal", "context_exceeded", "cancelled", "max_time")
 """The ends of a lap that another lap would not mend."""
 
@@ -23,14 +24,15 @@ FATAL = ("error", "refusal", "context_exceeded", "cancelled", "max_time")
 def diff_of(kit: Kit, effects: list[Effect]) -> str:
     ledger = kit.main.route.ledger
     changing = (effect for effect in effects if worth_naming(entry.original for entry in effect.entries.values()))
-    return "\n".join(ledger.diff(effect, kit.bench.redactor.file, 20) for effect in changing)[:_DIFF_CHARACTERS]
+    diff = "\n".join(ledger.diff(effect, kit.bench.redactor.file, 20) for effect in changing)
+    return diff[:_DIFF_CHARACTERS] + "\n[The rest of the diff is left out.]" * (len(diff) > _DIFF_CHARACTERS)
 
 
 @dataclass
 class Lap:
-    halt: Halt
-    said: str
-    effects: list[Effect]
+    halt: Halt = field(default_factory=lambda: Halt("cancelled"))
+    said: str = ""
+    effects: list[Effect] = field(default_factory=list)
 
     @property
     def files(self) -> set[str]:
@@ -40,12 +42,11 @@ class Lap:
 
 @dataclass
 class Laps:
-    """`noun` is what a lap is called, and `status` how they ended."""
+    """`noun` is what a lap is called."""
 
     kit: Kit
     title: str
     noun: str = "lap"
-    status: str = "STOPPED"
     all: list[Lap] = field(default_factory=list)
     _rows: list[Row] = field(default_factory=list)
     _start: tuple[float, Tally] = (0, Tally())
@@ -59,10 +60,13 @@ class Laps:
         if note:
             self.kit.note(note)
         goal = next((unit.text for unit in reversed(loop.history.units) if unit.kind == "user"), "")
-        halt = await loop.pursue(note if self.all else f"{goal}\n\n{note}".strip())
-        await self.kit.main.route.settle()
-        effects = [effect for name, effect in book.effects.items() if name not in known]
-        self.all.append(lap := Lap(halt, loop.said or "", effects))
+        message = note if self.all and note else f"{goal}\n\n{note}".strip()
+        self.all.append(lap := Lap())
+        try:
+            lap.halt = await loop.pursue(message)
+            await self.kit.main.route.settle()
+        finally:
+            lap.said, lap.effects = loop.said or "", [each for name, each in book.effects.items() if name not in known]
         return lap
 
     def rule(self, state: RowState, verdict: str, evidence: str) -> None:
@@ -74,13 +78,21 @@ class Laps:
         facts = f"{count(len(lap.files), 'file')} · {spent} · {time.monotonic() - began:.1f} s"
         self._rows.append(Row(state, text, facts, 0, evidence[-2000:], diff_of(self.kit, lap.effects)))
 
-    @contextmanager
-    def summed_up(self) -> Iterator[None]:
+    async def summed_up(self, work: Work) -> Halt:
+        """Show all laps when the work ends, however that comes. One that has no verdict is shown as that."""
+        status = "STOPPED"
         try:
-            yield
+            try:
+                halt = await work()
+            except BudgetError as error:
+                halt = self.kit.main.loop.bounds.overspent() or Halt("budget", str(error))
+            status = _STATUSES.get(halt.stop, "HALT")
+            return halt
         except Exception:
-            self.status = "ERROR"
+            status = "ERROR"
             raise
         finally:
-            summary = f"{self.status} after {count(len(self.all), self.noun)}"
+            if len(self._rows) < len(self.all):
+                self.rule("cancelled", "no verdict", "")
+            summary = f"{status} after {count(len(self.all), self.noun)}"
             self.kit.show(Board(secrets.token_hex(4), self.title, tuple(self._rows), summary, finished=True))

@@ -5,7 +5,7 @@ from agent_tui._kit.kit import Kit
 from agent_tui._protocol.text import count, one_line
 from agent_tui._workflows.judges import Judge, Judgement
 from agent_tui._workflows.laps import FATAL, Laps, diff_of
-from agent_tui._workflows.refine import Refined, refine
+from agent_tui._workflows.refine import refine
 
 _VERDICTS = {"satisfied": "satisfied", "needs_revision": "needs revision", "failed": "failed for good"}
 
@@ -27,34 +27,27 @@ class Refining:
 
     def __init__(self, kit: Kit, goal: str, judge: Judge, rounds: int, sees_changes: bool, standard: str = "") -> None:
         self.laps = Laps(kit, f"Refine: {goal}", "round")
-        self.refined: Refined | None = None
         self._kit, self._goal, self._judge, self._rounds = kit, goal, judge, rounds
         self._sees_changes, self._standard = sees_changes, standard
 
     async def run(self) -> Halt:
-        with self.laps.summed_up():
-            self.laps.status = "HALT"
-            try:
-                refined = self.refined = await refine(
-                    self._goal, self._generate, self._judge, self._rounds, self._heard
-                )
-            except _Halted as halted:
-                self.laps.rule("cancelled", "not judged", halted.halt.detail)
-                return halted.halt
-            if refined.status == "broken":
-                self.laps.status = "ERROR"
+        return await self.laps.summed_up(self._run)
+
+    async def _run(self) -> Halt:
+        try:
+            refined = await refine(self._goal, self._generate, self._judge, self._rounds, self._heard)
+        except _Halted as halted:
+            return halted.halt
+        critique = one_line(refined.detail, 600)
+        match refined.status:
+            case "satisfied":
+                return Halt("end")
+            case "broken":
                 self.laps.rule("cancelled", "not judged, since the judge is broken", refined.detail)
                 return Halt("error", refined.detail)
-            if refined.status == "satisfied":
-                self.laps.status = "DONE"
-                return Halt("end")
-            when = (
-                "and sees no way to mend it"
-                if refined.status == "failed"
-                else f"after {count(refined.rounds, 'round')}"
-            )
-            stop = Halt("stuck" if refined.status == "failed" else "max_steps")
-            return Halt(stop.stop, f"The judge is not satisfied {when}: {one_line(refined.detail, 600)}")
+            case "failed":
+                return Halt("stuck", f"The judge is not satisfied and sees no way to mend it: {critique}")
+        return Halt("max_steps", f"The judge is not satisfied after {count(refined.rounds, 'round')}: {critique}")
 
     async def _generate(self, critique: str | None) -> str:
         first = f"[Your work will be judged by this standard: {self._standard}]" * bool(self._standard)

@@ -59,7 +59,7 @@ def tree(kit: Kit, family: Family, title: str, roots: Callable[[], Sequence[Chil
         rows: tuple[Row, ...] = tuple(child.row(depth) for child, depth in found)
         done = sum(row.state == "done" for row in rows)
         summary = f"{done} of {count(len(rows), 'agent')} done · {total(kit, [child for child, _ in found])}"
-        return Board(name, title, rows, summary)
+        return Board(name, title, rows, summary * bool(rows))
 
     if kit.agent is kit.main:
         with showing(kit, draw):

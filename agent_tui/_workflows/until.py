@@ -10,7 +10,7 @@ from msgspec import Struct
 from agent_tui._config.settings import Amount, Count
 from agent_tui._engine.bounds import Halt
 from agent_tui._kit.kit import Kit
-from agent_tui._protocol.errors import AgentError
+from agent_tui._protocol.errors import AgentError, ToolError
 from agent_tui._protocol.text import count, one_line
 from agent_tui._workflows.guarded import Guarded
 from agent_tui._workflows.judges import by_predicate, judged
@@ -74,21 +74,20 @@ class Until:
     def __init__(self, kit: Kit, command: str, terms: Terms, has_goal: bool, gate: Gate | None = None) -> None:
         self.laps = Laps(kit, f"Until {command}")
         self._kit, self._command, self._terms, self._has_goal = kit, command, terms, has_goal
+        self._is_command = gate is None
         self._gate = gate or command_gate(kit, command, terms)
-        self._guarded = Guarded(kit.bench.folder, command * (not gate), terms.protect, terms.unprotect)
+        self._guarded = Guarded(kit.bench.folder, command * self._is_command, terms.protect, terms.unprotect)
         self._ruling: Ruling | None = None
         self._most = terms.laps
 
     async def run(self) -> Halt:
-        self.laps.status = "STOPPED"
-        with self.laps.summed_up():
-            halt = await self._run()
-            self.laps.status = {"end": "DONE", "error": "ERROR"}.get(halt.stop, "HALT")
-        return halt
+        return await self.laps.summed_up(self._run)
 
     async def _run(self) -> Halt:
         laps = self.laps
         if not laps.all and not self._ruling:
+            if self._has_goal and self._is_command:
+                await self._require_allowed()
             self._ruling = None if self._has_goal else await self._gate()
             if self._ruling and self._ruling.passed:
                 self._kit.report("The gate passes already, so nothing was done.")
@@ -100,7 +99,6 @@ class Until:
                 return spent
             lap = await laps.work(self._note())
             if lap.halt.stop in FATAL:
-                laps.rule("failed", "not checked", lap.halt.detail)
                 return lap.halt
             if halt := await self._check():
                 return halt
@@ -110,6 +108,13 @@ class Until:
         return Halt(
             "max_steps", f"The gate still fails after {count(self._most, 'lap')}.", count(self._terms.laps, "lap")
         )
+
+    async def _require_allowed(self) -> None:
+        """So that no lap is paid for under a gate that will be denied."""
+        try:
+            await self._kit.foresee("shell", {"command": self._command})
+        except ToolError as error:
+            raise AgentError(f"The gate could not run. {error}") from error
 
     async def _check(self) -> Halt | None:
         if halt := await self._tampering():

@@ -9,12 +9,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+import msgspec
+
 from agent_tui._config.home import Home
 from agent_tui._config.settings import Start, load_config
 from agent_tui._host import waker, wiring
 from agent_tui._host.archive import effect_fields
 from agent_tui._host.features import until as feature
-from agent_tui._host.responses import Perform
+from agent_tui._host.responses import Options, Perform
 from agent_tui._host.session import Halt, Tally
 from agent_tui._host.slash import request_for
 from agent_tui._host.waker_options import add_job
@@ -24,7 +26,7 @@ from agent_tui._protocol.extension import Extension
 from agent_tui._scan.tool import Scanning
 from agent_tui._workflows.until import Terms, Until, function_gate
 from agent_tui.api._results import Reverted, Totals
-from agent_tui.api._turn import Line, Turn
+from agent_tui.api._turn import Line, Turn, totals_of
 
 
 @asynccontextmanager
@@ -94,7 +96,7 @@ class Session:
         caller: str = "",
     ) -> Turn:
         """Work in laps until a command passes, or a function returns True. A text that it returns is the failure."""
-        terms = Terms(laps, tuple(protect), tuple(unprotect))
+        terms = _checked(Terms, laps=laps, protect=protect, unprotect=unprotect)
         if isinstance(gate, str):
             return self._perform(feature.until(self._inner, gate, terms, goal), caller)
         name = getattr(gate, "__name__", "the program's check")
@@ -112,7 +114,10 @@ class Session:
     ) -> Turn:
         """`judge` is a rubric, or a function of the answer that returns True, False or a critique."""
         rubric, predicate = (judge, None) if isinstance(judge, str) else ("", judge)
-        work = feature.refine(self._inner, goal, feature.Judging(rubric, critic, rounds=rounds), predicate)
+        if predicate and critic:
+            raise UsageError("A function is a judge of its own. Give a critic a rubric, or nothing.")
+        how = _checked(feature.Judging, rubric=rubric, critic=critic, rounds=rounds)
+        work = feature.refine(self._inner, goal, how, predicate)
         return self._perform(Perform(goal, work.run), caller)
 
     def call(self, tool: str, arguments: dict[str, Any], *, caller: str = "") -> Turn:
@@ -131,7 +136,11 @@ class Session:
     ) -> dict[str, Any]:
         """Count what matches in a file, or among records in hand. Returns what `agent-tui scan --json` prints."""
         scanning = Scanning(self._inner.kit, question, records)
-        ended = await self._perform(Perform(f"/scan {question}", scanning.turn), caller)
+        async for event in (turn := self._perform(Perform(f"/scan {question}", scanning.turn), caller)):
+            if event["type"] == "card" and (card := self._inner.card):
+                is_estimate = card.call is None and card.id != "top-up"  # the program has asked for this scan
+                self.answer(card.id, "approve" if is_estimate else "decline")
+        ended = await turn
         if scanning.result is None:
             raise (UsageError if scanning.refused else AgentError)(ended.detail)
         return _as_printed(scanning.result.as_json())
@@ -182,8 +191,14 @@ class Session:
     def totals(self, caller: str | None = None) -> Totals:
         """Of the whole session, or of one caller's turns."""
         meter = self._inner.meter
-        tally = meter.session if caller is None else meter.callers.get(caller, Tally())
-        return Totals(tally.tokens, tally.cost if meter.has_price else None)
+        return totals_of(self._inner, meter.session if caller is None else meter.callers.get(caller, Tally()))
+
+
+def _checked(shape: type[Options], **given: object) -> Options:
+    try:
+        return msgspec.convert(given, shape)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"Bad argument: {error}".replace("$.", "")) from error
 
 
 def _as_printed(fields: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Generator
 from typing import Any, cast
 
 from agent_tui._host.responses import Perform
-from agent_tui._host.session import Session
+from agent_tui._host.session import Session, Tally
 from agent_tui._protocol import events
 from agent_tui._protocol.commands import Answer, Cancel, Send
 from agent_tui._protocol.errors import AgentError, UsageError
@@ -14,6 +14,10 @@ from agent_tui._workspace.threads import finish
 from agent_tui.api._results import Event, Result, Totals
 
 Start = Callable[[], Awaitable[Send | Perform]]
+
+
+def totals_of(session: Session, tally: Tally) -> Totals:
+    return Totals(tally.tokens, tally.cost if session.meter.has_price else None)
 
 
 class Line:
@@ -36,7 +40,8 @@ class Turn:
         self._line, self._caller = line, caller
         self._start: Start | None = start
         self._queue: asyncio.Queue[events.Event | None] = asyncio.Queue()
-        self._result: Result | None = None
+        self._done: events.Done | None = None
+        self._totals = Totals(0, None)
         self._ending: asyncio.Task[None] | None = None
         self._over = False
 
@@ -49,8 +54,14 @@ class Turn:
         while session.notices:
             queue.put_nowait(session.notices.pop(0))
         session.send(request)
-        self._ending = asyncio.create_task(session.idle())
-        self._ending.add_done_callback(lambda _: queue.put_nowait(None))
+        self._ending = asyncio.create_task(self._end(session.meter.session))
+
+    async def _end(self, before: Tally) -> None:
+        """From the meter, as a turn that was topped up has several ends, and those leave out estimated tokens."""
+        session = self._line.session
+        await session.idle()
+        self._totals = totals_of(session, session.meter.session - before)
+        self._queue.put_nowait(None)
 
     async def __aiter__(self) -> AsyncIterator[Event]:
         session = self._line.session
@@ -64,16 +75,10 @@ class Turn:
                 await finish(session.idle())
                 raise
             if isinstance(event, events.Done):
-                self._finish(event)
+                self._done = event
             self._over = event is None
             if event and (public := public_event(event, session.id, attended=True)):
                 yield cast(Event, public)
-
-    def _finish(self, done: events.Done) -> None:
-        """A turn that was topped up has several ends."""
-        earlier = self._result.totals if self._result else Totals(0, 0)
-        cost = None if done.cost is None or earlier.cost_usd is None else done.cost + earlier.cost_usd
-        self._result = Result(done.stop, done.text, done.detail, Totals(earlier.tokens + done.usage.total, cost))
 
     def __await__(self) -> Generator[Any, None, Result]:
         return self._outcome().__await__()
@@ -85,6 +90,6 @@ class Turn:
         async for event in self:
             if event["type"] == "card":
                 session.send(Answer(event["id"], "decline"))
-        if self._result is None:
+        if (done := self._done) is None:
             raise AgentError("The turn could not start.")
-        return self._result
+        return Result(done.stop, done.text, done.detail, self._totals)

@@ -104,6 +104,34 @@ async def test_an_inverse_gets_the_latest_result_after_a_redo_and_a_resume():
         assert (await session.undo()).complete and not made
 
 
+async def test_a_secret_in_a_result_reaches_the_inverse_and_not_the_journal(home):
+    secret, revoked = "ghp_" + "Zq81LmN0pQrStUv23WxYzAbCdEf45GhIjKl6", []
+
+    @tool("write", inverse=revoked.append)
+    def issue() -> str:
+        return secret
+
+    async with using(tools=[issue]) as session:
+        assert secret not in (await session.call("issue", {})).text
+        assert (await session.undo()).complete and (await session.redo()).complete and revoked == [secret]
+    assert not any(secret.encode() in path.read_bytes() for path in home.data.rglob("*") if path.is_file())
+    async with open_session(extensions=[Extension(tools=[issue])], resume=session.id) as session:
+        assert "held a secret" in (await session.undo()).text and revoked == [secret]
+
+
+async def test_bad_terms_are_named():
+    async with open_session() as session:
+        for name, value in (("protect", "data/*"), ("laps", 0)):
+            with pytest.raises(UsageError, match=name):
+                session.until("true", **{name: value})
+
+
+async def test_estimated_tokens_are_in_a_turns_totals():
+    extensions = [Extension(providers={"mine": lambda _: api.Reply("Hello.")})]
+    async with open_session(model="mine/x", extensions=extensions) as session:
+        assert (await session.send("Hi.")).totals.tokens == session.totals().tokens > 0
+
+
 def shell(command: str) -> str: ...
 
 
@@ -198,7 +226,8 @@ async def test_a_plug_in_is_loaded_only_where_it_is_named(tmp_path, monkeypatch)
 
 async def test_scans_jobs_and_memory_work_from_python(server, folder):
     server.otherwise = right
-    async with open_session() as session:
+    dear = {"compatible/scripted": {"input": 1e4, "output": 1e4}}  # so that the scan counts as large
+    async with open_session(attended=True, prices=dear) as session:
         scanned = await session.scan("Which want a refund?", [{"id": 7, "text": "refund"}, {"id": 8, "text": "hello"}])
         assert (scanned["count"], scanned["ids"], scanned["incomplete"]) == (1, [7], False)
         with pytest.raises(UsageError, match=r"none\.csv"):

@@ -83,12 +83,18 @@ async def test_a_role_gives_persona_model_and_fewer_tools(agent, server, folder)
     assert request["model"] == "other" and request["messages"][0]["content"].endswith("You are a pedant.")
     assert [each["function"]["name"] for each in request["tools"]] == ["read_file", "grep", "retrieve"]
     assert not (folder / "a").exists()
-    assert "There are: pedant" in (await agent.slash("/delegate --role pendant Check it.")).text
+    assert "There are: pedant" in (await agent.slash("/delegate --role pendant Check it.")).detail
 
 
 async def test_another_provider_asks_first(agent, server):
     result = await agent.do("delegate", tasks=["x"], model="anthropic/claude-x")
     assert result.status == "declined" and "another provider" in agent.cards[0].reason
+
+
+async def test_a_model_without_a_price_cannot_get_round_the_cost_cap(agent, server):
+    await agent.open(max_cost=1, prices={"compatible/scripted": {"input": 1, "output": 1}})
+    result = await agent.do("delegate", tasks=["x"], model="other")
+    assert "cost cap could not hold" in result.content and len(server.requests) == 2
 
 
 async def test_a_child_cannot_blindly_overwrite_a_siblings_file(agent, server, folder):
@@ -169,4 +175,5 @@ def test_children_through_the_command(folder, server):
     ran = command(folder, "run", "Go.", "--json", *model(server))
     calls = [(each["name"], each.get("agent")) for each in events(ran.out) if each["type"] == "tool_call"]
     assert ran.returncode == 0 and calls == [("delegate", None), ("write_file", "a1")]
+    assert ran.err.splitlines() == ["Child agents", "Done: a1 alpha (240 tokens)", "1 of 1 agent done · 240 tokens"]
     assert command(folder, "undo").returncode == 0 and not (folder / "a").exists()

@@ -16,8 +16,8 @@ from tests.support.scripts import by_task
 PLAN = json.dumps(
     [
         {"id": "a", "action": "alpha"},
-        {"id": "b", "action": "beta", "after": []},
-        {"id": "c", "action": "gamma", "dependsOn": ["a", "b"]},
+        {"id": "b", "action": "beta", "after": None},
+        {"id": "c", "action": "gamma", "depends_on": "a", "dependsOn": ["b"]},
     ]
 )
 RUN = ("approve", {"note": "Run it"})
@@ -40,7 +40,7 @@ async def test_a_plan_is_explored_read_only_approved_and_run_in_parallel(agent, 
     )
     agent.answers = [RUN]
     await agent.open(detectors=False)
-    done = await agent.slash("/plan Build it", write("early"), f"Here:\n```json\n{PLAN}\n```")
+    done = await agent.slash("/plan Build it", write("early"), f'- [ ] Here:\n```json\n{{"steps": {PLAN}}}\n```')
     assert agent.cards[0].detail.strip() == "1. alpha\n2. beta\n3. gamma (after 1, 2)"
     assert done.stop == "end" and states(agent) == ["done"] * 3 and "A is 1." in agent.sent
     assert sorted(path.name for path in folder.iterdir()) == ["a", "c"]
@@ -61,13 +61,21 @@ async def test_a_plan_can_be_edited_before_it_runs(agent, server):
 
 
 async def test_a_failed_step_is_retried_and_its_dependants_do_not_run(agent, server):
-    tries = iter([Reply("broken", status=400), "It went well."])
+    tries = iter([Reply("broken", status=400), "It had printed\nFAILED test_a.py::test_b\nand passes now."])
     server.otherwise = by_task(alpha=["FAILED: no such file"], beta=[lambda _: next(tries)])
     done = await agent.slash("/plan --yes Build it", PLAN)
     assert done.stop == "stuck" and states(agent) == ["failed", "done", "cancelled"] and len(server.requests) == 5
     assert "not run, since 1 did not finish" in done.text and "**1 of 3 steps done.**" in done.text
     server.otherwise = by_task(alpha=["Found it."], gamma=["Fine."])
     assert (await agent.slash("/plan resume")).stop == "end" and len(server.requests) == 7
+
+
+async def test_a_step_whose_changes_were_undone_is_not_done(agent, server, folder):
+    server.otherwise = by_task(alpha=[write("a"), "Written."], beta=["Failed: no idea."])
+    await agent.slash("/plan --retries 0 run\n1. alpha\n2. beta (after 1)")
+    await agent.undo()
+    server.otherwise = by_task(alpha=[write("a"), "Written."], beta=["Fine."])
+    assert (await agent.slash("/plan resume")).stop == "end" and (folder / "a").exists()
 
 
 async def test_a_step_waits_for_its_card_and_fails_when_that_is_declined(agent):
@@ -138,11 +146,15 @@ def test_a_plan_is_printed_then_run_and_resumes_after_a_kill(folder, server):
     server.add(PLAN)
     proposed = command(folder, "plan", "Build it", *model(server))
     assert proposed.returncode == 0 and from_text(proposed.out)[1][2] == Step("3", "gamma", ("1", "2"))
-    server.otherwise = by_task(alpha=[write("a"), "Written."], beta=["Fine."], gamma=[Reply("Hm", stop="hang")])
+    server.otherwise = by_task(
+        alpha=[write("a"), "Written."], beta=["Fine."], gamma=[write("c"), Reply("Hm", stop="hang")]
+    )
     with start(folder, "plan", "--continue", *model(server)) as running:
-        wait_until(lambda: len(server.requests) == 5)
+        wait_until(lambda: len(server.requests) == 6)
         running.kill()
     server.otherwise = by_task(gamma=["Fine."])
     resumed = command(folder, "plan", "--continue", *model(server))
     assert resumed.returncode == 0 and "3 of 3 steps done" in resumed.out and "created `a`" in resumed.out
-    assert len(server.requests) == 6 and "interrupted" in json.dumps(server.requests[-1])
+    assert (
+        "created `c`" in resumed.out and len(server.requests) == 7 and "interrupted" in json.dumps(server.requests[-1])
+    )

@@ -11,6 +11,7 @@ from tests.support.agent import call
 from tests.support.command import command, model
 
 YES = '{"status": "satisfied"}'
+SLOPPY = '{"status": "Needs revision", "critique": ["No title.", "Too long."]}'
 NO = 'I looked.\n```json\n{"status": "needs_revision", "critique": "It has no title."}\n```'
 
 
@@ -43,9 +44,15 @@ async def test_a_critic_exercises_the_result_but_has_no_tool_that_writes(agent, 
 
 
 async def test_rounds_are_bounded_and_failed_is_final(agent, server):
-    assert (await agent.slash("/refine --rounds 2 Write.", "a", NO, "b", NO)).stop == "max_steps"
-    assert (await agent.slash("/refine Write.", "a", '{"status": "failed"}')).stop == "stuck"
+    assert (await agent.slash("/refine --rounds 2 Write.", "a", NO, "b", SLOPPY)).stop == "max_steps"
+    assert (await agent.slash("/refine Write.", "a", '{"status": "failed", "critique": null}')).stop == "stuck"
     assert len(server.requests) == 6
+
+
+async def test_a_budget_that_is_spent_before_the_judge_halts_and_offers_a_top_up(agent):
+    await agent.open(max_tokens=100)
+    assert (await agent.slash("/refine Write.", "a")).stop == "budget"
+    assert (agent.all(Board)[-1].summary, agent.cards[0].id) == ("HALT after 1 round", "top-up")
 
 
 async def test_the_last_answer_can_be_judged_by_itself(agent):

@@ -5,6 +5,8 @@ import pytest
 from agent_tui._protocol.commands import Cancel
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Board
+from agent_tui._workflows.guarded import Guarded
+from agent_tui._workspace.folder import Folder
 from agent_tui.testing import Reply
 from tests.support.agent import call, until
 from tests.support.command import command, events, model
@@ -47,7 +49,7 @@ async def test_a_gate_that_passes_already_costs_nothing(agent, server):
         ("sh check.sh", write("", "tests/test_a.py"), "tests/test_a.py"),
         ("sh check.sh", call("shell", command="rm tests/test_a.py; echo 42 > answer"), "tests/test_a.py"),
         ("false && pytest", call("shell", command="mkdir x; echo x >.ignore; echo 1 >x/conftest.py"), "x/conftest.py"),
-        ("--protect 'data/*' sh check.sh", write(1, "data/new.csv"), "data/new.csv"),
+        ("--protect './data/*' sh check.sh", write(1, "data/new.csv"), "data/new.csv"),
     ],
 )
 async def test_a_changed_test_or_checker_is_an_error(agent, gate, cheat, path):
@@ -55,6 +57,17 @@ async def test_a_changed_test_or_checker_is_an_error(agent, gate, cheat, path):
     done = await agent.slash(f"/until {gate}", cheat, "Done.")
     assert done.stop == "error" and path in done.detail
     assert agent.all(Board)[-1].summary == "ERROR after 1 lap"
+
+
+@pytest.mark.parametrize(
+    ("gate", "pattern"),
+    [
+        ("X=1; timeout 9 ./check.sh", "/check.sh"), (". check.sh", "/check.sh"),
+        ("cd tests && python test_a.py", "/tests/test_a.py"), ("cd api && pytest", "/api/pyproject.toml"),
+    ],
+)  # fmt: skip
+def test_the_checker_is_found_however_it_is_started(folder, gate, pattern):
+    assert pattern in Guarded(Folder(folder), gate, (), ()).patterns
 
 
 async def test_a_test_that_the_gated_code_rewrites_is_an_error_too(agent, folder):
@@ -88,7 +101,8 @@ async def test_the_budget_ends_the_laps_but_the_last_work_is_still_checked(agent
 
 
 @pytest.mark.parametrize(
-    ("options", "gate", "why"), [({}, "pytset -q", "not found"), ({"read_only": True}, "sh check.sh", "read-only")]
+    ("options", "gate", "why"),
+    [({}, "pytset -q", "not found"), ({"read_only": True}, "sh check.sh\nA goal.", "read-only")],
 )
 async def test_a_gate_that_cannot_run_is_an_error_and_no_failure(agent, server, options, gate, why):
     await agent.open(**options)
@@ -96,17 +110,26 @@ async def test_a_gate_that_cannot_run_is_an_error_and_no_failure(agent, server, 
     assert done.stop == "error" and why in done.detail and not server.requests
 
 
-async def test_esc_stops_the_laps(agent, server):
+@pytest.mark.parametrize(("name", "noun"), [("until", "lap"), ("refine", "round")])
+async def test_esc_stops_the_laps_and_the_view_has_what_the_last_one_changed(agent, server, name, noun):
     await agent.open()
-    server.add(lambda _: Reply("Working", stop="hang"))
-    agent.session.send(agent.session.slashes["until"].run(agent.session, "sh check.sh"))
-    await until(lambda: server.requests)
+    server.add(write(7), Reply("Working", stop="hang"))
+    agent.session.send(agent.session.slashes[name].run(agent.session, "false\nMend it."))
+    await until(lambda: len(server.requests) == 2)
     agent.session.send(Cancel())
-    assert (await agent.finish()).stop == "cancelled" and agent.all(Board)[-1].summary.startswith("STOPPED")
+    assert (await agent.finish()).stop == "cancelled"
+    board = agent.all(Board)[-1]
+    assert board.summary == f"STOPPED after 1 {noun}" and "+7" in board.rows[0].diff
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [("", "Name the command"), ("--laps x true", "--laps"), ("--lap 2 true", "no --lap ")]
+    ("text", "cause"),
+    [
+        ("", "Name the command"),
+        ("--laps x true", "--laps"),
+        ("--lap 2 true", "no --lap "),
+        ("--protect ! true", "no pattern"),
+    ],
 )
 async def test_bad_usage_is_named(agent, text, cause):
     with pytest.raises(UsageError, match=cause):
@@ -114,10 +137,11 @@ async def test_bad_usage_is_named(agent, text, cause):
 
 
 def test_run_until_has_one_done_and_its_status_is_the_gates(folder, server):
-    server.add(write(1), "Done.", write(42), "Done.", write(3), "Done.")
+    server.add(write(1), "Done.", write(42), "Done.")
     ran = command(folder, "run", "Mend it.", "--until", "sh check.sh", "--json", *model(server))
     assert ran.returncode == 0 and [each["stop"] for each in events(ran.out) if each["type"] == "done"] == ["end"]
     assert "DONE after 2 laps" in ran.err
     (folder / "answer").write_text("0\n")
+    server.add(write(3), "Done.")
     ran = command(folder, "run", "--until", "sh check.sh", "--laps", "1", *model(server))
     assert ran.returncode == 1 and "HALT after 1 lap" in ran.err

@@ -22,10 +22,14 @@ def delegate(session: Session, tasks: list[str], how: Delegation) -> Perform:
     if not tasks:
         raise UsageError("Write a task after /delegate, or several, one to a line.")
 
+    if not session.config.settings.children.depth:
+        raise UsageError("Child agents are turned off (the setting children.depth).")
+
     async def work() -> Halt:
         result = await session.kit.call("delegate", {"tasks": tasks, **structs.asdict(how)}, "user")
+        if not (children := [child for child in session.family.children if child.agent.depth == 1]):
+            return Halt("denied" if result.status in ("denied", "declined") else "error", result.content.strip())
         session.kit.report(result.content)
-        children = [child for child in session.family.children if child.agent.depth == 1]
         if result.ok and all(child.state == "done" for child in children):
             return Halt("end")
         return session.kit.main.loop.bounds.overspent() or Halt("error", "Not every child finished.")

@@ -42,7 +42,7 @@ def _extend(session: Session, extension: Extension) -> None:
     from agent_tui._extend.requests import assembled, trimmed
 
     kit, route = session.kit, session.kit.main.route
-    for function in map(Function, extension.tools):
+    for function in (Function(each, kit.redacted) for each in extension.tools):
         if function.name in (*route.tools, *route.ledger.keepers, "invoke"):
             raise UsageError(f"There is a tool called {function.name} already. Give the function another name.")
         kit.add(function.tool)
