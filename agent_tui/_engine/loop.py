@@ -68,9 +68,9 @@ class Loop:
     """Asked when the model has finished. True goes on, and is for one that has left it a note."""
     closing: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
     """Run before every `Done`, however the turn ends."""
+    afterwards: list[Callable[[], Awaitable[object]]] = field(default_factory=list)
+    """Run after those, unless the turn was stopped or broke off. They can be stopped."""
     caller: str = ""
-    finished: bool = False
-    """For `closing`: the turn's work has returned, and was not cancelled or broken off."""
     said: str | None = None
     """The turn's latest text. None until the model has replied."""
 
@@ -117,7 +117,7 @@ class Loop:
 
     async def _to_done(self, work: Work, start: Callable[[], TurnStarted] | None) -> Halt:
         """Run a turn to its `Done`, which is sent whatever happens. Cancelling the task stops the turn."""
-        started, self.said, self.finished, first = time.monotonic(), None, False, None
+        started, self.said, first = time.monotonic(), None, None
         try:
             self.journal.catch_up()
             if start:
@@ -125,10 +125,11 @@ class Loop:
             try:
                 async with self.bounds.turn():
                     halt = await work()
-                self.finished = True
             finally:
                 for close in self.closing:
                     await finish(close())
+            for follow in self.afterwards:
+                await follow()
             await self.route.settle()
         except asyncio.CancelledError:
             halt = Halt("cancelled")

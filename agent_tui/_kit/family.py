@@ -64,7 +64,8 @@ class Child:
         self.result: Result | None = None
         self.refused: list[str] = []
         """Why, for each of its calls that was denied or declined."""
-        self._calls: set[str] = set()
+        self._calls: dict[str, str] = {}
+        """What each is called, by its id."""
 
     @property
     def spent(self) -> Tally:
@@ -104,17 +105,15 @@ class Child:
     def apply(self, event: Event) -> None:
         match event:
             case events.ToolCalled():
-                self._calls.add(event.id)
+                self._calls[event.id] = event.name
             case events.ToolResult(status="denied" | "declined"):
-                self.refused.append(f"{self.doing} was {event.status}")
+                self.refused.append(f"{self._calls.get(event.id, 'a call')} was {event.status}")
                 self.state, self.doing = "running", ""
             case events.TurnStarted() | events.ToolResult():
                 self.state, self.doing = "running", ""
             case events.Decided():
-                self.state, self.doing = (
-                    "waiting" if event.decision == "ask" else "running",
-                    one_line(event.subject, 60),
-                )
+                self.doing = self._calls[event.id] = one_line(event.subject, 60) or self._calls.get(event.id, "")
+                self.state = "waiting" if event.decision == "ask" else "running"
             case events.Answered() if self.state == "waiting" and event.card.removeprefix("card-") in self._calls:
                 self.state = "running"
             case events.Done():

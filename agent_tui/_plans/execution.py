@@ -34,6 +34,16 @@ class Execution:
     _children: dict[str, list[Child]] = field(default_factory=dict)
 
     async def run(self) -> Halt:
+        try:
+            spent = await self._run()
+        finally:
+            self.kit.report(self._report())
+        if not (left := self.tasks.left):
+            return Halt("end")
+        return spent or Halt("stuck", f"{count(len(left), 'step')} did not finish. /plan resume tries again.")
+
+    async def _run(self) -> Halt | None:
+        """Returns the cap that was reached, if one was."""
         tasks, name = self.tasks, secrets.token_hex(4)
         for task in filter(self._is_undone, tasks.all.values()):
             tasks.move(task, "pending", why="its changes were undone")
@@ -50,10 +60,7 @@ class Execution:
             for task in (task for task in tasks.left if task.state == "pending" and not spent):
                 missing = [name for name in task.step.after if tasks.all[name].state != "done"]
                 tasks.move(task, "cancelled", why=f"not run, since {' and '.join(missing)} did not finish")
-        self.kit.report(self._report())
-        if not tasks.left:
-            return Halt("end")
-        return spent or Halt("stuck", f"{count(len(tasks.left), 'step')} did not finish. /plan resume tries again.")
+        return spent
 
     def _is_undone(self, task: Task) -> bool:
         return task.state == "done" and {each.status for each in self._recorded(task) if each.entries} == {"undone"}

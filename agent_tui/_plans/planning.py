@@ -32,33 +32,45 @@ class Planning:
     width: int = 8
 
     async def run(self) -> Halt:
-        kit, goal, steps = self.kit, self.kit.redacted(self.goal), self.steps
+        goal, steps = self.kit.redacted(self.goal), self.steps
         if goal or steps:
-            proposed = steps or await self._propose(goal)
-            self.tasks.adopt(goal, tuple(Step(s.id, kit.redacted(s.action), s.after) for s in proposed))
-            cache(kit, goal, tuple(self.tasks.steps))
+            self._adopt(goal, steps or self._cached(goal) or await self._propose(f"The goal: {goal}"))
             self.goal, self.steps = "", ()  # after a top-up, it goes on
             if not (steps or self.approved or await self._is_approved()):
                 return Halt("end")
-        return await Execution(kit, self.family, self.tasks, self.retries, self.width).run()
+        return await Execution(self.kit, self.family, self.tasks, self.retries, self.width).run()
 
-    async def _propose(self, goal: str) -> tuple[Step, ...]:
-        if self.use_cache and (steps := cached(self.kit, goal)):
+    def _adopt(self, goal: str, steps: tuple[Step, ...]) -> None:
+        self.tasks.adopt(goal, tuple(Step(s.id, self.kit.redacted(s.action), s.after) for s in steps))
+        cache(self.kit, goal, tuple(self.tasks.steps))
+
+    def _cached(self, goal: str) -> tuple[Step, ...] | None:
+        if steps := cached(self.kit, goal) if self.use_cache else None:
             self.kit.journal.record(Notice("This is the plan that was made for the same goal before."))
-            return steps
+        return steps
+
+    async def _propose(self, request: str) -> tuple[Step, ...]:
         persona = PLANNER.format("2 to 7") + " First look at what you need to in the folder."
         planner = await self.family.spawn(Brief("explores and plans", persona, read_only=True))
         earlier = "\n".join(unit.transcript(600) for unit in self.kit.agent.loop.history.units[:-1][-20:])
         context = f"The conversation so far:\n{earlier[-_CONVERSATION_CHARACTERS:]}\n\n" * bool(earlier)
         with tree(self.kit, self.family, "Planning", lambda: [planner]):
-            return await explored_plan(planner, f"{context}The goal: {goal}")
+            return await explored_plan(planner, context + request)
 
     async def _is_approved(self) -> bool:
-        text, steps = as_text(self.tasks.steps), count(len(self.tasks.all), "step")
-        reason = "Each step gets an agent of its own. Calls that need approval still ask."
-        card = Card("plan", f"Run this plan of {steps}?", reason, detail=f"{text}\n", options=(_RUN, _EDIT))
-        with self.kit.main.loop.bounds.paused():
-            answer = await self.kit.bench.ask(card)
+        """An answer in the user's own words has the plan made again."""
+        goal, reason = self.tasks.goal, "Each step gets an agent of its own. Calls that need approval still ask."
+        while True:
+            text, steps = as_text(self.tasks.steps), count(len(self.tasks.all), "step")
+            card = Card("plan", f"Run this plan of {steps}?", reason, detail=f"{text}\n", options=(_RUN, _EDIT))
+            with self.kit.main.loop.bounds.paused():
+                answer = await self.kit.bench.ask(card)
+            if not (answer and answer.choice == "decline" and answer.note.strip()):
+                break
+            wish = self.kit.redacted(answer.note)
+            self._adopt(
+                goal, await self._propose(f"The goal: {goal}\n\nA first plan:\n{text}\n\nThe user says: {wish}")
+            )
         if answer and answer.choice != "decline" and answer.note == _RUN:
             return True
         self.kit.report(text)

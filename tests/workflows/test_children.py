@@ -72,6 +72,7 @@ async def test_rights_only_narrow_down_the_tree(agent, server, folder):
     await agent.turn()
     assert [each.status for each in results(agent)] == ["denied", "denied", "ok"] and not list(folder.iterdir())
     assert [row.depth for row in agent.all(Board)[-1].rows] == [0, 1]
+    assert agent.session.family.children[1].refused == ["write_file was denied", "touch b was denied"]
 
 
 async def test_a_role_gives_persona_model_and_fewer_tools(agent, server, folder):

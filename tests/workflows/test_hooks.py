@@ -1,6 +1,8 @@
 import json
 
+from agent_tui._protocol.commands import Cancel
 from agent_tui._protocol.events import ToolResult
+from tests.support.agent import until
 
 
 def hook(on, run, **more):
@@ -35,6 +37,14 @@ async def test_a_hook_at_the_end_of_a_turn_is_in_the_ledger_and_never_runs_read_
     await agent.open(read_only=True, **hook("end_of_turn", "touch ended"))
     await agent.turn("Hello.")
     assert len(agent.all(ToolResult)) == 1
+
+
+async def test_esc_stops_a_hook_at_the_end_of_a_turn(agent, folder):
+    await agent.open(**hook("end_of_turn", "touch began; sleep 600", timeout=600))
+    await agent.begin("Hello.")
+    await until((folder / "began").exists)
+    agent.session.send(Cancel())
+    assert (await agent.finish()).stop == "cancelled"
 
 
 async def test_an_untrusted_projects_hooks_do_not_run(agent, folder):

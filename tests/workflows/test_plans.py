@@ -6,6 +6,7 @@ import pytest
 from agent_tui._host.slash import run_slash
 from agent_tui._plans.complexity import complexity
 from agent_tui._plans.graph import Step, from_text
+from agent_tui._protocol.commands import Cancel
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Board, Drafted, Kept, Notice
 from agent_tui.testing import Reply
@@ -50,10 +51,11 @@ async def test_a_plan_is_explored_read_only_approved_and_run_in_parallel(agent, 
 
 
 async def test_a_plan_can_be_edited_before_it_runs(agent, server):
-    agent.answers = [("approve", {"note": "Edit it first"})]
-    await agent.slash("/plan Build it", PLAN)
+    agent.answers = [("decline", {"note": "Use three steps."}), ("approve", {"note": "Edit it first"})]
+    await agent.slash("/plan Build it", '[{"id": 1, "action": "all of it"}]', PLAN)
+    assert "1. all of it" in agent.sent and "Use three steps." in agent.sent
     draft = agent.all(Drafted)[-1].text
-    assert len(server.requests) == 1 and run_slash(agent.session, "/plan edit") is None
+    assert len(server.requests) == 2 and run_slash(agent.session, "/plan edit") is None
     assert agent.all(Drafted) == [Drafted(draft)] * 2
     server.otherwise = Reply("Nothing to do.")
     done = await agent.slash(draft.replace("2. beta\n", "").replace("1, 2", "1"))
@@ -76,6 +78,12 @@ async def test_a_step_whose_changes_were_undone_is_not_done(agent, server, folde
     await agent.undo()
     server.otherwise = by_task(alpha=[write("a"), "Written."], beta=["Fine."])
     assert (await agent.slash("/plan resume")).stop == "end" and (folder / "a").exists()
+
+
+async def test_a_plan_that_is_stopped_still_has_its_report(agent, server):
+    agent.answers = [lambda: agent.session.send(Cancel())]
+    done = await agent.slash("/plan run\n1. alpha", write("a"), call("delete", path="a"))
+    assert done.stop == "cancelled" and "cancelled (it was stopped)**\n   - It created `a`" in done.text
 
 
 async def test_a_step_waits_for_its_card_and_fails_when_that_is_declined(agent):

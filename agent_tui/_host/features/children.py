@@ -32,7 +32,8 @@ def delegate(session: Session, tasks: list[str], how: Delegation) -> Perform:
         session.kit.report(result.content)
         if result.ok and all(child.state == "done" for child in children):
             return Halt("end")
-        return session.kit.main.loop.bounds.overspent() or Halt("error", "Not every child finished.")
+        spent = session.kit.main.loop.bounds.overspent()  # with no top-up, which would start every task again
+        return Halt("budget", spent.detail) if spent else Halt("error", "Not every child finished.")
 
     return Perform("\n".join(["/delegate", *tasks]), work)
 

@@ -60,8 +60,7 @@ async def _after(kit: Kit, hook: Hook, call: Call, intent: Intent, outcome: Outc
 
 async def _at_end(kit: Kit, hook: Hook) -> None:
     """As the user's own command, so that the ledger has what it changes."""
-    if kit.main.loop.finished:
-        await kit.call("shell", {"command": hook.run, "timeout": hook.timeout, "outside_sandbox": True}, "user")
+    await kit.call("shell", {"command": hook.run, "timeout": hook.timeout, "outside_sandbox": True}, "user")
 
 
 async def attach(session: Session) -> None:
@@ -74,4 +73,4 @@ async def attach(session: Session) -> None:
         elif hook.on == "after_call":
             kit.main.route.hooks.after.append(partial(_after, kit, hook))
         else:
-            kit.main.loop.closing.append(partial(_at_end, kit, hook))
+            kit.main.loop.afterwards.append(partial(_at_end, kit, hook))
