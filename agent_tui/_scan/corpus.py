@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import sqlite3
+import unicodedata
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager, closing
 from itertools import islice
@@ -70,9 +71,9 @@ class Corpus:
 
     def containing(self, terms: Iterable[str]) -> Iterator[Entry]:
         """Those whose values hold every term, in any case."""
-        folded = [term.casefold() for term in terms]
+        folded = [_folded(term) for term in terms]
         for entry in self.entries():
-            text = f"{entry.id}\n{_words(entry.body)}".casefold()
+            text = _folded(f"{entry.id}\n{_words(entry.body)}")
             if all(term in text for term in folded):
                 yield entry
 
@@ -155,6 +156,11 @@ def _redacted(value: Any, redactor: Redactor) -> Any:
     if isinstance(value, list | tuple):
         return [_redacted(each, redactor) for each in value]
     return redactor.text(value, "output") if isinstance(value, str) else value
+
+
+def _folded(text: str) -> str:
+    """macOS writes accents as characters of their own, and web pages have spaces that do not break."""
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def _words(body: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from agent_tui._protocol.errors import ToolError
-from agent_tui._protocol.text import count
+from agent_tui._protocol.text import count, one_line
 from agent_tui._scan.record import Record
 from agent_tui._scan.tables import SAMPLE_LINES, names_its_columns, table
 from agent_tui._workspace.document import sniff
@@ -28,8 +28,8 @@ def records_of(path: Path, header: int | None, notes: list[str]) -> Iterator[Rec
         lines = ("\n" if _FENCE.fullmatch(line) else line.removeprefix("\ufeff") for line in text)
         sample = list(islice(lines, SAMPLE_LINES))
         opening, suffix, whole = "".join(sample).lstrip(), path.suffix.lower(), chain(sample, lines)
-        if re.match(r'\[\s*(?:[{"]|\]\s*$)|\{\s*\n', opening) or (suffix == ".json" and _is_wrapper(opening)):
-            yield from _document("".join(whole), path.name)
+        if re.match(r'\[\s*(?:[{"]|\]\s*$)|\{\s*\n', opening) or (suffix == ".json" and _is_one_value(opening)):
+            yield from _document("".join(whole), path.name, notes)
         elif suffix in (".jsonl", ".ndjson", ".json") or re.match(r'\{\s*"', opening):
             yield from _json_lines(whole, notes)
         elif suffix in _PROSE and header is None and not (suffix == ".txt" and names_its_columns(sample[:10])):
@@ -86,27 +86,47 @@ def _json_lines(lines: Iterator[str], notes: list[str]) -> Iterator[Record]:
         notes.append(f"Left out as a title or comment: {count(skipped, 'line')}.")
 
 
-def _inner(value: Any) -> list[Any] | None:
-    """The records of a list, or of an object that is only there to hold one list of objects."""
-    if isinstance(value, dict) and not {"id", "text"} & {key.lower() for key in value}:
-        lists = [each for each in value.values() if isinstance(each, list) and each and isinstance(each[0], dict)]
-        return lists[0] if len(lists) == 1 else None
-    return value if isinstance(value, list) else None
-
-
-def _is_wrapper(text: str) -> bool:
+def _is_one_value(text: str) -> bool:
     try:
-        return _inner(json.loads(text)) is not None
+        return _JSON.decode(text) is not None
     except (ValueError, RecursionError):
         return False
 
 
-def _document(text: str, name: str) -> Iterator[Record]:
+def _document(text: str, name: str, notes: list[str]) -> Iterator[Record]:
     """JSON that is not one record a line. Its records are numbered in place of lines."""
     try:
         values = list(_values(text))
+        if len(values) == 1 and isinstance(values[0], dict):
+            values = _unwrapped(values[0], name, notes)
+        elif all(isinstance(each, list) for each in values):
+            values = list(chain.from_iterable(values))
     except (ValueError, RecursionError) as error:
         raise ToolError(f"{name} is not valid JSON: {error}.") from error
-    inner = _inner(values[0]) if len(values) == 1 else None
-    for number, value in enumerate(values if inner is None else inner, 1):
+    for number, value in enumerate(values, 1):
         yield record_of(value, number, number)
+
+
+def _unwrapped(whole: dict[str, Any], name: str, notes: list[str]) -> list[Any]:
+    """The records of a file that is one object. Judged as a single record, it would count as 0 or 1."""
+    if "text" in map(str.lower, whole):
+        return [whole]
+    members = [each for each in whole.values() if isinstance(each, dict)]
+    if len(members) == len(whole) > 1 and set.intersection(*map(set, members)):
+        notes.append(f"Each member of {name} is taken for a record.")
+        return [{"id": key, **each} for key, each in whole.items()]
+    lists = dict(_lists(whole))
+    lists = {path: each for path, each in lists.items() if isinstance(each[0], dict)} or lists
+    paths = one_line(", ".join(lists), 200)
+    if len(lists) > 1:
+        raise ToolError(f"{name} holds several lists ({paths}). Save the one to scan in a file of its own.")
+    notes += [f"The list under {paths} is taken for the records."] * bool(lists)
+    return next(iter(lists.values()), [whole])
+
+
+def _lists(value: dict[str, Any], above: str = "") -> Iterator[tuple[str, list[Any]]]:
+    for key, each in value.items():
+        if isinstance(each, dict):
+            yield from _lists(each, f"{above}{key}.")
+        elif isinstance(each, list) and each and isinstance(each[0], dict | str):
+            yield above + key, each

@@ -7,6 +7,7 @@ from agent_tui._protocol.text import count, one_line
 from agent_tui._scan.record import Id
 
 _GO_ON = "Run the same scan again to go on: it judges only what is missing."
+_MEND = "Mend or remove the lines that are not readable, and run the same scan again: it judges only what is missing."
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,8 @@ class Scanned:
     def gaps(self, most: int | None = None) -> list[str]:
         lines = [f"Missing {each}" for each in self.missing[:most]]
         more = len(self.missing) - len(lines)
-        return (
-            lines + [f"Missing {count(more, 'more stretch', 'more stretches')}."] * bool(more) + [_GO_ON] * bool(lines)
-        )
+        lines += [f"Missing {count(more, 'more stretch', 'more stretches')}."] * bool(more)
+        return lines + [_GO_ON if all(each.ids for each in self.missing) else _MEND] * self.incomplete
 
     def as_json(self) -> dict[str, Any]:
         missing = [{"lines": each.lines, "ids": each.ids, "reason": each.reason} for each in self.missing]

@@ -12,7 +12,10 @@ from agent_tui._scan.record import Record, id_field
 
 SAMPLE_LINES = 200
 _SEPARATORS = ",;\t|"
-_TEXTS = ("text", "body", "message", "description", "comment", "content", "subject", "summary", "review", "title")
+_TEXTS = (
+    "text", "body", "message", "description", "comment", "comments", "content", "subject", "summary", "review", "title",
+    "feedback", "complaint", "notes",
+)  # fmt: skip
 _NAME = re.compile(r"#|[^\W\d][^\n@]{0,39}(?<![.!?])")
 _Row = tuple[int, int, list[str] | None]
 """Its first and last line, and its cells. They are None where a quote is not closed."""
@@ -37,8 +40,8 @@ def table(lines: Iterator[str], header: int | None, notes: list[str]) -> Iterato
     if (top := next((row for row in rows if row[0] == header), None)) is None:
         if header:
             raise ToolError(f"No row starts on line {header}, so it cannot be the header.")
-        notes.append("No line is taken for a header, so the first row is a record too.")
-    elif not _is_known(top[2] or []) or top is not rows[0]:
+        notes.append("No line is taken for a header, so the first row is a record too. --header LINE names one.")
+    elif not (_is_known(top[2] or []) and id_field(top[2] or [])) or top is not rows[0]:
         above = sum(first < header for first, _, _ in rows)
         skipped = f", and {count(above, 'row')} above it left out" * bool(above)
         notes.append(f"Line {header} is taken for the header ({one_line(', '.join(top[2] or []), 80)}){skipped}.")
@@ -47,7 +50,7 @@ def table(lines: Iterator[str], header: int | None, notes: list[str]) -> Iterato
         name if name and name not in heading[:at] else f"{name} column {at + 1}".strip()
         for at, name in enumerate(heading)
     ]
-    repeats = 0
+    repeats, merged, example = 0, 0, ""
     for (first, last, cells), following in pairwise(chain(_rows(chain(sample, lines), separator), [_END])):
         if first <= header:
             continue
@@ -58,11 +61,29 @@ def table(lines: Iterator[str], header: int | None, notes: list[str]) -> Iterato
         elif following is _END and _is_total(cells):
             notes.append(f"Line {first} is taken for a row of totals, and left out.")
         else:
+            if last > first and _holds_rows(cells, separator, len(heading or cells)):
+                merged, example = merged + 1, example or f"lines {first} to {last}"
             further = (f"column {at + 1}" for at in range(len(names), len(cells)))
             named = zip([*names, *further], cells, strict=False)
             yield Record.of(first, last, {name: cell for name, cell in named if cell or name in heading})
     if repeats:
         notes.append(f"Left out for repeating the header: {count(repeats, 'row')}.")
+    if merged:
+        notes.append(
+            f"The count may be too low: in {count(merged, 'record')}, first on {example}, quotes enclose what looks "
+            "like further rows. If those quotes are strays, remove them."
+        )
+
+
+def _holds_rows(cells: list[str], separator: str, width: int) -> bool:
+    """Two stray quotes make valid CSV of the rows between them. Those show by their width and by how they begin."""
+
+    def shape(cell: str) -> tuple[bool, bool]:
+        return bool(re.search(r"\d", cell)), " " in cell.strip()
+
+    top, *rest = (line.split(separator) for line in separator.join(cells).split("\n"))
+    alike = [len(row) >= width and shape(row[0]) == shape(top[0]) for row in rest if "".join(row).strip()]
+    return 2 * sum(alike) > len(alike)
 
 
 def _rows(lines: Iterator[str], separator: str) -> Iterator[_Row]:

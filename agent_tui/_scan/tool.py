@@ -99,12 +99,13 @@ def scan_tool(kit: Kit, own: Scanning | None = None, heard: Callable[[str, "Scan
                 scanning = Scan(kit, corpus, arguments.question, arguments.slice)
                 try:
                     await scanning.run(arguments.fresh, asks=not (own and own.result))
-                finally:
+                finally:  # the report of a stopped scan points to the evidence too
+                    outcome = written(scanning.result, output)
                     if own:
                         own.result = scanning.result
                     if heard:
                         heard(f"{arguments.question} ({corpus.name})", scanning.result)
-            return written(scanning.result, output)
+            return outcome
 
         name = kit.bench.folder.name(path)
         return Action(Intent("scan", "read", name, reads=(path,) * (records is None)), run)

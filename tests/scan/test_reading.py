@@ -42,6 +42,9 @@ def read(tmp_path, content, name="t.csv", header=None):
         ("t.csv", CSV + "Total,3\n"),
         ("t.json", json.dumps(RECORDS)),
         ("t.json", json.dumps({"total": 3, "tickets": RECORDS})),
+        ("t.json", json.dumps({"id": "export", "tags": ["x"], "data": {"tickets": RECORDS}})),
+        ("t.json", json.dumps({each["id"]: {"text": each["text"]} for each in RECORDS})),
+        ("t.json", f"{json.dumps(RECORDS[:1])}\n{json.dumps(RECORDS[1:])}"),
         ("t.jsonl", "\n".join(json.dumps(each, indent=1) for each in RECORDS)),
     ],
     ids=lambda value: ascii(value)[:40],
@@ -100,3 +103,25 @@ def test_a_line_that_is_no_record_is_a_fault_wherever_it_stands(tmp_path):
 def test_each_line_of_a_log_is_a_record(tmp_path):
     records, _ = read(tmp_path, "[info] up, at last\n\n[error] down\n", "a.log")
     assert [(each.id, each.fields["text"]) for each in records] == [(1, "[info] up, at last"), (3, "[error] down")]
+
+
+@pytest.mark.parametrize(
+    ("content", "lines"),
+    [
+        ('id,text\n1,"open\n2,lost\n3,a screen of 5"\n4,fine\n', "lines 2 to 4"),
+        ('Name;Text;Day\nAnn;fine;1\nBob;"open;2\nCy;shut";3\n', "lines 3 to 4"),
+        ('id,text\n1,"Hello,\n\nit broke, sadly.\nThanks, Ann"\n2,fine\n', None),
+    ],
+)
+def test_rows_between_two_stray_quotes_are_pointed_out_and_a_letter_is_not(tmp_path, content, lines):
+    _, notes = read(tmp_path, content)
+    assert lines in notes if lines else not notes
+
+
+def test_a_first_row_that_may_be_a_record_is_never_left_out_unsaid(tmp_path):
+    assert "Line 1 is taken for the header" in read(tmp_path, "Ann,Review\nBob,Bug\n")[1]
+
+
+def test_json_with_several_lists_is_refused_by_their_names(tmp_path):
+    with pytest.raises(ToolError, match=r"several lists \(open, old.closed\)"):
+        read(tmp_path, json.dumps({"open": RECORDS, "old": {"closed": RECORDS}}), "t.json")

@@ -8,6 +8,7 @@ from agent_tui._config.settings import Start
 from agent_tui._host.slash import run_slash
 from agent_tui._protocol.commands import Cancel
 from agent_tui._protocol.events import Board, Done, ToolResult
+from agent_tui._scan.corpus import opened
 from agent_tui.testing import Reply
 from tests.scan.judging import QUESTION, failing_on, right, scanned, shown, tickets
 from tests.support.agent import call, until
@@ -110,6 +111,7 @@ async def test_stopping_keeps_what_was_judged_unless_it_has_changed_or_a_fresh_s
         agent.session.send(Cancel())
         done = await agent.finish()
         assert done.stop == "cancelled" and "lines 26 to 50 (t26 to t50): the scan was stopped" in done.text
+        assert agent.evidence(agent.all(ToolResult)[-1].evidence).endswith(b"t14\nt21\n")
         (folder / "t.jsonl").write_text((folder / "t.jsonl").read_text().replace("Where is it", "A refund", 1))
         server.otherwise, server.requests[:] = right, []
         await scanned(agent, **options)
@@ -192,3 +194,9 @@ async def test_the_slash_command_takes_the_file_at_either_end(agent, server, fol
 
 async def test_records_in_hand_are_scanned_too(agent):
     assert (await scanned(agent, iter([{"id": 5, "text": "refund"}, "no", "refund"]))).ids == (5, "line 3")
+
+
+async def test_an_exact_match_takes_no_notice_of_how_accents_and_spaces_were_saved(agent):
+    await agent.open()
+    async with opened(agent.session.kit.bench, ["Cafe\u0301\xa0Rio", "Café Rio", "Cafe Rio"]) as corpus:
+        assert [each.number for each in corpus.containing(["café rio"])] == [1, 2]
