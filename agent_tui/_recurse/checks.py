@@ -4,7 +4,7 @@ import shlex
 
 from agent_tui._engine.admission import Origin
 from agent_tui._kit.kit import Kit
-from agent_tui._protocol.errors import AgentError
+from agent_tui._protocol.errors import AgentError, ToolError
 from agent_tui._protocol.text import one_line
 from agent_tui._store.secret_files import MARKER
 from agent_tui._workflows.judges import Judge, Judgement
@@ -14,12 +14,24 @@ _CRITIQUE_CHARACTERS = 4000
 _NOT_RUN = ("126", "127")
 
 
+def _arguments(line: str, answer: str) -> dict[str, object]:
+    return {"command": f"{{ {line}\n}} <<< {shlex.quote(answer)}", "timeout": _SECONDS}
+
+
+async def require_allowed(kit: Kit, line: str) -> None:
+    """So that no worker is paid for an answer that could never be checked."""
+    try:
+        await kit.foresee("shell", _arguments(line, ""))
+    except ToolError as error:
+        raise ToolError(f"The check could not be run, so nothing was started. {error}") from error
+
+
 def by_command(kit: Kit, line: str, origin: Origin) -> Judge:
     """It gets the answer as its input. Only an exit status of its own is a verdict."""
 
     async def judge(_: str, answer: str) -> Judgement:
-        given = shlex.quote(kit.redacted(answer).replace(MARKER, "(redacted)").replace("\0", ""))
-        result = await kit.call("shell", {"command": f"{{ {line}\n}} <<< {given}", "timeout": _SECONDS}, origin)
+        given = kit.redacted(answer).replace(MARKER, "(redacted)").replace("\0", "")
+        result = await kit.call("shell", _arguments(line, given), origin)
         if result.ok:
             return Judgement("satisfied")
         word, _, status = result.summary.replace(",", " ").partition(" ")

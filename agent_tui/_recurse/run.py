@@ -1,7 +1,7 @@
 """One run of recurse. Whether it is complete is decided here, whatever its agents say."""
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass, field
 
 from agent_tui._engine.admission import Origin
@@ -12,7 +12,7 @@ from agent_tui._plans.graph import Step, run_graph
 from agent_tui._plans.planner import quick_plan
 from agent_tui._protocol.errors import BudgetError, ProviderError, ToolError, describe
 from agent_tui._protocol.text import count, one_line
-from agent_tui._recurse.checks import by_command
+from agent_tui._recurse.checks import by_command, require_allowed
 from agent_tui._recurse.job import Blocker, Gap, Job, Recursed
 from agent_tui._recurse.progress import Progress
 from agent_tui._recurse.retrieval import asks_for_a_count, handles, way_for
@@ -59,6 +59,8 @@ class Run:
             scans = corpus and way_for(self.job) == "scan"
             if not scans:
                 self.family.require_room(1)
+                if self.job.check and isinstance(self.job.check, str):
+                    await require_allowed(self.kit, self.job.check)
             self.result = found
             try:
                 await (self._scan(corpus) if corpus and scans else self._work(corpus))
@@ -67,7 +69,8 @@ class Run:
                     Gap("The task", "budget" if isinstance(error, BudgetError) else "worker", describe(error))
                 )
             except BaseException:
-                found.gaps.append(Gap("The task", "stopped", "it was stopped"))
+                if all(gap.blocker != "stopped" for gap in found.gaps):
+                    found.gaps.append(Gap("The task", "stopped", "it was stopped"))
                 raise
         return found
 
@@ -87,6 +90,7 @@ class Run:
         found.scans[question], found.gaps[:] = scanned, [gap for gap in found.gaps if gap.part != part]
         if scanned.incomplete:
             blocker: Blocker = "budget" if self.kit.agent.loop.bounds.overspent() else "worker"
+            blocker = blocker if any(each.ids for each in scanned.missing) else "data"
             found.gaps.append(Gap(part, blocker, " ".join(scanned.gaps(3)[:-1])))
 
     async def _work(self, corpus: Corpus | None) -> None:
@@ -107,10 +111,11 @@ class Run:
         data = (
             await in_thread(corpus.digest) if corpus and way != "partition" else ""
         )  # a share is known by its records
-        with saved(kit, "recurse", *same, data) as store:
+        with saved(kit, "recurse", *same, data) as store, ExitStack() as unfinished:
             if job.fresh:
                 store.clear()
             progress = await in_thread(lambda: Progress(store, kit.config.folder))
+            unfinished.callback(progress.save)  # a part that fails may change a file that a finished one read
             workers = Workers(kit, self.family, job, found, progress, check or None, tools, "\n\n".join(facts))
             with tree(kit, self.family, kit.redacted(f"Recurse: {job.task}"), lambda: workers.roots):
                 if corpus and way == "partition":
@@ -119,6 +124,10 @@ class Run:
                     revise = await self._combine(await self._fan_out(workers))
                 else:
                     revise = await self._lead(workers)
+                if progress.outdated:
+                    found.notes.append(
+                        f"Not taken from an earlier run, as files have changed: {count(progress.outdated, 'part')}."
+                    )
                 if workers.reused:
                     found.notes.append(f"Taken from an earlier run: {count(workers.reused, 'part')}.")
                 if not found.gaps:
@@ -128,6 +137,7 @@ class Run:
                     "No scan was made, so a number in this answer is a model's word. A scan counts in code."
                 )
             if all(gap.blocker == "verifier" for gap in found.gaps):  # the same parts would be turned down again
+                unfinished.pop_all()
                 store.clear()
 
     async def _lead(self, workers: Workers) -> _Revise | None:

@@ -99,18 +99,23 @@ def recurse_tool(kit: Kit, family: Family, own: Recursing | None = None) -> Tool
             running = Run(kit, family, job, "user" if own else "model")
             try:
                 result = await running.run(job.source if isinstance(job.source, list) else path)
-            finally:
-                if own:
-                    own.result = running.result or own.result
-            output.write(result.report() + "\n")
-            for asked, scanned in result.scans.items():
-                output.write(f"\nEvery id that matches {one_line(asked)}\n" * bool(scanned.ids))
-                output.write("".join(f"{one_line(str(each))}\n" for each in scanned.ids))
+            finally:  # the report of a stopped run points to the evidence too
+                if running.result:
+                    _write(running.result, output)
+                    if own:
+                        own.result = running.result
             return Outcome(not result.incomplete, result.headline.rstrip("."), result.headline)
 
         return Action(Intent("recurse", "read", one_line(job.task, 100), reads=(path,) if path else ()), run)
 
     return define("recurse", _DESCRIPTION, "read", RecurseArguments, prepare, on_demand=True)
+
+
+def _write(result: Recursed, output: Output) -> None:
+    output.write(result.report() + "\n")
+    for asked, scanned in result.scans.items():
+        output.write(f"\nEvery id that matches {one_line(asked)}\n" * bool(scanned.ids))
+        output.write("".join(f"{one_line(str(each))}\n" for each in scanned.ids))
 
 
 def _require_sense(job: Job) -> None:

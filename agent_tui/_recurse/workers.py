@@ -133,6 +133,7 @@ class Workers:
             child = await self.family.spawn(brief)
         except ToolError as error:
             raise Unfinished("worker", str(error)) from error
+        self.progress.follow(child)
         self.result.agents += 1
         self.roots += [child] * (parent.id not in self._parents)
         return child

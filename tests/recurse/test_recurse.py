@@ -89,6 +89,28 @@ async def test_changes_are_undone_with_the_turn_and_an_undone_part_is_done_again
     assert "read_file" in team.of("verifier")[0], "changes to files are verified by a critic with tools"
 
 
+async def test_a_part_is_done_again_if_a_file_that_it_read_has_changed_since_the_run(agent, server, folder):
+    for name in ("red.txt", "blue.txt"):
+        (folder / name).write_text("old")
+    parts = {
+        "Do red": [call("read_file", path="red.txt"), "Red."],
+        "Do blue": [call("shell", command="cat blue.txt"), "Blue."],
+        "Do mix": [call("edit_file", path="red.txt", old_string="old", new_string="mixed"), DEAD],
+    }
+    Team(server, parts)
+    await recursed(agent, count=3)
+    (folder / "blue.txt").write_text("newer")
+    team = Team(server)
+    assert (await recursed(agent, count=3)).verified and (folder / "red.txt").read_text() == "mixed"
+    assert team.names == ["Do blue", "Do mix", "merger", "verifier"]
+
+
+async def test_no_worker_is_paid_where_policy_closes_the_check(agent, server):
+    await agent.open(read_only=True)
+    assert await recursed(agent, check="./check") is None and not server.requests
+    assert "read-only" in agent.all(Done)[-1].detail
+
+
 async def test_a_spent_budget_names_the_parts_and_a_top_up_finishes_them(agent, server):
     team = Team(server, {"Do red": [Reply("Red.", usage={"input": 5000})]})
     await agent.open(max_tokens=5000)
