@@ -4,7 +4,7 @@ import asyncio
 import json
 import signal
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -13,9 +13,6 @@ from agent_tui._config.home import Home
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.text import count, one_line, reveal, sanitise
 from agent_tui._schedule.queue import Queue
-
-if TYPE_CHECKING:
-    pass
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _OF_A_JOB = {

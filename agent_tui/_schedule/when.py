@@ -3,13 +3,13 @@
 import os
 import re
 from contextlib import suppress
-from datetime import date, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from msgspec import Struct
 
 from agent_tui._protocol.errors import UsageError
 
-FORMS = "30m, 1h30m, 17:30, tomorrow 9am, 2031-05-04 09:00, every 2h, or a cron line such as '0 9 * * mon-fri'"
+FORMS = "30m, 17:30, tomorrow 9am, 2031-05-04 09:00, every 2h, daily 9am, or a cron line such as '0 9 * * mon-fri'"
 _UNITS = {
     name: seconds
     for seconds, names in {
@@ -25,6 +25,13 @@ _NAMED = {
     "hourly": "0 * * * *", "daily": "0 0 * * *", "midnight": "0 0 * * *", "weekly": "0 0 * * 0",
     "monthly": "0 0 1 * *", "yearly": "0 0 1 1 *", "annually": "0 0 1 1 *",
 }  # fmt: skip
+_DAYS = "monday|tuesday|wednesday|thursday|friday|saturday|sunday"
+_ON_DAYS = re.compile(rf"(?:daily|every (?:day|(weekday|{_DAYS}))|(weekday|{_DAYS})s) (?:at )?(\d[\d:]* ?(?:am|pm)?)")
+_MORE_TIME = re.compile(
+    rf"(?i)(?:(?:at|on|in|every|from|until|next) )?(?:\d\d?(?::\d\d| ?[ap]m)|today|tomorrow|tonight|noon|midnight|"
+    rf"(?:weekday|{_DAYS})s?|daily|[ap]m|utc|gmt)(?![\w'])|at \d|every (?:day|hour|week|\d)"
+)
+_LONGEST = 7
 _LATEST = 100 * 366 * 86_400
 _GRACE = 60
 
@@ -65,7 +72,7 @@ def parse_when(text: str, now: float, zone: str = "") -> When:
     if prefix := re.match(r"(?:CRON_)?TZ=(\S+) ", text):
         zone, text = prefix[1], text[prefix.end() :]
     zone, plain = _spelled(zone) if zone else _own_zone(), text.lower()
-    cron = _NAMED.get(plain.removeprefix("@"), "")
+    cron = _NAMED.get(plain.removeprefix("@"), "") or _on_days(plain)
     if plain.startswith("every ") and (seconds := _seconds(re.sub(r"^every (?=[a-z])", "every 1", plain)[6:])):
         when = When(text, now + seconds, zone, every=seconds)
     elif seconds := _seconds(re.sub(r"^(?:in |\+)", "", plain)):
@@ -84,6 +91,36 @@ def parse_when(text: str, now: float, zone: str = "") -> When:
     if when.first > now + _LATEST:
         raise UsageError(f"{text!r} is more than 100 years away.")
     return when
+
+
+def split_when(text: str, now: float) -> tuple[When, str]:
+    """A time, and the prompt after it. The time is what is quoted, or else the most words that make one."""
+    if text[0] in "\"'" and text[0] in text[1:]:
+        quoted, _, prompt = text[1:].partition(text[0])
+        return parse_when(quoted, now), prompt
+    words = text.split()
+    for length in range(min(len(words), _LONGEST), 0, -1):
+        try:
+            when = parse_when(" ".join(words[:length]), now)
+            break
+        except NotATime:
+            if length == 1:
+                raise
+    prompt = [*text.split(None, length), ""][length]
+    if more := _MORE_TIME.match(prompt):
+        raise UsageError(
+            f"Only {when.text!r} is understood as the time, and not {more[0]!r}. If that begins the prompt, put the "
+            f"time in quotes. Otherwise write {FORMS}."
+        )
+    return when, prompt
+
+
+def _on_days(text: str) -> str:
+    """The cron line for such as `every monday at 9am`."""
+    if not (found := _ON_DAYS.fullmatch(text)) or (moment := _moment(found[3], UTC, 0)) is None:
+        return ""
+    day, at = found[1] or found[2] or "*", datetime.fromtimestamp(moment, UTC)
+    return f"{at.minute} {at.hour} * * {'mon-fri' if day == 'weekday' else day[:3]}"
 
 
 def _seconds(text: str) -> float:

@@ -2,9 +2,11 @@ import asyncio
 import json
 import os
 import time
+from dataclasses import replace
 
 import pytest
 
+from agent_tui import api
 from agent_tui._config.settings import Start, load_config
 from agent_tui._host import waker
 from agent_tui._host.slash import run_slash
@@ -129,6 +131,20 @@ async def test_a_program_gives_its_tools_again_when_it_ticks(agent, home, server
     server.add(call("weather"), "Told.")
     fired = [job async for job in waker.tick(home, extensions=[Extension(tools=[Tool(weather, "read")])])]
     assert [job.state for job in fired] == ["done"] and "Sunny." in agent.sent
+
+
+async def test_a_job_runs_on_a_programs_own_provider_and_fails_without_it(agent, home, make_due):
+    def provider(request):
+        return api.Reply(f"Heard: {request.messages[-1].text}")
+
+    extensions = (Extension(providers={"own": provider}),)
+    await add_job(replace(agent.config(model="own/x", base_url=None), extensions=extensions), "every 1h", "Hello.")
+    runs = []
+    for given in (extensions, ()):
+        make_due()
+        runs += [job.last async for job in waker.tick(home, extensions=given)]
+    assert [run.state for run in runs] == ["done", "failed"]
+    assert runs[0].text == "Heard: Hello." and "own/x" in runs[1].text
 
 
 async def test_closing_the_app_stops_its_job_and_records_that(agent, server, queue, launch):

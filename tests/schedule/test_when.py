@@ -3,7 +3,7 @@ from datetime import datetime
 import pytest
 
 from agent_tui._protocol.errors import UsageError
-from agent_tui._schedule.when import parse_when
+from agent_tui._schedule.when import parse_when, split_when
 
 
 def at(text):
@@ -71,3 +71,24 @@ def test_a_job_keeps_the_zone_in_which_it_was_added(monkeypatch):
     when = parse_when("0 9 * * *", NOW)
     monkeypatch.delenv("TZ")
     assert when.shown(when.after(when.first)) == "2031-03-29 09:00 EDT"
+
+
+@pytest.mark.parametrize(
+    ("typed", "cron"),
+    [
+        ("every day at 9am", "0 9 * * *"),
+        ("daily 00:00", "0 0 * * *"),
+        ("Every Monday 5:30 pm", "30 17 * * mon"),
+        ("weekdays at 08:15", "15 8 * * mon-fri"),
+        ("0 9 * * *", "0 9 * * *"),
+    ],
+)
+def test_days_and_a_time_of_day_are_all_taken_for_the_time(typed, cron):
+    when, prompt = split_when(f"{typed} Today's news", 0)
+    assert (when.cron, prompt) == (cron, "Today's news")
+
+
+@pytest.mark.parametrize("typed", ["9am tomorrow", "5pm on friday", "every day at 9", "9:00 UTC", "9am every day"])
+def test_a_time_that_is_half_understood_is_refused(typed):
+    with pytest.raises(UsageError, match="is understood as the time"):
+        split_when(f"{typed} Go", 0)

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from contextlib import suppress
 from functools import partial
 
 from agent_tui._host.responses import Response, Slash
@@ -14,11 +13,10 @@ from agent_tui._protocol.text import count, one_line
 from agent_tui._schedule.defer import defer_tool
 from agent_tui._schedule.jobs import Job
 from agent_tui._schedule.queue import Queue
-from agent_tui._schedule.when import NotATime, When, parse_when
+from agent_tui._schedule.when import split_when
 
 _USAGE = "[add WHEN PROMPT | remove ID]"
 _LOOK_SECONDS = 2
-_LONGEST_WHEN = 7
 _LISTED = 30
 
 
@@ -99,18 +97,6 @@ def _schedule(session: Session, argument: str) -> Notice:
         return Notice(f"Removed {queue.remove(rest).id}.")
     if verb != "add" or not rest:
         raise UsageError(f"Write /schedule {_USAGE}.")
-    when, prompt = _when_and_prompt(rest)
+    when, prompt = split_when(rest, time.time())
     job = new_job(session.config.folder, when, prompt, options_of(session), ephemeral=session.config.start.ephemeral)
     return Notice(f"Added {queue.add(job).line()}")
-
-
-def _when_and_prompt(text: str) -> tuple[When, str]:
-    """The time is what is quoted, or else the most words that make one."""
-    if text[0] in "\"'" and text[0] in text[1:]:
-        when, _, prompt = text[1:].partition(text[0])
-        return parse_when(when, time.time()), prompt
-    words = text.split()
-    for length in range(min(len(words), _LONGEST_WHEN), 1, -1):
-        with suppress(NotATime):
-            return parse_when(" ".join(words[:length]), time.time()), [*text.split(None, length), ""][length]
-    return parse_when(words[0], time.time()), text[len(words[0]) :]
