@@ -13,6 +13,7 @@ from agent_tui._protocol.interfaces import Tool
 from agent_tui._workspace.folder import real
 from agent_tui._workspace.front_matter import read_front_matter
 
+NONE_FOUND = "There are none. Write .agent-tui/skills/NAME/SKILL.md or .agent-tui/commands/NAME.md."
 _NAME = re.compile(r"\w[\w:-]{0,63}")
 _DEPTH = 3
 _OTHER_AGENTS_TOOLS = {

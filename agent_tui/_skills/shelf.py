@@ -1,6 +1,7 @@
 """The skills of one session: what the model is told of them, and opening one."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import closing
 from fnmatch import filter as matching
@@ -28,8 +29,9 @@ from agent_tui._workspace.threads import in_thread
 
 _HOW = 'Where a task fits one of these skills, first open it: invoke(name="skill", arguments={"name": NAME}).'
 _LISTED_CHARACTERS = 6000
-_SUMMARY = 1024
-_SHORTEST_SUMMARY = 60
+_FITTING_CHARACTERS = 650
+"""What the first request has room for, beside a few memories, within 8 KB."""
+_SUMMARIES = (600, 400, 300, 200, 150, 120, 100)
 _FILES = 50
 _SPECS = 8
 
@@ -89,12 +91,13 @@ class Shelf:
         if not (skills := [skill for skill in self.offered() if skill.name not in self._told]):
             return ""
         self._told.update(skill.name for skill in skills)
-        for length in (_SUMMARY, 500, 250, 120, _SHORTEST_SUMMARY):
-            lines = [f"- {skill.name}: {one_line(skill.description, length)}" for skill in skills]
-            if sum(map(len, lines)) + len(lines) <= _LISTED_CHARACTERS:
+        for length in _SUMMARIES:
+            listing = "\n".join(f"- {skill.name}: {_summary(skill.description, length)}" for skill in skills)
+            if len(listing) <= _FITTING_CHARACTERS:
                 break
-        else:
-            lines = "\n".join(lines)[:_LISTED_CHARACTERS].split("\n")[:-1]
+        lines = listing.split("\n")
+        if len(listing) > _LISTED_CHARACTERS:
+            lines = listing[:_LISTED_CHARACTERS].split("\n")[:-1]
             lines.append(f"and {len(skills) - len(lines):,} more, which skill lists when it is given no name")
         return self._kit.redacted("\n".join([_HOW, *lines]))
 
@@ -164,6 +167,15 @@ class Shelf:
             return Action(_intent(name), run)
 
         return define("skill", "Open a skill: get its instructions and its tools.", "read", Open, prepare, True)
+
+
+def _summary(description: str, length: int) -> str:
+    """The sentence that says when to use a skill is what the model chooses by, so it gets half of the room."""
+    when = re.search(r"(?<=\. )(?:Use|Trigger)\b[^.]*\bwhen", description)
+    if len(description) <= length or not when:
+        return one_line(description, length)
+    what = one_line(description[: when.start()].strip(), max(length // 2, length - len(description) + when.start()))
+    return f"{what} {one_line(description[when.start() :], length - len(what))}"
 
 
 def _intent(name: str) -> Intent:

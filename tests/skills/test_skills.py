@@ -7,8 +7,10 @@ from agent_tui._config.settings import Start
 from agent_tui._host.features.skills import add_skills
 from agent_tui._host.slash import run_slash
 from agent_tui._host.wiring import choose_model, open_session
+from agent_tui._memory.store import SqliteStore
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.events import TurnStarted
+from agent_tui._protocol.extension import Memory
 from agent_tui._protocol.interfaces import Action, Outcome
 from agent_tui._skills.arguments import filled
 from agent_tui._skills.catalog import Skill, find_skills
@@ -179,6 +181,18 @@ async def test_many_skills_keep_the_prompt_small_and_can_all_be_listed(agent, se
     listed = await open_skill(agent, "")
     assert len(system(server)) < 8000 and "more, which skill lists" in system(server)
     assert listed.content.count("Long words.\n") == 149
+
+
+async def test_a_handful_of_skills_and_memories_leave_the_first_request_under_8_kb(agent, server, home):
+    description = "Reads, fills in and merges forms. " * 8 + "Use when a PDF is named. " + "Or a scan is. " * 4
+    for number in range(5):
+        skill(home.config, f"pdf-forms-{number}", description=description)
+        await SqliteStore(home).put(
+            Memory(f"m{number}", "The tests are run with make check, in the top folder. " * 2, "", 0)
+        )
+    await agent.turn("Hello.")
+    assert int(server.headers[0]["content-length"]) < 8 * 1024
+    assert system(server).count("Use when a PDF is named.") == 5 and "make check" in agent.sent
 
 
 async def test_a_programs_skill_unlocks_its_tools_when_opened_and_after_a_resume(agent):

@@ -10,7 +10,7 @@ from agent_tui._protocol.commands import Send
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Notice
 from agent_tui._protocol.text import one_line
-from agent_tui._skills.catalog import Skill, find_skills
+from agent_tui._skills.catalog import NONE_FOUND, Skill, find_skills
 from agent_tui._skills.shelf import Shelf
 
 
@@ -27,15 +27,9 @@ async def attach(session: Session) -> None:
 def add_skills(session: Session, *skills: Skill) -> None:
     """For an extension. A skill takes the place of one with its name, and never that of a built-in command."""
     shelf = session.part(Shelf)
-    if odd := next(
-        (
-            skill.name
-            for skill in skills
-            if not re.fullmatch(r"[\w:-]+", skill.name) or skill.name != skill.name.lower()
-        ),
-        None,
-    ):
-        raise UsageError(f"{odd!r} cannot be a skill's name. Use small letters, digits and hyphens.")
+    for name in (skill.name for skill in skills):
+        if not re.fullmatch(r"[\w:-]+", name) or name != name.lower():
+            raise UsageError(f"{name!r} cannot be a skill's name. Use small letters, digits and hyphens.")
     taken = {name for each in session.slashes.values() for name in (each.name, *each.aliases)}
     for skill in (skill for skill in skills if skill.for_user):
         name = shelf.slashes.setdefault(skill.name, f"my:{skill.name}" if skill.name in taken else skill.name)
@@ -67,6 +61,4 @@ def _list(session: Session, _: str) -> Notice:
         + (f" (not offered: it needs {', '.join(missing)})" if (missing := shelf.missing(skill)) else "")
         for skill in shelf.skills.values()
     ]
-    return Notice(
-        "\n".join(lines) or "There are none. Write .agent-tui/skills/NAME/SKILL.md or .agent-tui/commands/NAME.md."
-    )
+    return Notice("\n".join(lines) or NONE_FOUND)
