@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import os
 import queue
 import signal
@@ -10,10 +11,10 @@ import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 from agent_tui._protocol.errors import UsageError
-from agent_tui._protocol.text import byte_size, scrub_json
+from agent_tui._protocol.text import byte_size, one_line, scrub_json
 
 MAX_BYTES, MAX_DEPTH = 32_000_000, 64
 _BLOCK = 1 << 16
@@ -97,7 +98,7 @@ class Channel:
 
 def _decode(line: bytes) -> dict[str, Any]:
     try:
-        value = json.loads(line.decode("utf-8-sig"), parse_constant=_refuse)
+        value = json.loads(line.decode("utf-8-sig"), parse_constant=_finite, parse_float=_finite)
     except UnicodeDecodeError as error:
         raise BadFrame(f"The line is not UTF-8: see byte {error.start + 1}.") from error
     except RecursionError as error:
@@ -115,8 +116,11 @@ def _decode(line: bytes) -> dict[str, Any]:
     return dict(scrub_json(value))
 
 
-def _refuse(constant: str) -> NoReturn:
-    raise ValueError(f"JSON has no {constant}.")
+def _finite(text: str) -> float:
+    """Errors and responses repeat what they were sent, and could not write these."""
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{one_line(text, 40)} is not a finite number.")
+    return number
 
 
 def over_stdio(converse: Callable[[Channel], Awaitable[int]]) -> int:

@@ -62,7 +62,7 @@ class _Transport:
             if message is None:
                 await self._wind_up()
                 return None
-            if isinstance(message.get("method"), str):
+            if isinstance(message.get("method"), str) and type(message.get("id")) not in (bool, list, dict):
                 self._owed += "id" in message
                 return message
             if "method" not in message and "id" in message and ("result" in message or "error" in message):

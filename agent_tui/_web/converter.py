@@ -1,0 +1,73 @@
+"""A program that turns HTML into Markdown. A large page takes many seconds, and only a process can be stopped.
+
+Its input is the page's address, a line end and the page; its output is the title, a line end and the text.
+"""
+
+import gc
+import re
+import sys
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urljoin
+
+from bs4 import BeautifulSoup, Tag
+from markdownify import MarkdownConverter
+
+_UNSEEN = {"script", "style", "template", "svg", "title", "nav"}
+_IN_A_ROW = {"td", "th"}
+_IN_A_TABLE = {"tr", "caption", "colgroup", *_IN_A_ROW}
+_ENDS = {
+    "li": {"li"}, "p": {"p"}, "option": {"option"}, "tr": _IN_A_TABLE, **dict.fromkeys(("dt", "dd"), {"dt", "dd"}),
+    **dict.fromkeys(_IN_A_ROW, _IN_A_ROW), **dict.fromkeys(("tbody", "tfoot"), {"thead", "tbody", *_IN_A_TABLE}),
+    "thead": _IN_A_TABLE,
+}  # fmt: skip
+"""The open elements that a start tag ends."""
+_ENDED_WITH_THEM = {"p", "a", "b", "i", "em", "strong", "span", "code", "font"}
+
+
+class _Soup(BeautifulSoup):
+    """HTML may leave out end tags, as in `<li>a<li>b`, and Python's parser would put b inside a."""
+
+    def handle_starttag(self, name: str, *args: Any, **kwargs: Any) -> Tag | None:
+        for tag in self.tagStack[::-1] if name in _ENDS else ():
+            if tag.name in _ENDS[name]:
+                self.handle_endtag(tag.name)
+            elif tag.name not in _ENDED_WITH_THEM:
+                break
+        return super().handle_starttag(name, *args, **kwargs)
+
+
+def convert(url: str, html: str) -> tuple[str, str]:
+    """The title and the text."""
+    soup = _Soup(html.replace("<![", "<!-["), "html.parser")  # the parser rejects a section that it does not know
+    title = next((" ".join(tag.get_text().split()) for tag in soup("title") if not tag.find_parent("svg")), "")
+    with suppress(ValueError):
+        url = urljoin(url, str(base["href"])) if (base := soup.find("base", href=True)) else url
+    for tag in reversed(soup.find_all(True)):
+        if tag.name in _UNSEEN or "hidden" in tag.attrs or tag.get("aria-hidden") == "true":
+            tag.clear()  # to take it out, its place among all its siblings would be searched for
+            tag.name = "span"
+        elif key := {"a": "href", "img": "src"}.get(tag.name):
+            link = str(tag.attrs.pop(key, "#")).strip()
+            with suppress(ValueError):
+                if not link.startswith(("data:", "javascript:", "#")):
+                    tag[key] = urljoin(url, link)
+    converter = MarkdownConverter(
+        heading_style="ATX", bullets="-", escape_underscores=False, escape_asterisks=False, table_infer_header=True,
+        code_language_callback=_language,
+    )  # fmt: skip
+    try:
+        return title, converter.convert_soup(soup).strip()
+    except (RecursionError, ValueError):  # tags that are never closed, or a count such as colspan="²"
+        return title, soup.get_text("\n").strip()
+
+
+def _language(block: Tag) -> str:
+    classes = " ".join(str(tag.get("class", "")) for tag in (block, block.code) if tag)
+    return found[1] if (found := re.search(r"language-([\w+#-]+)", classes)) else ""
+
+
+if __name__ == "__main__":
+    gc.disable()  # the tree lives to the end, and would be searched again and again
+    address, _, page = sys.stdin.buffer.read().decode().partition("\n")
+    sys.stdout.buffer.write("\n".join(convert(address, page)).encode(errors="replace"))
