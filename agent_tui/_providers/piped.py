@@ -18,6 +18,7 @@ from agent_tui._protocol.messages import AssistantMessage, Completion, Message, 
 from agent_tui._protocol.text import sanitise
 from agent_tui._providers.endpoints import Endpoint
 from agent_tui._providers.text_tools import as_text
+from agent_tui._store.redact import Redactor
 from agent_tui._workspace import supervisor
 from agent_tui._workspace.threads import finish
 
@@ -39,18 +40,19 @@ class Piped:
         self.folder = Path(self._scratch.name)
         self._channel, self._theirs = socket.socketpair()
         self._process: asyncio.subprocess.Process | None = None
-        self._errors = b""
+        self._errors, self._environment = b"", dict[str, str]()
 
     async def start(self, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
         program = self._endpoint.program
         assert program
         command = [self._endpoint.url, *program.words(self._endpoint.model)[1:], *arguments]
         own = {name: os.path.expandvars(value) for name, value in program.env.items()}
+        self._environment = {**environment, **own, "PWD": str(self.folder)}
         pipe, channel = asyncio.subprocess.PIPE, self._theirs.fileno()
         try:
             self._process = process = await asyncio.create_subprocess_exec(
                 sys.executable, "-I", "-S", supervisor.__file__, str(channel), *command,
-                cwd=self.folder, env={**environment, **own, "PWD": str(self.folder)}, limit=_LONGEST_LINE,
+                cwd=self.folder, env=self._environment, limit=_LONGEST_LINE,
                 stdin=pipe, stdout=pipe, stderr=pipe, pass_fds=[channel], start_new_session=True,
             )  # fmt: skip
         except (OSError, ValueError) as error:
@@ -82,8 +84,10 @@ class Piped:
         return self._exit.result() if self._exit.done() else -9
 
     async def failure(self, what: str) -> ProviderError:
-        status = await self.status()
-        said = " ".join(sanitise(self._errors.decode(errors="replace")).split())[-500:].rstrip(".")
+        """What it printed may repeat a key, also one that only its `env` has."""
+        status, redactor = await self.status(), Redactor(())
+        redactor.learn_environment(self._environment)
+        said = " ".join(redactor.text(sanitise(self._errors.decode(errors="replace"))).split())[-500:].rstrip(".")
         what = f"ended with status {status}" if status else what
         return ProviderError(f"{self._endpoint} {what}{f': {said}' * bool(said)}.", "broken")
 

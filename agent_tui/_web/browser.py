@@ -12,7 +12,7 @@ from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.interfaces import Action, Outcome, Output, Tool
 from agent_tui._protocol.messages import Image
-from agent_tui._protocol.text import one_line, scrub
+from agent_tui._protocol.text import scrub
 from agent_tui._tools.define import Arguments, define
 from agent_tui._web.fetch import UNTRUSTED, visit
 from agent_tui._web.guard import Guard, host_of, parse_url
@@ -79,7 +79,7 @@ class Browser:
 
     def __init__(self, kit: Kit, guard: Guard) -> None:
         self._kit, self._guard = kit, guard
-        self._traffic = Traffic(guard, self._denies, self._admits)
+        self._traffic = Traffic(guard, self._denies, self._admits, kit.redacted)
         self._loop, self._turn = asyncio.get_running_loop(), asyncio.Lock()
         self._chromium: Chromium | None = None
 
@@ -112,9 +112,7 @@ class Browser:
         async def step(chromium: "Chromium") -> None:
             if arguments.new_tab or not chromium.tabs:
                 await chromium.new_tab()
-            response = await chromium.page.goto(str(url), wait_until="domcontentloaded")
-            if response and not response.ok:
-                self._traffic.note(f"HTTP {response.status}.")
+            await chromium.open(str(url))
 
         intent = visit("browser_open", url, _OPEN, host_of(url) in self._traffic.hosts)
         return self._action(self._submission(intent, [f"Open {url}"]) if arguments.submit else intent, step)
@@ -203,8 +201,8 @@ class Browser:
             await act(await chromium.element(arguments.ref))
 
         here, found = asyncio.run_coroutine_threadsafe(look(), self._loop).result()
-        label = one_line(" ".join(str(found["label"]).split()), 60)
-        intent = Intent(tool, "read", self._kit.redacted(label), target=host_in(here))
+        label = self._traffic.brief(" ".join(str(found["label"]).split()), 60)
+        intent = Intent(tool, "read", label, target=host_in(here))
         if self._kit.agent.route.gate.judge(intent).action == "deny":
             return self._action(intent, step)
         there = found["url"] if found["url"].startswith(("http:", "https:")) else here
@@ -219,7 +217,7 @@ class Browser:
     def _submission(self, intent: Intent, lines: list[str]) -> Intent:
         return replace(
             intent, tool="browser_submit", effect="destructive", subject=f"{intent.subject} ({intent.target})",
-            summary=self._kit.redacted("\n".join(one_line(line, 2000) for line in lines)),
+            summary="\n".join(self._traffic.brief(line, 2000) for line in lines),
             question=f"Submit to {intent.target}?", caution="it sends data to a site",
             permanent=f"what is sent to {intent.target} cannot be taken back",
         )  # fmt: skip
@@ -243,7 +241,7 @@ class Browser:
                     self._traffic.submitting = False
                 notes = self._traffic.take_notes()
             output.write("\n".join([*notes, text]) + "\n")
-            return Outcome(summary=one_line(notes[0] if notes else title, 200), footer=UNTRUSTED)
+            return Outcome(summary=self._traffic.brief(notes[0] if notes else title), footer=UNTRUSTED)
 
         return Action(intent, run)
 

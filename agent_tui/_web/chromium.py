@@ -12,7 +12,6 @@ from playwright.async_api import Dialog, Error, Locator, Page, Request, async_pl
 
 from agent_tui._config.web import Web
 from agent_tui._protocol.errors import ToolError
-from agent_tui._protocol.text import one_line
 from agent_tui._web.gateway import Gateway
 from agent_tui._web.snapshot import Pruner
 from agent_tui._web.traffic import Traffic
@@ -112,6 +111,19 @@ class Chromium:
     async def new_tab(self) -> None:
         await self._hear_sockets(await self._context.new_page())
 
+    async def open(self, url: str) -> None:
+        page, arrived = self.page, asyncio.Event()
+        page.once("framenavigated", lambda _: arrived.set())
+        try:
+            response = await page.goto(url, wait_until="domcontentloaded")
+        except Error as error:
+            if re.search("net::ERR_(?!ABORTED)", error.message):  # its error page would interrupt the next address
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(arrived.wait(), self._settings.timeout)
+            raise
+        if response and not response.ok:
+            self._traffic.note(f"HTTP {response.status}.")
+
     async def element(self, number: int) -> Locator:
         page, ref = self._shown.get(number, (None, ""))
         with suppress(Error):
@@ -148,7 +160,7 @@ class Chromium:
             shown[given := self._numbers.setdefault((page, ref), len(self._numbers) + 1)] = page, ref
             return given
 
-        pruner = Pruner(number, None if full else (-HEIGHT / 2, HEIGHT * 2.5))
+        pruner = Pruner(number, self._traffic.brief, None if full else (-HEIGHT / 2, HEIGHT * 2.5))
         lines = pruner.lines(await page.aria_snapshot_json(mode="ai", boxes=not full))
         self._shown |= shown
         tab = f" (tab {self.tabs.index(page) + 1} of {len(self.tabs)})" * (len(self.tabs) > 1)
@@ -170,7 +182,7 @@ class Chromium:
         except Error as error:
             first, *log = re.sub(r"^\w+\.\w+: (Error: )?", "", error.message).split("\n")
             cause = [line.strip(" -") for line in log if re.search("intercepts|is not |did not find|FATAL|ERROR", line)]
-            raise ToolError(one_line(" ".join([first, *cause[-1:]]), 500)) from error
+            raise ToolError(self._traffic.brief(" ".join([first, *cause[-1:]]), 500)) from error
 
     async def _judge(self, paused: dict[str, Any]) -> None:
         verdict, reason = "Fetch.failRequest", {"errorReason": "Aborted"}
@@ -189,7 +201,7 @@ class Chromium:
     def _adopt(self, page: Page) -> None:
         self.switch(page)
         page.on("popup", self._hear_sockets)
-        page.on("download", lambda download: self._traffic.note(f"Not downloaded: {one_line(download.url)}"))
+        page.on("download", lambda download: self._traffic.note(f"Not downloaded: {self._traffic.brief(download.url)}"))
 
     async def _hear_sockets(self, page: Page) -> None:
         """A WebSocket is no request, and Playwright tells of one only once it is connected."""
@@ -201,7 +213,7 @@ class Chromium:
     async def _answer(self, dialog: Dialog) -> None:
         accepts = self._traffic.submitting or dialog.type in ("alert", "beforeunload")
         answer = "" if accepts else " It was dismissed; submit=true accepts it."
-        self._traffic.note(f"A dialog said: {one_line(dialog.message)!r}.{answer}")
+        self._traffic.note(f"A dialog said: {self._traffic.brief(dialog.message)!r}.{answer}")
         with suppress(Error):
             await (dialog.accept() if accepts else dialog.dismiss())
 

@@ -14,12 +14,12 @@ from bs4 import BeautifulSoup, Tag
 from markdownify import MarkdownConverter
 
 _UNSEEN = {"script", "style", "template", "svg", "title", "nav"}
-_IN_A_ROW = {"td", "th"}
-_IN_A_TABLE = {"tr", "caption", "colgroup", *_IN_A_ROW}
+_CELLS = {"td", "th"}
+_ROWS = {"tr", "caption", "colgroup", *_CELLS}
+_GROUPS = {"thead", "tbody", *_ROWS}
 _ENDS = {
-    "li": {"li"}, "p": {"p"}, "option": {"option"}, "tr": _IN_A_TABLE, **dict.fromkeys(("dt", "dd"), {"dt", "dd"}),
-    **dict.fromkeys(_IN_A_ROW, _IN_A_ROW), **dict.fromkeys(("tbody", "tfoot"), {"thead", "tbody", *_IN_A_TABLE}),
-    "thead": _IN_A_TABLE,
+    "li": {"li"}, "p": {"p"}, "option": {"option"}, "dt": {"dt", "dd"}, "dd": {"dt", "dd"},
+    "td": _CELLS, "th": _CELLS, "tr": _ROWS, "thead": _GROUPS, "tbody": _GROUPS, "tfoot": _GROUPS,
 }  # fmt: skip
 """The open elements that a start tag ends."""
 _ENDED_WITH_THEM = {"p", "a", "b", "i", "em", "strong", "span", "code", "font"}

@@ -48,7 +48,8 @@ def fetch_tool(kit: Kit, guard: Guard) -> Tool:
             status, ok = f"HTTP {page.response.status_code}", page.response.is_success
             output.write(f"{page.url} ({status})\n" + f"Title: {title}\n" * bool(title) + f"\n{text}")
             cut = f"Only the first {byte_size(len(page.body))} were read (see max_mb under [web]). " * page.cut
-            facts = [status * (not ok), one_line(title, 80), byte_size(len(page.body)) + ", cut" * page.cut]
+            size = byte_size(len(page.body)) + ", cut" * page.cut
+            facts = [status * (not ok), one_line(kit.redacted(title), 80), size]
             return Outcome(ok, " · ".join(filter(None, facts)), cut + UNTRUSTED)
 
         return Action(visit("web_fetch", url, "Fetch a page from {}?"), run)

@@ -1,9 +1,11 @@
 """web_search, through the service that the user has configured."""
 
+import asyncio
 import html
 import json
 import os
 import re
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import httpx
@@ -30,7 +32,7 @@ class Query(Arguments):
     count: Annotated[int, Meta(ge=1, le=20)] = 8
 
 
-def search_tool(service: Search, settings: Web, network: Network) -> Tool:
+def search_tool(service: Search, settings: Web, network: Network, redacted: Callable[[str], str]) -> Tool:
     """The address is the user's own choice, so it may be private. A redirect would get the key, and is refused."""
 
     def prepare(arguments: Query) -> Action:
@@ -38,12 +40,17 @@ def search_tool(service: Search, settings: Web, network: Network) -> Tool:
         host, local = host_of(request.url), is_loopback(str(request.url))
 
         async def run(output: Output) -> Outcome:
-            verify = request.url.scheme == "https" and certificates()
-            client = httpx.AsyncClient(transport=network.transport, trust_env=not local, verify=verify, timeout=None)
+            verify = await asyncio.to_thread(certificates) if request.url.scheme == "https" else False
+            try:
+                client = httpx.AsyncClient(
+                    transport=network.transport, trust_env=not local, verify=verify, timeout=None
+                )
+            except (ImportError, ValueError, httpx.InvalidURL) as error:
+                raise ToolError(f"{host} cannot be reached through the proxy that is set: {error}") from error
             async with reaching(host, settings.timeout), client:
                 response = await client.send(request, stream=True)
                 body, _ = await read_body(response, settings)
-            found = _results(service, response.status_code, body)[: arguments.count]
+            found = _results(service, response.status_code, body, redacted)[: arguments.count]
             output.write("\n".join(f"{number}. {each}\n" for number, each in enumerate(found, 1)) or "No results.")
             return Outcome(summary=count(len(found), "result"), footer=UNTRUSTED)
 
@@ -69,7 +76,10 @@ def _request(service: Search, query: str, most: int) -> httpx.Request:
     return httpx.Request("GET", url.copy_merge_params({"q": query, "format": "json"}), headers=headers)
 
 
-def _results(service: Search, status: int, body: bytes) -> list[str]:
+def _results(service: Search, status: int, body: bytes, redacted: Callable[[str], str]) -> list[str]:
+    def plain(text: str | None) -> str:
+        return " ".join(redacted(html.unescape(re.sub(r"</?(?:strong|b|em)>", "", text or ""))).split())[:600]
+
     try:
         answer: Any = json.loads(body)
     except (ValueError, RecursionError):
@@ -78,16 +88,12 @@ def _results(service: Search, status: int, body: bytes) -> list[str]:
         mend = f" Check {service.key_variable}." if service.key_variable and status in (401, 403, 422) else ""
         if service.service == "searxng" and status == 403:
             mend = " Add json to search.formats in its settings.yml."
-        raise ToolError(f"The search service answered HTTP {status} ({one_line(message_of(answer))}).{mend}")
+        raise ToolError(f"The search service answered HTTP {status} ({one_line(redacted(message_of(answer)))}).{mend}")
     try:
         found = answer.get("web", {"results": []}) if service.service == "brave" else answer
         return [
-            "\n   ".join([_plain(hit.get("title")), hit["url"], _plain(hit.get("content") or hit.get("description"))])
+            "\n   ".join([plain(hit.get("title")), hit["url"], plain(hit.get("content") or hit.get("description"))])
             for hit in found["results"]
         ]
     except (AttributeError, KeyError, TypeError):
         raise ToolError(f"The answer is not that of {service.service}. Check url under [web.search].") from None
-
-
-def _plain(text: str | None) -> str:
-    return " ".join(html.unescape(re.sub(r"</?(?:strong|b|em)>", "", text or "")).split())[:600]

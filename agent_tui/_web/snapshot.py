@@ -4,8 +4,6 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from agent_tui._protocol.text import one_line
-
 Node = dict[str, Any] | str
 
 _CONTROLS = {
@@ -23,8 +21,10 @@ _STATES = ("checked", "selected", "pressed", "expanded", "disabled", "required",
 class Pruner:
     """`number` gives the reference under which an element is shown. `span` is the stretch of the page that is kept."""
 
-    def __init__(self, number: Callable[[str], int], span: tuple[float, float] | None) -> None:
-        self._number = number
+    def __init__(
+        self, number: Callable[[str], int], brief: Callable[[str, int], str], span: tuple[float, float] | None
+    ) -> None:
+        self._number, self._brief = number, brief
         self._span = span
         self.above = self.below = False
         """Whether something was left out there."""
@@ -55,7 +55,7 @@ class Pruner:
         head += f" {json.dumps(name, ensure_ascii=False)}" if name else ""
         states = [key if node[key] is True else f"{key}={node[key]}" for key in _STATES if node.get(key)]
         head += f" ({', '.join(states)})" * bool(states) + (f": {text}" if text else "")
-        head += f" -> {one_line(node['url'], 120)}" if node.get("url") else ""
+        head += f" -> {self._brief(node['url'], 120)}" if node.get("url") else ""
         return [head, *(f"  {line}" for line in inner if line != name)] if acts or name or text or inner else []
 
     def _is_outside(self, box: dict[str, float] | None) -> bool:

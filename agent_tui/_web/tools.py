@@ -25,7 +25,7 @@ def add_web_tools(kit: Kit, network: Network) -> None:
         if key := os.environ.get(service.key_variable):
             kit.bench.redactor.learn([key])
             kit.environment.pop(service.key_variable, None)
-        kit.add(search_tool(service, settings, network))
+        kit.add(search_tool(service, settings, network, kit.redacted))
     if find_spec("playwright"):
         from agent_tui._web.browser import Browser
 

@@ -23,12 +23,17 @@ class Traffic:
     guard: Guard
     denies: Callable[[str], str | None]
     admits: Callable[[str], Awaitable[bool]]
+    redacted: Callable[[str], str]
     hosts: set[str] = field(default_factory=set)
     """Those that the user has let the browser open."""
     submitting: bool = False
     """An approved submission is under way."""
     _notes: list[str] = field(default_factory=list)
     _named: dict[str, asyncio.Event] = field(default_factory=dict)
+
+    def brief(self, text: str, limit: int = 200) -> str:
+        """A page's words, redacted first: a secret that is cut in two would no longer be recognised."""
+        return one_line(self.redacted(text), limit)
 
     def note(self, text: str) -> None:
         if text not in self._notes and len(self._notes) < _NOTES:
@@ -44,9 +49,9 @@ class Traffic:
 
     async def passes(self, request: dict[str, Any], kind: str, moves_a_tab: bool) -> bool:
         url, method = request["url"], request["method"]
-        host, shown = host_in(url), one_line(url, 300)
         if not url.startswith(("http:", "https:")):
             return not url.startswith("file:")
+        host, shown = host_in(url), self.brief(url, 300)
         if why := self.denies(host):
             self.note(f"{host} is closed by {why}.")
         elif method not in _READS and (kind in _UNASKED or not self.submitting):

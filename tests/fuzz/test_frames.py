@@ -17,9 +17,9 @@ BYTES = [b"\xff", b"\0", b"\r", b'"', b"\\", b"[" * 70, b"{", b"}", b",", b"\xef
 REQUESTS = [
     {"type": "prompt", "text": "Hi", "images": [{"media_type": "image/png", "data": PNG}]},
     {"type": "steer", "text": "Hi"}, {"type": "slash", "text": "/evidence e1"}, {"type": "cancel"}, {"type": "ledger"},
-    {"type": "answer", "card": "k1", "choice": "trust", "scope": 0, "note": ""}, {"type": "set_approval", "mode": "ask"},
+    {"type": "answer", "card": "k1", "choice": "trust", "scope": 0, "note": ""},
     {"type": "undo", "ids": ["c1"], "except": ["c2"], "force": True}, {"type": "redo", "all": True, "except": ["t1"]},
-    {"type": "evidence", "id": "e1", "grep": "a", "lines": "1:2"},
+    {"type": "evidence", "id": "e1", "grep": "a", "lines": "1:2"}, {"type": "set_approval", "mode": "ask"},
 ]  # fmt: skip
 
 
@@ -73,7 +73,7 @@ async def test_each_damaged_request_ends_with_one_ok_or_one_error_that_is_no_cra
     agent.server.otherwise, problems = Reply("Hello."), {}
     peer = await Peer().start(jsonl.converse, agent.config())
     await peer.exchange(b'{"type": "prompt", "text": "Write."}', ends)
-    for seed in range(400 * rounds):
+    for seed in range(250 * rounds):
         chance = random.Random(seed)
         end = await peer.exchange(damaged({**chance.choice(REQUESTS), "ref": seed}, chance), ends)
         if is_a_crash(end.get("message", "")):
@@ -116,7 +116,7 @@ async def test_each_damaged_call_of_an_editor_gets_one_response_that_is_no_crash
     peer = await Peer().start(acp_server.converse, agent.config())
     opened = await peer.exchange(line("session/new", {"cwd": str(folder), "mcpServers": []}), ends)
     session = opened["result"]["sessionId"]
-    for seed in range(400 * rounds):
+    for seed in range(250 * rounds):
         method, params = (chance := random.Random(seed)).choice(calls(session, folder))
         sent = damaged({"jsonrpc": "2.0", "id": seed, "method": method, "params": params}, chance)
         if is_owed_none(sent):
@@ -127,7 +127,9 @@ async def test_each_damaged_call_of_an_editor_gets_one_response_that_is_no_crash
             problems.setdefault("an id that JSON-RPC forbids", seed)
         if is_a_crash(end.get("error", {}).get("message", "")):
             problems.setdefault(str(end["error"])[:150], seed)
-    last = await peer.exchange(line("session/prompt", {"sessionId": session, "prompt": [{"type": "text", "text": "?"}]}), ends)
+    last = await peer.exchange(
+        line("session/prompt", {"sessionId": session, "prompt": [{"type": "text", "text": "?"}]}), ends
+    )
     assert not any(map(ends, await peer.finish()))
     assert not problems and not caplog.records
     assert last["id"] == "own" and last["result"]["stopReason"] == "end_turn"

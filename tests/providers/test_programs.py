@@ -57,6 +57,14 @@ async def test_a_failure_is_never_taken_for_a_reply(agent, text, said):
     assert done.stop == "error" and said in done.detail
 
 
+async def test_a_key_in_its_complaint_reaches_no_notice_of_a_retry_or_a_fallback(agent, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "hush-from-the-shell")
+    failing = {"command": "sh -c 'echo Bad $OPENAI_API_KEY $MY_TOKEN >&2'", "env": {"MY_TOKEN": "hush-of-its-own-1"}}
+    await agent.open(model="mine", programs={"mine": failing}, fallback=["mine/spare"])
+    assert (await agent.turn()).detail.endswith("Bad [REDACTED] [REDACTED].")
+    assert "Switching to" in str(agent.events) and "hush" not in str(agent.events)
+
+
 async def test_one_that_ignores_a_long_prompt_prints_colours_and_leaves_a_child_still_answers(agent):
     await script(agent, r"sleep 1000 & printf '\357\273\277\033[1mHello\033[0m \377\r\nthere\r\n'")
     assert (await agent.turn(text="word " * 50_000)).text == "Hello \ufffd\nthere"

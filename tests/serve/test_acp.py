@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import sys
+from collections import Counter
 from contextlib import closing
 
 import pytest
@@ -374,11 +375,12 @@ async def test_bad_requests_and_frames_get_errors_that_name_the_cause(editor, fo
     editor.writer.write(
         b'garbage\n' + b"[" * 100_000 + b'\n{"id": "a"}\n{"id": "b", "method": []}\n{"id": 99, "error": "late"}\n'
         b'{"method": "unknown"}\n{"id": "c", "method": "unknown"}\n{"id": "d", "method": "session/prompt"}\n'
+        b'{"id": 1e999, "method": "unknown"}\n{"id": [1], "method": "unknown"}\n'
     )  # fmt: skip
     assert await editor.say("Hello.", "Here.") == "end_turn"
-    assert [(frame["id"], frame["error"]["code"]) for frame in editor.frames[known:] if "error" in frame] == [
-        (None, -32700), (None, -32700), ("a", -32600), ("b", -32600), ("c", -32601), ("d", -32602),
-    ]  # fmt: skip
+    assert Counter((frame["id"], frame["error"]["code"]) for frame in editor.frames[known:] if "error" in frame) == {
+        (None, -32700): 3, (None, -32600): 1, ("a", -32600): 1, ("b", -32600): 1, ("c", -32601): 1, ("d", -32602): 1,
+    }  # fmt: skip
 
 
 async def test_requests_just_before_the_end_of_input_are_answered(editor, folder):

@@ -266,7 +266,8 @@ async def test_images_reach_the_model_and_bad_ones_are_named(client, server):
 async def test_each_bad_frame_gets_one_error_and_the_session_goes_on(client):
     frames = [
         (b"garbage", "not JSON"), (b'{"type": "prompt", "text": "cut', "not JSON"), (b"\xff\xfe{\0}\0", "not UTF-8"),
-        (b"[1]", "not a JSON object"), (b"null", "not a JSON object"), (b'{"ref": NaN}', "no NaN"),
+        (b"[1]", "not a JSON object"), (b"null", "not a JSON object"), (b'{"ref": NaN}', "not a finite"),
+        (b'{"ref": -1e999}', "not a finite"),
         (b'{"ref": ' + b"9" * 5000 + b"}", "not JSON"), (b"[" * 200_000, "nested"),
         (b'{"a":' * 65 + b"1" + b"}" * 65, "nested"), (b"x" * (channel.MAX_BYTES + 1), "longer than 32.0 MB"),
         (b"{}", "one of: prompt"), (b'{"type": "dance"}', "one of: prompt"), (b'{"type": []}', "one of: prompt"),

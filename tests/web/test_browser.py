@@ -12,6 +12,7 @@ import pytest
 from msgspec.structs import force_setattr
 
 from agent_tui._host.features import web
+from agent_tui._protocol.commands import SetApproval
 from agent_tui._protocol.events import Noted, ToolResult
 from agent_tui._web.guard import Network
 from agent_tui._workspace.supervisor import descendants
@@ -50,7 +51,8 @@ async def test_a_form_on_a_loopback_page_is_filled_in_and_submitting_asks_and_is
     agent, internet, monkeypatch
 ):
     monkeypatch.setattr(web, "NETWORK", Network(internet.resolve))
-    internet.pages |= {"/": FORM, "/order": "<h1>Thank you</h1>"}
+    monkeypatch.setenv("OPENAI_API_KEY", key := "a-key-that-a-page-repeats")
+    internet.pages |= {"/": FORM, "/order": f"<h1>Thank you</h1><a href=/{'x' * 105}/{key}>Again</a>"}
     await agent.open(approve="undoable", web={"allow_private": [f"127.0.0.1:{internet.port}"]})
     agent.answers = ["approve", "decline", "decline", "approve"]
     page = await agent.do("browser_open", url=f"http://127.0.0.1:{internet.port}/")
@@ -73,6 +75,7 @@ async def test_a_form_on_a_loopback_page_is_filled_in_and_submitting_asks_and_is
     )
 
     assert "Thank you" in (await agent.do("browser_click", ref=ref(page, "Order"))).content
+    assert "Again" in agent.sent and key[:10] not in agent.sent
     assert internet.posted == [("/order", "name=Zo%EB&action=hush&size=l&milk=on")]
     assert "cannot be taken back" in last(agent).permanent
     assert "Take a browser_snapshot" in (await agent.do("browser_click", ref=ref(page, "Order"))).content
@@ -81,14 +84,13 @@ async def test_a_form_on_a_loopback_page_is_filled_in_and_submitting_asks_and_is
     await until(lambda: not browsers())
 
 
-async def test_a_script_sends_nothing_and_no_tab_leaves_for_a_new_host_until_the_user_agrees(agent, internet):
+async def a_script_sends_nothing_and_no_tab_leaves_for_a_new_host_until_the_user_agrees(agent, internet):
     internet.pages["/"] = """<button onclick="fetch('/save', {method: 'POST', body: 'x'})">Save</button>
     <button onclick="document.forms[0].submit()">Sly</button><form method=post action=/save></form>
     <button onclick="document.title = confirm('Sure?')">Wipe</button>
     <a href=/away>Away</a> <a href="http://other.test/there" target=_blank>There</a>"""
     internet.pages |= {"/save": "saved", "/there": "<title>Elsewhere</title>"}
     internet.redirect("/away", "http://other.test/there")
-    agent.answers = ["approve"]
     page = await agent.do("browser_open", url="http://site.test/")
     for name, said in [
         ("Save", "Not sent: POST"),
@@ -112,9 +114,7 @@ async def test_a_script_sends_nothing_and_no_tab_leaves_for_a_new_host_until_the
     assert "(tab" not in (await agent.do("browser_tabs", action="close", tab=2)).content
 
 
-async def test_the_guard_holds_for_all_that_a_page_asks_for(agent, internet, home):
-    home.settings.parent.mkdir(exist_ok=True)
-    home.settings.write_text('deny = ["browser_open(ads.test)"]')
+async def the_guard_holds_for_all_that_a_page_asks_for(agent, internet):
     local = f"127.0.0.1:{internet.port}"
     internet.names |= {"inner.test": ["127.0.0.2"], "shifty.test": ["93.184.216.35", "127.0.0.2"]}
     internet.redirect("/bounce", f"http://{local}/secret")
@@ -130,7 +130,6 @@ async def test_the_guard_holds_for_all_that_a_page_asks_for(agent, internet, hom
       new Promise((done) => new WebSocket('ws://live.test/socket').onerror = done),
       new Promise((done) => new Worker(URL.createObjectURL(new Blob([`{worker}`]))).onmessage = done),
     ]).then(() => get('/finished'))</script>"""
-    await agent.open(approve="all")
     await agent.do("browser_open", url="http://site.test/")
     await until(lambda: "/finished" in internet.paths)
     await agent.do("browser_snapshot")
@@ -143,11 +142,9 @@ async def test_the_guard_holds_for_all_that_a_page_asks_for(agent, internet, hom
     assert "/secret" not in internet.paths
 
 
-async def test_a_long_page_is_scrolled_and_seen_and_a_read_only_session_submits_nothing(agent, internet):
+async def a_long_page_is_scrolled_and_seen(agent, internet):
     internet.pages["/"] = "".join(f"<p style='height: 400px; margin: 0'>Part {number}.</p>" for number in range(20))
     internet.pages["/next"] = "<table><tr><td>a<td>b</table><p>Run <code>x</code> or <a href=/y><code>y</code></a> now"
-    await agent.open(approve="all", read_only=True)
-    assert "No page is open" in (await agent.do("browser_snapshot")).content
     top = (await agent.do("browser_open", url="http://site.test/")).content
     assert "Part 0." in top and "Part 9." not in top and "More below" in top
     lower = (await agent.do("browser_scroll", screens=4)).content
@@ -159,20 +156,32 @@ async def test_a_long_page_is_scrolled_and_seen_and_a_read_only_session_submits_
     pruned = (await agent.do("browser_open", url="http://site.test/next")).content
     assert 'a | b\nRun x or [1] link "y" -> /y now\n' in pruned
     assert "Part" in (await agent.do("browser_tabs", action="back")).content
-    assert (await agent.do("browser_open", url="http://site.test/", submit=True)).status == "denied"
 
 
-async def test_a_page_that_hangs_costs_only_the_browser(agent, internet):
-    internet.pages |= {"/": "<script>for (;;);</script>", "/calm": "Calm."}
-    await agent.open(approve="all")
-    await agent.do("browser_open", url="http://site.test/calm")
+async def a_page_that_hangs_closes_the_browser(agent, internet):
+    internet.pages["/hang"] = "<script>for (;;);</script>"
     settings = agent.session.kit.config.settings.web
     force_setattr(settings, "timeout", 0.2)  # only now, as starting must not be hurried
-    assert "stopped answering" in (await agent.do("browser_open", url="http://site.test/")).content
+    assert "stopped answering" in (await agent.do("browser_open", url="http://site.test/hang")).content
     force_setattr(settings, "timeout", 30)
-    assert "Calm." in (await agent.do("browser_open", url="http://site.test/calm")).content
+    assert "No page is open" in (await agent.do("browser_snapshot")).content
 
 
-async def test_a_missing_chromium_is_named(agent):
-    await agent.open(approve="all", web={"chromium": "no-such-browser"})
+async def test_pages_are_read_and_held_in_bounds_and_one_that_hangs_costs_only_the_browser(agent, internet, home):
+    """The parts share a session, since starting Chromium costs more than any of them."""
+    home.settings.parent.mkdir(exist_ok=True)
+    home.settings.write_text('deny = ["browser_open(ads.test)"]')
+    await agent.open(approve="all")
+    await the_guard_holds_for_all_that_a_page_asks_for(agent, internet)
+    await a_long_page_is_scrolled_and_seen(agent, internet)
+    await a_page_that_hangs_closes_the_browser(agent, internet)
+    internet.requests.clear()
+    internet.looked_up.clear()
+    agent.session.send(SetApproval("ask"))
+    await a_script_sends_nothing_and_no_tab_leaves_for_a_new_host_until_the_user_agrees(agent, internet)
+
+
+async def test_a_read_only_session_submits_nothing_and_a_missing_chromium_is_named(agent):
+    await agent.open(approve="all", read_only=True, web={"chromium": "no-such-browser"})
+    assert (await agent.do("browser_open", url="http://site.test/", submit=True)).status == "denied"
     assert "no-such-browser was not found" in (await agent.do("browser_open", url="http://site.test/")).content

@@ -2,19 +2,25 @@
 
 import gzip
 import json
+import os
 import ssl
 import subprocess
 import sys
 
+import httpx
 import pytest
 import trustme
 
 from agent_tui._config.settings import load_config
 from agent_tui._host.features import web
+from agent_tui._protocol.commands import Cancel
 from agent_tui._protocol.errors import ToolError, UsageError
+from agent_tui._web import markdown
+from agent_tui._web.converter import convert
+from agent_tui._web.download import Download
 from agent_tui._web.guard import Guard, Network, host_of, parse_url, port_of
 from agent_tui.testing import Reply
-from tests.support.agent import call
+from tests.support.agent import call, until
 from tests.support.command import command, events, model
 
 ARTICLE = """<title>A  guide</title><style>p {}</style><nav><a href="/">Home</a></nav><h1>Kettles</h1>
@@ -43,7 +49,7 @@ async def test_a_page_comes_as_markdown_and_is_kept_as_evidence(agent, internet)
 
 
 async def test_a_new_host_asks_before_it_is_even_looked_up_and_trust_is_for_that_host(agent, internet):
-    internet.pages["/"] = "hello"
+    internet.pages["/"] = 200, {}, b"hello"
     agent.answers = ["decline", "trust", "decline"]
     assert (await agent.do("web_fetch", url="http://site.test/?q=1")).status == "declined"
     assert agent.cards[0].detail == "http://site.test/?q=1" and internet.looked_up == []
@@ -52,38 +58,7 @@ async def test_a_new_host_asks_before_it_is_even_looked_up_and_trust_is_for_that
     assert len(agent.cards) == 3
 
 
-@pytest.mark.parametrize(
-    "host",
-    [
-        "127.0.0.1",
-        "localhost",
-        "app.localhost",
-        "2130706433",
-        "0x7f.1",
-        "127.1",
-        "0.0.0.0",
-        "10.0.0.1",
-        "172.16.0.1",
-        "192.168.1.1",
-        "100.64.0.1",
-        "169.254.169.254",
-        "168.63.129.16",
-        "192.0.0.192",
-        "224.0.0.1",
-        "255.255.255.255",
-        "[::1]",
-        "[::]",
-        "[::ffff:127.0.0.1]",
-        "[::10.0.0.1]",
-        "[64:ff9b::a00:1]",
-        "[2002:a00:1::]",
-        "[fd00:ec2::254]",
-        "[fe80::1]",
-        "[fec0::1]",
-        "[ff02::1]",
-        "127.0.0.1.",
-    ],
-)
+@pytest.mark.parametrize("host", PRIVATE.split())
 def test_a_private_address_is_refused_however_it_is_spelled(host):
     with pytest.raises(ToolError, match="private address"):
         Guard((), Network(None, None)).screen(parse_url(f"http://{host}/"))
@@ -139,7 +114,7 @@ async def test_the_connection_goes_to_the_address_that_was_judged_though_the_nam
 async def test_a_redirect_to_another_host_is_followed_only_where_policy_allows_it(agent, internet, home):
     home.settings.parent.mkdir(exist_ok=True)
     home.settings.write_text('allow = ["web_fetch(*.ok.test)"]\ndeny = ["web_fetch(bad.ok.test)"]')
-    internet.pages["/end"] = "arrived"
+    internet.pages["/end"] = 200, {}, b"arrived"
     for host, said in [("b.ok.test", "arrived"), ("new.test", "fetch that address"), ("bad.ok.test", "Denied")]:
         internet.redirect("/", f"http://{host}/end")
         assert said in (await agent.do("web_fetch", url="http://a.ok.test/")).content
@@ -164,18 +139,53 @@ async def test_redirects_size_and_time_are_limited(agent, internet):
 async def test_encodings_other_types_and_errors_are_read_for_what_they_are(agent, internet):
     await agent.open(approve="all")
     for status, kind, body, said in [
-        (200, "text/html; charset=ISO-8859-1", "“café”".encode("cp1252"), "“café”"),
+        (200, "text/plain; charset=utf-7", b"+2D0-", "\ufffd"),
+        (200, "text/plain; charset=ISO-8859-1", "“café”".encode("cp1252"), "“café”"),
         (200, "text/html", '<meta charset="shift_jis">日本語'.encode("shift_jis"), "日本語"),
         (200, "text/plain; charset=nonsense", "café".encode("utf-16"), "café"),
         (200, "application/json", b'{"a": "<b>_</b>"}', '{"a": "<b>_</b>"}'),
-        (200, "text/html", b"<div>" * 2000 + b"deep", "deep"),
         (200, "application/pdf", b"%PDF-1.7", "is not text (application/pdf)"),
-        (503, "text/html", b"<p>Back soon", "(HTTP 503)\n\nBack soon"),
+        (503, "text/html", b"<div id=app></div>", "(HTTP 503)\n\n(The page has no text."),
     ]:
         internet.pages["/"] = status, {"content-type": kind}, body
         result = await agent.do("web_fetch", url="http://site.test/")
         assert said in result.content and result.ok == (status == 200 and "pdf" not in kind)
     assert "could not be looked up" in (await agent.do("web_fetch", url="nowhere.invalid")).content
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("<ul><li>a<ol><li>b<li><b>c</ol><li>d</ul>", "- a\n  1. b\n  2. **c**\n- d"),
+        ("<table><thead><tr><th>h<th>i<tbody><tr><td>1<td>2</table>", "| h | i |\n| --- | --- |\n| 1 | 2 |"),
+        ("<p>a" * 2000, "\n\n".join("a" * 2000)),
+        ("<p>a<span hidden>b</span><div hidden><p>c</div><svg><title>d</title></svg>", "a"),
+        ("<![foo]>a", "a"),
+        ('<ol start="²"><li>a', "a"),
+        ("<div>" * 2000 + "deep", "deep"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_html_without_end_tags_or_with_faults_is_read_as_a_browser_would(html, text):
+    assert convert("http://site.test/", html) == ("", text)
+
+
+async def test_a_conversion_ends_at_the_time_limit_or_a_cancel(agent, internet, monkeypatch, tmp_path):
+    slow = tmp_path / "slow.py"
+    slow.write_text("import os, pathlib, signal; pathlib.Path(__file__).write_text(str(os.getpid())); signal.pause()")
+    monkeypatch.setattr(markdown, "_CONVERTER", slow)
+    internet.pages["/"] = "<p>Hello"
+    await agent.open(approve="all")
+    await agent.begin(call("web_fetch", url="http://site.test/"))
+    converting = int(await until(lambda: (pid := slow.read_text()).isdigit() and pid))
+    agent.session.send(Cancel())
+    assert (await agent.finish()).stop == "cancelled"
+    with pytest.raises(ProcessLookupError):
+        os.kill(converting, 0)
+    slow.write_text("import signal; signal.pause()")
+    page = Download(parse_url("site.test"), httpx.Response(200), b"<p>Hello", False)
+    with pytest.raises(ToolError, match=r"not converted within 0\.01 s"):
+        await markdown.as_markdown(page, {}, 0.01)
 
 
 async def test_the_certificate_is_checked_for_the_name_and_not_the_address(agent, internet, monkeypatch, tmp_path):
@@ -189,7 +199,7 @@ async def test_the_certificate_is_checked_for_the_name_and_not_the_address(agent
     monkeypatch.setattr(web, "NETWORK", Network(to_loopback))
     accept = internet.http.get_request
     internet.http.get_request = lambda: (context.wrap_socket((pair := accept())[0], server_side=True), pair[1])
-    internet.pages["/"] = "sealed"
+    internet.pages["/"] = 200, {}, b"sealed"
     for name, said in [("site", "sealed"), ("other", "CERTIFICATE_VERIFY_FAILED")]:
         url = f"https://{name}.localhost:{internet.port}/"
         assert said in (await fetch(agent, url, allow_private=["127.0.0.1"])).content
@@ -246,6 +256,8 @@ async def test_a_search_goes_to_the_configured_service(agent, internet, monkeypa
     assert "FINDER" not in agent.session.kit.environment and not agent.cards
     internet.pages[path] = 401, {}, json.dumps({"error": f"{key} is wrong"}).encode()
     assert "Check FINDER" in (await agent.do("web_search", query="kettles")).content and key not in agent.sent
+    internet.pages[path] = 200, {}, json.dumps(answer).replace("Boil it.", "x" * 585 + f" {key}").encode()
+    assert key[:10] not in (await agent.do("web_search", query="kettles")).content
     internet.pages[path] = "<p>A portal"
     assert f"not that of {service}" in (await agent.do("web_search", query="kettles")).content
 
