@@ -23,6 +23,7 @@ from agent_tui._workspace.threads import in_thread
 Source = Path | Iterable[Mapping[str, Any] | str]
 """A file that policy has let be read, or the records themselves."""
 _BATCH = 1000
+_NOTE = 240
 _FRAME = len('"id": "", ')
 _SCHEMA = """
 PRAGMA cache_size = -500;
@@ -142,6 +143,8 @@ async def opened(bench: Bench, source: Source, header: int | None = None) -> Asy
             while await in_thread(lambda: corpus.take(records, bench.redactor)):
                 pass
             await in_thread(corpus.settle_ids)
+        # They quote the file, and a secret that was cut first would not be known for one.
+        corpus.notes[:] = [one_line(scrub(bench.redactor.text(note, "output")), _NOTE) for note in corpus.notes]
         if not corpus.total:
             first = database.execute("SELECT line, fault FROM records").fetchone()
             why = " that can be read. On line {}, {}".format(*first) if first else ""

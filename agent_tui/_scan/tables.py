@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import chain, islice, pairwise
 
 from agent_tui._protocol.errors import ToolError
-from agent_tui._protocol.text import count, one_line
+from agent_tui._protocol.text import count
 from agent_tui._scan.record import Record, id_field
 
 SAMPLE_LINES = 200
@@ -44,7 +44,7 @@ def table(lines: Iterator[str], header: int | None, notes: list[str]) -> Iterato
     elif not (_is_known(top[2] or []) and id_field(top[2] or [])) or top is not rows[0]:
         above = sum(first < header for first, _, _ in rows)
         skipped = f", and {count(above, 'row')} above it left out" * bool(above)
-        notes.append(f"Line {header} is taken for the header ({one_line(', '.join(top[2] or []), 80)}){skipped}.")
+        notes.append(f"Line {header} is taken for the header{skipped}: {', '.join(top[2] or [])}.")
     heading = top[2] or [] if top else []
     names = [
         name if name and name not in heading[:at] else f"{name} column {at + 1}".strip()

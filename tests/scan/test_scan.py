@@ -200,3 +200,9 @@ async def test_an_exact_match_takes_no_notice_of_how_accents_and_spaces_were_sav
     await agent.open()
     async with opened(agent.session.kit.bench, ["Cafe\u0301\xa0Rio", "Café Rio", "Cafe Rio"]) as corpus:
         assert [each.number for each in corpus.containing(["café rio"])] == [1, 2]
+
+
+async def test_a_secret_in_the_row_that_is_taken_for_the_header_is_in_no_note(agent, folder):
+    (folder / "t.csv").write_text(f"1,sk-ant-api03-{'Ab3dE6gH9jK2mN5pQ8sT' * 4}\n2,A refund\n")
+    result = await scanned(agent, "t.csv", header=1)
+    assert result.notes[0] == "Line 1 is taken for the header: 1, [REDACTED]."
