@@ -111,7 +111,7 @@ class Execution:
             self.tasks.move(task, "failed", why=result.detail or "its agent gave up", **facts)
             return not child.refused
         else:
-            self.tasks.move(task, "done", **facts)
+            self.tasks.move(task, "done", why="".join(f"though {each}" for each in child.refused[:1]), **facts)
         return False
 
     def _effects(self, task: Task) -> list[str]:

@@ -1,6 +1,7 @@
 """Roles for child agents: Markdown files, whose front matter may narrow the tools and name a model."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from agent_tui._workspace.folder import real
 _TOOLS = {
     "Read": ("read_file",), "Grep": ("grep",), "Glob": ("list_files",), "LS": ("list_files",), "Bash": ("shell", "job"),
     "Edit": ("edit_file",), "MultiEdit": ("edit_file",), "Write": ("write_file",), "WebFetch": ("web_fetch",),
-    "WebSearch": ("web_search",), "Task": ("delegate",),
+    "WebSearch": ("web_search",), "Task": ("delegate",), "Agent": ("delegate",),
 }  # fmt: skip
 _SAME_MODEL = ("inherit", "sonnet", "opus", "haiku")
 
@@ -47,13 +48,33 @@ def read_role(kit: Kit, name: str) -> Role:
         known = f"There are: {', '.join(files)}." if files else f"Roles are files in {PROJECT_FOLDER}/agents/."
         raise UsageError(f"There is no role {name!r}. {known}")
     fields, body = read_front_matter(path)
-    listed, model = fields.get("tools"), str(fields.get("model") or "")
-    names = re.findall(r"[\w-]+", listed) if isinstance(listed, str) else listed
-    if not isinstance(names, list | None):
-        raise UsageError(f"{path}: `tools` is a list of the tools' names.")
+    tools, model = _tools(kit, path, fields, "tools"), str(fields.get("model") or "")
+    if barred := _tools(kit, path, fields, "disallowedTools"):
+        barred += ("delete", "move") * ("write_file" in barred)
+        tools = tuple(name for name in (list(kit.agent.route.tools) if tools is None else tools) if name not in barred)
     flag = str(fields.get("read_only", fields.get("readonly", "false"))).lower()
     if flag not in ("true", "yes", "false", "no"):
         raise UsageError(f"{path}: `read_only` is true or false.")
-    tools = None if names is None else ("retrieve", *(own for each in names for own in _TOOLS.get(each, (str(each),))))
+    read_only = flag in ("true", "yes") or fields.get("permissionMode") == "plan"
     description, model = str(fields.get("description", "")), model * (model not in _SAME_MODEL)
-    return Role(description, kit.redacted(body.strip()), model, tools, flag in ("true", "yes"))
+    return Role(description, kit.redacted(body.strip()), model, tools and ("retrieve", *tools), read_only)
+
+
+def _tools(kit: Kit, path: Path, fields: Mapping[str, object], key: str) -> tuple[str, ...] | None:
+    """None for no list, and for `*`."""
+    if (listed := fields.get(key)) in (None, "*", ["*"]):
+        return None
+    entries = listed if isinstance(listed, list) else [listed]
+    if not all(isinstance(each, str) for each in entries):
+        raise UsageError(f"{path}: `{key}` is a list of the tools' names.")
+    names = re.findall(r"[\w-]+", re.sub(r"\(.*?\)", "", " ".join(map(str, entries))))
+    return tuple(own for name in names for own in _own_names(kit, name))
+
+
+def _own_names(kit: Kit, name: str) -> Sequence[str]:
+    if not name.startswith("mcp__"):
+        return _TOOLS.get(name, (name,))
+    server, _, tool = name.removeprefix("mcp__").partition("__")
+    return (
+        [f"{server}_{tool}"] if tool else [each for each in [*kit.agent.route.tools] if each.startswith(f"{server}_")]
+    )

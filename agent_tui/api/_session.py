@@ -49,12 +49,14 @@ async def open_session(
     config = load_config(Home.locate(), root, given, Start(False, resume, ephemeral))
     config = replace(config, extensions=tuple(extensions))
     inner = await wiring.open_session(config, await wiring.choose_model(config), attended)
+    line = Line(inner)
     try:
         if inner.returning:  # its card was open when the last program died
             inner.kit.main.route.skip([inner.returning], "the agent stopped before it")
             inner.returning = None
-        yield Session(Line(inner))
+        yield Session(line)
     finally:
+        line.closed = True
         await inner.close()
 
 

@@ -25,10 +25,13 @@ class Line:
 
     def __init__(self, session: Session) -> None:
         self.session = session
+        self.closed = False
         self.queue: asyncio.Queue[events.Event | None] | None = None
         session.watch(lambda event: self.queue.put_nowait(event) if self.queue else None)
 
     def require_idle(self) -> None:
+        if self.closed:
+            raise UsageError("The session is closed. Open it again, with resume.")
         if self.session.busy or self.session.card:
             raise UsageError("A turn is still running. Await it, or cancel it.")
 

@@ -25,6 +25,8 @@ async def test_a_turn_can_be_awaited_and_a_session_resumed(server, folder):
         result = await session.send("Remove a.")
         assert (result.stop, result.text, result.totals) == ("end", "It was declined.", api.Totals(240, None))
         assert (folder / "a").exists() and "declined" in session.evidence("e1")
+    with pytest.raises(UsageError, match="closed"):
+        await session.send("More.")
     async with open_session(resume=session.id) as session:
         assert (await session.send("More.")).totals.tokens == 120 and session.totals().tokens == 360
 

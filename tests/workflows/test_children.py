@@ -4,7 +4,9 @@ import threading
 import pytest
 
 from agent_tui._protocol.commands import Cancel
+from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Board, Delegated, Notice, ToolResult
+from agent_tui._workflows.roles import read_role
 from agent_tui.testing import Reply
 from tests.support.agent import PATIENCE, call, until
 from tests.support.command import command, events, model
@@ -85,6 +87,22 @@ async def test_a_role_gives_persona_model_and_fewer_tools(agent, server, folder)
     assert [each["function"]["name"] for each in request["tools"]] == ["read_file", "grep", "retrieve"]
     assert not (folder / "a").exists()
     assert "There are: pedant" in (await agent.slash("/delegate --role pendant Check it.")).detail
+
+
+async def test_a_role_keeps_the_limits_that_it_has_in_claude_code(agent, folder):
+    (roles := folder / ".claude/agents").mkdir(parents=True)
+    await agent.open()
+
+    def role(fields):
+        (roles / "r.md").write_text(f"---\n{fields}\n---\nYou review.")
+        return read_role(agent.session.kit, "r")
+
+    left = set(role("tools: '*'\ndisallowedTools: Write, Edit, Bash").tools)
+    assert "read_file" in left and not left & {"write_file", "edit_file", "delete", "shell"}
+    assert role("tools: Bash(grep -r:*), mcp__gh__list").tools == ("retrieve", "shell", "job", "gh_list")
+    assert role("permissionMode: plan").read_only and role("tools: []").tools == ()
+    with pytest.raises(UsageError, match=r"r\.md: `tools`"):
+        role("tools: [{a: b}]")
 
 
 async def test_another_provider_asks_first(agent, server):

@@ -90,6 +90,8 @@ async def test_a_step_waits_for_its_card_and_fails_when_that_is_declined(agent):
     done = await agent.slash("/plan run\n1. alpha", call("shell", command="touch a"), "That is that.")
     moves = [each.data["state"] for each in agent.all(Kept) if each.feature == "task"]
     assert moves == ["running", "waiting", "running", "failed"] and "touch a was declined" in done.text
+    done = await agent.slash("/plan run\n1. alpha", call("shell", command="touch a"), write("b"), "That is that.")
+    assert "done (though touch a was declined)" in done.text
 
 
 async def test_a_top_up_goes_on_with_the_steps_that_are_left(agent, server):
