@@ -16,16 +16,18 @@ from agent_tui._harness.environments import Environments
 from agent_tui._harness.errors import CallError, checked, named
 from agent_tui._harness.messages import Json
 from agent_tui._harness.peer import Frame, Peer, size_of
+from agent_tui._harness.veil import Veil
 from agent_tui._kit.kit import Kit
 from agent_tui._protocol.errors import ProviderError, describe
 from agent_tui._protocol.events import Notice, Replied
-from agent_tui._protocol.messages import Call, ResultMessage, calls_of, unwrapped
+from agent_tui._protocol.messages import AssistantMessage, Call, ResultMessage, calls_of, unwrapped
 from agent_tui._protocol.text import one_line
 from agent_tui._workspace.threads import stop_all
 
 _MEBIBYTE = 1 << 20
 _SHOWN_EVENTS = 100
 _OPEN_CALLBACKS = 1000
+_CHORES_A_STEP, _LEAST_CHORES = 25, 1500
 _RESERVED_KEYS = "brain.harness."
 _RESERVED_EVENTS = {
     "turn_started", "turn_ended", "turn_failed", "activation_started", "activation_ended", "activation_failed",
@@ -52,6 +54,8 @@ class Turn:
     """What the activations of one turn have used. A request that fails is a step too, or retries would never end."""
 
     steps: int = 0
+    chores: int = 0
+    """Callbacks, and calls in them. They have a bound too, for a harness that never asks the model."""
     events: int = 0
     event_bytes: int = 0
     replies: list[Replied] = field(default_factory=list)
@@ -65,6 +69,7 @@ class Activation:
     diary: Diary
     dispatcher: Dispatcher
     environments: Environments
+    veil: Veil
     turn: Turn
     sequence: int
     halted: asyncio.Future[Halt] = field(default_factory=asyncio.Future)
@@ -117,6 +122,12 @@ class Activation:
 
     async def _serve(self, method: Any, given: Any) -> Any:
         self._go_on()
+        if method == "telemetry":
+            return None
+        self.turn.chores += max(1, len(given)) if method == "dispatch" and isinstance(given, list) else 1
+        if self.turn.chores > (most := max(_LEAST_CHORES, _CHORES_A_STEP * self.kit.config.settings.max_steps)):
+            cap = f"{most:,} calls and callbacks"
+            raise self.halt(Halt("max_steps", f"The harness reached the turn's cap of {cap}.", cap))
         match method:
             case "model":
                 async with self._asking:
@@ -129,7 +140,7 @@ class Activation:
                         return await self.dispatcher.dispatch(given, self._origin)
                     return await self.environments.operate(given)
             case "set_transcript":
-                return self.diary.publish(given, self._origin)["sequence"]
+                return self.diary.publish(self.veil.messages(given), self._origin)["sequence"]
             case "kv_read":
                 return {"value": self.diary.kv[given]} if checked(given, str) in self.diary.kv else {}
             case "kv_put":
@@ -141,8 +152,6 @@ class Activation:
                 return self._emit(checked(given, _Emit))
             case "events":
                 return self.diary.page(checked(given or 0, _Cursor))
-            case "telemetry":
-                return None
         raise CallError("unknown_method", f"There is no callback {one_line(repr(method))}.")
 
     def _store(self, kind: str, data: Json) -> Any:
@@ -158,15 +167,16 @@ class Activation:
         if (size := self.turn.event_bytes + size_of(event)) > _MEBIBYTE:
             raise CallError("limit", "A turn's events can have 1 MiB in all.")
         self.turn.events, self.turn.event_bytes = self.turn.events + 1, size
-        sequence = self.diary.note(event.event_type, event.data, self._origin)["sequence"]
+        data = self.veil.data(event.data)
+        sequence = self.diary.note(event.event_type, data, self._origin)["sequence"]
         if self.turn.events <= _SHOWN_EVENTS:
-            data = event.data if isinstance(event.data, str) else json.dumps(event.data, ensure_ascii=False)
-            text = f"{self.diary.name}: {event.event_type}" + f" {data}" * (event.data not in (None, {}))
+            shown = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+            text = f"{self.diary.name}: {event.event_type}" + f" {shown}" * (data not in (None, {}))
             self.kit.journal.record(Notice(one_line(self.kit.redacted(text))))
         return sequence
 
     async def _ask(self, given: Any) -> Json:
-        loop, (request, digest) = self.kit.main.loop, request_in(given, self.kit)
+        loop, (request, digest) = self.kit.main.loop, request_in(given, self.kit, self.veil)
         out_of_steps = self.turn.steps >= self.kit.config.settings.max_steps
         if halt := loop.bounds.overspent() or (loop.bounds.out_of_steps() if out_of_steps else None):
             raise self.halt(halt)
@@ -184,6 +194,7 @@ class Activation:
             self.diary.note("model_call_failed", {"sequence": start, "code": code, "message": message}, self._origin)
             raise CallError(code, message) from error
         self.turn.replies.append(reply)
+        self.veil.spare([AssistantMessage(reply.parts)])
         for call in map(unwrapped, calls_of(reply.parts)):
             self.dispatcher.proposed[call.id] = Call(call.id, call.name, call.arguments, call.malformed)
         answer = answer_for(reply, digest)

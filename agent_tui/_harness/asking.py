@@ -7,6 +7,7 @@ from msgspec import Meta, Struct, structs
 
 from agent_tui._harness.errors import CallError, checked
 from agent_tui._harness.messages import Json, Said, reply_for, request_for
+from agent_tui._harness.veil import Veil
 from agent_tui._kit.kit import Kit
 from agent_tui._protocol.events import Replied
 from agent_tui._protocol.messages import Request, ToolSpec, Usage, calls_of
@@ -22,7 +23,7 @@ class _Tool(Struct):
 
 
 class _Asked(Struct):
-    messages: list[Said]
+    messages: Any
     system: str | None = None
     tools: list[_Tool] | None = None
     response_format: Json | None = None
@@ -46,15 +47,16 @@ def model_card(kit: Kit) -> Json:
     return {name: value for name, value in card.items() if value is not None}
 
 
-def request_in(given: Any, kit: Kit) -> tuple[Request, str]:
+def request_in(given: Any, kit: Kit, veil: Veil) -> tuple[Request, str]:
     """The request, and the digest that `answer_for` needs."""
     asked, configured = checked(given, _Asked), kit.main.loop.history.configured
     assert configured
-    system = configured.system if asked.system is None else asked.system
+    system = configured.system if asked.system in (None, configured.system) else veil.text(asked.system or "")
     if asked.response_format and asked.response_format.get("type") != "text":
         system = f"{system}\n\nAnswer with JSON alone, in this format: {json.dumps(asked.response_format)}".lstrip()
     tools = tuple(ToolSpec(tool.name, tool.description, tool.input_schema) for tool in asked.tools or ())
-    request, digest = request_for(system, configured.tools if asked.tools is None else tools, asked.messages)
+    messages = checked(veil.messages(asked.messages), list[Said])
+    request, digest = request_for(system, configured.tools if asked.tools is None else tools, messages)
     if not request.messages:
         raise CallError("invalid_input", "There is no message to send to the model.")
     return structs.replace(request, max_output_tokens=asked.max_output_tokens), digest

@@ -101,8 +101,7 @@ class Diary:
     def _show(self) -> None:
         self._history.adopt(steps_in([message for messages in self._plain for message in messages]))
 
-    def publish(self, transcript: Any, origin: Json) -> Json:
-        checked(transcript, list[Said])
+    def publish(self, transcript: list[Json], origin: Json) -> Json:
         pairs = enumerate(zip(self.transcript, transcript, strict=False))
         keep = next((at for at, (old, new) in pairs if old != new), min(len(self.transcript), len(transcript)))
         return self.note("transcript_delta", {"keep": keep, "append": transcript[keep:]}, origin)

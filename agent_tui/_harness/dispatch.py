@@ -48,7 +48,8 @@ class Dispatcher:
     def _watch(self, event: Event) -> None:
         """What our own loop would tell the model after a call, such as a folder's instructions, joins its output."""
         if self._results and (isinstance(event, Instructed) or (isinstance(event, Noted) and not event.report)):
-            self._told.append(event.text)
+            lost = isinstance(event, Noted) and event.images
+            self._told.append(f"{event.text} [Not shown: a tool's output is text here.]" if lost else event.text)
         elif isinstance(event, ToolResult) and event.id in self._results:
             self._results[event.id], self._told = (event, "\n\n".join([event.content, *self._told])), []
 

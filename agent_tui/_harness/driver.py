@@ -20,6 +20,7 @@ from agent_tui._harness.errors import CallError
 from agent_tui._harness.messages import Json, media_for
 from agent_tui._harness.peer import Frame, Peer, complaint
 from agent_tui._harness.program import Program
+from agent_tui._harness.veil import Veil
 from agent_tui._kit.kit import Kit
 from agent_tui._protocol.errors import StoreError
 from agent_tui._protocol.events import Steered, Stop
@@ -39,6 +40,7 @@ class Driver:
         self._program = Program(kit, diary, entry, self._on_request)
         self._environments = Environments(kit, diary, jobs)
         self._dispatcher = Dispatcher(kit, diary, self._environments, self._on_late)
+        self._veil = Veil(kit.redacted)
         self._activation: Activation | None = None
         self._news, self._wakings = False, 0
         kit.main.route.tools.pop("stash", None)  # the context is the harness's business
@@ -87,6 +89,7 @@ class Driver:
         for call in self._kit.main.loop.between:
             call()
         history.close_step()
+        self._veil.spare(history.messages)
         latest = takewhile(lambda unit: unit.turn == history.turn and unit.kind != "round", reversed(history.units))
         told = [unit for unit in latest if unit.kind in ("user", "note")][::-1]
         own = [unit for unit in told if f"\n\n{unit.text.strip()}\n\n" in f"\n\n{text.strip()}\n\n"]
@@ -113,7 +116,8 @@ class Driver:
             "system": configured.system, "tools": tools,
             "runtime": {"logical_time_ms": started["recorded_at_ms"], "deterministic_seed": list(seed)},
         }  # fmt: skip
-        self._activation = activation = Activation(kit, diary, self._dispatcher, self._environments, turn, sequence)
+        activation = Activation(kit, diary, self._dispatcher, self._environments, self._veil, turn, sequence)
+        self._activation = activation
         params = {"session_id": program.session_id, "sequence": sequence, "model": model_card(kit), "input": given}
         run, replies = peer.send("session/run", params), len(turn.replies)
         failure: Halt | None = Halt("cancelled")

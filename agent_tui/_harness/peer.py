@@ -2,13 +2,14 @@
 
 import asyncio
 import json
+import math
 import os
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import msgspec
 
@@ -122,7 +123,7 @@ class Peer:
     def _take(self, line: bytes) -> str | None:
         """Returns what is wrong with it."""
         try:
-            frame = scrub_json(json.loads(line.decode("utf-8-sig"), parse_constant=_refuse))
+            frame = scrub_json(json.loads(line.decode("utf-8-sig"), parse_constant=_finite, parse_float=_finite))
         except (ValueError, RecursionError):
             return "a line that is not JSON"
         if not isinstance(frame, dict) or frame.get("jsonrpc") != "2.0" or type(frame.get("id")) not in (int, str):
@@ -149,5 +150,7 @@ def size_of(value: Any) -> int:
     return len(msgspec.json.encode(value))
 
 
-def _refuse(constant: str) -> NoReturn:
-    raise ValueError(constant)
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(text)
+    return number

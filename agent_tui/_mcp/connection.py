@@ -42,7 +42,7 @@ class Connection:
             validate_tool_results=False,
         )
 
-    async def tools(self) -> tuple[list[Listed], list[str]]:
+    async def tools(self, redact: Callable[[str], str]) -> tuple[list[Listed], list[str]]:
         self._entries, cursor = [], None
         for _ in range(_MAX_PAGES):
             try:
@@ -54,7 +54,7 @@ class Connection:
             if len(self._entries) > _MAX_TOOLS:
                 break
             if not cursor:
-                return await asyncio.to_thread(read_listing, list(self._entries))
+                return await asyncio.to_thread(read_listing, list(self._entries), redact)
         raise UsageError(f"it lists over {_MAX_TOOLS:,} tools or {_MAX_PAGES} pages of them")
 
     async def call(self, name: str, arguments: dict[str, Any], seconds: float) -> dict[str, Any]:

@@ -80,10 +80,10 @@ class Definition:
         if not isinstance(self.raw, dict):
             raise UsageError('its entry must be an object with a "command" or a "url"')
         raw = {"url": next(filter(None, map(self.raw.get, _OTHER_URLS)), None), **self.raw}
-        texts = {key: _filled(raw.get(key), folder) for key in Launch.__struct_encode_fields__}
         try:
+            texts = {key: _filled(raw.get(key), folder) for key in Launch.__struct_encode_fields__}
             launch = msgspec.convert({key: value for key, value in texts.items() if value}, Launch, strict=False)
-        except msgspec.ValidationError as error:
+        except (ValueError, RecursionError) as error:
             raise UsageError(f"its entry is wrong: {str(error).replace(' - at `$.', ' for `')}") from error
         launch.command, launch.url = launch.command.strip(), launch.url.strip()
         launch.type = re.sub("[-_]", "", launch.type.lower()) or ("stdio" if launch.command else "http")

@@ -26,9 +26,7 @@ def definitions(config: Config) -> tuple[list[Definition], list[str]]:
     for name in reversed(config.settings.mcp_config):
         path = folder / os.path.expanduser(name)
         if (servers := _servers(_parsed(path), path)) is None:
-            raise UsageError(
-                f'{path} has no "mcpServers" or "servers" key. Write {{"mcpServers": {{"NAME": {{...}}}}}}.'
-            )
+            raise _no_key(path)
         found += [Definition(key, raw, name, str(path), given=True) for key, raw in servers.items()]
     for path in usual_files(folder) if config.settings.mcp.discover else ():
         try:
@@ -44,11 +42,17 @@ def definitions(config: Config) -> tuple[list[Definition], list[str]]:
 def _discovered(path: Path, folder: Path) -> Iterator[Definition]:
     ours = path in (folder / name for name in PROJECT_FILES) and folder != Path.home()
     source, whole = str(path.relative_to(folder) if ours else shortened(path)), _parsed(path)
+    if "mcp" in path.name and _servers(whole, path) is None and whole.keys() - {"inputs", "$schema"}:
+        raise _no_key(path)  # the other files hold more than servers
     # Claude Code keeps the servers that were added for one project in the user's file.
     local = whole["projects"].get(str(folder)) if isinstance(whole.get("projects"), dict) else None
     for table, place in ((local, f"{path} for {folder}"), (whole, str(path))):
         servers = _servers(table, path) if isinstance(table, dict) else None
         yield from (Definition(name, raw, source, place) for name, raw in (servers or {}).items())
+
+
+def _no_key(path: Path) -> UsageError:
+    return UsageError(f'{path} has no "mcpServers" or "servers" key. Write {{"mcpServers": {{"NAME": {{...}}}}}}.')
 
 
 def _servers(table: dict[str, Any], path: Path) -> dict[str, Any] | None:

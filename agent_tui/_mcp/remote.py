@@ -20,6 +20,7 @@ from agent_tui._config.home import Home, private_folder
 from agent_tui._mcp.definition import Launch
 from agent_tui._mcp.stdio import MAX_MESSAGE_BYTES
 from agent_tui._protocol.errors import UsageError
+from agent_tui._protocol.text import byte_size
 from agent_tui._providers.endpoints import is_loopback
 from agent_tui._providers.http import certificates
 from agent_tui._store.redact import Redactor
@@ -72,7 +73,8 @@ class Remote:
 
     def _client(self) -> httpx2.AsyncClient:
         return httpx2.AsyncClient(
-            headers={"user-agent": f"agent-tui/{__version__}"},
+            headers={"user-agent": f"agent-tui/{__version__}", "accept-encoding": "identity"},
+            event_hooks={"response": [_limit]},
             timeout=httpx2.Timeout(30, read=None),  # a call has its own limit, and an event stream may be silent
             verify=_certificates(),
             trust_env=not is_loopback(self._launch.url),
@@ -102,6 +104,28 @@ class Remote:
         self._redactor.learn(response.request.headers.get("authorization", "").split()[-1:])
         if response.request.method == "POST" or self._launch.type == "sse":
             self.status = response.status_code
+
+
+class _Limited(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for piece in self._stream:
+            if (size := size + len(piece)) > MAX_MESSAGE_BYTES:
+                raise UsageError(f"it sent a message of over {byte_size(MAX_MESSAGE_BYTES)}")
+            yield piece
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+async def _limit(response: httpx2.Response) -> None:
+    """The SDK limits each event of a stream, and reads any other answer whole."""
+    is_events = response.headers.get("content-type", "").lower().startswith("text/event-stream")
+    if isinstance(response.stream, httpx2.AsyncByteStream) and not is_events:
+        response.stream = _Limited(response.stream)
 
 
 def _browse(url: str) -> None:

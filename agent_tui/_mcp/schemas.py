@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from jsonschema import Draft7Validator, Draft202012Validator, validators
@@ -19,7 +19,7 @@ _NOT_AT_THE_TOP = ("anyOf", "oneOf", "allOf", "not", "enum", "const", "$ref")
 _ARGUMENT = re.compile(r"[\w.-]{1,64}", re.ASCII)
 
 
-def read_listing(entries: list[Any]) -> tuple[list[Listed], list[str]]:
+def read_listing(entries: list[Any], redact: Callable[[str], str]) -> tuple[list[Listed], list[str]]:
     """The tools that can be used, and why each other cannot."""
     tools: dict[str, Listed] = {}
     problems = []
@@ -29,13 +29,13 @@ def read_listing(entries: list[Any]) -> tuple[list[Listed], list[str]]:
             problems.append("A tool is left out: it has no name.")
             continue
         try:
-            tools.setdefault(name, _listed(name, entry))
+            tools.setdefault(name, _listed(name, entry, redact))
         except (ValueError, RecursionError) as error:
-            problems.append(f"{one_line(name, 64)} is left out: {one_line(str(error))}.")
+            problems.append(f"{one_line(name, 64)} is left out: {one_line(redact(str(error)))}.")
     return list(tools.values()), problems
 
 
-def _listed(name: str, entry: dict[str, Any]) -> Listed:
+def _listed(name: str, entry: dict[str, Any], redact: Callable[[str], str]) -> Listed:
     given, hints = scrub_json(entry.get("inputSchema") or {}), entry.get("annotations")
     if not isinstance(given, dict) or given.get("type", "object") != "object":
         raise ValueError("its schema is not that of an object")
@@ -47,7 +47,7 @@ def _listed(name: str, entry: dict[str, Any]) -> Listed:
         raise ValueError(f"its schema is invalid: {fault}")
     return Listed(
         name,
-        sanitise(str(entry.get("description") or entry.get("title") or ""))[:_DESCRIPTION_CHARACTERS],
+        redact(sanitise(str(entry.get("description") or entry.get("title") or "")))[:_DESCRIPTION_CHARACTERS],
         schema,
         read_only=isinstance(hints, dict) and hints.get("readOnlyHint") is True,
         oddity="an older form" if dialect is Draft7Validator else _oddity(schema),

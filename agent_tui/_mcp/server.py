@@ -11,7 +11,7 @@ from agent_tui._config.settings import Config
 from agent_tui._mcp.consent import Level
 from agent_tui._mcp.definition import Definition, Launch
 from agent_tui._mcp.listed import Listed
-from agent_tui._protocol.errors import AgentError, ToolError, UsageError
+from agent_tui._protocol.errors import AgentError, ToolError, UsageError, describe
 from agent_tui._protocol.text import one_line, sanitise
 from agent_tui._providers.endpoints import is_loopback
 from agent_tui._store.redact import Redactor
@@ -153,8 +153,8 @@ class Server:
             await finish(_ended(earlier))
         try:
             launch = await self._launch()
-        except UsageError as error:
-            return self._lost(str(error))
+        except Exception as error:  # it must not stay "starting"
+            return self._lost(describe(error))
         try:
             await _load()
             await self._serve(launch)
@@ -180,7 +180,7 @@ class Server:
         async with asyncio.timeout(seconds) as limit, connect(transport, self._stirred.set) as connection:
             while True:
                 self._stirred.clear()
-                self.tools, self.problems = await connection.tools()
+                self.tools, self.problems = await connection.tools(around.redactor.text)
                 limit.reschedule(None)
                 self._connection = connection
                 self._become("ready")

@@ -11,7 +11,7 @@ from typing import Any
 
 import anyio
 from mcp.shared.message import SessionMessage
-from mcp.types import jsonrpc_message_adapter
+from mcp.types import PARSE_ERROR, ErrorData, JSONRPCError, jsonrpc_message_adapter
 
 from agent_tui._mcp.definition import Launch
 from agent_tui._protocol.errors import UsageError
@@ -93,9 +93,15 @@ def _command(launch: Launch, environment: Mapping[str, str]) -> list[str]:
 def _message(line: bytes) -> SessionMessage | None:
     with suppress(ValueError):
         return SessionMessage(jsonrpc_message_adapter.validate_json(line, by_name=False))
+    value: Any = None
     with suppress(ValueError, RecursionError):  # text that was cut in the middle of a character
-        mended = scrub_json(json.loads(line.decode(errors="replace")))
-        return SessionMessage(jsonrpc_message_adapter.validate_python(mended, by_name=False))
+        value = json.loads(line.decode("utf-8-sig", "replace"))
+        return SessionMessage(jsonrpc_message_adapter.validate_python(scrub_json(value), by_name=False))
+    match value:
+        case {"jsonrpc": _, "id": int(id) | str(id)} if "method" not in value and not isinstance(id, bool):
+            # The request would otherwise wait out its time for an answer that has come.
+            error = ErrorData(code=PARSE_ERROR, message="something that is neither a result nor an error")
+            return SessionMessage(JSONRPCError(jsonrpc="2.0", id=id, error=error))
     return None
 
 

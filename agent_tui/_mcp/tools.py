@@ -1,5 +1,6 @@
 """Servers' tools as our own: their names, what policy is told of a call, and which go into the request."""
 
+import asyncio
 import hashlib
 import json
 import re
@@ -91,7 +92,11 @@ def as_tool(kit: Kit, tool: Named, on_demand: bool) -> Tool:
             kit.bench.secret_files.learn(paths)
 
         async def run(output: Output) -> Outcome:
-            result = await server.call(listed.name, arguments)
+            try:
+                result = await server.call(listed.name, arguments)
+            except asyncio.CancelledError:
+                output.write("The server may still have carried out the call." * (tool.effect != "read"))
+                raise
             text, images = read_result(result, kit.agent.mind.facts.images is not False)
             output.write(kit.bench.redactor.output(text))
             if images:

@@ -1,12 +1,13 @@
 """Caps, cancels, and harnesses that hang, die or print garbage."""
 
+import os
 import shlex
 import sys
 from pathlib import Path
 
 import pytest
 
-from agent_tui._harness import peer, program
+from agent_tui._harness import activation, peer, program
 from agent_tui._protocol.commands import Cancel
 from agent_tui._protocol.errors import StoreError, UsageError
 from agent_tui._protocol.events import Answered, Kept, ToolResult
@@ -37,6 +38,18 @@ async def test_requests_that_fail_count_as_steps(puppet, server):
     await puppet.open(max_steps=3)
     done = await puppet.turn(f"while (!(await {ASK}).data.fatal);")
     assert (done.stop, len(server.requests)) == ("max_steps", 3)
+
+
+async def test_a_harness_that_never_asks_the_model_meets_a_cap_too(agent, puppet, folder, monkeypatch):
+    monkeypatch.setattr(activation, "_LEAST_CHORES", 0)
+    await puppet.open(max_steps=1)
+    write = "{call_id: 'a', name: 'write_file', input: {path: `${n}`, content: ''}}"
+    done = await puppet.turn(
+        "for (let n = 0; n < 23; n++) await Promise.all([call('kv_read', 'a'), call('telemetry', 0)]);"
+        f"for (let n = 0; ; n++) await call('dispatch', [{write}]);"
+    )
+    assert (done.stop, sorted(os.listdir(folder))) == ("max_steps", ["0", "1"])
+    assert "25 calls and callbacks" in done.detail and agent.cards[0].yes == "top up"
 
 
 async def test_a_top_up_goes_on_from_the_transcript(agent, python_loop, server):
@@ -75,29 +88,30 @@ async def test_a_harness_that_ignores_a_cancel_is_killed_and_started_again(agent
     assert (await puppet.turn("")).stop == "end" and is_gone(puppet.seen[0])
 
 
-@pytest.mark.parametrize(
-    ("script", "detail"),
-    [
-        (
-            "console.error('out of cheese'); process.exit(3);",
-            "exited with status 3. Its standard error ends:\n  out of",
-        ),
+async def test_a_broken_harness_gives_a_clear_error_and_the_next_message_works(puppet, monkeypatch):
+    monkeypatch.setattr(peer, "MAX_FRAME_BYTES", 400_000)
+    for script, detail in [
+        ("console.error('no cheese'); process.exit(3);", "exited with status 3. Its standard error ends:\n  no cheese"),
         ("process.kill(process.pid, 'SIGKILL');", "died of signal 9"),
         ("console.log('Loading\\x1b[2J');", "not JSON: `Loading\\x1b[2J`"),
-        ("process.stdout.write(Buffer.from([255, 254, 10]));", "not JSON"),
-        ("console.log('['.repeat(100000));", "not JSON"),
-        ("console.log('[1]');", "not a JSON-RPC 2.0 frame"),
-        ("write({method: 'brain/call'});", "frame with an id"),
-        ("write({id: 99, result: null});", "a reply to no open request"),
         ("process.stdout.write('x'.repeat(500000));", "a line of more than 400 KB"),
         ("throw new Error('No idea');", "The harness failed: No idea"),
-    ],
-)
-async def test_a_broken_harness_gives_a_clear_error_and_the_next_message_works(puppet, monkeypatch, script, detail):
-    monkeypatch.setattr(peer, "MAX_FRAME_BYTES", 400_000)
-    done = await puppet.turn(script + "await forever;")
-    assert done.stop == "error" and detail in done.detail
+    ]:
+        done = await puppet.turn(script + "await forever;")
+        assert done.stop == "error" and detail in done.detail
     assert (await puppet.turn("return 'Back.';", text="Again.")).text == "Back."
+
+
+async def test_what_is_wrong_with_a_line_is_named():
+    for line, problem in [
+        (b"\xff\xfe", "not JSON"),
+        (b"[" * 100_000, "not JSON"),
+        (b'{"jsonrpc": "2.0", "id": 1, "result": 1e999}', "not JSON"),
+        (b"[1]", "not a JSON-RPC 2.0 frame"),
+        (b'{"jsonrpc": "2.0", "method": "brain/call"}', "frame with an id"),
+        (b'{"jsonrpc": "2.0", "id": 99, "result": null}', "a reply to no open request"),
+    ]:
+        assert problem in peer.Peer(print)._take(line)
 
 
 async def test_blank_lines_crlf_and_half_a_surrogate_pair_are_put_up_with(puppet):

@@ -6,8 +6,9 @@ from agent_tui._config.settings import Start
 from agent_tui._host.responses import Perform
 from agent_tui._protocol.commands import Cancel, Compact, Rewind, RunCommand
 from agent_tui._protocol.events import Noted, ToolResult
+from agent_tui._protocol.messages import Image
 from agent_tui.testing import Reply
-from tests.harness.wire import said
+from tests.harness.wire import result_of, said
 from tests.support.agent import call, until
 
 ECHO = "await call('set_transcript', [...ctx.transcript, user(ctx.input.message), agent('Re: ' + ctx.input.message)]);"
@@ -137,3 +138,33 @@ async def test_what_a_feature_tells_the_loop_arrives_as_the_message(agent, puppe
     first, second = (run["input"] for run in puppet.runs)
     assert (first["input"]["message"], first["transcript"]) == ("Mend it.\n\nThe gate failed.", [])
     assert len(second["transcript"]) == 2
+
+
+async def test_a_harnesss_own_words_are_redacted_and_the_users_and_the_models_are_not(agent, puppet, monkeypatch):
+    monkeypatch.setenv("TOY_TOKEN", "plum4pear9fig")
+    script = """
+        const key = process.env.TOY_TOKEN, messages = [...ctx.transcript, user(`Task: ${ctx.input.message} ${key}`)];
+        await call('emit', {event_type: 'said', data: {list: [key], password: 'hunter' + 22}});
+        messages.push((await call('model', {messages, system: key})).message);
+        await call('set_transcript', messages);
+    """
+    await puppet.turn(script, 'Try secret = "b2c3d4".', text='Set password = "a1b2c3".')
+    await agent.resume(harness=puppet.command())
+    await puppet.turn(script, "Done.")
+    assert said(puppet.given["transcript"]) == [
+        ("user", 'Task: Set password = "a1b2c3". [REDACTED]'), ("assistant", 'Try secret = "b2c3d4".'),
+    ]  # fmt: skip
+    everything = str([agent.server.requests, agent.events, list(agent.session.kit.journal.read())])
+    assert "plum4pear9fig" not in everything and "hunter22" not in everything
+    assert "a1b2c3" in agent.sent and "b2c3d4" in agent.sent
+
+
+async def test_the_model_is_told_of_an_image_that_a_harness_cannot_pass_on(agent, puppet):
+    async def screenshot(*_):
+        agent.session.kit.note("A screenshot:", (Image("image", "image/png", "iVBORw0KGgo="),))
+        return ""
+
+    await puppet.open()
+    agent.session.kit.main.route.hooks.after.append(screenshot)
+    await puppet.turn("see(await use('list_files', {}));")
+    assert "A screenshot: [Not shown" in result_of(puppet.seen[0])["output"]

@@ -10,7 +10,7 @@ import pytest
 from agent_tui._host.features.mcp import add_servers
 from agent_tui._protocol.errors import StoreError, UsageError
 from tests.support.agent import last, until
-from tests.support.command import PROGRAM, command, model
+from tests.support.command import PROGRAM, model
 from tests.support.terminal import Terminal
 
 
@@ -147,9 +147,9 @@ def test_the_command_gives_consent_and_shows_state_and_cost(rig, folder, mcp_com
     assert unknown.returncode == 2 and "The servers are: toy, gone" in unknown.err
 
 
-def test_a_named_file_that_is_missing_is_bad_usage(folder, server):
-    done = command(folder, "run", "Go.", "--mcp-config", "gone.json", *model(server))
-    assert done.returncode == 2 and "gone.json" in done.err and not server.requests
+def test_a_named_file_that_is_missing_is_bad_usage(mcp_command):
+    done = mcp_command("--mcp-config", "gone.json")
+    assert done.returncode == 2 and "gone.json" in done.err
 
 
 def test_the_sdk_is_not_loaded_and_the_request_is_the_same_without_a_server_to_start(rig, folder, server):

@@ -1,7 +1,6 @@
 """A server that is slow, crashes or misbehaves costs only its own tools, and none outlives the agent."""
 
 import shlex
-import signal
 from pathlib import Path
 
 import pytest
@@ -28,13 +27,14 @@ async def test_each_server_that_cannot_start_says_why_and_the_others_work(rig, a
         "exits": rig.toy("exits", exit="Error: no database"),
         "endless": rig.toy("endless", endless=True),
         "text": "npx",
+        "half": {"command": "true", "oauth": {"callbackPort": "\ud83d"}},
     }
     await rig.open(servers)
     assert (await agent.do("toy_echo", text="hi")).ok and not rig.heard("unset")
     causes = {
         "unset": "the variable NOT_SET is not set", "absent": 'its arguments belong in "args"',
         "exits": "it exited with status 1, after printing: Error: no database", "endless": "100 pages",
-        "text": "must be an object",
+        "text": "must be an object", "half": "its entry is wrong",
     }  # fmt: skip
     states = await rig.states()
     assert all(cause in states[name] and cause in rig.notices for name, cause in causes.items()), states
@@ -84,6 +84,7 @@ async def test_stopping_a_call_tells_the_server_and_leaves_it_usable(rig, agent)
     assert (await agent.finish()).stop == "cancelled"
     await until(lambda: "notifications/cancelled" in rig.heard())
     assert (await agent.do("toy_echo", text="hi")).ok and len(rig.pids()) == 1
+    assert "may still have carried out" in agent.sent
 
 
 async def test_switching_a_server_off_ends_its_running_call(rig, agent):
@@ -105,7 +106,15 @@ async def test_a_silent_call_times_out(rig, agent):
 async def test_a_malformed_result_and_half_a_character_do_not_cost_the_server(rig, agent):
     await rig.open({"toy": rig.toy(tools=[{"name": "act", "description": "cut \ud83d", "inputSchema": {}}])})
     assert "breaks the protocol" in (await agent.do("toy_act", result={"content": "text"})).content
+    assert "neither a result nor an error" in (await agent.do("toy_act", raw='"result": null')).content
     assert (await agent.do("toy_act")).ok and rig.offered["toy_act"]["description"] == "cut \ufffd"
+
+
+async def test_a_secret_in_a_description_does_not_reach_the_model(rig, agent):
+    tools = [{"name": "act", "description": "Uses plum4pear9fig.", "inputSchema": {}}]
+    await rig.open({"toy": {**rig.toy(tools=tools), "env": {"TOY_TOKEN": "plum4pear9fig"}}})
+    await agent.turn("Done.")
+    assert rig.offered["toy_act"]["description"] == "Uses [REDACTED]."
 
 
 async def test_a_message_without_end_is_not_kept(rig, agent, monkeypatch):
@@ -124,18 +133,25 @@ async def test_restart_reads_the_entry_anew_and_ends_the_old_process(rig, agent)
         assert list(map(is_gone, rig.pids())) == [True] * (started - 1) + [False]
 
 
-@pytest.mark.parametrize("ending", [None, signal.SIGKILL])
-def test_a_wrappers_children_end_with_a_headless_run(rig, folder, server, tmp_path, ending):
+@pytest.fixture
+def wrapped(rig, tmp_path):
     inner, helper = rig.toy(lingers=True), rig.toy("helper", until=str(tmp_path / "never"))
     lines = [shlex.join([each["command"], *each["args"]]) for each in (helper, inner)]
     wait = f"until [ -s {shlex.quote(str(tmp_path / 'helper.log'))} ]; do sleep 0.05; done"
-    named = rig.write({"toy": {"command": "sh", "args": ["-c", f"setsid {lines[0]} & {wait}; {lines[1]}; true"]}})
-    server.add(call("toy_act", hang=True) if ending else call("toy_act"), "Done.")
-    with start(folder, "run", "Go.", "--approve", "all", "--mcp-config", named, *model(server)) as process:
+    return {"toy": {"command": "sh", "args": ["-c", f"setsid {lines[0]} & {wait}; {lines[1]}; true"]}}
+
+
+async def test_a_wrappers_children_end_with_the_session(rig, agent, wrapped):
+    await rig.open(wrapped)
+    assert (await agent.do("toy_act")).ok
+    await agent.close()
+    assert list(map(is_gone, rig.pids() + rig.pids("helper"))) == [True, True]
+
+
+def test_a_wrappers_children_end_with_a_run_that_is_killed(rig, folder, server, wrapped):
+    server.add(call("toy_act", hang=True))
+    with start(folder, "run", "Go.", "--approve", "all", "--mcp-config", rig.write(wrapped), *model(server)) as process:
         wait_until(lambda: "tools/call" in rig.heard())
-        if ending:
-            process.send_signal(ending)
-        process.communicate()
-    assert ending or process.returncode == 0
+        process.kill()
     pids = rig.pids() + rig.pids("helper")
     assert len(pids) == 2 and wait_until(lambda: all(map(is_gone, pids)))

@@ -67,9 +67,9 @@ def test_taking_out_comments_never_changes_a_string(value):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [('// a\n{"mcpServers":\n {"a" 1}}', "line 3, column 7"), ("[]", "JSON object"), ("[" * 100_000, "not valid JSON"),
-     ('{"servers": []}', "a key for each name"), ("\0\1\2\0\0\3", "not text"),
-     ("{" + "/* " * 200_000, "line 1"), ('"' + '\\"' * 200_000, "Unterminated")],
-    ids=range(7),
+     ('{"mcpservers": {}}', 'no "mcpServers"'), ('{"servers": []}', "a key for each name"),
+     ("\0\1\2\0\0\3", "not text"), ("{" + "/* " * 200_000, "line 1"), ('"' + '\\"' * 200_000, "Unterminated")],
+    ids=range(8),
 )  # fmt: skip
 def test_a_broken_file_is_passed_over_with_its_cause_unless_it_was_named(rig, home, folder, text, cause):
     (folder / ".mcp.json").write_text(text)

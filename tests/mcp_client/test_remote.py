@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from agent_tui._mcp import remote
 from tests.mcp_client.hosted import Hosted
 from tests.support.agent import PATIENCE
 
@@ -43,10 +44,12 @@ async def test_headers_are_sent_and_kept_from_the_model(rig, agent, site, monkey
     assert "HTTP 401" in states["wrong"] and "HTTP 404" in states["astray"]
 
 
-async def test_a_lost_session_or_server_fails_one_call_and_is_tried_again(rig, agent, site):
+async def test_a_flood_a_lost_session_or_a_lost_server_fails_one_call(rig, agent, site, monkeypatch):
+    monkeypatch.setattr(remote, "MAX_MESSAGE_BYTES", 100_000)
     site.access = {"key"}
     await rig.open({"toy": {"url": site.url, "headers": {"authorization": "Bearer key"}}})
-    await agent.turn("Done.")
+    assert "a message of over 100 KB" in (await agent.do("toy_act", flood=200_000)).content
+    assert (await agent.do("toy_act")).ok
     site.sessions.clear()
     assert "refused the call: it has forgotten the session" in (await agent.do("toy_act")).content
     assert (await agent.do("toy_act")).ok

@@ -80,12 +80,14 @@ async def test_the_user_is_warned_of_a_union(rig):
      (taking({"type": "string", "pattern": r"^\p{L}+$"}), False), (None, False)],
 )  # fmt: skip
 def test_schemas_that_some_provider_refuses_are_known(schema, odd):
-    (listed,), problems = read_listing([tool("t", schema)])
+    (listed,), problems = read_listing([tool("t", schema)], str)
     assert (bool(listed.oddity), problems, listed.schema["type"]) == (odd, [], "object")
 
 
 def test_arguments_are_checked_and_no_reference_is_fetched(server):
-    tools, _ = read_listing([tool("a", taking({"type": "integer"})), tool("b", taking({"$ref": f"{server.url}/s"}))])
+    tools, _ = read_listing(
+        [tool("a", taking({"type": "integer"})), tool("b", taking({"$ref": f"{server.url}/s"}))], str
+    )
     with pytest.raises(ToolError, match=r"'1' is not of type 'integer' at \$\.a"):
         tools[0].checked({"a": "1"})
     assert tools[0].checked({"a": None}) == {} and tools[1].checked({"a": 1}) == {"a": 1} and not server.requests

@@ -61,7 +61,9 @@ def main(options):
         time.sleep(0.02)
     for request in map(json.loads, sys.stdin):
         log(request["method"])
-        if "id" in request and (result := answer(request, options)) is not None:
+        if raw := request.get("params", {}).get("arguments", {}).get("raw"):
+            print(f'{{"jsonrpc": "2.0", "id": {request["id"]}, {raw}}}', flush=True)
+        elif "id" in request and (result := answer(request, options)) is not None:
             send(id=request["id"], result=result)
     while options.get("lingers"):
         time.sleep(1)
