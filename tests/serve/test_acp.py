@@ -363,10 +363,12 @@ async def test_sessions_of_two_folders_keep_apart(editor, folder, outside):
     assert (outside / "a").exists() and not editor.asked and "Nothing to undo" in editor.text()
 
 
-async def test_bad_requests_and_frames_get_errors_that_name_the_cause(editor, folder):
+async def test_bad_requests_and_frames_get_errors_that_name_the_cause(editor, folder, outside):
+    await editor.say("Hello.", "Hello.")
     for request, cause in (
         (editor.connection.new_session(cwd="project", mcp_servers=[]), "not the absolute path"),
         (editor.connection.load_session(cwd=str(folder), session_id="nosuch", mcp_servers=[]), "No session has the id"),
+        (editor.connection.load_session(cwd=str(outside), session_id=editor.id, mcp_servers=[]), "belongs to"),
         (editor.say(" "), "no text"),
     ):
         with pytest.raises(RequestError, match=cause):

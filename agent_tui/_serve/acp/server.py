@@ -184,11 +184,11 @@ class _Server:
         folder, given = _folder(cwd), self._config
         if session_id is not None and given.start.ephemeral:
             raise UsageError("With --ephemeral, no saved session is opened.")
-        if session_id in self.threads:
-            await self.close_session(session_id)
         further = [*given.options.get("folders", []), *(str(_folder(each)) for each in additional_directories or ())]
         start = Start(resume=session_id, ephemeral=given.start.ephemeral)
         config = load_config(given.home, folder, {**given.options, "folders": further}, start)
+        if (earlier := self.threads.get(session_id or "")) and earlier.remote.session.config.folder == config.folder:
+            await self.close_session(earlier.id)  # only now, so that a faulty request leaves it open
         entries = {each.name: _entry(each) for each in mcp_servers or ()}
         servers = {name: entry for name, entry in entries.items() if entry}
         extensions = [partial(add_servers, servers=servers)] if servers else []
