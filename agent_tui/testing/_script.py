@@ -110,7 +110,8 @@ def responses_events(reply: Reply, number: int, signature: str) -> Iterator[Any]
         items.append({"type": "reasoning", "id": f"rs_{number}", "summary": summary, "encrypted_content": signature})
     if reply.text or reply.stop == "refusal":
         part = {"type": "refusal", "refusal": reply.text} if reply.stop == "refusal" else {"text": reply.text}
-        items.append({"type": "message", "id": f"msg_{number}", "content": [{"type": "output_text", **part}]})
+        content = [{"type": "output_text", **part}]
+        items.append({"type": "message", "id": f"msg_{number}", "role": "assistant", "content": content})
     for index, (name, arguments) in enumerate(reply.calls):
         call = {"call_id": f"call_{number}_{index}", "name": name, "arguments": "".join(_fragments(arguments))}
         items.append({"type": "function_call", "id": f"fc_{number}_{index}", **call})
@@ -127,7 +128,10 @@ def responses_events(reply: Reply, number: int, signature: str) -> Iterator[Any]
         counts = {"input_tokens": prompt, "output_tokens": output, "total_tokens": prompt + output}
         usage: Any = reply.usage and {**counts, "input_tokens_details": details}
         cut = {"incomplete_details": {"reason": "max_output_tokens"}} if reply.stop == "max_tokens" else {}
-        yield {"type": f"response.{'incomplete' if cut else 'completed'}", "response": {"usage": usage, **cut}}
+        yield {
+            "type": f"response.{'incomplete' if cut else 'completed'}",
+            "response": {"id": f"resp_{number}", "usage": usage, **cut},
+        }
 
 
 def gemini_events(reply: Reply, number: int, signature: str) -> Iterator[Any]:
