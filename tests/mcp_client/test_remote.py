@@ -87,10 +87,12 @@ async def test_a_login_that_is_revoked_in_mid_session_asks_for_another_and_opens
 
 
 async def test_a_client_that_was_registered_by_hand_is_used(rig, agent, site):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    site.registers, site.clients = False, {"ours": [f"http://localhost:{port}/callback"]}
-    await logged_in(rig, site, oauth={"clientId": "ours", "callbackPort": port})
+    with socket.socket() as held:  # bound and not listening: the login can take the port, and no other test gets it
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        held.bind(("127.0.0.1", 0))
+        port = held.getsockname()[1]
+        site.registers, site.clients = False, {"ours": [f"http://localhost:{port}/callback"]}
+        await logged_in(rig, site, oauth={"clientId": "ours", "callbackPort": port})
     assert (await agent.do("toy_act")).ok
 
 
