@@ -201,7 +201,8 @@ def _tightens(key: str, value: Any, user: Settings) -> bool:
 
 
 def _rules(layer: dict[str, Any], kind: str, file: Path | str, origin: str) -> tuple[Rule, ...]:
+    """A rule that was pasted from a page may have no-break spaces, with which it would match nothing."""
     try:
-        return tuple(Rule.parse(text, origin) for text in layer.get(kind, []))
+        return tuple(Rule.parse(text.replace("\xa0", " "), origin) for text in layer.get(kind, []))
     except UsageError as error:
         raise UsageError(f"{file}, in `{kind}`: {error}") from error

@@ -76,3 +76,7 @@ def test_rules_saved_at_the_same_time_are_all_kept(home, folder):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda number: Grants(home, folder).save([f"shell(x{number})"]), range(24)))
     assert len(Grants(home, folder).rules()) == 24
+
+
+def test_a_rule_pasted_with_no_break_spaces_still_holds(home, folder):
+    assert str(load_config(home, folder, {"deny": ["shell(git\xa0push\xa0*)"]}).deny[0]) == "shell(git push *)"
