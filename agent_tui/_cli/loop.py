@@ -194,15 +194,15 @@ def _local(moment: str) -> str:
 @_run
 @click.option("--head", metavar="HASH", help="The `head` that `run --json` printed, if you kept it.")
 def verify(name: str, head: str | None) -> int:
-    """Check that no receipt of a run was changed or removed."""
-    from agent_tui._loops.receipts import find_run
+    """Check that no receipt of a run, or of any run in a folder, was changed or removed."""
+    from agent_tui._loops.receipts import find_run, list_runs
 
-    found = find_run(Home.locate(), name)
-    if problem := found.verify(head):
-        click.echo(sanitise(f"The receipts of run {found.id} do not hold: {problem}. ({found.file})"))
-        return 1
-    click.echo(f"Run {found.id} ({found.status}): {count(len(found.receipts), 'receipt')} hold. Head: {found.head}")
-    return 0
+    every = list_runs(Home.locate(), Path(name).resolve()) if Path(name).is_dir() and head is None else []
+    problems = [(each, each.verify(head)) for each in every or [find_run(Home.locate(), name)]]
+    for each, problem in problems:
+        sound = f"ok    {each.id}  {each.status}, {count(len(each.receipts), 'receipt')}, head {each.head}"
+        click.echo(sanitise(f"FAIL  {each.id}  {each.file}: {problem}") if problem else sound)
+    return int(any(problem for _, problem in problems))
 
 
 def _checking(name: str, summary: str) -> None:

@@ -45,6 +45,8 @@ def _doubts(plan: Plan) -> Iterator[str]:
     file, seed = plan.manifest.file, plan.seed
     if not seed:
         yield f"{plan.manifest.folder / 'seed'} is missing or empty."
+    if not plan.manifest.task:
+        yield f"{plan.manifest.folder / plan.manifest.fields.spec} is empty."
     if "README.md" not in plan.files:
         yield f"{plan.manifest.folder / 'README.md'} is missing."
     for pattern in plan.manifest.fields.forbid or ():

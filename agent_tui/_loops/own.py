@@ -11,7 +11,8 @@ from agent_tui._host.wiring import choose_model, open_session
 from agent_tui._loops.programs import LapError
 from agent_tui._loops.runners import Place, Runner, Step, Work
 from agent_tui._protocol.commands import Cancel, Send
-from agent_tui._protocol.events import Done
+from agent_tui._protocol.events import Done, Event, Notice, ToolResult
+from agent_tui._protocol.text import one_line
 from agent_tui._workspace.threads import finish
 
 
@@ -26,7 +27,19 @@ def own_runner(config: Config) -> Runner:
         settings = structs.replace(given, approve=approve, folders=(), max_tokens=min(caps, default=None))
         inside = replace(config, folder=place.root, settings=settings, start=Start(ephemeral=not place.kept))
         session, ends = await open_session(inside, await choose_model(inside), attended=False), list[Done]()
-        session.watch(lambda event: ends.append(event) if isinstance(event, Done) else None)
+
+        def watch(event: Event) -> None:
+            if isinstance(event, Done):
+                ends.append(event)
+            elif isinstance(event, Notice):
+                place.tell(event.text)
+            elif isinstance(event, ToolResult):
+                call = session.archive.results[event.evidence]
+                place.tell(f"{call.tool} {one_line(call.subject, 100)} [{event.status}]")
+
+        for notice in session.notices:
+            watch(notice)
+        session.watch(watch)
 
         async def lap(work: Work) -> None:
             ends.clear()

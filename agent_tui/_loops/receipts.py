@@ -86,7 +86,7 @@ class Run:
 
     def reload(self) -> None:
         self.receipts: list[Receipt] = []
-        self.head = self.time = self.problem = ""
+        self.head = self.time = self.problem = self._folder = ""
         self._size = 0
         try:
             self.problem = self._load()
@@ -95,6 +95,7 @@ class Run:
 
     def _load(self) -> str:
         anchor, hashes = read_json(self.path / "head.json"), [""]
+        self._folder = str(anchor.get("folder", ""))
         if anchor.get("format", FORMAT) != FORMAT:
             return f"it has format {anchor['format']}, and this version reads only {FORMAT}"
         *lines, torn = (self.file.read_bytes() if self.file.exists() else b"").split(b"\n")
@@ -115,7 +116,8 @@ class Run:
                 return f"line {number} is not a receipt"
             hashes.append(self.head)
         # The head is written second, so a crash can leave it one line behind, or leave half a line.
-        if anchor.get("head", "") not in hashes[-2:]:
+        # Where it has moved on meanwhile, the run is still writing.
+        if anchor.get("head", "") not in hashes[-2:] and anchor == read_json(self.path / "head.json"):
             return f"its end is missing or was rewritten: line {len(lines)} is not the last that head.json names"
         if torn and isinstance(self.receipts[-1] if lines else None, End):
             return f"line {len(lines) + 1} is not a receipt"
@@ -148,7 +150,8 @@ class Run:
                 os.fsync(file.fileno())
             self.receipts.append(receipt)
             self.head, self.time, self._size = _hash(fields), self.time or now, self._size + len(line)
-            write_file(self.path / "head.json", [json.dumps({"format": FORMAT, "head": self.head}).encode()], 0o600)
+            anchor = {"format": FORMAT, "head": self.head, "folder": self.start.folder}
+            write_file(self.path / "head.json", [json.dumps(anchor).encode()], 0o600)
         except OSError as error:
             raise StoreError(f"Cannot write the receipts: {describe(error)}") from error
 
@@ -185,7 +188,7 @@ class Run:
 
     @property
     def start(self) -> Start:
-        unknown = Start(self.id, "?", "", [], "", Overrides(), {})
+        unknown = Start(self.id, "?", self._folder, [], "", Overrides(), {})
         return next((each for each in reversed(self.receipts) if isinstance(each, Start)), unknown)
 
     @property
@@ -235,18 +238,18 @@ def _fits(copy: Path) -> bool:
 
 
 def list_runs(home: Home, under: Path | None = None) -> list[Run]:
-    """Latest first. One whose folder cannot be told is always listed."""
+    """Latest first, after any too damaged to tell its time. One whose folder cannot be told is always listed."""
     runs = [Run(path) for path in (home.data / "loops").glob("*/")]
     runs = [run for run in runs if run.receipts or run.problem]
     kept = [run for run in runs if not (under and run.start.folder) or Path(run.start.folder).is_relative_to(under)]
-    return sorted(kept, key=lambda run: run.time, reverse=True)
+    return sorted(kept, key=lambda run: run.time or "?", reverse=True)
 
 
 def find_run(home: Home, name: str) -> Run:
     """By its id or the start of it; or the latest of the loops in a folder."""
     named = [path for path in (home.data / "loops").glob("*/") if name and path.name.startswith(name)]
     if Path(name).is_dir() and not any(path.name == name for path in named):
-        if runs := list_runs(home, Path(name).resolve()):
+        if runs := [run for run in list_runs(home, Path(name).resolve()) if run.start.folder]:
             return runs[0]
         raise UsageError(f"No loop in {Path(name).resolve()} has been run.")
     if len(named) != 1:

@@ -61,10 +61,12 @@ async def run_loop(
     resume: Run | None = None,
     keep: bool = False,
     watch: Callable[[Run, Receipt], None] | None = None,
+    tell: Callable[[str], None] = lambda _: None,
     kill: asyncio.Event | None = None,
 ) -> Run:
     """Calling this is the consent. A result that needs approval ends as PAUSE; see `approve`.
 
+    `watch` gets each receipt, and `tell` lines on what goes on within a lap.
     A cancellation is recorded as KILLED, and then raised.
     """
     await asyncio.to_thread(plan.require_runnable)
@@ -72,7 +74,7 @@ async def run_loop(
     with run.claimed():
         if resume:
             require_resumable(run, plan)
-        await _Laps(plan, run, keep, watch, kill or asyncio.Event(), redactor_for(plan)).to_the_end()
+        await _Laps(plan, run, keep, watch, tell, kill or asyncio.Event(), redactor_for(plan)).to_the_end()
     return run
 
 
@@ -98,6 +100,7 @@ class _Laps:
     run: Run
     keep: bool
     watch: Callable[[Run, Receipt], None] | None
+    tell: Callable[[str], None]
     kill: asyncio.Event
     redactor: Redactor
     idle: int = 0
@@ -120,7 +123,7 @@ class _Laps:
                     check.require(scratch.root)
                 tokens = plan.bounds.max_tokens and plan.bounds.max_tokens - run.tokens
                 variables = environment((*plan.passed_on, *plan.runner.variables))
-                opened = plan.runner.open(Place(scratch.root, variables, plan.files, tokens, self.keep))
+                opened = plan.runner.open(Place(scratch.root, variables, plan.files, tokens, self.keep, self.tell))
                 step = await self._bounded("runner", stack.enter_async_context(opened))
                 span = stack.enter_context(tracing(plan.bounds.trace, plan.name))
                 while (end := await self._lap(scratch, step, span)) is None:

@@ -43,13 +43,17 @@ class Work:
 
 @dataclass(frozen=True)
 class Place:
-    """`tokens` is what is left of the budget. `files` are those of the loop's folder, as consented to."""
+    """`tokens` is what is left of the budget. `files` are those of the loop's folder, as consented to.
+
+    `tell` takes a line on what is going on within a lap.
+    """
 
     root: Path
     variables: Mapping[str, str]
     files: scratch.Files
     tokens: int | None
     kept: bool
+    tell: Callable[[str], None]
 
 
 Step = Callable[[Work], Awaitable[None]]
@@ -112,6 +116,7 @@ def _callable(manifest: Manifest, _: Config) -> Runner:
     parts = module.split(".")
     own = (parts[start:] for start in range(len(parts)) if Path(folder, "/".join(parts[start:]) + ".py").is_file())
     name = ".".join(next(own, parts))
+    further = [os.path.abspath(each) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each]
 
     @asynccontextmanager
     async def opened(place: Place) -> AsyncIterator[Step]:
@@ -121,7 +126,7 @@ def _callable(manifest: Manifest, _: Config) -> Runner:
                 scratch.put(copy / each, folder / each, state)
                 if scratch.state_of(copy / each) != state:
                     raise LapError(f"{each} changed while it was being copied")
-            command = [sys.executable, "-P", _GLUE, name, fields.function_name, str(result), str(copy)]
+            command = [sys.executable, "-P", _GLUE, name, fields.function_name, str(result), str(copy), *further]
 
             async def lap(work: Work) -> None:
                 result.unlink(missing_ok=True)
@@ -133,7 +138,7 @@ def _callable(manifest: Manifest, _: Config) -> Runner:
 
             yield lap
 
-    return Runner(f"calls {module}.{fields.function_name} in a Python process", opened)
+    return Runner(f"calls {module}.{fields.function_name}, from {' or '.join(['its folder', *further])}", opened)
 
 
 def _only_reads(manifest: Manifest) -> bool:

@@ -99,8 +99,11 @@ class Console:
                 ended.append(run)
 
         async def work(plan: Plan, kill: asyncio.Event) -> None:
+            def step(line: str) -> None:
+                tell(f"{f'{one_line(plan.name)}: ' * (len(plans) > 1)}  {line}")
+
             try:
-                await run_loop(plan, resume=resume, keep=self.keep, watch=watch, kill=kill)
+                await run_loop(plan, resume=resume, keep=self.keep, watch=watch, tell=step, kill=kill)
             except AgentError as error:
                 tell(f"agent-tui: {error}")
                 self.statuses.append(2 if isinstance(error, UsageError) else 3)

@@ -30,12 +30,13 @@ def next_step(run: Run) -> str:
     kept = f"\nThe scratch copy is kept in {run.end.workspace}" * bool(run.end.workspace)
     look = f"`agent-tui loop runs {run.id} --diff` shows the result"
     if run.status in ("DONE", "PAUSE"):
-        verb = "apply" if run.status == "DONE" else "approve"
-        return f"{look}, and `agent-tui loop {verb} {run.id}` {verb.replace('y', 'ie')}s it.{kept}"
+        verb, does = ("apply", "applies") if run.status == "DONE" else ("approve", "approves")
+        return f"{look}, and `agent-tui loop {verb} {run.id}` {does} it.{kept}"
     verdict = run.laps[-1].verdict if run.laps else None
     said = (run.end.output or (verdict.output if verdict else "")).strip().split("\n")[-15:]
     quoted = "".join(f"  | {line}\n" for line in said) if any(said) else ""
-    return f"{quoted}`agent-tui loop resume {run.id}` goes on from here.{kept}"
+    given = ", once its bounds allow it" if run.status == "HALT" and "progress" not in run.end.reason else ""
+    return f"{quoted}`agent-tui loop resume {run.id}` goes on from here{given}.{kept}"
 
 
 def findings_lines(findings: Findings) -> list[str]:

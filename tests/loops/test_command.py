@@ -24,7 +24,7 @@ def test_a_run_is_shown_checked_applied_and_undone(folder):
     assert "+apple" in command(folder, "loop", "runs", printed["run"], "--diff").out
     assert command(folder, "loop", "verify", printed["run"], "--head", printed["head"]).returncode == 0
     os.truncate(printed["receipts"], 0)
-    assert command(folder, "loop", "verify", printed["run"]).returncode == 1
+    assert command(folder, "loop", "verify").returncode == 1
 
 
 def test_several_loops_run_side_by_side_and_the_worst_status_is_the_exit_code(folder, tmp_path):

@@ -37,6 +37,7 @@ async def test_a_changed_missing_or_moved_line_is_noticed_wherever_it_is(done):
             assert problem_with(done, damaged)
     assert problem_with(done, [lines[0], lines[2], lines[1], *lines[3:]])
     assert problem_with(done, [*lines, b"more"])
+    assert problem_with(done, lines[1:]) and Run(done.path).start.folder == done.start.folder
     assert problem_with(done, lines) == ""
 
 

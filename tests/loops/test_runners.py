@@ -40,7 +40,9 @@ async def test_the_next_prompt_holds_the_gates_failure_and_the_loops_memory(fold
     assert all(text in result(done, "seed/prompt") for text in wanted)
 
 
-async def test_a_python_function_runs_in_a_process_of_its_own(folder):
+async def test_a_python_function_runs_in_a_process_of_its_own(folder, outside, monkeypatch):
+    (outside / "helper.py").write_text("WORD = 'right'")
+    monkeypatch.setenv("PYTHONPATH", str(outside))
     glue = (
         "from pathlib import Path\nfrom helper import WORD\n"
         "def work(prompt, workspace):\n"
@@ -48,7 +50,7 @@ async def test_a_python_function_runs_in_a_process_of_its_own(folder):
         "    return {'agent_claimed_done': True, 'tokens': 9, 'log': prompt[:6]}\n"
     )
     runner = {"default": "python_callable", "module_path": "loops.other-name.glue", "function_name": "work"}
-    done = await run(make(folder, runner=runner, files={"glue.py": glue, "helper.py": "WORD = 'right'"}))
+    done = await run(make(folder, runner=runner, files={"glue.py": glue}))
     assert (done.status, done.tokens, done.laps[0].claim, done.laps[0].said) == ("DONE", 9, True, "# Goal")
 
 
