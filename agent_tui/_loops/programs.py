@@ -37,7 +37,7 @@ def environment(further: Sequence[str] = ()) -> dict[str, str]:
     kept = {name: os.environ[name] for name in (*ALLOWED, *further) if name in os.environ}
     # A relative entry would find a program that the runner wrote.
     kept["PATH"] = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
-    return kept | {"PYTHONDONTWRITEBYTECODE": "1"}
+    return kept
 
 
 def installed(program: str) -> str | None:
