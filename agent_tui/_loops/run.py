@@ -140,7 +140,7 @@ class _Laps:
         work, changes, verdict = Work(len(run.laps) + 1, self._prompt()), Changes(), None
 
         def take_stock() -> None:
-            after = scratch.look()
+            before, after = scratch.files, scratch.look()
             run.keep(scratch.root, found := difference(before, after))
             changes.update(found)
             scratch.require_untouched(after)
@@ -149,7 +149,6 @@ class _Laps:
             scratch.tell(work.output)
 
         try:
-            before = await in_thread(scratch.look)
             try:
                 await self._bounded("runner", step(work))
             finally:

@@ -31,7 +31,7 @@ PYTEST_FILES = (
 )  # fmt: skip
 _CACHES = (".git", "node_modules", ".hypothesis", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox")
 _NOT_THE_LOOPS = (".git", "__pycache__", ".bounded-loops", ".ledger.jsonl", ".STATE.md.runtime")
-_SETTLED_NS = 2_000_000_000
+_TICK_NS, _COARSE_TICK_NS = 50_000_000, 2_000_000_000
 
 
 def _entries(root: Path, skips: Callable[[str], bool], prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
@@ -91,7 +91,7 @@ def survey(folder: Path, quarantine: bool) -> tuple[Files, list[str], list[str]]
 
 
 def difference(before: Mapping[str, str], after: Mapping[str, str]) -> Changes:
-    return {name: after.get(name) for name in sorted({*before, *after}) if before.get(name) != after.get(name)}
+    return {name: after.get(name) for name, _ in sorted(before.items() ^ after.items())}
 
 
 def put(path: Path, source: Path, state: str) -> None:
@@ -133,6 +133,8 @@ class Scratch:
 
     def __init__(self, root: Path, guarded: Sequence[str]) -> None:
         self.root = root
+        self.files: Files = {}
+        """As last seen."""
         self._guarded = guarded
         self._seed: Files = {}
         self._seeded: set[str] = set()
@@ -160,6 +162,7 @@ class Scratch:
         for name, state in changes.items():
             if state and state != ODD:
                 put(self.root / name, stored(state), state)
+        self.look()
 
     def look(self) -> Files:
         """The files as they are now, but for caches. Compiled Python is removed: it could stand in for its source."""
@@ -169,8 +172,10 @@ class Scratch:
                 stamp = (info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
                 known = self._known.get(name)
                 files[name] = known[1] if known and known[0] == stamp else _state(self.root / name, info)
-                if info.st_ctime_ns < now - _SETTLED_NS:  # a newer file could change again within one tick
+                # A newer file could change again within one tick of the file system's clock.
+                if now - info.st_ctime_ns > (_TICK_NS if info.st_ctime_ns % 10**9 else _COARSE_TICK_NS):
                     self._known[name] = stamp, files[name]
+        self.files = files
         return files
 
     def _skips(self, name: str) -> bool:

@@ -95,7 +95,8 @@ async def agent(name, folder):
         put(Path.home(), {".codex/config.toml": f"{settings}\n{quiet}\n[model_providers.a]\n{provider}\n"})
         os.environ["ANTHROPIC_BASE_URL"] = server.url.removesuffix("/v1")
         done = await run(folder, runner=name)
-    return done, [(each.claim, each.tokens) for each in done.laps] == [(True, 120), (True, 240)]
+    laps = [(each.claim, each.said, each.tokens) for each in done.laps]
+    return done, laps == [(True, "All done.", 120), (True, "Mended.", 240)]
 
 
 CASES = {
