@@ -173,7 +173,7 @@ class Route:
             return outcome
         names = ", ".join(one_line(each.path, 100) for each in named[:_NAMED]) + ", ..." * (len(named) > _NAMED)
         verdict = Verdict("verified", f"change {effect.id}: {said}{f': {names}' * bool(names)}")
-        summary = f"{outcome.summary} · {said}"
+        summary = " · ".join(filter(None, [outcome.summary, said]))
         return dataclasses.replace(outcome, summary=summary, verdict=outcome.verdict or verdict)
 
     async def _show_progress(self, passage: _Passage) -> None:

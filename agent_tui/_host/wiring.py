@@ -169,6 +169,6 @@ def _warnings(config: Config, model: Model, attended: bool) -> list[str]:
         names = ", ".join(line.partition(" = ")[0] for line in config.withheld.split("\n"))
         warnings.append(
             f"This project's settings for {names} are ignored until you trust the folder: "
-            f"{'/trust' if attended else '`agent-tui trust`'} shows and accepts them."
+            f"`agent-tui trust`{', or /trust in the app,' * attended} shows and accepts them."
         )
     return warnings

@@ -162,7 +162,10 @@ class Ledger:
             files = [entry for entry in entries if not entry.original.is_value]
             planned = await in_thread(partial(restorer.plan, effect.id, files)) if files else []
             permanent = effect.permanent if request.direction == "undo" else None
-            said = [Step(effect.id, effect.subject, "permanent", detail=permanent)] if permanent else []
+            call = (
+                effect.subject if effect.lost or effect.tool in ("shell", "job") else f"{effect.tool} {effect.subject}"
+            )
+            said = [Step(effect.id, call, "permanent", detail=permanent)] if permanent else []
             for entry in (entry for entry in entries if entry.original.is_value):
                 said.append(await turn_back(self.keepers, effect.id, entry, request.force))
             await run(planned, said, effect.may_relink)

@@ -30,7 +30,7 @@ class Report:
             return f"Nothing was {self.direction}ne." if self.steps else f"Nothing to {self.direction}."
         names = ", ".join(done) if len(done) <= 6 else count(len(done), "change")
         past = "Undid" if self.direction == "undo" else "Redid"
-        return f"{past} {names}." if self.complete else f"{past} only part: {names}."
+        return f"{past} {names}." if self.complete else f"{past} {names}, but not everything."
 
     def lines(self, limit: int | None = _SHOWN) -> list[tuple[bool, str]]:
         """A line for each path, what was left first, and whether it went well."""
@@ -49,6 +49,8 @@ def _line(step: Step) -> str:
     if step.outcome not in ("permanent", "conflict") and (inside := in_git(step.path)):
         git = one_line(inside[0], 4096)
         return f"restored git's records in {git}/" if step.change else f"left {git}/: {step.detail or 'as asked'}"
+    if step.outcome in ("restored", "kept") and is_cache(step.path):
+        return "restored or kept caches such as __pycache__"
     if step.change and step.change.before == step.change.after and step.outcome != "kept":
         return f"kept {path} as it is now"
     match step.outcome:

@@ -25,7 +25,7 @@ from agent_tui._view.meter import draw_meter
 from agent_tui._view.theme import load_palette
 
 _LISTED = 30
-_SETTLE_SECONDS = 0.35
+_SETTLE_SECONDS, _SILENT_SECONDS = 0.35, 3
 
 
 def talk(config: Config, prompt: str, demo: bool) -> int:
@@ -69,6 +69,8 @@ class _Talk:
                 print(desktop.attention(self._link.config.settings.notify), end="", flush=True)
             case events.Previewed() if event.preview:
                 self._preview_diff = event.preview.diff
+            case events.EffectIntended():
+                asyncio.get_running_loop().call_later(_SILENT_SECONDS, self._still_running, event.call)
             case events.Activity(busy=True):
                 self._keyboard.give_way()
             case events.Done():
@@ -77,6 +79,12 @@ class _Talk:
             case events.Rewound() | events.Drafted():
                 self._keyboard.draft = event.text
         self._news.set()
+
+    def _still_running(self, call: str) -> None:
+        """In place of a spinner."""
+        row, session = self._narrator.story.row(call), self._link.session
+        if row and not row.result and session and session.busy and not session.card:
+            self._narrator.say(f"{row.verb} {row.subject} (Esc stops)", "dim")
 
     def _meter(self) -> None:
         lines = draw_meter(self._link.session, load_palette(self._link.config.home, "terminal"), 400)

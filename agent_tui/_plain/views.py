@@ -13,6 +13,7 @@ from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Notice
 from agent_tui._protocol.text import byte_size, one_line
 from agent_tui._view import desktop
+from agent_tui._view.commands import by_topic
 
 _PAGE, _LINE_BYTES = 200, 200_000
 _KEYS = (
@@ -73,11 +74,11 @@ def _export(narrator: Narrator, session: Session, argument: str) -> Notice:
 
 
 def _help(narrator: Narrator, session: Session, _: str) -> None:
-    narrator.say(
-        "\n".join(
-            [*(f"/{each.name} {each.usage}".strip() + f": {each.help}" for each in session.slashes.values()), _KEYS]
-        )
-    )
+    for topic, names in by_topic(session.slashes).items():
+        narrator.say(topic, "bold")
+        for each in (session.slashes[name] for name in names):
+            narrator.say(f"  /{each.name} {each.usage}".rstrip() + f": {each.help}")
+    narrator.say(_KEYS)
 
 
 VIEWS: dict[str, Callable[[Narrator, Session, str], Outcome]] = {

@@ -20,6 +20,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from agent_tui._config.home import shortened
+from agent_tui._protocol.changes import is_cache
 from agent_tui._protocol.effects import ShellLine
 from agent_tui._protocol.events import Preview
 from agent_tui._protocol.text import count, one_line
@@ -170,7 +171,9 @@ class Previewer:
             self._tracked = {}
         elif any(path == f"{own}/index" for _, path in found):
             self._forget_staged()
-        files = [(verb, path) for verb, path in found if "/.git/" not in path and "/__pycache__/" not in path]
+        files = [(verb, path) for verb, path in found if "/.git/" not in path]
+        caches = {path for _, path in files if is_cache(self.sandbox.folder.name(Path(path)))}
+        files = [file for file in files if file[1] not in caches]
         losses = {path: self._loss(path) for verb, path in files if verb in ("deletes", "changes") and path[-1] != "/"}
         order = ("deletes", "changes", "moves", "creates")
         files.sort(key=lambda file: (not losses.get(file[1]), order.index(file[0]), file[1]))
@@ -178,6 +181,7 @@ class Previewer:
         for verb, path in files[:_NAMED]:
             lines.append((bool(loss := losses.get(path)), f"{verb} {name(path)}" + (f" ({loss})" if loss else "")))
         lines += [(False, f"and {len(files) - _NAMED:,} more")] * (len(files) > _NAMED)
+        lines += [(False, f"and {count(len(caches), 'path')} in caches")] * bool(caches and files)
         numbers, lost = Counter(verb for verb, _ in files), Counter(verb for verb, path in files if losses.get(path))
         said = [
             f"{verb} {f'{numbers[verb]:,}' if at else count(numbers[verb], 'file')}"
@@ -190,7 +194,8 @@ class Previewer:
             said.append("deletes from git's records" if records else "changes git's records")
         sections = [f"= {verb} {name(path)}\n{self._hunks(verb, path, contents)}" for verb, path in files[:_DIFFS]]
         diff = "" if state == "estimate" else "\n".join(section.strip("\n") for section in sections)
-        return Preview(state, "; ".join(said) or "changes no file in the folder", tuple(lines), diff, caveat)
+        nothing = "changes only caches" if caches else "changes no file in the folder"
+        return Preview(state, "; ".join(said) or nothing, tuple(lines), diff, caveat)
 
     def _hunks(self, verb: str, path: str, contents: Mapping[str, str]) -> str:
         if path.endswith("/") or os.path.islink(path) or (verb != "deletes" and path not in contents):

@@ -16,8 +16,8 @@ from agent_tui._protocol.commands import Answer
 from agent_tui._protocol.errors import AgentError, NoModelError, UsageError
 from agent_tui._protocol.events import Notice
 from agent_tui._tui.app import AgentApp
-from agent_tui._tui.chat.intro import draw_help
 from agent_tui._view.blocks import Drawn
+from agent_tui._view.commands import by_topic, needs_argument
 from agent_tui._view.exhibits import draw_breakdown
 from agent_tui._view.theme import load_palette, theme_files
 
@@ -97,8 +97,16 @@ def _pick(chat: "Chat", pick: Pick) -> None:
 
 def command_palette(chat: "Chat") -> Pick:
     commands = chat.link.completer.commands
-    items = [Item(f"/{name}", partial(chat.link.interpret, f"/{name}"), text) for name, (_, text) in commands.items()]
-    return Pick("Commands", items)
+
+    def choose(name: str) -> Outcome:
+        if not needs_argument(commands[name][0]):
+            return chat.link.interpret(f"/{name}")
+        chat.composer.put(f"/{name} {chat.composer.text}")
+        chat.doing.hint(f"/{name} {commands[name][0]}", 8)
+        return None
+
+    names = (name for topic in by_topic(commands).values() for name in topic)
+    return Pick("Commands", [Item(f"/{name}", partial(choose, name), commands[name][1]) for name in names])
 
 
 def earlier_messages(chat: "Chat") -> Pick:
@@ -166,6 +174,12 @@ def _rules(chat: "Chat", session: Session, argument: str) -> None:
     chat.app.push_screen(RulesPanel(session))
 
 
+def _help(chat: "Chat", session: Session, argument: str) -> None:
+    from agent_tui._tui.panels.help import HelpPanel
+
+    chat.app.push_screen(HelpPanel(chat.link.completer.commands))
+
+
 def _theme(chat: "Chat", session: Session, name: str) -> Notice | Pick:
     app, home = chat.app, chat.link.config.home
     assert isinstance(app, AgentApp)
@@ -199,6 +213,6 @@ _VIEWS: dict[str, Callable[["Chat", Session, str], Outcome]] = {
     "find": lambda chat, _, text: chat.action_find(text),
     "copy": _copy,
     "export": _export,
-    "help": lambda chat, *_: chat.transcript.add(Drawn(partial(draw_help, chat.link.completer.commands))),
+    "help": _help,
     "quit": lambda chat, *_: chat.app.exit(),
 }

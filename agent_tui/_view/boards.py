@@ -8,7 +8,7 @@ from agent_tui._protocol.boards import row_line
 from agent_tui._protocol.events import Board, Row
 from agent_tui._protocol.text import one_line, sanitise
 from agent_tui._view.code import draw_diff
-from agent_tui._view.layout import Line, clip, indent, spread, width_of, wrap
+from agent_tui._view.layout import Line, clip, indent, spread, text_of, width_of, wrap
 from agent_tui._view.theme import Palette
 
 _ROWS, _DETAIL_LINES, _BAR = 16, 40, 24
@@ -57,8 +57,12 @@ class BoardView:
         (sign, style), inset = _SIGNS[row.state], "  " * min(row.depth, 6)
         facts = clip([Segment(one_line(row.facts, 200), palette.muted)], width // 2)
         text = Segment(one_line(row.text, 400), palette.muted if row.state == "pending" else palette.text)
-        head = clip([Segment(f"{inset}{sign} ", getattr(palette, style)), text], width - width_of(facts) - 1)
         room, below = max(8, width - len(inset) - 2), list[Line]()
+        if self.open or (self.board.finished and len(self.board.rows) <= _ROWS // 2):
+            first = text_of(wrap([text], room - width_of(facts) - 2)[0])
+            rest = clip([Segment(text.text[len(first) :].strip(), text.style)], 400 if self.open else room)
+            text, below = Segment(first, text.style), wrap(rest, room) if text_of(rest) else []
+        head = clip([Segment(f"{inset}{sign} ", getattr(palette, style)), text], width - width_of(facts) - 1)
         if self.open and row.detail:
             below += wrap([Segment(sanitise(row.detail).strip().expandtabs(4), palette.muted)], room)[-_DETAIL_LINES:]
         if self.open:

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import subprocess
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
@@ -15,8 +16,11 @@ from agent_tui._protocol.text import count, one_line
 from agent_tui._workflows.guarded import Guarded
 from agent_tui._workflows.judges import by_predicate, judged
 from agent_tui._workflows.laps import FATAL, Laps
+from agent_tui._workspace.threads import in_thread
 
 _IDLE_LAPS = 3
+_FIRST_PROGRAM = re.compile(r"(?:cd [\w./-]+ *&& *)?([\w.+-]+)(?: +[^ (]| *$)")
+"""One that is looked for on the PATH. A script that is named by its path may be for the agent to write."""
 _RULES = (
     "[You are done only when this gate passes: {}\nIt is run for you each time that you stop. Mend the work itself: "
     "changing an existing test{} ends the job with an error.]"
@@ -87,7 +91,7 @@ class Until:
         laps = self.laps
         if not laps.all and not self._ruling:
             if self._has_goal and self._is_command:
-                await self._require_allowed()
+                await self._require_runnable()
             self._ruling = None if self._has_goal else await self._gate()
             if self._ruling and self._ruling.passed:
                 self._kit.report("The gate passes already, so nothing was done.")
@@ -109,12 +113,17 @@ class Until:
             "max_steps", f"The gate still fails after {count(self._most, 'lap')}.", count(self._terms.laps, "lap")
         )
 
-    async def _require_allowed(self) -> None:
-        """So that no lap is paid for under a gate that will be denied."""
+    async def _require_runnable(self) -> None:
+        """So that no lap is paid for under a gate that will be denied, or whose program is mistyped."""
         try:
             await self._kit.foresee("shell", {"command": self._command})
         except ToolError as error:
             raise AgentError(f"The gate could not run. {error}") from error
+        if (program := _FIRST_PROGRAM.match(self._command)) and "||" not in self._command:
+            look = ["bash", "-c", 'command -v -- "$0"', program[1]]
+            found = await in_thread(lambda: subprocess.run(look, env=self._kit.environment, capture_output=True).stdout)
+            if not found:
+                raise AgentError(f"The gate could not run: {program[1]}: command not found.")
 
     async def _check(self) -> Halt | None:
         if halt := await self._tampering():

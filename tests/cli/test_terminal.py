@@ -119,3 +119,11 @@ def test_in_plain_mode_a_turn_that_begins_by_itself_can_be_answered_and_the_draf
         app.wait_for("Tidied.")
         prompted("> half a tho")
     assert not (folder / "a").exists()
+
+
+def test_plain_mode_says_that_a_long_command_is_still_running(folder, server):
+    server.add(call("shell", command="until [ -e go ]; do sleep 0.05; done; touch a"), "It has ended.")
+    with Terminal([*PROGRAM, "--plain", "Go", "--approve", "all", *model(server)], folder) as app:
+        app.wait_for("Running until", "(Esc stops)")
+        (folder / "go").touch()
+        app.wait_for("It has ended.")

@@ -300,3 +300,11 @@ async def test_a_rewind_that_is_declined_keeps_the_conversation(agent, folder, m
     agent.session.send(Rewind(1, "both"))
     await agent.session.idle()
     assert (len(agent.session.messages()), set(tree(folder))) == (1, {"a"})
+
+
+async def test_caches_take_one_line_of_an_undos_report(free, folder):
+    await free.run("mkdir __pycache__; touch __pycache__/{a,b,c}.pyc a")
+    assert (await free.undo()).text().split("\n  ")[1:] == [
+        "removed a", "restored or kept caches such as __pycache__",
+    ]  # fmt: skip
+    assert not (folder / "__pycache__").exists()

@@ -2,6 +2,7 @@ import base64
 
 import pytest
 from textual import events
+from textual.events import Key
 
 from agent_tui._sandbox.sandbox import abilities
 from agent_tui.testing import Reply
@@ -213,3 +214,41 @@ async def test_a_card_fills_in_with_its_preview_and_its_diff_is_one_key_away(scr
         await ui.sees("Preview: deletes 1 file, 1 not in git", "! deletes notes (not in git)", "can be undone")
         await ui.answer("d")
         await ui.sees("- only copy")
+
+
+def burst(ui, *keys):
+    for key in keys:
+        ui.app.post_message(Key(key, key if len(key) == 1 else None))
+
+
+async def test_editing_keys_keep_their_place_in_a_burst(screen, agent):
+    async with screen("Heard.") as ui:
+        burst(ui, *"old", "ctrl+u", *"bd", "left", "c", "home", "a", "end", *"ex", "backspace", "enter")
+        await ui.sees("Heard.")
+        assert agent.server.requests[0]["messages"][-1]["content"] == "abcde"
+        await ui.press("ctrl+p")
+        await ui.sees("Type to search")
+        burst(ui, *"zz", "ctrl+u", *"cosz", "backspace", "t")
+        await ui.sees("❯ /cost")
+
+
+async def test_steering_takes_the_letters_that_came_just_before_its_key(screen, agent):
+    async with screen("Heard.") as ui:
+        burst(ui, *"quickly", "ctrl+s")
+        await ui.sees("Heard.")
+        assert agent.server.requests[0]["messages"][-1]["content"] == "quickly"
+
+
+async def test_on_a_small_screen_help_opens_at_its_top_and_has_every_command_under_a_topic(screen):
+    async with screen(size=(80, 24)) as ui:
+        await ui.send("/help")
+        await ui.sees("Send; during a turn", "(twice) leave", "Changes")
+        await ui.press("end")
+        await ui.sees("The program", "/quit")
+        assert "Your own" not in ui.text
+
+
+async def test_the_palette_leaves_a_command_that_needs_an_argument_to_be_finished(screen):
+    async with screen() as ui:
+        await ui.press(*"make", "ctrl+p", *"until", "enter")
+        await ui.sees("❯ /until make", "/until COMMAND")

@@ -12,6 +12,7 @@ from agent_tui._protocol.messages import Usage
 from agent_tui._protocol.text import reveal, sanitise
 from agent_tui._view import markdown
 from agent_tui._view.blocks import Prose
+from agent_tui._view.boards import BoardView
 from agent_tui._view.cards import draw_body
 from agent_tui._view.layout import text_of, width_of
 from agent_tui._view.scroll import Scroll
@@ -190,3 +191,14 @@ def test_the_users_own_theme_is_found_and_a_broken_one_names_its_field(home):
     assert load_palette(home, "mine").colours.accent == "cyan"
     with pytest.raises(UsageError, match=r"bad.toml.*colors.accent` is 'sky'.*#rrggbb"):
         load_palette(home, "bad")
+
+
+def test_a_finished_lap_keeps_the_agents_claim_in_80_columns(agent):
+    text = "Lap 1: failed (exit 1) · the agent said “I fixed the off-by-one in `tail`. All tests pass.”"
+    row = events.Row("failed", text, "1 file · 20,787 tokens · 10.3 s")
+    view = BoardView(events.Board("b", "Until pytest", (row,), "HALT", finished=True))
+    _, first, second, _ = lines = view.draw(load_palette(agent.config().home, "dark"), 78)
+    assert text_of(first).endswith("10.3 s") and text_of(second).endswith(
+        "fixed the off-by-one in `tail`. All tests pass.”"
+    )
+    assert max(map(width_of, lines)) == 78

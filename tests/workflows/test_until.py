@@ -102,7 +102,12 @@ async def test_the_budget_ends_the_laps_but_the_last_work_is_still_checked(agent
 
 @pytest.mark.parametrize(
     ("options", "gate", "why"),
-    [({}, "pytset -q", "not found"), ({"read_only": True}, "sh check.sh\nA goal.", "read-only")],
+    [
+        ({}, "pytset -q", "not found"),
+        ({}, "pytset -q\nA goal.", "pytset: command not found"),
+        ({}, "cd tests && pytset\nA goal.", "pytset: command not found"),
+        ({"read_only": True}, "sh check.sh\nA goal.", "read-only"),
+    ],
 )
 async def test_a_gate_that_cannot_run_is_an_error_and_no_failure(agent, server, options, gate, why):
     await agent.open(**options)
@@ -145,3 +150,9 @@ def test_run_until_has_one_done_and_its_status_is_the_gates(folder, server):
     server.add(write(3), "Done.")
     ran = command(folder, "run", "--until", "sh check.sh", "--laps", "1", *model(server))
     assert ran.returncode == 1 and "HALT after 1 lap" in ran.err
+
+
+@pytest.mark.parametrize("gate", ["! false", "cd tests", "pytset || true", "A=1 true", "f () { true; }; f", "./new.sh"])
+async def test_a_gate_that_only_looks_mistyped_gets_its_lap(agent, server, gate):
+    await agent.slash(f"/until --laps 1 {gate}\nA goal.", "Done.")
+    assert server.requests

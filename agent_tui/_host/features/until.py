@@ -84,7 +84,7 @@ def _judge_last(session: Session, argument: str) -> Perform:
 
 async def attach(session: Session) -> None:
     session.offer(
-        Slash("until", "COMMAND", "Work in laps until a command passes", _until),
+        Slash("until", "COMMAND [GOAL, on the next line]", "Work in laps until a command passes", _until),
         Slash("refine", "[--critic] GOAL", "Work in rounds until a judge is satisfied", _refine),
         Slash("judge", "[--critic] [RUBRIC]", "Have the last answer judged afresh", _judge_last),
     )

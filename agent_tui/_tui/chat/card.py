@@ -16,6 +16,7 @@ from agent_tui._protocol.commands import Answer, Choice
 from agent_tui._protocol.events import Card, Preview, Previewed
 from agent_tui._protocol.text import count, one_line, reveal, sanitise
 from agent_tui._tui.chat.composer import Composer
+from agent_tui._tui.fields import Field
 from agent_tui._tui.lines import Label, Lines
 from agent_tui._view.cards import draw_body
 from agent_tui._view.layout import Line, clip, indent, key_hints, wrap
@@ -52,7 +53,7 @@ class CardView(Vertical, can_focus=True):
         self._heeds_from = self._note_is_word_until = 0.0
         self._pending: tuple[str, Timer] | None = None
         self._title, self._body, self._footer = Label(self._draw_title), _Body(), Label(self._draw_footer)
-        self._note = Input(placeholder="A note for the model (optional)", compact=True)
+        self._note = Field(placeholder="A note for the model (optional)", compact=True)
         self.display = self._note.display = False
 
     def compose(self) -> ComposeResult:

@@ -9,6 +9,7 @@ from textual.message import Message
 from textual.widgets import TextArea
 
 from agent_tui._protocol.text import sanitise
+from agent_tui._tui.fields import edit_now
 from agent_tui._view.completion import Completion
 from agent_tui._view.layout import Line, clip, fill
 from agent_tui._view.link import Link
@@ -98,11 +99,10 @@ class Composer(TextArea):
                 self.post_message(self.Submitted(text))
         elif event.key in _NEWLINE_KEYS:
             self.insert("\n")
-        elif event.key == "backspace":  # as a binding, it would be overtaken by letters that came in the same burst
-            self.action_delete_left()
         elif event.key == "up" and not self.text and self._waiting:
             self.put(self._waiting.pop())
         elif not (event.key in ("up", "down") and self._recall(1 if event.key == "down" else -1)):
+            await edit_now(self, event)
             return
         event.stop()
         event.prevent_default()

@@ -25,6 +25,7 @@ from agent_tui._tui.chat.intro import draw_greeting
 from agent_tui._tui.chat.side import draw_side
 from agent_tui._tui.chat.status import Doing
 from agent_tui._tui.chat.transcript import Transcript
+from agent_tui._tui.fields import Field
 from agent_tui._tui.lines import Label, Row, covered
 from agent_tui._view import desktop
 from agent_tui._view.blocks import Drawn
@@ -246,7 +247,7 @@ class Chat(Screen[None]):
 
     def action_find(self, text: str = "") -> None:
         if not self.query("#find"):
-            finder = Input(
+            finder = Field(
                 text,
                 "Find · enter goes to the match above · esc closes",
                 id="find",
@@ -291,6 +292,9 @@ class Chat(Screen[None]):
             self._submit("/approve undoable" if session.approval == "ask" else "/approve ask")
 
     def action_steer(self) -> None:
+        self.composer.call_later(self._steer)  # behind the letters that came just before the key
+
+    def _steer(self) -> None:
         """The draft or, without one, the messages that wait."""
         session, waiting, is_command = self.link.session, self.doing.waiting, self.link.completer.is_command
         texts = [text] if (text := self.composer.take()) else [each for each in waiting if not is_command(each)]

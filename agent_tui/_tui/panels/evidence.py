@@ -19,6 +19,7 @@ from agent_tui._host.archive import Reader, compile_pattern
 from agent_tui._host.session import Session
 from agent_tui._protocol.errors import AgentError
 from agent_tui._protocol.text import byte_size, one_line
+from agent_tui._tui.fields import Field
 from agent_tui._tui.lines import palette_of
 from agent_tui._tui.panels.pager import Pager
 from agent_tui._tui.panels.panel import Panel, option_text
@@ -44,7 +45,7 @@ class EvidencePanel(Panel):
         results = sorted(self._archive.results, key=lambda name: int(name[1:]))
         self._names = list(dict.fromkeys([*filter(None, [chosen] * (chosen not in results)), *self._jobs, *results]))
         self._chosen = chosen
-        self._list, self._input = OptionList(), Input(compact=True)
+        self._list, self._input = OptionList(), Field(compact=True)
         self._full, self._seen = Pager("Full result"), Pager("What the model saw")
         self._target = self._full
         self._openers: dict[Pager, Callable[[], Reader]] = {}

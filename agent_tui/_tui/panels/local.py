@@ -4,11 +4,11 @@ from rich.segment import Segment
 from textual import work
 from textual.app import ComposeResult
 from textual.containers import Vertical
-from textual.widgets import Input
 
 from agent_tui._host.setup import local_consent, set_up_local
 from agent_tui._protocol.errors import AgentError
 from agent_tui._protocol.text import byte_size, one_line
+from agent_tui._tui.fields import Field
 from agent_tui._tui.lines import Label
 from agent_tui._tui.panels.panel import Panel
 from agent_tui._view.layout import Line, wrap
@@ -25,7 +25,7 @@ class LocalSetup(Panel):
         super().__init__()
         self._link = link
         self._provider = provider
-        self._model, self._context_size = Input(model), Input(placeholder="32768")
+        self._model, self._context_size = Field(model), Field(placeholder="32768")
         self._model.border_title, self._context_size.border_title = "Model", "Context size, in tokens"
         self._progress: tuple[int, int] | None = None
         self._about = Label(self._draw)

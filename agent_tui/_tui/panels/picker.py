@@ -13,6 +13,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Input
 
 from agent_tui._protocol.text import one_line
+from agent_tui._tui.fields import Field
 from agent_tui._tui.lines import Label
 from agent_tui._view.completion import fuzzy
 from agent_tui._view.layout import Line, clip, fill, key_hints, spread, width_of
@@ -38,7 +39,7 @@ class Picker(ModalScreen[int | str | None]):
         self._widest = [max((cell_len(row[side]) for row in self._rows), default=0) for side in (0, 1)]
         self._matches = list(range(len(rows)))
         self._chosen = chosen
-        self._list, self._input = Label(self._draw), Input(placeholder="Type to search", compact=True)
+        self._list, self._input = Label(self._draw), Field(placeholder="Type to search", compact=True)
 
     def compose(self) -> ComposeResult:
         title = Label(lambda palette, width: [clip([Segment(one_line(self._title), palette.strong)], width)])

@@ -11,6 +11,7 @@ from textual.widgets import Input, OptionList
 
 from agent_tui._host.setup import KEYED_PROVIDERS, connect, local_advice, local_offer, provider_of
 from agent_tui._protocol.errors import AgentError
+from agent_tui._tui.fields import Field
 from agent_tui._tui.lines import Label, palette_of
 from agent_tui._tui.panels.local import LocalSetup
 from agent_tui._tui.panels.panel import Panel, option_text
@@ -37,8 +38,8 @@ class Setup(Panel):
         self._link = link
         self._problem = problem
         self._ways, self._providers = OptionList(), OptionList(*KEYED_PROVIDERS.values())
-        self._address = Input(placeholder="http://127.0.0.1:8080/v1")
-        self._key, self._model = Input(password=True), Input(placeholder="Leave empty for the default")
+        self._address = Field(placeholder="http://127.0.0.1:8080/v1")
+        self._key, self._model = Field(password=True), Field(placeholder="Leave empty for the default")
         self._providers.border_title, self._address.border_title = "Provider", "Address"
         self._model.border_title = "Model"
 
