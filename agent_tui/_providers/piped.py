@@ -20,7 +20,7 @@ from agent_tui._providers.endpoints import Endpoint
 from agent_tui._providers.text_tools import as_text
 from agent_tui._store.redact import Redactor
 from agent_tui._workspace import supervisor
-from agent_tui._workspace.threads import finish
+from agent_tui._workspace.threads import finish, within
 
 _STALL_SECONDS = 900
 _LONGEST_LINE = 64 << 20
@@ -72,7 +72,7 @@ class Piped:
         """Nothing, at the end."""
         seconds = self._endpoint.stall_seconds or _STALL_SECONDS
         try:
-            return await asyncio.wait_for(self._output.readline() if line else self._output.read(1 << 16), seconds)
+            return await within(seconds, self._output.readline() if line else self._output.read(1 << 16))
         except TimeoutError:
             message = f"{self._endpoint} printed nothing for {seconds:g} s (see stall_timeout)."
             raise ProviderError(message, "stalled") from None

@@ -15,6 +15,7 @@ from agent_tui._protocol.errors import ToolError
 from agent_tui._web.gateway import Gateway
 from agent_tui._web.snapshot import Pruner
 from agent_tui._web.traffic import Traffic
+from agent_tui._workspace.threads import within
 
 WIDTH, HEIGHT = 1280, 800
 _PROGRAMS = (
@@ -119,7 +120,7 @@ class Chromium:
         except Error as error:
             if re.search("net::ERR_(?!ABORTED)", error.message):  # its error page would interrupt the next address
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(arrived.wait(), self._settings.timeout)
+                    await within(self._settings.timeout, arrived.wait())
             raise
         if response and not response.ok:
             self._traffic.note(f"HTTP {response.status}.")

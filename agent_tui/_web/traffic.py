@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from agent_tui._protocol.errors import ToolError, describe
 from agent_tui._protocol.text import one_line
 from agent_tui._web.guard import Guard, Streams
+from agent_tui._workspace.threads import within
 
 _READS = ("GET", "HEAD", "OPTIONS")
 _UNASKED = ("Ping", "CSPViolationReport")
@@ -69,7 +70,7 @@ class Traffic:
     async def connect(self, host: str, port: int) -> Streams | None:
         """Only to a host that a page has asked for, so Chromium's own services reach nobody."""
         try:  # it connects ahead of a request, and a WebSocket's announcement may come second
-            await asyncio.wait_for(self._named.setdefault(host, asyncio.Event()).wait(), _NAMING_SECONDS)
+            await within(_NAMING_SECONDS, self._named.setdefault(host, asyncio.Event()).wait())
         except TimeoutError:
             return None
         try:
@@ -78,8 +79,8 @@ class Traffic:
             *others, last = await self.guard.addresses(host, port)
             for address in others:
                 with suppress(OSError):
-                    return await asyncio.wait_for(self.guard.network.connect(address, port), _CONNECT_SECONDS)
-            return await asyncio.wait_for(self.guard.network.connect(last, port), _CONNECT_SECONDS)
+                    return await within(_CONNECT_SECONDS, self.guard.network.connect(address, port))
+            return await within(_CONNECT_SECONDS, self.guard.network.connect(last, port))
         except ToolError as error:
             self.note(str(error))
         except OSError as error:

@@ -1,4 +1,4 @@
-"""File work off the event loop."""
+"""Work in threads and tasks, and what a cancel does to it."""
 
 import asyncio
 import inspect
@@ -42,3 +42,9 @@ async def eventually(function: Callable[..., Any], /, *args: Any, **kwargs: Any)
         return await function(*args, **kwargs)
     value = await asyncio.to_thread(function, *args, **kwargs)
     return await value if inspect.isawaitable(value) else value
+
+
+async def within(seconds: float, work: Awaitable[T]) -> T:
+    """Raises `TimeoutError`. In Python 3.11, `asyncio.wait_for` loses a cancel that comes just as the work ends."""
+    async with asyncio.timeout(seconds):
+        return await work
