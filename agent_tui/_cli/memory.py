@@ -12,7 +12,6 @@ import click
 from agent_tui._cli.options import working_folder
 from agent_tui._config.home import Home
 from agent_tui._protocol.effects import Change, Intent
-from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.text import one_line, sanitise
 
 if TYPE_CHECKING:
@@ -32,11 +31,9 @@ def _notebook(anywhere: bool = True) -> "Notebook":
 def _given(text: tuple[str, ...]) -> str:
     if text != ("-",):
         return " ".join(text)
-    from agent_tui._workspace.document import Document
+    from agent_tui._workspace.document import read_text
 
-    if (document := Document.decode(sys.stdin.buffer.read())) is None:
-        raise UsageError("Standard input is not text.")
-    return document.text
+    return read_text(sys.stdin.buffer, "Standard input")
 
 
 def _write(

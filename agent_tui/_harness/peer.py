@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import math
 import os
 import re
 import time
@@ -14,7 +13,8 @@ from typing import Any
 import msgspec
 
 from agent_tui._harness.errors import CallError, HarnessError
-from agent_tui._protocol.text import byte_size, one_line, scrub_json
+from agent_tui._protocol import strict_json
+from agent_tui._protocol.text import byte_size, one_line
 from agent_tui._workspace.process import Collected, Process
 from agent_tui._workspace.threads import stop_all
 
@@ -123,8 +123,8 @@ class Peer:
     def _take(self, line: bytes) -> str | None:
         """Returns what is wrong with it."""
         try:
-            frame = scrub_json(json.loads(line.decode("utf-8-sig"), parse_constant=_finite, parse_float=_finite))
-        except (ValueError, RecursionError):
+            frame = strict_json.loads(line.decode("utf-8-sig"), 2 * strict_json.MAX_DEPTH)
+        except ValueError:
             return "a line that is not JSON"
         if not isinstance(frame, dict) or frame.get("jsonrpc") != "2.0" or type(frame.get("id")) not in (int, str):
             return "a line that is not a JSON-RPC 2.0 frame with an id"
@@ -148,9 +148,3 @@ def complaint(reply: Frame) -> str:
 
 def size_of(value: Any) -> int:
     return len(msgspec.json.encode(value))
-
-
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(text)
-    return number

@@ -53,4 +53,5 @@ async def _ask(session: Session, queue: Queue, job: Job, action: Action) -> None
         elif result.status == "declined":
             queue.finish(job, Run("failed", "You declined it.", session.id))
         else:
-            queue.finish(job, Run("done" if result.ok else "failed", result.content[:500], session.id))
+            said = session.archive.seen(result.evidence)[:500]
+            queue.finish(job, Run("done" if result.ok else "failed", said, session.id))

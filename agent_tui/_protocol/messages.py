@@ -1,10 +1,11 @@
 """A conversation in a form that belongs to no provider."""
 
-import json
 from contextlib import suppress
 from typing import Any, Literal
 
 from msgspec import Struct
+
+from agent_tui._protocol import strict_json
 
 ReplyStop = Literal["end", "tool_calls", "max_tokens", "refusal", "pause", "context_exceeded", "cancelled", "error"]
 
@@ -131,6 +132,6 @@ def unwrapped(call: Call) -> Call:
     if given is None:  # small models put the arguments beside the name
         given = {key: value for key, value in call.arguments.items() if key not in ("name", "arguments")}
     if isinstance(text := given, str):
-        with suppress(ValueError, RecursionError):
-            given = json.loads(text or "{}")
+        with suppress(ValueError):
+            given = strict_json.loads(text or "{}", raw_controls=True)
     return Call(call.id, name, given) if isinstance(given, dict) else Call(call.id, name, {}, str(text))

@@ -1,16 +1,15 @@
 """What the wire formats share when a reply is put together from its fragments."""
 
-import json
-import math
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, NoReturn, TypeVar, cast
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar, cast
 
 import msgspec
 
+from agent_tui._protocol import strict_json
 from agent_tui._protocol.errors import ProviderError, describe
 from agent_tui._protocol.messages import Call, Completion, Part, ReplyStop, ToolSpec, Usage, calls_of
-from agent_tui._protocol.text import scrub, scrub_json
+from agent_tui._protocol.text import scrub
 
 Item = TypeVar("Item")
 _MOST_TOKENS = 10**10
@@ -18,30 +17,11 @@ _MOST_TOKENS = 10**10
 
 def parse_call(identifier: str, name: str, arguments: str, extra: dict[str, Any] | None = None) -> Call:
     name = scrub(name) or "unnamed"
-    try:
-        value = (
-            json.loads(arguments, parse_constant=_not_json, parse_float=_finite, parse_int=_whole, strict=False)
-            if arguments.strip()
-            else None
-        )
+    with suppress(ValueError):
+        value = strict_json.loads(arguments, raw_controls=True) if arguments.strip() else None
         if value is None or isinstance(value, dict):
-            return Call(identifier, name, scrub_json(value or {}), extra=extra)
-    except (ValueError, RecursionError):
-        pass
+            return Call(identifier, name, value or {}, extra=extra)
     return Call(identifier, name, {}, scrub(arguments), extra)
-
-
-def _not_json(constant: str) -> NoReturn:
-    raise ValueError(constant)
-
-
-def _finite(text: str) -> float:
-    return float(text) if math.isfinite(float(text)) else _not_json(text)
-
-
-def _whole(text: str) -> int:
-    """The journal holds 64 bits."""
-    return int(text) if -(2**63) <= int(text) < 2**64 else _not_json(text)
 
 
 def sound(item: Item) -> Item:

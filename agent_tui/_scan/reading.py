@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from agent_tui._protocol.errors import ToolError
-from agent_tui._protocol.text import count, one_line
+from agent_tui._protocol.text import byte_size, count, one_line
 from agent_tui._scan.record import Record
 from agent_tui._scan.tables import SAMPLE_LINES, names_its_columns, table
 from agent_tui._workspace.document import sniff
 
+_MAX_DOCUMENT_BYTES = 100_000_000
 _BLOCK = 1 << 17
 _JSON = json.JSONDecoder(strict=False)
 _BETWEEN = re.compile(r"[\s,\ufeff\x1e]*")
@@ -25,10 +26,13 @@ def records_of(path: Path, header: int | None, notes: list[str]) -> Iterator[Rec
     """What a reader should know of how the file was taken is added to `notes`."""
     with path.open("rb") as file:
         text = io.TextIOWrapper(file, _encoding(file, path.name), errors="replace")
-        lines = ("\n" if _FENCE.fullmatch(line) else line.removeprefix("\ufeff") for line in text)
+        lines = ("\n" if _FENCE.fullmatch(line) else line.removeprefix("\ufeff") for line in _bounded(text, path.name))
         sample = list(islice(lines, SAMPLE_LINES))
         opening, suffix, whole = "".join(sample).lstrip(), path.suffix.lower(), chain(sample, lines)
         if re.match(r'\[\s*(?:[{"]|\]\s*$)|\{\s*\n', opening) or (suffix == ".json" and _is_one_value(opening)):
+            if path.stat().st_size > _MAX_DOCUMENT_BYTES:
+                most = byte_size(_MAX_DOCUMENT_BYTES)
+                raise ToolError(f"{path.name} is one JSON value of over {most}. Write it as JSONL, a record to a line.")
             yield from _document("".join(whole), path.name, notes)
         elif suffix in (".jsonl", ".ndjson", ".json") or re.match(r'\{\s*"', opening):
             yield from _json_lines(whole, notes)
@@ -37,6 +41,13 @@ def records_of(path: Path, header: int | None, notes: list[str]) -> Iterator[Rec
             yield from (Record(at, at, at, {"text": line.strip()}) for at, line in numbered if line.strip())
         else:
             yield from table(whole, header, notes)
+
+
+def _bounded(text: io.TextIOWrapper, name: str) -> Iterator[str]:
+    for number, line in enumerate(iter(lambda: text.readline(_MAX_DOCUMENT_BYTES + 1), ""), 1):
+        if len(line) > _MAX_DOCUMENT_BYTES:
+            raise ToolError(f"Line {number} of {name} is longer than {byte_size(_MAX_DOCUMENT_BYTES)}.")
+        yield line
 
 
 def record_of(value: Any, line: int, last: int) -> Record:
@@ -51,7 +62,10 @@ def _encoding(file: BinaryIO, name: str) -> str:
     """It shows in the first block that is not plain ASCII. Leaves the file after its byte order mark."""
     bom, encoding = sniff(block := file.read(_BLOCK) + file.readline(_BLOCK))
     while encoding == "utf-8" and not bom and block.isascii() and (block := file.read(_BLOCK) + file.readline(_BLOCK)):
-        encoding = sniff(block)[1] or encoding
+        if not block.isascii():
+            encoding = sniff(block)[1] or encoding
+        elif b"\0" in block:
+            break
     if encoding is None:
         raise ToolError(f"{name} is not text. Save it as CSV or JSONL.")
     file.seek(len(bom))

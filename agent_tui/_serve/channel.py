@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import math
 import os
 import queue
 import signal
@@ -13,12 +12,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from agent_tui._protocol import strict_json
 from agent_tui._protocol.errors import UsageError
-from agent_tui._protocol.text import byte_size, one_line, scrub_json
+from agent_tui._protocol.text import byte_size, scrub_json
 
-MAX_BYTES, MAX_DEPTH = 32_000_000, 64
+MAX_BYTES = 32_000_000
 _BLOCK = 1 << 16
-_TOO_DEEP = f"The line is nested more than {MAX_DEPTH} levels deep."
 
 
 class BadFrame(UsageError):
@@ -98,29 +97,14 @@ class Channel:
 
 def _decode(line: bytes) -> dict[str, Any]:
     try:
-        value = json.loads(line.decode("utf-8-sig"), parse_constant=_finite, parse_float=_finite)
+        value = strict_json.loads(line.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise BadFrame(f"The line is not UTF-8: see byte {error.start + 1}.") from error
-    except RecursionError as error:
-        raise BadFrame(_TOO_DEEP) from error
     except ValueError as error:
         raise BadFrame(f"The line is not JSON. Write one object on each line, in UTF-8. {error}") from error
     if not isinstance(value, dict):
         raise BadFrame("The line is not a JSON object.")
-    level: list[Any] = [value]
-    for _ in range(MAX_DEPTH):
-        members = (member for each in level for member in (each.values() if isinstance(each, dict) else each))
-        level = [member for member in members if isinstance(member, dict | list)]
-    if level:
-        raise BadFrame(_TOO_DEEP)
-    return dict(scrub_json(value))
-
-
-def _finite(text: str) -> float:
-    """Errors and responses repeat what they were sent, and could not write these."""
-    if not math.isfinite(number := float(text)):
-        raise ValueError(f"{one_line(text, 40)} is not a finite number.")
-    return number
+    return value
 
 
 def over_stdio(converse: Callable[[Channel], Awaitable[int]]) -> int:
