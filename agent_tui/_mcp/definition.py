@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Struct
 
-from agent_tui._protocol.errors import UsageError, describe
+from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.text import one_line, reveal
-from agent_tui._workspace.document import Document, unify
+from agent_tui._workspace.document import text_of_file
 
 _MAX_BYTES = 100_000_000
 _VARIABLE = re.compile(r"\$\{(?:(env|input):(?!-))?([^{}]+?)(?::-((?:[^{}]|\$\{[^{}]*\})*))?\}")
@@ -101,15 +101,7 @@ class Definition:
 
 
 def read_text(path: Path) -> str:
-    try:
-        if path.stat().st_size > _MAX_BYTES or path.is_dir():
-            raise UsageError(f"{path} is not a file of under 100 MB.")
-        document = Document.decode(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise UsageError(f"An MCP file cannot be read. {describe(error)}.") from error
-    if document is None:
-        raise UsageError(f"{path} is not text.")
-    return unify(document.text)
+    return text_of_file(path, _MAX_BYTES, pipe=True)
 
 
 def _hidden(name: str, value: Any) -> str:

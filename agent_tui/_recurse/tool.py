@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from os import PathLike, fspath
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Meta, structs
 
@@ -80,11 +80,6 @@ class Recursing:
         if not result.incomplete:
             return Halt("end")
         return self.kit.agent.loop.bounds.overspent() or Halt("error", "The answer is incomplete.")
-
-
-async def recurse(kit: Kit, family: Family, task: str, **options: Any) -> Recursed:
-    """The options are `Job`'s."""
-    return await Recursing(kit, family, Job(task, **options)).run()
 
 
 def recurse_tool(kit: Kit, family: Family, own: Recursing | None = None) -> Tool:

@@ -78,11 +78,6 @@ class Scanning:
         return self.kit.agent.loop.bounds.overspent() or Halt("error", "The scan is incomplete.")
 
 
-async def scan(kit: Kit, question: str, source: str | PathLike[str] | Records, **options: Any) -> "Scanned":
-    """Count the matching records of a file, or of records in hand. The options are `Scanning`'s."""
-    return await Scanning(kit, question, source, **options).run()
-
-
 def scan_tool(kit: Kit, own: Scanning | None = None, heard: Callable[[str, "Scanned"], None] | None = None) -> Tool:
     def prepare(arguments: ScanArguments) -> Action:
         if not arguments.question.strip():

@@ -5,6 +5,7 @@ import difflib
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import IO
 
 from agent_tui._protocol.errors import ToolError, UsageError
@@ -35,6 +36,17 @@ def read_text(file: IO[bytes], name: str, most: int = _MAX_TEXT_BYTES) -> str:
     if (document := Document.decode(data)) is None:
         raise UsageError(f"{name} is not text.")
     return document.text
+
+
+def text_of_file(path: Path, most: int, pipe: bool = False) -> str:
+    """With one kind of line end. A pipe may never end, so one is read only on request. Raises `UsageError`."""
+    try:
+        if path.exists() and not (path.is_file() or (pipe and path.is_fifo())):
+            raise UsageError(f"{path} is not a file.")
+        with path.open("rb") as file:
+            return unify(read_text(file, str(path), most))
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from agent_tui._protocol.errors import UsageError
-from agent_tui._protocol.text import byte_size, scrub, strip_controls
-from agent_tui._workspace.document import Document, unify
+from agent_tui._protocol.text import scrub, strip_controls
+from agent_tui._workspace.document import text_of_file
 
 _MAX_BYTES = 1_000_000
 _OPENING = re.compile(r"\s*^---[ \t]*\n", re.MULTILINE)
@@ -17,7 +17,7 @@ _NEEDS_YAML = re.compile(r"""[-"'\[{|>#]|.*(?:\s#|\n)""")
 
 def read_front_matter(path: Path) -> tuple[dict[str, Any], str]:
     """The fields and the body. Every scalar is text, so `name: 2048` and `name: no` stay what was written."""
-    text = _text(path)
+    text = scrub(text_of_file(path, _MAX_BYTES))
     if not (opening := _OPENING.match(text)):
         return {}, text.strip()
     if not (closing := _CLOSING.search(text, opening.end())):
@@ -28,21 +28,6 @@ def read_front_matter(path: Path) -> tuple[dict[str, Any], str]:
     if _FIELD.sub("", head).strip() or any(map(_NEEDS_YAML.match, fields.values())):  # else spare the slow import
         return _yaml(path, head, text.count("\n", 0, opening.end())), body
     return fields, body
-
-
-def _text(path: Path) -> str:
-    try:
-        if path.exists() and not path.is_file():  # a pipe would never end
-            raise UsageError(f"{path} is not a file.")
-        with path.open("rb") as file:
-            data = file.read(_MAX_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
-    if len(data) > _MAX_BYTES:
-        raise UsageError(f"{path} is larger than {byte_size(_MAX_BYTES)}.")
-    if (document := Document.decode(data)) is None:
-        raise UsageError(f"{path} is not text.")
-    return scrub(unify(document.text))
 
 
 def _yaml(path: Path, head: str, lines_above: int) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from agent_tui._host.responses import Perform
 from agent_tui._protocol.events import Done
 from agent_tui._recurse.job import Job
 from agent_tui._recurse.retrieval import way_for
-from agent_tui._recurse.tool import recurse
-from agent_tui._scan.tool import scan
+from agent_tui._recurse.tool import Recursing
+from agent_tui._scan.tool import Scanning
 from agent_tui.testing import Reply
 from tests.recurse.team import Team, gaps, recursed
 from tests.scan.judging import QUESTION, failing_on, shown, tickets
@@ -100,8 +100,8 @@ async def test_both_run_from_code_on_records_in_hand(agent, server):
     kit, family, records = agent.session.kit, agent.session.family, ["a refund", "thanks"]
 
     async def work():
-        assert (await scan(kit, QUESTION, records)).count == 1
-        assert (await recurse(kit, family, "Summarise them", source=records, count=2)).answer == "Merged."
+        assert (await Scanning(kit, QUESTION, records).run()).count == 1
+        assert (await Recursing(kit, family, Job("Summarise them", source=records, count=2)).run()).answer == "Merged."
         return Halt("end")
 
     agent.session.send(Perform("Go.", work))
