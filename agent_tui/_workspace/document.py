@@ -32,7 +32,7 @@ def unify(text: str) -> str:
 def read_text(file: IO[bytes], name: str, most: int = _MAX_TEXT_BYTES) -> str:
     """What the user hands in, which may have no end. Raises `UsageError`."""
     if len(data := file.read(most + 1)) > most:
-        raise UsageError(f"{name} holds more than {byte_size(most)}, which is the most that is read.")
+        raise UsageError(f"{name} is larger than {byte_size(most)}, the most that is read.")
     if (document := Document.decode(data)) is None:
         raise UsageError(f"{name} is not text.")
     return document.text
