@@ -87,7 +87,7 @@ class Narrator:
     def _previewed(self, news: events.Previewed) -> None:
         self.say(f"Undo: {news.undo}" * bool(news.undo))
         if (preview := news.preview) and preview.state != "running":
-            self.say(f"{preview_headline(preview)} {preview.caveat}".strip(), "bold")
+            self.say(f"{preview_headline(preview)}\n{preview.caveat}".strip(), "bold")
             for loss, text in preview.lines[:20]:
                 self.say(f"  {text}", "red" if loss else "")
             self.say(f"  and {len(preview.lines) - 20} more lines" * (len(preview.lines) > 20))

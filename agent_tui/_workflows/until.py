@@ -12,6 +12,7 @@ from agent_tui._config.settings import Amount, Count
 from agent_tui._engine.bounds import Halt
 from agent_tui._kit.kit import Kit
 from agent_tui._protocol.errors import AgentError, ToolError
+from agent_tui._protocol.events import Notice
 from agent_tui._protocol.text import count, one_line
 from agent_tui._workflows.guarded import Guarded
 from agent_tui._workflows.judges import by_predicate, judged
@@ -92,6 +93,8 @@ class Until:
         if not laps.all and not self._ruling:
             if self._has_goal and self._is_command:
                 await self._require_runnable()
+                most = count(self._most, "lap")  # the turn opens with the goal, which does not show that it is gated
+                self._kit.journal.record(Notice(self._kit.redacted(f"Working until {self._command} passes, in at most {most}.")))
             self._ruling = None if self._has_goal else await self._gate()
             if self._ruling and self._ruling.passed:
                 self._kit.report("The gate passes already, so nothing was done.")

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.color import Color
 
+from agent_tui._plain.narrator import Narrator
 from agent_tui._protocol import events
 from agent_tui._protocol.effects import Verdict
 from agent_tui._protocol.errors import UsageError
@@ -202,3 +203,8 @@ def test_a_finished_lap_keeps_the_agents_claim_in_80_columns(agent):
         "fixed the off-by-one in `tail`. All tests pass.”"
     )
     assert max(map(width_of, lines)) == 78
+
+
+def test_in_plain_mode_a_previews_caveat_has_a_line_of_its_own(capsys):
+    Narrator().apply(events.Previewed("1", events.Preview("partial", "deletes 1 file", caveat="It may do more.")))
+    assert capsys.readouterr().out == "Partial preview: deletes 1 file\nIt may do more.\n"

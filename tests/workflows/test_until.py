@@ -4,7 +4,7 @@ import pytest
 
 from agent_tui._protocol.commands import Cancel
 from agent_tui._protocol.errors import UsageError
-from agent_tui._protocol.events import Board
+from agent_tui._protocol.events import Board, Notice
 from agent_tui._workflows.guarded import Guarded
 from agent_tui._workspace.folder import Folder
 from agent_tui.testing import Reply
@@ -155,4 +155,4 @@ def test_run_until_has_one_done_and_its_status_is_the_gates(folder, server):
 @pytest.mark.parametrize("gate", ["! false", "cd tests", "pytset || true", "A=1 true", "f () { true; }; f", "./new.sh"])
 async def test_a_gate_that_only_looks_mistyped_gets_its_lap(agent, server, gate):
     await agent.slash(f"/until --laps 1 {gate}\nA goal.", "Done.")
-    assert server.requests
+    assert server.requests and Notice(f"Working until {gate} passes, in at most 1 lap.") in agent.all(Notice)
