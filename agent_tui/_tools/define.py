@@ -1,6 +1,7 @@
 """Making a tool from a typed description of its arguments, and what the built-in tools share."""
 
 import os
+import re
 import stat
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
@@ -55,6 +56,8 @@ def schema_of(shape: type[msgspec.Struct]) -> dict[str, Any]:
         kept = {key: value for key, value in node.items() if key not in ("$ref", "$defs", "title")}
         if not kept.get("default", True):
             del kept["default"]
+        if not re.fullmatch(r"\^.*\$", kept.get("pattern", "^$")):
+            del kept["pattern"]  # llama-server would refuse the whole request; the arguments are still held to it
         if "properties" in kept:
             kept["properties"] = {name: inlined(field) for name, field in kept["properties"].items()}
         for key in ("items", "additionalProperties", "anyOf", "prefixItems"):

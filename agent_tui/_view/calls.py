@@ -101,7 +101,11 @@ class CallRow:
             return exhibit.plain()
         result = self.result
         facts = (
-            [one_line(result.summary, 600).replace(" · ", ", "), result.verdict.state if result.verdict else "", result.evidence]
+            [
+                one_line(result.summary, 600).replace(" · ", ", "),
+                result.verdict.state if result.verdict else "",
+                result.evidence,
+            ]
             if result
             else []
         )

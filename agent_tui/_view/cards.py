@@ -40,7 +40,7 @@ def draw_body(card: Card, preview: Preview | None, palette: Palette, width: int)
     rows = indent([row for line in code for row in fold(line, width - 3)], [Segment(" $ ", palette.muted)])
     lines = [fill(row, width, palette.surface) for row in rows]
     for text in reveal(card.detail).split("\n") if card.detail else ():
-        lines += fold([Segment(text.expandtabs(4), palette.text)], width)
+        lines += (wrap if card.options else fold)([Segment(text.expandtabs(4), palette.text)], width)
     lines += _draw_preview(preview, palette, width) if preview else []
     for number, option in enumerate(card.options[:9], 1):
         button = fill([Segment(f" {number} ", palette.key)], 3, palette.surface)

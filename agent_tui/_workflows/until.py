@@ -94,7 +94,9 @@ class Until:
             if self._has_goal and self._is_command:
                 await self._require_runnable()
                 most = count(self._most, "lap")  # the turn opens with the goal, which does not show that it is gated
-                self._kit.journal.record(Notice(self._kit.redacted(f"Working until {self._command} passes, in at most {most}.")))
+                self._kit.journal.record(
+                    Notice(self._kit.redacted(f"Working until {self._command} passes, in at most {most}."))
+                )
             self._ruling = None if self._has_goal else await self._gate()
             if self._ruling and self._ruling.passed:
                 self._kit.report("The gate passes already, so nothing was done.")

@@ -77,6 +77,7 @@ async def test_a_projects_settings_are_shown_before_they_are_trusted(screen, fol
     async with screen("Hello.", prompt="Hi") as ui:
         await ui.sees("ignored until you trust", "Hello.")
         await ui.idle()
+        await ui.sees("`agent-tui trust`, or /trust", "in the app")
         await ui.send("/trust")
         await ui.sees('approve = "all"')
         await ui.answer("y")

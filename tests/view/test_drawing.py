@@ -208,3 +208,9 @@ def test_a_finished_lap_keeps_the_agents_claim_in_80_columns(agent):
 def test_in_plain_mode_a_previews_caveat_has_a_line_of_its_own(capsys):
     Narrator().apply(events.Previewed("1", events.Preview("partial", "deletes 1 file", caveat="It may do more.")))
     assert capsys.readouterr().out == "Partial preview: deletes 1 file\nIt may do more.\n"
+
+
+def test_a_plan_on_its_card_breaks_between_words(agent):
+    card = events.Card("plan", "Run this plan?", "", detail="1. Write the changelog", options=("Run it",))
+    lines = draw_body(card, None, load_palette(agent.config().home, "dark"), 20)
+    assert [text_of(line).strip() for line in lines[:2]] == ["1. Write the", "changelog"]
