@@ -33,15 +33,12 @@ from agent_tui._protocol.events import (
 from agent_tui._protocol.exhibits import exhibit_in
 from agent_tui._protocol.public import public_event
 from agent_tui._protocol.text import dollars, one_line, sanitise
-from agent_tui._workspace.document import Document
+from agent_tui._workspace.document import read_text
 
 
 def read_prompt(prompt: str) -> str:
     if prompt == "-":
-        document = Document.decode(sys.stdin.buffer.read())
-        if document is None:
-            raise UsageError("Standard input is not text, so it cannot be the prompt.")
-        prompt = document.text
+        prompt = read_text(sys.stdin.buffer, "Standard input")
     if not prompt.strip():
         raise UsageError("The prompt is empty.")
     return prompt

@@ -5,7 +5,6 @@ from typing import IO, Any
 import click
 
 from agent_tui._cli.options import config_from, json_option, model_options
-from agent_tui._protocol.errors import UsageError
 
 
 @click.command("plan")
@@ -34,14 +33,12 @@ def command(
     from agent_tui._host.features.plans import PlanOptions, plan
     from agent_tui._host.responses import Perform
     from agent_tui._host.session import Session
-    from agent_tui._workspace.document import Document
+    from agent_tui._workspace.document import read_text
 
-    document = Document.decode(file.read()) if file else None
-    if file and document is None:
-        raise UsageError(f"{file.name} is not text, so it cannot be a plan.")
+    written = read_text(file, file.name) if file else None
     goal = goal and read_prompt(goal)
 
     async def start(session: Session) -> Perform:
-        return plan(session, PlanOptions(yes, cached, retries, parallel), goal, document.text if document else None)
+        return plan(session, PlanOptions(yes, cached, retries, parallel), goal, written)
 
     return run_work(config_from(options), start, as_json)

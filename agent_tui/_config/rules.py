@@ -13,6 +13,13 @@ LINE_RULES = ("shell", "unsandboxed")
 _BARE = ("job", "retrieve", "undo", "show", "stash", "describe")
 _ON_DEMAND = ("delegate", "scan", "recurse", "skill", "remember", "recall", "forget", "defer")
 _NAMES = (*PATH_RULES, *LINE_RULES, *_BARE, *_ON_DEMAND)
+OTHER_AGENTS_TOOLS = {
+    "Bash": "shell", "Read": "read_file", "Write": "write_file", "Edit": "edit_file", "MultiEdit": "edit_file",
+    "Grep": "grep", "Glob": "list_files", "LS": "list_files", "WebFetch": "web_fetch", "WebSearch": "web_search",
+    "Task": "delegate", "Agent": "delegate", "AskUserQuestion": "show", "TodoWrite": "show", "Skill": "skill",
+    "BashOutput": "job", "KillShell": "job", "NotebookEdit": "edit_file",
+}  # fmt: skip
+"""Skills and roles that were written for Claude Code use its names."""
 _RULE = re.compile(r"([\w*-]+)(?:\((.+)\))?", re.DOTALL)
 
 

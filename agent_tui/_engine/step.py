@@ -75,6 +75,7 @@ class Stepper:
     bounds: Bounds
     guards: bool
     hooks: Hooks
+    redact: Callable[[str], str]
     takes_images: bool = True
     stands_in: str = ""
     """The model's name, where it is not the session's."""
@@ -106,12 +107,12 @@ class Stepper:
                 return await self.ask(await self._request())
             except ProviderError as error:
                 if self._blames_earlier_images(error):
-                    self.journal.record(Notice(f"{error} Trying without the earlier images.", "warning"))
+                    self.journal.record(Notice(self.redact(f"{error} Trying without the earlier images."), "warning"))
                     self.takes_images = False
                     continue
                 if error.fault != "context":
                     raise
-                self.journal.record(Notice(f"{error} Making room.", "warning"))
+                self.journal.record(Notice(self.redact(f"{error} Making room."), "warning"))
                 window = self.room.window
                 self.room.overflowed(error.window)
                 if not await self.make_room():
@@ -162,9 +163,9 @@ class Stepper:
                     elif isinstance(item, Completion):
                         completion = item
                     elif isinstance(item, Waiting):
-                        self.journal.emit(item)
+                        self.journal.emit(replace(item, reason=self.redact(item.reason)))
                     else:
-                        self.journal.record(item)
+                        self.journal.record(replace(item, text=self.redact(item.text)))
         except BaseException as error:
             if streamed.parts() or usage:  # what was said is kept, and what was used is counted
                 stop: ReplyStop = "cancelled" if isinstance(error, asyncio.CancelledError) else "error"

@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 from collections.abc import AsyncIterator, Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,6 +19,7 @@ from agent_tui._sandbox.sandbox import Sandbox
 from agent_tui._workspace.folder import Folder
 from agent_tui._workspace.ripgrep import find_ripgrep
 
+_EXTRAS = (("acp", "acp", "`serve acp`"), ("browser", "playwright", "browser"))
 Finding = tuple[Literal["ok", "note", "fail"], str, str]
 
 
@@ -38,6 +40,9 @@ async def examine(home: Home, folder: Path, options: dict[str, Any]) -> AsyncIte
     yield _program("bash", shutil.which("bash"), "fail", "No command can run. Install bash.")
     yield _program("ripgrep", find_ripgrep(), "fail", "Files cannot be searched. Install ripgrep.")
     yield _program("git", shutil.which("git"), "note", "Undo cannot merge around your later edits. Install git.")
+    for extra, module, job in _EXTRAS:
+        missing = f"Not installed, so there is no {job}. In the clone: pip install '.[{extra}]'"
+        yield ("ok", extra, "installed") if find_spec(module) else ("note", extra, missing)
     import keyring
 
     backend = await asyncio.to_thread(keyring.get_keyring)

@@ -208,7 +208,15 @@ async def replay(path: Path, **changes: Any) -> Replayed:
     journal, history, book, meter, bounds = Journal(None), History(), Book(), Meter(None, False), Bounds(settings)
     recording, room = _Recording(journal), Room(history, book.standing)
     stepper = Stepper(
-        TextTools(recording, True, False), lambda _: None, journal, history, room, bounds, settings.detectors, Hooks()
+        TextTools(recording, True, False),
+        lambda _: None,
+        journal,
+        history,
+        room,
+        bounds,
+        settings.detectors,
+        Hooks(),
+        str,
     )
     loop = Loop(journal, history, stepper, recording, bounds, meter, str, book.paths)
     recording.steer = partial(setattr, loop, "steering")

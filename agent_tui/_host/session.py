@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
@@ -54,6 +55,7 @@ __all__ = ["Halt", "Session", "Tally"]
 
 T = TypeVar("T")
 _FORCE_REASON = "It has changed since, and the two changes cannot be merged."
+_AGAIN_SECONDS = 10
 _COMPLETED_FILES = 200_000
 _GO_ON = "Continue from where you were stopped."
 
@@ -88,6 +90,7 @@ class Session:
     """It is the app or plain mode that holds it, and no program."""
     returning: Call | None = None
     busy: bool = False
+    _stopped: float = 0
     _task: asyncio.Task[None] | None = None
 
     @property
@@ -142,7 +145,9 @@ class Session:
             case Answer():
                 self._approvals.answer(command)
             case Cancel():
-                if self._task and not self._task.cancelling():
+                # One stop at a time, so that clean-up is left alone; but a library may have swallowed the last.
+                if self._task and (not self._task.cancelling() or time.monotonic() > self._stopped + _AGAIN_SECONDS):
+                    self._stopped = time.monotonic()
                     # Deferred, so that a turn that was only just sent still starts and ends with its `Done`.
                     asyncio.get_running_loop().call_soon(self._task.cancel)
             case Send():
@@ -284,12 +289,17 @@ class Session:
         if request.what != "conversation" and not reverts:
             self.archive.journal.emit(Notice("No file has been changed since that message."))
 
+    def require_writable(self) -> None:
+        if self.config.settings.read_only:
+            raise UsageError("The session is read-only, so no file is changed. `agent-tui undo` and `redo` still work.")
+
     async def _revert(self, request: Revert) -> None:
         if await self._is_meant(request):
             await self._carry_out(request)
 
     async def _is_meant(self, request: Revert) -> bool:
         """Asks before an undo of changes that may be the user's own."""
+        self.require_writable()
         if request.direction != "undo" or request.force or not self._approvals.attended:
             return True
         if not (doubtful := await self.archive.ledger.uncertain(request)):

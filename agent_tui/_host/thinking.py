@@ -40,6 +40,7 @@ class Thinking:
             bounds,
             config.settings.detectors,
             route.hooks,
+            archive.redactor.text,
         )
         self.loop = Loop(
             archive.journal, self.history, stepper, route, bounds, self.meter, archive.redactor.text, book.paths

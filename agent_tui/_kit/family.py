@@ -194,6 +194,7 @@ class Family:
             bounds,
             settings.detectors,
             above.hooks,
+            above.redactor.text,
             stands_in=other,
         )
         loop = Loop(branch, history, stepper, route, bounds, meter, above.redactor.text, above.ledger.book.paths)

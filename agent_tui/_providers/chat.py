@@ -39,6 +39,7 @@ class Chat(Wire):
     OPTIONAL: ClassVar = {
         **{name: (name,) for name in ("stream_options", "max_tokens", "reasoning_content", "cache_control")},
         "reasoning_effort": ("reasoning_effort", "reasoning.effort", "reasoningeffort"),
+        "patterns": ("pattern must start",),
     }
 
     @property
@@ -72,7 +73,8 @@ class Chat(Wire):
                 messages.append({"role": "user", "content": _user_content(earlier, message)})
         body: dict[str, Any] = {"model": endpoint.model, "stream": True, **self.sampling()}
         body |= {} if mistral else {"stream_options": {"include_usage": True}}
-        body |= {"tools": function_tools(request.tools)} if request.tools else {}
+        if tools := function_tools(request.tools):
+            body["tools"] = _without_patterns(tools) if "patterns" in self.rejected else tools
         if most := endpoint.most_output(request):
             body["max_completion_tokens" if "max_tokens" in self.rejected else "max_tokens"] = most
         if effort := self.effort:
@@ -85,6 +87,13 @@ class Chat(Wire):
 
     def _without_rejected(self, fields: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in fields.items() if name not in self.rejected}
+
+
+def _without_patterns(node: Any) -> Any:
+    """llama-server refuses a whole request for one pattern that is not anchored. Calls are still held to them."""
+    if isinstance(node, dict):
+        return {key: _without_patterns(v) for key, v in node.items() if key != "pattern" or not isinstance(v, str)}
+    return list(map(_without_patterns, node)) if isinstance(node, list) else node
 
 
 def _nine_characters(identifier: str) -> str:

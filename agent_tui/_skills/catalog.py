@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_tui._config.home import PROJECT_FOLDER, Home
+from agent_tui._config.rules import OTHER_AGENTS_TOOLS
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.interfaces import Tool
 from agent_tui._workspace.folder import real
@@ -16,12 +17,6 @@ from agent_tui._workspace.front_matter import read_front_matter
 NONE_FOUND = "There are none. Write .agent-tui/skills/NAME/SKILL.md or .agent-tui/commands/NAME.md."
 _NAME = re.compile(r"\w[\w:-]{0,63}")
 _DEPTH = 3
-_OTHER_AGENTS_TOOLS = {
-    "Bash": "shell", "Read": "read_file", "Write": "write_file", "Edit": "edit_file", "MultiEdit": "edit_file",
-    "Grep": "grep", "Glob": "list_files", "LS": "list_files", "WebFetch": "web_fetch", "WebSearch": "web_search",
-    "Task": "delegate", "Agent": "delegate", "AskUserQuestion": "show", "TodoWrite": "show", "Skill": "skill",
-    "BashOutput": "job", "KillShell": "job", "NotebookEdit": "edit_file",
-}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -136,4 +131,4 @@ def _our_name(tool: str) -> str:
     if tool.startswith("mcp__"):
         server, _, name = tool.removeprefix("mcp__").partition("__")
         return f"{server}_{name or '*'}"
-    return _OTHER_AGENTS_TOOLS.get(tool, tool)
+    return OTHER_AGENTS_TOOLS.get(tool, tool)

@@ -6,16 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent_tui._config.home import PROJECT_FOLDER
+from agent_tui._config.rules import OTHER_AGENTS_TOOLS
 from agent_tui._kit.kit import Kit
 from agent_tui._protocol.errors import UsageError
 from agent_tui._workspace.folder import real
 
 # Role files that were written for Claude Code use its names for tools, and its short names for models.
-_TOOLS = {
-    "Read": ("read_file",), "Grep": ("grep",), "Glob": ("list_files",), "LS": ("list_files",), "Bash": ("shell", "job"),
-    "Edit": ("edit_file",), "MultiEdit": ("edit_file",), "Write": ("write_file",), "WebFetch": ("web_fetch",),
-    "WebSearch": ("web_search",), "Task": ("delegate",), "Agent": ("delegate",),
-}  # fmt: skip
+_TOOLS = {name: (own,) for name, own in OTHER_AGENTS_TOOLS.items()} | {"Bash": ("shell", "job")}
 _SAME_MODEL = ("inherit", "sonnet", "opus", "haiku")
 
 

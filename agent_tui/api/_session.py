@@ -176,6 +176,7 @@ class Session:
 
     async def _revert(self, request: Revert) -> Reverted:
         self._line.require_idle()
+        self._inner.require_writable()
         report = await self._inner.archive.ledger.revert(request)
         return Reverted(report.complete, report.text(None))
 

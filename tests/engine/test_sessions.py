@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import sqlite3
@@ -8,10 +9,14 @@ from pathlib import Path
 import pytest
 
 from agent_tui._config.settings import Start
+from agent_tui._host import session
+from agent_tui._host.responses import Perform
+from agent_tui._protocol.commands import Cancel, Revert
 from agent_tui._protocol.errors import StoreError, UsageError
+from agent_tui._protocol.events import Notice
 from agent_tui._store.catalog import list_sessions
 from agent_tui.testing import Reply
-from tests.support.agent import Agent, call
+from tests.support.agent import Agent, call, until
 from tests.support.files import git, put
 
 THOUGHT = Reply(reasoning="Let me see.", calls=[("list_files", {})])
@@ -153,3 +158,29 @@ async def test_an_instruction_file_cannot_be_a_link_to_something_outside(agent, 
     await agent.turn("Hi.")
     assert "not for the model" not in agent.sent
     assert "was not read" in agent.session.notices[0].text
+
+
+async def test_a_read_only_session_does_not_undo(agent, folder):
+    await agent.do("write_file", path="a", content="x")
+    await agent.resume(read_only=True)
+    agent.session.send(Revert("undo"))
+    await agent.session.idle()
+    assert (folder / "a").exists() and "read-only" in agent.all(Notice)[-1].text
+
+
+async def test_a_cancel_that_was_swallowed_can_be_sent_again(agent, monkeypatch):
+    monkeypatch.setattr(session, "_AGAIN_SECONDS", 0)
+    swallowed = []
+
+    async def work():
+        swallowed.append(False)
+        with suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        swallowed.append(True)
+        await asyncio.Event().wait()
+
+    (await agent.open()).session.send(Perform("Go.", work))
+    for count in (1, 2):
+        await until(lambda count=count: len(swallowed) == count)
+        agent.session.send(Cancel())
+    assert (await agent.finish()).stop == "cancelled"

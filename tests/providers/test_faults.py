@@ -14,6 +14,8 @@ from agent_tui._config.settings import load_config
 from agent_tui._host.models import choose_model
 from agent_tui._host.setup import set_up_local
 from agent_tui._protocol.events import Notice, Waiting
+from agent_tui._protocol.interfaces import Tool
+from agent_tui._protocol.messages import ToolSpec
 from agent_tui._providers import chain, local
 from agent_tui._providers.endpoints import Endpoint
 from agent_tui._providers.faults import fault
@@ -227,3 +229,18 @@ async def test_a_local_model_is_downloaded_checked_started_and_stopped(home, fol
     )
     await chosen.close()
     assert not os.path.exists(f"/proc/{second}")
+
+
+async def test_a_server_that_refuses_a_tools_pattern_gets_the_tools_without_patterns(agent, server):
+    schema = {"type": "object", "properties": {"pattern": {"type": "string", "pattern": "a+"}}}
+    await agent.open()
+    agent.session.kit.add(Tool(ToolSpec("theirs", "", schema), "read", None))
+    assert (await agent.turn(Reply("Pattern must start with '^' and end with '$'", status=400), "Hi.")).stop == "end"
+    (sent,) = (each["function"] for each in server.requests[-1]["tools"] if each["function"]["name"] == "theirs")
+    assert sent["parameters"]["properties"] == {"pattern": {"type": "string"}}
+
+
+async def test_a_secret_in_a_fault_that_is_retried_reaches_no_event(agent):
+    secret = "ghp_" + "a1B2" * 9
+    await agent.turn(Reply(f"busy with {secret}", status=503, headers={"retry-after": "0"}), "Hi.")
+    assert "busy with" in repr(agent.events) and secret not in repr(agent.events)
