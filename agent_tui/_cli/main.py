@@ -198,6 +198,9 @@ for _command in records.COMMANDS:
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # loading makes many objects, and no garbage
+    # httpx would load its own command line, and with it Rich and Pygments. It does without where that fails.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
@@ -215,4 +218,5 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 1
+    gc.freeze()  # there is no point in searching for garbage on the way out
     sys.exit(status or 0)

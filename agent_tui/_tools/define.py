@@ -5,7 +5,7 @@ import re
 import stat
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -47,6 +47,7 @@ class Bench:
         return SecretFiles(self.folder.root, self.redactor)
 
 
+@cache
 def schema_of(shape: type[msgspec.Struct]) -> dict[str, Any]:
     """Without references, titles and empty defaults, which some providers refuse and all bill."""
     whole = msgspec.json.schema(shape)

@@ -116,7 +116,6 @@ class Chat(Screen[None]):
             self.transcript.story.apply(event)
         if not gc.isenabled():  # all that was made so far lives as long as the app, and need never be looked at again
             gc.freeze()
-            gc.set_threshold(20_000)
             gc.enable()
         self.composer.offer(self.link.suggestion())
         session.protection.add_done_callback(lambda _: self.meter.redraw() if self.meter.is_attached else None)
