@@ -34,7 +34,7 @@ def install(tmp_path):
         if kind == "wheel":
             subprocess.run([*pip, "wheel", *offline, "-w", tmp_path, source], check=True)
             requirement = next(tmp_path.glob("*.whl"))
-        subprocess.run([*pip, "install", *offline, "--ignore-installed", requirement], check=True)
+        subprocess.run([*pip, "install", *offline, "--ignore-installed", "--no-compile", requirement], check=True)
         shutil.rmtree(source)
         return environment / "bin/agent-tui"
 

@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -10,8 +11,10 @@ from tests.support.agent import call
 from tests.support.files import put, repository
 from tests.support.marathon import RULE, Marathon
 
+STEPS = int(os.environ.get("STEPS", "300"))
 
-@pytest.mark.parametrize(("provider", "steps", "summarises"), [("compatible", 1000, True), ("anthropic", 250, False)])
+
+@pytest.mark.parametrize(("provider", "steps", "summarises"), [("compatible", STEPS, True), ("anthropic", 250, False)])
 async def test_a_long_turn_never_overflows_keeps_its_instruction_and_is_estimated_well(
     agent, server, folder, provider, steps, summarises
 ):

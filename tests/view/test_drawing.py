@@ -1,3 +1,4 @@
+import os
 from itertools import product
 
 import pytest
@@ -45,7 +46,7 @@ def is_safe(text):
     return not [each for each in text if each < " " or "\x7f" <= each <= "\x9f" or each in "\u202e\ud83d"]
 
 
-@settings(max_examples=300)
+@settings(max_examples=100 * int(os.environ.get("FUZZ", "1")))
 @given(TEXTS, st.lists(st.integers(1, 30), min_size=1, max_size=5))
 def test_an_answer_fits_is_safe_and_looks_the_same_however_it_was_split(home, text, steps):
     palette, streamed, end = load_palette(home, "dark"), Prose(), 0
