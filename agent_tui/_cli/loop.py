@@ -89,6 +89,8 @@ def run(roots: tuple[Path, ...], yes: bool, as_json: bool, keep: bool, apply: bo
     plans = [make_plan(folder, config, overrides) for folder in _folders(roots)]
     if options["model"] and overrides.runner != "agent":
         tell("agent-tui: --model is used only with --runner agent.")
+    if config.start.ephemeral:
+        tell("agent-tui: a loop's receipts and result are kept, even with --ephemeral.")
     return Console(config, as_json, keep, apply).run(plans, yes, jobs)
 
 

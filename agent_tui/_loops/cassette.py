@@ -1,5 +1,6 @@
 """Recorded laps, which stand in for an agent."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -8,6 +9,7 @@ from msgspec import Meta, Struct
 
 from agent_tui._loops.programs import LapError
 from agent_tui._loops.reading import bad, read_json, shaped
+from agent_tui._loops.scratch import matches
 from agent_tui._workspace.folder import real
 
 
@@ -51,13 +53,15 @@ class Cassette:
             entries[entry.lap] = entry
         return cls(entries)
 
-    def play(self, lap: int, root: Path) -> Entry:
+    def play(self, lap: int, root: Path, forbidden: Sequence[str]) -> Entry:
         if (entry := self.entries.get(lap) or self.entries.get("*")) is None:
             raise LapError(f"the cassette has no entry for lap {lap}")
         for action in entry.actions:
             if isinstance(action, Write):
                 if "\0" in action.path or not (path := real(root / action.path)).is_relative_to(root):
                     raise LapError(f"the cassette writes to {action.path}, which is outside the scratch copy")
+                if matches(str(path.relative_to(root)), forbidden):
+                    raise LapError(f"{action.path} is protected, and the cassette writes to it")
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(action.content.encode(errors="replace"))
         return entry

@@ -10,8 +10,8 @@ from agent_tui._config.home import Home
 from agent_tui._config.settings import Config
 from agent_tui._loops.gates import judge
 from agent_tui._loops.plan import Plan, make_plan
-from agent_tui._loops.programs import environment
-from agent_tui._loops.run import redactor_for, run_loop, scratch_copy
+from agent_tui._loops.programs import environment, new_redactor
+from agent_tui._loops.run import run_loop, scratch_copy
 from agent_tui._loops.scratch import matches
 from agent_tui._protocol.errors import AgentError, UsageError, describe
 from agent_tui._protocol.text import count
@@ -72,7 +72,7 @@ async def prove_seed_fails(findings: Findings) -> None:
                 check.require(scratch.root)
             verdict = await judge(plan.checks, scratch.root, environment(plan.passed_on))
     except (AgentError, OSError, RecursionError) as error:
-        why = "the time ran out" if isinstance(error, TimeoutError) else redactor_for(plan).output(describe(error))
+        why = "the time ran out" if isinstance(error, TimeoutError) else new_redactor().output(describe(error))
         findings.errors.append(f"{plan.manifest.file}: `gate` gave no verdict on the seed: {why}")
         return
     if verdict.passed:

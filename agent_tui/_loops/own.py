@@ -25,7 +25,9 @@ def own_runner(config: Config) -> Runner:
     async def opened(place: Place) -> AsyncIterator[Step]:
         caps = [cap for cap in (place.tokens, given.max_tokens) if cap]
         settings = structs.replace(given, approve=approve, folders=(), max_tokens=min(caps, default=None))
-        inside = replace(config, folder=place.root, settings=settings, start=Start(ephemeral=not place.kept))
+        settings = structs.replace(settings, max_cost=given.max_cost and given.max_cost - place.spent)
+        start = Start(ephemeral=config.start.ephemeral or not place.kept)
+        inside = replace(config, folder=place.root, settings=settings, start=start)
         session, ends = await open_session(inside, await choose_model(inside), attended=False), list[Done]()
 
         def watch(event: Event) -> None:

@@ -15,14 +15,12 @@ from agent_tui._config.rules import LINE_RULES
 from agent_tui._config.settings import Config
 from agent_tui._loops.gates import Check, checks_of
 from agent_tui._loops.manifest import MAX_LAPS, Bounds, Manifest, load
-from agent_tui._loops.programs import ALLOWED
+from agent_tui._loops.programs import ALLOWED, PASSTHROUGH, passable
 from agent_tui._loops.reading import bad
 from agent_tui._loops.runners import RUNNERS, Runner
 from agent_tui._loops.scratch import PYTEST_FILES, Files, difference, in_seed, survey
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.text import count, one_line
-
-PASSTHROUGH = "BOUNDED_LOOPS_ENV_PASSTHROUGH_ALLOW"
 
 
 class Overrides(Struct, frozen=True, omit_defaults=True):
@@ -80,6 +78,7 @@ class Plan:
         bounds, forbid = self.bounds, self.manifest.fields.forbid or ()
         limits = [count(bounds.max_iterations, "lap"), f"{bounds.seconds:g} s"]
         limits += [count(bounds.max_tokens, "token")] if bounds.max_tokens is not None else []
+        limits += [f"${cost:g} of reported cost"] if (cost := self.config.settings.max_cost) is not None else []
         limits += [f"{count(bounds.no_progress_window, 'lap')} without a change"] * (bounds.no_progress_window > 0)
         own = [f"{name} (runner only)" for name in self.runner.variables if name in os.environ]
         facts = [
@@ -122,7 +121,7 @@ class Plan:
         if self.config.settings.read_only:
             raise UsageError("A loop runs programs, which --read-only does not allow.")
         self._require_not_denied()
-        allowed = [name.strip() for name in os.environ.get(PASSTHROUGH, "").split(",")]
+        allowed = passable()
         for name in self.passed_on:
             if name not in allowed or name not in os.environ:
                 problem = "is not set" if name in allowed else f"{PASSTHROUGH} does not list"

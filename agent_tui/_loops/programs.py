@@ -8,9 +8,11 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from agent_tui._protocol.errors import AgentError
+from agent_tui._store.redact import Redactor
 from agent_tui._workspace.process import Collected, Process
 
 ALLOWED = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "SHELL")
+PASSTHROUGH = "BOUNDED_LOOPS_ENV_PASSTHROUGH_ALLOW"
 TAIL = 2000
 _KEPT_BYTES = 1 << 16
 _REPORT_BYTES = 100_000_000
@@ -38,6 +40,18 @@ def environment(further: Sequence[str] = ()) -> dict[str, str]:
     # A relative entry would find a program that the runner wrote.
     kept["PATH"] = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
     return kept
+
+
+def passable() -> list[str]:
+    """The further variables that the user lets a loop ask for."""
+    return [name.strip() for name in os.environ.get(PASSTHROUGH, "").split(",")]
+
+
+def new_redactor() -> Redactor:
+    """For all that a loop's programs print or write."""
+    redactor = Redactor(os.environ.get(name, "") for name in passable())
+    redactor.learn_environment(os.environ)
+    return redactor
 
 
 def installed(program: str) -> str | None:

@@ -1,7 +1,7 @@
 """Reading the files of a loop folder, with errors that name the file and the field."""
 
 import difflib
-import json
+import os
 import re
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 import msgspec
 import yaml
 
-from agent_tui._protocol.errors import UsageError, describe
-from agent_tui._workspace.document import Document, unify
+from agent_tui._protocol import strict_json
+from agent_tui._protocol.errors import UsageError
+from agent_tui._workspace.document import text_of_file
 
 T = TypeVar("T")
 _MAX_BYTES = 50_000_000
@@ -21,37 +22,27 @@ _KINDS = {
 
 
 def read_text(path: Path) -> str:
-    try:
-        if not path.exists():
-            raise UsageError(f"{path} is missing.")
-        if not path.is_file() or path.stat().st_size > _MAX_BYTES:
-            raise UsageError(f"{path} is not a plain file of under 50 MB.")
-        document = Document.decode(path.read_bytes())
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {describe(error)}") from error
-    if document is None:
-        raise UsageError(f"{path} is not text.")
-    return unify(document.text)
+    if not os.path.exists(path):
+        raise UsageError(f"{path} is missing.")
+    return text_of_file(path, _MAX_BYTES)
 
 
 def read_json(path: Path) -> Any:
-    def refuse(name: str) -> None:
-        raise ValueError(f"JSON has no {name}")
-
     try:
-        return json.loads(read_text(path), parse_constant=refuse)
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid JSON: {error}.") from error
+        return strict_json.loads(read_text(path))
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid JSON: {str(error).removesuffix('.')}.") from error
 
 
 def read_yaml(path: Path, shape: type[T], warnings: list[str]) -> T:
     """Fields that are unknown or repeated are allowed, as the format allows them, but each gets a warning."""
+    text = read_text(path)
     try:
-        text = read_text(path)
         raw, tree = yaml.safe_load(text), yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         where = f" in line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UsageError(f"{path} is not valid YAML{where}: {error.problem}.") from error
+        hint = " It holds a no-break space, which YAML does not take for a space." * ("\xa0" in text)
+        raise UsageError(f"{path} is not valid YAML{where}: {error.problem}.{hint}") from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid YAML: {' '.join(str(error).split())}.") from error
     value = shaped(path, {} if raw is None else raw, shape)
@@ -89,6 +80,7 @@ def shaped(path: Path, raw: Any, shape: type[T]) -> T:
         if missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
             raise bad(path, f"{field}.{missing[1]}".lstrip("."), "is missing") from error
         problem = re.sub(r"`([\w |]+)`", lambda m: _KINDS.get(m[1].split(" | ")[0], m[1]), problem)
+        problem = problem.replace("Invalid enum value", "It cannot be")
         hint = " (put it in quotes)" * bool(re.match(r"Expected text, got (true|a whole|a number|date)", problem))
         what = f"is wrong: {problem[0].lower()}{problem[1:]}{hint}"
         raise (bad(path, field, what) if field else UsageError(f"{path} {what}.")) from error

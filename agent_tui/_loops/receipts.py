@@ -210,6 +210,11 @@ class Run:
         return sum(lap.tokens for lap in self.laps)
 
     @property
+    def cost(self) -> float:
+        """Of the laps that reported one."""
+        return sum(lap.cost_usd or 0.0 for lap in self.laps)
+
+    @property
     def seconds(self) -> float:
         return sum(lap.seconds for lap in self.laps)
 
@@ -224,7 +229,7 @@ class Run:
         return {
             "status": self.status, "reason": self.problem or (end.reason if end else ""), "laps": len(self.laps),
             "run": self.id, "loop": self.start.loop, "folder": self.start.folder, "started": self.time,
-            "tokens": self.tokens, "cost_usd": sum(filter(None, costs)) if costs and None not in costs else None,
+            "tokens": self.tokens, "cost_usd": self.cost if costs and None not in costs else None,
             "seconds": round(self.seconds, 3), "changed": list(self.changes), "receipts": str(self.file),
             "head": self.head, "workspace": end.workspace if end else None,
         }  # fmt: skip

@@ -11,6 +11,7 @@ from agent_tui._config.settings import Config, Start
 from agent_tui._host.responses import Perform
 from agent_tui._host.session import Halt
 from agent_tui._host.wiring import Model, open_session
+from agent_tui._loops.programs import new_redactor
 from agent_tui._loops.receipts import Run
 from agent_tui._loops.scratch import ODD, Changes, in_seed, state_of
 from agent_tui._protocol.effects import Intent, Verdict
@@ -20,7 +21,6 @@ from agent_tui._protocol.interfaces import Action, Outcome, Output, StreamItem, 
 from agent_tui._protocol.messages import Request
 from agent_tui._protocol.text import count, one_line
 from agent_tui._providers.pricing import Facts
-from agent_tui._store.redact import Redactor
 from agent_tui._tools.define import Arguments, define
 from agent_tui._workspace import diffs
 from agent_tui._workspace.files import write_file
@@ -35,7 +35,7 @@ def applicable(run: Run) -> Changes:
 
 def diff(run: Run) -> str:
     """From the folder as it is now to the result."""
-    parts, redactor, ours = [], Redactor(), applicable(run)
+    parts, redactor, ours = [], new_redactor(), applicable(run)
     for name, state in run.changes.items():
         path = Path(run.start.folder, name)
         before = path.read_bytes() if path.is_file() and name in ours else b""

@@ -14,7 +14,7 @@ from msgspec import structs
 
 from agent_tui._loops.gates import Verdict, judge
 from agent_tui._loops.plan import Plan
-from agent_tui._loops.programs import TAIL, LapError, environment
+from agent_tui._loops.programs import TAIL, LapError, environment, new_redactor
 from agent_tui._loops.receipts import End, Lap, Receipt, Run, Start, Status
 from agent_tui._loops.runners import Place, Step, Work
 from agent_tui._loops.scratch import ODD, Changes, Scratch, difference, remove
@@ -23,7 +23,7 @@ from agent_tui._protocol.errors import UsageError, describe
 from agent_tui._protocol.text import count, one_line
 from agent_tui._store.redact import Redactor
 from agent_tui._workspace.folder import real
-from agent_tui._workspace.threads import finish, in_thread
+from agent_tui._workspace.threads import in_thread, stop_all
 
 KILL = "BOUNDED_LOOPS_KILL"
 T = TypeVar("T")
@@ -49,12 +49,6 @@ async def scratch_copy(plan: Plan, keep: bool = False) -> AsyncIterator[Scratch]
             await in_thread(partial(remove, root))
 
 
-def redactor_for(plan: Plan) -> Redactor:
-    redactor = Redactor(os.environ.get(name, "") for name in plan.passed_on)
-    redactor.learn_environment(os.environ)
-    return redactor
-
-
 async def run_loop(
     plan: Plan,
     *,
@@ -74,7 +68,7 @@ async def run_loop(
     with run.claimed():
         if resume:
             require_resumable(run, plan)
-        await _Laps(plan, run, keep, watch, tell, kill or asyncio.Event(), redactor_for(plan)).to_the_end()
+        await _Laps(plan, run, keep, watch, tell, kill or asyncio.Event(), new_redactor()).to_the_end()
     return run
 
 
@@ -113,7 +107,7 @@ class _Laps:
         folder, self.began = str(plan.manifest.folder), monotonic()
         self._record(Start(run.id, plan.name, folder, plan.facts(), plan.digest, plan.overrides, plan.seed))
         try:
-            if end := self._bound(len(run.laps), run.tokens):
+            if end := self._bound(Work(len(run.laps), "")):
                 raise _Stop(end.status, end.reason)
             async with AsyncExitStack() as stack:
                 scratch = await stack.enter_async_context(scratch_copy(plan, self.keep))
@@ -123,8 +117,8 @@ class _Laps:
                     check.require(scratch.root)
                 tokens = plan.bounds.max_tokens and plan.bounds.max_tokens - run.tokens
                 variables = environment((*plan.passed_on, *plan.runner.variables))
-                opened = plan.runner.open(Place(scratch.root, variables, plan.files, tokens, self.keep, self.tell))
-                step = await self._bounded("runner", stack.enter_async_context(opened))
+                place = Place(scratch.root, variables, plan.files, tokens, run.cost, self.keep, self.tell)
+                step = await self._bounded("runner", stack.enter_async_context(plan.runner.open(place)))
                 span = stack.enter_context(tracing(plan.bounds.trace, plan.name))
                 while (end := await self._lap(scratch, step, span)) is None:
                     pass
@@ -176,16 +170,20 @@ class _Laps:
             return _PAUSED if self.plan.needs_approval else End("DONE", "gate-passed")
         if 0 < (window := self.plan.bounds.no_progress_window) <= self.idle:
             return End("HALT", f"no progress in the last {count(window, 'lap')}")
-        return self._bound(work.lap, self.run.tokens + work.tokens) or (End("HALT", work.halt) if work.halt else None)
+        return self._bound(work) or (End("HALT", work.halt) if work.halt else None)
 
-    def _bound(self, laps: int, tokens: int) -> End | None:
-        bounds = self.plan.bounds
+    def _bound(self, work: Work) -> End | None:
+        """`work` is the last lap, with what it spent that no receipt holds yet."""
+        bounds, tokens = self.plan.bounds, self.run.tokens + work.tokens
         if self._killed:
             return End("KILLED", "killed")
-        if laps >= bounds.max_iterations:
+        if work.lap >= bounds.max_iterations:
             return End("HALT", f"max_iterations {bounds.max_iterations} reached")
         if bounds.max_tokens is not None and tokens >= bounds.max_tokens:
             return End("HALT", f"token budget {bounds.max_tokens} reached ({tokens} spent)")
+        cost, cap = self.run.cost + (work.cost or 0), self.plan.config.settings.max_cost
+        if cap is not None and cost >= cap:
+            return End("HALT", f"cost limit ${cap:g} reached (${cost:g} spent)")
         return End("HALT", f"wallclock limit {bounds.seconds:g} s reached") if self._time_left <= 0 else None
 
     @property
@@ -211,8 +209,7 @@ class _Laps:
                 raise _Stop("ERROR", f"{part}: {describe(error)}")
             return task.result()
         finally:
-            task.cancel()
-            await finish(asyncio.gather(task, return_exceptions=True))
+            await stop_all([task])
 
     def _ended_by(self, error: BaseException) -> End:
         if isinstance(error, asyncio.CancelledError):

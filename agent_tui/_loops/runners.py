@@ -43,15 +43,16 @@ class Work:
 
 @dataclass(frozen=True)
 class Place:
-    """`tokens` is what is left of the budget. `files` are those of the loop's folder, as consented to.
+    """`tokens` is what is left of the budget, and `spent` the cost of the laps before a resume.
 
-    `tell` takes a line on what is going on within a lap.
+    `files` are those of the loop's folder, as consented to. `tell` takes a line on what is going on within a lap.
     """
 
     root: Path
     variables: Mapping[str, str]
     files: scratch.Files
     tokens: int | None
+    spent: float
     kept: bool
     tell: Callable[[str], None]
 
@@ -89,7 +90,7 @@ def _stub(manifest: Manifest, _: Config) -> Runner:
     cassette = Cassette.read(inside(manifest.file, "runner.cassette", name))
 
     async def lap(place: Place, work: Work) -> None:
-        entry = cassette.play(work.lap, place.root)
+        entry = cassette.play(work.lap, place.root, manifest.fields.forbid or ())
         work.output, work.claim, work.tokens = entry.agent_output, entry.agent_claimed_done, entry.tokens
 
     return Runner(f"replays {name}", _simple(lap))
@@ -113,7 +114,7 @@ def _callable(manifest: Manifest, _: Config) -> Runner:
     if not (module := fields.module_path):
         raise bad(manifest.file, "runner.module_path", "is missing, and python_callable needs it")
     # A catalog names `loops.NAME.glue`, which is this folder's glue wherever the folder now lies.
-    parts = module.split(".")
+    parts = module.removesuffix(".py").split(".")
     own = (parts[start:] for start in range(len(parts)) if Path(folder, "/".join(parts[start:]) + ".py").is_file())
     name = ".".join(next(own, parts))
     further = [os.path.abspath(each) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each]

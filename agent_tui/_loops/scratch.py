@@ -170,8 +170,10 @@ class Scratch:
         for name, info in _entries(self.root, self._skips):
             if not stat.S_ISDIR(info.st_mode):
                 stamp = (info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
-                known = self._known.get(name)
-                files[name] = known[1] if known and known[0] == stamp else _state(self.root / name, info)
+                if (known := self._known.get(name)) and known[0] == stamp:
+                    files[name] = known[1]
+                    continue
+                files[name] = _state(self.root / name, info)
                 # A newer file could change again within one tick of the file system's clock.
                 if now - info.st_ctime_ns > (_TICK_NS if info.st_ctime_ns % 10**9 else _COARSE_TICK_NS):
                     self._known[name] = stamp, files[name]

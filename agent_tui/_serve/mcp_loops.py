@@ -16,6 +16,7 @@ from agent_tui._loops.run import run_loop
 from agent_tui._loops.wording import lap_line
 from agent_tui._protocol.errors import UsageError
 from agent_tui._workspace.folder import real
+from agent_tui._workspace.threads import stop_all
 
 T = TypeVar("T")
 _LISTED_RUNS = 50
@@ -89,9 +90,7 @@ class Loops:
         raise UsageError(f"No loop of this folder has a run {run!r}. list_runs lists them.")
 
     async def stop(self) -> None:
-        for task in self._working:
-            task.cancel()
-        await asyncio.gather(*self._working, return_exceptions=True)
+        await stop_all(self._working)
 
     async def _seen_out(self, work: Coroutine[Any, Any, T]) -> T:
         """In a task of its own, which is cancelled once and can clean up. The SDK cancels at every await."""

@@ -6,9 +6,15 @@ socket. When the other end closes, on request or because the agent died, every d
 
 import os
 import select
-import signal
 import sys
 import time
+
+# Every command waits for this script to start, and `signal` and `typing` would each double that time.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal
 
 _PR_SET_CHILD_SUBREAPER = 36
 _GRACE_SECONDS = 0.25
@@ -29,7 +35,7 @@ def descendants(ancestor: int) -> list[int]:
     return found
 
 
-def _signal(pid: int, number: int) -> bool:
+def _send(pid: int, number: int) -> bool:
     try:
         os.kill(pid, number)
     except OSError:
@@ -49,7 +55,7 @@ class _Family:
                 if ended[0] == self._child:
                     self._report(os.waitstatus_to_exitcode(ended[1]))
         except ChildProcessError:
-            return sys.platform != "linux" and _signal(-self._child, 0)
+            return sys.platform != "linux" and _send(-self._child, 0)
         return True
 
     def _report(self, status: int) -> None:
@@ -61,7 +67,7 @@ class _Family:
     def end(self) -> None:
         for number in (signal.SIGTERM, *[signal.SIGKILL] * 8):
             for pid in (-self._child, *descendants(os.getpid())):
-                _signal(pid, number)
+                _send(pid, number)
             deadline = time.monotonic() + _GRACE_SECONDS
             while time.monotonic() < deadline:
                 if not self.alive():

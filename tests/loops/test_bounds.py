@@ -83,7 +83,7 @@ async def test_the_output_schema_holds_even_beside_another_gate(folder):
     laps = lap(FIX), lap({"output.json": '{"n": NaN}'}), lap({"output.json": "{}"}), lap({"output.json": '{"n": 1}'})
     done = await run(make(folder, *laps, files={"s.json": '{"required": ["n"]}'}, bounds={"schema": "s.json"}))
     assert ending(done) == ("DONE", 4)
-    said = ["output.json is missing", "JSON has no NaN", "'n' is a required property"]
+    said = ["output.json is missing", "NaN is not a finite number", "'n' is a required property"]
     assert all(text in each.verdict.output for text, each in zip(said, done.laps, strict=False))
 
 

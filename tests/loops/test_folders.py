@@ -44,6 +44,8 @@ _ENTRY = '{"version": 1, "interactions": [%s]}'
         ({"files": {"bounds.yaml": ""}}, "bounds.yaml: `max_iterations` is missing"),
         ({"files": {"loop.yaml": "name: a\n\tgate: b"}}, "loop.yaml is not valid YAML in line 2"),
         ({"files": {"loop.yaml": "name: !!python/name:os.getcwd"}}, "loop.yaml is not valid YAML in line 1"),
+        ({"files": {"loop.yaml": "name:\xa0a\nrung: L1"}}, "It holds a no-break space"),
+        ({"files": {"cassettes/default.json": _ENTRY % '{"lap": "1"}'}}, ".lap` is wrong: it cannot be '1'"),
         ({"files": {"loop.yaml": "- a"}}, "loop.yaml is wrong: expected a mapping, got a list"),
         ({"files": {"loop.yaml": b"\0\1\2"}}, "loop.yaml is not text"),
         ({"files": {"cassettes/default.json": "{"}}, "default.json is not valid JSON"),
@@ -115,7 +117,7 @@ async def test_lint_wants_a_seed_that_fails(folder, home, check, error):
 
 
 @pytest.mark.parametrize("loop", find_loops(CATALOG), ids=lambda path: path.name)
-async def test_each_loop_of_the_catalog_fails_untouched_and_passes_with_its_fix(loop, home):
+async def test_each_loop_of_the_catalog_fails_untouched_and_passes_with_its_fix(loop, home, bare_pytest):
     findings, done = await linted(loop, home), await run(loop)
     assert (findings.errors, findings.warnings, findings.proved) == ([], [], ["the seed fails"])
     assert ending(done) == ("DONE", {"version-order": 3, "balanced-books": 2}.get(loop.name, 1))
@@ -123,7 +125,7 @@ async def test_each_loop_of_the_catalog_fails_untouched_and_passes_with_its_fix(
 
 
 @pytest.mark.parametrize("template", ["pytest", "command", "jsonschema", "node"])
-async def test_a_new_loop_fails_untouched_and_passes_with_its_fix(folder, home, template):
+async def test_a_new_loop_fails_untouched_and_passes_with_its_fix(folder, home, template, bare_pytest):
     need(template != "node" or shutil.which("node"), "node")
     create(template, made := folder / "my: loop")
     await lint.prove_fix_passes(findings := await linted(made, home))

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from agent_tui._loops.result import diff
 from agent_tui._loops.run import run_loop
 from agent_tui.testing import Reply
-from tests.loops.support import FIX, busy, ending, lap, make, plan, result, run, stand_in
+from tests.loops.support import CHECK, FIX, busy, ending, lap, make, plan, result, run, stand_in
 from tests.support.agent import call, until
 
 MEND = 'echo "$@" > seed/arguments; cat > seed/prompt; echo right > seed/answer.txt'
@@ -19,7 +20,7 @@ MEND = 'echo "$@" > seed/arguments; cat > seed/prompt; echo right > seed/answer.
     [
         (busy(1), "no entry for lap 2"),
         ([lap({"../escaped": ""})], "outside the scratch copy"),
-        ([lap({"seed/check.sh": "exit 0"})], "seed/check.sh is protected"),
+        ([lap({"seed/check.sh": CHECK, **FIX})], "seed/check.sh is protected"),
     ],
 )
 async def test_a_cassette_that_runs_out_or_oversteps_is_an_error(folder, tmp_path, laps, reason):
@@ -59,7 +60,7 @@ async def test_a_python_function_runs_in_a_process_of_its_own(folder, outside, m
     [("import absent", "No module named 'absent'"), ("return 1", "not a dict"), ("exit()", "failed")],
 )
 async def test_a_python_function_that_breaks_is_an_error(folder, body, reason):
-    runner, glue = {"default": "python_callable", "module_path": "glue"}, f"def run_turn(*_):\n    {body}"
+    runner, glue = {"default": "python_callable", "module_path": "glue.py"}, f"def run_turn(*_):\n    {body}"
     failed = await run(make(folder, runner=runner, files={"glue.py": glue}))
     assert failed.status == "ERROR" and reason in failed.end.reason
 
@@ -164,3 +165,19 @@ async def test_a_providers_refusal_is_an_error_and_not_a_failed_lap(folder, serv
     server.add(Reply("Wrong key", status=401))
     failed = await run(make(folder), model(server), runner="agent")
     assert ending(failed) == ("ERROR", 1) and "Wrong key" in failed.end.reason
+
+
+async def test_the_cost_that_a_runner_reports_is_bounded_across_a_resume(folder):
+    answer = printing({"result": "Tried.", "usage": _USAGE, "total_cost_usd": 0.25})
+    stand_in("claude", f"echo $$ > seed/answer.txt{answer}")
+    halted = await run(make(folder), {"max_cost": 0.4}, runner="claude-code")
+    assert (*ending(halted), halted.end.reason) == ("HALT", 2, "cost limit $0.4 reached ($0.5 spent)")
+    assert ending(await run(folder, {"max_cost": 0.7}, resume=halted, runner="claude-code")) == ("HALT", 3)
+
+
+async def test_a_variable_that_a_runner_writes_down_is_not_shown_in_the_result(folder, monkeypatch):
+    monkeypatch.setenv("DEPLOY", "quiet-harbour-lantern")
+    monkeypatch.setenv("BOUNDED_LOOPS_ENV_PASSTHROUGH_ALLOW", "DEPLOY")
+    runner = {"default": "shell", "agent_cmd": "sh -c 'echo right $DEPLOY > seed/answer.txt'"}
+    shown = diff(await run(make(folder, runner=runner | {"env_passthrough": ["DEPLOY"]})))
+    assert "+right" in shown and "harbour" not in shown

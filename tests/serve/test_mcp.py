@@ -42,7 +42,7 @@ async def confirmed(client, **arguments):
     return arguments | {"confirmation": (await ask(client, "preview_loop", **arguments))["confirmation"]}
 
 
-async def test_the_official_client_lists_lints_and_runs_a_loop(folder):
+async def test_the_official_client_lists_lints_runs_and_cancels_loops(folder, tmp_path, home):
     make(folder / "loops/one", *busy(1), lap(FIX))
     progress = []
 
@@ -64,11 +64,8 @@ async def test_the_official_client_lists_lints_and_runs_a_loop(folder):
         assert [each["run"] for each in (await ask(client, "list_runs"))["runs"]] == [done["run"]]
         assert await ask(client, "read_run", run=done["run"]) == done
 
-
-async def test_a_cancelled_call_kills_its_loop(folder, tmp_path, home):
-    make(folder, script=f"touch {tmp_path}/begun; sleep 600")
-    async with installed(folder) as client:
-        call = asyncio.create_task(client.call_tool("run_loop", await confirmed(client, folder=".")))
+        make(folder / "slow", script=f"touch {tmp_path}/begun; sleep 600")
+        call = asyncio.create_task(client.call_tool("run_loop", await confirmed(client, folder="slow")))
         await until((tmp_path / "begun").exists)
         call.cancel()
         await until(lambda: list_runs(home)[0].status == "KILLED")
