@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from tests.loops.by_hand.compare import original
 from tests.loops.support import busy, make
 
-LAPS, ROUNDS = 100, 5
+LAPS, ROUNDS = 100, 3
 EDIT = "echo $$ > seed/answer.txt"
 
 

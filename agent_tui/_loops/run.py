@@ -17,7 +17,7 @@ from agent_tui._loops.plan import Plan
 from agent_tui._loops.programs import TAIL, LapError, environment, new_redactor
 from agent_tui._loops.receipts import End, Lap, Receipt, Run, Start, Status
 from agent_tui._loops.runners import Place, Step, Work
-from agent_tui._loops.scratch import ODD, Changes, Scratch, difference, remove
+from agent_tui._loops.scratch import ODD, Changes, Scratch, difference, matches, remove
 from agent_tui._loops.trace import Span, tracing
 from agent_tui._protocol.errors import UsageError, describe
 from agent_tui._protocol.text import count, one_line
@@ -76,6 +76,10 @@ def require_resumable(run: Run, plan: Plan) -> None:
     run.require_sound()
     if run.end and run.end.status in ("DONE", "PAUSE"):
         raise UsageError(f"Run {run.id} has passed its gate, so there is nothing to resume.")
+    for name, state in run.changes.items():
+        if state == ODD or matches(name, plan.guarded):
+            what = "a symbolic link or a special file" if state == ODD else "protected"
+            raise UsageError(f"Run {run.id} touched {name}, which is {what}, so it cannot go on. Start a new run.")
     if changed := difference(run.start.seed, plan.seed):
         raise UsageError(f"{next(iter(changed))} has changed since run {run.id} began. Start a new run.")
 

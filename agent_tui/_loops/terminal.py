@@ -90,7 +90,7 @@ class Console:
         def watch(run: Run, receipt: Receipt) -> None:
             name = f"{one_line(run.start.loop)}: " * (len(plans) > 1)
             if isinstance(receipt, Start):
-                tell(f"{name}run {run.id} started")
+                tell(f"{name}run {run.id} {'resumed' if resume else 'started'}")
             elif isinstance(receipt, Lap):
                 tell(name + lap_line(receipt))
             elif name:

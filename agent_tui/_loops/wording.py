@@ -2,6 +2,7 @@
 
 from agent_tui._loops.lint import Findings
 from agent_tui._loops.receipts import Lap, Run
+from agent_tui._loops.scratch import ODD
 from agent_tui._protocol.text import count, dollars, one_line
 
 
@@ -35,6 +36,8 @@ def next_step(run: Run) -> str:
     verdict = run.laps[-1].verdict if run.laps else None
     said = (run.end.output or (verdict.output if verdict else "")).strip().split("\n")[-15:]
     quoted = "".join(f"  | {line}\n" for line in said) if any(said) else ""
+    if ODD in run.changes.values() or any(run.end.reason.startswith(f"{name} is protected") for name in run.changes):
+        return f"{quoted}{look}. The run cannot be resumed.{kept}"
     given = ", once its bounds allow it" if run.status == "HALT" and "progress" not in run.end.reason else ""
     return f"{quoted}`agent-tui loop resume {run.id}` goes on from here{given}.{kept}"
 

@@ -8,6 +8,7 @@ from agent_tui._host.archive import list_sessions, open_archive
 from agent_tui._loops.receipts import Run, _line, list_runs
 from agent_tui._loops.result import apply
 from agent_tui._protocol.commands import Revert
+from agent_tui._loops.wording import next_step
 from agent_tui._protocol.errors import AgentError, StoreError, UsageError
 from tests.loops.support import FIX, busy, ending, lap, make, run
 from tests.support.files import put, tree
@@ -82,9 +83,16 @@ async def test_a_run_that_crashed_in_mid_line_can_be_resumed(folder):
     assert ending(Run(halted.path)) == ("DONE", 2)
 
 
-async def test_resuming_forgives_neither_tampering_nor_another_seed(folder):
-    failed = await run(make(folder, lap({"seed/check.sh": "exit 0"}), lap()))
-    assert (await run(folder, resume=failed)).status == "ERROR"
+@pytest.mark.parametrize("script", ["echo exit > seed/check.sh", "ln -s answer.txt seed/link"])
+async def test_a_run_that_overstepped_is_not_resumed(folder, script):
+    failed = await run(make(folder, script=script))
+    assert "cannot be resumed" in next_step(failed)
+    with pytest.raises(UsageError, match="cannot go on"):
+        await run(folder, resume=failed)
+
+
+async def test_a_run_is_not_resumed_on_another_seed(folder):
+    failed = await run(make(folder, *busy(1)))
     put(folder, {"seed/answer.txt": "mine"})
     with pytest.raises(UsageError, match=r"seed/answer\.txt has changed since"):
         await run(folder, resume=failed)
