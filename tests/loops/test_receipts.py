@@ -7,8 +7,8 @@ from agent_tui._config.settings import load_config
 from agent_tui._host.archive import list_sessions, open_archive
 from agent_tui._loops.receipts import Run, _line, list_runs
 from agent_tui._loops.result import apply
-from agent_tui._protocol.commands import Revert
 from agent_tui._loops.wording import next_step
+from agent_tui._protocol.commands import Revert
 from agent_tui._protocol.errors import AgentError, StoreError, UsageError
 from tests.loops.support import FIX, busy, ending, lap, make, run
 from tests.support.files import put, tree
