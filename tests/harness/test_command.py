@@ -80,4 +80,5 @@ def test_the_helper_loads_nothing_but_the_standard_library():
     code = "import sys; before = {*sys.modules}; import agent_tui.harness; print(*{*sys.modules} - before)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     foreign = {name for name in loaded if name.partition(".")[0] not in sys.stdlib_module_names}
-    assert foreign == {"agent_tui", "agent_tui.harness"}
+    # Python 3.15 has one module that it does not list as its own.
+    assert foreign - {"_missing_stdlib_info"} == {"agent_tui", "agent_tui.harness"}
