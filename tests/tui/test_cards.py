@@ -1,6 +1,7 @@
 import asyncio
 
 import pytest
+from textual.events import Key
 
 from agent_tui._tui.chat import card
 from tests.support.agent import call, until
@@ -107,3 +108,14 @@ async def test_a_sentence_that_starts_with_n_reaches_the_model_whole(screen, age
 async def test_a_small_terminal_shows_the_command_the_keys_and_the_meter(screen, size):
     async with screen(TOUCH, prompt="Go", size=size) as ui:
         await ui.sees("touch made", "y approve", "n decline", "cost unknown")
+
+
+async def test_a_note_keeps_the_letters_that_came_before_it_had_the_focus(agent, screen, folder):
+    async with screen(call("shell", command="touch a"), "Fine.", prompt="Go") as ui:
+        await ui.answer()
+        for letter in "nI st":
+            ui.chat.card.on_key(Key(letter, letter))
+        await ui.pilot.pause()
+        await ui.press(*"ilx", "backspace", "l", "enter")
+        await ui.sees("Fine.")
+    assert agent.server.requests[-1]["messages"][-1]["content"].endswith("note: I still")

@@ -42,6 +42,16 @@ class _Body(Lines, can_focus=False):
         self.query_ancestor(CardView).refresh_footer()
 
 
+class _Note(Field):
+    """Letters typed just after `n` wait in the card's queue, so later ones go behind them there."""
+
+    async def _on_key(self, event: events.Key) -> None:
+        if event.is_printable or event.key == "backspace":
+            event.stop()
+            event.prevent_default()
+            self.query_ancestor(CardView).post_message(events.Key(event.key, event.character))
+
+
 class CardView(Vertical, can_focus=True):
     def __init__(self, composer: Composer) -> None:
         super().__init__()
@@ -53,7 +63,7 @@ class CardView(Vertical, can_focus=True):
         self._heeds_from = self._note_is_word_until = 0.0
         self._pending: tuple[str, Timer] | None = None
         self._title, self._body, self._footer = Label(self._draw_title), _Body(), Label(self._draw_footer)
-        self._note = Field(placeholder="A note for the model (optional)", compact=True)
+        self._note = _Note(placeholder="A note for the model (optional)", compact=True, select_on_focus=False)
         self.display = self._note.display = False
 
     def compose(self) -> ComposeResult:
@@ -150,15 +160,17 @@ class CardView(Vertical, can_focus=True):
         event.prevent_default()
 
     def _note_key(self, event: events.Key) -> bool:
-        """Keys typed straight after `n` arrive here, before the note has the focus."""
+        """The note's letters all arrive here, whether it has the focus yet or not."""
         if event.key == "escape":
             self._note.display = False
             self.take_focus()
             self.refresh_footer()
         elif event.key == "enter":
             self._answer("decline")
+        elif event.key == "backspace":
+            self._note.action_delete_left()
         elif event.is_printable and event.character:
-            self._note.insert_text_at_cursor(event.character)
+            self._note.replace(event.character, *self._note.selection)
         else:
             return False
         return True
