@@ -1,76 +1,69 @@
-"""Processes, open files and memory over 10,000 steps of mixed work, in turns of 100. The server is another process."""
+"""The real app's processes, open files and memory over 10,000 steps of mixed work, in turns of 100."""
 
-import asyncio
-import gc
-import multiprocessing
 import os
 import sys
-import threading
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from types import SimpleNamespace
 
-from agent_tui._config.home import Home
 from agent_tui._workspace.supervisor import descendants
 from agent_tui.testing import ModelServer, Reply
-from tests.support.agent import Agent, call
+from tests.support.agent import call
+from tests.support.files import put
+from tests.support.terminal import Terminal
 
 TURN = 100
+SETTINGS = 'context_window = 16000\napprove = "all"\ndetectors = false\nmax_steps = 200\n'
 
 
-def serve(pipe):
-    steps = 0
+def work(step):
+    name = f"file{step // 10 % 50}.txt"
+    return [
+        call("write_file", path=name, content=f"{step}\n" * 50),
+        call("read_file", path=name),
+        call("shell", command=f"seq {step} {step + 300} > out.txt; cat out.txt"),
+        call("grep", pattern=str(step)),
+        call("edit_file", path="missing.txt", old_string="a", new_string=str(step)),
+        call("list_files"),
+        call("shell", command=f"sleep 0.0{step % 7} & touch stamp"),
+        call("delegate", tasks=["Think."]) if step % 50 == 7 else call("read_file", path="out.txt"),
+        call("undo"),
+        call("shell", command="cat out.txt"),
+    ][step % 10]
+
+
+def measure(pid):
+    resident = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+    files, threads = (len(os.listdir(f"/proc/{pid}/{kind}")) for kind in ("fd", "task"))
+    return f"{len(descendants(pid))} child processes, {files} open files, {threads} threads, {resident:.1f} MB"
+
+
+def main(steps, scratch):
+    taken = 0
 
     def answer(request):
-        nonlocal steps
+        nonlocal taken
         del server.requests[:], server.headers[:]
         if "tools" not in request or "child agent, and cannot" in request["messages"][0]["content"]:
             return Reply("The work so far went well.", usage=None)
-        steps += 1
-        name = f"file{steps // 10 % 50}.txt"
-        work = [
-            call("write_file", path=name, content=f"{steps}\n" * 50),
-            call("read_file", path=name),
-            call("shell", command=f"seq {steps} {steps + 300} > out.txt; cat out.txt"),
-            call("grep", pattern=str(steps)),
-            call("edit_file", path="missing.txt", old_string="a", new_string=str(steps)),
-            call("list_files"),
-            call("shell", command=f"sleep 0.0{steps % 7} & touch stamp"),
-            call("delegate", tasks=["Think."]) if steps % 50 == 7 else call("read_file", path="out.txt"),
-            call("undo"),
-            call("shell", command="cat out.txt"),
-        ]
-        reply = work[steps % 10] if steps % TURN else Reply("That is all.")
+        taken += 1
+        reply = work(taken) if taken % TURN else Reply(f"That is all of {taken}.")
         return Reply(reply.text, calls=reply.calls, usage=None)
 
+    put(scratch, {"home/settings.toml": SETTINGS, "project/README": ""})
+    homes = {"HOME": str(scratch), "AGENT_TUI_HOME": str(scratch / "home")}
     with ModelServer(otherwise=answer) as server:
-        pipe.send(server.url)
-        pipe.recv()
-
-
-async def main(url, steps):
-    with TemporaryDirectory() as name:
-        (folder := Path(name).resolve() / "project").mkdir()
-        agent = Agent(Home.at(Path(name, "home")), folder, SimpleNamespace(url=url, add=lambda: None))
-        await agent.open(context_window=16_000, approve="all", detectors=False)
-        for done in range(TURN, steps + 1, TURN):
-            await agent.begin()
-            await agent.session.idle()
-            assert (await agent.finish()).stop == "end"
-            agent.events.clear()
-            if done % (steps // 10) == 0:
-                await asyncio.sleep(0.5)
-                gc.collect()
-                resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
-                counts = len(descendants(os.getpid())), len(os.listdir("/proc/self/fd")), threading.active_count()
-                print(
-                    "step {}: {} processes, {} open files, {} threads, {:.1f} MB".format(done, *counts, resident),
-                    flush=True,
-                )
-        await agent.close()
+        command = [sys.executable, "-m", "agent_tui", "--model", "compatible/x", "--base-url", server.url]
+        with Terminal(command, scratch / "project", (150, 30), **homes) as app:
+            for done in range(TURN, steps + 1, TURN):
+                app.read(1)
+                app.type("Go on.\r")
+                app.wait_for(f"That is all of {done}.", patience=600)
+                app.raw = b""
+                if done % (steps // 10) == 0:
+                    app.read(2)
+                    print(f"step {done}: {measure(app.process.pid)}", flush=True)
 
 
 if __name__ == "__main__":
-    ours, theirs = multiprocessing.Pipe()
-    multiprocessing.Process(target=serve, args=(theirs,), daemon=True).start()
-    asyncio.run(main(ours.recv(), int(sys.argv[1]) if sys.argv[1:] else 10_000))
+    with TemporaryDirectory() as name:
+        main(int(sys.argv[1]) if sys.argv[1:] else 10_000, Path(name).resolve())

@@ -7,12 +7,14 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from agent_tui._config.home import Home
+from agent_tui._protocol import paged
 from agent_tui._providers import discovery
 from agent_tui.testing import ModelServer
 from tests.support.agent import Agent
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
+paged.PAGE = 1  # so that even a short session has to read its older effects, results and blocks back
 
 
 def pytest_collection_finish():

@@ -1,7 +1,6 @@
 """The conversation as the model gets it: a view of the journal that, between compactions, only grows at its end."""
 
-import pickle
-import zlib
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
@@ -19,6 +18,7 @@ from agent_tui._protocol.messages import (
     UserMessage,
     calls_of,
 )
+from agent_tui._protocol.paged import PagedDict, PagedList
 from agent_tui._protocol.text import scrub
 
 INTERRUPTED = (
@@ -37,7 +37,7 @@ class History:
         self.configured: events.Configured | None = None
         self.digest: str | None = None
         self.turn = 0
-        self.call_ids: set[str] = set()
+        self.call_ids = PagedDict[str, None]()
         self.seen: dict[str, str] = {}
         """The digest of each file as the model last knew it."""
         self.units: list[Unit] = []
@@ -47,8 +47,8 @@ class History:
         self._results: dict[str, events.ToolResult] = {}
         self._notes: list[tuple[Literal["user", "rules", "note"], str, tuple[Image, ...]]] = []
         self._reverted: dict[str, str] = {}
-        self._uncompacted: dict[int, bytes] = {}
-        """The units before each turn's first compaction, for a rewind. Packed, since few are ever needed."""
+        self._uncompacted = PagedList[tuple[int, list[Unit]]](page=1)
+        """Each turn with the earlier units as they were before its first compaction, for a rewind."""
         self._command: str | None = None
 
     def apply(self, event: events.Event) -> None:
@@ -56,7 +56,8 @@ class History:
             case events.Replied() if not event.aside:
                 self.close_step()
                 self._reply = AssistantMessage(event.parts)
-                self.call_ids.update(call.id for call in calls_of(event.parts))
+                for call in calls_of(event.parts):
+                    self.call_ids[call.id] = None
             case events.ToolResult() if self._command is not None:
                 self._notes.append(
                     ("note", f"[The user ran this command themselves: {self._command}]\n{event.content}", ())
@@ -88,12 +89,12 @@ class History:
                 self._compact(event)
             case events.Rewound():
                 self.close_step()
-                later = sorted(turn for turn in self._uncompacted if turn >= event.turn)
-                packed = [self._uncompacted.pop(turn) for turn in later]
-                units = pickle.loads(zlib.decompress(packed[0])) if packed else self.units
-                self.units = [unit for unit in units if unit.turn < event.turn]
-                if packed:
+                first = bisect_left(self._uncompacted, event.turn, key=lambda kept: kept[0])
+                if first < len(self._uncompacted):
+                    self.units = self._uncompacted[first][1]
+                    self._uncompacted.truncate(first)
                     self._forget_thinking()
+                self.units = [unit for unit in self.units if unit.turn < event.turn]
 
     def _start_turn(self, event: events.TurnStarted) -> None:
         self.close_step()
@@ -141,9 +142,8 @@ class History:
                 self.units.append(Unit(self._numbers, self.turn, kind, step))
 
     def _keep_for_a_rewind(self) -> None:
-        if self.turn not in self._uncompacted:
-            earlier = [unit for unit in self.units if unit.turn < self.turn]
-            self._uncompacted[self.turn] = zlib.compress(pickle.dumps(earlier), 1)
+        if not self._uncompacted or self._uncompacted[-1][0] < self.turn:
+            self._uncompacted.append((self.turn, [unit for unit in self.units if unit.turn < self.turn]))
 
     def _forget_thinking(self) -> None:
         self.units = [unit.without_thinking() for unit in self.units]

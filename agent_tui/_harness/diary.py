@@ -88,7 +88,7 @@ class Diary:
                 self.kv.pop(data["key"], None)
             case "tool_call_started":
                 self.open_calls[event["sequence"]] = data["call_id"]
-                self._history.call_ids.add(data["id"])
+                self._history.call_ids[data["id"]] = None
                 if data["environment"] != FOLDER:
                     self.in_lost_copies.add(data["id"])
             case "tool_call_ended":

@@ -34,6 +34,7 @@ from agent_tui._protocol.events import (
     TurnStarted,
     undelegated,
 )
+from agent_tui._protocol.paged import PagedDict
 from agent_tui._store.catalog import SessionEntry, find_session, list_sessions
 from agent_tui._store.copies import Copies
 from agent_tui._store.evidence import Evidence
@@ -63,7 +64,7 @@ class Archive:
         self.entry = entry
         self.folder = folder
         self.redactor = redactor
-        self.results: dict[str, Result] = {}
+        self.results = PagedDict[str, Result]()
         """By evidence id."""
         self._calls: dict[str, tuple[str, str]] = {}
         with ExitStack() as stack:
@@ -113,7 +114,7 @@ class Archive:
     @property
     def effects(self) -> list[Effect]:
         self.journal.catch_up()
-        return list(self.ledger.book.effects.values())
+        return list(self.ledger.book.effects.scan())
 
     def diff(self, effect: Effect) -> str:
         return self.ledger.diff(effect, self.redactor.file)
@@ -128,7 +129,8 @@ class Archive:
         return None
 
     def unfinished_undo(self) -> str | None:
-        if plan := next((effect.interrupted for effect in self.effects if effect.interrupted), None):
+        self.journal.catch_up()
+        if plan := next((effect.interrupted for effect in self.ledger.book.unsettled() if effect.interrupted), None):
             name = f"{plan.direction} {plan.steps[0].effect}"
             return f"The {name.replace(' ', ' of ')} was cut short. `/{name}` or `agent-tui {name}` finishes it."
         return None

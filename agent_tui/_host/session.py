@@ -134,9 +134,11 @@ class Session:
         """What has happened so far, as a watcher would have seen it but for the deltas."""
         records = (record for _, _, record in self.archive.journal.read() if not isinstance(record, Reverting))
         for _, group in groupby(records, lambda record: record.batch if isinstance(record, Reverted) else None):
-            events = list(group)
-            yield from events
-            if undos := [event for event in events if isinstance(event, Reverted)]:
+            undos = list[Reverted]()
+            for event in group:
+                undos += [event] if isinstance(event, Reverted) else []
+                yield event
+            if undos:
                 yield _reported(Report(undos[0].direction, tuple(step for undo in undos for step in undo.steps)))
 
     def send(self, command: Command | Perform) -> None:

@@ -47,7 +47,7 @@ async def _ask(session: Session, queue: Queue, job: Job, action: Action) -> None
     try:
         await make_call(session, action, "returned")
     finally:
-        result = [*results.values()][-1].result if len(results) > known else None
+        result = next(results.scan(backwards=True)).result if len(results) > known else None
         if result is None or result.status in ("skipped", "denied"):
             queue.put_back(job)
         elif result.status == "declined":

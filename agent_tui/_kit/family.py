@@ -66,6 +66,7 @@ class Child:
         """Why, for each of its calls that was denied or declined."""
         self._calls: dict[str, str] = {}
         """What each is called, by its id."""
+        self._born_after = agent.route.ledger.book.last_effect
 
     @property
     def spent(self) -> Tally:
@@ -77,7 +78,7 @@ class Child:
 
     @property
     def effects(self) -> list[Effect]:
-        return [effect for effect in self.agent.route.ledger.book.effects.values() if effect.call in self._calls]
+        return [effect for effect in self.agent.route.ledger.book.after(self._born_after) if effect.call in self._calls]
 
     def row(self, depth: int = 0) -> Row:
         said = "\n".join(filter(None, [self.result.detail, self.result.text])) if self.result else ""

@@ -1,13 +1,17 @@
 """The ledger as a view of the journal: each effect, and where each of its changes stands now."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import groupby, takewhile
 from typing import Literal
 
 from agent_tui._protocol.commands import Revert
 from agent_tui._protocol.effects import Change, State, Step
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import EffectIntended, EffectRecorded, Event, Reverted, Reverting, TurnStarted
+from agent_tui._protocol.paged import PagedDict
+
+_SLOW_TO_READ_BACK = 1000
 
 Status = Literal["applied", "undone", "partly undone", "permanent", "running"]
 
@@ -50,6 +54,10 @@ class Effect:
     passed: bool = False
     """An undo has said that this cannot be taken back, so the next one moves on to an earlier turn."""
 
+    @property
+    def number(self) -> int:
+        return int(self.id[1:])
+
     def todo(self, direction: str) -> list[Entry]:
         undo = direction == "undo"
         return [entry for entry in self.entries.values() if entry.reversible and bool(entry.undone_in) != undo]
@@ -83,10 +91,12 @@ class Effect:
 
 class Book:
     def __init__(self) -> None:
-        self.effects: dict[str, Effect] = {}
+        self.effects = PagedDict[str, Effect](stays=lambda effect: len(effect.entries) > _SLOW_TO_READ_BACK)
         self.last_effect = 0
         self.last_batch = 0
         self._turn = 0
+        self._unsettled: dict[str, Effect] = {}
+        self._net: dict[str, Change] | None = None
 
     @property
     def next_effect(self) -> str:
@@ -97,8 +107,7 @@ class Book:
             case TurnStarted():
                 self._turn = event.turn
             case EffectIntended():
-                self.last_effect = max(self.last_effect, int(event.effect[1:]))
-                self.effects[event.effect] = Effect(
+                self.effects[event.effect] = self._unsettled[event.effect] = intended = Effect(
                     event.effect,
                     event.call,
                     event.turn,
@@ -108,27 +117,43 @@ class Book:
                     event.before,
                     event.watched,
                 )
-            case EffectRecorded() if effect := self.effects.get(event.effect):
-                effect.pending, effect.uncertain = None, event.uncertain
-                effect.refs, effect.permanent = event.refs, effect.permanent or event.permanent
-                effect.entries = {change.path: Entry(change, change) for change in event.changes}
-                if not effect.permanent and effect.lost:
-                    effect.permanent = "no copy could be saved of some of its files"
-                if not effect.entries and not effect.permanent:
-                    del self.effects[effect.id]
-            case Reverting() if effect := self.effects.get(event.steps[0].effect):
+                self.last_effect = max(self.last_effect, intended.number)
+            case EffectRecorded() if effect := self.effects.edit(event.effect):
+                self._record(effect, event)
+            case Reverting() if effect := self.effects.edit(event.steps[0].effect):
                 effect.interrupted, self.last_batch = event, max(self.last_batch, event.batch)
+                self._note(effect)
             case Reverted():
-                self.last_batch = max(self.last_batch, event.batch)
-                for step in event.steps:
-                    self._apply_step(step, event)
+                self.last_batch, self._net = max(self.last_batch, event.batch), None
+                for name, steps in groupby(event.steps, lambda step: step.effect):
+                    if effect := self.effects.edit(name):
+                        effect.interrupted = None
+                        for step in steps:
+                            self._apply_step(effect, step, event)
+                        self._note(effect)
 
-    def _apply_step(self, step: Step, event: Reverted) -> None:
-        if effect := self.effects.get(step.effect):
-            effect.interrupted = None
-        if effect and step.outcome == "permanent":
+    def _record(self, effect: Effect, event: EffectRecorded) -> None:
+        comes_last = effect.number == self.last_effect and effect.pending is not None
+        effect.pending, effect.uncertain = None, event.uncertain
+        effect.refs, effect.permanent = event.refs, effect.permanent or event.permanent
+        effect.entries = {change.path: Entry(change, change) for change in event.changes}
+        if not effect.permanent and effect.lost:
+            effect.permanent = "no copy could be saved of some of its files"
+        if not effect.entries and not effect.permanent:
+            del self.effects[effect.id]
+        self._note(effect)
+        self._net = _net(self._net, [effect]) if comes_last and self._net is not None else None
+
+    def _note(self, effect: Effect) -> None:
+        if effect.pending is not None or effect.interrupted or any(entry.kept for entry in effect.entries.values()):
+            self._unsettled[effect.id] = effect
+        else:
+            self._unsettled.pop(effect.id, None)
+
+    def _apply_step(self, effect: Effect, step: Step, event: Reverted) -> None:
+        if step.outcome == "permanent":
             effect.passed = True
-        elif effect and step.change:
+        elif step.change:
             entry = effect.entries.get(step.path)
             if entry and entry.passing:
                 del effect.entries[step.path]
@@ -141,18 +166,27 @@ class Book:
             entry.turned_in += (self._turn,) * (bool(entry.undone_in) != (event.direction == "undo"))
             entry.undone_in = event.batch if event.direction == "undo" else 0
 
+    def unsettled(self) -> list[Effect]:
+        """Those that are still running, whose undo or redo has no outcome, or whose undo left a folder standing."""
+        return sorted(self._unsettled.values(), key=lambda effect: effect.number)
+
+    def after(self, number: int) -> list[Effect]:
+        """Those that began after `last_effect` was this."""
+        return [*takewhile(lambda effect: effect.number > number, self.effects.scan(backwards=True))][::-1]
+
+    def of_turn(self, turn: int) -> list[Effect]:
+        return [effect for effect in self.effects.scan() if effect.turn == turn]
+
     def standing(self) -> dict[str, str]:
         """A line for each effect that is still applied, by its call."""
         return {
-            each.call: f"{each.id} {each.tool} {each.subject[:60]}"
-            for each in self.effects.values()
-            if each.todo("undo")
+            each.call: f"{each.id} {each.tool} {each.subject[:60]}" for each in self.effects.scan() if each.todo("undo")
         }
 
     def way_back(self, turn: int) -> list[Revert]:
         """What puts the files as they were before a turn. Earlier effects may have been undone or redone since."""
         undo, redo = [], []
-        for effect in self.effects.values():
+        for effect in self.effects.scan():
             turned = [each for each in effect.entries.values() if sum(at >= turn for at in each.turned_in) % 2]
             if effect.open_to_undo if effect.turn >= turn else any(not each.undone_in for each in turned):
                 undo.append(effect.id)
@@ -162,34 +196,36 @@ class Book:
 
     def left_by_later(self, effect: str, path: str, state: State) -> bool:
         """Whether a path is in a state because of a later effect, which still stands."""
-        later = takewhile(lambda each: each.id != effect, reversed(self.effects.values()))
+        later = takewhile(lambda each: each.id != effect, self.effects.scan(backwards=True))
         entries = (each.entries.get(path) for each in later)
         return any(entry and not entry.undone_in and entry.last.after == state for entry in entries)
 
     def paths(self) -> set[str]:
-        return {path for effect in self.effects.values() for path in effect.entries}
+        return {path for effect in self.effects.scan() for path in effect.entries}
 
     def net_changes(self) -> list[Change]:
         """For each path, from before the first change that still stands to after the last."""
-        net: dict[str, Change] = {}
-        for entry in (entry for effect in list(self.effects.values()) for entry in list(effect.entries.values())):
-            if not entry.undone_in:
-                change = entry.original
-                net[change.path] = Change(change.path, net.get(change.path, change).before, change.after)
-        return [change for change in net.values() if change.before != change.after]
+        return _real(_net({}, self.effects.scan()))
+
+    def net_changes_quickly(self) -> list[Change]:
+        """The same, kept up to date from now on. Only for the thread that applies events."""
+        self._net = _net({}, self.effects.scan()) if self._net is None else self._net
+        return _real(self._net)
 
     def select(self, request: Revert) -> list[tuple[Effect, list[Entry]]]:
         """What a request means, in the order in which to do it."""
-        effects = list(self.effects.values())
-        if request.targets:
-            named = {effect.id for target in request.targets for effect in self._named(target)}
-            effects = [effect for effect in effects if effect.id in named]
+        named = {effect.number: effect for target in request.targets for effect in self._named(target)}
+        among = [named[number] for number in sorted(named)] if named else self.effects.scan()
         latest_only = not request.targets and not request.everything
         if request.direction == "undo":
-            effects = [effect for effect in effects if effect.open_to_undo or (effect.permanent and not latest_only)]
-            latest = max((effect.turn for effect in effects), default=0)
-            effects = [effect for effect in effects if not latest_only or effect.turn == latest]
+            effects: list[Effect] = []
+            for effect in (each for each in among if each.open_to_undo or (each.permanent and not latest_only)):
+                if not latest_only or (effects and effect.turn == effects[0].turn):
+                    effects.append(effect)
+                elif not effects or effect.turn > effects[0].turn:
+                    effects = [effect]
             return [(effect, effect.todo("undo")) for effect in reversed(effects) if effect.pending is None]
+        effects = [effect for effect in among if effect.todo("redo")]
         # Redo goes back through the undos in the opposite order.
         batches = sorted({entry.undone_in for effect in effects for entry in effect.todo("redo")}, reverse=True)
         return [
@@ -201,7 +237,19 @@ class Book:
 
     def _named(self, target: str) -> list[Effect]:
         name = f"c{target}" if target.isdecimal() else target.lower()
-        found = [effect for effect in self.effects.values() if name in (effect.id, f"t{effect.turn}")]
+        one = self.effects.get(name)
+        found = [one] if one else [effect for effect in self.effects.scan() if name == f"t{effect.turn}"]
         if not found:
             raise UsageError(f"The ledger has no {target!r}. Name a change (c1) or a turn that made one (t1).")
         return found
+
+
+def _net(net: dict[str, Change], effects: Iterable[Effect]) -> dict[str, Change]:
+    entries = (entry for effect in effects for entry in list(effect.entries.values()))
+    for change in (entry.original for entry in entries if not entry.undone_in):
+        net[change.path] = Change(change.path, net.get(change.path, change).before, change.after)
+    return net
+
+
+def _real(net: dict[str, Change]) -> list[Change]:
+    return [change for change in net.values() if change.before != change.after]

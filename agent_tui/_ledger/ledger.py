@@ -74,7 +74,7 @@ class Ledger:
         """Record what the effects that a crash interrupted did change."""
         for effect in [
             each
-            for each in self.book.effects.values()
+            for each in self.book.unsettled()
             if each.pending is not None and each.tool != "shell" and not each.watched
         ]:
             remove_leftovers(self._path(name).parent for name, _ in effect.pending or ())
@@ -134,7 +134,7 @@ class Ledger:
     async def _revert(self, request: Revert, by_model: bool) -> Report:
         excepted = [self._folder.resolve(path, follow=False) for path in request.excepted]
         restorer = Restorer(self._folder.root, self.book, self._copies, request.force, excepted)
-        for effect in self.book.effects.values():
+        for effect in self.book.unsettled():
             if effect.interrupted and effect.interrupted.direction != request.direction:
                 await self._finish(effect, restorer)
         chosen = self.book.select(request)
@@ -191,7 +191,7 @@ class Ledger:
         """Folders that an earlier undo had to leave standing, and that are now empty."""
         return [
             Step(effect.id, name, "restored", Change(name, entry.last.after, ABSENT))
-            for effect in self.book.effects.values()
+            for effect in self.book.unsettled()
             for name, entry in effect.entries.items()
             if entry.kept and real(path := self._path(name)) == path and path.is_dir() and not any(path.iterdir())
         ]
@@ -201,7 +201,7 @@ class Ledger:
         return self._diff(dict(effect.entries), effect.refs, mask, most)
 
     def net_diff(self, mask: Callable[[str, Path], str]) -> str:
-        refs = [line for effect in self.book.effects.values() if effect.status == "applied" for line in effect.refs]
+        refs = [line for effect in self.book.effects.scan() if effect.status == "applied" for line in effect.refs]
         return self._diff({each.path: Entry(each, each) for each in self.book.net_changes()}, refs, mask, 1000)
 
     def _diff(self, every: dict[str, Entry], refs: Iterable[str], mask: Callable[[str, Path], str], most: int) -> str:

@@ -182,7 +182,7 @@ class Tracker:
         """After a crash: record what the command or the jobs that were running did change."""
         pending = [
             each.id
-            for each in self._book.effects.values()
+            for each in self._book.unsettled()
             if each.pending is not None and (each.tool == "shell" or each.watched)
         ]
         jobs, roots = [], self._roots

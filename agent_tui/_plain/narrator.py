@@ -53,6 +53,7 @@ class Narrator:
     def apply(self, event: events.Event, past: bool = False) -> None:
         known = len(self.story.blocks)
         self.story.apply(event)
+        self.story.changed.clear()  # nothing is drawn again here
         match event:
             case events.TextDelta():
                 self._held += event.delta

@@ -1,6 +1,7 @@
 """The append-only record of a session, and the one place from which its events go out."""
 
 import json
+import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from agent_tui._store.database import connect, storing
 _SCHEMA = "CREATE TABLE records (seq INTEGER PRIMARY KEY, time REAL NOT NULL, body BLOB NOT NULL)"
 # Every record survives the death of the process. These must survive a power cut too.
 _SYNCED = (EffectIntended, EffectRecorded, Reverting, Answered)
+_BATCH = 500
 _DECODER: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
 
 
@@ -50,18 +52,28 @@ class Journal:
             for watcher in self._watchers:
                 watcher(record)
 
-    def read(self, after: int = 0, most: int = -1) -> Iterator[tuple[int, float, Record]]:
+    def read(self, after: int = 0, most: int = sys.maxsize) -> Iterator[tuple[int, float, Record]]:
         """Each record with its number and time. One that cannot be decoded is skipped and noted in `damaged`."""
-        with storing("read the session"):
-            query = "SELECT seq, time, CAST(body AS BLOB) FROM records WHERE seq > ? ORDER BY seq LIMIT ?"
-            rows = self._database.execute(query, (after, most)).fetchall()
-        for seq, moment, body in rows:
+        for seq, moment, body in self._rows(after, most):
             try:
                 record = _decode(body)
             except (ValueError, msgspec.MsgspecError):
                 self.damaged.add(seq)
             else:
                 yield seq, moment, record
+
+    def _rows(self, after: int, most: int) -> Iterator[tuple[int, float, bytes]]:
+        """In batches, and none that is added meanwhile."""
+        query = "SELECT seq, time, CAST(body AS BLOB) FROM records WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?"
+        last = None
+        while True:
+            with storing("read the session"):
+                rows = self._database.execute(query, (after, last or sys.maxsize, min(most, _BATCH))).fetchall()
+            if len(rows) < _BATCH:
+                yield from rows
+                return
+            after, most, last = rows[-1][0], most - _BATCH, last or self.length()
+            yield from rows
 
     def length(self) -> int:
         with storing("read the session"):

@@ -13,6 +13,7 @@ from agent_tui._tools.define import Arguments, Bench, define
 from agent_tui._workspace.process import Process
 
 _RECENT_BYTES = 8000
+_ENDED_LISTED = 50
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Jobs:
         capture = self._bench.evidence.create(self._bench.redactor.output, prefix="j")
         process.pour_into(capture)
         process.gone.add_done_callback(lambda _: capture.close())
+        for name in [name for name, job in self.all.items() if not job.running][:-_ENDED_LISTED]:
+            del self.all[name]
         self.all[capture.id] = Job(command, process, capture)
         return capture.id
 

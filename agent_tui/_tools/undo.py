@@ -1,9 +1,12 @@
 """undo."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import Annotated
 
 from msgspec import Meta
 
+from agent_tui._ledger.book import Effect
 from agent_tui._ledger.ledger import Ledger
 from agent_tui._protocol.commands import Revert
 from agent_tui._protocol.effects import Intent, Verdict
@@ -20,11 +23,13 @@ class Undo(Arguments):
 
 
 def undo_tool(bench: Bench, ledger: Ledger) -> Tool:
+    def standing() -> Iterator[Effect]:
+        return (effect for effect in ledger.book.effects.scan(backwards=True) if effect.todo("undo"))
+
     def prepare(arguments: Undo) -> Action:
-        standing = {name: effect for name, effect in dict(ledger.book.effects).items() if effect.todo("undo")}
-        effect = standing.get(arguments.id or next(reversed(standing), ""))
+        effect = next((each for each in standing() if arguments.id in ("", each.id)), None)
         if effect is None:
-            rows = [f"{each.id} {each.tool} {one_line(each.subject, 80)}" for each in standing.values()][-_LISTED:]
+            rows = [f"{each.id} {each.tool} {one_line(each.subject, 80)}" for each in islice(standing(), _LISTED)][::-1]
             raise ToolError(
                 "\n".join(["That cannot be undone. These can:", *rows]) if rows else "Nothing can be undone."
             )

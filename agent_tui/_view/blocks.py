@@ -64,6 +64,9 @@ class Prose:
     finished: bool = False
     _markdown: Markdown | None = None
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_markdown": None}
+
     def plain(self) -> str:
         return sanitise(self.text).strip()
 

@@ -5,7 +5,7 @@ from itertools import islice
 
 from rich.segment import Segment
 
-from agent_tui._view.blocks import Said, Thought
+from agent_tui._view.blocks import Block, Said, Thought
 from agent_tui._view.boards import BoardView
 from agent_tui._view.calls import CallRow, draw_reads
 from agent_tui._view.layout import Line, text_of
@@ -31,19 +31,26 @@ class Scroll:
         self._drawn: dict[int, list[Line]] = {}
         self._unfolded: set[int] = set()
         self._all_open = False
+        self._all = range(0)
+        """The blocks that were last opened or closed all at once, which each finds out when it is next drawn."""
+        self._by_hand: set[int] = set()
 
     def fit(self, palette: Palette, width: int, height: int) -> None:
-        self.height, changed = height, self.story.changed
+        self.height, changed, blocks = height, self.story.changed, self.story.blocks
         if self._look != (palette, width):
             self._look, self._drawn = (palette, width), {}
         for position in changed if self._drawn else ():
             self._drawn.pop(position, None)
-            if position < len(self.story.blocks) and isinstance(
-                self.story.blocks[position], CallRow
-            ):  # it may join a run
+            if position < len(blocks) and isinstance(blocks[position], CallRow):  # it may join a run
                 for other in range(self._run(position - 1).start - 1, self._run(position + 1).stop + 1):
                     self._drawn.pop(other, None)
         changed.clear()
+
+    def _block(self, position: int) -> Block:
+        block = self.story.blocks[position]
+        if position in self._all and position not in self._by_hand and isinstance(block, _OPENS):
+            block.open = self._all_open and not (isinstance(block, CallRow) and block.shows)
+        return block
 
     def _is_call(self, position: int) -> bool:
         blocks = self.story.blocks
@@ -71,7 +78,7 @@ class Scroll:
             blocks, run = self.story.blocks, self._run(position)
             gap = [_BLANK] * (not (self._is_call(position) and self._is_call(position - 1)))
             if not self._is_folded(run):
-                lines = gap + blocks[position].draw(*self._look)
+                lines = gap + self._block(position).draw(*self._look)
             elif position == run.start:
                 lines = gap + draw_reads([row for at in run if isinstance(row := blocks[at], CallRow)], *self._look)
             if len(self._drawn) >= _KEPT:
@@ -111,27 +118,26 @@ class Scroll:
 
     def toggle(self, position: int) -> None:
         """Open or close a block, which stays where it is on the screen."""
-        self.top, block, run = self.top or self._last_page, self.story.blocks[position], self._run(position)
+        self.top, block, run = self.top or self._last_page, self._block(position), self._run(position)
         if self._is_folded(run):
             self._unfolded.add(run.start)
         elif isinstance(block, _OPENS):
-            block.open = not block.open
+            block.open, self.story.blocks[position] = not block.open, block
+            self._by_hand.add(position)
         for at in run:
             self._drawn.pop(at, None)
 
     def toggle_all(self) -> None:
-        self._all_open, self._drawn = not self._all_open, {}
+        self._all_open, self._all, self._drawn = not self._all_open, range(len(self.story.blocks)), {}
         self._unfolded.clear()
-        for block in self.story.blocks:
-            if isinstance(block, _OPENS):
-                block.open = self._all_open and not (isinstance(block, CallRow) and block.shows)
+        self._by_hand.clear()
 
     def find(self, query: str, before: Place | None) -> Place | None:
         """The nearest line above `before` that holds the query, going round at the top. Its block is opened."""
         blocks, query = self.story.blocks, query.casefold()
         start = before if before and before[0] < len(blocks) else (len(blocks) - 1, 1 << 60)
         for turn, position in enumerate((*range(start[0], -1, -1), *range(len(blocks) - 1, start[0] - 1, -1))):
-            block = blocks[position]
+            block = self._block(position)
             inside = (
                 f"{block.result.diff} {block.result.content}" if isinstance(block, CallRow) and block.result else ""
             )

@@ -30,8 +30,9 @@ from agent_tui._protocol.events import (
 )
 from agent_tui._protocol.exhibits import Exhibit, exhibit_in
 from agent_tui._protocol.messages import Text, Thinking
+from agent_tui._protocol.paged import PagedList
 from agent_tui._protocol.text import one_line, sanitise
-from agent_tui._view.blocks import Block, Divider, Prose, Receipt, Remark, Reversal, Said, Thought
+from agent_tui._view.blocks import Block, Divider, Drawn, Prose, Receipt, Remark, Reversal, Said, Thought
 from agent_tui._view.boards import BoardView
 from agent_tui._view.calls import CallRow
 
@@ -40,7 +41,7 @@ class Story:
     """`changed` collects the positions of blocks that need drawing again."""
 
     def __init__(self) -> None:
-        self.blocks: list[Block] = []
+        self.blocks = PagedList[Block](stays=lambda block: isinstance(block, Drawn))
         self.changed: set[int] = set()
         self.checklist: Exhibit | None = None
         """The model's latest."""
@@ -72,7 +73,7 @@ class Story:
             case Rewound():
                 start = self._turns.get(event.turn, len(self.blocks))
                 self.changed.update(range(start, len(self.blocks)))
-                del self.blocks[start:]
+                self.blocks.truncate(start)
                 self.add(Remark(f"The conversation is back to before: {one_line(event.text, 80)}"))
             case Nudged():
                 self.add(Remark(event.shown, "warning"))
@@ -80,7 +81,7 @@ class Story:
                 self.add(Prose(event.text, finished=True))
             case Board():
                 at = self._boards.get(event.id, len(self.blocks))
-                if at < len(self.blocks) and isinstance(view := self.blocks[at], BoardView):
+                if at < len(self.blocks) and isinstance(view := self.blocks.edit(at), BoardView):
                     view.board = event
                     self.changed.add(at)
                 else:
@@ -126,13 +127,13 @@ class Story:
 
     def row(self, call: str) -> CallRow | None:
         position = self._rows.get(call, len(self.blocks))
-        if position < len(self.blocks) and isinstance(row := self.blocks[position], CallRow):
+        if position < len(self.blocks) and isinstance(row := self.blocks.edit(position), CallRow):
             self.changed.add(position)
             return row
         return None
 
     def _stream(self, kind: type[Prose] | type[Thought], delta: str) -> None:
-        if self._streaming is None or not isinstance(block := self.blocks[self._streaming], kind):
+        if self._streaming is None or not isinstance(block := self.blocks.edit(self._streaming), kind):
             if not delta.strip():
                 return
             self._end_stream()
@@ -141,7 +142,7 @@ class Story:
         self.changed.add(self._streaming)
 
     def _end_stream(self) -> None:
-        if self._streaming is not None and isinstance(block := self.blocks[self._streaming], Prose | Thought):
+        if self._streaming is not None and isinstance(block := self.blocks.edit(self._streaming), Prose | Thought):
             block.finished = True
             self.changed.add(self._streaming)
         self._streaming, self._streamed = None, False

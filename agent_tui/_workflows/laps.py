@@ -56,7 +56,7 @@ class Laps:
         loop, book = self.kit.main.loop, self.kit.main.route.ledger.book
         if self._rows:
             self.kit.show(Board(secrets.token_hex(4), self.title, (self._rows[-1],), "Going on.", finished=True))
-        self._start, known, loop.said = (time.monotonic(), loop.meter.session), set(book.effects), ""
+        self._start, known, loop.said = (time.monotonic(), loop.meter.session), book.last_effect, ""
         if note:
             self.kit.note(note)
         goal = next((unit.text for unit in reversed(loop.history.units) if unit.kind == "user"), "")
@@ -66,7 +66,7 @@ class Laps:
             lap.halt = await loop.pursue(message)
             await self.kit.main.route.settle()
         finally:
-            lap.said, lap.effects = loop.said or "", [each for name, each in book.effects.items() if name not in known]
+            lap.said, lap.effects = loop.said or "", book.after(known)
         return lap
 
     def rule(self, state: RowState, verdict: str, evidence: str) -> None:

@@ -17,8 +17,7 @@ class _Halted(Exception):
 
 def work_of(kit: Kit, said: str, turn: int) -> str:
     """An answer, with what its turn really changed."""
-    effects = [effect for effect in kit.main.route.ledger.book.effects.values() if effect.turn == turn]
-    diff = diff_of(kit, effects)
+    diff = diff_of(kit, kit.main.route.ledger.book.of_turn(turn))
     return f"The agent's answer:\n{said}\n\n" + (f"Its changes, in order:\n{diff}" if diff else "It changed no file.")
 
 

@@ -141,10 +141,9 @@ class Until:
         return Halt("end") if ruling.passed else None
 
     async def _tampering(self) -> Halt | None:
-        effects = self._kit.main.route.ledger.book.effects.values()
-        turn = self._kit.main.loop.history.turn
+        effects = self._kit.main.route.ledger.book.of_turn(self._kit.main.loop.history.turn)
         created = (
-            name for effect in effects if effect.turn == turn for name, entry in effect.entries.items()
+            name for effect in effects for name, entry in effect.entries.items()
             if entry.original.before.kind == "absent"
         )  # fmt: skip
         if not (changed := await self._guarded.changed(created)):

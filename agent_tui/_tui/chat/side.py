@@ -21,7 +21,7 @@ def draw_side(session: "Session | None", story: Story, palette: Palette, width: 
     if session is None:
         return []
     lines: list[Line] = [*draw_exhibit(story.checklist, palette, width), []] if story.checklist else []
-    changes = worth_naming(session.archive.ledger.book.net_changes())
+    changes = worth_naming(session.archive.ledger.book.net_changes_quickly())
     lines.append(
         spread([Segment("Changed", palette.strong)], [Segment(count(len(changes), "file"), palette.muted)], width)
     )

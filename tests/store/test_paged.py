@@ -1,0 +1,91 @@
+import gc
+import os
+import random
+import resource
+import signal
+import weakref
+from dataclasses import dataclass
+
+import pytest
+
+from agent_tui._protocol.paged import PagedDict, PagedList
+
+
+@dataclass
+class Box:
+    value: object
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_paged_list_is_a_list(seed):
+    chance, paged, plain = random.Random(seed), PagedList(page=1 + seed % 4, stays=lambda box: box.value % 7 == 0), []
+    for step in range(600):
+        at, roll = chance.randrange(len(plain) or 1), chance.random()
+        if roll < 0.7 or not plain:
+            paged.append(Box(step))
+            plain.append(Box(step))
+        elif roll < 0.8:
+            paged.edit(at).value = plain[at].value = -step
+        elif roll < 0.9:
+            paged[at], plain[at] = Box(step), Box(step)
+        elif roll < 0.92:
+            paged.truncate(at)
+            del plain[at:]
+        else:
+            assert (paged[at], paged[-1 - at], paged[at : at + 9]) == (plain[at], plain[-1 - at], plain[at : at + 9])
+    assert (list(paged), list(reversed(paged)), len(paged)) == (plain, plain[::-1], len(plain))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_paged_dict_is_a_dict(seed):
+    chance, paged, plain = random.Random(seed), PagedDict(), {}
+    for step in range(900):
+        key, roll = f"\udcff{chance.randrange(300)}", chance.random()
+        assert paged.get(key) == plain.get(key)
+        if roll < 0.7:
+            paged[key], plain[key] = Box(step), Box(step)
+        elif key not in plain:
+            assert paged.edit(key) is None
+        elif roll < 0.85:
+            paged.edit(key).value = plain[key].value = -step
+        else:
+            del paged[key], plain[key]
+    assert (list(paged.items()), len(paged)) == (list(plain.items()), len(plain))
+    assert list(paged.scan(backwards=True)) == list(plain.values())[::-1]
+
+
+def test_old_items_leave_memory_but_one_that_is_held_stays_the_same_object():
+    paged, alive = PagedList(page=10), []
+    for number in range(1000):
+        paged.append(box := Box(number))
+        alive.append(weakref.ref(box))
+    assert sum(each() is not None for each in alive) <= 50
+    held = paged[3]
+    assert sum(box.value for box in paged) == 499_500
+    paged.edit(3).value = "changed"
+    assert held.value == "changed"
+
+
+def test_lists_share_one_file_which_goes_with_them():
+    gc.collect()
+    before, lists = len(os.listdir("/proc/self/fd")), [PagedList(page=1) for _ in range(5)]
+    for number in range(100):
+        lists[number % 5].append(number)
+    assert len(os.listdir("/proc/self/fd")) <= before + 1
+    del lists
+    assert len(os.listdir("/proc/self/fd")) <= before
+
+
+def test_nothing_is_lost_while_the_file_cannot_grow():
+    paged, items = PagedList(page=2), [os.urandom(200) for _ in range(300)]
+    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+    try:
+        for item in items[:200]:
+            paged.append(item)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+    for item in items[200:]:
+        paged.append(item)
+    assert list(paged) == items
