@@ -34,7 +34,7 @@ from agent_tui._protocol.events import (
     TurnStarted,
     undelegated,
 )
-from agent_tui._protocol.paged import PagedDict
+from agent_tui._protocol.paged import PagedDict, suspended
 from agent_tui._store.catalog import SessionEntry, find_session, list_sessions
 from agent_tui._store.copies import Copies
 from agent_tui._store.evidence import Evidence
@@ -71,6 +71,7 @@ class Archive:
             if entry.path is None:
                 self._place = shared = Path(tempfile.mkdtemp(prefix="agent-tui-"))
                 stack.callback(shutil.rmtree, shared, ignore_errors=True)
+                stack.enter_context(suspended())
             else:
                 shared, self._place = private_folder(home.data), private_folder(entry.path)
             self.journal = Journal(entry.path and entry.path / "journal.db")

@@ -12,7 +12,7 @@ import zlib
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TypeVar, overload
 
@@ -24,6 +24,17 @@ _PAGES_AT_HAND = 4
 _BUCKETS = 256
 _HALF = 1 << 32
 _lock = threading.RLock()
+_suspensions: list[None] = []
+
+
+@contextmanager
+def suspended() -> Iterator[None]:
+    """Nothing is written out meanwhile, by any list of the process."""
+    _suspensions.append(None)
+    try:
+        yield
+    finally:
+        _suspensions.pop()
 
 
 class _File:
@@ -77,7 +88,8 @@ class PagedList(Sequence[V]):
     def append(self, item: V) -> None:
         with _lock, suppress(OSError):
             self._newest.append(item)
-            while len(self._newest) > _PAGES_AT_HAND * self._size and not len(self._newest) % self._size:
+            pages, rest = divmod(len(self._newest), self._size)
+            for _ in range(0 if rest or _suspensions else pages - _PAGES_AT_HAND):
                 self._page_out()
 
     def _page_out(self) -> None:

@@ -138,6 +138,7 @@ async def test_nothing_of_the_users_is_lost_and_undoing_all_gives_back_the_origi
             step = play.random.choices([play.by_agent, play.undo, play.redo, play.by_user], [6, 2, 1, 2 * with_user])[0]
             if (work := step()) is not None:
                 await work
+            assert play.ledger.book.net_changes_quickly() == play.ledger.book.net_changes(), play.story()
         assert agent.all(EffectRecorded)
         before = {word for word in play.words() if word.startswith(b"user")}
         moved = {word for name in play.ledger.book.effects for word in play.written_by(name)}

@@ -8,7 +8,10 @@ from dataclasses import dataclass
 
 import pytest
 
+from agent_tui._config.settings import Start
+from agent_tui._protocol.events import Notice
 from agent_tui._protocol.paged import PagedDict, PagedList
+from agent_tui._store.journal import Journal
 
 
 @dataclass
@@ -89,3 +92,28 @@ def test_nothing_is_lost_while_the_file_cannot_grow():
     for item in items[200:]:
         paged.append(item)
     assert list(paged) == items
+
+
+async def test_nothing_is_written_out_while_an_ephemeral_session_is_open(agent):
+    await agent.open(start=Start(ephemeral=True))
+    paged, first = PagedList(page=1), weakref.ref(box := Box("private"))
+    for item in (box, *range(20)):
+        paged.append(item)
+    del box
+    assert first()
+    await agent.close()
+    paged.append(20)
+    assert not first() and paged[0] == Box("private")
+
+
+def test_a_long_journal_is_read_whole_and_without_what_is_added_meanwhile():
+    journal = Journal(None)
+    for number in range(1200):
+        journal.record(Notice(str(number)))
+    texts = []
+    for _, _, record in journal.read():
+        texts.append(record.text)
+        journal.record(Notice("later"))
+    assert texts == [str(number) for number in range(1200)]
+    assert [seq for seq, _, _ in journal.read(100, 501)] == list(range(101, 602))
+    journal.close()

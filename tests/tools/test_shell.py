@@ -121,3 +121,15 @@ async def test_a_file_read_through_the_shell_is_guarded_against_a_stale_write(ag
     await agent.run("cat a.txt")
     (folder / "a.txt").write_text("the user's\n")
     assert "has changed since" in (await agent.do("write_file", path="a.txt", content="two\n")).content
+
+
+async def test_only_the_latest_ended_jobs_are_listed_and_the_output_of_all_is_kept(agent, monkeypatch):
+    monkeypatch.setattr("agent_tui._tools.jobs._ENDED_LISTED", 1)
+    await agent.open(approve="all")
+    await agent.do("shell", command="sleep 60", background=True)
+    for number in (2, 3, 4):
+        await agent.do("shell", command=f"echo job {number}; sleep 60", background=True)
+        await until(lambda number=number: agent.evidence(f"j{number}"))
+        await agent.do("job", action="stop", id=f"j{number}")
+    assert list(agent.session.jobs.all) == ["j1", "j3", "j4"]
+    assert "job 2" in (await agent.do("retrieve", id="j2")).content

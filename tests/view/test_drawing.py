@@ -215,3 +215,23 @@ def test_a_plan_on_its_card_breaks_between_words(agent):
     card = events.Card("plan", "Run this plan?", "", detail="1. Write the changelog", options=("Run it",))
     lines = draw_body(card, None, load_palette(agent.config().home, "dark"), 20)
     assert [text_of(line).strip() for line in lines[:2]] == ["1. Write the", "changelog"]
+
+
+def test_old_calls_open_close_and_get_their_results_like_new_ones(home):
+    story = Story()
+    for number in range(60):
+        story.apply(events.ToolCalled(f"call{number}", "shell", {"command": f"make {number}", "timeout": 700 + number}))
+    story.apply(events.ToolResult("call0", "ok", "e1", "built\n[Exit status 0.]"))
+    scroll = Scroll(story)
+    scroll.fit(load_palette(home, "dark"), 80, 10)
+
+    def opened():
+        return [at for at in range(60) if any(str(700 + at) in text_of(line) for line in scroll.lines(at))]
+
+    scroll.toggle(1)
+    assert opened() == [1]
+    scroll.toggle_all()
+    scroll.toggle(2)
+    assert opened() == [at for at in range(60) if at != 2]
+    scroll.toggle_all()
+    assert opened() == [] and story.blocks[0].result.evidence == "e1"
