@@ -12,7 +12,7 @@ from agent_tui._config.settings import Amount, Count
 from agent_tui._engine.bounds import Halt
 from agent_tui._kit.kit import Kit
 from agent_tui._protocol.errors import AgentError, ToolError
-from agent_tui._protocol.events import Notice
+from agent_tui._protocol.events import Kept, Notice
 from agent_tui._protocol.text import count, one_line
 from agent_tui._workflows.guarded import Guarded
 from agent_tui._workflows.judges import by_predicate, judged
@@ -86,6 +86,8 @@ class Until:
         self._most = terms.laps
 
     async def run(self) -> Halt:
+        if self._is_command:
+            self._kit.journal.record(Kept("gate", {"command": self._kit.redacted(self._command)}))
         return await self.laps.summed_up(self._run)
 
     async def _run(self) -> Halt:

@@ -9,7 +9,7 @@ from agent_tui._workflows.guarded import Guarded
 from agent_tui._workspace.folder import Folder
 from agent_tui.testing import Reply
 from tests.support.agent import call, until
-from tests.support.command import command, events, model
+from tests.support.command import command, events, model, start, wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -156,3 +156,23 @@ def test_run_until_has_one_done_and_its_status_is_the_gates(folder, server):
 async def test_a_gate_that_only_looks_mistyped_gets_its_lap(agent, server, gate):
     await agent.slash(f"/until --laps 1 {gate}\nA goal.", "Done.")
     assert server.requests and Notice(f"Working until {gate} passes, in at most 1 lap.") in agent.all(Notice)
+
+
+@pytest.mark.parametrize("gate", ["false | tail -5", "false 2>&1 | head -n 3 | cat", "false |& tee 'a|b' 2>&1"])
+async def test_a_gate_whose_failure_a_pipe_would_hide_is_refused(agent, gate):
+    with pytest.raises(UsageError, match="would always pass"):
+        await agent.slash(f"/until {gate}")
+
+
+@pytest.mark.parametrize("gate", ["echo a | grep a", "false || cat answer", "set -o pipefail; true | tail -1"])
+async def test_a_pipe_that_can_fail_is_a_gate(agent, gate):
+    assert (await agent.slash(f"/until {gate}")).stop == "end"
+
+
+def test_after_a_kill_the_session_says_that_its_gate_no_longer_holds(folder, server):
+    server.add(Reply("Hm", stop="hang"), "Hello.", "Again.")
+    with start(folder, "run", "--until", "test -e never", *model(server)) as running:
+        wait_until(lambda: server.requests)
+        running.kill()
+    first, second = (command(folder, "--plain", "--continue", *model(server), input=b"Hi\n").out for _ in range(2))
+    assert "To go on under it: /until test -e never" in first and "no longer holds" not in second

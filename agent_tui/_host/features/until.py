@@ -7,13 +7,19 @@ from msgspec import Struct
 
 from agent_tui._config.settings import Count
 from agent_tui._engine.bounds import Halt
+from agent_tui._engine.loop import INTERRUPTED_TURN
 from agent_tui._host.responses import Perform, Slash, leading_options
 from agent_tui._host.session import Session
 from agent_tui._protocol.errors import UsageError
-from agent_tui._protocol.events import Done, TurnStarted
+from agent_tui._protocol.events import Done, Event, Kept, Notice, TurnStarted
 from agent_tui._workflows.judges import Judge, by_critic, by_predicate, by_rubric, judged
 from agent_tui._workflows.refining import Refining, work_of
 from agent_tui._workflows.until import Terms, Until
+
+_LAST_IN_A_PIPE = re.compile(
+    r"""(?<!\|)\|&?\s*(cat|cut|head|less|more|sed|tail|tee|tr|uniq|wc)(?:\s(?:[^|;&()'"`]|'[^']*'|"[^"]*"|(?<=>)&)*)?$"""
+)
+"""These only pass text on, so they succeed whatever came before them."""
 
 
 class Judging(Struct, frozen=True):
@@ -27,6 +33,11 @@ class Judging(Struct, frozen=True):
 def until(session: Session, command: str, terms: Terms, goal: str) -> Perform:
     if not command.strip():
         raise UsageError("Name the command that has to pass, as in /until pytest -q. A goal goes on the next line.")
+    if "pipefail" not in command and (last := _LAST_IN_A_PIPE.search(command)):
+        raise UsageError(
+            f"That gate would always pass, since a pipe ends as its last command does. Leave out `| {last[1]}` "
+            "(long output is shortened anyway), or start the gate with `set -o pipefail;`."
+        )
     return Perform(goal or f"Make this pass: {command}", Until(session.kit, command, terms, bool(goal)).run)
 
 
@@ -83,6 +94,22 @@ def _judge_last(session: Session, argument: str) -> Perform:
 
 
 async def attach(session: Session) -> None:
+    cut_off = ""
+
+    def follow(event: Event) -> None:
+        nonlocal cut_off
+        if isinstance(event, Kept) and event.feature == "gate":
+            cut_off = event.data["command"]
+        elif isinstance(event, TurnStarted) or (isinstance(event, Done) and event.detail != INTERRUPTED_TURN):
+            cut_off = ""
+
+    def remind() -> None:
+        if cut_off:
+            text = f"The gate had not passed, and no longer holds. To go on under it: /until {cut_off}"
+            session.kit.journal.emit(Notice(text, "warning"))
+
+    session.kit.journal.watch(follow)
+    session.on_start.append(remind)
     session.offer(
         Slash("until", "COMMAND [GOAL, on the next line]", "Work in laps until a command passes", _until),
         Slash("refine", "[--critic] GOAL", "Work in rounds until a judge is satisfied", _refine),
