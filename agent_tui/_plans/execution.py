@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from agent_tui._engine.bounds import Halt
 from agent_tui._kit.family import Brief, Child, Family
 from agent_tui._kit.kit import Kit
-from agent_tui._ledger.book import Effect
+from agent_tui._ledger.book import Book
 from agent_tui._plans.graph import Step, run_graph
 from agent_tui._plans.tasks import Task, Tasks
 from agent_tui._protocol.changes import listed
@@ -45,7 +45,7 @@ class Execution:
     async def _run(self) -> Halt | None:
         """Returns the cap that was reached, if one was."""
         tasks, name = self.tasks, secrets.token_hex(4)
-        for task in filter(self._is_undone, tasks.all.values()):
+        for task in (task for task in tasks.all.values() if task.is_undone(self._book)):
             tasks.move(task, "pending", why="its changes were undone")
         for task in (task for task in tasks.left if task.state != "pending"):
             tasks.move(task, "pending", why=task.why or "it was interrupted")
@@ -62,12 +62,9 @@ class Execution:
                 tasks.move(task, "cancelled", why=f"not run, since {' and '.join(missing)} did not finish")
         return spent
 
-    def _is_undone(self, task: Task) -> bool:
-        return task.state == "done" and {each.status for each in self._recorded(task) if each.entries} == {"undone"}
-
-    def _recorded(self, task: Task) -> list[Effect]:
-        book = self.kit.main.route.ledger.book
-        return [book.effects[name] for name in task.effects if name in book.effects]
+    @property
+    def _book(self) -> Book:
+        return self.kit.main.route.ledger.book
 
     async def _carry_out(self, step: Step) -> bool:
         task = self.tasks.all[step.id]
@@ -151,7 +148,7 @@ class Execution:
         tasks = self.tasks
         lines = [f"**{len(tasks.all) - len(tasks.left)} of {count(len(tasks.all), 'step')} done.**", ""]
         for task in tasks.all.values():
-            effects = self._recorded(task)
+            effects = task.recorded(self._book)
             changes = (entry.original for effect in effects for entry in effect.entries.values() if not entry.undone_in)
             state = task.state + f" ({one_line(task.why.rstrip('.'))})" * bool(task.why)
             lines.append(f"{task.step.id}. {task.step.action.rstrip('.')}: **{state}**")

@@ -14,7 +14,8 @@ from agent_tui._workspace.threads import stop_all
 
 MOST_STEPS = 50
 _NUMBERED = re.compile(r"\s*(?:[-*] )?(\d{1,4})[.):]\s+(.*)")
-_AFTER = re.compile(r"\s*\(after:? ((?:steps? )?\d+(?:(?:[ ,;&]|and)+\d+)*)\)\.?\s*\Z", re.IGNORECASE)
+_NEEDS = r"(?:after|depends on|needs|requires):? (?:steps? )?#?\d"
+_AFTER = re.compile(rf"(?i)(?:[(\[]|[,;–—-] )({_NEEDS}\d*(?:(?:[ ,;&#]|and|step)+\d+)*)[)\]]?\.?\s*\Z")
 
 
 class Step(Struct, frozen=True):
@@ -56,7 +57,7 @@ def from_text(text: str) -> tuple[str, tuple[Step, ...]]:
     steps = []
     for name, action in entries[1:]:
         after = _AFTER.search(action)
-        if not after and (unread := re.search(r"(?i)\(after:? (?:steps? )?\d[^)]*\)", action)):
+        if not after and (unread := re.search(rf"(?i)[(\[]{_NEEDS}[^)\]]*[)\]]", action)):
             raise UsageError(f"Step {name} has {one_line(unread[0], 40)}. Write it last, like this: (after 1, 2)")
         needs = tuple(dict.fromkeys(re.findall(r"\d+", after[1]))) if after else ()
         steps.append(Step(name, action[: after.start() if after else None].strip(), needs))

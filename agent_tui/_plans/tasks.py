@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from agent_tui._ledger.book import Book, Effect
 from agent_tui._plans.graph import Step
 from agent_tui._protocol.events import Event, Kept, RowState
 from agent_tui._protocol.interfaces import Log
@@ -29,6 +30,12 @@ class Task:
     said: str = ""
     why: str = ""
     effects: list[str] = field(default_factory=list)
+
+    def recorded(self, book: Book) -> list[Effect]:
+        return [book.effects[name] for name in self.effects if name in book.effects]
+
+    def is_undone(self, book: Book) -> bool:
+        return self.state == "done" and {each.status for each in self.recorded(book) if each.entries} == {"undone"}
 
 
 class Tasks:

@@ -80,6 +80,15 @@ async def test_a_step_whose_changes_were_undone_is_not_done(agent, server, folde
     assert (await agent.slash("/plan resume")).stop == "end" and (folder / "a").exists()
 
 
+async def test_a_finished_plan_runs_again_once_it_is_undone(agent, server, folder):
+    server.otherwise = by_task(alpha=[write("a"), "Written."])
+    await agent.slash("/plan run\n1. alpha")
+    with pytest.raises(UsageError, match="no unfinished plan"):
+        await agent.slash("/plan resume")
+    await agent.undo()
+    assert (await agent.slash("/plan resume")).stop == "end" and (folder / "a").exists()
+
+
 async def test_a_plan_that_is_stopped_still_has_its_report(agent, server):
     agent.answers = [lambda: agent.session.send(Cancel())]
     done = await agent.slash("/plan run\n1. alpha", write("a"), call("delete", path="a"))
@@ -126,6 +135,16 @@ async def test_a_plan_for_the_same_goal_can_come_from_the_cache(agent, server):
 def test_a_bad_plan_is_refused_with_its_cause(text, cause):
     with pytest.raises(UsageError, match=cause):
         from_text(text)
+
+
+@pytest.mark.parametrize("ending", [" (depends on 1)", ", after 1", " [after 1]", " - needs step 1.", " (requires #1)"])
+def test_a_dependency_is_read_in_its_common_forms(ending):
+    assert from_text(f"1. a\n2. b{ending}")[1][1] == Step("2", "b", ("1",))
+
+
+@pytest.mark.parametrize("action", ["Time out after 1", "Retry, after 1 second"])
+def test_a_number_in_a_sentence_is_no_dependency(action):
+    assert from_text(f"1. a\n2. {action}")[1][1] == Step("2", action)
 
 
 def test_a_plan_is_read_as_people_write_it():

@@ -32,7 +32,7 @@ def plan(session: Session, how: PlanOptions, goal: str = "", written: str | None
     if written is not None:
         heading, steps = from_text(written)
         goal = goal or heading
-    elif not goal and not tasks.left:
+    elif not (goal or tasks.left or any(task.is_undone(session.archive.ledger.book) for task in tasks.all.values())):
         raise UsageError("This session has no unfinished plan. Give a goal to make one.")
     planning = Planning(session.kit, session.family, tasks, goal, steps, how.yes, how.cached, how.retries, how.parallel)
     text = f"/plan run {goal}\n{as_text(steps)}" if steps else f"/plan {goal or 'resume'}"
