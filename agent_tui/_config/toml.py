@@ -46,7 +46,11 @@ def _text(path: Path) -> str:
 
 
 def _explain(problem: str, shape: type[msgspec.Struct]) -> str:
-    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem):
+    if unknown := re.fullmatch(r"Object contains unknown field `([^`]*)`", problem):
         close = difflib.get_close_matches(unknown[1].lower(), shape.__struct_fields__, n=1)
         return f"there is no setting `{unknown[1]}`. " + (f"Did you mean `{close[0]}`?" if close else "Remove it.")
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)` - at `\$\.(.*)`", problem):
+        at_top = unknown[1] in shape.__struct_fields__
+        advice = "Move it above the file's first [table]." if at_top else "Check its spelling, or remove it."
+        return f"the table [{unknown[2]}] has no setting `{unknown[1]}`. {advice}"
     return problem.replace(" | null", "").replace(" - at `$.", " for `") + ". Mend that value."

@@ -35,14 +35,14 @@ def covers_path(pattern: str, path: Path, root: Path) -> bool:
 
 
 def is_wide(rule: Rule) -> bool:
-    return rule.pattern is None or (rule.line is None and rule.pattern.endswith(" *"))
+    return rule.pattern is None or (rule.line is None and rule.pattern.endswith((" *", ":*")))
 
 
 def allows_part(rule: Rule, part: ShellPart) -> bool:
     """Word for word; a last `*` stands for any further words."""
     if rule.pattern is None or rule.line is not None:
         return rule.pattern is None
-    wanted = tuple(shlex.split(rule.pattern))
+    wanted = tuple(shlex.split(_spaced(rule.pattern)))
     if rule.pattern == "*" or is_wide(rule):
         return part.words[: len(wanted) - 1] == wanted[:-1]
     return part.words == wanted
@@ -52,7 +52,12 @@ def denies_line(rule: Rule, line: ShellLine) -> bool:
     """Wider than `allows_part`: it sees through paths, wrappers such as `sudo`, and words put in between."""
     if rule.pattern is None or rule.line is not None:
         return rule.line in (None, line.command.strip())
-    return any(_denies_part(rule.pattern, part) for part in line.parts)
+    return any(_denies_part(each, part) for each in {rule.pattern, _spaced(rule.pattern)} for part in line.parts)
+
+
+def _spaced(pattern: str) -> str:
+    """`git push:*` is how Claude Code writes `git push *`."""
+    return f"{pattern[:-2]} *" if pattern.endswith(":*") else pattern
 
 
 def _denies_part(pattern: str, part: ShellPart) -> bool:

@@ -14,6 +14,11 @@ from agent_tui._workspace.folder import real
 # Role files that were written for Claude Code use its names for tools, and its short names for models.
 _TOOLS = {name: (own,) for name, own in OTHER_AGENTS_TOOLS.items()} | {"Bash": ("shell", "job")}
 _SAME_MODEL = ("inherit", "sonnet", "opus", "haiku")
+# A field that narrows a role must not go unseen for the way that it is spelled.
+_KEYS = {
+    "tools": "tools", "allowedtools": "tools", "disallowedtools": "disallowedTools", "readonly": "read_only",
+    "permissionmode": "permissionMode", "model": "model", "description": "description",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -44,12 +49,13 @@ def read_role(kit: Kit, name: str) -> Role:
     if (path := (files := role_files(kit)).get(name)) is None:
         known = f"There are: {', '.join(files)}." if files else f"Roles are files in {PROJECT_FOLDER}/agents/."
         raise UsageError(f"There is no role {name!r}. {known}")
-    fields, body = read_front_matter(path)
+    written, body = read_front_matter(path)
+    fields = {_KEYS.get(re.sub(r"[-_ ]", "", str(key)).lower(), key): value for key, value in written.items()}
     tools, model = _tools(kit, path, fields, "tools"), str(fields.get("model") or "")
     if barred := _tools(kit, path, fields, "disallowedTools"):
         barred += ("delete", "move") * ("write_file" in barred)
         tools = tuple(name for name in (list(kit.agent.route.tools) if tools is None else tools) if name not in barred)
-    flag = str(fields.get("read_only", fields.get("readonly", "false"))).lower()
+    flag = str(fields.get("read_only", "false")).lower()
     if flag not in ("true", "yes", "false", "no"):
         raise UsageError(f"{path}: `read_only` is true or false.")
     read_only = flag in ("true", "yes") or fields.get("permissionMode") == "plan"

@@ -55,6 +55,7 @@ def test_settings_are_read_as_editors_save_them(home, folder, encoding):
     [
         ("a = 1\nmodel = oops", "line 2"),
         ("readonly = true", "Did you mean `read_only`"),
+        ('[children]\ndepth = 1\nmodel = "x"', "Move it above"),
         ('max_steps = "many"', "`max_steps`"),
         ("max_cost = nan", "`max_cost`"),
         ('deny = "shell"', "`deny`"),

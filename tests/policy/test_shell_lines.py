@@ -129,6 +129,7 @@ def test_an_allow_rule_covers_its_own_part_and_no_more(judge, rule, command, act
             "for f in a; do rm $f; done", "f() { rm a.txt; }; f",
         )),
         ("shell(git push *)", "git -C . push origin"),
+        ("shell(rm:*)", "ls && rm a.txt"),
         ("read(src/**)", "cat src/b.py"),
         ("read_file(*.py)", "head src/*"),
         ("write(a.txt)", "echo x > a.txt"),

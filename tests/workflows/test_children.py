@@ -101,6 +101,7 @@ async def test_a_role_keeps_the_limits_that_it_has_in_claude_code(agent, folder)
     assert "read_file" in left and not left & {"write_file", "edit_file", "delete", "shell"}
     assert role("tools: Bash(grep -r:*), mcp__gh__list").tools == ("retrieve", "shell", "job", "gh_list")
     assert role("permissionMode: plan").read_only and role("tools: []").tools == ()
+    assert role("read-only: true").read_only and role("readOnly: yes").read_only and role("Tools: []").tools == ()
     with pytest.raises(UsageError, match=r"r\.md: `tools`"):
         role("tools: [{a: b}]")
 
