@@ -1,11 +1,14 @@
 """`agent-tui run`: one turn with no screen."""
 
 import asyncio
+import fcntl
 import json
 import os
 import signal
 import sys
+import termios
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from agent_tui._config.settings import Config
 from agent_tui._host.responses import Perform
@@ -36,9 +39,19 @@ from agent_tui._protocol.text import dollars, one_line, sanitise
 from agent_tui._workspace.document import read_text
 
 
+def _input_is_waiting() -> bool:
+    """It is not read unasked: it may be meant for the shell loop around this command, or never end."""
+    with suppress(OSError):
+        return not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+    return False
+
+
 def read_prompt(prompt: str) -> str:
     if prompt == "-":
         prompt = read_text(sys.stdin.buffer, "Standard input")
+    elif _input_is_waiting():
+        how = "To send it too, put the prompt in with it: { echo PROMPT; COMMAND; } | agent-tui run -"
+        print(f"agent-tui: Standard input is read only for a prompt of -. {how}", file=sys.stderr)
     if not prompt.strip():
         raise UsageError("The prompt is empty.")
     return prompt

@@ -4,13 +4,14 @@ import json
 import os
 import time
 from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from agent_tui._cli.options import F, config_from, model_options, working_folder
+from agent_tui._cli.options import F, config_from, model_options, offering, working_folder
 from agent_tui._config.home import Home
 from agent_tui._config.settings import Config, load_config
 from agent_tui._protocol.errors import AgentError, UsageError
@@ -24,17 +25,26 @@ _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _yes = click.option("--yes", "-y", is_flag=True, help="Run what is shown without asking. It approves no result.")
 _jobs = click.option("--jobs", "-j", type=click.IntRange(min=1), default=4, help="Loops at a time. [default: 4]")
 _run = click.argument("name", metavar="[RUN]", default=".")
+_RUNNERS = ("stub", "shell", "python_callable", "agent", "codex", "claude-code", "antigravity", "docker", "worktree")
+
+
+@offering
+def _templates() -> Iterable[str]:
+    from agent_tui._loops.templates import templates
+
+    return templates()
 
 
 def _running(function: F) -> F:
-    runners = "stub, shell, python_callable, agent, codex, claude-code, antigravity, docker or worktree."
     for option in (
         model_options,
         click.option("--apply", is_flag=True, help="Write a result that is DONE to the folder; undo takes it back."),
         click.option("--keep-workspace", "keep", is_flag=True, help="Keep the scratch copy."),
         click.option("--max-iterations", type=click.IntRange(1, 1000), metavar="N", help="Laps in all."),
         click.option("--gate", metavar="COMMAND", help="A command in place of the folder's gate."),
-        click.option("--runner", metavar="NAME", help=runners),
+        click.option(
+            "--runner", metavar="NAME", help=f"{', '.join(_RUNNERS)}.", shell_complete=offering(lambda: _RUNNERS)
+        ),
         _json,
         _yes,
     ):
@@ -280,7 +290,7 @@ def gates(as_json: bool) -> None:
 
 
 @command.command()
-@click.argument("template", required=False)
+@click.argument("template", required=False, shell_complete=_templates)
 @click.argument("folder", metavar="[DIR]", required=False, type=_PATH)
 def new(template: str | None, folder: Path | None) -> None:
     """Make a loop from a template. With no arguments, list the templates."""

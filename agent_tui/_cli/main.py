@@ -13,7 +13,7 @@ from agent_tui._cli import records
 from agent_tui._cli.options import config_from, given_settings, model_options, working_folder
 from agent_tui._config.home import Home
 from agent_tui._config.settings import Config, load_config
-from agent_tui._protocol.errors import AgentError, UsageError
+from agent_tui._protocol.errors import AgentError, UsageError, describe
 from agent_tui._protocol.text import reveal, sanitise
 
 if TYPE_CHECKING:
@@ -56,9 +56,23 @@ class _Commands(click.Group):
             args = [*args[position:end], *args[:position], *args[end:]]
         elif ctx.resilient_parsing and position == len(args):  # a command's name may still be completed
             args = []
+        elif args == ["help"]:
+            args = ["--help"]
         elif not {"--help", "-h", "--version"} & {*args[:position]}:
+            self._refuse_a_slip(ctx, args[position:])
             args = ["app", *args]
         return super().parse_args(ctx, args)
+
+    def _refuse_a_slip(self, ctx: click.Context, words: list[str]) -> None:
+        """A mistyped command would otherwise go to the model as a prompt."""
+        if words and not ctx.resilient_parsing and sum(not word.startswith("-") for word in words) <= 2:
+            from difflib import get_close_matches
+
+            for meant in get_close_matches(words[0], self.list_commands(ctx), 1, 0.85):
+                raise UsageError(
+                    f"There is no command {words[0]!r}. Did you mean `agent-tui {meant}`? "
+                    "To send it as a prompt, put -- before it."
+                )
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Options"):
@@ -183,8 +197,8 @@ def rules(revoke: str | None) -> None:
 def completion(shell: str) -> None:
     """Print the script for completion in a shell.
 
-    For bash or zsh, put eval "$(agent-tui completion SHELL)" in its start-up file. For fish, save the script as
-    ~/.config/fish/completions/agent-tui.fish.
+    For bash or zsh, put eval "$(agent-tui completion SHELL)" in its start-up file (in zsh, after compinit). For
+    fish, save the script as ~/.config/fish/completions/agent-tui.fish.
     """
     from click.shell_completion import get_completion_class
 
@@ -215,7 +229,9 @@ def main() -> None:
     except AgentError as error:
         click.echo(f"agent-tui: {sanitise(str(error))}", err=True)
         status = 2 if isinstance(error, UsageError) else 1
-    except BrokenPipeError:
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):
+            click.echo(f"agent-tui: {sanitise(describe(error))}", err=True)
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 1
     gc.freeze()  # there is no point in searching for garbage on the way out

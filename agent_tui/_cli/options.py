@@ -1,7 +1,8 @@
 """The options of the commands that run a model."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,20 +10,43 @@ import click
 
 from agent_tui._config.home import Home
 from agent_tui._config.settings import Config, Start, load_config
-from agent_tui._protocol.errors import UsageError
+from agent_tui._protocol.errors import AgentError, UsageError
 
 F = TypeVar("F", bound=Callable[..., Any])
 _COUNT = click.IntRange(min=1)
 _AMOUNT = click.FloatRange(min=0, min_open=True)
+
+
+def offering(words: Callable[[], Iterable[str]]) -> Callable[[object, object, str], list[str]]:
+    """Shell completion for a value that click does not check."""
+
+    def complete(_context: object, _parameter: object, typed: str) -> list[str]:
+        with suppress(AgentError, OSError):
+            return [word for word in words() if word.startswith(typed)]
+        return []
+
+    return complete
+
+
+@offering
+def _sessions() -> Iterable[str]:
+    from agent_tui._store.catalog import list_sessions
+
+    return (entry.id for entry in list_sessions(Home.locate(), working_folder()))
+
+
+_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _OPTIONS = (
     click.option("--model", metavar="PROVIDER/NAME", help="Such as anthropic/claude-sonnet-5-5 or compatible/NAME."),
     click.option("--base-url", metavar="URL", help="Another address for that provider."),
-    click.option("--reasoning-effort", metavar="LEVEL", help="none, minimal, low, medium, high, xhigh or max."),
+    click.option(
+        "--reasoning-effort", metavar="LEVEL", help=f"{', '.join(_EFFORTS)}.", shell_complete=offering(lambda: _EFFORTS)
+    ),
     click.option("--approve", type=click.Choice(["ask", "undoable", "all"]), help="What runs unasked. [default: ask]"),
     click.option("--read-only", is_flag=True, help="Change nothing, whatever else is set."),
     click.option("--add-folder", "folders", metavar="DIR", multiple=True, help="Treat DIR as part of the folder."),
     click.option("--continue", "latest", is_flag=True, help="Go on with this folder's latest session."),
-    click.option("--resume", metavar="ID", help="Go on with a named session."),
+    click.option("--resume", metavar="ID", help="Go on with a named session.", shell_complete=_sessions),
     click.option("--ephemeral", is_flag=True, help="Save nothing; undo works until exit."),
     click.option("--max-steps", type=_COUNT, metavar="N", help="Model calls in a turn. [default: 200]"),
     click.option("--max-time", type=_AMOUNT, metavar="SECONDS", help="Time for a turn."),
@@ -33,7 +57,9 @@ _OPTIONS = (
     click.option("--harness", metavar="COMMAND", help="Let an outside loop drive the turns."),
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print events, one JSON object a line.")
-session_option = click.option("--session", metavar="ID", help="A session other than this folder's latest.")
+session_option = click.option(
+    "--session", metavar="ID", help="A session other than this folder's latest.", shell_complete=_sessions
+)
 
 
 def model_options(command: F) -> F:

@@ -110,6 +110,8 @@ def _reverting(direction: Literal["undo", "redo"], summary: str) -> click.Comman
     ) -> int:
         import asyncio
 
+        from agent_tui._store.catalog import list_sessions
+
         if targets and everything:
             raise UsageError("Give either ids or --all.")
         with _archive(session) as archive:
@@ -122,6 +124,8 @@ def _reverting(direction: Literal["undo", "redo"], summary: str) -> click.Comman
             report = asyncio.run(archive.ledger.revert(request))
             doubtful = {effect.id for effect in archive.effects if effect.uncertain}
         click.echo(report.text(limit=None))
+        if session is None and not report.steps and len(list_sessions(Home.locate(), working_folder())) > 1:
+            click.echo("That is for the latest session. `agent-tui sessions` lists the others, for `--session ID`.")
         if direction == "undo" and any(step.effect in doubtful for step in report.steps if step.change):
             click.echo("Some of these changes may have been your own. `agent-tui redo` brings them all back.")
         if report.conflicts:

@@ -1,4 +1,4 @@
-"""Caps. Steps and time count for each turn; tokens and dollars count from the moment the session was opened."""
+"""Caps. Steps and time count for each turn; tokens and dollars count from the program's launch."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
@@ -31,6 +31,14 @@ class Bounds:
         self._token_cap = settings.max_tokens
         self._cost_cap = settings.max_cost
         self._clock: asyncio.Timeout | None = None
+
+    def take_over(self, earlier: "Bounds") -> None:
+        """Go on from what was spent and topped up in the session before this one."""
+        self._spent = earlier._spent
+        if self._settings.max_tokens == earlier._settings.max_tokens:
+            self._token_cap = earlier._token_cap
+        if self._settings.max_cost == earlier._settings.max_cost:
+            self._cost_cap = earlier._cost_cap
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:

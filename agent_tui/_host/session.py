@@ -75,7 +75,7 @@ class Session:
     gate: Gate
     jobs: Jobs
     notices: list[Notice]
-    _bounds: Bounds
+    bounds: Bounds
     _approvals: Approvals
     kit: Kit
     family: Family
@@ -262,7 +262,7 @@ class Session:
         while halt.top_up and await self._offer(
             Card("top-up", f"Go on with {halt.top_up} more?", halt.detail, yes="top up", no="stop here")
         ):
-            self._bounds.top_up()
+            self.bounds.top_up()
             halt = await loop.turn(_GO_ON, resumed=True, work=work)
         return halt
 

@@ -108,6 +108,7 @@ async def open_session(
         journal.catch_up()
         await archive.ledger.recover()
         session.returning = unfinished.close(thinking.loop, route, attended)
+        earlier = thinking.history.configured.model if thinking.history.configured else model.name
         await thinking.use(model, config)
         if not settings.read_only:
             archive.ledger.tracker.start()
@@ -121,6 +122,7 @@ async def open_session(
             archive.unfinished_undo(),
             *instructions.problems,
             *model.notices,
+            f"This session last used {earlier}, and goes on with {model.name}." * (earlier != model.name),
         ]
         session.notices += [Notice(text, "warning") for text in warnings if text]
         on_failure.pop_all()

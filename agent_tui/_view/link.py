@@ -32,6 +32,7 @@ class Link:
         """The saved session that was open before this one."""
         self.completer = Completer()
         self._scratch = ExitStack()
+        self._last: Session | None = None
 
     async def open(self, same: bool = True) -> AgentError | None:
         """Returns what went wrong, if anything did. With `same`, a session that is open is opened again."""
@@ -54,6 +55,9 @@ class Link:
                 self.session = await wiring.open_session(self.config, model, attended=True)
         except (AgentError, OSError) as error:
             return error if isinstance(error, AgentError) else UsageError(describe(error))
+        if self._last:
+            self.session.bounds.take_over(self._last.bounds)
+        self._last = self.session
         self.session.watch(self._pass_on)
         self.session.on_screen = not self.demo
         self.completer.commands = {name: (each.usage, each.help) for name, each in self.session.slashes.items()}

@@ -50,6 +50,8 @@ def test_every_link_of_the_manual_leads_somewhere():
     [
         ("lo", ["loop"]), ("--read-only ru", ["rules", "run"]), ("--app", ["--approve"]), ("--approve u", ["undoable"]),
         ("loop ve", ["verify"]), ("run --unt", ["--until"]), ("scan why t", ["file"]), ("loop run lo", ["file"]),
+        ("--reasoning-effort m", ["minimal", "medium", "max"]), ("loop run --runner co", ["codex"]),
+        ("loop new pyt", ["pytest"]),
     ],
 )  # fmt: skip
 def test_completion_offers(typed, offered):

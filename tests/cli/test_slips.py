@@ -1,0 +1,52 @@
+"""Command lines that do not do what their writer meant are told so."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.agent import call
+from tests.support.command import PROGRAM, command, model
+
+
+def test_a_mistyped_command_does_not_go_to_the_model(folder, server):
+    refused = command(folder, *model(server), "sesions")
+    assert refused.returncode == 2 and "Did you mean `agent-tui sessions`?" in refused.err and not server.requests
+    server.add("A typo?")
+    assert "A typo?" in command(folder, *model(server), "--plain", "--", "sesions").out
+    assert command(folder, "help").out == command(folder, "--help").out
+
+
+@pytest.mark.parametrize("piped", [b"", b"a diff\n"])
+def test_input_that_is_not_read_is_pointed_out(folder, server, piped):
+    server.add("Fine.")
+    done = command(folder, "run", "Review this", *model(server), input=piped)
+    assert done.returncode == 0 and ("Standard input is read only for" in done.err) == bool(piped)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
+def test_output_that_cannot_be_written_names_the_cause(folder):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([*PROGRAM, "ledger", "--json"], cwd=folder, stdout=full, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (1, b"agent-tui: No space left on device\n")
+
+
+def test_undo_with_nothing_in_the_latest_session_points_to_the_others(folder, server):
+    server.add(call("write_file", path="a", content="a"), "Written.", "Hello.")
+    for prompt in ("Write", "Hi"):
+        command(folder, "run", prompt, *model(server))
+    assert "--session ID" in command(folder, "undo").out and (folder / "a").exists()
+
+
+def test_going_on_with_another_model_is_said(folder, server):
+    server.otherwise = "Hello."
+    command(folder, "run", "Hi", *model(server))
+    assert "last used" not in command(folder, "run", "--continue", "Hi", *model(server)).err
+    said = command(folder, "run", "--continue", "Hi", *model(server, "compatible/other")).err
+    assert "last used compatible/scripted, and goes on with compatible/other" in said
+
+
+def test_a_new_conversation_does_not_renew_the_budget(folder, server):
+    server.add("Hello.")
+    said = command(folder, "--plain", "--max-tokens", "1", *model(server), input=b"Hi\n/clear\nHi\nn\n").out
+    assert "the cap is 1." in said and len(server.requests) == 1
