@@ -88,7 +88,8 @@ class Detector:
     fires: Callable[[Watch], object]
 
     def nudge(self, watch: Watch) -> Nudged:
-        advice = self.advice.format(goal=watch.goal[:600], tools=", ".join(watch.tools))
+        writers = " or ".join(name for name in ("write_file", "edit_file") if name in watch.tools)
+        advice = self.advice.format(goal=watch.goal[:600], tools=", ".join(watch.tools), writers=writers)
         return Nudged(self.name, self.shown, f"[Automatic note, not from the user; do not mention it. {advice}]")
 
 
@@ -169,7 +170,7 @@ AT_THE_END = (
     Detector("tool_denial", "The model says that it lacks a tool that it has. Reminding it.",
              "You do have tools: {tools}. Use them.", _tool_denial),
     Detector("pasted_code", "The model showed code but wrote no file. Asking it to.",
-             "Showing code changes no file. Write it with write_file or edit_file.", _pasted_code),
+             "Showing code changes no file. Write it with {writers}.", _pasted_code),
     Detector("announced_action", "The model announced an action and did not take it. Asking it to.",
              "You said what you would do, and made no call. Make it now.", _announced),
 )  # fmt: skip

@@ -23,7 +23,7 @@ from agent_tui._ledger.ledger import Ledger
 from agent_tui._policy.gate import Gate
 from agent_tui._protocol.changes import in_git, tally, worth_naming
 from agent_tui._protocol.effects import Intent, Verdict
-from agent_tui._protocol.errors import describe
+from agent_tui._protocol.errors import ToolError, describe
 from agent_tui._protocol.events import CallStatus, Notice, Progress, ToolResult
 from agent_tui._protocol.interfaces import Action, Log, Outcome, Tool
 from agent_tui._protocol.messages import Call, ToolSpec
@@ -73,6 +73,9 @@ class Route:
         """The tools of a request."""
         tools = usable(self.tools, self.gate)
         return (*(tool.spec for tool in tools if not tool.on_demand), *the_pair(tools))
+
+    def offers(self, name: str) -> bool:
+        return name in self.tools and not self.gate.refusal(name, self.tools[name].effect)
 
     async def run(
         self, calls: list[Call], turn: int, repeats: Repeats, origin: Origin = "model", serial: bool = False
@@ -192,7 +195,9 @@ class Route:
             if passage.result is not None:  # it is the journal that failed
                 raise
             message = str(error) if isinstance(error, Refusal) else describe(error)
-            passage.capture.write(("\n" if passage.capture.size else "") + scrub(message))
+            remedy = error.remedy if isinstance(error, ToolError) else None
+            advice = f" {remedy[1]}" if remedy and self.offers(remedy[0]) else ""
+            passage.capture.write(("\n" if passage.capture.size else "") + scrub(message) + advice)
             if isinstance(error, Refusal):
                 verbatim = scrub(message) if error.status == "declined" else None
                 self._conclude(passage, error.status, Outcome(False, error.summary), content=verbatim)
@@ -211,7 +216,7 @@ class Route:
         capture, verdict = passage.capture, outcome.verdict
         capture.close()
         said = f" Verdict: {verdict.state} ({verdict.detail}).{advice}" if verdict else ""
-        view, cut = model_view(capture, self.redactor.text(outcome.footer + said).strip())
+        view, cut = model_view(capture, self.redactor.text(outcome.footer + said).strip(), self.offers("retrieve"))
         result = ToolResult(
             passage.call.id, status, capture.id, view, self.redactor.text(outcome.summary), capture.size, cut,
             verdict, diff[:_DIFF_CHARACTERS], outcome.seen,

@@ -10,7 +10,7 @@ _FOOTER_CHARACTERS = 2000
 _BINARY_EXCERPT = 2000
 
 
-def model_view(capture: Capture, footer: str) -> tuple[str, bool]:
+def model_view(capture: Capture, footer: str, can_retrieve: bool) -> tuple[str, bool]:
     """The output and its footer within the limit, and whether anything was left out."""
     footer = scrub(" ".join(filter(None, (footer, capture.loss))))[-_FOOTER_CHARACTERS:]
     footer = f"[{footer}]" if footer else ""
@@ -28,10 +28,10 @@ def model_view(capture: Capture, footer: str) -> tuple[str, bool]:
     if 0 <= (line_end := end.find("\n")) < 500:
         end = end[line_end + 1 :]
     first, last = start.count("\n") + 1, capture.lines - end.count("\n") + end.startswith("\n")
+    how = f': retrieve(id="{capture.id}") with grep or lines' * can_retrieve
     gap = (
         f"[Cut: {len(start) + len(end):,} characters of {byte_size(capture.size)} are shown, and lines {first} to "
-        f'{max(first, last)} are missing. All of it is evidence {capture.id}: retrieve(id="{capture.id}") with grep '
-        "or lines.]"
+        f"{max(first, last)} are missing. All of it is evidence {capture.id}{how}.]"
     )
     return _join(start, gap, end, footer), True
 

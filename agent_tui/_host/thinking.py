@@ -73,7 +73,7 @@ class Thinking:
             *route.instructions.standing(config.home.config),
             *self.prompt,
         ]
-        system = system_prompt(config.folder, self._archive.entry.created, config.settings.read_only, standing)
+        system = system_prompt(config.folder, self._archive.entry.created, settings.read_only, standing, route.offers)
         self._configure(model.name, scrub(system))
 
     def offer_tools(self) -> None:

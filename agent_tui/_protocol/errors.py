@@ -1,6 +1,6 @@
 """The exception tree. Every message is written for the person, or the model, that has to act on it."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from agent_tui._protocol.effects import Intent
 
@@ -35,6 +35,12 @@ class ToolError(AgentError):
 
     intent: Intent | None = None
     """What the call was after, where the message tells something of a file that policy may have closed."""
+    remedy: tuple[str, str] | None = None
+    """A tool that would help, and the sentence that says so. Only a model that has the tool is told."""
+
+    def suggesting(self, tool: str, sentence: str) -> Self:
+        self.remedy = tool, sentence
+        return self
 
 
 class ProviderError(AgentError):

@@ -96,9 +96,10 @@ def require_file(path: Path, name: str) -> os.stat_result:
     try:
         info = path.stat()
     except (FileNotFoundError, NotADirectoryError):
-        raise ToolError(f"{name} does not exist. Use list_files to find the right path.") from None
+        missing = ToolError(f"{name} does not exist.")
+        raise missing.suggesting("list_files", "Use list_files to find the right path.") from None
     if stat.S_ISDIR(info.st_mode):
-        raise ToolError(f"{name} is a folder. Use list_files to see what is in it.")
+        raise ToolError(f"{name} is a folder.").suggesting("list_files", "Use list_files to see what is in it.")
     if not stat.S_ISREG(info.st_mode):
         raise ToolError(f"{name} is a device, pipe or socket, not a file.")
     return info

@@ -51,8 +51,8 @@ class _Tree:
         if len(tree.infos) > MAX_PATHS or tree.size > MAX_BYTES:
             raise ToolError(
                 f"{name} holds more than {MAX_PATHS:,} files or {byte_size(MAX_BYTES)}, the most that is saved for "
-                "undo, so it was left alone. The shell can do it, permanently."
-            )
+                "undo, so it was left alone."
+            ).suggesting("shell", "The shell can do it, permanently.")
         return tree
 
     @property

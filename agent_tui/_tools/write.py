@@ -156,8 +156,8 @@ def _guard_secrets(bench: Bench, path: Path, old: Document, new: Document) -> st
     ):
         raise ToolError(
             f"The new text holds {MARKER}, which only stands for a secret: writing it would destroy the real value. "
-            "Nothing was changed. Use edit_file on text that has no secret in it."
-        )
+            "Nothing was changed."
+        ).suggesting("edit_file", "Use edit_file on text that has no secret in it.")
     if any(secret not in after for secret in secrets):
         return "it overwrites secrets that the model could not see"
     uncovered = bench.redactor.file(after, path) if secrets else ""

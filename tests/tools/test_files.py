@@ -188,3 +188,14 @@ async def test_delete_removes_a_link_and_not_its_target_and_never_the_folder_its
     assert (await agent.do("delete", path="link")).ok
     assert not (await agent.do("delete", path=".")).ok
     assert (os.listdir(folder), os.listdir(outside)) == ([], ["private.txt"])
+
+
+@pytest.mark.parametrize("denied", [False, True])
+async def test_only_tools_that_are_on_offer_are_suggested(agent, folder, denied):
+    put(folder, {"dir/a": "", "long": "a line\n" * 9000})
+    await agent.open(deny=["list_files", "retrieve", "write"] * denied)
+    for path, tool in {"none": "list_files", "dir": "list_files", "long": "retrieve"}.items():
+        result = await agent.do("read_file", path=path)
+        assert (tool in result.content) != denied and tool not in result.summary
+    for advice in ("list_files", "retrieve", "the file tools"):
+        assert (advice in agent.sent) != denied
