@@ -153,11 +153,12 @@ class Room:
         after = self.gauge.tokens(plan.size + (len(memory) - len(earlier)) * bool(memory))
         steps = sum(unit.kind == "round" for unit in plan.removed)
         did = f"{count(steps, 'earlier step')} {'folded into a summary' if summary else 'dropped, leaving a list'}"
-        did = (
-            f"The model's memory ends here: {did}"
-            if plan.removed
-            else "Older results were shrunk to their evidence ids"
-        )
+        if plan.removed:
+            did = f"The model's memory ends here: {did}"
+        elif kept := max(plan.shrunk.values()):
+            did = f"To fit the window, the latest results were cut to {kept:,} characters"
+        else:
+            did = "Older results were shrunk to their evidence ids"
         shown = f"{did}. {before:,} → {after:,} tokens."
         return Compacted(shown, tuple(plan.shrunk.items()), tuple(unit.number for unit in plan.removed), memory, after)
 

@@ -17,6 +17,7 @@ from agent_tui._host.archive import Archive
 from agent_tui._host.models import Model
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Configured, Grounded, Tuned
+from agent_tui._protocol.messages import ResultMessage
 from agent_tui._protocol.text import scrub
 
 
@@ -84,6 +85,14 @@ class Thinking:
     def _configure(self, model: str, system: str) -> None:
         if (configured := Configured(model, system, self._route.offered)) != self.history.configured:
             self._archive.journal.record(configured)
+
+    def held(self, evidence: str) -> str | None:
+        """What the model's context has of a result by now, if it is there."""
+        results = (
+            message.content for unit in self.history.units for message in unit.messages
+            if isinstance(message, ResultMessage) and unit.evidence.get(message.id) == evidence
+        )  # fmt: skip
+        return next(results, None)
 
     def steer(self, text: str) -> bool:
         """Hand a message to the running turn. False where there is none."""

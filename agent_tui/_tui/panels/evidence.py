@@ -41,7 +41,7 @@ class EvidencePanel(Panel):
 
     def __init__(self, session: Session, chosen: str) -> None:
         super().__init__()
-        self._archive, self._jobs = session.archive, session.jobs.all
+        self._archive, self._jobs, self._held = session.archive, session.jobs.all, session.thinking.held
         results = sorted(self._archive.results, key=lambda name: int(name[1:]))
         self._names = list(dict.fromkeys([*filter(None, [chosen] * (chosen not in results)), *self._jobs, *results]))
         self._chosen = chosen
@@ -93,7 +93,9 @@ class EvidencePanel(Panel):
             self._seen: lambda: Reader(io.BytesIO(seen)),
             self._full: partial(self._archive.evidence.open, name),
         }
-        self.say("")
+        held = len((self._held(name) or "").encode())
+        shrunk = f"It was cut further to make room: the model has {byte_size(held)} of these {byte_size(len(seen))}."
+        self.say(shrunk * (0 < held < len(seen)), went_well=False)
         for pager, opener in self._openers.items():
             try:
                 reader = opener()
