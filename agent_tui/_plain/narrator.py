@@ -97,5 +97,5 @@ class Narrator:
         self.say(f"Command: {reveal(card.command)}" * bool(card.command))
         self.say(reveal(card.detail))
         self.diff(card.diff)
-        for label, text in (("Why", card.reason), ("Undo", card.undo), ("Runs", card.where)):
+        for label, text in (("Why", card.why), ("Undo", card.undo), ("Runs", card.where)):
             self.say(f"{label}: {reveal(text)}" * bool(text))

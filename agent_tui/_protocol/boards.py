@@ -10,7 +10,8 @@ _PROGRESS_LINES = 10
 
 def row_line(row: Row) -> str:
     facts = f" ({row.facts.replace(' ·', ',')})" if row.facts else ""
-    return f"{'  ' * row.depth}{row.state.capitalize()}: {one_line(row.text + facts, 400)}"
+    state = "" if row.has_verdict else f"{row.state.capitalize()}: "
+    return f"{'  ' * row.depth}{state}{one_line(row.text + facts, 400)}"
 
 
 def news(earlier: Board | None, board: Board) -> Iterator[str]:

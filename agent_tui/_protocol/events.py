@@ -48,6 +48,13 @@ class Card(Struct, frozen=True):
     searchable: bool = False
     where: str = ""
     """What confines a command."""
+    reason_is_told: bool = False
+    """The end of the turn, just before it, has given its reason."""
+
+    @property
+    def why(self) -> str:
+        """The reason, for one who has the conversation in view."""
+        return "" if self.reason_is_told else self.reason
 
 
 class TextDelta(Struct, frozen=True, tag="text"):
@@ -331,6 +338,8 @@ class Row(Struct, frozen=True, omit_defaults=True):
     depth: int = 0
     detail: str = ""
     diff: str = ""
+    has_verdict: bool = False
+    """Its text says how it went, so its state needs no word."""
 
 
 class Board(Struct, frozen=True, tag="board"):

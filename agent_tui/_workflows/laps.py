@@ -76,7 +76,8 @@ class Laps:
         claim = f"the agent said “{one_line(' '.join(lap.said.split()), 80)}”" if lap.said else lap.halt.detail
         text = " · ".join(filter(None, [f"{self.noun.capitalize()} {len(self.all)}: {verdict}", claim]))
         facts = f"{count(len(lap.files), 'file')} · {spent} · {time.monotonic() - began:.1f} s"
-        self._rows.append(Row(state, text, facts, 0, evidence[-2000:], diff_of(self.kit, lap.effects)))
+        diff = diff_of(self.kit, lap.effects)
+        self._rows.append(Row(state, text, facts, 0, evidence[-2000:], diff, has_verdict=True))
 
     async def summed_up(self, work: Work) -> Halt:
         """Show all laps when the work ends, however that comes. One that has no verdict is shown as that."""

@@ -69,6 +69,7 @@ async def test_a_granted_rule_is_shown_listed_and_revoked(screen, keys, rule):
 async def test_reaching_a_cap_offers_a_top_up(screen):
     async with screen(call("list_files"), "Finished.", prompt="Go", max_steps=1) as ui:
         await ui.sees("Out of steps.", "Go on with 1 step more?")
+        assert ui.text.count("reached its cap") == 1
         await ui.answer("y")
         await ui.sees("Finished.")
 
@@ -119,3 +120,14 @@ async def test_a_note_keeps_the_letters_that_came_before_it_had_the_focus(agent,
         await ui.press(*"ilx", "backspace", "l", "enter")
         await ui.sees("Fine.")
     assert agent.server.requests[-1]["messages"][-1]["content"].endswith("note: I still")
+
+
+async def test_a_question_that_a_message_passes_over_leaves_a_line(screen, folder):
+    put(folder, {".agent-tui/settings.toml": 'approve = "all"'})
+    async with screen("Hello.") as ui:
+        await ui.sees("ignored until you trust")
+        await ui.send("/trust")
+        await ui.sees('approve = "all"')
+        await ui.press(*"Hi", "enter")
+        await ui.sees("“Trust this project's settings?” got no answer", "Hello.")
+        assert ui.chat.link.session.config.settings.approve == "ask"

@@ -4,6 +4,7 @@ import tracemalloc
 import pytest
 
 from agent_tui._config.settings import Start
+from agent_tui.testing import Reply
 from tests.support.agent import call, until
 from tests.support.files import put
 
@@ -93,7 +94,8 @@ async def test_no_search_freezes_or_ends_the_app(screen, folder, query):
 
 async def test_a_result_that_is_cut_to_fit_a_small_window_is_shown_as_that(screen, folder):
     put(folder, {"f": "a line of the log, number 1234567\n" * 2000})
-    async with screen(call("shell", command="cat f"), "Done.", prompt="Go", context_window=8192) as ui:
+    cat = Reply(calls=[("shell", {"command": "cat f"})], usage=None)
+    async with screen(cat, "Done.", prompt="Go", context_window=8192) as ui:
         await ui.sees("the latest results were cut to 8,000 characters", "Done.")
         await ui.send("/evidence e1")
         await ui.sees("It was cut further to make room: the model has 8")

@@ -253,7 +253,7 @@ class CardView(Vertical, can_focus=True):
             rows = [clip(spans, width - 7)] if self.screen.has_class("-short") else wrap(spans, width - 7)
             return indent(rows, [Segment(f"{label:<7}", palette.muted)])
 
-        lines += fact("Why", [Segment(reveal(card.reason), palette.text)]) if card.reason else []
+        lines += fact("Why", [Segment(reveal(card.why), palette.text)]) if card.why else []
         if card.undo:
             lines += fact("Undo", [Segment(reveal(card.undo), palette.success if card.undoable else palette.warning)])
         if card.where:
