@@ -106,10 +106,15 @@ class Loop:
 
         await self._to_done(run, lambda: TurnStarted(self.history.turn + 1, line, command=True))
 
-    async def ask_again(self, call: Call) -> None:
-        """Bring back a card that a crash left open. The model is not called."""
+    async def ask_again(self, call: Call, prepare: Callable[[], Awaitable[None]]) -> None:
+        """Bring back a card that a crash left open, with no call to the model. `prepare` adds tools that come late."""
 
         async def run() -> Halt:
+            try:
+                await prepare()
+            except BaseException:
+                self.route.skip([call], "the agent stopped before it")
+                raise
             await self.route.run([call], self.history.turn, Repeats(), "returned")
             return Halt("cancelled", INTERRUPTED_TURN)
 

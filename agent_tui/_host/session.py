@@ -117,7 +117,7 @@ class Session:
             self.archive.journal.emit(
                 Notice("This call was waiting for your answer. Its target has been checked again.")
             )
-            self.perform(partial(self.thinking.loop.ask_again, call))
+            self.perform(partial(self.thinking.loop.ask_again, call, partial(self._prepare, call.name)))
         for start in self.on_start:
             start()
 
@@ -247,14 +247,18 @@ class Session:
         with suppress(StoreError):  # the turn meets the same fault, and reports it
             self.archive.entry.touch(one_line(self.archive.redactor.text(title.strip(), "output"), 80))
 
+    async def _prepare(self, unless_there: str = "") -> None:
+        """Nothing is waited for if the tool `unless_there` is at hand."""
+        for prepare in () if unless_there in self.kit.main.route.tools else self.kit.before_turn:
+            await prepare()
+
     async def turn(self, text: str, images: tuple[Image, ...] = (), work: Work | None = None) -> Halt:
         """One turn, with its top-ups. For work that is being performed."""
         self._list(text := scrub(text))
         loop = self.thinking.loop
 
         async def prepared() -> Halt:
-            for prepare in self.kit.before_turn:
-                await prepare()
+            await self._prepare()
             self.thinking.offer_tools()
             return await (work() if work else loop.pursue(text))
 

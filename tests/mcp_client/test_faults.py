@@ -8,8 +8,10 @@ from msgspec.structs import force_setattr
 
 from agent_tui._mcp import stdio
 from agent_tui._protocol.commands import Cancel
+from agent_tui._protocol.events import ToolResult
 from tests.support.agent import call, until
-from tests.support.command import model, start, wait_until
+from tests.support.command import PROGRAM, model, start, wait_until
+from tests.support.terminal import Terminal
 
 
 def is_gone(pid):
@@ -155,3 +157,24 @@ def test_a_wrappers_children_end_with_a_run_that_is_killed(rig, folder, server, 
         process.kill()
     pids = rig.pids() + rig.pids("helper")
     assert len(pids) == 2 and wait_until(lambda: all(map(is_gone, pids)))
+
+
+@pytest.mark.parametrize("stopped", [False, True])
+async def test_a_card_that_a_kill_left_open_waits_for_its_server(rig, agent, folder, server, tmp_path, stopped):
+    (go := tmp_path / "go").touch()
+    file = rig.write({"toy": rig.toy(until=str(go))})
+    server.add(call("toy_echo", text="hi"))
+    with Terminal([*PROGRAM, *model(server), "--mcp-config", file, "Go"], folder) as app:
+        app.wait_for("y approve")
+    go.unlink()
+    agent.answers = ["approve"]
+    await agent.resume(mcp_config=[file])
+    await until(lambda: len(rig.pids()) == 2)
+    if stopped:
+        agent.session.send(Cancel())
+    else:
+        go.touch()
+    await agent.finish()
+    assert [each.status for each in agent.all(ToolResult)] == ["skipped" if stopped else "ok"]
+    go.touch()
+    assert (await agent.turn("Fine.")).stop == "end"
