@@ -118,11 +118,10 @@ def history(model):
                 pages.append(pane.seen("step_", pressed) - pressed)
             asked = pane.tell("refresh-client -C 100x38")
             resized = pane.seen("step_", asked) - asked
-            cpu = stream(pane, model, "short")["cpu"]
+            first, *later = (stream(pane, model, "short")["cpu"] for _ in range(4))
             figures = f"resume {resumed:.2f} s, typing {typing * 1000:.1f} ms, a page {median(pages) * 1000:.1f} ms"
-            print(
-                f"{messages} messages: {figures}, resize {resized:.2f} s, streaming 12 KB {cpu:.2f} CPU-s", flush=True
-            )
+            streamed = f"streaming 12 KB {first:.2f} CPU-s at first, then {median(later):.2f}"
+            print(f"{messages} messages: {figures}, resize {resized:.2f} s, {streamed}", flush=True)
 
 
 if __name__ == "__main__":
