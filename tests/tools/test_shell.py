@@ -128,7 +128,9 @@ async def test_only_the_latest_ended_jobs_are_listed_and_the_output_of_all_is_ke
     await agent.open(approve="all")
     await agent.do("shell", command="sleep 60", background=True)
     for number in (2, 3, 4):
-        await agent.do("shell", command="sleep 60", background=True)
+        await agent.run(f"until [ -e go{number} ]; do sleep 0.02; done; echo job {number}; sleep 60", background=True)
+        (agent.folder / f"go{number}").touch()
+        await until(lambda number=number: agent.evidence(f"j{number}"))
         await agent.do("job", action="stop", id=f"j{number}")
     assert list(agent.session.jobs.all) == ["j1", "j3", "j4"]
-    assert (await agent.do("retrieve", id="j2")).ok
+    assert "job 2" in (await agent.do("retrieve", id="j2")).content
