@@ -14,8 +14,10 @@ from agent_tui._workspace.threads import stop_all
 
 MOST_STEPS = 50
 _NUMBERED = re.compile(r"\s*(?:[-*] )?(\d{1,4})[.):]\s+(.*)")
-_NEEDS = r"(?:after|depends on|needs|requires):? (?:steps? )?#?\d"
-_AFTER = re.compile(rf"(?i)(?:[(\[]|[,;–—-] )({_NEEDS}\d*(?:(?:[ ,;&#]|and|step)+\d+)*)[)\]]?\.?\s*\Z")
+_FIRST = r":? (?:steps? )?#?\d+"
+_NEEDS = rf"(?:after|depends on|needs|requires){_FIRST}(?:(?:[ ,;&#]|and|step)+\d+)*"
+_AFTER = re.compile(rf"(?i)(?:[(\[]|[,;–—-] )({_NEEDS})[)\]]?\.?\s*\Z")
+_UNREAD = re.compile(rf"(?i)[(\[](?:{_NEEDS}|(?:after|depends on){_FIRST}[^)\]]*)[)\]]")
 
 
 class Step(Struct, frozen=True):
@@ -57,7 +59,7 @@ def from_text(text: str) -> tuple[str, tuple[Step, ...]]:
     steps = []
     for name, action in entries[1:]:
         after = _AFTER.search(action)
-        if not after and (unread := re.search(rf"(?i)[(\[]{_NEEDS}[^)\]]*[)\]]", action)):
+        if not after and (unread := _UNREAD.search(action)):
             raise UsageError(f"Step {name} has {one_line(unread[0], 40)}. Write it last, like this: (after 1, 2)")
         needs = tuple(dict.fromkeys(re.findall(r"\d+", after[1]))) if after else ()
         steps.append(Step(name, action[: after.start() if after else None].strip(), needs))

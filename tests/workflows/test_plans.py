@@ -129,7 +129,8 @@ async def test_a_plan_for_the_same_goal_can_come_from_the_cache(agent, server):
     [
         ("1. a (after 2)\n2. b (after 1)", "circle"), ("1. a (after 1)", "circle"), ("1. a\n1. b", "two steps"),
         ("1. a (after 7)", "not in the plan"), ("just words", "1 to 50 steps"),
-        ("1. a\n2. (after 1) b", "Write it last"),
+        ("1. a\n2. (after 1) b", "Write it last"), ("1. a\n2. (needs 1) b", "Write it last"),
+        ("1. a\n2. b (depends on 1 or so)", "Write it last"),
     ],
 )  # fmt: skip
 def test_a_bad_plan_is_refused_with_its_cause(text, cause):
@@ -142,7 +143,7 @@ def test_a_dependency_is_read_in_its_common_forms(ending):
     assert from_text(f"1. a\n2. b{ending}")[1][1] == Step("2", "b", ("1",))
 
 
-@pytest.mark.parametrize("action", ["Time out after 1", "Retry, after 1 second"])
+@pytest.mark.parametrize("action", ["Time out after 1", "Retry, after 1 second", "Build it (needs 2 GB)"])
 def test_a_number_in_a_sentence_is_no_dependency(action):
     assert from_text(f"1. a\n2. {action}")[1][1] == Step("2", action)
 
