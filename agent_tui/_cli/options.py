@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import click
 
 from agent_tui._config.home import Home
-from agent_tui._config.settings import Config, Start, load_config
+from agent_tui._config.settings import Config, Effort, Start, load_config
 from agent_tui._protocol.errors import AgentError, UsageError
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -35,7 +35,7 @@ def _sessions() -> Iterable[str]:
     return (entry.id for entry in list_sessions(Home.locate(), working_folder()))
 
 
-_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+_EFFORTS = get_args(Effort)
 _OPTIONS = (
     click.option("--model", metavar="PROVIDER/NAME", help="Such as anthropic/claude-sonnet-5-5 or compatible/NAME."),
     click.option("--base-url", metavar="URL", help="Another address for that provider."),

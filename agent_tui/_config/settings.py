@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 Count = Annotated[int, Meta(gt=0)]
 Amount = Annotated[float, Meta(gt=0)]
 Rate = Annotated[float, Meta(ge=0)]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
 class Price(Struct, frozen=True, forbid_unknown_fields=True):
@@ -65,7 +66,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     context_window: Count | None = None
     max_output_tokens: Count | None = None
     prices: dict[str, Price | list[Price]] = {}
-    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    reasoning_effort: Effort | None = None
     temperature: Rate | None = None
     fallback: tuple[str | Fallback, ...] = ()
     stall_timeout: Amount | None = None

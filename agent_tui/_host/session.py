@@ -264,14 +264,7 @@ class Session:
 
         halt = await loop.turn(text, images=images, work=prepared)
         while halt.top_up and await self._offer(
-            Card(
-                "top-up",
-                f"Go on with {halt.top_up} more?",
-                halt.detail,
-                yes="top up",
-                no="stop here",
-                reason_is_told=True,
-            )
+            Card("top-up", f"Go on with {halt.top_up} more?", halt.detail, yes="top up", no="stop here")
         ):
             self.bounds.top_up()
             halt = await loop.turn(_GO_ON, resumed=True, work=work)

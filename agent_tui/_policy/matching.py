@@ -35,7 +35,7 @@ def covers_path(pattern: str, path: Path, root: Path) -> bool:
 
 
 def is_wide(rule: Rule) -> bool:
-    return rule.pattern is None or (rule.line is None and rule.pattern.endswith((" *", ":*")))
+    return rule.pattern is None or (rule.line is None and _spaced(rule.pattern).endswith(" *"))
 
 
 def allows_part(rule: Rule, part: ShellPart) -> bool:

@@ -48,13 +48,15 @@ class Card(Struct, frozen=True):
     searchable: bool = False
     where: str = ""
     """What confines a command."""
-    reason_is_told: bool = False
-    """The end of the turn, just before it, has given its reason."""
+
+    @property
+    def is_top_up(self) -> bool:
+        return self.id == "top-up"
 
     @property
     def why(self) -> str:
-        """The reason, for one who has the conversation in view."""
-        return "" if self.reason_is_told else self.reason
+        """The reason, for one who has the conversation in view. A top-up's is in the turn's end, just above."""
+        return "" if self.is_top_up else self.reason
 
 
 class TextDelta(Struct, frozen=True, tag="text"):

@@ -69,7 +69,7 @@ def _present(chat: "Chat", response: Outcome, typed: str) -> bool:
                 raise UsageError("Wait for the turn to end, or stop it with Esc.")
             return False
         case _:
-            if (card := chat.card.card) and card.id != "top-up":
+            if (card := chat.card.card) and not card.is_top_up:
                 chat.transcript.apply(Notice(f"“{card.title}” got no answer, so nothing has changed.", "warning"))
             chat.card.close()
             session.send(response)

@@ -140,7 +140,7 @@ class Session:
         scanning = Scanning(self._inner.kit, question, records)
         async for event in (turn := self._perform(Perform(f"/scan {question}", scanning.turn), caller)):
             if event["type"] == "card" and (card := self._inner.card):
-                is_estimate = card.call is None and card.id != "top-up"  # the program has asked for this scan
+                is_estimate = card.call is None and not card.is_top_up  # the program has asked for this scan
                 self.answer(card.id, "approve" if is_estimate else "decline")
         ended = await turn
         if scanning.result is None:
