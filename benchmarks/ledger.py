@@ -14,7 +14,7 @@ from agent_tui._ledger.ledger import Ledger
 from agent_tui._protocol.effects import Intent, ShellLine
 from agent_tui._store.copies import Copies
 from agent_tui._store.journal import Journal
-from agent_tui._workspace.folder import Folder
+from agent_tui._system.folder import Folder
 
 ROUNDS = 15
 INTENT = Intent("shell", "destructive", "edit", shell=ShellLine("edit", ()))
@@ -52,7 +52,9 @@ async def ours(folder, store):
         async with ledger.recording("call", turn, await ledger.assessed(INTENT)):
             change(folder)
         rounds.append(time.perf_counter() - started)
-    assert [list(effect.entries) for effect in ledger.book.effects.values()][-ROUNDS:] == [["p0/m0/f0.py"]] * ROUNDS
+    assert [list(effect.entries) for effect in ledger.effect_index.effects.values()][-ROUNDS:] == [
+        ["p0/m0/f0.py"]
+    ] * ROUNDS
     await ledger.tracker.close()
     copies.close()
     return first, statistics.median(rounds)

@@ -11,8 +11,8 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.loops.by_hand.compare import original
-from tests.loops.support import busy, make
+from tests.features.loops.by_hand.compare import original
+from tests.features.loops.support import busy, make
 
 LAPS, ROUNDS = 100, 3
 EDIT = "echo $$ > seed/answer.txt"

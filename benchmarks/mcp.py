@@ -10,11 +10,11 @@ from tempfile import TemporaryDirectory
 
 from agent_tui._config.home import Home
 from agent_tui._config.settings import load_config
-from agent_tui._host.features import mcp as feature
-from agent_tui._host.wiring import choose_model, open_session
+from agent_tui._features.mcp import feature
+from agent_tui._features.registry import choose_model, open_session
 from agent_tui.testing import ModelServer
 
-TOY = Path(__file__).parents[1] / "tests/mcp_client/toy.py"
+TOY = Path(__file__).parents[1] / "tests/features/mcp/toy.py"
 
 
 async def measure(root, url):
@@ -36,8 +36,8 @@ async def measure(root, url):
 
     entry = {"command": sys.executable, "args": [str(TOY), f'{{"log": "{os.devnull}"}}']}
     started, longest = time.perf_counter(), 0
-    adding = asyncio.create_task(feature.add_servers(session, {"toy": entry}))
-    while "toy_echo" not in session.kit.main.route.tools:
+    adding = asyncio.create_task(feature.add_servers(session.context, {"toy": entry}))
+    while "toy_echo" not in session.context.tools:
         before = time.perf_counter()
         await asyncio.sleep(0.001)
         longest = max(longest, time.perf_counter() - before)

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from agent_tui._config.home import Home
-from agent_tui._protocol import paged
 from agent_tui._providers import discovery
+from agent_tui._store import paged
 from agent_tui.testing import ModelServer
 from tests.support.agent import Agent
 

@@ -5,16 +5,16 @@ from contextlib import asynccontextmanager, closing
 
 import pytest
 
-from agent_tui._host import waker
-from agent_tui._host.archive import open_archive
-from agent_tui._host.waker_options import add_job
+from agent_tui._features.schedule import runner
+from agent_tui._features.schedule.adding import add_job
+from agent_tui._features.undo_handlers import open_saved
 from agent_tui._protocol.commands import Revert
 from agent_tui._store.secret_files import MARKER
 from agent_tui.testing import Reply
-from tests.harness.conftest import python_loop  # noqa: F401
-from tests.mcp_client.test_official import program
-from tests.serve.test_acp import Editor
-from tests.serve.test_jsonl import Client
+from tests.features.harness.conftest import python_loop  # noqa: F401
+from tests.features.mcp.test_official import program
+from tests.frontends.serve.test_acp import Editor
+from tests.frontends.serve.test_jsonl import Client
 from tests.support.agent import call
 from tests.support.files import put
 
@@ -59,7 +59,7 @@ async def by_job(agent, calls, **options):
         agent.home.settings.write_text(f"deny = {json.dumps(deny)}")
     agent.server.add(*replies(calls))
     await add_job(agent.config(**options), "now", "Go.")
-    assert [job async for job in waker.tick(agent.home)]
+    assert [job async for job in runner.tick(agent.home)]
 
 
 async def by_mcp(agent, calls, **options):
@@ -111,47 +111,47 @@ def made(request, agent, folder, home, python_loop):  # noqa: F811
     async def make(*calls, **options):
         await request.param(agent, calls, detectors=False, **options)
         await agent.close()
-        with closing(await open_archive(home, folder, None)) as archive:
-            yield archive
+        with closing(await open_saved(home, folder, None)) as store:
+            yield store
 
     return make
 
 
-def statuses(archive):
-    return [each.result.status for each in archive.results.values() if each.tool != "delegate"]
+def statuses(store):
+    return [each.result.status for each in store.results.values() if each.tool != "delegate"]
 
 
-def evidence(archive, position):
-    name = [name for name, each in archive.results.items() if each.tool != "delegate"][position]
-    with archive.evidence.open(name) as reader:
+def evidence(store, position):
+    name = [name for name, each in store.results.items() if each.tool != "delegate"][position]
+    with store.evidence.open(name) as reader:
         return b"".join(reader.lines()).decode()
 
 
 async def test_deny_approval_redaction_evidence_and_ledger_hold(made, server, folder, home):
-    async with made(WRITE, DENIED, ASKS, SECRETS, BIG, deny=["write(locked.txt)"]) as archive:
-        assert statuses(archive) == ["ok", "denied", "declined", "ok", "ok"]
+    async with made(WRITE, DENIED, ASKS, SECRETS, BIG, deny=["write(locked.txt)"]) as store:
+        assert statuses(store) == ["ok", "denied", "declined", "ok", "ok"]
         assert (folder / "locked.txt").read_text() == "locked" and (folder / "a.txt").exists()
-        decisions = [each["decision"] for each in map(json.loads, archive.audit()) if each["type"] == "decided"]
+        decisions = [each["decision"] for each in map(json.loads, store.audit()) if each["type"] == "decided"]
         assert decisions[-5:] == ["allow", "deny", "ask", "allow", "allow"]
 
-        assert f"FRUIT={MARKER}" in evidence(archive, 3) and SECRET not in json.dumps(server.requests)
+        assert f"FRUIT={MARKER}" in evidence(store, 3) and SECRET not in json.dumps(server.requests)
         stored = (path for path in (home.data / "sessions").rglob("*") if path.is_file())
         assert not [path for path in stored if SECRET.encode() in path.read_bytes()]
 
-        assert evidence(archive, 4).strip() == LONG.strip() and "line 4000" not in json.dumps(server.requests)
+        assert evidence(store, 4).strip() == LONG.strip() and "line 4000" not in json.dumps(server.requests)
 
         assert (folder / "new.txt").exists()
-        await archive.ledger.revert(Revert("undo"))
+        await store.ledger.revert(Revert("undo"))
         assert not (folder / "new.txt").exists()
 
 
 async def test_read_only_holds_whatever_is_approved(made, folder):
-    async with made(TOUCH, SECRETS, read_only=True, approve="all") as archive:
-        assert statuses(archive) == ["denied", "ok"] and not archive.effects and not (folder / "new.txt").exists()
+    async with made(TOUCH, SECRETS, read_only=True, approve="all") as store:
+        assert statuses(store) == ["denied", "ok"] and not store.effects and not (folder / "new.txt").exists()
 
 
 async def test_the_budget_holds_and_all_that_is_spent_is_recorded(made, server):
-    async with made(*[SECRETS] * 5, max_tokens=200) as archive:
-        audit = list(map(json.loads, archive.audit()))
+    async with made(*[SECRETS] * 5, max_tokens=200) as store:
+        audit = list(map(json.loads, store.audit()))
     done = [each for each in audit if each["type"] == "done"][-1]
     assert (len(server.requests), done["stop"], done["usage"]["input"]) == (2, "budget", 200)

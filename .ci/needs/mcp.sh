@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The MCP project's own servers, which tests/mcp_client runs.
+# The MCP project's own servers, which tests/features/mcp runs.
 set -euo pipefail
 version=2026.8.31
 prefix="$(dirname "$0")/../../.tools/mcp"

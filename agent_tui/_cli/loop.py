@@ -18,7 +18,7 @@ from agent_tui._protocol.errors import AgentError, UsageError
 from agent_tui._protocol.text import count, one_line, reveal, sanitise
 
 if TYPE_CHECKING:
-    from agent_tui._loops.plan import Overrides
+    from agent_tui._features.loops.plan import Overrides
 
 _PATH = click.Path(path_type=Path)
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -30,7 +30,7 @@ _RUNNERS = ("stub", "shell", "python_callable", "agent", "codex", "claude-code",
 
 @offering
 def _templates() -> Iterable[str]:
-    from agent_tui._loops.templates import templates
+    from agent_tui._features.loops.templates import templates
 
     return templates()
 
@@ -54,7 +54,7 @@ def _running(function: F) -> F:
 
 def _settings(options: dict[str, Any]) -> tuple[Config, "Overrides"]:
     """--max-tokens and --max-time bound the whole run."""
-    from agent_tui._loops.plan import Overrides
+    from agent_tui._features.loops.plan import Overrides
 
     own = [options.pop(name) for name in ("runner", "gate", "max_iterations")]
     config = config_from(options)
@@ -68,7 +68,7 @@ def _config() -> Config:
 
 
 def _folders(roots: tuple[Path, ...]) -> list[Path]:
-    from agent_tui._loops.manifest import find_loops
+    from agent_tui._features.loops.manifest import find_loops
 
     # A pattern such as loops/* also names the catalog's README.
     kept = [root for root in roots if not root.is_file() or root.name == "loop.yaml"] or roots or [Path()]
@@ -92,8 +92,8 @@ def run(roots: tuple[Path, ...], yes: bool, as_json: bool, keep: bool, apply: bo
 
     Exits with 0 for DONE; 1 for HALT, PAUSE or KILLED; 2 for a bad folder or no consent; 3 for ERROR.
     """
-    from agent_tui._loops.plan import make_plan
-    from agent_tui._loops.terminal import Console, tell
+    from agent_tui._features.loops.plan import make_plan
+    from agent_tui._features.loops.terminal import Console, tell
 
     config, overrides = _settings(options)
     plans = [make_plan(folder, config, overrides) for folder in _folders(roots)]
@@ -109,10 +109,10 @@ def run(roots: tuple[Path, ...], yes: bool, as_json: bool, keep: bool, apply: bo
 @_running
 def resume(name: str, yes: bool, as_json: bool, keep: bool, apply: bool, **options: Any) -> int:
     """Go on with a run, from the files and the spending of its last lap."""
-    from agent_tui._loops.plan import make_plan
-    from agent_tui._loops.receipts import find_run
-    from agent_tui._loops.run import require_resumable
-    from agent_tui._loops.terminal import Console
+    from agent_tui._features.loops.plan import make_plan
+    from agent_tui._features.loops.receipts import find_run
+    from agent_tui._features.loops.run import require_resumable
+    from agent_tui._features.loops.terminal import Console
 
     config, overrides = _settings(options)
     earlier, console = find_run(config.home, name), Console(config, as_json, keep, apply)
@@ -128,7 +128,7 @@ def resume(name: str, yes: bool, as_json: bool, keep: bool, apply: bool, **optio
 @click.argument("name", metavar="RUN")
 def approve(name: str) -> None:
     """Approve the result of a run that is paused."""
-    from agent_tui._loops import receipts, run, wording
+    from agent_tui._features.loops import receipts, run, wording
 
     run.approve(paused := receipts.find_run(Home.locate(), name))
     click.echo(wording.run_line(paused))
@@ -138,7 +138,7 @@ def approve(name: str) -> None:
 @_run
 def apply(name: str) -> None:
     """Write a passed result to the loop's folder, as one change that undo takes back."""
-    from agent_tui._loops import receipts, terminal
+    from agent_tui._features.loops import receipts, terminal
 
     click.echo(terminal.apply_result(receipts.find_run(Home.locate(), name), _config()))
 
@@ -148,7 +148,7 @@ def apply(name: str) -> None:
 @click.option("--all", "everywhere", is_flag=True, help="Every running loop, of any folder.")
 def kill(name: str, everywhere: bool) -> None:
     """Stop a run, or all that run in a folder, in the middle of the lap."""
-    from agent_tui._loops.receipts import find_run, list_runs
+    from agent_tui._features.loops.receipts import find_run, list_runs
 
     home = Home.locate()
     several = everywhere or Path(name).is_dir()
@@ -174,7 +174,7 @@ def kill(name: str, everywhere: bool) -> None:
 @_json
 def runs(name: str, everywhere: bool, diff: bool, as_json: bool) -> None:
     """List the runs of a folder, latest first, or show the laps of one."""
-    from agent_tui._loops import receipts, wording
+    from agent_tui._features.loops import receipts, wording
 
     if not diff and Path(name).is_dir():
         found = receipts.list_runs(Home.locate(), None if everywhere else Path(name).resolve())
@@ -192,7 +192,7 @@ def runs(name: str, everywhere: bool, diff: bool, as_json: bool) -> None:
                 click.echo(f"  {label:>6} | {one_line(line)}")
     click.echo(f"{wording.run_line(one)}\nReceipts: {one.file}")
     if diff:
-        from agent_tui._loops import result
+        from agent_tui._features.loops import result
 
         one.require_sound()
         click.echo(reveal(result.diff(one)))
@@ -207,7 +207,7 @@ def _local(moment: str) -> str:
 @click.option("--head", metavar="HASH", help="The `head` that `run --json` printed, if you kept it.")
 def verify(name: str, head: str | None) -> int:
     """Check that no receipt of a run, or of any run in a folder, was changed or removed."""
-    from agent_tui._loops.receipts import find_run, list_runs
+    from agent_tui._features.loops.receipts import find_run, list_runs
 
     every = list_runs(Home.locate(), Path(name).resolve()) if Path(name).is_dir() and head is None else []
     problems = [(each, each.verify(head)) for each in every or [find_run(Home.locate(), name)]]
@@ -225,7 +225,7 @@ def _checking(name: str, summary: str) -> None:
     @_json
     @_jobs
     def check(roots: tuple[Path, ...], no_run: bool, yes: bool, as_json: bool, jobs: int) -> int:
-        from agent_tui._loops import lint, terminal, wording
+        from agent_tui._features.loops import lint, terminal, wording
 
         async def prove(findings: lint.Findings, _: object) -> None:
             await lint.prove_seed_fails(findings)
@@ -255,7 +255,7 @@ _checking("audit", "Lint a whole catalog, and prove that each recorded fix passe
 @_json
 def list_loops(roots: tuple[Path, ...], as_json: bool) -> None:
     """List the loops of a catalog."""
-    from agent_tui._loops.manifest import listing
+    from agent_tui._features.loops.manifest import listing
 
     rows = [listing(folder) for folder in _folders(roots)]
     width = max(len(row["folder"]) for row in rows)
@@ -271,7 +271,7 @@ def list_loops(roots: tuple[Path, ...], as_json: bool) -> None:
 @_json
 def show(root: Path, as_json: bool) -> None:
     """Show what a loop would execute, and its task."""
-    from agent_tui._loops.plan import make_plan
+    from agent_tui._features.loops.plan import make_plan
 
     for folder in _folders((root,)):
         plan = make_plan(folder, _config())
@@ -282,7 +282,7 @@ def show(root: Path, as_json: bool) -> None:
 @_json
 def gates(as_json: bool) -> None:
     """List the kinds of gate, and whether their tools are installed."""
-    from agent_tui._loops.gates import kinds
+    from agent_tui._features.loops.gates import kinds
 
     rows = kinds()
     lines = [f"{row['kind']:<19} {'ready' if row['available'] else 'missing':<8} {row['runs']}" for row in rows]
@@ -294,7 +294,7 @@ def gates(as_json: bool) -> None:
 @click.argument("folder", metavar="[DIR]", required=False, type=_PATH)
 def new(template: str | None, folder: Path | None) -> None:
     """Make a loop from a template. With no arguments, list the templates."""
-    from agent_tui._loops.templates import create, templates
+    from agent_tui._features.loops.templates import create, templates
 
     if template is None:
         click.echo("\n".join(f"{name:<11} {each['about']}" for name, each in templates().items()))

@@ -123,7 +123,7 @@ def demo(plain: bool) -> int:
 
 def _open_app(config: Config, prompt: str, demo: bool, plain: bool) -> int:
     if plain:
-        from agent_tui._plain.talk import talk
+        from agent_tui._frontends.plain.talk import talk
 
         return talk(config, prompt, demo)
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
@@ -134,7 +134,7 @@ def _open_app(config: Config, prompt: str, demo: bool, plain: bool) -> int:
         os.environ["TEXTUAL_DISABLE_KITTY_KEY"] = "1"
     gc.disable()  # until the session is open: loading makes no garbage worth looking for
     with listening(ask=config.settings.theme == "auto") as heard:
-        from agent_tui._tui.launch import launch
+        from agent_tui._frontends.tui.launch import launch
 
         return launch(config, prompt, demo, *heard())
 
@@ -145,7 +145,7 @@ def doctor(**options: Any) -> int:
     """Check what works on this machine."""
     import asyncio
 
-    from agent_tui._host.doctor import examine
+    from agent_tui._cli.checkup import examine
 
     async def report() -> int:
         failed = False

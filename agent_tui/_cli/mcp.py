@@ -33,10 +33,10 @@ def command(action: str, name: str | None, mcp_config: tuple[str, ...]) -> int:
 
 async def _run(config: Config, action: str, name: str | None) -> int:
     from agent_tui._config.keys import filed_keys
-    from agent_tui._mcp.servers import LEVELS, MEANINGS, Servers
+    from agent_tui._features.mcp.servers import LEVELS, MEANINGS, Servers
     from agent_tui._providers.endpoints import KEY_VARIABLES
     from agent_tui._store.redact import Redactor
-    from agent_tui._workspace.process import command_environment
+    from agent_tui._system.process import command_environment
 
     variables = [*KEY_VARIABLES, *filter(None, [config.settings.api_key_env])]
     redactor = Redactor(keys := [key for key in (*map(os.environ.get, variables), *filed_keys(config.home)) if key])

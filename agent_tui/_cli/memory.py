@@ -15,23 +15,23 @@ from agent_tui._protocol.effects import Change, Intent
 from agent_tui._protocol.text import one_line, sanitise
 
 if TYPE_CHECKING:
-    from agent_tui._memory.notebook import Notebook
+    from agent_tui._features.memory.scoped import ScopedMemory
     from agent_tui._protocol.extension import Memory
 
 
-def _notebook(anywhere: bool = True) -> "Notebook":
-    from agent_tui._host.errand import own_redactor
-    from agent_tui._memory.notebook import Notebook
-    from agent_tui._memory.store import SqliteStore
+def _notebook(anywhere: bool = True) -> "ScopedMemory":
+    from agent_tui._features.memory.scoped import ScopedMemory
+    from agent_tui._features.memory.store import SqliteStore
+    from agent_tui._session.user_change import own_redactor
 
     home = Home.locate()
-    return Notebook(SqliteStore(home), working_folder(), own_redactor(home), anywhere)
+    return ScopedMemory(SqliteStore(home), working_folder(), own_redactor(home), anywhere)
 
 
 def _given(text: tuple[str, ...]) -> str:
     if text != ("-",):
         return " ".join(text)
-    from agent_tui._workspace.document import read_text
+    from agent_tui._system.document import read_text
 
     return read_text(sys.stdin.buffer, "Standard input")
 
@@ -39,7 +39,7 @@ def _given(text: tuple[str, ...]) -> str:
 def _write(
     said: str, tool: str, text: str, write: Callable[[], Awaitable[tuple["Memory", tuple[Change, ...]]]]
 ) -> None:
-    from agent_tui._host.errand import run_errand
+    from agent_tui._session.user_change import record_user_change
 
     async def work() -> tuple[Change, ...]:
         memory, changes = await write()
@@ -47,7 +47,7 @@ def _write(
         return changes
 
     intent = Intent(tool, "write", one_line(text, 100))
-    asyncio.run(run_errand(Home.locate(), working_folder(), f"/memory {said}", intent, work))
+    asyncio.run(record_user_change(Home.locate(), working_folder(), f"/memory {said}", intent, work))
 
 
 @click.group("memory", invoke_without_command=True)
@@ -64,7 +64,7 @@ def command(context: click.Context) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON array.")
 def list_(words: tuple[str, ...], anywhere: bool, as_json: bool) -> None:
     """The latest first; with WORDS, the best matches."""
-    from agent_tui._memory.notebook import heading
+    from agent_tui._features.memory.scoped import heading
 
     found = asyncio.run(_notebook(anywhere).search(" ".join(words or ()), 1 << 31))
     if as_json:
@@ -82,9 +82,9 @@ def list_(words: tuple[str, ...], anywhere: bool, as_json: bool) -> None:
 @click.option("--everywhere", is_flag=True, help="For every folder.")
 def add(text: tuple[str, ...], everywhere: bool) -> None:
     """Remember TEXT; - reads it from standard input."""
-    notebook = _notebook()
-    new = notebook.cleaned(_given(text))
-    _write(f"add {new}", "remember", new, lambda: notebook.add(new, everywhere))
+    memories = _notebook()
+    new = memories.cleaned(_given(text))
+    _write(f"add {new}", "remember", new, lambda: memories.add(new, everywhere))
 
 
 @command.command()
@@ -92,17 +92,17 @@ def add(text: tuple[str, ...], everywhere: bool) -> None:
 @click.argument("text", nargs=-1)
 def edit(name: str, text: tuple[str, ...]) -> None:
     """Replace a memory's text. Without TEXT, opens your editor."""
-    notebook = _notebook()
-    old = asyncio.run(notebook.get(name))
-    new = notebook.cleaned(_given(text) if text else click.edit(old.text, require_save=False) or "")
-    old = asyncio.run(notebook.get(name))  # it may have changed while the editor was open
-    _write(f"edit {old.id} {new}", "remember", new, lambda: notebook.edit(old, new))
+    memories = _notebook()
+    old = asyncio.run(memories.get(name))
+    new = memories.cleaned(_given(text) if text else click.edit(old.text, require_save=False) or "")
+    old = asyncio.run(memories.get(name))  # it may have changed while the editor was open
+    _write(f"edit {old.id} {new}", "remember", new, lambda: memories.edit(old, new))
 
 
 @command.command()
 @click.argument("name", metavar="ID")
 def delete(name: str) -> None:
     """Delete a memory. `agent-tui undo` brings it back."""
-    notebook = _notebook()
-    old = asyncio.run(notebook.get(name))
-    _write(f"delete {old.id}", "forget", f"{old.id} {old.text}", lambda: notebook.delete(old))
+    memories = _notebook()
+    old = asyncio.run(memories.get(name))
+    _write(f"delete {old.id}", "forget", f"{old.id} {old.text}", lambda: memories.delete(old))

@@ -29,16 +29,16 @@ def command(
     **options: Any,
 ) -> int:
     """Plan a big job, and run its steps in parallel. With --continue and no GOAL, runs what is left."""
-    from agent_tui._cli.headless import read_prompt, run_work
-    from agent_tui._host.features.plans import PlanOptions, plan
-    from agent_tui._host.responses import Perform
-    from agent_tui._host.session import Session
-    from agent_tui._workspace.document import read_text
+    from agent_tui._features.plans.feature import PlanOptions, plan
+    from agent_tui._frontends.headless import read_prompt, run_work
+    from agent_tui._session.responses import Perform
+    from agent_tui._session.session import Session
+    from agent_tui._system.document import read_text
 
     written = read_text(file, file.name) if file else None
     goal = goal and read_prompt(goal)
 
     async def start(session: Session) -> Perform:
-        return plan(session, PlanOptions(yes, cached, retries, parallel), goal, written)
+        return plan(session.context, PlanOptions(yes, cached, retries, parallel), goal, written)
 
     return run_work(config_from(options), start, as_json)

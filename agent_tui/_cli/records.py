@@ -19,31 +19,31 @@ from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.text import byte_size, count, one_line, sanitise
 
 if TYPE_CHECKING:
-    from agent_tui._host.archive import Archive
+    from agent_tui._session.store import SessionStore
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON array.")
 
 
 def _no_session() -> str:
-    from agent_tui._host.archive import moved_hint
+    from agent_tui._session.store import moved_hint
 
     return f"This folder has no saved session. {moved_hint(Home.locate(), working_folder())}".strip()
 
 
 @contextmanager
-def _archive(session: str | None) -> Iterator["Archive | None"]:
+def _store(session: str | None) -> Iterator["SessionStore | None"]:
     import asyncio
 
-    from agent_tui._host.archive import open_archive
+    from agent_tui._features.undo_handlers import open_saved
 
-    archive = asyncio.run(open_archive(Home.locate(), working_folder(), session))
-    if archive is None:
+    store = asyncio.run(open_saved(Home.locate(), working_folder(), session))
+    if store is None:
         yield None
         return
-    with closing(archive):
-        for warning in filter(None, (archive.damage(), archive.unfinished_undo())):
+    with closing(store):
+        for warning in filter(None, (store.damage(), store.unfinished_undo())):
             click.echo(f"agent-tui: {warning}", err=True)
-        yield archive
+        yield store
 
 
 @click.command()
@@ -55,7 +55,7 @@ def sessions(everywhere: bool, attach: str | None, as_json: bool) -> None:
     from agent_tui._store.catalog import list_sessions
 
     if attach is not None:
-        from agent_tui._host.archive import attach_sessions
+        from agent_tui._session.store import attach_sessions
 
         attach_sessions(Home.locate(), working_folder(), attach)
     entries = list_sessions(Home.locate(), None if everywhere else working_folder())
@@ -75,15 +75,15 @@ def sessions(everywhere: bool, attach: str | None, as_json: bool) -> None:
 @session_option
 def ledger(as_json: bool, diff: bool, session: str | None) -> None:
     """List what was changed, and whether each change can be undone."""
-    with _archive(session) as archive:
-        effects = archive.effects if archive else []
+    with _store(session) as store:
+        effects = store.effects if store else []
         if as_json:
-            from agent_tui._host.archive import effect_fields
+            from agent_tui._session.store import effect_fields
 
             click.echo(json.dumps([effect_fields(effect) for effect in effects]))
             return
-        if archive is None or not effects:
-            click.echo("Nothing was changed." if archive else _no_session())
+        if store is None or not effects:
+            click.echo("Nothing was changed." if store else _no_session())
             return
         for effect in effects:
             state = "can be undone" if effect.status == "applied" else effect.status
@@ -94,7 +94,7 @@ def ledger(as_json: bool, diff: bool, session: str | None) -> None:
                 None, [tally(each.original for each in effect.entries.values()) * effect.is_command, *notes]
             ):
                 click.echo(f"{'':<25}{one_line(note, 400)}")
-            if diff and (text := archive.diff(effect)):
+            if diff and (text := store.diff(effect)):
                 click.echo(sanitise(text))
 
 
@@ -114,15 +114,15 @@ def _reverting(direction: Literal["undo", "redo"], summary: str) -> click.Comman
 
         if targets and everything:
             raise UsageError("Give either ids or --all.")
-        with _archive(session) as archive:
-            if archive is None:
+        with _store(session) as store:
+            if store is None:
                 if targets:
                     raise UsageError(_no_session())
                 click.echo(f"Nothing to {direction}. {_no_session()}")
                 return 0
             request = Revert(direction, targets, everything, excepted, force)
-            report = asyncio.run(archive.ledger.revert(request))
-            doubtful = {effect.id for effect in archive.effects if effect.uncertain}
+            report = asyncio.run(store.ledger.revert(request))
+            doubtful = {effect.id for effect in store.effects if effect.uncertain}
         click.echo(report.text(limit=None))
         if session is None and not report.steps and len(list_sessions(Home.locate(), working_folder())) > 1:
             click.echo("That is for the latest session. `agent-tui sessions` lists the others, for `--session ID`.")
@@ -143,31 +143,31 @@ def _reverting(direction: Literal["undo", "redo"], summary: str) -> click.Comman
 @session_option
 def evidence(name: str | None, grep: str | None, lines: str | None, seen: bool, session: str | None) -> None:
     """List, print or search full tool results."""
-    from agent_tui._host.archive import compile_pattern, parse_range
+    from agent_tui._session.store import compile_pattern, parse_range
 
     first, last = parse_range(lines) if lines is not None else (1, None)
     pattern = compile_pattern(grep) if grep is not None else None
     if name is None and (seen or (lines and not pattern)):
         raise UsageError("--lines and --seen need an evidence id, such as e1.")
-    with _archive(session) as archive:
-        if archive is None:
+    with _store(session) as store:
+        if store is None:
             if name:
                 raise UsageError(_no_session())
             click.echo(_no_session())
         elif name and seen:
-            if name not in archive.results:
+            if name not in store.results:
                 raise UsageError(f"There is no result {name!r}. `agent-tui evidence` lists them.")
-            _print([archive.seen(name).encode()])
+            _print([store.seen(name).encode()])
         elif pattern:
-            for each in [name] if name else archive.results:
-                with archive.evidence.open(each) as reader:
+            for each in [name] if name else store.results:
+                with store.evidence.open(each) as reader:
                     prefix = "" if name else f"{each}:"
                     _print(f"{prefix}{line}\n".encode() for line in reader.grep(pattern, first, last))
         elif name:
-            with archive.evidence.open(name) as reader:
+            with store.evidence.open(name) as reader:
                 _print(reader.lines(first, last))
         else:
-            for each, call in archive.results.items():
+            for each, call in store.results.items():
                 size, subject = byte_size(call.result.size), one_line(call.subject, 100)
                 click.echo(f"{each:<5} {call.result.status:<11} {size:>8}  {one_line(call.tool)} {subject}")
 
@@ -183,10 +183,10 @@ def _print(blocks: Iterable[bytes]) -> None:
 @session_option
 def audit(session: str | None) -> None:
     """Print every decision and effect of a session as JSONL."""
-    with _archive(session) as archive:
-        if archive is None:
+    with _store(session) as store:
+        if store is None:
             raise UsageError(_no_session())
-        for line in archive.audit():
+        for line in store.audit():
             click.echo(line)
 
 
@@ -194,12 +194,12 @@ def audit(session: str | None) -> None:
 @session_option
 def export(session: str | None) -> None:
     """Print a session as JSONL, scrubbed, for a bug report and for `replay`."""
-    from agent_tui._host.replay import export
+    from agent_tui._session.replay import export
 
-    with _archive(session) as archive:
-        if archive is None:
+    with _store(session) as store:
+        if store is None:
             raise UsageError(_no_session())
-        for line in export(archive):
+        for line in export(store):
             click.echo(line)
 
 
@@ -209,7 +209,7 @@ def replay(file: Path) -> int:
     """Run an exported session through the engine, with no model and no effects."""
     import asyncio
 
-    from agent_tui._host.replay import replay
+    from agent_tui._session.replay import replay
 
     replayed = asyncio.run(replay(file))
     if replayed.skipped:

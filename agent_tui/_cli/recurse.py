@@ -10,7 +10,7 @@ from agent_tui._cli.scan import fresh_option, header_option
 from agent_tui._protocol.text import sanitise
 
 if TYPE_CHECKING:
-    from agent_tui._host.session import Session
+    from agent_tui._session.session import Session
 
 
 @click.command("recurse")
@@ -31,9 +31,9 @@ if TYPE_CHECKING:
 @model_options
 def command(task: str, as_json: bool, **options: Any) -> int:
     """Split a task among agents, and merge and verify their answers. A TASK of - is read from standard input."""
-    from agent_tui._cli.headless import read_prompt, run_work
-    from agent_tui._host.responses import Perform
-    from agent_tui._recurse.tool import Options, Recursing
+    from agent_tui._features.recurse.tool import Options, Recursing
+    from agent_tui._frontends.headless import read_prompt, run_work
+    from agent_tui._session.responses import Perform
 
     given = {name: value for name in Options.__struct_fields__ if (value := options.pop(name)) is not None}
     job = Options(**given).job(read_prompt(task))
@@ -41,7 +41,7 @@ def command(task: str, as_json: bool, **options: Any) -> int:
 
     async def start(session: "Session") -> Perform:
         nonlocal recursing
-        recursing = Recursing(session.kit, session.family, job)
+        recursing = Recursing(session.context, session.context.subagents, job)
         return Perform(f"/recurse {job.task}", recursing.turn)
 
     status = run_work(config_from(options), start, as_json=False, quiet=True)

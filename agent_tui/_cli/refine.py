@@ -20,14 +20,14 @@ def command(
     prompt: str, rubric: str, critic: bool, matches: str, judge_model: str, rounds: int, as_json: bool, **options: Any
 ) -> int:
     """Work in rounds until a judge is satisfied."""
-    from agent_tui._cli.headless import read_prompt, run_work
-    from agent_tui._host.features.until import Judging, refine
-    from agent_tui._host.responses import Perform
-    from agent_tui._host.session import Session
+    from agent_tui._features.checks.feature import Judging, refine
+    from agent_tui._frontends.headless import read_prompt, run_work
+    from agent_tui._session.responses import Perform
+    from agent_tui._session.session import Session
 
     goal = read_prompt(prompt)
 
     async def start(session: Session) -> Perform:
-        return Perform(goal, refine(session, goal, Judging(rubric, critic, matches, judge_model, rounds)).run)
+        return Perform(goal, refine(session.context, goal, Judging(rubric, critic, matches, judge_model, rounds)).run)
 
     return run_work(config_from(options), start, as_json)

@@ -22,11 +22,11 @@ _SECONDS = click.FloatRange(min=0, max=1e9, min_open=True)
 @model_options
 def command(prompt: str | None, as_json: bool, until: str | None, **options: Any) -> int:
     """Run one turn with no screen. A PROMPT of - is read from standard input."""
-    from agent_tui._cli.headless import read_prompt, run_turn, run_work
-    from agent_tui._host.features import until as feature
-    from agent_tui._host.responses import Perform
-    from agent_tui._host.session import Session
-    from agent_tui._workflows.until import Terms
+    from agent_tui._features.checks import feature
+    from agent_tui._features.checks.until import Terms
+    from agent_tui._frontends.headless import read_prompt, run_turn, run_work
+    from agent_tui._session.responses import Perform
+    from agent_tui._session.session import Session
 
     terms = {name: value for name in Terms.__struct_fields__ if (value := options.pop(name))}
     config, goal = config_from(options), "" if prompt is None and until is not None else read_prompt(prompt or "")
@@ -36,6 +36,6 @@ def command(prompt: str | None, as_json: bool, until: str | None, **options: Any
         return run_turn(config, goal, as_json)
 
     async def start(session: Session) -> Perform:
-        return feature.until(session, until, Terms(**terms), goal)
+        return feature.until(session.context, until, Terms(**terms), goal)
 
     return run_work(config, start, as_json)

@@ -9,7 +9,7 @@ from agent_tui._cli.options import config_from, model_options
 from agent_tui._protocol.text import one_line, sanitise
 
 if TYPE_CHECKING:
-    from agent_tui._host.session import Session
+    from agent_tui._session.session import Session
 
 _NAMED_GAPS = 50
 header_option = click.option(
@@ -28,15 +28,15 @@ fresh_option = click.option("--fresh", is_flag=True, help="Do not go on from an 
 @model_options
 def command(question: str, file: str, as_json: bool, size: int, header: int | None, fresh: bool, **options: Any) -> int:
     """Count the records of a JSONL or CSV file that match a question."""
-    from agent_tui._cli.headless import run_work
-    from agent_tui._host.responses import Perform
-    from agent_tui._scan.tool import Scanning
+    from agent_tui._features.scan.tool import Scanning
+    from agent_tui._frontends.headless import run_work
+    from agent_tui._session.responses import Perform
 
     scanning: Scanning | None = None
 
     async def start(session: "Session") -> Perform:
         nonlocal scanning
-        scanning = Scanning(session.kit, question, file, header, size, fresh)
+        scanning = Scanning(session.context, question, file, header, size, fresh)
         return Perform(f"/scan {question} {file}", scanning.turn)
 
     # A scan changes nothing, and a read-only session spends no time or memory on copying the folder for undo.

@@ -10,9 +10,9 @@ import click
 
 from agent_tui._cli.options import config_from, given_settings, model_options
 from agent_tui._config.home import Home
+from agent_tui._features.schedule.queue import Queue
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.text import count, one_line, reveal, sanitise
-from agent_tui._schedule.queue import Queue
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _OF_A_JOB = {
@@ -54,8 +54,8 @@ def add(when: str, prompt: str, zone: str, as_json: bool, **options: Any) -> Non
     WHEN is 30m, 17:30, 'tomorrow 9am', '2031-05-04 09:00', 'every 2h' or a cron line. A PROMPT of - is read from
     standard input.
     """
-    from agent_tui._cli.headless import read_prompt
-    from agent_tui._host.waker_options import add_job
+    from agent_tui._features.schedule.adding import add_job
+    from agent_tui._frontends.headless import read_prompt
 
     job, warning = asyncio.run(add_job(config_from(options), when, read_prompt(prompt), zone))
     click.echo(json.dumps(job.as_json()) if as_json else job.line())
@@ -104,10 +104,10 @@ def tick(as_json: bool, **options: Any) -> int:
     home, given = Home.locate(), given_settings(options)
 
     async def work() -> int:
-        from agent_tui._host import waker
+        from agent_tui._features.schedule import runner
 
         failed = False
-        async for job in waker.tick(home, given):
+        async for job in runner.tick(home, given):
             click.echo(json.dumps(job.as_json()) if as_json else f"{job.id} {job.outcome()}")
             failed |= job.has_failed
         return int(failed)
@@ -120,10 +120,10 @@ def tick(as_json: bool, **options: Any) -> int:
 @click.argument("name", metavar="ID")
 def approve(name: str) -> int:
     """Run a call that waits in the inbox."""
-    from agent_tui._host import waker
+    from agent_tui._features.schedule import runner
 
     async def work() -> int:
-        job = await waker.approve(Home.locate(), name)
+        job = await runner.approve(Home.locate(), name)
         click.echo(f"{job.id} {job.outcome()}")
         return int(job.has_failed)
 

@@ -17,7 +17,7 @@ def command() -> None:
 
 def _serve(protocol: str, options: dict[str, Any]) -> int:
     config = config_from(options)
-    return int(import_module(f"agent_tui._serve.{protocol}").serve(config))
+    return int(import_module(f"agent_tui._frontends.serve.{protocol}").serve(config))
 
 
 @command.command()

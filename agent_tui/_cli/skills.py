@@ -15,7 +15,7 @@ from agent_tui._protocol.text import one_line, sanitise
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON array.")
 def command(name: str | None, as_json: bool) -> int:
     """List the skills and your own commands, or print one."""
-    from agent_tui._skills.catalog import NONE_FOUND, find_skills
+    from agent_tui._features.skills.catalog import NONE_FOUND, find_skills
 
     home = Home.locate()
     catalog = find_skills(home, working_folder(), lambda path: path.is_relative_to(home.data))

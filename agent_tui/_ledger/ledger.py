@@ -9,37 +9,37 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agent_tui._config.home import locked, private_folder
-from agent_tui._ledger.book import Book, Effect, Entry
+from agent_tui._ledger.effect_index import Effect, EffectIndex, Entry
 from agent_tui._ledger.report import Report
 from agent_tui._ledger.restore import Restorer
 from agent_tui._ledger.states import read_state
 from agent_tui._ledger.tracker import Recording, Tracker
-from agent_tui._ledger.values import Keeper, turn_back
+from agent_tui._ledger.values import UndoHandler, turn_back
 from agent_tui._protocol.changes import in_git, is_cache, verb, worth_naming
 from agent_tui._protocol.commands import Revert
-from agent_tui._protocol.effects import ABSENT, Change, Intent, State, Step
+from agent_tui._protocol.effects import ABSENT, Change, Intent, RevertStep, State
 from agent_tui._protocol.errors import StoreError, UsageError
 from agent_tui._protocol.events import EffectIntended, EffectRecorded, Reverted, Reverting
 from agent_tui._store.copies import Copies
 from agent_tui._store.journal import Journal
-from agent_tui._workspace import diffs
-from agent_tui._workspace.files import missing_parents, remove_leftovers
-from agent_tui._workspace.folder import Folder, real
-from agent_tui._workspace.threads import finish, in_thread
+from agent_tui._system import diffs
+from agent_tui._system.files import missing_parents, remove_leftovers
+from agent_tui._system.folder import Folder, real
+from agent_tui._system.threads import finish, in_thread
 
 
 class Ledger:
     """`place` is the session's own folder, and `shared` is where sessions meet."""
 
     def __init__(self, folder: Folder, journal: Journal, copies: Copies, place: Path, shared: Path) -> None:
-        self.book = Book()
-        self.keepers: dict[str, Keeper] = {}
-        self.tracker = Tracker(folder, journal, self.book, copies, place, shared)
+        self.effect_index = EffectIndex()
+        self.undo_handlers: dict[str, UndoHandler] = {}
+        self.tracker = Tracker(folder, journal, self.effect_index, copies, place, shared)
         self._folder = folder
         self._journal = journal
         self._copies = copies
         self._lock = place / "undo.lock"
-        journal.watch(self.book.apply)
+        journal.watch(self.effect_index.apply)
 
     async def assessed(self, intent: Intent) -> Intent:
         """A command's intent with what undo does not cover. This waits for the first capture."""
@@ -54,12 +54,12 @@ class Ledger:
 
     @asynccontextmanager
     async def _recording_paths(self, call: str, turn: int, intent: Intent) -> AsyncIterator[Recording]:
-        await self.tracker.catch_up()
+        await self.tracker.sync()
         links = await self.tracker.hard_links(intent.writes[0]) if len(intent.writes) == 1 else []
         async with self.tracker.writing() as ours:
             before = await in_thread(partial(self._read, dict.fromkeys([*self._names(intent.writes), *links])))
             ours.update(name for name, _ in before)
-            effect = self.book.next_effect
+            effect = self.effect_index.next_effect
             self._journal.record(
                 EffectIntended(effect, call, turn, intent.tool, intent.subject, before, intent.permanent)
             )
@@ -68,13 +68,13 @@ class Ledger:
                 with self.tracker.neighbours.changing():
                     yield recording
             finally:
-                await finish(self._settle(self.book.effects[effect], False, recording.values))
+                await finish(self._settle(self.effect_index.effects[effect], False, recording.values))
 
     async def recover(self) -> None:
         """Record what the effects that a crash interrupted did change."""
         for effect in [
             each
-            for each in self.book.unsettled()
+            for each in self.effect_index.unsettled()
             if each.pending is not None and each.tool != "shell" and not each.watched
         ]:
             remove_leftovers(self._path(name).parent for name, _ in effect.pending or ())
@@ -107,11 +107,11 @@ class Ledger:
 
     async def uncertain(self, request: Revert) -> list[str]:
         """The paths of an undo whose changes may be the user's own."""
-        await self.tracker.catch_up()
-        self._journal.catch_up()
+        await self.tracker.sync()
+        self._journal.read_new()
         excepted = [self._folder.resolve(path, follow=False) for path in request.excepted]
         found: dict[str, str] = {}
-        for effect, entries in self.book.select(request):
+        for effect, entries in self.effect_index.select(request):
             changes = [entry.original for entry in entries if effect.uncertain]
             for git, _ in filter(None, (in_git(change.path) for change in changes)):
                 found[git] = f"{git}/ ({'; '.join(effect.refs) or 'commits, branches or staged changes'})"
@@ -123,8 +123,8 @@ class Ledger:
         private_folder(self._lock.parent)
         with ExitStack() as stack:
             await asyncio.to_thread(stack.enter_context, locked(self._lock))
-            await self.tracker.catch_up()
-            self._journal.catch_up()
+            await self.tracker.sync()
+            self._journal.read_new()
             stack.enter_context(self.tracker.neighbours.changing())
             async with self.tracker.writing() as ours:
                 report = await finish(self._revert(request, by_model))
@@ -133,21 +133,23 @@ class Ledger:
 
     async def _revert(self, request: Revert, by_model: bool) -> Report:
         excepted = [self._folder.resolve(path, follow=False) for path in request.excepted]
-        restorer = Restorer(self._folder.root, self.book, self._copies, request.force, excepted)
-        for effect in self.book.unsettled():
+        restorer = Restorer(self._folder.root, self.effect_index, self._copies, request.force, excepted)
+        for effect in self.effect_index.unsettled():
             if effect.interrupted and effect.interrupted.direction != request.direction:
                 await self._finish(effect, restorer)
-        chosen = self.book.select(request)
+        chosen = self.effect_index.select(request)
         named = {
             place for effect, _ in chosen if excepted for name in effect.entries for place in self._and_above(name)
         }
         for text, path in zip(request.excepted, excepted, strict=True):
             if path not in named:
                 raise UsageError(f"{text} is not among the files to {request.direction}, so nothing was done.")
-        batch = next((each.interrupted.batch for each, _ in chosen if each.interrupted), self.book.last_batch + 1)
-        report: list[Step] = []
+        batch = next(
+            (each.interrupted.batch for each, _ in chosen if each.interrupted), self.effect_index.last_batch + 1
+        )
+        report: list[RevertStep] = []
 
-        async def run(planned: list[Step], said: list[Step], unlink: bool = False) -> None:
+        async def run(planned: list[RevertStep], said: list[RevertStep], unlink: bool = False) -> None:
             if any(step.change for step in planned):
                 self._journal.record(Reverting(request.direction, batch, tuple(planned)))
             if steps := await in_thread(partial(restorer.carry_out, planned, unlink)) + said:
@@ -165,9 +167,9 @@ class Ledger:
             call = (
                 effect.subject if effect.lost or effect.tool in ("shell", "job") else f"{effect.tool} {effect.subject}"
             )
-            said = [Step(effect.id, call, "permanent", detail=permanent)] if permanent else []
+            said = [RevertStep(effect.id, call, "permanent", detail=permanent)] if permanent else []
             for entry in (entry for entry in entries if entry.original.is_value):
-                said.append(await turn_back(self.keepers, effect.id, entry, request.force))
+                said.append(await turn_back(self.undo_handlers, effect.id, entry, request.force))
             await run(planned, said, effect.may_relink)
         while request.direction == "undo" and report and (emptied := self._emptied_folders()):
             await run(emptied, [])
@@ -178,7 +180,7 @@ class Ledger:
     def _and_above(self, name: str) -> tuple[Path, ...]:
         return self._path(name), *self._path(name).parents
 
-    async def _finish(self, effect: Effect, restorer: Restorer) -> list[Step]:
+    async def _finish(self, effect: Effect, restorer: Restorer) -> list[RevertStep]:
         """Carry out the rest of a plan that a crash cut short. A new one would not know what it had overwritten."""
         plan = effect.interrupted
         assert plan
@@ -187,11 +189,11 @@ class Ledger:
         self._journal.record(Reverted(plan.direction, plan.batch, tuple(steps)))
         return steps
 
-    def _emptied_folders(self) -> list[Step]:
+    def _emptied_folders(self) -> list[RevertStep]:
         """Folders that an earlier undo had to leave standing, and that are now empty."""
         return [
-            Step(effect.id, name, "restored", Change(name, entry.last.after, ABSENT))
-            for effect in self.book.unsettled()
+            RevertStep(effect.id, name, "restored", Change(name, entry.last.after, ABSENT))
+            for effect in self.effect_index.unsettled()
             for name, entry in effect.entries.items()
             if entry.kept and real(path := self._path(name)) == path and path.is_dir() and not any(path.iterdir())
         ]
@@ -201,8 +203,10 @@ class Ledger:
         return self._diff(dict(effect.entries), effect.refs, mask, most)
 
     def net_diff(self, mask: Callable[[str, Path], str]) -> str:
-        refs = [line for effect in self.book.effects.scan() if effect.status == "applied" for line in effect.refs]
-        return self._diff({each.path: Entry(each, each) for each in self.book.net_changes()}, refs, mask, 1000)
+        refs = [
+            line for effect in self.effect_index.effects.scan() if effect.status == "applied" for line in effect.refs
+        ]
+        return self._diff({each.path: Entry(each, each) for each in self.effect_index.net_changes()}, refs, mask, 1000)
 
     def _diff(self, every: dict[str, Entry], refs: Iterable[str], mask: Callable[[str, Path], str], most: int) -> str:
         sections = [f"\\ git: {line}" for line in refs]

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from agent_tui._workspace.document import Document
+from agent_tui._system.document import Document
 
 MAX_BYTES = 20_000_000
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from agent_tui._protocol.changes import in_git, is_cache
-from agent_tui._protocol.effects import ABSENT, Step
+from agent_tui._protocol.effects import ABSENT, RevertStep
 from agent_tui._protocol.text import count, one_line
 
 _LEFT = ("conflict", "failed", "permanent")
@@ -13,14 +13,14 @@ _SHOWN = 40
 @dataclass(frozen=True)
 class Report:
     direction: str
-    steps: tuple[Step, ...]
+    steps: tuple[RevertStep, ...]
 
     @property
     def complete(self) -> bool:
         return not any(step.outcome in _LEFT for step in self.steps)
 
     @property
-    def conflicts(self) -> list[Step]:
+    def conflicts(self) -> list[RevertStep]:
         return [step for step in self.steps if step.outcome == "conflict"]
 
     @property
@@ -44,7 +44,7 @@ class Report:
         return "\n".join([self.headline, *(f"  {line}" for _, line in self.lines(limit))])
 
 
-def _line(step: Step) -> str:
+def _line(step: RevertStep) -> str:
     path = one_line(step.path, 4096)
     if step.outcome not in ("permanent", "conflict") and (inside := in_git(step.path)):
         git = one_line(inside[0], 4096)

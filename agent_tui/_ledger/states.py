@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from agent_tui._protocol.effects import ABSENT, State
 from agent_tui._store.copies import MAX_FILE_BYTES, Copies
-from agent_tui._workspace.files import digest_of, write_file
+from agent_tui._system.files import digest_of, write_file
 
 NOTHING_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 

@@ -12,17 +12,17 @@ from functools import partial
 from pathlib import Path
 
 from agent_tui._ledger import gitdirs, limits
-from agent_tui._ledger.book import Book
+from agent_tui._ledger.effect_index import EffectIndex
 from agent_tui._ledger.index import Index, Tree
-from agent_tui._ledger.mirror import Mirror, TooManyPaths
-from agent_tui._ledger.neighbours import Neighbours
+from agent_tui._ledger.overlap_lock import OverlapLock
+from agent_tui._ledger.snapshot import FolderSnapshot, TooManyPaths
 from agent_tui._protocol.effects import Change, Intent
 from agent_tui._protocol.errors import StoreError, ToolError, describe
 from agent_tui._protocol.events import Capturing, EffectIntended, EffectRecorded, Notice
 from agent_tui._store.copies import Copies
 from agent_tui._store.journal import Journal
-from agent_tui._workspace.folder import Folder
-from agent_tui._workspace.threads import finish, in_thread
+from agent_tui._system.folder import Folder
+from agent_tui._system.threads import finish, in_thread
 
 LONG_SECONDS = 5
 """In this time the user may well have saved a file of their own."""
@@ -41,19 +41,21 @@ class Recording:
 class Tracker:
     """`place` is the session's own folder, and `shared` is where sessions meet."""
 
-    def __init__(self, folder: Folder, journal: Journal, book: Book, copies: Copies, place: Path, shared: Path) -> None:
+    def __init__(
+        self, folder: Folder, journal: Journal, effect_index: EffectIndex, copies: Copies, place: Path, shared: Path
+    ) -> None:
         self.off: str | None = None
         """Why no change can be recorded."""
         ours = shared / "folders" / hashlib.sha256(bytes(folder.root)).hexdigest()[:16]
-        self.neighbours = Neighbours(ours.with_suffix(".busy"))
+        self.neighbours = OverlapLock(ours.with_suffix(".busy"))
         self._folder = folder
         self._journal = journal
-        self._book = book
+        self._effect_index = effect_index
         self._copies = copies
         self._left_out = (*folder.private, shared)
         self._roots = [str(path) for path in (*folder.further, *folder.outer_git())]
         self._index = Index(place / "index.db", ours.with_suffix(".db"))
-        self._mirror: Mirror | None = None
+        self._snapshot: FolderSnapshot | None = None
         self._first: asyncio.Task[None] | None = None
         self._lock = asyncio.Lock()
         self._jobs: dict[asyncio.Future[None], tuple[str, int, str]] = {}
@@ -63,7 +65,7 @@ class Tracker:
     def start(self) -> None:
         """Begin the first capture, in the background."""
         if self._first is None:
-            self._first = asyncio.create_task(self.catch_up(always=True))
+            self._first = asyncio.create_task(self.sync(always=True))
 
     @property
     def ready(self) -> bool:
@@ -74,8 +76,8 @@ class Tracker:
         self.start()
         assert self._first
         await asyncio.shield(self._first)
-        await self.catch_up(always=True)
-        return limits.word_gaps(self._mirror.gaps) if self._mirror else ""
+        await self.sync(always=True)
+        return limits.word_gaps(self._snapshot.gaps) if self._snapshot else ""
 
     async def hard_links(self, path: Path) -> list[str]:
         """The names of a file that has several, all of which a write in place changes."""
@@ -87,27 +89,27 @@ class Tracker:
             return []
         await self.gaps()
         async with self._lock:
-            return self._mirror.names_of(info.st_ino) if self._mirror else []
+            return self._snapshot.names_of(info.st_ino) if self._snapshot else []
 
-    async def catch_up(self, always: bool = False) -> None:
+    async def sync(self, always: bool = False) -> None:
         """Record what jobs have changed. With no job, a change is the user's."""
         if self._jobs or always:
             async with self._lock:
-                await finish(self._catch_up())
+                await finish(self._sync())
 
-    async def _catch_up(self, ours: Container[str] = ()) -> None:
+    async def _sync(self, ours: Container[str] = ()) -> None:
         jobs = list(self._jobs.values())
         ended = [gone for gone in self._jobs if gone.done()]
-        known = self._mirror is not None
+        known = self._snapshot is not None
         try:
-            if (mirror := await self._look()) and jobs and known:
-                await self._record_job(jobs, [change for change in mirror.changes() if change.path not in ours])
+            if (snapshot := await self._look()) and jobs and known:
+                await self._record_job(jobs, [change for change in snapshot.changes() if change.path not in ours])
         finally:  # only now, since a write waits for this look only while a job is listed
             self._jobs = {gone: job for gone, job in self._jobs.items() if gone not in ended}
         await self._commit()
 
     async def _record_job(self, jobs: list[tuple[str, int, str]], changes: list[Change]) -> None:
-        recorded = await self._outcome(self._book.next_effect, changes, True, {})
+        recorded = await self._outcome(self._effect_index.next_effect, changes, True, {})
         if recorded.changes:
             call, turn, _ = jobs[-1]
             subject = "; ".join(subject for _, _, subject in jobs)
@@ -117,10 +119,13 @@ class Tracker:
     @asynccontextmanager
     async def command(self, call: str, turn: int, intent: Intent) -> AsyncIterator[Recording]:
         async with self._lock:
-            await finish(self._catch_up())
+            await finish(self._sync())
             if self.off and not intent.permanent:
                 raise ToolError(f"It did not run, since it could no longer be undone: {self.off}. Try again.")
-            recording, gaps = Recording(self._book.next_effect), dict(self._mirror.gaps) if self._mirror else {}
+            recording, gaps = (
+                Recording(self._effect_index.next_effect),
+                dict(self._snapshot.gaps) if self._snapshot else {},
+            )
             self._journal.record(
                 EffectIntended(
                     recording.effect, call, turn, intent.tool, intent.subject, (), intent.permanent, intent.watched
@@ -148,23 +153,23 @@ class Tracker:
             try:
                 yield ours
             finally:
-                await finish(self._catch_up(ours))
+                await finish(self._sync(ours))
 
     def _job_ended(self, _: object) -> None:
         if not self._closed:
-            self._tasks.add(task := asyncio.create_task(self._quietly_catch_up()))
+            self._tasks.add(task := asyncio.create_task(self._sync_quietly()))
             task.add_done_callback(self._tasks.discard)
 
-    async def _quietly_catch_up(self) -> None:
+    async def _sync_quietly(self) -> None:
         try:
-            await self.catch_up()
+            await self.sync()
         except StoreError as error:
             self._journal.emit(Notice(f"What a job changed was not recorded. {error}", "error"))
 
     async def _settle(self, effect: str, uncertain: bool, gaps: dict[str, str]) -> None:
-        mirror = await self._look() if self._mirror else None
-        if mirror:
-            self._journal.record(await self._outcome(effect, list(mirror.changes()), uncertain, gaps))
+        snapshot = await self._look() if self._snapshot else None
+        if snapshot:
+            self._journal.record(await self._outcome(effect, list(snapshot.changes()), uncertain, gaps))
         else:
             self._journal.record(EffectRecorded(effect, (), permanent=f"what it changed is not known: {self.off}"))
         await self._commit()
@@ -182,7 +187,7 @@ class Tracker:
         """After a crash: record what the command or the jobs that were running did change."""
         pending = [
             each.id
-            for each in self._book.unsettled()
+            for each in self._effect_index.unsettled()
             if each.pending is not None and (each.tool == "shell" or each.watched)
         ]
         jobs, roots = [], self._roots
@@ -192,36 +197,36 @@ class Tracker:
                 self._roots = json.loads(self._index.note("roots"))
                 jobs = json.loads(self._index.note("jobs") or "[]")
                 if pending or jobs:
-                    self._mirror = self._new_mirror(await in_thread(self._index.load))
+                    self._snapshot = self._new_mirror(await in_thread(self._index.load))
         for effect in pending:
             await self._settle(effect, True, {})
-        if jobs and not pending and self._mirror and (mirror := await self._look()):
-            await self._record_job(jobs, list(mirror.changes()))
+        if jobs and not pending and self._snapshot and (snapshot := await self._look()):
+            await self._record_job(jobs, list(snapshot.changes()))
         self._drop_mirror()
         self.off, self._roots = None, roots
 
-    def _new_mirror(self, tree: Tree) -> Mirror:
+    def _new_mirror(self, tree: Tree) -> FolderSnapshot:
         folder = self._folder
         roots = dict.fromkeys((folder.root, *map(Path, self._roots)))
         apart = [root for root in roots if root == folder.root or not any(other in root.parents for other in roots)]
         # An added folder may hold the working folder, whose files must keep their one name.
-        return Mirror(apart, (*self._left_out, folder.root), self._copies, self._index, tree)
+        return FolderSnapshot(apart, (*self._left_out, folder.root), self._copies, self._index, tree)
 
-    async def _look(self) -> Mirror | None:
+    async def _look(self) -> FolderSnapshot | None:
         if self._folder.holds_home:
             self.off, self._hopeless = "no copies are kept of a whole home folder", True
-        if self._hopeless or (self._closed and not self._mirror):
+        if self._hopeless or (self._closed and not self._snapshot):
             return None
-        return await self._guarded(self._mirror.look if self._mirror else partial(self._capture, self._reporter()))
+        return await self._guarded(self._snapshot.look if self._snapshot else partial(self._capture, self._reporter()))
 
     def _capture(self, progress: Callable[[int, int], None]) -> None:
         try:
-            self._mirror = mirror = self._new_mirror(self._index.load_cache())
+            self._snapshot = snapshot = self._new_mirror(self._index.load_cache())
             if self._closed:
-                mirror.stop.set()
+                snapshot.stop.set()
             self._copies.sweep()
-            mirror.check_copies()
-            mirror.look(progress)
+            snapshot.check_copies()
+            snapshot.look(progress)
         finally:
             progress(0, -1)
 
@@ -238,15 +243,15 @@ class Tracker:
         return report
 
     async def _commit(self) -> None:
-        def commit(mirror: Mirror, jobs: str) -> None:
-            mirror.commit()
+        def commit(snapshot: FolderSnapshot, jobs: str) -> None:
+            snapshot.commit()
             self._index.set_note("roots", json.dumps(self._roots))
             self._index.set_note("jobs", jobs)
 
-        if self._mirror:
-            await self._guarded(partial(commit, self._mirror, json.dumps(list(self._jobs.values()))))
+        if self._snapshot:
+            await self._guarded(partial(commit, self._snapshot, json.dumps(list(self._jobs.values()))))
 
-    async def _guarded(self, work: Callable[[], None]) -> Mirror | None:
+    async def _guarded(self, work: Callable[[], None]) -> FolderSnapshot | None:
         """A capture that fails is thrown away whole, so that it can never be restored from."""
         try:
             await in_thread(work)
@@ -257,22 +262,22 @@ class Tracker:
             if self.off != (off := describe(error)) and not self._closed:
                 self._journal.emit(Notice(f"Commands cannot be undone for now: {off}.", "warning"))
             self.off = off
-        return self._mirror
+        return self._snapshot
 
     def _drop_mirror(self) -> None:
-        if self._mirror:
-            self._mirror.close()
-        self._mirror = None
+        if self._snapshot:
+            self._snapshot.close()
+        self._snapshot = None
         with suppress(OSError):
             self._index.discard()
 
     async def close(self) -> None:
         """Jobs must have been stopped."""
         self._closed = True
-        if self._first and not self._first.done() and self._mirror:
-            self._mirror.stop.set()
+        if self._first and not self._first.done() and self._snapshot:
+            self._snapshot.stop.set()
         await asyncio.gather(*self._tasks, *filter(None, [self._first]), return_exceptions=True)
-        await self._quietly_catch_up()
-        if self._mirror:
+        await self._sync_quietly()
+        if self._snapshot:
             self._index.retire()
             self._drop_mirror()

@@ -2,25 +2,25 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 
-from agent_tui._ledger.book import Entry
-from agent_tui._protocol.effects import Change, State, Step
+from agent_tui._ledger.effect_index import Entry
+from agent_tui._protocol.effects import Change, RevertStep, State
 from agent_tui._protocol.errors import describe
 
-Keeper = Callable[[Change, bool], Awaitable[bool | State]]
+UndoHandler = Callable[[Change, bool], Awaitable[bool | State]]
 """Makes a change, and says whether it did. It does not where `before` no longer holds, unless told to force it.
 
 Where it could only come to another state than `after`, it returns that.
 """
 
 
-async def turn_back(keepers: Mapping[str, Keeper], effect: str, entry: Entry, force: bool) -> Step:
+async def turn_back(undo_handlers: Mapping[str, UndoHandler], effect: str, entry: Entry, force: bool) -> RevertStep:
     change = Change(entry.last.path, entry.last.after, entry.last.before)
-    if (keeper := keepers.get(change.path.partition(":")[0])) is None:
-        return Step(effect, change.path, "failed", detail="only the program that gave the tool can take it back")
+    if (keeper := undo_handlers.get(change.path.partition(":")[0])) is None:
+        return RevertStep(effect, change.path, "failed", detail="only the program that gave the tool can take it back")
     try:
         if reached := await keeper(change, force):
             made = Change(change.path, change.before, reached) if isinstance(reached, State) else change
-            return Step(effect, change.path, "restored", made)
+            return RevertStep(effect, change.path, "restored", made)
     except Exception as error:
-        return Step(effect, change.path, "failed", detail=describe(error))
-    return Step(effect, change.path, "conflict", detail="it has changed since")
+        return RevertStep(effect, change.path, "failed", detail=describe(error))
+    return RevertStep(effect, change.path, "conflict", detail="it has changed since")

@@ -12,7 +12,7 @@ from pathspec import GitIgnoreSpec
 from agent_tui._config.rules import Rule
 from agent_tui._policy.wrappers import launches
 from agent_tui._protocol.effects import ShellLine, ShellPart
-from agent_tui._workspace.folder import real
+from agent_tui._system.folder import real
 
 
 @lru_cache(maxsize=256)

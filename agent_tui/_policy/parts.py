@@ -12,7 +12,7 @@ from agent_tui._policy.programs import DESTROYERS, GIT, PROGRAMS, Program, find_
 from agent_tui._policy.words import Word
 from agent_tui._protocol.effects import ShellPart
 from agent_tui._store.secret_files import is_secret_file
-from agent_tui._workspace.folder import real
+from agent_tui._system.folder import real
 
 DEVICES = ("/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/zero", "/dev/urandom")
 UNMASKS = "could show a secret file's values in a form that redaction misses"

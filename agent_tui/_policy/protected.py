@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from agent_tui._config.home import PROJECT_FOLDER
-from agent_tui._workspace.folder import Folder, real
+from agent_tui._system.folder import Folder, real
 
 _GIT = "git runs what its settings and hooks say"
 _MCP = "MCP files name programs that agents start"

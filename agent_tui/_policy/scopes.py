@@ -9,7 +9,7 @@ from agent_tui._policy.programs import DESTROYERS, GIT, PROGRAMS
 from agent_tui._policy.wrappers import SHELLS, WRAPPERS
 from agent_tui._protocol.effects import ShellLine, ShellPart
 from agent_tui._protocol.events import Scope
-from agent_tui._workspace.folder import Folder
+from agent_tui._system.folder import Folder
 
 _WITH_SUBCOMMANDS = {
     "git", "npm", "pnpm", "yarn", "bun", "deno", "cargo", "go", "docker", "kubectl", "pip", "pip3", "uv", "poetry",

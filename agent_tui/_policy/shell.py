@@ -13,7 +13,7 @@ from agent_tui._policy.words import Word, read_word, text_of
 from agent_tui._policy.wrappers import SHELLS, launches
 from agent_tui._protocol.effects import ShellLine, ShellPart
 from agent_tui._store.secret_files import is_secret_file
-from agent_tui._workspace.folder import real
+from agent_tui._system.folder import real
 
 _GROUPS = {
     "program", "subshell", "compound_statement", "pipeline", "negated_command", "if_statement", "elif_clause",

@@ -15,6 +15,15 @@ class Verdict(Struct, frozen=True):
     detail: str
 
 
+class CommandEnd(Struct, frozen=True, omit_defaults=True):
+    """How a shell command ended. `status` is negative for a signal, and None if it timed out or is still running."""
+
+    status: int | None = None
+    timed_out: bool = False
+    job: str = ""
+    """The id of the job that it became, or that holds the processes which it left."""
+
+
 class ShellPart(Struct, frozen=True):
     """One simple command of a shell line. A word that is only known at run time is None."""
 
@@ -118,7 +127,7 @@ class Change(Struct, frozen=True, array_like=True):
 StepOutcome = Literal["restored", "merged", "forced", "kept", "conflict", "failed", "permanent", "excepted"]
 
 
-class Step(Struct, frozen=True, omit_defaults=True):
+class RevertStep(Struct, frozen=True, omit_defaults=True):
     """What an undo or a redo did about one path of one effect. `change` is set where that path now counts as done."""
 
     effect: str

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from agent_tui._protocol.commands import Choice
-from agent_tui._protocol.effects import Change, EffectClass, State, Step, Verdict
+from agent_tui._protocol.effects import Change, CommandEnd, EffectClass, RevertStep, State, Verdict
 from agent_tui._protocol.messages import Image, Part, ReplyStop, ToolSpec, Usage
 
 Stop = Literal[
@@ -188,16 +188,18 @@ class Replied(Struct, frozen=True, tag="replied"):
     """It was asked for a summary, and is no part of the conversation."""
 
 
-class Tuned(Struct, frozen=True, tag="tuned"):
-    """The settings in force from here on that a replay needs."""
+class SettingsChanged(Struct, frozen=True, tag="tuned"):
+    """The settings in force from here on that a replay or an audit needs."""
 
     detectors: bool
     max_steps: int
     context_window: int | None
     max_output_tokens: int | None
+    approve: str = ""
+    """The approval mode. Empty in older records."""
 
 
-class Grounded(Struct, frozen=True, tag="grounded"):
+class ProjectSummary(Struct, frozen=True, tag="grounded"):
     """The sketch of the project that the session opened with."""
 
     digest: str
@@ -285,7 +287,7 @@ class Reverting(Struct, frozen=True, tag="reverting"):
 
     direction: Literal["undo", "redo"]
     batch: int
-    steps: tuple[Step, ...]
+    steps: tuple[RevertStep, ...]
 
 
 class Reverted(Struct, frozen=True, tag="reverted"):
@@ -293,7 +295,7 @@ class Reverted(Struct, frozen=True, tag="reverted"):
 
     direction: Literal["undo", "redo"]
     batch: int
-    steps: tuple[Step, ...]
+    steps: tuple[RevertStep, ...]
     by_model: bool = False
 
 
@@ -310,6 +312,7 @@ class ToolResult(Struct, frozen=True, tag="tool_result"):
     verdict: Verdict | None = None
     diff: str = ""
     seen: tuple[tuple[str, str], ...] = ()
+    command: CommandEnd | None = None
 
     @property
     def ok(self) -> bool:
@@ -344,7 +347,7 @@ class Row(Struct, frozen=True, omit_defaults=True):
     """Its text says how it went, so its state needs no word."""
 
 
-class Board(Struct, frozen=True, tag="board"):
+class ProgressView(Struct, frozen=True, tag="board"):
     """A live view of longer work. It takes the place of the last one with its id, and is stored once `finished`."""
 
     id: str
@@ -355,7 +358,7 @@ class Board(Struct, frozen=True, tag="board"):
     finished: bool = False
 
 
-class Kept(Struct, frozen=True, tag="kept"):
+class FeatureState(Struct, frozen=True, tag="kept"):
     """A feature's own state, in a form that the feature defines."""
 
     feature: str
@@ -380,12 +383,17 @@ class Done(Struct, frozen=True, tag="done"):
     detail: str = ""
     unanswered: bool = False
 
+    @property
+    def interrupted(self) -> bool:
+        """Whether a crash cut the turn short. A user's own cancel comes with no detail."""
+        return self.stop == "cancelled" and bool(self.detail)
+
 
 Live = TextDelta | ReasoningDelta | Progress | Previewed | Capturing | Waiting | Activity | Drafted | RevertReported
 Record = (
     Configured | TurnStarted | Instructed | Replied | ToolCalled | Decided | Asked | Answered | Revoked
     | EffectIntended | EffectRecorded | Reverting | Reverted | ToolResult | Steered | Rewound | Notice | Done
-    | Tuned | Grounded | Nudged | Compacted | Noted | Board | Kept | Delegated
+    | SettingsChanged | ProjectSummary | Nudged | Compacted | Noted | ProgressView | FeatureState | Delegated
 )  # fmt: skip
 Event = Live | Record
 

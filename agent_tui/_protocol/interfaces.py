@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from agent_tui._protocol.effects import Change, EffectClass, Intent, Verdict
+from agent_tui._protocol.effects import Change, CommandEnd, EffectClass, Intent, Verdict
 from agent_tui._protocol.events import Event, Notice, Preview, ReasoningDelta, Record, TextDelta, Waiting
 from agent_tui._protocol.messages import Completion, Request, ToolSpec, Usage
 
@@ -22,11 +22,13 @@ class Provider(Protocol):
 class Log(Protocol):
     """Where an agent's events go: the journal, or a child's branch of it."""
 
+    def watch(self, watcher: Callable[[Event], None]) -> None: ...
+
     def record(self, record: Record) -> None: ...
 
     def emit(self, event: Event) -> None: ...
 
-    def catch_up(self) -> None: ...
+    def read_new(self) -> None: ...
 
 
 class Output(Protocol):
@@ -44,7 +46,7 @@ class Output(Protocol):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ToolOutcome:
     """How a call ended. `footer` reaches the model even when the output is cut."""
 
     ok: bool = True
@@ -56,6 +58,7 @@ class Outcome:
     """Done when what the call left running has ended."""
     values: tuple[Change, ...] = ()
     """What it changed that is no file, for the ledger."""
+    command: CommandEnd | None = None
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class Action:
     """A validated call that has not changed anything yet."""
 
     intent: Intent
-    run: Callable[[Output], Awaitable[Outcome]]
+    run: Callable[[Output], Awaitable[ToolOutcome]]
     preview: Callable[[], Awaitable[Preview]] | None = None
     """Finds out what the call would do, and touches nothing."""
     atomic: bool = False

@@ -58,7 +58,7 @@ def _for_a_client(event: Event) -> dict[str, Any] | None:
             return {"type": "card_changed", **_fields(event, "card", "undo", "undoable")}
         case events.Answered():
             return {"type": "card_closed", **_fields(event, "card", "choice")}
-        case events.Board():
+        case events.ProgressView():
             rows = [_fields(row, "state", "text", "facts", "depth", "detail", "diff") for row in event.rows]
             progress = event.progress and {"done": event.progress[0], "total": event.progress[1]}
             fields = _fields(event, "id", "title", "summary", "finished")

@@ -18,8 +18,8 @@ from agent_tui._protocol.text import byte_size, sanitise
 from agent_tui._providers.endpoints import KEY_VARIABLES, Endpoint
 from agent_tui._providers.http import Connection, certificates
 from agent_tui._providers.ollama import DEFAULT_WINDOW
-from agent_tui._workspace.process import Collected, Process, command_environment
-from agent_tui._workspace.threads import finish
+from agent_tui._system.process import Collected, Process, command_environment
+from agent_tui._system.threads import finish
 
 PROGRAMS = {"ollama": "ollama", "llamacpp": "llama-server"}
 RECOMMENDED = {"ollama": "qwen3:8b", "llamacpp": "Qwen/Qwen3-8B-GGUF/Qwen3-8B-Q4_K_M.gguf"}

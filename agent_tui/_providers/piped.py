@@ -19,8 +19,8 @@ from agent_tui._protocol.text import sanitise
 from agent_tui._providers.endpoints import Endpoint
 from agent_tui._providers.text_tools import as_text
 from agent_tui._store.redact import Redactor
-from agent_tui._workspace import supervisor
-from agent_tui._workspace.threads import finish, within
+from agent_tui._system import supervisor
+from agent_tui._system.threads import finish, within
 
 _STALL_SECONDS = 900
 _LONGEST_LINE = 64 << 20

@@ -34,19 +34,24 @@ class Journal:
         self._watchers.append(watcher)
         self._live += [watcher] * live
 
+    def unwatch(self, watcher: Callable[[Event], None]) -> None:
+        # New lists, since the old ones may be being gone through.
+        self._watchers = [each for each in self._watchers if each != watcher]
+        self._live = [each for each in self._live if each != watcher]
+
     def record(self, record: Record) -> None:
         """Store a record, then tell the watchers."""
         with storing("save the session"):
             self._database.execute(f"PRAGMA synchronous = {'FULL' if isinstance(record, _SYNCED) else 'NORMAL'}")
             self._database.execute("INSERT INTO records (time, body) VALUES (?, ?)", (time.time(), _encode(record)))
-        self.catch_up()
+        self.read_new()
 
     def emit(self, event: Event) -> None:
         """Tell the live watchers, and store nothing."""
         for watcher in self._live:
             watcher(event)
 
-    def catch_up(self) -> None:
+    def read_new(self) -> None:
         for seq, _, record in self.read(after=self.position):
             self.position = seq
             for watcher in self._watchers:

@@ -19,8 +19,8 @@ from agent_tui._protocol.interfaces import Action, Tool
 from agent_tui._protocol.messages import ToolSpec
 from agent_tui._store.evidence import Evidence
 from agent_tui._store.redact import Redactor
+from agent_tui._system.folder import Folder
 from agent_tui._tools.secrets import SecretFiles
-from agent_tui._workspace.folder import Folder
 
 
 class Arguments(msgspec.Struct, forbid_unknown_fields=True):
@@ -31,7 +31,7 @@ A = TypeVar("A", bound=msgspec.Struct)
 
 
 @dataclass(frozen=True)
-class Bench:
+class ToolContext:
     """What tools work with. `hides` says which files policy has closed; `seen` is what the model knows of each."""
 
     folder: Folder

@@ -6,18 +6,18 @@ from typing import Literal
 
 from agent_tui._protocol.effects import Intent, Verdict
 from agent_tui._protocol.errors import ToolError
-from agent_tui._protocol.interfaces import Action, Outcome, Output, Tool
+from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
 from agent_tui._protocol.text import one_line
 from agent_tui._store.evidence import Capture
-from agent_tui._tools.define import Arguments, Bench, define
-from agent_tui._workspace.process import Process
+from agent_tui._system.process import Process
+from agent_tui._tools.define import Arguments, ToolContext, define
 
 _RECENT_BYTES = 8000
 _ENDED_LISTED = 50
 
 
 @dataclass(frozen=True)
-class Job:
+class BackgroundJob:
     command: str
     process: Process
     capture: Capture
@@ -34,17 +34,17 @@ class Job:
 class Jobs:
     """A job's id is also the evidence id of its output."""
 
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
-        self.all: dict[str, Job] = {}
+    def __init__(self, tool_context: ToolContext) -> None:
+        self._tool_context = tool_context
+        self.all: dict[str, BackgroundJob] = {}
 
     def adopt(self, command: str, process: Process) -> str:
-        capture = self._bench.evidence.create(self._bench.redactor.output, prefix="j")
+        capture = self._tool_context.evidence.create(self._tool_context.redactor.output, prefix="j")
         process.pour_into(capture)
         process.gone.add_done_callback(lambda _: capture.close())
         for name in [name for name, job in self.all.items() if not job.running][:-_ENDED_LISTED]:
             del self.all[name]
-        self.all[capture.id] = Job(command, process, capture)
+        self.all[capture.id] = BackgroundJob(command, process, capture)
         return capture.id
 
     def processes(self) -> list[int]:
@@ -61,11 +61,11 @@ class JobRequest(Arguments):
 
 def job_tool(jobs: Jobs) -> Tool:
     def prepare(arguments: JobRequest) -> Action:
-        async def run(output: Output) -> Outcome:
+        async def run(output: Output) -> ToolOutcome:
             listing = "\n".join(map(str, jobs.all.values())) or "There are no jobs."
             if arguments.action == "list":
                 output.write(listing)
-                return Outcome()
+                return ToolOutcome()
             if (job := jobs.all.get(arguments.id)) is None:
                 raise ToolError(f"There is no job {arguments.id!r}. {listing}")
             if arguments.action == "stop":
@@ -73,7 +73,7 @@ def job_tool(jobs: Jobs) -> Tool:
             output.write(job.capture.tail[-_RECENT_BYTES:].replace(b"\0", b""))
             earlier = f' For earlier output: retrieve(id="{arguments.id}").' if job.capture.size > _RECENT_BYTES else ""
             verdict = Verdict("verified", "its processes have ended") if arguments.action == "stop" else None
-            return Outcome(summary="running" if job.running else "ended", footer=f"{job}{earlier}", verdict=verdict)
+            return ToolOutcome(summary="running" if job.running else "ended", footer=f"{job}{earlier}", verdict=verdict)
 
         # Stopping is a read as far as policy goes: it only ends what an allowed call started.
         return Action(Intent("job", "read", f"{arguments.action} {arguments.id}".strip()), run)

@@ -10,14 +10,14 @@ from msgspec import Meta
 
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import ToolError
-from agent_tui._protocol.interfaces import Action, Outcome, Output, Tool
+from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
 from agent_tui._protocol.text import byte_size, count, scrub
 from agent_tui._store.redact import Redactor
 from agent_tui._store.secret_files import MARKER
-from agent_tui._tools.define import Arguments, Bench, define, require_file
-from agent_tui._workspace.document import MAX_EDIT_BYTES, sniff
-from agent_tui._workspace.files import digest_of
-from agent_tui._workspace.threads import in_thread
+from agent_tui._system.document import MAX_EDIT_BYTES, sniff
+from agent_tui._system.files import digest_of
+from agent_tui._system.threads import in_thread
+from agent_tui._tools.define import Arguments, ToolContext, define, require_file
 
 GUTTER = "│"
 _BLOCK = 4 << 20
@@ -42,18 +42,18 @@ def redacted_blocks(path: Path, redactor: Redactor) -> Generator[str, None, None
             yield scrub(redactor.file(block + text.readline(_BLOCK), path))
 
 
-def read_tool(bench: Bench) -> Tool:
+def read_tool(tool_context: ToolContext) -> Tool:
     def prepare(arguments: Read) -> Action:
-        path, note = bench.folder.find(arguments.path)
-        name = bench.folder.name(path)
+        path, note = tool_context.folder.find(arguments.path)
+        name = tool_context.folder.name(path)
         first = max(1, arguments.offset)
         last = first + arguments.limit - 1 if arguments.limit else None
 
-        async def run(output: Output) -> Outcome:
+        async def run(output: Output) -> ToolOutcome:
             editable = require_file(path, name).st_size <= MAX_EDIT_BYTES
             seen = ((name, await in_thread(lambda: digest_of(path))),) if editable else ()
             number, shown, fresh, hidden, ended = 0, 0, True, False, False
-            with closing(redacted_blocks(path, bench.redactor)) as blocks:
+            with closing(redacted_blocks(path, tool_context.redactor)) as blocks:
                 while not output.full and not ended and (block := await in_thread(lambda: next(blocks, ""))):
                     wanted = []
                     for line in io.StringIO(block):
@@ -74,7 +74,7 @@ def read_tool(bench: Bench) -> Tool:
                 f"The file goes on after line {last}." if ended else "",
                 f"{MARKER} stands for a hidden secret." if hidden else "",
             ]
-            return Outcome(summary=count(shown, "line"), footer=" ".join(filter(None, notes)), seen=seen)
+            return ToolOutcome(summary=count(shown, "line"), footer=" ".join(filter(None, notes)), seen=seen)
 
         return Action(Intent("read_file", "read", name, reads=(path,)), run)
 

@@ -12,12 +12,12 @@ from pathlib import Path
 from agent_tui._ledger.states import can_save
 from agent_tui._protocol.effects import Intent, Verdict
 from agent_tui._protocol.errors import ToolError, describe
-from agent_tui._protocol.interfaces import Action, Outcome, Output, Tool
+from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
 from agent_tui._protocol.text import byte_size, count, one_line
-from agent_tui._tools.define import Arguments, Bench, define
-from agent_tui._workspace import diffs
-from agent_tui._workspace.files import walk
-from agent_tui._workspace.threads import in_thread
+from agent_tui._system import diffs
+from agent_tui._system.files import walk
+from agent_tui._system.threads import in_thread
+from agent_tui._tools.define import Arguments, ToolContext, define
 
 MAX_PATHS = 50_000
 MAX_BYTES = 2_000_000_000
@@ -41,11 +41,11 @@ class _Tree:
     infos: dict[Path, os.stat_result]
 
     @classmethod
-    def at(cls, bench: Bench, path: Path) -> "_Tree":
-        name = bench.folder.name(path)
+    def at(cls, tool_context: ToolContext, path: Path) -> "_Tree":
+        name = tool_context.folder.name(path)
         if not os.path.lexists(path):
             raise ToolError(f"{name} does not exist.")
-        if bench.folder.root.is_relative_to(path):
+        if tool_context.folder.root.is_relative_to(path):
             raise ToolError(f"{name} is the working folder or holds it, so it was left alone.")
         tree = cls({each: each.lstat() for each in islice(walk(path), MAX_PATHS + 1)})
         if len(tree.infos) > MAX_PATHS or tree.size > MAX_BYTES:
@@ -72,15 +72,15 @@ class _Tree:
         facts = [(str(path), info.st_ino, info.st_size, info.st_mtime_ns) for path, info in self.infos.items()]
         return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
-    def permanent(self, bench: Bench) -> str | None:
+    def permanent(self, tool_context: ToolContext) -> str | None:
         unsaved = next((path for path, info in self.infos.items() if not can_save(path, info)), None)
         if unsaved is None:
             return None
-        return f"no copy can be saved of {one_line(bench.folder.name(unsaved))} (over 1 GB, unreadable or not a file)"
+        return f"no copy can be saved of {one_line(tool_context.folder.name(unsaved))} (over 1 GB, unreadable or not a file)"
 
 
 def _action(intent: Intent, said: str, perform: Callable[[], object], holds: Callable[[], bool]) -> Action:
-    async def run(output: Output) -> Outcome:
+    async def run(output: Output) -> ToolOutcome:
         try:
             await in_thread(perform)
             verdict = (
@@ -90,23 +90,23 @@ def _action(intent: Intent, said: str, perform: Callable[[], object], holds: Cal
             verdict = Verdict("failed", describe(error))
         if verdict.state == "failed":
             output.write(f"The {intent.tool} of {intent.subject} did not finish.")
-            return Outcome(False, verdict.detail, verdict=verdict)
+            return ToolOutcome(False, verdict.detail, verdict=verdict)
         output.write(said)
-        return Outcome(summary=intent.summary.partition("\n")[0], verdict=verdict)
+        return ToolOutcome(summary=intent.summary.partition("\n")[0], verdict=verdict)
 
     return Action(intent, run)
 
 
-def delete_tool(bench: Bench) -> Tool:
+def delete_tool(tool_context: ToolContext) -> Tool:
     def prepare(arguments: Delete) -> Action:
-        path, note = bench.folder.find(arguments.path, follow=False)
-        name, tree = bench.folder.name(path), _Tree.at(bench, path)
+        path, note = tool_context.folder.find(arguments.path, follow=False)
+        name, tree = tool_context.folder.name(path), _Tree.at(tool_context, path)
         is_folder = stat.S_ISDIR(tree.infos[path].st_mode)
-        names = [one_line(bench.folder.name(file)) for file in tree.files[:_NAMED]] if is_folder else []
+        names = [one_line(tool_context.folder.name(file)) for file in tree.files[:_NAMED]] if is_folder else []
         names += [f"and {len(tree.files) - _NAMED:,} more"] if len(tree.files) > _NAMED else []
-        permanent, hunks = tree.permanent(bench), ""
+        permanent, hunks = tree.permanent(tool_context), ""
         if stat.S_ISREG(tree.infos[path].st_mode) and tree.size <= diffs.MAX_BYTES and not permanent:
-            hunks = diffs.diff(path.read_bytes(), b"", lambda text: bench.redactor.file(text, path))
+            hunks = diffs.diff(path.read_bytes(), b"", lambda text: tool_context.redactor.file(text, path))
         intent = Intent(
             "delete",
             "destructive",
@@ -125,24 +125,24 @@ def delete_tool(bench: Bench) -> Tool:
     return define("delete", "Delete a file, or a folder with all in it.", "destructive", Delete, prepare)
 
 
-def move_tool(bench: Bench) -> Tool:
+def move_tool(tool_context: ToolContext) -> Tool:
     def prepare(arguments: Move) -> Action:
-        source, note = bench.folder.find(arguments.source, follow=False)
-        target = bench.folder.resolve(arguments.destination, follow=False)
+        source, note = tool_context.folder.find(arguments.source, follow=False)
+        target = tool_context.folder.resolve(arguments.destination, follow=False)
         if target.is_dir() or arguments.destination.endswith("/"):
-            target = bench.folder.resolve(arguments.destination) / source.name
-        names = bench.folder.name(source), bench.folder.name(target)
-        tree = _Tree.at(bench, source)
+            target = tool_context.folder.resolve(arguments.destination) / source.name
+        names = tool_context.folder.name(source), tool_context.folder.name(target)
+        tree = _Tree.at(tool_context, source)
         if target.is_relative_to(source):
             raise ToolError(f"{names[0]} cannot be moved onto or into itself.")
-        replaced = _Tree.at(bench, target) if os.path.lexists(target) else None
+        replaced = _Tree.at(tool_context, target) if os.path.lexists(target) else None
         if replaced and (not arguments.overwrite or target.is_dir() or source.is_dir()):
             raise ToolError(f"{names[1]} exists, so nothing was moved. Only a file can be replaced, with overwrite.")
         arrivals = [target / path.relative_to(source) for path in tree.infos]
-        permanent = tree.permanent(bench) or (replaced.permanent(bench) if replaced else None)
+        permanent = tree.permanent(tool_context) or (replaced.permanent(tool_context) if replaced else None)
         caution = f"it replaces {one_line(names[1])}" if replaced else permanent
         if any(
-            bench.redactor.hides(old) and not bench.redactor.hides(new)
+            tool_context.redactor.hides(old) and not tool_context.redactor.hides(new)
             for old, new in zip(tree.infos, arrivals, strict=True)
         ):
             caution = "under its new name, a secret file's values would no longer be hidden"

@@ -6,11 +6,11 @@ from typing import Annotated
 from msgspec import Meta
 
 from agent_tui._protocol.effects import Intent
-from agent_tui._protocol.interfaces import Action, Outcome, Output, Tool
+from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
 from agent_tui._protocol.text import count, sanitise
 from agent_tui._store.reader import Reader, compile_pattern, parse_range
-from agent_tui._tools.define import Arguments, Bench, define
-from agent_tui._workspace.threads import in_thread
+from agent_tui._system.threads import in_thread
+from agent_tui._tools.define import Arguments, ToolContext, define
 
 _PAGE = 22_000
 
@@ -22,7 +22,7 @@ class Retrieve(Arguments):
     offset: Annotated[int, Meta(ge=0, description="Byte offset, for very long lines")] = 0
 
 
-def retrieve_tool(bench: Bench) -> Tool:
+def retrieve_tool(tool_context: ToolContext) -> Tool:
     def prepare(arguments: Retrieve) -> Action:
         first, last = parse_range(arguments.lines) if arguments.lines else (1, None)
         pattern = compile_pattern(arguments.grep) if arguments.grep else None
@@ -45,11 +45,11 @@ def retrieve_tool(bench: Bench) -> Tool:
                 onward = f"offset={start + whole}"
             return data[:whole].decode(errors="replace"), f"{total} Go on with {onward}."
 
-        async def run(output: Output) -> Outcome:
-            with bench.evidence.open(arguments.id) as reader:
+        async def run(output: Output) -> ToolOutcome:
+            with tool_context.evidence.open(arguments.id) as reader:
                 text, footer = await in_thread(lambda: fetch(reader))
             output.write(sanitise(text))
-            return Outcome(summary=count(len(text.splitlines()), "line"), footer=footer)
+            return ToolOutcome(summary=count(len(text.splitlines()), "line"), footer=footer)
 
         subject = " ".join(filter(None, (arguments.id, arguments.lines, arguments.grep and f"/{arguments.grep}/")))
         return Action(Intent("retrieve", "read", subject), run)

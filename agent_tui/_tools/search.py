@@ -15,12 +15,12 @@ from pathspec import GitIgnoreSpec
 
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import ToolError
-from agent_tui._protocol.interfaces import Action, Outcome, Output, Tool
+from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
 from agent_tui._protocol.text import count, one_line
 from agent_tui._store.secret_files import MARKER
-from agent_tui._tools.define import Arguments, Bench, define
+from agent_tui._system.ripgrep import ripgrep
+from agent_tui._tools.define import Arguments, ToolContext, define
 from agent_tui._tools.read import redacted_blocks
-from agent_tui._workspace.ripgrep import ripgrep
 
 _MAX_FILES = 100_000
 _MAX_MATCHES = 20_000
@@ -48,10 +48,10 @@ class Grep(Arguments):
 class _Selection:
     """The files of a search. Globs are applied here, since ripgrep lets its own override ignore files."""
 
-    def __init__(self, bench: Bench, arguments: ListFiles | Grep) -> None:
-        self._bench = bench
-        self.path = bench.folder.find(arguments.path or ".")[0]
-        self.name = bench.folder.name(self.path)
+    def __init__(self, tool_context: ToolContext, arguments: ListFiles | Grep) -> None:
+        self._tool_context = tool_context
+        self.path = tool_context.folder.find(arguments.path or ".")[0]
+        self.name = tool_context.folder.name(self.path)
         self.options = ["--no-ignore"] if arguments.include_ignored else []
         try:
             self._spec = GitIgnoreSpec.from_lines(_alternatives(arguments.glob)) if arguments.glob else None
@@ -65,8 +65,8 @@ class _Selection:
             raise ToolError(f"{self.name} is a device, pipe or socket.")
 
     def takes(self, file: Path) -> bool:
-        names = (self._bench.folder.name(file), os.path.relpath(file, self.path))
-        return (not self._spec or any(map(self._spec.match_file, names))) and not self._bench.hides(file)
+        names = (self._tool_context.folder.name(file), os.path.relpath(file, self.path))
+        return (not self._spec or any(map(self._spec.match_file, names))) and not self._tool_context.hides(file)
 
 
 def _alternatives(glob: str) -> list[str]:
@@ -77,18 +77,18 @@ def _alternatives(glob: str) -> list[str]:
     return [each for choice in choices for each in _alternatives(choice)]
 
 
-def list_tool(bench: Bench) -> Tool:
+def list_tool(tool_context: ToolContext) -> Tool:
     def prepare(arguments: ListFiles) -> Action:
-        selection = _Selection(bench, arguments)
+        selection = _Selection(tool_context, arguments)
 
-        async def run(output: Output) -> Outcome:
+        async def run(output: Output) -> ToolOutcome:
             selection.require()
             names: list[str] = []
             command = ["--files", "--null", *selection.options, "--", str(selection.path)]
-            async with aclosing(ripgrep(command, bench.folder.root, b"\0")) as records:
+            async with aclosing(ripgrep(command, tool_context.folder.root, b"\0")) as records:
                 async for record in records:
                     if selection.takes(file := Path(os.fsdecode(record))):
-                        names.append(one_line(bench.folder.name(file), 4096))
+                        names.append(one_line(tool_context.folder.name(file), 4096))
                     if len(names) == _MAX_FILES:
                         break
             output.write("".join(f"{name}\n" for name in sorted(names)))
@@ -100,17 +100,17 @@ def list_tool(bench: Bench) -> Tool:
     return define("list_files", "List the files below a folder, or those matching a glob.", "read", ListFiles, prepare)
 
 
-def grep_tool(bench: Bench) -> Tool:
+def grep_tool(tool_context: ToolContext) -> Tool:
     def prepare(arguments: Grep) -> Action:
-        selection = _Selection(bench, arguments)
+        selection = _Selection(tool_context, arguments)
         options = [*selection.options, f"--context={arguments.context}", *(["-i"] if arguments.ignore_case else [])]
 
-        async def run(output: Output) -> Outcome:
+        async def run(output: Output) -> ToolOutcome:
             selection.require()
             found: dict[Path, list[str]] = {}
-            matches, takes, lines = 0, lru_cache(1)(selection.takes), _Lines(bench)
+            matches, takes, lines = 0, lru_cache(1)(selection.takes), _Lines(tool_context)
             command = ["--json", "--crlf", *options, "--regexp", arguments.pattern, "--", str(selection.path)]
-            async with aclosing(ripgrep(command, bench.folder.root, b"\n")) as records:
+            async with aclosing(ripgrep(command, tool_context.folder.root, b"\n")) as records:
                 async for record in records:
                     event = json.loads(record)
                     if event["type"] not in ("match", "context"):
@@ -136,18 +136,18 @@ def grep_tool(bench: Bench) -> Tool:
 class _Lines:
     """Shows a line found by ripgrep as read_file would: some secrets can only be told from the lines around them."""
 
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
+    def __init__(self, tool_context: ToolContext) -> None:
+        self._tool_context = tool_context
         self._redacted = lru_cache(1)(self._redact)
 
     def _redact(self, file: Path) -> list[str]:
         try:
-            return next(redacted_blocks(file, self._bench.redactor), "").split("\n")
+            return next(redacted_blocks(file, self._tool_context.redactor), "").split("\n")
         except (ToolError, OSError):
             return []
 
     def show(self, file: Path, event: dict[str, Any]) -> str | None:
-        data, redactor = event["data"], self._bench.redactor
+        data, redactor = event["data"], self._tool_context.redactor
         raw, number = _bytes(data["lines"]), data["line_number"]
         text = raw.decode(errors="replace").rstrip("\r\n")
         hits = [raw[hit["start"] : hit["end"]].decode(errors="replace") for hit in data["submatches"][:20]]
@@ -161,17 +161,17 @@ class _Lines:
             start = max(0, shown.find(hits[0]) - _LINE_CHARACTERS // 4) if hits else 0
             shown = ("…" if start else "") + shown[start : start + _LINE_CHARACTERS] + "…"
         sign = ":" if event["type"] == "match" else "-"
-        return f"{one_line(self._bench.folder.name(file), 4096)}{sign}{number}{sign}{shown}\n"
+        return f"{one_line(self._tool_context.folder.name(file), 4096)}{sign}{number}{sign}{shown}\n"
 
 
 def _bytes(field: dict[str, str]) -> bytes:
     return field["text"].encode() if "text" in field else base64.b64decode(field["bytes"])
 
 
-def _outcome(found: int, limit: int, noun: str, plural: str, arguments: ListFiles | Grep) -> Outcome:
+def _outcome(found: int, limit: int, noun: str, plural: str, arguments: ListFiles | Grep) -> ToolOutcome:
     footer = ""
     if found == limit:
         footer = f"Stopped after {limit:,} {plural}; there may be more. Narrow the search."
     elif not found:
         footer = f"No {plural}." + ("" if arguments.include_ignored else " Ignored files were left out.")
-    return Outcome(summary=count(found, noun, plural), footer=footer)
+    return ToolOutcome(summary=count(found, noun, plural), footer=footer)

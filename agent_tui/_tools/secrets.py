@@ -9,7 +9,7 @@ from pathlib import Path
 
 from agent_tui._store.redact import Redactor
 from agent_tui._store.secret_files import is_secret_file
-from agent_tui._workspace.document import Document, unify
+from agent_tui._system.document import Document, unify
 
 _SKIPPED = {".git", "node_modules", ".venv", "venv", "site-packages", "__pycache__", "target", ".cache"}
 _MAX_FOLDERS = 1000

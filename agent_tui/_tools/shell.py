@@ -13,18 +13,18 @@ from msgspec import Meta
 from agent_tui._policy.dangers import reaches_out
 from agent_tui._policy.programs import DESTROYERS
 from agent_tui._policy.shell import parse_line
-from agent_tui._protocol.effects import Intent, ShellLine, Verdict
+from agent_tui._protocol.effects import CommandEnd, Intent, ShellLine, Verdict
 from agent_tui._protocol.errors import ToolError
-from agent_tui._protocol.interfaces import Action, Outcome, Output, Tool
-from agent_tui._sandbox.preview import Previewer
-from agent_tui._sandbox.sandbox import Sandbox
+from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
 from agent_tui._store.secret_files import MARKER
-from agent_tui._tools.define import Arguments, Bench, define
+from agent_tui._system.document import MAX_EDIT_BYTES
+from agent_tui._system.files import digest_of
+from agent_tui._system.process import Process
+from agent_tui._system.sandbox.preview import Previewer
+from agent_tui._system.sandbox.sandbox import Sandbox
+from agent_tui._system.threads import finish, in_thread
+from agent_tui._tools.define import Arguments, ToolContext, define
 from agent_tui._tools.jobs import Jobs
-from agent_tui._workspace.document import MAX_EDIT_BYTES
-from agent_tui._workspace.files import digest_of
-from agent_tui._workspace.process import Process
-from agent_tui._workspace.threads import finish, in_thread
 
 _DRAIN_SECONDS = 0.1
 _START_SECONDS = 0.5
@@ -54,8 +54,8 @@ class Runner:
     previews: bool
 
 
-def shell_tool(bench: Bench, jobs: Jobs, runner: Runner) -> Tool:
-    secret_files, sandbox = bench.secret_files, runner.sandbox
+def shell_tool(tool_context: ToolContext, jobs: Jobs, runner: Runner) -> Tool:
+    secret_files, sandbox = tool_context.secret_files, runner.sandbox
 
     def prepare(arguments: Shell) -> Action:
         command, bash = arguments.command, shutil.which("bash")
@@ -63,12 +63,12 @@ def shell_tool(bench: Bench, jobs: Jobs, runner: Runner) -> Tool:
             raise ToolError("bash is not installed, so no command can run here.")
         if "\0" in command or len(command.encode()) > _MAX_COMMAND_BYTES:
             raise ToolError("The command holds a NUL character or is over 120 KB. Write a script file instead.")
-        line, bare = parse_line(command, bench.folder.root), [bash, "-c", "--", command]
+        line, bare = parse_line(command, tool_context.folder.root), [bash, "-c", "--", command]
         if MARKER in command and not line.only_reads:
             raise ToolError(
                 f"The command holds {MARKER}, which could end up in place of a real secret. It did not run."
             )
-        intent = _intent(bench, line, runner, arguments.outside_sandbox)
+        intent = _intent(tool_context, line, runner, arguments.outside_sandbox)
 
         def ready() -> tuple[list[str], dict[str, str]]:
             secret_files.learn(intent.paths)
@@ -76,11 +76,11 @@ def shell_tool(bench: Bench, jobs: Jobs, runner: Runner) -> Tool:
                 return bare, {}
             return sandbox.wrap(bare, runner.unattended(), [] if sandbox.can.namespaces else jobs.processes())
 
-        async def run(output: Output) -> Outcome:
+        async def run(output: Output) -> ToolOutcome:
             wrapped, variables = await in_thread(ready)
-            seen = await in_thread(lambda: tuple(_shown_files(bench, line)))
+            seen = await in_thread(lambda: tuple(_shown_files(tool_context, line)))
             guard = _GUARDED_GIT if line.only_reads else {}
-            process = Process(wrapped, bench.folder.root, {**runner.environment, **variables, **guard}, output)
+            process = Process(wrapped, tool_context.folder.root, {**runner.environment, **variables, **guard}, output)
             try:
                 outcome = await _supervise(process, arguments, jobs)
             except BaseException:
@@ -91,7 +91,7 @@ def shell_tool(bench: Bench, jobs: Jobs, runner: Runner) -> Tool:
             left = None if process.gone.done() else process.gone
             return replace(outcome, footer=f"{outcome.footer} {hint}".strip(), seen=seen, left=left)
 
-        previewer = Previewer(sandbox, line, bench.redactor.file)
+        previewer = Previewer(sandbox, line, tool_context.redactor.file)
         preview = partial(previewer.preview, bare, runner.environment, intent.sandbox == "tight")
         return Action(intent, run, preview if runner.previews and not line.only_reads else None)
 
@@ -99,7 +99,7 @@ def shell_tool(bench: Bench, jobs: Jobs, runner: Runner) -> Tool:
     return define("shell", description, "read", Shell, prepare)
 
 
-def _intent(bench: Bench, line: ShellLine, runner: Runner, outside: bool) -> Intent:
+def _intent(tool_context: ToolContext, line: ShellLine, runner: Runner, outside: bool) -> Intent:
     if line.only_reads:
         return Intent("shell", "read", line.command, shell=line)
     sandbox, acts = runner.sandbox, partial(Intent, "shell", "destructive", line.command, shell=line)
@@ -108,7 +108,7 @@ def _intent(bench: Bench, line: ShellLine, runner: Runner, outside: bool) -> Int
             *line.outputs,
             *(path for part in line.parts if part.words[0] in DESTROYERS for path in part.touches),
         ]
-        beyond = None if all(map(bench.folder.holds, written)) else "it may change files outside the folder"
+        beyond = None if all(map(tool_context.folder.holds, written)) else "it may change files outside the folder"
         return acts(summary=sandbox.summary, permanent=reaches_out(line) or beyond)
     if outside:
         permanent = "what it does outside the folder is not recorded"
@@ -118,31 +118,36 @@ def _intent(bench: Bench, line: ShellLine, runner: Runner, outside: bool) -> Int
     return acts(sandbox="tight", summary=sandbox.summary)
 
 
-def _shown_files(bench: Bench, line: ShellLine) -> Iterator[tuple[str, str]]:
+def _shown_files(tool_context: ToolContext, line: ShellLine) -> Iterator[tuple[str, str]]:
     """A file that the model reads through the shell is guarded against a stale write like any other."""
     for part in line.parts if line.only_reads else ():
         for path in part.reads if part.words[0] in ("cat", "head", "tail", "sed", "nl", "awk") else ():
             with suppress(OSError):
                 if path.is_file() and path.stat().st_size <= MAX_EDIT_BYTES:
-                    yield bench.folder.name(path), digest_of(path)
+                    yield tool_context.folder.name(path), digest_of(path)
 
 
-async def _supervise(process: Process, arguments: Shell, jobs: Jobs) -> Outcome:
+async def _supervise(process: Process, arguments: Shell, jobs: Jobs) -> ToolOutcome:
     await process.wait(_START_SECONDS if arguments.background else arguments.timeout)
     if not process.exited.done():
         if arguments.background:
             job = jobs.adopt(arguments.command, process)
             verdict = Verdict("unverified", f'it is still running; job(action="output", id="{job}") would settle it')
-            return Outcome(summary=f"job {job}", footer=f"Started as job {job}.", verdict=verdict)
+            return ToolOutcome(
+                summary=f"job {job}", footer=f"Started as job {job}.", verdict=verdict, command=CommandEnd(job=job)
+            )
         await process.stop()
         footer = f"Timed out after {arguments.timeout:g} s and was stopped. Raise timeout, or set background."
-        return Outcome(False, f"timed out after {arguments.timeout:g} s", footer)
+        return ToolOutcome(
+            False, f"timed out after {arguments.timeout:g} s", footer, command=CommandEnd(timed_out=True)
+        )
     status = process.exited.result()
     summary = f"exit {status}" if status >= 0 else f"killed by signal {-status}"
     footer = f"Exit status {status}." if status >= 0 else f"Killed by signal {-status}."
     await asyncio.wait([process.gone], timeout=_DRAIN_SECONDS)
+    job = ""
     if not process.gone.done():
         job = jobs.adopt(arguments.command, process)
         summary += f", left job {job}"
         footer += f" It left processes running, now job {job}; they end with the session."
-    return Outcome(status == 0, summary, footer)
+    return ToolOutcome(status == 0, summary, footer, command=CommandEnd(status, job=job))

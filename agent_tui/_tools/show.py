@@ -3,22 +3,22 @@
 import secrets
 from dataclasses import replace
 
+from agent_tui._protocol.blocks import Exhibit, with_text_cells
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.events import Card
-from agent_tui._protocol.exhibits import Exhibit, with_text_cells
-from agent_tui._protocol.interfaces import Action, Outcome, Output, Tool
-from agent_tui._tools.define import Bench, define
+from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
+from agent_tui._tools.define import ToolContext, define
 
 
-def show_tool(bench: Bench) -> Tool:
+def show_tool(tool_context: ToolContext) -> Tool:
     def prepare(exhibit: Exhibit) -> Action:
         exhibit.check()
 
-        async def run(output: Output) -> Outcome:
+        async def run(output: Output) -> ToolOutcome:
             if not exhibit.asks:
                 output.write("Shown to the user.")
-                return Outcome()
+                return ToolOutcome()
             name, options = f"question-{secrets.token_hex(4)}", tuple(exhibit.items)
             card = Card(
                 name,
@@ -29,15 +29,15 @@ def show_tool(bench: Bench) -> Tool:
                 options=options,
                 searchable=exhibit.kind == "pick",
             )
-            if (answer := await bench.ask(card)) is None:
+            if (answer := await tool_context.ask(card)) is None:
                 raise ToolError(
                     "There is no screen on which to ask. Decide yourself, or put the question in your reply."
                 )
             if answer.choice == "decline":
                 output.write("The user chose none of these." + f" Their note: {answer.note}" * bool(answer.note))
-                return Outcome(summary=answer.note or "none of these")
+                return ToolOutcome(summary=answer.note or "none of these")
             output.write(f"The user chose: {answer.note}")
-            return Outcome(summary=answer.note)
+            return ToolOutcome(summary=answer.note)
 
         return Action(Intent("show", "read", exhibit.title or exhibit.kind), run)
 

@@ -6,14 +6,14 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from agent_tui._ledger.book import Effect
+from agent_tui._ledger.effect_index import Effect
 from agent_tui._ledger.ledger import Ledger
 from agent_tui._protocol.commands import Revert
 from agent_tui._protocol.effects import Intent, Verdict
 from agent_tui._protocol.errors import ToolError
-from agent_tui._protocol.interfaces import Action, Outcome, Output, Tool
+from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
 from agent_tui._protocol.text import one_line
-from agent_tui._tools.define import Arguments, Bench, define
+from agent_tui._tools.define import Arguments, ToolContext, define
 
 _LISTED = 20
 
@@ -22,9 +22,9 @@ class Undo(Arguments):
     id: Annotated[str, Meta(description="Such as c3; the latest if left out")] = ""
 
 
-def undo_tool(bench: Bench, ledger: Ledger) -> Tool:
+def undo_tool(tool_context: ToolContext, ledger: Ledger) -> Tool:
     def standing() -> Iterator[Effect]:
-        return (effect for effect in ledger.book.effects.scan(backwards=True) if effect.todo("undo"))
+        return (effect for effect in ledger.effect_index.effects.scan(backwards=True) if effect.todo("undo"))
 
     def prepare(arguments: Undo) -> Action:
         effect = next((each for each in standing() if arguments.id in ("", each.id)), None)
@@ -35,18 +35,18 @@ def undo_tool(bench: Bench, ledger: Ledger) -> Tool:
             )
         names = [entry.original.path for entry in effect.todo("undo")]
 
-        async def run(output: Output) -> Outcome:
+        async def run(output: Output) -> ToolOutcome:
             report = await ledger.revert(Revert("undo", (effect.id,)), by_model=True)
             output.write(report.text())
             verdict = Verdict("verified", "read back from disk") if report.complete else None
-            return Outcome(report.complete, report.headline.rstrip("."), verdict=verdict)
+            return ToolOutcome(report.complete, report.headline.rstrip("."), verdict=verdict)
 
         caution = "some of these changes may be your own" if effect.uncertain else None
         intent = Intent(
             "undo",
             "destructive" if caution else "write",
             f"{effect.id} ({one_line(effect.subject, 60)})",
-            writes=tuple(bench.folder.root / name for name in names),
+            writes=tuple(tool_context.folder.root / name for name in names),
             summary="\n".join(map(one_line, names[:200])),
             caution=caution,
             keeps_own_record=True,

@@ -13,18 +13,19 @@ import msgspec
 
 from agent_tui._config.home import Home
 from agent_tui._config.settings import Start, load_config
-from agent_tui._host import waker, wiring
-from agent_tui._host.archive import effect_fields
-from agent_tui._host.features import until as feature
-from agent_tui._host.responses import Options, Perform
-from agent_tui._host.session import Halt, Tally
-from agent_tui._host.slash import request_for
-from agent_tui._host.waker_options import add_job
+from agent_tui._features import registry
+from agent_tui._features.checks import feature
+from agent_tui._features.checks.until import Terms, Until, function_gate
+from agent_tui._features.scan.tool import Scanning
+from agent_tui._features.schedule import runner
+from agent_tui._features.schedule.adding import add_job
 from agent_tui._protocol.commands import Answer, Cancel, Revert
 from agent_tui._protocol.errors import AgentError, UsageError
 from agent_tui._protocol.extension import Extension
-from agent_tui._scan.tool import Scanning
-from agent_tui._workflows.until import Terms, Until, function_gate
+from agent_tui._session.responses import Options, Perform
+from agent_tui._session.session import Tally, TurnEnd
+from agent_tui._session.slash import request_for
+from agent_tui._session.store import effect_fields
 from agent_tui.api._results import Reverted, Totals
 from agent_tui.api._turn import Line, Turn, totals_of
 
@@ -48,11 +49,11 @@ async def open_session(
     given = {name: value for name, value in given.items() if value is not None}
     config = load_config(Home.locate(), root, given, Start(False, resume, ephemeral))
     config = replace(config, extensions=tuple(extensions))
-    inner = await wiring.open_session(config, await wiring.choose_model(config), attended)
+    inner = await registry.open_session(config, attended=attended)
     line = Line(inner)
     try:
         if inner.returning:  # its card was open when the last program died
-            inner.kit.main.route.skip([inner.returning], "the agent stopped before it")
+            inner.context.main.tool_runner.skip([inner.returning], "the agent stopped before it")
             inner.returning = None
         yield Session(line)
     finally:
@@ -62,7 +63,7 @@ async def open_session(
 
 async def tick(*, extensions: Sequence[Extension] = ()) -> list[dict[str, Any]]:
     """Fire the jobs that are due, and return them as `agent-tui schedule list --json` has them."""
-    return [job.as_json() async for job in waker.tick(Home.locate(), extensions=extensions)]
+    return [job.as_json() async for job in runner.tick(Home.locate(), extensions=extensions)]
 
 
 class Session:
@@ -100,9 +101,9 @@ class Session:
         """Work in laps until a command passes, or a function returns True. A text that it returns is the failure."""
         terms = _checked(Terms, laps=laps, protect=protect, unprotect=unprotect)
         if isinstance(gate, str):
-            return self._perform(feature.until(self._inner, gate, terms, goal), caller)
+            return self._perform(feature.until(self._inner.context, gate, terms, goal), caller)
         name = getattr(gate, "__name__", "the program's check")
-        work = Until(self._inner.kit, name, terms, bool(goal), function_gate(gate))
+        work = Until(self._inner.context, name, terms, bool(goal), function_gate(gate))
         return self._perform(Perform(goal or f"Make this pass: {name}", work.run), caller)
 
     def refine(
@@ -119,17 +120,17 @@ class Session:
         if predicate and critic:
             raise UsageError("A function is a judge of its own. Give a critic a rubric, or nothing.")
         how = _checked(feature.Judging, rubric=rubric, critic=critic, rounds=rounds)
-        work = feature.refine(self._inner, goal, how, predicate)
+        work = feature.refine(self._inner.context, goal, how, predicate)
         return self._perform(Perform(goal, work.run), caller)
 
     def call(self, tool: str, arguments: dict[str, Any], *, caller: str = "") -> Turn:
         """One call of any tool, under the same policy as the model's. The result's `text` is what it gave."""
 
-        async def work() -> Halt:
-            result = await self._inner.kit.call(tool, arguments)
-            self._inner.kit.report(result.content)
+        async def work() -> TurnEnd:
+            result = await self._inner.context.call(tool, arguments)
+            self._inner.context.report(result.content)
             refused = result.status in ("denied", "declined")
-            return Halt("end") if result.ok else Halt("denied" if refused else "error", result.summary)
+            return TurnEnd("end") if result.ok else TurnEnd("denied" if refused else "error", result.summary)
 
         return self._perform(Perform(f"[The program calls {tool}.]", work), caller)
 
@@ -137,7 +138,7 @@ class Session:
         self, question: str, records: str | os.PathLike[str] | Iterable[Mapping[str, Any] | str], *, caller: str = ""
     ) -> dict[str, Any]:
         """Count what matches in a file, or among records in hand. Returns what `agent-tui scan --json` prints."""
-        scanning = Scanning(self._inner.kit, question, records)
+        scanning = Scanning(self._inner.context, question, records)
         async for event in (turn := self._perform(Perform(f"/scan {question}", scanning.turn), caller)):
             if event["type"] == "card" and (card := self._inner.card):
                 is_estimate = card.call is None and not card.is_top_up  # the program has asked for this scan
@@ -177,19 +178,19 @@ class Session:
     async def _revert(self, request: Revert) -> Reverted:
         self._line.require_idle()
         self._inner.require_writable()
-        report = await self._inner.archive.ledger.revert(request)
+        report = await self._inner.revert(request)
         return Reverted(report.complete, report.text(None))
 
     def ledger(self) -> list[dict[str, Any]]:
         """As `agent-tui ledger --json` has it."""
-        return [_as_printed(effect_fields(effect)) for effect in self._inner.archive.effects]
+        return [_as_printed(effect_fields(effect)) for effect in self._inner.store.effects]
 
     def evidence(self, id: str) -> str:
-        with self._inner.archive.evidence.open(id) as reader:
+        with self._inner.store.evidence.open(id) as reader:
             return b"".join(reader.lines()).decode(errors="replace")
 
     def audit(self) -> list[dict[str, Any]]:
-        return list(map(json.loads, self._inner.archive.audit()))
+        return list(map(json.loads, self._inner.store.audit()))
 
     def totals(self, caller: str | None = None) -> Totals:
         """Of the whole session, or of one caller's turns."""

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator
 from typing import Any, cast
 
-from agent_tui._host.responses import Perform
-from agent_tui._host.session import Session, Tally
 from agent_tui._protocol import events
 from agent_tui._protocol.commands import Answer, Cancel, Send
 from agent_tui._protocol.errors import AgentError, UsageError
 from agent_tui._protocol.public import public_event
-from agent_tui._workspace.threads import finish
+from agent_tui._session.responses import Perform
+from agent_tui._session.session import Session, Tally
+from agent_tui._system.threads import finish
 from agent_tui.api._results import Event, Result, Totals
 
 Start = Callable[[], Awaitable[Send | Perform]]
@@ -27,7 +27,7 @@ class Line:
         self.session = session
         self.closed = False
         self.queue: asyncio.Queue[events.Event | None] | None = None
-        session.watch(lambda event: self.queue.put_nowait(event) if self.queue else None)
+        session.subscribe(lambda event: self.queue.put_nowait(event) if self.queue else None)
 
     def require_idle(self) -> None:
         if self.closed:
@@ -53,10 +53,11 @@ class Turn:
         self._line.require_idle()
         request = await start()
         self._line.require_idle()
-        self._start, self._line.queue, session.thinking.loop.caller = None, queue, self._caller
+        self._start = None
+        self._line.queue = queue
         while session.notices:
             queue.put_nowait(session.notices.pop(0))
-        session.send(request)
+        session.send(request, caller=self._caller)
         self._ending = asyncio.create_task(self._end(session.meter.session))
 
     async def _end(self, before: Tally) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from agent_tui._host.replay import Replayed
+    from agent_tui._session.replay import Replayed
 
 
 def replay(path: str | os.PathLike[str], **settings: Any) -> "Replayed":
@@ -16,6 +16,6 @@ def replay(path: str | os.PathLike[str], **settings: Any) -> "Replayed":
     words; and `skipped`, the numbers of damaged lines. `settings` replace the recorded `detectors`, `max_steps`,
     `context_window` and `max_output_tokens`.
     """
-    from agent_tui._host.replay import replay
+    from agent_tui._session.replay import replay
 
     return asyncio.run(replay(Path(path), **settings))

@@ -4,12 +4,12 @@ import asyncio
 import json
 import random
 
-from agent_tui._serve import jsonl
-from agent_tui._serve.acp import server as acp_server
+from agent_tui._frontends.serve import jsonl
+from agent_tui._frontends.serve.acp import server as acp_server
 from agent_tui.testing import Reply
+from tests.frontends.serve.pipes import piped
+from tests.frontends.serve.test_jsonl import PNG, valid
 from tests.fuzz.test_streams import ODD, places
-from tests.serve.pipes import piped
-from tests.serve.test_jsonl import PNG, valid
 from tests.support.agent import PATIENCE
 
 WORDS = ["\0", "..", "../x", "/", "x" * 300, "²", "9" * 5000, "0:0", "2:1", "(", "a{9999999999}", "e²", "file://["]

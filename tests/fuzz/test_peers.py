@@ -7,14 +7,14 @@ import re
 import sys
 from contextlib import suppress
 
-from agent_tui._harness.peer import Peer
-from agent_tui._mcp.definition import Definition
-from agent_tui._mcp.files import _parsed
-from agent_tui._mcp.schemas import read_listing
+from agent_tui._features.harness.peer import Peer
+from agent_tui._features.mcp.definition import Definition
+from agent_tui._features.mcp.files import _parsed
+from agent_tui._features.mcp.schemas import read_listing
 from agent_tui._protocol.errors import ToolError, UsageError
 from agent_tui.testing import Reply
+from tests.features.mcp import toy
 from tests.fuzz.test_streams import damaged
-from tests.mcp_client import toy
 from tests.support.agent import PATIENCE
 
 IMAGE = {"type": "image", "url": "data:image/png;base64,iVBORw0KGgo="}
@@ -99,10 +99,10 @@ async def test_damaged_callbacks_end_no_turn_and_leave_a_session_that_resumes(ag
             lines.append(f'"method": "{method}", "input": {mangled([given], seed, TAKEN)[1:-1]}')
         (tmp_path / "lines").write_text("\n".join(lines))
         await agent.open(harness=harness)
-        done, transcript = await agent.turn(), agent.session.thinking.history.messages
+        done, transcript = await agent.turn(), agent.session.context.history.messages
         assert done.stop == "end", (start, done.detail)
         await agent.resume()
-        assert agent.session.thinking.history.messages == transcript and not agent.session.kit.journal.damaged
+        assert agent.session.context.history.messages == transcript and not agent.session.store.journal.damaged
         assert (await agent.turn()).text == "Fine."
 
 
@@ -134,7 +134,7 @@ async def test_a_damaged_answer_costs_one_call_and_is_not_waited_for(agent, tmp_
     for seed in range(45 * rounds):
         key, value = ("result", result) if seed % 3 else ("error", {"code": 1, "message": "m", "data": {}})
         raw = f'"{key}": {mangled([value], seed, PARSED)[1:-1]}'
-        called = await asyncio.wait_for(agent.session.kit.call("toy_echo", {"text": "", "raw": raw}), PATIENCE)
+        called = await asyncio.wait_for(agent.session.context.call("toy_echo", {"text": "", "raw": raw}), PATIENCE)
         assert called.ok or re.search("toy gave no result|reported an error", called.content), (seed, called.content)
     assert (tmp_path / "log").read_text().count("started") == 1
 

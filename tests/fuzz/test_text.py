@@ -4,16 +4,16 @@ import random
 
 import msgspec
 
-from agent_tui._plans.graph import as_text, from_text
+from agent_tui._features.plans.graph import as_text, from_text
+from agent_tui._frontends.shared.blocks import Prose
+from agent_tui._frontends.shared.layout import text_of, width_of
+from agent_tui._frontends.shared.theme import load_palette
 from agent_tui._policy.shell import parse_line
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.messages import ToolSpec
 from agent_tui._protocol.text import reveal, sanitise
 from agent_tui._providers.written_calls import OPENINGS, written_calls
-from agent_tui._view.blocks import Prose
-from agent_tui._view.layout import text_of, width_of
-from agent_tui._view.theme import load_palette
-from tests.view.test_drawing import is_safe, looks
+from tests.frontends.shared.test_drawing import is_safe, looks
 
 ODD = ["\ud83d", "\0", "\x1b", "\r", "\u2028", "é", "漢", "\t", " ", "\n", "\n\n", "\\", '"', "'"]
 

@@ -9,7 +9,7 @@ from agent_tui._protocol.commands import Cancel, Revert, Rewind
 from agent_tui._protocol.errors import StoreError
 from agent_tui._protocol.events import Capturing, Previewed
 from agent_tui._store.copies import Copies
-from agent_tui._workspace import inotify
+from agent_tui._system.linux import inotify
 from tests.support.agent import Agent, call, last, until
 from tests.support.files import put, tree
 
@@ -46,7 +46,7 @@ async def test_whatever_a_command_does_is_one_effect_that_is_undone_and_redone_e
     await agent.run(line)
     after = tree(folder)
     assert after != before
-    assert len(agent.session.archive.effects) == 1
+    assert len(agent.session.store.effects) == 1
     for step, expected in ((Agent.undo, before), (Agent.redo, after), (Agent.undo, before)):
         report = await step(agent)
         assert report.complete, report.text()
@@ -85,7 +85,7 @@ async def test_the_users_edits_before_and_after_are_kept(free, folder):
 async def test_a_jobs_changes_are_its_own_uncertain_effect_and_the_app_asks_before_undoing_them(free, folder):
     await free.run("until [ -f go ]; do sleep 0.02; done; echo made > by-job", background=True)
     await free.do("write_file", path="go", content="")
-    await until(lambda: any(effect.tool == "job" for effect in free.session.archive.effects))
+    await until(lambda: any(effect.tool == "job" for effect in free.session.store.effects))
     assert (list(last(free).entries), last(free).uncertain) == (["by-job"], True)
     for answer in ("decline", "approve"):
         assert (folder / "by-job").exists()
@@ -98,7 +98,7 @@ async def test_a_jobs_changes_are_its_own_uncertain_effect_and_the_app_asks_befo
 
 async def test_a_job_that_ends_during_a_write_is_not_credited_with_it(free, folder, monkeypatch):
     await free.run("until [ -f go ]; do sleep 0.02; done; echo made > by-job", background=True)
-    ledger = free.session.archive.ledger
+    ledger = free.session.store.ledger
     settle, (ended,) = ledger._settle, ledger.tracker._jobs
 
     async def settle_late(*args, **named):
@@ -108,7 +108,7 @@ async def test_a_job_that_ends_during_a_write_is_not_credited_with_it(free, fold
 
     monkeypatch.setattr(ledger, "_settle", settle_late)
     await free.do("write_file", path="go", content="")
-    found = [(each.tool, list(each.entries)) for each in free.session.archive.effects if each.entries]
+    found = [(each.tool, list(each.entries)) for each in free.session.store.effects if each.entries]
     assert found == [("write_file", ["go"]), ("job", ["by-job"])]
 
 
@@ -184,14 +184,14 @@ async def test_a_folder_that_cannot_be_copied_says_so_and_is_never_restored_from
 async def test_only_a_command_waits_for_the_first_capture_whose_progress_is_shown(agent, folder, monkeypatch):
     put(folder, FILES)
     monkeypatch.setattr(tracker, "_PROGRESS_SECONDS", -1)
-    look, going = tracker.Mirror.look, []
+    look, going = tracker.FolderSnapshot.look, []
 
     def slow(*arguments):
         while not going:
             tracker.time.sleep(0.01)
         look(*arguments)
 
-    monkeypatch.setattr(tracker.Mirror, "look", slow)
+    monkeypatch.setattr(tracker.FolderSnapshot, "look", slow)
     try:
         assert (await agent.run("cat a")).ok
         assert (await agent.do("write_file", path="new", content="N")).ok

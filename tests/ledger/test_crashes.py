@@ -10,7 +10,7 @@ import pytest
 
 from agent_tui._protocol.commands import Rewind
 from agent_tui._protocol.events import Done, ToolCalled, ToolResult, TurnStarted
-from agent_tui._sandbox.sandbox import abilities
+from agent_tui._system.sandbox.sandbox import abilities
 from agent_tui.testing import ModelServer
 from tests.support.agent import call
 from tests.support.command import PROGRAM, command, events, model, start, wait_until
@@ -73,7 +73,7 @@ async def test_what_was_running_dies_with_the_agent_and_its_changes_can_be_undon
     wait_until(lambda: not processes_in(folder))
     await agent.resume()
     assert [each.status for each in agent.session.past() if isinstance(each, ToolResult)][-1] == "interrupted"
-    assert [effect.uncertain for effect in agent.session.archive.effects] == [True]
+    assert [effect.uncertain for effect in agent.session.store.effects] == [True]
     assert (await agent.undo()).complete
     assert (folder / "a").read_text() == "A"
 

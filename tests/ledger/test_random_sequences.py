@@ -31,11 +31,11 @@ class Play:
 
     def __init__(self, agent, seed):
         self.agent, self.folder, self.random = agent, agent.folder, random.Random(seed)
-        self.ledger = agent.session.archive.ledger
+        self.ledger = agent.session.store.ledger
         self.history, self.standing, self.undone = [f"seed {seed}"], [], []
         self.turn = 0
 
-    def story(self, report=None):
+    def transcript_model(self, report=None):
         return "\n".join([*self.history, report.text() if report else ""])
 
     def words(self):
@@ -47,7 +47,7 @@ class Play:
         pick, before = self.random, tree(self.folder)
         p, q, text = pick.choice(NAMES), pick.choice(NAMES), f"agent{len(self.history)}"
         self.turn += 1
-        first = self.ledger.book.last_effect
+        first = self.ledger.effect_index.last_effect
         if pick.random() < 0.6:
             line = pick.choice(LINES).format(p=f"'{p}'", q=f"'{q}'", text=text, mode=pick.choice("045"))
             self.history.append(line)
@@ -63,15 +63,15 @@ class Play:
             ])  # fmt: skip
             self.history.append(f"{name} {arguments}")
             await self.file_tool(name, arguments)
-        if self.ledger.book.last_effect > first and (after := tree(self.folder)) != before:
-            self.standing.append((f"c{self.ledger.book.last_effect}", before, after))
+        if self.ledger.effect_index.last_effect > first and (after := tree(self.folder)) != before:
+            self.standing.append((f"c{self.ledger.effect_index.last_effect}", before, after))
             self.undone.clear()
 
     async def file_tool(self, name, arguments):
         with suppress(ToolError, OSError):
-            action = self.agent.session.thinking.loop.route.tools[name].prepare(arguments)
+            action = self.agent.session.context.acting_agent().loop.tool_runner.tools[name].prepare(arguments)
             async with self.ledger.recording("call", self.turn, action.intent):
-                await action.run(self.agent.session.archive.evidence.create(str))
+                await action.run(self.agent.session.store.evidence.create(str))
 
     def by_user(self):
         path, word = self.folder / self.random.choice(NAMES), f"user{len(self.history)}"
@@ -90,23 +90,27 @@ class Play:
         if self.standing and self.random.random() < 0.7:
             self.undone.append(effect := self.standing.pop())
             self.history.append(f"undo {effect[0]}")
-            assert (report := await self.agent.undo(effect[0])).complete, self.story(report)
-            assert tree(self.folder) == effect[1], self.story()
-        elif open_effects := [each.id for each in self.ledger.book.effects.values() if each.turn and each.todo("undo")]:
+            assert (report := await self.agent.undo(effect[0])).complete, self.transcript_model(report)
+            assert tree(self.folder) == effect[1], self.transcript_model()
+        elif open_effects := [
+            each.id for each in self.ledger.effect_index.effects.values() if each.turn and each.todo("undo")
+        ]:
             name, force, before = self.random.choice(open_effects), self.random.random() < 0.3, self.words()
             self.history.append(f"undo {name} force={force}, and redo")
             wrote = self.written_by(name)
             report = await self.agent.undo(name, force=force)
-            assert force or {w for w in before if w.startswith(b"user")} - wrote <= self.words(), self.story()
+            assert force or {w for w in before if w.startswith(b"user")} - wrote <= self.words(), (
+                self.transcript_model()
+            )
             if any(step.change for step in report.steps):
                 await self.agent.redo()
-            assert before <= self.words(), self.story()
+            assert before <= self.words(), self.transcript_model()
             self.standing.clear()
             self.undone.clear()
 
     def written_by(self, name):
         """The user's words that an effect copied or moved, which undoing it rightly takes away again."""
-        copies, entries = self.agent.session.archive.copies, self.ledger.book.effects[name].entries.values()
+        copies, entries = self.agent.session.store.copies, self.ledger.effect_index.effects[name].entries.values()
         states = [entry.last.after for entry in entries if entry.last.after.kind == "file"]
         return {word for state in states for word in copies.read(state.content).split()}
 
@@ -114,8 +118,8 @@ class Play:
         if self.undone:
             self.standing.append(effect := self.undone.pop())
             self.history.append(f"redo {effect[0]}")
-            assert (report := await self.agent.redo(effect[0])).complete, self.story(report)
-            assert tree(self.folder) == effect[2], self.story()
+            assert (report := await self.agent.redo(effect[0])).complete, self.transcript_model(report)
+            assert tree(self.folder) == effect[2], self.transcript_model()
 
 
 @pytest.mark.parametrize(
@@ -132,22 +136,24 @@ async def test_nothing_of_the_users_is_lost_and_undoing_all_gives_back_the_origi
         put(folder, {"a": TEXT + "user0", "d/a": TEXT, "d/e/b": b"\0binary"})
         original = tree(folder)
         await agent.open(approve="all")
-        await agent.session.archive.ledger.tracker.gaps()
+        await agent.session.store.ledger.tracker.gaps()
         play, with_user = Play(agent, seed), seed % 2
         for _ in range(12):
             step = play.random.choices([play.by_agent, play.undo, play.redo, play.by_user], [6, 2, 1, 2 * with_user])[0]
             if (work := step()) is not None:
                 await work
-            assert play.ledger.book.net_changes_quickly() == play.ledger.book.net_changes(), play.story()
+            assert play.ledger.effect_index.net_changes_quickly() == play.ledger.effect_index.net_changes(), (
+                play.transcript_model()
+            )
         assert agent.all(EffectRecorded)
         before = {word for word in play.words() if word.startswith(b"user")}
-        moved = {word for name in play.ledger.book.effects for word in play.written_by(name)}
+        moved = {word for name in play.ledger.effect_index.effects for word in play.written_by(name)}
         report = await agent.undo(everything=True)
         if with_user:
-            assert before - moved <= play.words(), play.story()
+            assert before - moved <= play.words(), play.transcript_model()
             if any(step.change for step in report.steps):
                 await agent.redo()
-            assert before <= play.words(), play.story()
+            assert before <= play.words(), play.transcript_model()
         else:
-            assert report.complete, play.story(report)
-            assert tree(folder) == original, play.story()
+            assert report.complete, play.transcript_model(report)
+            assert tree(folder) == original, play.transcript_model()

@@ -36,7 +36,7 @@ async def test_every_file_tool_is_undone_and_redone_exactly_after_a_restart(agen
         "Done.",
     )  # fmt: skip
     after = tree(folder)
-    assert len(agent.session.archive.effects) == 6
+    assert len(agent.session.store.effects) == 6
     for step, expected in ((Agent.undo, before), (Agent.redo, after), (Agent.undo, before)):
         await agent.resume()
         assert (await step(agent)).complete
@@ -49,11 +49,9 @@ async def test_the_old_content_is_saved_before_the_change_is_made(agent, folder)
 
     def look(event):
         if isinstance(event, EffectIntended):
-            at_intent.append(
-                ((folder / "f").read_bytes(), agent.session.archive.copies.read(event.before[0][1].content))
-            )
+            at_intent.append(((folder / "f").read_bytes(), agent.session.store.copies.read(event.before[0][1].content)))
 
-    agent.session.watch(look)
+    agent.session.subscribe(look)
     await edit(agent, "old", "new")
     assert at_intent == [(b"old", b"old")]
 
@@ -204,7 +202,7 @@ async def test_undo_leaves_commits_and_the_index_alone(agent, folder):
 async def test_a_missing_or_damaged_copy_is_refused_and_the_file_is_left(agent, folder, damage):
     put(folder, {"f": "old"})
     await edit(agent, "old", "new")
-    agent.session.archive.copies._database.execute(damage)
+    agent.session.store.copies._database.execute(damage)
     report = await agent.undo(force=True)
     assert not report.complete
     assert "its saved copy is" in report.text()
@@ -216,7 +214,7 @@ async def test_undo_checks_what_it_restored(agent, folder, monkeypatch):
     monkeypatch.setattr(restore, "put_state", lambda *_: None)
     report = await agent.undo()
     assert (report.complete, report.headline) == (False, "Nothing was undone.")
-    assert agent.session.archive.effects[0].status == "applied"
+    assert agent.session.store.effects[0].status == "applied"
 
 
 async def test_the_model_hears_of_an_undo_in_the_next_turn_and_not_before(agent):
@@ -236,7 +234,7 @@ async def test_what_cannot_be_undone_is_said_on_the_card_and_is_not_passed_over_
     agent.answers = ["approve"]
     await agent.do("delete", path="huge")
     assert not agent.cards[0].undoable
-    assert agent.session.archive.effects[1].status == "permanent"
+    assert agent.session.store.effects[1].status == "permanent"
     assert "permanent c2" in (await agent.undo()).text()
     assert (folder / "f").exists()
     assert (await agent.undo()).complete
@@ -248,7 +246,7 @@ async def test_a_write_through_a_hard_link_records_every_name(agent, folder):
     os.link(folder / "f", folder / "twin")
     original = tree(folder)
     await edit(agent, "line 3\n", "three\n")
-    assert set(agent.session.archive.ledger.book.effects["c1"].entries) == {"f", "twin"}
+    assert set(agent.session.store.ledger.effect_index.effects["c1"].entries) == {"f", "twin"}
     await agent.do("delete", path="twin")
     assert (await agent.undo(everything=True)).complete
     assert tree(folder) == original
@@ -292,4 +290,4 @@ async def test_folders_that_an_undo_or_a_redo_had_to_make_go_again_on_the_way_ba
         assert os.listdir(folder / "d/e") == [file]
         assert (await back(agent, name)).complete
         assert os.listdir(folder) == []
-    assert [list(each.entries) for each in agent.session.archive.effects] == [["d/e/old"], ["d/e/new"]]
+    assert [list(each.entries) for each in agent.session.store.effects] == [["d/e/old"], ["d/e/new"]]

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from agent_tui._host.slash import revoke
 from agent_tui._protocol.events import ToolResult
+from agent_tui._session.slash import revoke
 from tests.support.agent import call
 from tests.support.files import git, put, tree
 
@@ -52,7 +52,7 @@ async def test_trust_lasts_for_the_session_and_a_saved_rule_until_it_is_revoked(
         assert (await agent.run(command)).ok
     await agent.open()
     assert [(await agent.run(command)).ok for command in ("mkdir e", "touch f")] == [False, True]
-    revoke(agent.session, *agent.session.gate.allow)
+    revoke(agent.session, *agent.session.allow_rules)
     await agent.open()
     assert not (await agent.run("touch g")).ok
     assert len(agent.cards) == 4

@@ -3,10 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_tui._config.settings import load_config
-from agent_tui._policy.gate import Gate
+from agent_tui._policy.policy import Policy
 from agent_tui._policy.shell import parse_line
 from agent_tui._protocol.effects import Intent
-from agent_tui._workspace.folder import Folder
+from agent_tui._system.folder import Folder
 from tests.support.files import put
 
 
@@ -19,8 +19,8 @@ def judge(home, folder, outside):
     def judge(command, allow=(), deny=(), **options):
         put(home.config, {"settings.toml": f"allow = {list(allow)}\ndeny = {list(deny)}"})
         line = parse_line(command, folder)
-        gate = Gate(load_config(home, folder, options), Folder(folder, private=(home.data,)))
-        return gate.judge(Intent("shell", "read" if line.only_reads else "destructive", command, shell=line))
+        policy = Policy(load_config(home, folder, options), Folder(folder, private=(home.data,)))
+        return policy.judge(Intent("shell", "read" if line.only_reads else "destructive", command, shell=line))
 
     return judge
 

@@ -83,7 +83,7 @@ async def test_no_switch_or_compaction_leaves_a_request_that_is_refused(agent):
 async def test_the_server_does_refuse_a_changed_prefix(agent):
     await agent.open(model="anthropic/scripted")
     await agent.turn(THINKING_CALLS, "Done.")
-    del agent.session.thinking.history.units[0]
+    del agent.session.context.history.units[0]
     assert "bound to a different conversation" in (await agent.turn("No.")).detail
 
 

@@ -11,8 +11,7 @@ import pytest
 import trustme
 
 from agent_tui._config.settings import load_config
-from agent_tui._host.models import choose_model
-from agent_tui._host.setup import set_up_local
+from agent_tui._features.registry import choose_model
 from agent_tui._protocol.events import Notice, Waiting
 from agent_tui._protocol.interfaces import Tool
 from agent_tui._protocol.messages import ToolSpec
@@ -21,6 +20,7 @@ from agent_tui._providers.endpoints import Endpoint
 from agent_tui._providers.faults import fault
 from agent_tui._providers.lookup import looked_up
 from agent_tui._providers.pricing import Facts
+from agent_tui._session.setup import set_up_local
 from agent_tui.testing import ModelServer, Reply, _script, _server
 from tests.providers.test_streams import decode, provider, sse
 from tests.support.agent import Agent
@@ -83,7 +83,7 @@ async def test_a_fallback_is_announced_priced_as_itself_and_left_when_the_first_
         assert (await agent.turn(*[BUSY] * 4)).cost == 1
         assert (await agent.turn()).text == "Still the spare."
         assert (len(server.requests), agent.session.meter.stand_in) == (4, "anthropic/spare")
-        agent.session.thinking.loop.stepper.provider._candidates[0].shunned_until = 1
+        agent.session.context.acting_agent().loop.stepper.provider._candidates[0].shunned_until = 1
         assert (await agent.turn("Back.")).cost == 100
     assert [each.text.rpartition("Switching to ")[2] for each in agent.all(Notice)] == [
         "anthropic/spare.",
@@ -234,7 +234,7 @@ async def test_a_local_model_is_downloaded_checked_started_and_stopped(home, fol
 async def test_a_server_that_refuses_a_tools_pattern_gets_the_tools_without_patterns(agent, server):
     schema = {"type": "object", "properties": {"pattern": {"type": "string", "pattern": "a+"}}}
     await agent.open()
-    agent.session.kit.add(Tool(ToolSpec("theirs", "", schema), "read", None))
+    agent.session.context.add_tool(Tool(ToolSpec("theirs", "", schema), "read", None))
     assert (await agent.turn(Reply("Pattern must start with '^' and end with '$'", status=400), "Hi.")).stop == "end"
     (sent,) = (each["function"] for each in server.requests[-1]["tools"] if each["function"]["name"] == "theirs")
     assert sent["parameters"]["properties"] == {"pattern": {"type": "string"}}

@@ -5,12 +5,12 @@ import keyring
 import pytest
 
 from agent_tui._config.settings import load_config
-from agent_tui._host.setup import connect
 from agent_tui._protocol.errors import NoModelError, UsageError
 from agent_tui._providers import discovery
 from agent_tui._providers.discovery import choose_endpoint
 from agent_tui._providers.endpoints import LOCAL, PRESETS, Endpoint, address_of
 from agent_tui._providers.pricing import facts_of
+from agent_tui._session.setup import connect
 
 
 def listening_on(port, seen=None):

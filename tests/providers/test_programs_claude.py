@@ -12,7 +12,7 @@ import pytest
 from agent_tui._protocol.commands import Cancel, Rewind, Steer
 from agent_tui._protocol.events import ReasoningDelta, TextDelta, ToolResult
 from agent_tui._protocol.messages import AssistantMessage, Image, Request, ResultMessage, ToolSpec, UserMessage, text_of
-from agent_tui._workspace.supervisor import descendants
+from agent_tui._system.supervisor import descendants
 from agent_tui.testing import Reply
 from tests.support.agent import until
 
@@ -62,7 +62,7 @@ async def test_its_calls_pass_our_gate_and_are_in_the_ledger_and_the_meter(agent
     assert (done.usage.input, done.usage.cache_read, done.usage.output) == (107, 3, 20) and done.cost == 0.11
     assert "The user declined" in sent(server) and '"tool_result"' in sent(server)
     offered = {tool["name"] for tool in server.requests[0]["tools"]}
-    assert offered == {f"mcp__agent__{tool.name}" for tool in agent.session.kit.main.route.offered}
+    assert offered == {f"mcp__agent__{tool.name}" for tool in agent.session.context.acting_agent().tool_runner.offered}
     assert str(folder) in json.dumps(server.requests[0]["system"])
 
     running = programs()
@@ -99,7 +99,7 @@ async def test_what_is_said_or_shown_during_a_call_reaches_the_next_step(agent, 
         return "approve"
 
     def showing():
-        agent.session.kit.note("A picture.", (Image("dot.png", "image/png", DOT),))
+        agent.session.context.note("A picture.", (Image("dot.png", "image/png", DOT),))
         return "approve"
 
     await claude(ask_writes=True)
@@ -122,7 +122,7 @@ async def test_two_conversations_at_once_each_keep_their_own_run(agent, claude, 
         return Reply(" ".join(seen)) if '"tool_result"' in text else bridged(("look", {}))
 
     await claude()
-    provider, server.otherwise = agent.session.kit.main.mind.provider, echo
+    provider, server.otherwise = agent.session.context.main_model.provider, echo
     ends = await asyncio.gather(converse("a"), converse("b"))
     assert [text_of(end.parts) for end in ends] == ["seen-a", "seen-b"]
 

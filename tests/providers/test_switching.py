@@ -6,11 +6,12 @@ import pytest
 
 from agent_tui._config.keys import save_choice
 from agent_tui._config.settings import load_config
-from agent_tui._host.models import choose_model, switched
+from agent_tui._features.registry import choose_model
 from agent_tui._protocol.commands import Send
 from agent_tui._protocol.events import Notice
 from agent_tui._protocol.messages import Image
 from agent_tui._providers import chain
+from agent_tui._session.models import switched
 from agent_tui.testing import ModelServer, Reply
 from tests.support.agent import call
 from tests.support.files import put
@@ -76,7 +77,7 @@ async def test_a_fallbacks_small_window_goes_with_it(agent, folder, other, monke
     agent.server.add(*[lambda _: Reply("Back.") if is_back else Reply("quota", status=402)] * 9)
     is_back = False
     assert (await agent.turn()).text == "Spare."
-    assert agent.session.thinking.room.window == 4096
+    assert agent.session.context.acting_agent().loop.stepper.compactor.window == 4096
     is_back = True
     assert (await agent.turn()).text == "Back."
-    assert agent.session.thinking.room.window == 200_000
+    assert agent.session.context.acting_agent().loop.stepper.compactor.window == 200_000

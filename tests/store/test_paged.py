@@ -10,8 +10,8 @@ import pytest
 
 from agent_tui._config.settings import Start
 from agent_tui._protocol.events import Notice
-from agent_tui._protocol.paged import PagedDict, PagedList
 from agent_tui._store.journal import Journal
+from agent_tui._store.paged import PagedDict, PagedList
 
 
 @dataclass

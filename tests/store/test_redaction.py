@@ -103,10 +103,10 @@ async def test_a_secret_file_shows_its_names_and_no_value_by_any_tool(agent, hom
     await agent.do("edit_file", path=".env", old_string="# Local", new_string="# Mine")
     await agent.run("cat -n .env; grep -r = .; . ./.env; echo $ODD $DB_PASSWORD")
     await agent.do("delete", path=".env")
-    stored = b"".join(path.read_bytes() for path in agent.session.archive.entry.path.rglob("*") if path.is_file())
-    seen = agent.sent + "".join(agent.session.archive.diff(effect) for effect in agent.session.archive.effects)
+    stored = b"".join(path.read_bytes() for path in agent.session.store.entry.path.rglob("*") if path.is_file())
+    seen = agent.sent + "".join(agent.session.store.diff(effect) for effect in agent.session.store.effects)
     assert [value for value in (*VALUES, "quiet") if value in seen or value.encode() in stored] == []
-    await agent.undo("c1", f"t{len(agent.session.archive.results)}")
+    await agent.undo("c1", f"t{len(agent.session.store.results)}")
     assert (folder / ".env").read_text() == ENV
 
 

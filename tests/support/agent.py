@@ -3,10 +3,10 @@ import json
 import os
 
 from agent_tui._config.settings import Start, load_config
-from agent_tui._host.slash import request_for
-from agent_tui._host.wiring import choose_model, open_session
+from agent_tui._features.registry import open_session
 from agent_tui._protocol.commands import Answer, Revert, Send
 from agent_tui._protocol.events import Asked, Done, ToolResult
+from agent_tui._session.slash import request_for
 from agent_tui.testing import Reply
 from agent_tui.testing._checks import turns_of
 
@@ -39,8 +39,8 @@ class Agent:
     async def open(self, attended=True, start=None, **options):
         await self.close()
         config = self.config(start, **options)
-        self.session = await open_session(config, await choose_model(config), attended)
-        self.session.watch(self._watch)
+        self.session = await open_session(config, attended=attended)
+        self.session.subscribe(self._watch)
         self.session.start()
         return self
 
@@ -105,15 +105,15 @@ class Agent:
         return await self.do("shell", command=command, **arguments)
 
     async def undo(self, *targets, **options):
-        return await self.session.archive.ledger.revert(Revert("undo", targets, **options))
+        return await self.session.store.ledger.revert(Revert("undo", targets, **options))
 
     async def redo(self, *targets, **options):
-        return await self.session.archive.ledger.revert(Revert("redo", targets, **options))
+        return await self.session.store.ledger.revert(Revert("redo", targets, **options))
 
     def evidence(self, name):
-        with self.session.archive.evidence.open(name) as reader:
+        with self.session.store.evidence.open(name) as reader:
             return b"".join(reader.lines())
 
 
 def last(agent):
-    return agent.session.archive.effects[-1]
+    return agent.session.store.effects[-1]

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_tui._protocol.events import ToolResult
+from agent_tui._system.document import Document
 from agent_tui._tools import write
-from agent_tui._workspace.document import Document
 from tests.support.agent import call
 from tests.support.files import put, tree
 
@@ -75,7 +75,7 @@ async def test_an_edit_that_cannot_be_made_says_why_and_changes_nothing(agent, f
     assert not result.ok
     assert cause in result.content
     assert (folder / "f").read_bytes() == content
-    assert not agent.session.archive.effects
+    assert not agent.session.store.effects
 
 
 async def test_replace_all_changes_every_place(agent, folder):

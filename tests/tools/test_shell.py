@@ -82,7 +82,7 @@ async def test_a_flood_is_kept_whole_in_bounded_memory(agent):
 
 
 async def test_an_endless_printer_is_stopped_at_the_cap_and_that_is_said(agent, folder):
-    agent.session.archive.evidence._result_bytes = 1_000_000
+    agent.session.store.evidence._result_bytes = 1_000_000
     result = await agent.run("yes")
     assert (result.ok, result.size) == (False, 1_000_000)
     assert "passed the limit of 1.0 MB" in result.content

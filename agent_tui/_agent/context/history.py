@@ -1,0 +1,204 @@
+"""The conversation as the model gets it: a view of the journal that, between compactions, only grows at its end."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal
+
+from agent_tui._agent.context.units import Unit, without_thinking
+from agent_tui._protocol import events
+from agent_tui._protocol.messages import (
+    AssistantMessage,
+    Call,
+    Image,
+    Message,
+    Request,
+    ResultMessage,
+    Thinking,
+    UserMessage,
+    calls_of,
+)
+from agent_tui._protocol.text import scrub
+from agent_tui._store.paged import PagedDict, PagedList
+
+INTERRUPTED = (
+    "Interrupted: the agent stopped before this call had a result. It may have run in part, and was not repeated."
+)
+_LISTED = 40
+_REPORT = "[The user was shown this report:]\n"
+_REVERTED = {
+    "undo": "[The user used undo: your changes to {} were undone. Do not make them again unless asked.]",
+    "redo": "[The user used redo: your changes to {} are back in place.]",
+}
+
+
+class History:
+    def __init__(self) -> None:
+        self.configured: events.Configured | None = None
+        self.digest: str | None = None
+        self.turn = 0
+        self.call_ids = PagedDict[str, None]()
+        self.seen: dict[str, str] = {}
+        """The digest of each file as the model last knew it."""
+        self.units: list[Unit] = []
+        """Without the step that is still open."""
+        self._numbers = 0
+        self._reply: AssistantMessage | None = None
+        self._results: dict[str, events.ToolResult] = {}
+        self._notes: list[tuple[Literal["user", "rules", "note"], str, tuple[Image, ...]]] = []
+        self._reverted: dict[str, str] = {}
+        self._uncompacted = PagedList[tuple[int, list[Unit]]](page=1)
+        """Each turn with the earlier units as they were before its first compaction, for a rewind."""
+        self._command: str | None = None
+
+    def apply(self, event: events.Event) -> None:
+        match event:
+            case events.Replied() if not event.aside:
+                self.close_step()
+                self._reply = AssistantMessage(event.parts)
+                for call in calls_of(event.parts):
+                    self.call_ids[call.id] = None
+            case events.ToolResult() if self._command is not None:
+                self._notes.append(
+                    ("note", f"[The user ran this command themselves: {self._command}]\n{event.content}", ())
+                )
+            case events.ToolResult():
+                self._results.setdefault(event.id, event)
+                self.seen.update(event.seen)
+            case events.TurnStarted():
+                self._start_turn(event)
+            case events.Configured():
+                self.configured = event
+                self._forget_thinking()
+            case events.ProjectSummary():
+                self.digest = event.digest
+            case events.Done(unanswered=True) if self.units and self.units[-1].kind == "user":
+                # An image that was refused must not spoil every later request.
+                self.units[-1] = replace(self.units[-1], messages=(UserMessage(self.units[-1].text),))
+            case events.Steered():
+                self._notes.append(("user", event.text, ()))
+            case events.Instructed():
+                self._notes.append(("rules", event.text, ()))
+            case events.Nudged():
+                self._notes.append(("note", event.text, ()))
+            case events.Noted():
+                self._notes.append(("note", _REPORT * event.report + event.text, event.images))
+            case events.Reverted() if not event.by_model:
+                self._reverted.update((step.path, event.direction) for step in event.steps if step.change)
+            case events.Compacted():
+                self._compact(event)
+            case events.Rewound():
+                self.close_step()
+                first = bisect_left(self._uncompacted, event.turn, key=lambda kept: kept[0])
+                if first < len(self._uncompacted):
+                    self.units = self._uncompacted[first][1]
+                    self._uncompacted.truncate(first)
+                    self._forget_thinking()
+                self.units = [unit for unit in self.units if unit.turn < event.turn]
+
+    def _start_turn(self, event: events.TurnStarted) -> None:
+        self.close_step()
+        self.turn, self._command = event.turn, event.text if event.command else None
+        if event.command:
+            return
+        if self.units and self.units[-1].messages == (UserMessage(event.text),):  # sent again after a failed request
+            self.units.pop()
+        for note in _revert_notes(self._reverted):
+            self._add("note", note)
+        self._add("note" if event.resumed else "user", event.text, event.images)
+        self._reverted = {}
+
+    def _add(self, kind: Literal["user", "rules", "note", "memory"], text: str, images: tuple[Image, ...] = ()) -> None:
+        self._numbers += 1
+        self.units.append(Unit(self._numbers, self.turn, kind, (UserMessage(text, images),)))
+
+    def _compact(self, event: events.Compacted) -> None:
+        if not self.open_calls:  # as it was when the compaction was planned
+            self.close_step()
+        self._keep_for_a_rewind()
+        removed, shrunk = set(event.removed), dict(event.shrunk)
+        removed |= {unit.number for unit in self.units if unit.kind == "memory" and event.memory}
+        last = max((at for at, unit in enumerate(self.units) if unit.number in removed), default=-1)
+        units, self.units = self.units, []
+        for at, unit in enumerate(units):
+            if unit.number not in removed:
+                self.units.append(unit.shrunk(shrunk[unit.number]) if unit.number in shrunk else unit)
+            if at == last and event.memory:
+                self.units.append(Unit(0, self.turn, "memory", (UserMessage(event.memory),)))
+        self._forget_thinking()
+
+    def adopt(self, steps: list[tuple[Message, ...]]) -> None:
+        """An outside loop's transcript takes the conversation's place. A reply that it ends with stays open."""
+        self._keep_for_a_rewind()
+        earlier, self.units, self._reply, self._notes = self.units, [], None, []
+        if steps and isinstance(last := steps[-1][-1], AssistantMessage):
+            steps, self._reply = steps[:-1], last
+        for at, step in enumerate(steps):
+            if at < len(earlier) and earlier[at].messages == step:
+                self.units.append(earlier[at])
+            else:
+                self._numbers += 1
+                kind: Literal["user", "round"] = "user" if isinstance(step[0], UserMessage) else "round"
+                self.units.append(Unit(self._numbers, self.turn, kind, step))
+
+    def _keep_for_a_rewind(self) -> None:
+        if not self._uncompacted or self._uncompacted[-1][0] < self.turn:
+            self._uncompacted.append((self.turn, [unit for unit in self.units if unit.turn < self.turn]))
+
+    def _forget_thinking(self) -> None:
+        self.units = [unit.without_thinking() for unit in self.units]
+        if self._reply and isinstance(reply := without_thinking(self._reply), AssistantMessage):
+            self._reply = reply
+
+    @property
+    def messages(self) -> list[Message]:
+        return [message for unit in (*self.units, *filter(None, [self._open_round()])) for message in unit.messages]
+
+    @property
+    def open_calls(self) -> list[Call]:
+        return [call for call in calls_of(self._reply.parts) if call.id not in self._results] if self._reply else []
+
+    @property
+    def has_earlier_images(self) -> bool:
+        return any(unit.images and unit.turn < self.turn for unit in self.units)
+
+    def request(self, earlier_images: bool = True) -> Request:
+        assert self.configured
+        self.close_step()
+        units = (unit if earlier_images or unit.turn == self.turn else unit.without_images() for unit in self.units)
+        # A reply that was stopped while it was still thinking has nothing that a provider would take back.
+        said = [
+            message
+            for unit in units
+            for message in unit.messages
+            if not isinstance(message, AssistantMessage) or any(not isinstance(p, Thinking) for p in message.parts)
+        ]
+        return Request(self.configured.system, self.configured.tools, tuple(said))
+
+    def _open_round(self) -> Unit | None:
+        """Each call has exactly one result, in the order of the calls, even where a record is missing."""
+        if self._reply is None:
+            return None
+        results = [
+            ResultMessage(call.id, result.content, result.ok)
+            if (result := self._results.get(call.id))
+            else ResultMessage(call.id, INTERRUPTED, False)
+            for call in calls_of(self._reply.parts)
+        ]
+        evidence = {name: result.evidence for name, result in self._results.items()}
+        return Unit(self._numbers + 1, self.turn, "round", (self._reply, *results), evidence)
+
+    def close_step(self) -> None:
+        if unit := self._open_round():
+            self._numbers += 1
+            self.units.append(unit)
+        for note in self._notes:
+            self._add(*note)
+        self._reply, self._results, self._notes = None, {}, []
+
+
+def _revert_notes(directions: dict[str, str]) -> Iterator[str]:
+    for direction, note in _REVERTED.items():
+        if paths := [path for path, last in directions.items() if last == direction]:
+            more = f" and {len(paths) - _LISTED} more" if len(paths) > _LISTED else ""
+            yield scrub(note.format(", ".join(paths[:_LISTED]) + more))

@@ -1,0 +1,147 @@
+"""The pieces of a conversation that are kept, shrunk or removed as one, so that no call is parted from its result."""
+
+import json
+import re
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+from msgspec import structs
+
+from agent_tui._agent.context.token_estimator import Measure, measure
+from agent_tui._protocol.messages import (
+    AssistantMessage,
+    Call,
+    Message,
+    Part,
+    ResultMessage,
+    Text,
+    Thinking,
+    UserMessage,
+)
+
+_IMAGE_TOKENS = 1500
+_ARGUMENT_CHARACTERS = 300
+_RULE = re.compile(
+    r"(?i)\b(always|never|don'?t|do not|must|only|prefer|avoid|from now on|remember|no longer|instead)\b"
+)
+
+
+@dataclass(frozen=True)
+class Unit:
+    """`user` is a message of the user's, `rules` an instruction file, `memory` what stands for all that was removed."""
+
+    number: int
+    turn: int
+    kind: Literal["user", "rules", "note", "round", "memory"]
+    messages: tuple[Message, ...]
+    evidence: dict[str, str] = field(default_factory=dict)
+    """By call id."""
+
+    @cached_property
+    def measure(self) -> Measure:
+        size, pieces, messages = measure([text for message in self.messages for text in _texts(message)])
+        return size + 4 * _IMAGE_TOKENS * self.images, pieces + _IMAGE_TOKENS * self.images, messages
+
+    @property
+    def images(self) -> int:
+        return sum(len(message.images) for message in self.messages if isinstance(message, UserMessage))
+
+    @property
+    def size(self) -> int:
+        return self.measure[0]
+
+    @property
+    def text(self) -> str:
+        return "".join(message.text for message in self.messages if isinstance(message, UserMessage))
+
+    @property
+    def calls(self) -> list[Call]:
+        said = (message for message in self.messages if isinstance(message, AssistantMessage))
+        return [part for message in said for part in message.parts if isinstance(part, Call)]
+
+    def without_thinking(self) -> "Unit":
+        messages = tuple(map(without_thinking, self.messages))
+        return self if messages == self.messages else replace(self, messages=messages)
+
+    def without_images(self) -> "Unit":
+        note = "[An image was attached, which you cannot see.]"
+        return replace(self, messages=(UserMessage(f"{self.text}\n{note}"),)) if self.images else self
+
+    def shrunk(self, keep: int) -> "Unit":
+        """With `keep` characters of each result, or of a message. At 0, a result is just its evidence id."""
+
+        def smaller(message: Message) -> Message:
+            if isinstance(message, UserMessage):
+                ends = clipped(message.text, max(keep, 2000))
+                rules = clipped(" ".join(rule for rule in rules_in(message.text) if rule not in ends), 1000)
+                mark = f"[... cut to save room{', but for: ' * bool(rules)}{rules} ...]"
+                return UserMessage(clipped(message.text, max(keep, 2000), mark))
+            if isinstance(message, AssistantMessage):
+                return AssistantMessage(tuple(_smaller_part(part, keep) for part in message.parts))
+            name = self.evidence.get(message.id)
+            where = f' retrieve(id="{name}") has it.' if name else ""
+            return structs.replace(message, content=clipped(message.content, keep, f"[Cut to save room.{where}]"))
+
+        return replace(self, messages=tuple(map(smaller, self.messages)))
+
+    def transcript(self, most: int) -> str:
+        """As plain lines, with at most so many characters of each text."""
+        lines = []
+        for message in self.messages:
+            if isinstance(message, UserMessage):
+                lines.append(f"{'User' if self.kind == 'user' else 'Note'}: {clipped(message.text, most)}")
+            elif isinstance(message, ResultMessage):
+                lines.append(
+                    f"{'Result' if message.ok else 'Failure'} {self.evidence.get(message.id, '')}: "
+                    f"{clipped(message.content, most)}"
+                )
+            else:
+                lines += [f"Agent: {clipped(part.text, most)}" for part in message.parts if isinstance(part, Text)]
+                lines += [
+                    f"Call: {call.name} {clipped(json.dumps(call.arguments, ensure_ascii=False), most)}"
+                    for call in self.calls
+                ]
+        return "\n".join(lines)
+
+
+def rules_in(text: str) -> list[str]:
+    """The sentences that sound like a standing instruction."""
+    return [each[:400] for each in re.split(r"(?<=[.!?])\s+|\n", text) if _RULE.search(each)]
+
+
+def clipped(text: str, keep: int, mark: str = "[...]") -> str:
+    if len(text) <= keep + len(mark) + 40:
+        return text
+    return "\n".join(filter(None, (text[: keep // 2], mark, text[len(text) - keep // 2 :])))
+
+
+def _smaller_part(part: Part, keep: int) -> Part:
+    def smaller(value: Any) -> Any:
+        text = value if isinstance(value, str) else json.dumps(value)
+        cut = clipped(text, max(keep, _ARGUMENT_CHARACTERS), "[... cut to save room; the call was made in full ...]")
+        return value if cut == text else cut
+
+    if isinstance(part, Call):
+        return structs.replace(part, arguments={name: smaller(value) for name, value in part.arguments.items()})
+    return Text(clipped(part.text, max(keep, 4000))) if isinstance(part, Text) else part
+
+
+def without_thinking(message: Message) -> Message:
+    """Thinking is signed together with the model and all that came before it, so it cannot outlive a change to them."""
+    if not isinstance(message, AssistantMessage):
+        return message
+    parts = (part for part in message.parts if not isinstance(part, Thinking))
+    return AssistantMessage(
+        tuple(structs.replace(part, extra=None) if isinstance(part, Call) else part for part in parts)
+    )
+
+
+def _texts(message: Message) -> list[str]:
+    """Roughly as a provider would be sent them."""
+    if isinstance(message, AssistantMessage):
+        return [
+            f"{p.id} {p.name} {json.dumps(p.arguments, ensure_ascii=False)}" if isinstance(p, Call) else p.text
+            for p in message.parts
+        ]
+    return [message.text if isinstance(message, UserMessage) else f"{message.id} {message.content}"]

@@ -1,0 +1,1 @@
+"""Child agents that the model or the user starts."""

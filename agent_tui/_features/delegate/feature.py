@@ -1,0 +1,64 @@
+"""The delegate tool, /delegate and /agents."""
+
+from functools import partial
+
+from msgspec import Struct, structs
+
+from agent_tui._agent.limits import TurnEnd
+from agent_tui._features.delegate.roles import read_role, role_files
+from agent_tui._features.delegate.tool import delegate_tool
+from agent_tui._protocol.errors import UsageError
+from agent_tui._protocol.events import Notice
+from agent_tui._protocol.text import one_line
+from agent_tui._session.feature_context import FeatureContext
+from agent_tui._session.responses import Perform, leading_options
+
+
+class Delegation(Struct, frozen=True):
+    role: str = ""
+    model: str = ""
+    read_only: bool = False
+
+
+def delegate(context: FeatureContext, tasks: list[str], how: Delegation) -> Perform:
+    if not tasks:
+        raise UsageError("Write a task after /delegate, or several, one to a line.")
+
+    if not context.config.settings.children.depth:
+        raise UsageError("Child agents are turned off (the setting children.depth).")
+
+    async def work() -> TurnEnd:
+        result = await context.call("delegate", {"tasks": tasks, **structs.asdict(how)}, "user")
+        if not (children := [child for child in context.subagents.children if child.agent.depth == 1]):
+            return TurnEnd("denied" if result.status in ("denied", "declined") else "error", result.content.strip())
+        context.report(result.content)
+        if result.ok and all(child.state == "done" for child in children):
+            return TurnEnd("end")
+        spent = context.overspent()  # with no top-up, which would start every task again
+        return TurnEnd("budget", spent.detail) if spent else TurnEnd("error", "Not every child finished.")
+
+    return Perform("\n".join(["/delegate", *tasks]), work)
+
+
+def _delegate(context: FeatureContext, argument: str) -> Perform:
+    how, tasks = leading_options(argument, Delegation)
+    return delegate(context, [line.strip() for line in tasks.splitlines() if line.strip()], how)
+
+
+def _agents(context: FeatureContext, _: str) -> Notice:
+    lines = []
+    for name in role_files(context):
+        try:
+            lines.append(f"{name}: {one_line(read_role(context, name).description) or 'no description'}")
+        except UsageError as error:
+            lines.append(f"{name}: {error}")
+    return Notice("\n".join(lines) or "There are no roles. Each is a Markdown file in .agent-tui/agents/.")
+
+
+async def attach(context: FeatureContext) -> None:
+    if context.config.settings.children.depth:
+        context.add_tool(delegate_tool(context, context.subagents))
+    context.add_command(
+        "delegate", "[--role NAME] TASK", "Hand tasks to child agents, one to a line", partial(_delegate, context)
+    )
+    context.add_command("agents", "", "List the roles for child agents", partial(_agents, context))

@@ -1,0 +1,1 @@
+"""Shell commands that the user has set to run around calls and turns."""

@@ -1,0 +1,68 @@
+"""A store as one folder sees it. Every write is redacted, and gives its change for the ledger."""
+
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from agent_tui._features.memory.undo import state_of
+from agent_tui._protocol.effects import Change
+from agent_tui._protocol.errors import UsageError
+from agent_tui._protocol.extension import Memory, MemoryStore
+from agent_tui._protocol.text import sanitise, scrub
+from agent_tui._store.redact import Redactor
+
+MOST_CHARACTERS = 4000
+
+
+@dataclass
+class ScopedMemory:
+    """Without `anywhere`, other folders' memories do not exist. `keeper` opens their paths in the ledger."""
+
+    store: MemoryStore
+    folder: Path
+    redactor: Redactor
+    anywhere: bool = False
+    keeper: str = "memory"
+
+    def cleaned(self, text: str) -> str:
+        text = self.redactor.text(sanitise(text), "output").strip()
+        if not 0 < len(text) <= MOST_CHARACTERS:
+            raise UsageError(f"A memory has 1 to {MOST_CHARACTERS:,} characters, and this has {len(text):,}.")
+        return text
+
+    async def search(self, query: str, limit: int) -> Sequence[Memory]:
+        return await self.store.search(scrub(query), None if self.anywhere else str(self.folder), limit)
+
+    async def get(self, name: str) -> Memory:
+        memory = await self.store.get(scrub(name).strip().removeprefix("memory:"))
+        if memory is None or not (self.anywhere or memory.folder in ("", str(self.folder))):
+            raise UsageError(f"There is no memory {name!r}.")
+        return memory
+
+    async def add(self, text: str, everywhere: bool) -> tuple[Memory, tuple[Change, ...]]:
+        """One that is there already is not added again."""
+        text, folder = self.cleaned(text), "" if everywhere else str(self.folder)
+        for known in await self.store.search(text, folder, 20):
+            if (known.text, known.folder) == (text, folder):
+                return known, ()
+        memory = Memory("m" + secrets.token_hex(4), text, folder, int(time.time()))
+        await self.store.put(memory)
+        return memory, self._changes(memory.id, None, memory)
+
+    async def edit(self, old: Memory, text: str) -> tuple[Memory, tuple[Change, ...]]:
+        await self.store.put(new := replace(old, text=self.cleaned(text)))
+        return new, self._changes(old.id, old, new)
+
+    async def delete(self, old: Memory) -> tuple[Memory, tuple[Change, ...]]:
+        await self.store.delete(old.id)
+        return old, self._changes(old.id, old, None)
+
+    def _changes(self, name: str, old: Memory | None, new: Memory | None) -> tuple[Change, ...]:
+        return () if old == new else (Change(f"{self.keeper}:{name}", state_of(old), state_of(new)),)
+
+
+def heading(memory: Memory) -> str:
+    day = time.strftime("%Y-%m-%d", time.localtime(memory.created))
+    return f"{memory.id}  {day}{'  everywhere' * (not memory.folder)}"

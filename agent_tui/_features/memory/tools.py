@@ -1,0 +1,90 @@
+"""remember, recall and forget."""
+
+import asyncio
+from typing import Annotated
+
+from msgspec import Meta
+
+from agent_tui._features.memory.scoped import ScopedMemory, heading
+from agent_tui._protocol.effects import Intent
+from agent_tui._protocol.errors import ToolError
+from agent_tui._protocol.extension import Memory
+from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
+from agent_tui._protocol.text import count, one_line
+from agent_tui._store.secret_files import MARKER
+from agent_tui._tools.define import Arguments, define
+
+_STORE_SECONDS = 60
+_EVERYWHERE = "sessions in every folder will be told of it"
+
+
+class Remember(Arguments):
+    text: Annotated[str, Meta(description="One fact, that makes sense by itself")]
+    id: Annotated[str, Meta(description="A memory that this replaces")] = ""
+    everywhere: Annotated[bool, Meta(description="For every folder, not this one alone")] = False
+
+
+class Recall(Arguments):
+    query: Annotated[str, Meta(description="Words to look for. Without it, the latest")] = ""
+    limit: Annotated[int, Meta(ge=1, le=100)] = 10
+
+
+class Forget(Arguments):
+    id: str
+
+
+def memory_tools(memories: ScopedMemory) -> list[Tool]:
+    """Made on the event loop, to which `prepare` comes back for the store."""
+    loop = asyncio.get_running_loop()
+
+    def known(name: str) -> Memory:
+        return asyncio.run_coroutine_threadsafe(memories.get(name), loop).result(_STORE_SECONDS)
+
+    def remember(arguments: Remember) -> Action:
+        text, old = memories.cleaned(arguments.text), known(arguments.id) if arguments.id else None
+        if old and old.folder and arguments.everywhere:
+            raise ToolError(f"{old.id} is this folder's. Remember the text without an id, and forget {old.id}.")
+        everywhere = not old.folder if old else arguments.everywhere
+
+        async def run(output: Output) -> ToolOutcome:
+            memory, changes = await (memories.edit(old, text) if old else memories.add(text, everywhere))
+            output.write(f"{'Remembered' if changes else 'It is already remembered'} as {memory.id}.")
+            return ToolOutcome(
+                summary=memory.id, footer="A secret in it was left out." * (MARKER in text), values=changes
+            )
+
+        intent = Intent(
+            "remember", "write", one_line(text, 100), summary=f"Was: {old.text}\nNow: {text}" if old else text,
+            caution=_EVERYWHERE if everywhere else None, question=f"Remember this{' everywhere' * everywhere}?",
+            target="everywhere" if everywhere else "here", target_state=old.text if old else "",
+        )  # fmt: skip
+        return Action(intent, run, atomic=True)
+
+    def recall(arguments: Recall) -> Action:
+        async def run(output: Output) -> ToolOutcome:
+            found = await memories.search(arguments.query, arguments.limit)
+            output.write("\n".join(f"{heading(each)}: {each.text}" for each in found) or "No memory matches.")
+            return ToolOutcome(summary=count(len(found), "memory", "memories"))
+
+        return Action(Intent("recall", "read", arguments.query or "the latest"), run)
+
+    def forget(arguments: Forget) -> Action:
+        old = known(arguments.id)
+
+        async def run(output: Output) -> ToolOutcome:
+            _, changes = await memories.delete(old)
+            output.write(f"Forgot {old.id}.")
+            return ToolOutcome(values=changes)
+
+        subject = f"{old.id} {one_line(old.text, 90)}"
+        intent = Intent(
+            "forget", "destructive", subject, summary=old.text, question="Forget this?", target_state=old.text
+        )
+        return Action(intent, run, atomic=True)
+
+    keep = "Keep a fact for later sessions: a preference, a decision, something hard to find out. Never a secret."
+    return [
+        define("recall", "Search what was remembered in earlier sessions.", "read", Recall, recall, True),
+        define("remember", keep, "write", Remember, remember, True),
+        define("forget", "Delete a memory that is wrong or out of date.", "destructive", Forget, forget, True),
+    ]

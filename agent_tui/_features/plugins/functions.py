@@ -1,0 +1,106 @@
+"""A typed function as a tool."""
+
+import inspect
+import json
+import re
+import secrets
+from collections.abc import Callable
+from typing import Any, get_type_hints
+
+import msgspec
+
+from agent_tui._ledger.values import UndoHandler
+from agent_tui._protocol import extension
+from agent_tui._protocol.effects import ABSENT, Change, Intent, State
+from agent_tui._protocol.errors import AgentError, UsageError, describe
+from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
+from agent_tui._protocol.text import one_line
+from agent_tui._system.threads import eventually
+from agent_tui._tools.define import Arguments, define
+
+
+class Function:
+    """The ledger keeps a call's arguments and result, which are all that its inverse and a redo get."""
+
+    def __init__(self, given: Callable[..., object], redact: Callable[[str], str]) -> None:
+        self._redact = redact
+        self._withheld: dict[str, object] = {}
+        """Results that hold a secret, which the journal must not."""
+        self._given = given if isinstance(given, extension.Tool) else extension.Tool(given)
+        function = self._given.function
+        self.name = getattr(function, "__name__", "")
+        try:
+            if not re.fullmatch(r"[A-Za-z][\w-]{0,63}", self.name, re.ASCII):
+                raise TypeError("its name has to be 1 to 64 plain letters, digits and underscores")
+            self._shape = _shape_of(function)
+            description, effect, on_demand = (
+                inspect.getdoc(function) or self.name,
+                self._given.effect,
+                self._given.on_demand,
+            )
+            self.tool: Tool = define(self.name, description, effect, self._shape, self._prepare, on_demand)
+        except (TypeError, NameError, RecursionError) as error:
+            raise UsageError(f"{self.name or function!r} cannot be a tool. {describe(error)}") from error
+
+    @property
+    def undo_handlers(self) -> dict[str, UndoHandler]:
+        return {self.name: self._keep} if self._given.inverse else {}
+
+    def _prepare(self, arguments: Any) -> Action:
+        given, plain = self._given, _plain(arguments)
+
+        async def run(output: Output) -> ToolOutcome:
+            result = _plain(await eventually(given.function, **msgspec.structs.asdict(arguments)))
+            output.write(_text(result))
+            change = Change(f"{self.name}:{secrets.token_hex(3)}", ABSENT, self._state(plain, result))
+            return ToolOutcome(values=(change,) if given.inverse else ())
+
+        subject = ", ".join(f"{name}={value!r}" for name, value in plain.items())
+        intent = Intent(
+            self.name,
+            given.effect,
+            one_line(subject, 100) or "no arguments",
+            summary="\n".join(f"{name}: {value}" for name, value in plain.items()),
+            permanent=None if given.inverse or given.effect == "read" else "the tool has no inverse",
+        )
+        return Action(intent, run, atomic=bool(given.inverse))
+
+    async def _keep(self, change: Change, _: bool) -> bool | State:
+        kept = json.loads(change.before.content or change.after.content)
+        arguments = msgspec.structs.asdict(msgspec.convert(kept["arguments"], self._shape))
+        if change.after != ABSENT:
+            return self._state(kept["arguments"], _plain(await eventually(self._given.function, **arguments)))
+        assert self._given.inverse
+        if "result" not in kept and kept["withheld"] not in self._withheld:
+            raise AgentError("its result held a secret, and was not kept after its session closed")
+        result = kept["result"] if "result" in kept else self._withheld[kept["withheld"]]
+        await eventually(self._given.inverse, result, **arguments)
+        return True
+
+    def _state(self, arguments: object, result: object) -> State:
+        kept = {"arguments": arguments, "result": result}
+        if self._redact(text := _text(result)) != text:
+            self._withheld[key := secrets.token_hex(8)] = result
+            kept = {"arguments": arguments, "withheld": key}
+        return State("value", json.dumps(kept))
+
+
+def _shape_of(function: Callable[..., object]) -> type[msgspec.Struct]:
+    hints, fields = get_type_hints(function, include_extras=True), list[Any]()
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY) or name not in hints:
+            raise TypeError(f"its parameter {name} needs a type, and has to be one that can be given by name")
+        fields.append((name, hints[name], *[parameter.default] * (parameter.default is not parameter.empty)))
+    return msgspec.defstruct("Given", fields, bases=(Arguments,), kw_only=True)
+
+
+def _plain(value: object) -> Any:
+    """It does not fail, since the call that gave the value has happened, and belongs in the ledger."""
+    try:
+        return msgspec.to_builtins(value, enc_hook=str, str_keys=True)
+    except (TypeError, RecursionError):
+        return repr(value)
+
+
+def _text(result: object) -> str:
+    return result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)

@@ -1,0 +1,180 @@
+"""A file's records, redacted, in a nameless temporary database: memory stays flat, and later edits do not matter."""
+
+import hashlib
+import json
+import re
+import sqlite3
+import unicodedata
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from contextlib import asynccontextmanager, closing
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from agent_tui._features.scan.reading import record_of, records_of
+from agent_tui._features.scan.record import Id, Record
+from agent_tui._protocol.errors import ToolError
+from agent_tui._protocol.text import count, one_line, scrub
+from agent_tui._store.database import storing
+from agent_tui._store.redact import Redactor
+from agent_tui._system.threads import in_thread
+from agent_tui._tools.define import ToolContext, require_file
+
+Source = Path | Iterable[Mapping[str, Any] | str]
+"""A file that policy has let be read, or the records themselves."""
+_BATCH = 1000
+_NOTE = 240
+_FRAME = len('"id": "", ')
+_SCHEMA = """
+PRAGMA cache_size = -500;
+CREATE TABLE records (number INTEGER PRIMARY KEY, line INTEGER, last INTEGER, id, body TEXT, fault TEXT);
+"""
+
+
+class Entry(NamedTuple):
+    """`body` is the record's other fields, as a JSON object."""
+
+    number: int
+    id: Id
+    body: str
+
+    def shown(self, label: Id | None = None) -> str:
+        """One line of JSON, which nothing in the record can break out of."""
+        head = json.dumps(self.id if label is None else label, ensure_ascii=False)
+        return f'{{"id": {head}{", " * (self.body != "{}")}{self.body[1:]}'
+
+
+class Corpus:
+    """Records are told apart by their `number`, never by their id. `size` is in characters, as shown."""
+
+    def __init__(self, name: str, database: sqlite3.Connection) -> None:
+        self.name, self.database = name, database
+        self.notes: list[str] = []
+        self.total = self.size = self.unreadable = 0
+        self._indexed = False
+
+    def entries(self, where: str = "1", *values: object) -> Iterator[Entry]:
+        """The readable ones in order, fetched in pages so that the database may be written meanwhile."""
+        query = f"SELECT number, id, body FROM records WHERE number > ? AND fault = '' AND {where} ORDER BY 1 LIMIT 200"
+        after = 0
+        while page := self.database.execute(query, (after, *values)).fetchall():
+            yield from map(Entry._make, page)
+            after = page[-1][0]
+
+    def faults(self) -> list[tuple[int, str]]:
+        return self.database.execute("SELECT line, fault FROM records WHERE fault != ''").fetchall()
+
+    def digest(self) -> str:
+        whole = hashlib.sha256()
+        for entry in self.entries():
+            whole.update(entry.shown().encode())
+        return whole.hexdigest()
+
+    def containing(self, terms: Iterable[str]) -> Iterator[Entry]:
+        """Those whose values hold every term, in any case."""
+        folded = [_folded(term) for term in terms]
+        for entry in self.entries():
+            text = _folded(f"{entry.id}\n{_words(entry.body)}")
+            if all(term in text for term in folded):
+                yield entry
+
+    def search(self, query: str, limit: int) -> list[Entry]:
+        """The best by BM25. What it leaves out may match too, so this cannot count."""
+        if not self._indexed:
+            self._index()
+        sought = " OR ".join(f'"{word}"' for word in re.findall(r"\w+", query)) or '""'
+        found = self.database.execute(
+            "SELECT number, id, body FROM words JOIN records ON number = words.rowid WHERE words MATCH ? "
+            "ORDER BY rank LIMIT ?",
+            (sought, limit),
+        )
+        return list(map(Entry._make, found))
+
+    def _index(self) -> None:
+        self.database.execute("CREATE VIRTUAL TABLE words USING fts5(text, content='', tokenize='porter unicode61')")
+        rows = ((entry.number, f"{entry.id} {_words(entry.body)}") for entry in self.entries())
+        self.database.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", rows)
+        self._indexed = True
+
+    def take(self, records: Iterator[Record], redactor: Redactor) -> bool:
+        """Store the next batch. False at the end."""
+        rows = []
+        for record in islice(records, _BATCH):
+            body = json.dumps(_redacted(record.fields, redactor), ensure_ascii=False, default=str)
+            name = scrub(redactor.text(record.id)) if isinstance(record.id, str) else record.id
+            rows.append((record.line, record.last, name, scrub(redactor.text(body)), record.fault))
+            self.total += not record.fault
+            self.unreadable += bool(record.fault)
+            self.size += len(body) + len(str(name)) + _FRAME
+        self.database.executemany("INSERT INTO records (line, last, id, body, fault) VALUES (?, ?, ?, ?, ?)", rows)
+        return bool(rows)
+
+    def settle_ids(self) -> None:
+        run = self.database.execute
+        query = (
+            "SELECT count(*), min(id) FROM (SELECT id FROM records WHERE id NOTNULL GROUP BY id HAVING count(*) > 1)"
+        )
+        shared, example = run(query).fetchone()
+        if shared:
+            self.notes.append(
+                f"Records share an id, for {count(shared, 'id')} such as {one_line(str(example), 40)}. "
+                "Each record counts."
+            )
+        if nameless := run("UPDATE records SET id = 'line ' || line WHERE id ISNULL AND fault = ''").rowcount:
+            self.notes.append(f"Named by line, for want of an id: {count(nameless, 'record')}.")
+
+
+@asynccontextmanager
+async def opened(tool_context: ToolContext, source: Source, header: int | None = None) -> AsyncIterator[Corpus]:
+    """Raises `ToolError` for a source with no readable record."""
+    with closing(sqlite3.connect("", check_same_thread=False)) as database:
+        database.executescript(_SCHEMA)
+        corpus = Corpus(tool_context.folder.name(source) if isinstance(source, Path) else "the records", database)
+        if isinstance(source, Path):
+            if not source.exists():
+                raise ToolError(f"{corpus.name} does not exist.")
+            require_file(source, corpus.name)
+            if tool_context.redactor.hides(source):
+                raise ToolError(f"{corpus.name} is a file of secrets, so its records are not sent to a model.")
+            records = records_of(source, header, corpus.notes)
+        else:
+            records = (record_of(value, number, number) for number, value in enumerate(source, 1))
+        with storing(f"read {corpus.name}"):
+            while await in_thread(lambda: corpus.take(records, tool_context.redactor)):
+                pass
+            await in_thread(corpus.settle_ids)
+        # They quote the file, and a secret that was cut first would not be known for one.
+        corpus.notes[:] = [one_line(scrub(tool_context.redactor.text(note, "output")), _NOTE) for note in corpus.notes]
+        if not corpus.total:
+            first = database.execute("SELECT line, fault FROM records").fetchone()
+            why = " that can be read. On line {}, {}".format(*first) if first else ""
+            raise ToolError(" ".join([f"There is no record in {corpus.name}{why}.", *corpus.notes]))
+        yield corpus
+
+
+def _redacted(value: Any, redactor: Redactor) -> Any:
+    """Each string by itself, since JSON's escapes would hide a secret's shape."""
+    if isinstance(value, Mapping):
+        return {str(key): _redacted(each, redactor) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_redacted(each, redactor) for each in value]
+    return redactor.text(value, "output") if isinstance(value, str) else value
+
+
+def _folded(text: str) -> str:
+    """macOS writes accents as characters of their own, and web pages have spaces that do not break."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def _words(body: str) -> str:
+    def values(value: Any) -> Iterator[str]:
+        if isinstance(value, dict | list):
+            for each in value.values() if isinstance(value, dict) else value:
+                yield from values(each)
+        elif value is not None:
+            yield str(value)
+
+    try:
+        return "\n".join(values(json.loads(body)))
+    except ValueError:  # a secret's marker has taken the place of an escape
+        return body

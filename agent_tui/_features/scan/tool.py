@@ -1,0 +1,130 @@
+"""scan as a call, which is how the user's own scans take the route too. It loads the rest only when it runs."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from os import PathLike, fspath
+from typing import TYPE_CHECKING, Annotated, Any
+
+from msgspec import Meta
+
+from agent_tui._agent.limits import TurnEnd
+from agent_tui._protocol.effects import Intent
+from agent_tui._protocol.errors import ToolError, UsageError
+from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
+from agent_tui._protocol.text import one_line
+from agent_tui._session.feature_context import FeatureContext
+from agent_tui._tools.define import Arguments, define
+
+if TYPE_CHECKING:
+    from agent_tui._features.scan.result import Scanned
+
+Records = Iterable[Mapping[str, Any] | str]
+_DESCRIPTION = (
+    'Answer "how many" or "which" about the records of a JSONL, CSV or text file, where it takes reading and not a '
+    "pattern. A model judges every record and code counts, so use it in place of reading and counting yourself."
+)
+_REPORTED_IDS, _REPORTED_GAPS = 100, 20
+
+
+class ScanArguments(Arguments):
+    question: str
+    path: str
+    header: Annotated[int, Meta(ge=0, description="Line of a table's header, 0 for none, if misjudged")] | None = None
+    slice: Annotated[int, Meta(ge=1, le=1000, description="Records in a request")] = 25
+    fresh: Annotated[bool, Meta(description="Do not go on from an unfinished scan")] = False
+
+
+@dataclass
+class Scanning:
+    """One user's scan. `result` is set however it ends, once the records have been read."""
+
+    context: FeatureContext
+    question: str
+    source: str | PathLike[str] | Records
+    header: int | None = None
+    slice: int = 25
+    fresh: bool = False
+    result: "Scanned | None" = None
+    refused: bool = False
+    """There is no result, and the file or policy is the cause."""
+
+    async def run(self) -> "Scanned":
+        """Within a turn. Raises `UsageError` for a source that cannot be read."""
+        if isinstance(self.source, str | PathLike):
+            path = fspath(self.source)
+        else:
+            path, self.source = "the records", list(self.source)  # a top-up reads them again
+        options = {"header": self.header, "slice": self.slice, "fresh": self.fresh and not self.result}
+        given = {key: value for key, value in options.items() if value is not False and value is not None}
+        earlier = self.result
+        called = await self.context.call(
+            scan_tool(self.context, self), {"question": self.question, "path": path, **given}, "user"
+        )
+        if self.result is None or self.result is earlier:
+            self.refused = True
+            raise UsageError(called.content)
+        return self.result
+
+    async def turn(self) -> TurnEnd:
+        """The work of a turn that is this scan and its report."""
+        try:
+            await self.run()
+        finally:
+            if self.result:
+                self.context.report(report(self.result))
+        assert self.result
+        if not self.result.incomplete:
+            return TurnEnd("end")
+        return self.context.overspent() or TurnEnd("error", "The scan is incomplete.")
+
+
+def scan_tool(
+    context: FeatureContext, own: Scanning | None = None, heard: Callable[[str, "Scanned"], None] | None = None
+) -> Tool:
+    def prepare(arguments: ScanArguments) -> Action:
+        if not arguments.question.strip():
+            raise ToolError("The question is empty.")
+        records = own.source if own and isinstance(own.source, list) else None
+        path, note = context.folder.find(arguments.path)
+
+        async def run(output: Output) -> ToolOutcome:
+            from agent_tui._features.scan.corpus import opened
+            from agent_tui._features.scan.run import Scan
+
+            async with opened(context.tool_context, path if records is None else records, arguments.header) as corpus:
+                corpus.notes += [note] * bool(note)
+                scanning = Scan(context, corpus, arguments.question, arguments.slice)
+                try:
+                    await scanning.run(arguments.fresh, asks=not (own and own.result))
+                finally:  # the report of a stopped scan points to the evidence too
+                    outcome = written(scanning.result, output)
+                    if own:
+                        own.result = scanning.result
+                    if heard:
+                        heard(f"{arguments.question} ({corpus.name})", scanning.result)
+            return outcome
+
+        name = context.folder.name(path)
+        return Action(Intent("scan", "read", name, reads=(path,) * (records is None)), run)
+
+    return define("scan", _DESCRIPTION, "read", ScanArguments, prepare, on_demand=True)
+
+
+def written(result: "Scanned", output: Output) -> ToolOutcome:
+    """The headline is the footer, which the model gets however long the list is."""
+    output.write("".join(f"{line}\n" for line in (*result.notes, *result.gaps())))
+    output.write("Matching ids:\n" * bool(result.ids))
+    for start in range(0, len(result.ids), 1000):
+        output.write("".join(f"{one_line(str(each))}\n" for each in result.ids[start : start + 1000]))
+    return ToolOutcome(
+        not result.incomplete, "incomplete" if result.incomplete else result.headline[:-1], result.headline
+    )
+
+
+def report(result: "Scanned") -> str:
+    """As Markdown."""
+    ids = ", ".join("`{}`".format(one_line(str(each), 80).replace("`", "'")) for each in result.ids[:_REPORTED_IDS])
+    if (more := len(result.ids) - _REPORTED_IDS) > 0:
+        ids += f" and {more:,} more, which are in the scan's evidence."
+    listed = "\n".join(f"- {line}" for line in (*result.notes, *result.gaps(_REPORTED_GAPS)))
+    return "\n\n".join(filter(None, [f"**{result.headline}**", listed, ids]))

@@ -1,0 +1,67 @@
+"""Skills, and the slash commands that users write."""
+
+import asyncio
+import re
+from functools import partial
+
+from agent_tui._agent.limits import TurnEnd
+from agent_tui._features.skills.catalog import NONE_FOUND, Skill, find_skills
+from agent_tui._features.skills.registry import SkillRegistry
+from agent_tui._protocol.commands import Send
+from agent_tui._protocol.errors import UsageError
+from agent_tui._protocol.events import Notice
+from agent_tui._protocol.text import one_line
+from agent_tui._session.feature_context import FeatureContext
+from agent_tui._session.responses import Perform
+
+
+async def attach(context: FeatureContext) -> None:
+    config, registry = context.config, SkillRegistry(context)
+    catalog = await asyncio.to_thread(find_skills, config.home, config.folder, context.policy.hides)
+    context.share(registry)
+    context.before_turn(registry.before_turn)
+    context.add_command("skills", "", "List the skills and your own commands", partial(_list, context))
+    context.warn_at_start([Notice(problem, "warning") for problem in catalog.problems])
+    add_skills(context, *catalog.skills.values())
+
+
+def add_skills(context: FeatureContext, *skills: Skill) -> None:
+    """For an extension. A skill takes the place of one with its name, and never that of a built-in command."""
+    registry = context.shared(SkillRegistry)
+    for name in (skill.name for skill in skills):
+        if not re.fullmatch(r"[\w:-]+", name) or name != name.lower():
+            raise UsageError(f"{name!r} cannot be a skill's name. Use small letters, digits and hyphens.")
+    taken = context.command_names
+    for skill in (skill for skill in skills if skill.for_user):
+        name = registry.slashes.setdefault(skill.name, f"my:{skill.name}" if skill.name in taken else skill.name)
+        context.add_command(
+            name, one_line(skill.hint, 40), one_line(skill.description, 80), partial(_run, skill, context)
+        )
+    registry.add(*skills)
+
+
+def _run(skill: Skill, context: FeatureContext, argument: str) -> Send | Perform:
+    """A command is its text. A skill's is long, so the transcript shows only what was typed."""
+    registry, text = context.shared(SkillRegistry), f"/{skill.name} {argument}".strip()
+    if not (skill.for_model or skill.folder):
+        return Send(registry.open(skill, argument))
+    opened: list[str] = []
+
+    async def work() -> TurnEnd:
+        if not opened:  # a top-up comes here again
+            opened.append(f"[The user asks you to follow the skill {skill.name}:]\n{registry.open(skill, argument)}")
+            context.note(opened[0])
+            context.offer_tools()
+        return await context.pursue(opened[0])
+
+    return Perform(text, work)
+
+
+def _list(context: FeatureContext, _: str) -> Notice:
+    registry = context.shared(SkillRegistry)
+    lines = [
+        f"{f'/{registry.slashes[skill.name]}' if skill.for_user else skill.name}  {one_line(skill.description, 100)}"
+        + (f" (not offered: it needs {', '.join(missing)})" if (missing := registry.missing(skill)) else "")
+        for skill in registry.skills.values()
+    ]
+    return Notice("\n".join(lines) or NONE_FOUND)

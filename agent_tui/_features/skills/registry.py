@@ -1,0 +1,184 @@
+"""The skills of one session: what the model is told of them, and opening one."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from fnmatch import filter as matching
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
+
+from agent_tui._agent.authorizer import usable
+from agent_tui._agent.on_demand import description
+from agent_tui._features.skills.arguments import filled
+from agent_tui._features.skills.catalog import Skill
+from agent_tui._protocol.effects import Intent
+from agent_tui._protocol.errors import ToolError
+from agent_tui._protocol.events import Event, FeatureState
+from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
+from agent_tui._protocol.text import one_line
+from agent_tui._session.feature_context import FeatureContext
+from agent_tui._system.folder import real
+from agent_tui._system.front_matter import read_front_matter
+from agent_tui._system.threads import in_thread
+from agent_tui._tools.define import Arguments, define, require_file
+from agent_tui._tools.read import redacted_blocks
+
+_HOW = 'Where a task fits one of these skills, first open it: invoke(name="skill", arguments={"name": NAME}).'
+_LISTED_CHARACTERS = 6000
+_FITTING_CHARACTERS = 650
+"""What the first request has room for, beside a few memories, within 8 KB."""
+_SUMMARIES = (600, 400, 300, 200, 150, 120, 100)
+_FILES = 50
+_SPECS = 8
+
+
+class Open(Arguments):
+    name: Annotated[str, Meta(description="Without it, lists the skills")] = ""
+    file: Annotated[str, Meta(description="One of the skill's files, to read in place of its instructions")] = ""
+
+
+class SkillRegistry:
+    def __init__(self, context: FeatureContext) -> None:
+        self.skills: dict[str, Skill] = {}
+        self.slashes: dict[str, str] = {}
+        """The name of each one's slash command."""
+        self._context = context
+        self._told: set[str] = set()
+        self._opened: set[str] = set()
+        context.subscribe(self._apply)
+
+    def _apply(self, event: Event) -> None:
+        if isinstance(event, FeatureState) and event.feature == "skills":
+            self._opened.add(event.data["opened"])
+
+    def add(self, *skills: Skill) -> None:
+        """For a session that is being opened."""
+        self.skills.update((skill.name, skill) for skill in skills)
+        if any(skill.for_model or skill.folder for skill in skills):
+            self._context.add_tool(self._tool())
+        if listing := self._news():
+            self._context.prompt.append(listing)
+
+    async def before_turn(self) -> None:
+        """Some tools come after the prompt is fixed, and with them the skills that need them."""
+        for skill in filter(None, map(self.skills.get, sorted(self._opened))):
+            self._unlock(skill)
+        if listing := self._news():
+            self._context.note(f"[{listing}]")
+
+    def _usable(self) -> dict[str, Tool]:
+        tool_runner = self._context.agent.tool_runner
+        return {tool.spec.name: tool for tool in usable(tool_runner.tools, tool_runner.policy)}
+
+    def missing(self, skill: Skill) -> list[str]:
+        """The tools that it needs, and that the acting agent lacks."""
+        names = [*self._usable(), *(tool.spec.name for tool in skill.tools)] if skill.needs else []
+        return [need for need in skill.needs if not matching(names, need)]
+
+    def offered(self) -> list[Skill]:
+        if not self.skills or "skill" not in self._usable():
+            return []
+        policy = self._context.policy
+        skills = (each for each in self.skills.values() if each.for_model and not self.missing(each))
+        return [each for each in skills if policy.judge(_intent(each.name)).action != "deny"]
+
+    def _news(self) -> str:
+        """Summaries shrink as the skills grow in number."""
+        if not (skills := [skill for skill in self.offered() if skill.name not in self._told]):
+            return ""
+        self._told.update(skill.name for skill in skills)
+        for length in _SUMMARIES:
+            listing = "\n".join(f"- {skill.name}: {_summary(skill.description, length)}" for skill in skills)
+            if len(listing) <= _FITTING_CHARACTERS:
+                break
+        lines = listing.split("\n")
+        if len(listing) > _LISTED_CHARACTERS:
+            lines = listing[:_LISTED_CHARACTERS].split("\n")[:-1]
+            lines.append(f"and {len(skills) - len(lines):,} more, which skill lists when it is given no name")
+        return self._context.redacted("\n".join([_HOW, *lines]))
+
+    def _unlock(self, skill: Skill) -> None:
+        """A skill's tool never takes the place of another."""
+        for tool in skill.tools:
+            self._context.agent.tool_runner.tools.setdefault(
+                tool.spec.name, Tool(tool.spec, tool.effect, tool.prepare, True)
+            )
+
+    def open(self, skill: Skill, argument: str = "") -> str:
+        """Its instructions as they are now, its files, and how to call its tools."""
+        if missing := self.missing(skill):
+            raise ToolError(f"The skill {skill.name} needs tools that are not here: {', '.join(missing)}.")
+        if skill.path and self._is_closed(skill, real(skill.path)):
+            raise ToolError(f"{skill.path} has come to lead to another file. Start a new session to use it.")
+        body = self._context.redacted(read_front_matter(skill.path)[1] if skill.path else skill.body)
+        pieces = [filled(body, argument)]
+        if skill.tools:
+            self._unlock(skill)
+            self._context.record(FeatureState("skills", {"opened": skill.name}))
+        if skill.folder and (files := list(islice(self._files(skill, skill.folder), _FILES + 1))):
+            listed = ", ".join(files[:_FILES]) + ", and more" * (len(files) > _FILES)
+            pieces.append(f"[Its files are in {skill.folder}, and skill(name, file) reads them: {listed}]")
+        tools = self._usable()
+        further = [name for name, tool in tools.items() if tool.on_demand and name not in ("describe", "skill")]
+        patterns = (*(tool.spec.name for tool in skill.tools), *skill.needs)
+        names = list(dict.fromkeys(name for pattern in patterns for name in matching(further, pattern)))
+        pieces += [description([tools[name]], name) for name in names[:_SPECS]]
+        pieces += [f"describe shows its other tools: {', '.join(names[_SPECS:])}"] * (len(names) > _SPECS)
+        return "\n\n".join(pieces)
+
+    def _is_closed(self, skill: Skill, target: Path) -> bool:
+        beside = skill.folder is not None and target.is_relative_to(skill.folder)
+        return self._context.tool_context.hides(target) or not (beside or target == skill.target)
+
+    def _files(self, skill: Skill, folder: Path) -> Iterator[str]:
+        for parent, folders, names in os.walk(folder):
+            folders[:] = sorted(name for name in folders if not name.startswith((".", "__")) and name != "node_modules")
+            for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
+                if (target := real(path)) != skill.target and not self._is_closed(skill, target):
+                    yield one_line(str(path.relative_to(folder)))
+
+    async def _read(self, skill: Skill, file: str, output: Output) -> None:
+        if not skill.folder or "\0" in file or self._is_closed(skill, path := real(skill.folder / file)):
+            raise ToolError(f"{file} is not among the files of the skill {skill.name}.")
+        require_file(path, file)
+        with closing(redacted_blocks(path, self._context.redactor)) as blocks:
+            while not output.full and (block := await in_thread(lambda: next(blocks, ""))):
+                output.write(block)
+
+    def _tool(self) -> Tool:
+        def prepare(arguments: Open) -> Action:
+            name = arguments.name.strip().lstrip("/").lower()
+
+            async def run(output: Output) -> ToolOutcome:
+                skill = self.skills.get(name)
+                if not name:
+                    output.write("\n".join(f"{each.name}: {each.description}" for each in self.offered()))
+                elif skill is None or not (skill.for_model or arguments.file):
+                    names = ", ".join(each.name for each in self.offered())
+                    raise ToolError(f"There is no skill {name!r}. The skills are: {names}.")
+                elif arguments.file:
+                    await self._read(skill, arguments.file, output)
+                else:
+                    output.write(self.open(skill))
+                return ToolOutcome(summary=one_line(arguments.file))
+
+            return Action(_intent(name), run)
+
+        return define("skill", "Open a skill: get its instructions and its tools.", "read", Open, prepare, True)
+
+
+def _summary(description: str, length: int) -> str:
+    """The sentence that says when to use a skill is what the model chooses by, so it gets half of the room."""
+    when = re.search(r"(?<=\. )(?:Use|Trigger)\b[^.]*\bwhen", description)
+    if len(description) <= length or not when:
+        return one_line(description, length)
+    what = one_line(description[: when.start()].strip(), max(length // 2, length - len(description) + when.start()))
+    return f"{what} {one_line(description[when.start() :], length - len(what))}"
+
+
+def _intent(name: str) -> Intent:
+    return Intent("skill", "read", name or "the list", target=name)

@@ -1,0 +1,223 @@
+"""A running Chromium: a fresh profile, its tabs, and the references that the model has been shown."""
+
+import asyncio
+import os
+import re
+import shutil
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Any
+
+from playwright.async_api import Dialog, Error, Locator, Page, Request, async_playwright
+
+from agent_tui._config.web import Web
+from agent_tui._features.web.gateway import Gateway
+from agent_tui._features.web.snapshot import Pruner
+from agent_tui._features.web.traffic import Traffic
+from agent_tui._protocol.errors import ToolError
+from agent_tui._system.threads import within
+
+WIDTH, HEIGHT = 1280, 800
+_PROGRAMS = (
+    "chromium", "chromium-browser", "google-chrome", "google-chrome-stable",
+    "/Applications/Chromium.app/Contents/MacOS/Chromium",
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+)  # fmt: skip
+_FLAGS = (
+    "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
+    "--disable-component-update", "--disable-sync",
+    # What does not go through the gateway can neither look up a name nor send UDP.
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp", "--webrtc-ip-handling-policy=disable_non_proxied_udp",
+)  # fmt: skip
+_QUIET_SECONDS, _BACKGROUND_SECONDS = 0.25, 3
+_DESCRIBE = """(element, how) => {
+  const control = element.closest('label')?.control ?? element.closest('button, input, a[href]') ?? element;
+  const form = control.form, link = control.closest('a[href]');
+  const button = ['submit', 'image'].includes(control.type);
+  const submits = form && (button ? how !== 'other' : how === 'enter' && control.tagName === 'INPUT');
+  const said = (node) => node.labels?.[0]?.innerText || node.ariaLabel || node.innerText || node.placeholder
+    || (['submit', 'button'].includes(node.type) ? node.value : node.name) || node.tagName.toLowerCase();
+  // A field named "action" or "elements" hides the form's own property.
+  const own = (name) => Object.getOwnPropertyDescriptor(HTMLFormElement.prototype, name).get.call(form);
+  const hidden = form ? [...own('elements')].filter((each) => each.type === 'password').map((each) => each.name) : [];
+  const fields = form ? [...new FormData(form)].map(([name, value]) =>
+    `${name} = ${hidden.includes(name) ? '•'.repeat(value.length) : value.name ?? value}`) : [];
+  const action = submits ? (control.hasAttribute('formaction') ? control.formAction : own('action')) : '';
+  const leads = how !== 'other' && typeof link?.href === 'string' ? link.href : '';
+  return {label: said(control), submits: !!submits, url: action || leads, fields};
+}"""
+
+
+class Chromium:
+    def __init__(self, settings: Web, traffic: Traffic, environment: Mapping[str, str]) -> None:
+        self._settings, self._traffic, self._environment = settings, traffic, environment
+        self._stack = AsyncExitStack()
+        self._current: Page | None = None
+        self._numbers: dict[tuple[Page, str], int] = {}
+        self._shown: dict[int, tuple[Page, str]] = {}
+        self._loading: set[Request] = set()
+        self._stirred = 0.0
+
+    async def start(self) -> None:
+        names = [os.path.expanduser(self._settings.chromium)] if self._settings.chromium else _PROGRAMS
+        if not (program := next(filter(None, map(shutil.which, names)), None)):
+            raise ToolError(f"{names[0]} was not found. The user can install it, or set chromium under [web].")
+        gateway = await self._stack.enter_async_context(Gateway(self._traffic.connect))
+        playwright = await self._stack.enter_async_context(async_playwright())
+        self._browser = await playwright.chromium.launch(
+            executable_path=program,
+            args=_FLAGS,
+            env=dict(self._environment),
+            proxy={"server": gateway, "bypass": "<-loopback>"},
+            chromium_sandbox=os.geteuid() != 0,  # as root it does not start with one
+            handle_sigint=False,
+        )
+        self._stack.push_async_callback(self._browser.close)
+        # Playwright's own routing sees neither redirects nor workers. This sees every request of the browser.
+        self._devtools = await self._browser.new_browser_cdp_session()
+        self._devtools.on("Fetch.requestPaused", self._judge)
+        await self._devtools.send("Fetch.enable")
+        self._context = await self._browser.new_context(
+            viewport={"width": WIDTH, "height": HEIGHT}, accept_downloads=False, service_workers="block"
+        )
+        self._context.set_default_timeout(self._settings.timeout * 1000)
+        self._context.on("page", self._adopt)
+        self._context.on("dialog", self._answer)
+        self._context.on("request", lambda request: self._stir(request, True))
+        self._context.on("requestfinished", lambda request: self._stir(request, False))
+        self._context.on("requestfailed", lambda request: self._stir(request, False))
+
+    async def close(self) -> None:
+        with suppress(Error):
+            await self._stack.aclose()
+
+    @property
+    def alive(self) -> bool:
+        return self._browser.is_connected()
+
+    @property
+    def tabs(self) -> list[Page]:
+        return self._context.pages
+
+    @property
+    def page(self) -> Page:
+        if not self.tabs:
+            raise ToolError("No page is open. Use browser_open.")
+        return self._current if self._current and self._current in self.tabs else self.tabs[-1]
+
+    def switch(self, page: Page) -> None:
+        self._current = page
+
+    async def new_tab(self) -> None:
+        await self._hear_sockets(await self._context.new_page())
+
+    async def open(self, url: str) -> None:
+        page, arrived = self.page, asyncio.Event()
+        page.once("framenavigated", lambda _: arrived.set())
+        try:
+            response = await page.goto(url, wait_until="domcontentloaded")
+        except Error as error:
+            if re.search("net::ERR_(?!ABORTED)", error.message):  # its error page would interrupt the next address
+                with suppress(TimeoutError):
+                    await within(self._settings.timeout, arrived.wait())
+            raise
+        if response and not response.ok:
+            self._traffic.note(f"HTTP {response.status}.")
+
+    async def element(self, number: int) -> Locator:
+        page, ref = self._shown.get(number, (None, ""))
+        with suppress(Error):
+            if page is self.page and await (found := self.page.locator(f"aria-ref={ref}")).count():
+                return found
+        raise ToolError(f"There is no [{number}] on this page now. Take a browser_snapshot.")
+
+    async def describe(self, number: int, how: str) -> dict[str, Any]:
+        """What a `click`, an `enter` or some `other` action on an element would lead to."""
+        return dict(await (await self.element(number)).evaluate(_DESCRIBE, how))
+
+    async def settle(self) -> None:
+        """Until the page has been quiet for a moment. Reads in the background may go on for ever."""
+        clock = asyncio.get_running_loop().time
+        started = self._stirred = clock()
+        while (waited := clock() - started) < self._settings.timeout:
+            await asyncio.sleep(0.03)
+            if self.tabs:
+                with suppress(Error):  # under load, silence proves nothing until the page has had its turn
+                    await self.page.evaluate("new Promise((done) => setTimeout(done))")
+            if not self._loading and clock() - self._stirred > _QUIET_SECONDS:
+                break
+            awaited = any(each.is_navigation_request() or each.method != "GET" for each in self._loading)
+            if waited > _BACKGROUND_SECONDS and not awaited:
+                break
+        self._loading.clear()
+
+    async def snapshot(self, full: bool = False) -> str:
+        if not self.tabs:
+            return "No page is open."
+        page, shown = self.page, dict[int, tuple[Page, str]]()
+
+        def number(ref: str) -> int:
+            shown[given := self._numbers.setdefault((page, ref), len(self._numbers) + 1)] = page, ref
+            return given
+
+        pruner = Pruner(number, self._traffic.brief, None if full else (-HEIGHT / 2, HEIGHT * 2.5))
+        lines = pruner.lines(await page.aria_snapshot_json(mode="ai", boxes=not full))
+        self._shown |= shown
+        tab = f" (tab {self.tabs.index(page) + 1} of {len(self.tabs)})" * (len(self.tabs) > 1)
+        above, below = (
+            ["(More above.)"] * pruner.above,
+            ["(More below: scroll, or take a full snapshot.)"] * pruner.below,
+        )
+        return "\n".join([f"{page.url}{tab}", f"Title: {await page.title()}", "", *above, *lines, *below])
+
+    @asynccontextmanager
+    async def explaining(self) -> AsyncIterator[None]:
+        """Playwright's errors, and a page whose script never returns, become a call's result."""
+        try:
+            async with asyncio.timeout(self._settings.timeout * 3):
+                yield
+        except TimeoutError:
+            await self.close()
+            raise ToolError("The browser stopped answering, and was closed. browser_open starts a new one.") from None
+        except Error as error:
+            first, *log = re.sub(r"^\w+\.\w+: (Error: )?", "", error.message).split("\n")
+            cause = [line.strip(" -") for line in log if re.search("intercepts|is not |did not find|FATAL|ERROR", line)]
+            raise ToolError(self._traffic.brief(" ".join([first, *cause[-1:]]), 500)) from error
+
+    async def _judge(self, paused: dict[str, Any]) -> None:
+        verdict, reason = "Fetch.failRequest", {"errorReason": "Aborted"}
+        try:
+            kind, moves_a_tab = paused["resourceType"], False
+            if kind == "Document":
+                with suppress(Error):  # a frame that shares its page's process is no target
+                    target = await self._devtools.send("Target.getTargetInfo", {"targetId": paused["frameId"]})
+                    moves_a_tab = target["targetInfo"]["type"] == "page"
+            if await self._traffic.passes(paused["request"], kind, moves_a_tab):
+                verdict, reason = "Fetch.continueRequest", {}
+        finally:
+            with suppress(Error):  # the page has gone meanwhile
+                await self._devtools.send(verdict, {"requestId": paused["requestId"], **reason})
+
+    def _adopt(self, page: Page) -> None:
+        self.switch(page)
+        page.on("popup", self._hear_sockets)
+        page.on("download", lambda download: self._traffic.note(f"Not downloaded: {self._traffic.brief(download.url)}"))
+
+    async def _hear_sockets(self, page: Page) -> None:
+        """A WebSocket is no request, and Playwright tells of one only once it is connected."""
+        with suppress(Error):
+            devtools = await self._context.new_cdp_session(page)
+            devtools.on("Network.webSocketCreated", lambda socket: self._traffic.expect(socket["url"]))
+            await devtools.send("Network.enable")
+
+    async def _answer(self, dialog: Dialog) -> None:
+        accepts = self._traffic.submitting or dialog.type in ("alert", "beforeunload")
+        answer = "" if accepts else " It was dismissed; submit=true accepts it."
+        self._traffic.note(f"A dialog said: {self._traffic.brief(dialog.message)!r}.{answer}")
+        with suppress(Error):
+            await (dialog.accept() if accepts else dialog.dismiss())
+
+    def _stir(self, request: Request, begins: bool) -> None:
+        self._stirred = asyncio.get_running_loop().time()
+        (self._loading.add if begins else self._loading.discard)(request)

@@ -1,0 +1,43 @@
+"""Giving a session the web."""
+
+import os
+import re
+from importlib.util import find_spec
+
+from agent_tui._config.rules import Rule
+from agent_tui._features.web.fetch import fetch_tool
+from agent_tui._features.web.guard import Guard, Network
+from agent_tui._protocol.errors import UsageError
+from agent_tui._session.feature_context import FeatureContext
+
+_HOSTS = re.compile(r"[a-z0-9_*?.-]*[a-z0-9*?]|[0-9a-f*]*:[0-9a-f*]*:[0-9a-f:*]*")
+
+
+def add_web_tools(context: FeatureContext, network: Network) -> None:
+    settings = context.config.settings.web
+    for rule in (*context.config.allow, *context.config.deny):
+        _check(rule)
+    guard = Guard(settings.allow_private, network)
+    context.add_tool(fetch_tool(context, guard))
+    if service := settings.search:
+        from agent_tui._features.web.search import search_tool
+
+        if key := os.environ.get(service.key_variable):
+            context.redactor.learn([key])
+            context.environment.pop(service.key_variable, None)
+        context.add_tool(search_tool(service, settings, network, context.redacted))
+    if find_spec("playwright"):
+        from agent_tui._features.web.browser import Browser
+
+        browser = Browser(context, guard)
+        context.resources.push_async_callback(browser.close)
+        context.add_tool(*browser.tools())
+
+
+def _check(rule: Rule) -> None:
+    """A deny rule that could never match must not pass for one that holds."""
+    if rule.tool.startswith(("web_", "browser_")) and rule.pattern and not _HOSTS.fullmatch(rule.pattern):
+        raise UsageError(
+            f"The rule {rule} from {rule.origin} can never match. Give just a host, in lower-case ASCII and with no "
+            f"port or path: {rule.tool}(example.com)"
+        )

@@ -1,0 +1,111 @@
+"""Reading lines, with completion and history, and keeping what is typed while the agent works."""
+
+import asyncio
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+from prompt_toolkit.history import InMemoryHistory
+from prompt_toolkit.input import create_input
+from prompt_toolkit.input.typeahead import get_typeahead
+from prompt_toolkit.key_binding import KeyBindings, KeyPress, KeyPressEvent
+from prompt_toolkit.keys import Keys
+from prompt_toolkit.output import create_output
+from prompt_toolkit.patch_stdout import patch_stdout
+from prompt_toolkit.shortcuts import CompleteStyle
+
+from agent_tui._frontends.shared.controller import SessionController
+from agent_tui._protocol.text import sanitise
+
+
+class _Completer(Completer):
+    def __init__(self, controller: SessionController) -> None:
+        self._controller = controller
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
+        found = self._controller.completer.at(document.text_before_cursor, 20)
+        starting = [each for each in found if each.text.startswith(document.text_before_cursor[-each.replaces :])]
+        return [Completion(each.text, -each.replaces) for each in starting or found]
+
+
+class Keyboard:
+    """`draft` is what was typed ahead. It starts the next message, and can never answer a card."""
+
+    def __init__(self, controller: SessionController) -> None:
+        self.draft = ""
+        self._controller = controller
+        self._composing: PromptSession[str] | None = None
+        self._terminal = sys.stdin.isatty() and sys.stdout.isatty()
+
+    async def line(self, prompt: str, message: bool = False, secret: bool = False) -> str:
+        """Raises `EOFError` at the end of input, and `Interrupted` for Ctrl+C."""
+        if not self._terminal:
+            print(prompt, end="", flush=True)
+            if not (text := await asyncio.to_thread(sys.stdin.readline)):
+                raise EOFError
+            print()
+            return text.rstrip("\r\n")
+        keys, output = KeyBindings(), create_output()
+        output.enable_cpr = False  # type: ignore[attr-defined]  # a slow link would make every prompt wait
+
+        @keys.add("c-j")
+        def _(event: KeyPressEvent) -> None:
+            event.current_buffer.insert_text("\n")
+
+        @keys.add(Keys.BracketedPaste)
+        def _(event: KeyPressEvent) -> None:
+            event.current_buffer.insert_text(sanitise(event.data))
+
+        if message and self._controller.session:
+            listing = asyncio.create_task(self._controller.session.files())
+            listing.add_done_callback(
+                lambda done: self._controller.completer.know([] if done.cancelled() else done.result())
+            )
+        session: PromptSession[str] = PromptSession(
+            history=InMemoryHistory(self._controller.recall.earlier if message else ()), key_bindings=keys, output=output,
+            completer=_Completer(self._controller) if message else None, complete_style=CompleteStyle.READLINE_LIKE,
+            enable_open_in_editor=True, is_password=secret, interrupt_exception=Interrupted,
+        )  # fmt: skip
+        default, self.draft = (self.draft, "") if message else ("", self.draft)
+        self._composing = session if message else None
+        try:
+            with patch_stdout(raw=True):
+                return await session.prompt_async(prompt, default=default, handle_sigint=False)
+        finally:
+            self._composing = None
+
+    def give_way(self) -> None:
+        """End the prompt for a message with an empty line, and keep what was typed, as a turn has begun by itself."""
+        if (session := self._composing) and session.app.future and not session.app.future.done():
+            self.draft = session.default_buffer.text
+            session.app.exit(result="")
+
+    @contextmanager
+    def watching(self, stop: Callable[[], None]) -> Iterator[None]:
+        if not self._terminal:
+            yield
+            return
+        source = create_input()
+
+        def take(presses: list[KeyPress]) -> None:
+            for press in presses:
+                if press.key in (Keys.Escape, Keys.ControlC):
+                    stop()
+                else:
+                    self.draft = self.draft[:-1] if press.key == Keys.Backspace else self.draft + sanitise(press.data)
+
+        def read() -> None:
+            take(source.read_keys())
+            # Esc alone looks like the start of a longer key.
+            asyncio.get_running_loop().call_later(0.05, lambda: take(source.flush_keys()))
+
+        take(get_typeahead(source))
+        with source.raw_mode(), source.attach(read):
+            yield
+
+
+class Interrupted(Exception):
+    """Ctrl+C at a prompt."""

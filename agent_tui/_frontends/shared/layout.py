@@ -1,0 +1,129 @@
+"""Styled text measured in cells: wrapping, indenting and filling."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+from rich.cells import cell_len, chop_cells, set_cell_size
+from rich.segment import Segment
+from rich.style import Style
+
+from agent_tui._frontends.shared.theme import Palette
+
+Line = list[Segment]
+Drawing = Callable[[Palette, int], list[Line]]
+_TOKEN = re.compile(
+    r"\n| +|[\u2e80-\u9fff\uff00-\uffef][\u3001\u3002\uff0c\uff01\uff1f]?|[^ \n\u2e80-\u9fff\uff00-\uffef]+"
+)
+
+
+def width_of(line: Iterable[Segment]) -> int:
+    return sum(cell_len(segment.text) for segment in line)
+
+
+def wrap(spans: Iterable[Segment], width: int) -> list[Line]:
+    """Break at spaces and between CJK characters; a word is only split if no line can hold it."""
+    width = max(width, 2)
+    lines: list[Line] = [[]]
+    used = 0
+    for word, size in _words(spans):
+        text = word[0].text
+        if text == "\n":
+            lines.append([])
+            used = 0
+        elif used + size <= width:
+            lines[-1] += word
+            used += size
+        elif text[0] == " ":
+            used = width
+        else:
+            lines[len(lines) - (not lines[-1]) :] = fold(word, width)
+            used = width_of(lines[-1])
+    return [list(Segment.simplify(line)) for line in lines]
+
+
+def _words(spans: Iterable[Segment]) -> list[tuple[Line, int]]:
+    """A word may change style in its middle, as `code`, does."""
+    words: list[tuple[Line, int]] = []
+    joinable = False
+    for text, style, _ in spans:
+        for token in _TOKEN.findall(text.replace("\t", "    ")):
+            plain = token[0] not in " \n" and token[0] < "\u2e80"
+            if plain and joinable:
+                words[-1] = ([*words[-1][0], Segment(token, style)], words[-1][1] + cell_len(token))
+            else:
+                words.append(([Segment(token, style)], cell_len(token)))
+            joinable = plain
+    return words
+
+
+def fold(spans: Iterable[Segment], width: int) -> list[Line]:
+    """Break one line wherever it is full, dropping nothing: for code, where spaces matter."""
+    width = max(width, 2)
+    lines: list[Line] = [[]]
+    used = 0
+    for text, style, _ in spans:
+        size = cell_len(text)
+        if used + size > width:
+            first = chop_cells(text[: 4 * width], width - used)[0] if used < width else ""
+            first = first if cell_len(first) <= width - used else ""
+            lines[-1].append(Segment(first, style))
+            lines += [[Segment(piece, style)] for piece in chop_cells(text[len(first) :], width)]
+            used = width_of(lines[-1])
+        elif text:
+            lines[-1].append(Segment(text, style))
+            used += size
+    return lines
+
+
+def indent(lines: Iterable[Line], first: Sequence[Segment], rest: Sequence[Segment] | None = None) -> list[Line]:
+    rest = [Segment(" " * width_of(first))] if rest is None else rest
+    return [[*(rest if index else first), *line] for index, line in enumerate(lines)]
+
+
+def fill(line: Line, width: int, background: Style) -> Line:
+    padded = [*line, Segment(" " * max(0, width - width_of(line)))]
+    return [Segment(text, background + style) for text, style, _ in padded]
+
+
+def clip(line: Line, width: int) -> Line:
+    if width_of(line) <= width:
+        return line
+    kept: Line = []
+    for text, style, _ in line:
+        room = width - 1 - width_of(kept)
+        if cell_len(text) > room:
+            return [*kept, Segment(set_cell_size(text, max(room, 0)) + "…", style)]
+        kept.append(Segment(text, style))
+    return kept
+
+
+def spread(left: Line, right: Line, width: int) -> Line:
+    """Two ends of one line. The left one gives way."""
+    left = clip(left, max(1, width - width_of(right) - 2))
+    return [*left, Segment(" " * max(1, width - width_of(left) - width_of(right))), *right]
+
+
+def key_hints(pairs: Iterable[tuple[str, str]], palette: Palette, width: int) -> list[Line]:
+    lines: list[Line] = [[]]
+    for key, label in pairs:
+        hint = [Segment(key, palette.key), Segment(f" {label}", palette.muted)]
+        if lines[-1] and width_of(lines[-1]) + 3 + width_of(hint) > width:
+            lines.append([])
+        lines[-1] += [Segment("   "), *hint] if lines[-1] else hint
+    return lines
+
+
+def text_of(line: Iterable[Segment]) -> str:
+    return "".join(segment.text for segment in line)
+
+
+def marked(line: Line, start: int, end: int, style: Style) -> Line:
+    """With a further style from one character to another."""
+    pieces: Line = []
+    at = 0
+    for text, own, _ in line:
+        low, high = max(0, start - at), max(0, end - at)
+        parts = ((text[:low], own), (text[low:high], own + style if own else style), (text[high:], own))
+        pieces += [Segment(*part) for part in parts if part[0]]
+        at += len(text)
+    return pieces

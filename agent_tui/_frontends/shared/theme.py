@@ -1,0 +1,96 @@
+"""Themes: TOML files that ship with the app, or that the user puts in `themes/` beside their settings."""
+
+import os
+import re
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import asdict
+from rich.style import Style
+
+from agent_tui._config.home import Home
+from agent_tui._config.toml import read_toml
+from agent_tui._protocol.errors import UsageError
+
+_COLOUR = re.compile("#[0-9a-fA-F]{6}|default|(bright_)?(black|red|green|yellow|blue|magenta|cyan|white)")
+
+
+class _Colours(Struct, forbid_unknown_fields=True):
+    background: str
+    surface: str
+    border: str
+    text: str
+    muted: str
+    accent: str
+    success: str
+    warning: str
+    error: str
+    added: str
+    removed: str
+    selection: str
+
+
+class _Syntax(Struct, forbid_unknown_fields=True):
+    keyword: str
+    string: str
+    number: str
+    comment: str
+    function: str
+    type: str
+
+
+class _File(Struct, forbid_unknown_fields=True):
+    dark: bool
+    colors: _Colours
+    syntax: _Syntax
+
+
+class Palette:
+    """A theme as the styles that drawing needs. Under NO_COLOR, weight and signs carry all the meaning."""
+
+    def __init__(self, name: str, file: _File) -> None:
+        self.name = name
+        self.dark = file.dark
+        self.colours = colours = file.colors
+        self.colourless = bool(os.environ.get("NO_COLOR"))
+        self.native = self.colourless or not colours.background.startswith("#")
+        """It leaves the background to the terminal."""
+
+        def ink(colour: str, bold: bool = False) -> Style:
+            return Style(color=None if self.colourless else colour, bold=bold or None)
+
+        def paper(colour: str) -> Style:
+            return Style(bgcolor=None if self.colourless else colour)
+
+        self.syntax = {kind: ink(colour) for kind, colour in asdict(file.syntax).items()}
+        self.text, self.strong = ink(colours.text), ink(colours.text, bold=True)
+        self.muted = ink(colours.muted) + Style(dim=self.colourless or colours.muted == colours.text or None)
+        self.border = ink(colours.border)
+        self.accent, self.key = ink(colours.accent), ink(colours.accent, bold=True)
+        self.success, self.warning, self.error = ink(colours.success), ink(colours.warning), ink(colours.error)
+        self.surface, self.added, self.removed = paper(colours.surface), paper(colours.added), paper(colours.removed)
+        self.selection = Style(reverse=True) if self.native else paper(colours.selection)
+        self.found = Style(reverse=True, bold=True) if self.native else ink(colours.background) + paper(colours.warning)
+
+
+def theme_files(home: Home) -> dict[str, Path]:
+    package = Path(__file__).parents[2]
+    shipped = package / "_themes" if (package / "_themes").is_dir() else package.parent / "themes"
+    return {file.stem: file for folder in (shipped, home.config / "themes") for file in sorted(folder.glob("*.toml"))}
+
+
+def load_palette(home: Home, name: str, light: bool = False) -> Palette:
+    """`light` is what is known of the terminal's background."""
+    name = name if name != "auto" else "light" if light else "dark"
+    files = theme_files(home)
+    if name not in files:
+        raise UsageError(f"There is no theme {name!r}. Choose one of: {', '.join(files)}.")
+    written, file = read_toml(files[name], _File)
+    for table in ("colors", "syntax"):
+        for key, colour in written[table].items():
+            if not _COLOUR.fullmatch(colour):
+                raise UsageError(
+                    f"{files[name]}: `{table}.{key}` is {colour!r}. Write a colour as #rrggbb, "
+                    "or name one of the terminal's, such as cyan, bright_red or default."
+                )
+    return Palette(name, file)

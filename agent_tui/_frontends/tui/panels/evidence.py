@@ -1,0 +1,173 @@
+"""Evidence: any result in full, beside exactly what the model saw of it."""
+
+import asyncio
+import io
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import ClassVar
+
+import regex
+from rich.segment import Segment
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container
+from textual.widgets import Input, OptionList
+
+from agent_tui._frontends.shared.layout import Line
+from agent_tui._frontends.tui.fields import Field
+from agent_tui._frontends.tui.lines import palette_of
+from agent_tui._frontends.tui.panels.pager import Pager
+from agent_tui._frontends.tui.panels.panel import Panel, option_text
+from agent_tui._protocol.errors import AgentError
+from agent_tui._protocol.text import byte_size, one_line
+from agent_tui._session.session import Session
+from agent_tui._session.store import Reader, compile_pattern
+
+_BACKWARD_STRIDE = 1 << 18
+
+
+class EvidencePanel(Panel):
+    HEADING = ("Evidence", "every result in full, beside what the model saw")
+    KEYS = (("/", "search"), ("n N", "next, previous"), (":", "line"), ("g G", "ends"), ("tab", "pane"))
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("slash", "ask('/')"),
+        Binding("colon", "ask(':')"),
+        Binding("n", "search(True)"),
+        Binding("N", "search(False)"),
+        Binding("escape", "back"),
+    ]
+
+    def __init__(self, session: Session, chosen: str) -> None:
+        super().__init__()
+        self._store, self._jobs, self._held = session.store, session.jobs.all, session.model_copy
+        results = sorted(self._store.results, key=lambda name: int(name[1:]))
+        self._names = list(dict.fromkeys([*filter(None, [chosen] * (chosen not in results)), *self._jobs, *results]))
+        self._chosen = chosen
+        self._list, self._input = OptionList(), Field(compact=True)
+        self._full, self._seen = Pager("Full result"), Pager("What the model saw")
+        self._target = self._full
+        self._openers: dict[Pager, Callable[[], Reader]] = {}
+        self._asking = self._query = ""
+        self._input.display = False
+
+    def body(self) -> ComposeResult:
+        yield from (self._list, Container(self._full, self._seen, id="panes"), self._input)
+
+    def on_mount(self) -> None:
+        self._list.set_options([option_text(self._row(name)) for name in self._names])
+        if not self._names:
+            self.say("No tool has run yet.", went_well=False)
+            return
+        self._list.highlighted = self._names.index(self._chosen) if self._chosen else len(self._names) - 1
+        self.set_focus(self._full if self._chosen else self._list)
+
+    def _row(self, name: str) -> Line:
+        palette = palette_of(self)
+        if (call := self._store.results.get(name)) is None:
+            return [
+                Segment(f"{name:<5}", palette.muted),
+                Segment(one_line(str(self._jobs.get(name, ""))[3:]), palette.text),
+            ]
+        result = call.result
+        return [
+            Segment(f"{name:<5}", palette.muted),
+            Segment(f"{result.status:<10}", palette.success if result.ok else palette.warning),
+            Segment(f"{byte_size(result.size):>8} {'cut' if result.cut else '':<4} ", palette.muted),
+            Segment(f"{one_line(call.tool)} ", palette.strong),
+            Segment(one_line(call.subject), palette.text),
+        ]
+
+    def on_option_list_option_highlighted(self, message: OptionList.OptionHighlighted) -> None:
+        self._load(self._names[message.option_index])
+
+    def on_option_list_option_selected(self) -> None:
+        self.set_focus(self._full)
+
+    @work(group="load", exclusive=True)
+    async def _load(self, name: str) -> None:
+        call = self._store.results.get(name)
+        seen = (self._store.seen(name) if call else "The model reads a job's output with the job tool.").encode()
+        self._openers = {
+            self._seen: lambda: Reader(io.BytesIO(seen)),
+            self._full: partial(self._store.evidence.open, name),
+        }
+        held = len((self._held(name) or "").encode())
+        shrunk = f"It was cut further to make room: the model has {byte_size(held)} of these {byte_size(len(seen))}."
+        self.say(shrunk * (0 < held < len(seen)), went_well=False)
+        for pager, opener in self._openers.items():
+            try:
+                reader = opener()
+            except AgentError as error:
+                self.say(str(error), went_well=False)
+                reader = Reader(io.BytesIO())
+            pager.load(reader, await asyncio.to_thread(reader.line_count))
+
+    def action_ask(self, kind: str) -> None:
+        self._target = self._seen if self.focused is self._seen else self._full
+        self._asking, self._input.value, self._input.display = kind, "", True
+        self._input.placeholder = "Search (a regular expression)" if kind == "/" else "Go to line"
+        self.set_focus(self._input)
+
+    async def action_back(self) -> None:
+        if self._input.display:
+            self._close_input()
+        else:
+            await self.action_dismiss()
+
+    def _close_input(self) -> None:
+        self.set_focus(self._target)
+        self._input.display = False
+
+    def on_input_submitted(self, message: Input.Submitted) -> None:
+        self._close_input()
+        pager, number = self._target, message.value.replace(",", "").strip()
+        if self._asking == "/":
+            self._query, pager.match = message.value or self._query, None
+            self.action_search(True)
+        elif pager.reader and re.fullmatch(r"[1-9][0-9]{0,11}", number) and int(number) <= pager.reader.line_count():
+            pager.reveal(pager.reader.offset_of(int(number)), None)
+        else:
+            self.say(f"There is no line {message.value}.", went_well=False)
+
+    def action_search(self, forwards: bool) -> None:
+        pager = self.focused if isinstance(self.focused, Pager) else self._target
+        if self._query and pager in self._openers:
+            self._search(pager, forwards)
+
+    @work(group="search", exclusive=True)
+    async def _search(self, pager: Pager, forwards: bool) -> None:
+        opener, folded = self._openers[pager], self._query.islower()
+        try:
+            needle = compile_pattern(self._query, folded)
+        except AgentError:  # what is no regular expression is looked for as it stands
+            needle = compile_pattern(re.escape(self._query), folded)
+        origin = pager.top[0] if pager.match is None else pager.match + forwards
+        self.say("Searching…")
+        try:
+            found = await asyncio.to_thread(_find, opener, needle, origin, forwards)
+        except AgentError as error:
+            self.say(str(error), went_well=False)
+            return
+        if found is None:
+            self.say(f"{one_line(self._query)} was not found.", went_well=False)
+        elif pager.reader and self._openers.get(pager) is opener:
+            pager.reveal(found, needle)
+            wrapped = ", after going round" if (found < origin) == forwards else ""
+            self.say(f"Found on line {pager.reader.line_at(min(found, pager.reader.size)):,}{wrapped}.")
+
+
+def _find(opener: Callable[[], Reader], pattern: "regex.Pattern[str]", origin: int, forwards: bool) -> int | None:
+    """The nearest match in one direction, going round at the end. It has a reader of its own, being in a thread."""
+    with opener() as reader:
+        for start, end in ((origin, reader.size), (0, origin))[:: 1 if forwards else -1]:
+            if forwards and (found := next(reader.matches(pattern, start, end), None)) is not None:
+                return found
+            while not forwards and end > start:
+                low = reader.piece_around(max(start, end - _BACKWARD_STRIDE))[0]
+                high = reader.piece_around(end - 1)[1]
+                if earlier := [offset for offset in reader.matches(pattern, low, high) if offset < end]:
+                    return earlier[-1]
+                end = low
+    return None

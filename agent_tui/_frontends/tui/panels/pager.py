@@ -1,0 +1,156 @@
+"""A pager that holds one screenful, wherever in a result that is."""
+
+from collections import deque
+from collections.abc import Iterator
+from itertools import islice
+from typing import ClassVar
+
+import regex
+from rich.cells import chop_cells
+from rich.segment import Segment
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.strip import Strip
+from textual.widget import Widget
+
+from agent_tui._frontends.shared.layout import Line, fill, fold
+from agent_tui._frontends.tui.lines import palette_of, to_strip
+from agent_tui._protocol.text import byte_size, reveal
+from agent_tui._session.store import Reader
+
+_MARK_SECONDS = 0.05
+
+Position = tuple[int, int]
+"""The offset of a piece of the result, and a row of it as it is folded."""
+
+
+class Pager(Widget, can_focus=True):
+    ALLOW_SELECT = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down,j", "move(1)"),
+        Binding("up,k", "move(-1)"),
+        Binding("pagedown,space", "page(1)"),
+        Binding("pageup,b", "page(-1)"),
+        Binding("home,g", "start"),
+        Binding("end,G", "end"),
+    ]
+
+    def __init__(self, title: str) -> None:
+        super().__init__()
+        self.border_title = title
+        self.reader: Reader | None = None
+        self.top: Position = (0, 0)
+        self.match: int | None = None
+        self._needle: regex.Pattern[str] | None = None
+        self._total = 0
+        self._rows: list[Line] | None = None
+
+    def load(self, reader: Reader, lines: int) -> None:
+        self.on_unmount()
+        self.reader, self._total, self.match = reader, lines, None
+        self._go((0, 0))
+
+    def on_unmount(self) -> None:
+        if self.reader:
+            self.reader.close()
+
+    def on_resize(self) -> None:
+        self._go((self.top[0], 0))
+
+    def reveal(self, offset: int, needle: "regex.Pattern[str] | None") -> None:
+        """Bring an offset into view, and mark what `needle` matches."""
+        if self.reader and offset < self.reader.size:
+            self.match, self._needle = offset, needle
+            start = self.reader.piece_around(offset)[0]
+            before = _shown(self.reader.read(start, offset - start))
+            self.top = start, max(0, len(chop_cells(before + ".", self._text_width)) - 1)
+            self.action_move(-(self.size.height // 3))
+
+    @property
+    def _text_width(self) -> int:
+        return max(4, self.size.width - len(str(self._total)) - 1)
+
+    def _folded(self, offset: int) -> tuple[int, int, list[Line]]:
+        assert self.reader
+        palette = palette_of(self)
+        start, end = self.reader.piece_around(offset)
+        text, spans, position = _shown(self.reader.read(start, end - start)), [], 0
+        try:
+            matches = list(self._needle.finditer(text, timeout=_MARK_SECONDS)) if self._needle else []
+        except TimeoutError:
+            matches, self._needle = [], None
+        for match in matches:
+            spans += [Segment(text[position : match.start()], palette.text), Segment(match[0], palette.found)]
+            position = match.end()
+        style = palette.warning if text.startswith("[Cut: ") else palette.text
+        return start, end, fold([*spans, Segment(text[position:], style)], self._text_width)
+
+    def _forwards(self) -> Iterator[tuple[Position, Line, int]]:
+        offset, skip = self.top
+        while self.reader and offset < self.reader.size:
+            start, offset, rows = self._folded(offset)
+            yield from (((start, index), row, offset) for index, row in enumerate(rows) if index >= skip)
+            skip = 0
+
+    def _backwards(self, position: Position) -> Iterator[Position]:
+        offset, row = position
+        while True:
+            yield from ((offset, index) for index in reversed(range(row)))
+            if offset == 0:
+                return
+            offset, _, rows = self._folded(offset - 1)
+            row = len(rows)
+
+    def _back(self, position: Position, rows: int) -> Position:
+        return deque([position, *islice(self._backwards(position), rows)], maxlen=1)[0]
+
+    def _go(self, position: Position) -> None:
+        self.top, self._rows = position, None
+        if self.reader:
+            line = self.reader.line_at(position[0]) if self._total else 0
+            self.border_subtitle = f"line {line:,} of {self._total:,} · {byte_size(self.reader.size)}"
+        self.refresh()
+
+    def action_move(self, rows: int) -> None:
+        if self.reader is None:
+            return
+        ahead = [position for position, _, _ in islice(self._forwards(), max(0, rows) + self.size.height)]
+        if rows > 0:
+            self._go(ahead[max(0, len(ahead) - self.size.height)] if ahead else self.top)
+        else:
+            self._go(self._back(self.top, max(-rows, self.size.height - len(ahead))))
+
+    def action_page(self, direction: int) -> None:
+        self.action_move(direction * max(1, self.size.height - 1))
+
+    def action_start(self) -> None:
+        self._go((0, 0))
+
+    def action_end(self) -> None:
+        if self.reader:
+            self._go(self._back((self.reader.size, 0), self.size.height))
+
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        self.action_move(3)
+
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        self.action_move(-3)
+
+    def _visible(self) -> Iterator[Line]:
+        assert self.reader
+        palette, digits = palette_of(self), len(str(self._total))
+        number = self.reader.line_at(self.top[0]) - 1
+        for depth, ((start, index), row, end) in enumerate(islice(self._forwards(), self.size.height)):
+            opens = depth == 0 or (index == 0 and self.reader.read(start - 1, 1) == b"\n")
+            number += opens
+            line = [Segment(f"{number if opens else '':>{digits}} ", palette.muted), *row]
+            yield fill(line, self.size.width, palette.selection) if start <= (self.match or -1) < end else line
+
+    def render_line(self, y: int) -> Strip:
+        if self._rows is None:
+            self._rows = list(self._visible()) if self.reader else []
+        return to_strip(self._rows[y] if y < len(self._rows) else [], self.rich_style, self.size.width)
+
+
+def _shown(data: bytes) -> str:
+    return reveal(data.decode("utf-8", "surrogateescape").removesuffix("\n").removesuffix("\r")).expandtabs(4)

@@ -1,1 +1,0 @@
-"""What features are built with: the agents of a session, and the ways in to its model, route and journal."""

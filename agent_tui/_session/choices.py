@@ -1,0 +1,108 @@
+"""The slash commands that offer a list: sessions, models, approval modes, and messages to rewind to."""
+
+import time
+from dataclasses import replace
+from functools import partial
+from typing import Literal
+
+from agent_tui._config.settings import Start
+from agent_tui._protocol.commands import Rewind, SetApproval
+from agent_tui._protocol.errors import UsageError
+from agent_tui._protocol.events import Card, Notice, TurnStarted
+from agent_tui._protocol.text import one_line
+from agent_tui._providers.discovery import models_on_offer
+from agent_tui._session.responses import Confirm, Item, Pick, Reopen, Response
+from agent_tui._session.session import Session
+from agent_tui._store.catalog import list_sessions
+
+MODES: dict[Literal["ask", "undoable", "all"], str] = {
+    "ask": "Commands and deletions ask first.",
+    "undoable": "What is sandboxed and can be undone runs unasked, known destructive commands apart.",
+    "all": "Nothing asks. Deny rules and the sandbox still hold, but the model may leave the sandbox.",
+}
+_REWINDS: dict[Literal["conversation", "files", "both"], str] = {
+    "both": "The conversation and the files", "conversation": "Only the conversation", "files": "Only the files",
+}  # fmt: skip
+
+
+def clear(session: Session, _: str) -> Reopen:
+    start = Start(ephemeral=session.config.start.ephemeral)
+    kept = session.store.entry.updated and not start.ephemeral
+    return Reopen(replace(session.config, start=start), "A new session. /sessions has the last one." * bool(kept))
+
+
+def sessions(session: Session, name: str) -> Response:
+    def reopen(name: str) -> Reopen:
+        return Reopen(replace(session.config, start=Start(resume=name)))
+
+    entries = [
+        entry for entry in list_sessions(session.config.home, session.config.folder) if entry.id.startswith(name)
+    ]
+    if not entries:
+        raise UsageError(f"This folder has no session {name!r}." if name else "This folder has no saved session yet.")
+    if name and len(entries) == 1:
+        return reopen(entries[0].id)
+    items = [
+        Item(
+            each.title,
+            partial(reopen, each.id),
+            f"{time.strftime('%b %d %H:%M', time.localtime(each.updated))}  {each.id}",
+            each.id == session.id,
+        )
+        for each in entries
+    ]
+    return Pick("Sessions of this folder", items)
+
+
+async def model(session: Session, name: str) -> Response:
+    async def switch(name: str) -> Notice:
+        await session.switch_model(model=name)
+        return Notice(f"The model is now {session.model}.")
+
+    if name:
+        return await switch(name)
+    names = dict.fromkeys([session.model, *await models_on_offer(session.config)])
+    items = [Item(each, partial(switch, each), current=each == session.model) for each in names]
+    return Pick("Models, or type PROVIDER/NAME", items, switch)
+
+
+def approve(session: Session, name: str) -> Response:
+    def choose(mode: Literal["ask", "undoable", "all"]) -> Notice:
+        session.send(SetApproval(mode))
+        bare = mode == "undoable" and session.protection.done() and session.protection.result() == "no sandbox"
+        return Notice(f"Approval: {mode}. {MODES[mode]}" + " There is no sandbox here, so commands still ask." * bare)
+
+    if not name:
+        return Pick(
+            "What runs unasked",
+            [Item(mode, partial(choose, mode), text, mode == session.approval) for mode, text in MODES.items()],
+        )
+    for mode in MODES:
+        if mode == name:
+            return choose(mode)
+    raise UsageError(f"There is no approval mode {name!r}. Choose one of: {', '.join(MODES)}.")
+
+
+def rewind(session: Session, _: str) -> Pick:
+    def how_far(message: TurnStarted) -> Pick:
+        items = [Item(label, partial(Rewind, message.turn, what)) for what, label in _REWINDS.items()]
+        return Pick(f"Take back to before: {one_line(message.text, 50)}", items)
+
+    if not (messages := session.messages()):
+        raise UsageError("There is no message to go back to yet.")
+    return Pick(
+        "Go back to before a message",
+        [Item(each.text, partial(how_far, each), f"t{each.turn}") for each in reversed(messages)],
+    )
+
+
+def trust(session: Session, _: str) -> Confirm:
+    if not session.config.withheld:
+        raise UsageError("None of this project's settings is waiting for trust.")
+    reason = "They can loosen policy, or send your key and files to another address."
+    card = Card(
+        "trust", "Trust this project's settings?", reason, detail=session.config.withheld, yes="trust", no="not now"
+    )
+    return Confirm(
+        card, lambda: Reopen(session.config.trusted(), "This project's settings are trusted, until they change.", True)
+    )

@@ -1,0 +1,412 @@
+"""The interface between a feature and its session."""
+
+import secrets
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, AsyncExitStack
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from msgspec import structs
+
+from agent_tui._agent.agent import ACTING, Agent, ModelHandle
+from agent_tui._agent.authorizer import Origin, Refusal
+from agent_tui._agent.context.history import History
+from agent_tui._agent.hooks import Hooks
+from agent_tui._agent.limits import TurnEnd
+from agent_tui._agent.meter import Meter
+from agent_tui._agent.repeats import Repeats
+from agent_tui._agent.step import Runaway
+from agent_tui._agent.subagents import Subagents
+from agent_tui._config.settings import Config
+from agent_tui._ledger.effect_index import EffectIndex
+from agent_tui._ledger.values import UndoHandler
+from agent_tui._policy.policy import Decision, Policy
+from agent_tui._protocol.commands import Answer, Command
+from agent_tui._protocol.effects import Intent
+from agent_tui._protocol.errors import BudgetError, ProviderError, ToolError
+from agent_tui._protocol.events import Card, Event, Noted, Notice, ProgressView, Record, Replied, ToolCalled, ToolResult
+from agent_tui._protocol.interfaces import Tool
+from agent_tui._protocol.messages import Call, Image, Request, UserMessage
+from agent_tui._protocol.text import scrub
+from agent_tui._session.parts import SessionParts
+from agent_tui._session.responses import Perform, Slash, SlashResult
+from agent_tui._session.store import StoreView
+from agent_tui._store.redact import Redactor
+from agent_tui._system.folder import Folder
+from agent_tui._tools.define import ToolContext
+from agent_tui._tools.jobs import Jobs
+
+if TYPE_CHECKING:
+    from agent_tui._session.opening import SessionOpener
+    from agent_tui._session.session import Session
+
+T = TypeVar("T")
+
+
+class FeatureContext:
+    """All that a feature may use of a session. Every request made here is metered, and every call is checked.
+
+    Tools are shared by the main agent and its children. "The acting agent" is the one whose call is running.
+    """
+
+    def __init__(self, parts: SessionParts, session: "Session") -> None:
+        self._parts = parts
+        self._session = session
+        self._shared: dict[type, Any] = {}
+
+    # Facts about the session.
+
+    @property
+    def session_id(self) -> str:
+        return self._session.id
+
+    @property
+    def config(self) -> Config:
+        return self._parts.config
+
+    @property
+    def folder(self) -> Folder:
+        return self._parts.tool_context.folder
+
+    @property
+    def redactor(self) -> Redactor:
+        return self._parts.store.redactor
+
+    @property
+    def tool_context(self) -> ToolContext:
+        """What a tool is built with."""
+        return self._parts.tool_context
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """The variables that commands get. The providers' keys are not among them."""
+        return self._parts.environment
+
+    @property
+    def resources(self) -> AsyncExitStack:
+        """What is pushed here is closed with the session."""
+        return self._parts.resources
+
+    @property
+    def store(self) -> StoreView:
+        """The results and changes so far, for reading."""
+        return self._parts.store
+
+    @property
+    def jobs(self) -> Jobs:
+        return self._parts.jobs
+
+    @property
+    def attended(self) -> bool:
+        """Whether there is somebody to answer cards."""
+        return self._parts.approvals.attended
+
+    @property
+    def on_screen(self) -> bool:
+        """Whether the app or plain mode holds the session, rather than a program."""
+        return self._session.on_screen
+
+    @property
+    def busy(self) -> bool:
+        """Whether a turn or an undo is running, or a card is waiting."""
+        return self._session.busy or self._session.card is not None
+
+    @property
+    def in_turn(self) -> bool:
+        return self._session.can_steer
+
+    @property
+    def turn(self) -> int:
+        """The number of the running turn, or of the last one."""
+        return self._parts.main.loop.history.turn
+
+    @property
+    def answer(self) -> str:
+        """The main agent's latest text in this turn."""
+        return self._parts.main.loop.said or ""
+
+    @property
+    def approval(self) -> str:
+        """The session's approval mode."""
+        return self._session.approval
+
+    @property
+    def model_options(self) -> Mapping[str, str | None]:
+        """The options with which another session would reach this one's model."""
+        return self._parts.models.current.reached_by
+
+    @property
+    def main_model(self) -> ModelHandle:
+        return self._parts.main.model_handle
+
+    def past(self) -> Iterator[Event]:
+        return self._session.past()
+
+    # The acting agent.
+
+    @property
+    def _agent(self) -> Agent:
+        return ACTING.get() or self._parts.main
+
+    @property
+    def agent_id(self) -> str:
+        """A child's name, such as a1. The main agent's is empty."""
+        return self._agent.id
+
+    @property
+    def model(self) -> ModelHandle:
+        return self._agent.model_handle
+
+    @property
+    def history(self) -> History:
+        """The conversation, for reading."""
+        return self._agent.loop.history
+
+    @property
+    def tools(self) -> Mapping[str, Tool]:
+        return self._agent.tool_runner.tools
+
+    @property
+    def policy(self) -> Policy:
+        """For asking what would be allowed. A feature does not change it."""
+        return self._agent.tool_runner.policy
+
+    # Adding to the session.
+
+    def add_tool(self, *tools: Tool) -> None:
+        """Give the acting agent these tools. Each takes the place of one with its name."""
+        self._agent.tool_runner.tools.update((tool.spec.name, tool) for tool in tools)
+
+    def remove_tool(self, *names: str) -> None:
+        for name in names:
+            self._agent.tool_runner.tools.pop(name, None)
+
+    def offer_tools(self) -> None:
+        """Put tools that were added during this turn into its next request."""
+        self._parts.main.offer_tools()
+
+    def add_command(self, name: str, usage: str, help: str, run: Callable[[str], SlashResult]) -> None:
+        """Add the slash command /name. `run` gets what follows the name, as it was typed."""
+        self._parts.slashes[name] = Slash(name, usage, help, lambda _, argument: run(argument))
+
+    @property
+    def command_names(self) -> set[str]:
+        """The names and aliases that slash commands have taken."""
+        return {name for slash in self._parts.slashes.values() for name in (slash.name, *slash.aliases)}
+
+    @property
+    def prompt(self) -> list[str]:
+        """Further paragraphs of the system prompt. Append while the session opens: later ones are not read."""
+        return self._parts.prompt
+
+    @property
+    def hooks(self) -> Hooks:
+        """The functions that run around the acting agent's calls and requests. Append to add one."""
+        return self._agent.tool_runner.hooks
+
+    @property
+    def undo_handlers(self) -> dict[str, UndoHandler]:
+        """What takes back a change that is not to a file, by the prefix of the change's name."""
+        return self._parts.store.ledger.undo_handlers
+
+    def share(self, state: object) -> None:
+        """Keep an object for the session, so that `shared` finds it by its type."""
+        self._shared[type(state)] = state
+
+    def shared(self, kind: type[T], make: Callable[[], T] | None = None) -> T:
+        """The object of this type that was shared. If there is none yet, `make` makes it."""
+        if make and kind not in self._shared:
+            self._shared[kind] = make()
+        found: T = self._shared[kind]
+        return found
+
+    # Being called.
+
+    def subscribe(self, watcher: Callable[[Event], None], *, live: bool = False) -> None:
+        """See every record, those of a resumed session too. With `live`, see new events only, deltas included."""
+        self._parts.store.journal.watch(watcher, live=live)
+
+    def on_start(self, callback: Callable[[], None]) -> None:
+        """Once a front end has shown the past and is watching."""
+        self._parts.on_start.append(callback)
+
+    def before_turn(self, callback: Callable[[], Awaitable[None]]) -> None:
+        """Before each turn's first request. Tools that it adds or removes count for that request."""
+        self._parts.before_turn.append(callback)
+
+    def between_steps(self, callback: Callable[[], None]) -> None:
+        """Before each step of the acting agent. Only then can a note from elsewhere join its history."""
+        self._agent.loop.between.append(callback)
+
+    def when_model_finishes(self, callback: Callable[[], Awaitable[bool]]) -> None:
+        """When the acting agent would end its turn. To send it back to work, leave a note and return True."""
+        self._agent.loop.at_end.append(callback)
+
+    def when_turn_closes(self, callback: Callable[[], Awaitable[None]]) -> None:
+        """At the end of each of the acting agent's turns, however it ends. A cancel waits for it."""
+        self._agent.loop.closing.append(callback)
+
+    def after_turn(self, callback: Callable[[], Awaitable[object]]) -> None:
+        """After each turn that was not stopped and did not fail."""
+        self._parts.main.loop.afterwards.append(callback)
+
+    def set_driver(self, drive: Callable[[str], Awaitable[TurnEnd]] | None) -> Agent:
+        """Have `drive` work on each message in place of our loop. It does the loop's job, so it gets the agent."""
+        self._parts.main.loop.driver = drive
+        return self._parts.main
+
+    # Working.
+
+    def send(self, command: Command | Perform) -> None:
+        """Start a turn, as a front end would."""
+        self._session.send(command)
+
+    async def pursue(self, text: str) -> TurnEnd:
+        """Within a turn, let the main agent work on what its history ends with, which is `text`."""
+        return await self._parts.main.loop.pursue(text)
+
+    async def call(self, tool: str | Tool, arguments: dict[str, Any], origin: Origin = "model") -> ToolResult:
+        """Make a call that is in no reply, and so not in the model's history. A `Tool` is for this call alone.
+
+        Do not use it inside a call that changes something: it would wait for that call to end.
+        """
+        agent = self._agent
+        runner = agent.tool_runner
+        if isinstance(tool, Tool):
+            runner = replace(runner, tools={**runner.tools, tool.spec.name: tool})
+            tool = tool.spec.name
+        call = _new_call(tool, arguments)
+        runner.journal.record(ToolCalled(call.id, call.name, call.arguments))
+        [(_, result)] = await runner.run([call], agent.loop.history.turn, Repeats(), origin)
+        return result
+
+    async def check(self, tool: str, arguments: dict[str, Any]) -> tuple[Intent, Decision]:
+        """Find out what policy says of a call, without running it. An invalid or denied one raises `ToolError`."""
+        try:
+            return await self._agent.tool_runner.authorizer.check(_new_call(tool, arguments))
+        except Refusal as refusal:
+            raise ToolError(str(refusal)) from refusal
+
+    async def open_model(self, name: str) -> ModelHandle:
+        """The model with this name, or with none the acting agent's."""
+        return await self._parts.models.open(name) if name else self.model
+
+    async def ask(self, system: str, text: str, model: str = "") -> Replied:
+        """Send one request in a fresh context, with no tools. Raises `BudgetError` or `ProviderError`."""
+        handle = await self.open_model(model)
+        if spent := self.overspent():
+            raise BudgetError(spent.detail)
+        stepper = replace(
+            self._agent.loop.stepper,
+            provider=handle.provider,
+            price=handle.facts.price,
+            stands_in=handle.name if model else "",
+        )
+        request = Request(scrub(system), (), (UserMessage(self.redacted(text)),))
+        try:
+            return await stepper.ask(request, aside=True)
+        except Runaway:
+            raise ProviderError("The model repeated itself without end.", "broken") from None
+
+    async def ask_user(self, card: Card) -> Answer | None:
+        """Show a card that is about no call. None where there is nobody to answer."""
+        return await self._parts.approvals.question(card)
+
+    @property
+    def subagents(self) -> Subagents:
+        """Starts child agents, and lists those of this turn."""
+        return self._parts.subagents
+
+    @property
+    def open_session(self) -> "SessionOpener":
+        """Opens another session, with the same features."""
+        return self._parts.open_session
+
+    def acting_agent(self) -> Agent:
+        """The agent itself, for a feature that runs calls under narrower rights than it has."""
+        return self._agent
+
+    # The budget.
+
+    @property
+    def meter(self) -> Meter:
+        """The tokens and cost of the whole session, for reading."""
+        return self._parts.main.loop.meter
+
+    def overspent(self) -> TurnEnd | None:
+        """How the turn has to end, if the cap on tokens or dollars is reached."""
+        return self._parts.limits.overspent()
+
+    def clock_paused(self) -> AbstractContextManager[None]:
+        """Time spent in here, such as waiting for the user, does not count against the turn's cap."""
+        return self._parts.limits.paused()
+
+    # Changes.
+
+    @property
+    def changes(self) -> EffectIndex:
+        """What the session has changed, for reading."""
+        return self._parts.store.ledger.effect_index
+
+    @property
+    def sees_changes(self) -> bool:
+        """False where the folder is not tracked, so that what a command changed is unknown."""
+        return not self._parts.store.ledger.tracker.off
+
+    async def sync_changes(self) -> None:
+        """Bring `changes` up to date with what background jobs have done."""
+        await self._parts.store.ledger.tracker.sync()
+
+    # Telling the model, the user and the journal.
+
+    def redacted(self, text: str) -> str:
+        return scrub(self.redactor.text(text))
+
+    def note(self, text: str, images: tuple[Image, ...] = ()) -> None:
+        """Tell the acting agent's model something before its next step."""
+        self._agent.tool_runner.journal.record(Noted(self.redacted(text), images=images))
+
+    def report(self, text: str) -> None:
+        """Give Markdown as the turn's answer. The model hears of it."""
+        self._agent.tool_runner.journal.record(Noted(self.redacted(text), report=True))
+
+    def emit(self, event: Event) -> None:
+        """Show an event, such as a notice, without storing it."""
+        self._parts.store.journal.emit(event)
+
+    def record(self, record: Record) -> None:
+        """Store a record in the journal, and show it. Not while the session opens."""
+        self._parts.store.journal.record(record)
+
+    def warn_at_start(self, notices: Sequence[Notice]) -> None:
+        """Add to what a front end shows once the session is open."""
+        self._parts.notices.extend(notices)
+
+    def show(self, view: ProgressView) -> None:
+        """Show how far longer work has got. The finished view is stored."""
+        view = structs.replace(view, title=self.redacted(view.title))
+        if not view.finished:
+            self.emit(view)
+            return
+        rows = tuple(
+            structs.replace(row, text=self.redacted(row.text), detail=self.redacted(row.detail)) for row in view.rows
+        )
+        self.record(structs.replace(view, rows=rows, summary=self.redacted(view.summary)))
+
+    # Going away.
+
+    @property
+    def main(self) -> Agent:
+        return self._parts.main
+
+    @property
+    def agent(self) -> Agent:
+        return self._agent
+
+    @property
+    def journal(self) -> Any:
+        return self._parts.store.journal
+
+
+def _new_call(name: str, arguments: dict[str, Any]) -> Call:
+    return Call("k" + secrets.token_hex(6), name, arguments)

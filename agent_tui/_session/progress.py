@@ -1,0 +1,70 @@
+"""Keeping a board up to date, and the one that shows child agents."""
+
+import asyncio
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
+
+from msgspec.structs import replace
+
+from agent_tui._agent.meter import Tally
+from agent_tui._agent.subagents import Child, Subagents, spending
+from agent_tui._protocol.events import ProgressView, Row
+from agent_tui._protocol.text import count
+from agent_tui._session.feature_context import FeatureContext
+
+_FRAME_SECONDS = 0.15
+
+
+@contextmanager
+def showing(context: FeatureContext, draw: Callable[[], ProgressView]) -> Iterator[None]:
+    """Show a board as it changes, and store it as it is at the end, however that comes."""
+
+    async def follow(shown: ProgressView) -> None:
+        while True:
+            await asyncio.sleep(_FRAME_SECONDS)
+            if shown != (shown := draw()):
+                context.show(shown)
+
+    context.show(first := draw())
+    task = asyncio.create_task(follow(first))
+    try:
+        yield
+    finally:
+        task.cancel()
+        context.show(replace(draw(), finished=True))
+
+
+def descendants(subagents: Subagents, roots: Sequence[Child], depth: int = 0) -> Iterator[tuple[Child, int]]:
+    """Each root, followed by all below it."""
+    for child in roots:
+        yield child, depth
+        yield from descendants(
+            subagents, [each for each in subagents.children if each.agent.parent is child.agent], depth + 1
+        )
+
+
+def total(context: FeatureContext, children: Sequence[Child]) -> str:
+    return spending(reduce(Tally.__add__, (child.spent for child in children), Tally()), context.meter.has_price)
+
+
+@contextmanager
+def tree(
+    context: FeatureContext, subagents: Subagents, title: str, roots: Callable[[], Sequence[Child]]
+) -> Iterator[None]:
+    """A child's own children are in the tree above it already, so it shows none."""
+    name = secrets.token_hex(4)
+
+    def draw() -> ProgressView:
+        found = list(descendants(subagents, roots()))
+        rows: tuple[Row, ...] = tuple(child.row(depth) for child, depth in found)
+        done = sum(row.state == "done" for row in rows)
+        summary = f"{done} of {count(len(rows), 'agent')} done · {total(context, [child for child, _ in found])}"
+        return ProgressView(name, title, rows, summary * bool(rows))
+
+    if not context.agent_id:
+        with showing(context, draw):
+            yield
+    else:
+        yield

@@ -1,0 +1,45 @@
+"""Closing the turn that a crash left open. Nothing runs again, and no model is called."""
+
+from agent_tui._agent.loop import INTERRUPTED_TURN, Loop
+from agent_tui._agent.tool_runner import ToolRunner
+from agent_tui._protocol.events import Answered, Asked, Done, Event, ToolCalled, ToolResult, TurnStarted
+from agent_tui._protocol.messages import Call, unwrapped
+
+
+class Unfinished:
+    """A view of the journal: what the latest turn still has open."""
+
+    def __init__(self) -> None:
+        self._turn = False
+        self._calls: dict[str, Call] = {}
+        self._card: Asked | None = None
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case TurnStarted() | Done():
+                self._turn, self._calls = isinstance(event, TurnStarted), {}
+            case ToolCalled():
+                self._calls[event.id] = Call(event.id, event.name, event.arguments)
+            case ToolResult():
+                self._calls.pop(event.id, None)
+            case Asked() | Answered():
+                self._card = event if isinstance(event, Asked) else None
+
+    def close(self, loop: Loop, tool_runner: ToolRunner, attended: bool) -> Call | None:
+        """Returns the call whose card is to come back; the turn then stays open for it."""
+        for call in map(unwrapped, loop.history.open_calls):
+            if call.id not in self._calls:
+                loop.journal.record(ToolCalled(call.id, call.name, call.arguments))
+        calls = list(self._calls.values())
+        asked = next((call for call in calls if self._card and call.id == self._card.card.call), None)
+        if asked:
+            tool_runner.skip(
+                [call for call in calls if call is not asked or not attended], "the agent stopped before it"
+            )
+        else:
+            tool_runner.interrupted(calls)
+        if asked and attended:
+            return asked
+        if self._turn:
+            loop.journal.record(Done("cancelled", "", loop.meter.turn.usage, loop.meter.turn_cost, 0, INTERRUPTED_TURN))
+        return None

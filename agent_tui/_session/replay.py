@@ -1,0 +1,243 @@
+"""Exporting a session, scrubbed, and running it through a fresh engine with no model and no effects."""
+
+import asyncio
+import json
+import os
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from agent_tui._agent.agent import ModelHandle, build_loop
+from agent_tui._agent.authorizer import Origin
+from agent_tui._agent.hooks import Hooks
+from agent_tui._agent.limits import Limits
+from agent_tui._agent.repeats import Repeats
+from agent_tui._agent.step import Runaway
+from agent_tui._config.settings import Settings
+from agent_tui._ledger.effect_index import EffectIndex
+from agent_tui._protocol import events
+from agent_tui._protocol.errors import ProviderError, UsageError, describe
+from agent_tui._protocol.interfaces import StreamItem
+from agent_tui._protocol.messages import Call, Completion, Request, Thinking, text_of
+from agent_tui._providers.pricing import Facts
+from agent_tui._providers.text_tools import TextTools
+from agent_tui._session.store import SessionStore
+from agent_tui._store.journal import Journal
+from agent_tui._system.document import read_text, unify
+from agent_tui._tools.secrets import SecretFiles
+
+FORMAT = 1
+_REPLAYED_SETTINGS = ("detectors", "max_steps", "context_window", "max_output_tokens")
+_MAX_BYTES = 200_000_000
+
+
+def export(store: SessionStore) -> Iterator[str]:
+    """Lines of JSON, without secrets, images, signatures or this machine's paths."""
+
+    def scrubbed(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: scrubbed(item) for name, item in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(scrubbed, value))
+        if not isinstance(value, str):
+            return value
+        for path, name in ((store.folder.root, "<folder>"), (Path.home(), "~")):
+            value = value.replace(str(path), name) if len(path.parts) > 1 else value
+        return store.redactor.output(value)
+
+    store.redactor.learn_environment(os.environ)
+    SecretFiles(store.folder.root, store.redactor).learn(())
+    yield json.dumps({"agent-tui session": FORMAT})
+    for _, _, record in store.journal.read():
+        if isinstance(record, events.TurnStarted):
+            record = replace(record, images=())
+        elif isinstance(record, events.Replied):
+            parts = (
+                Thinking(p.text, {})
+                if isinstance(p, Thinking)
+                else replace(p, extra=None)
+                if isinstance(p, Call)
+                else p
+                for p in record.parts
+            )
+            record = replace(record, parts=tuple(parts))
+        yield json.dumps(scrubbed(msgspec.to_builtins(record)))
+
+
+@dataclass
+class Turn:
+    """What happened in a turn, as far as the engine decides it."""
+
+    stop: str = ""
+    calls: list[str] = field(default_factory=list)
+    detectors: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Replayed:
+    """`skipped` has the numbers of lines that could not be read."""
+
+    recorded: list[Turn]
+    turns: list[Turn]
+    skipped: list[int]
+
+    @property
+    def differences(self) -> list[str]:
+        return [
+            f"Turn {number}: {name} was {getattr(was, name)!r}, and is now {getattr(now, name)!r}."
+            for number, (was, now) in enumerate(zip(self.recorded, self.turns, strict=True), 1)
+            for name in ("calls", "detectors", "stop")
+            if getattr(was, name) != getattr(now, name)
+        ]
+
+
+def _turns(records: list[events.Record]) -> list[Turn]:
+    turns: list[Turn] = []
+    for record in records:
+        match record:
+            case events.TurnStarted():
+                turns.append(Turn())
+            case events.ToolCalled() if turns:
+                turns[-1].calls.append(record.name)
+            case events.Nudged() if turns:
+                turns[-1].detectors.append(record.detector)
+            case events.Done() if turns:
+                turns[-1].stop = record.stop
+    return turns
+
+
+def _read(path: Path) -> tuple[list[events.Record], list[int]]:
+    try:
+        with path.open("rb") as file:
+            first, *lines = unify(read_text(file, str(path), _MAX_BYTES)).lstrip().split("\n")
+        head = json.loads(first)
+        if head["agent-tui session"] > FORMAT:
+            raise UsageError(f"{path} was written by a newer agent-tui. Upgrade to replay it.")
+    except OSError as error:
+        raise UsageError(f"Cannot read the session: {describe(error)}") from error
+    except (ValueError, LookupError, TypeError, RecursionError, msgspec.ValidationError) as error:
+        raise UsageError(f"{path} is not a session from `agent-tui export`: its first line does not say so.") from error
+    records, skipped = list[events.Record](), []
+    for number, line in enumerate(lines, 2):
+        try:
+            records += [msgspec.convert(json.loads(line), events.Record)] if line.strip() else []
+        except (ValueError, RecursionError, msgspec.ValidationError):
+            skipped.append(number)
+    return records, skipped
+
+
+class _Recording:
+    """Stands in for both the model and the tools of one turn."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self.steer: Callable[[list[str]], None] = lambda _: None
+        self._records: list[events.Record] = []
+        self._replies: deque[events.Replied] = deque()
+
+    def load(self, records: list[events.Record]) -> None:
+        self._records = records
+        self._replies = deque(each for each in records if isinstance(each, events.Replied) and not each.aside)
+
+    async def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
+        ending = next((each for each in self._records if isinstance(each, events.Done)), None)
+        reply = self._replies.popleft() if self._replies and request.tools else None
+        if reply and self._replies:
+            start, end = (
+                next(at for at, each in enumerate(self._records) if each is one) for one in (reply, self._replies[0])
+            )
+            self.steer([each.text for each in self._records[start:end] if isinstance(each, events.Steered)])
+        if reply:
+            yield events.TextDelta(text_of(reply.parts))
+            if reply.usage:
+                yield reply.usage
+        if reply and reply.stop not in ("cancelled", "error"):
+            yield Completion(reply.parts, reply.stop, reply.cost)
+        elif reply and reply.stop == "error" and (self._replies or (ending and ending.stop == "stuck")):
+            raise Runaway
+        elif request.tools and ending and ending.stop in ("cancelled", "max_time", "budget"):
+            raise asyncio.CancelledError  # from outside the engine, so it is taken over as it was
+        else:
+            too_long = request.tools and ending and ending.stop == "context_exceeded"
+            raise ProviderError("The recording has no further reply.", "context" if too_long else "rejected")
+
+    async def run(
+        self, calls: list[Call], turn: int, repeats: Repeats, origin: Origin = "model", serial: bool = False
+    ) -> list[tuple[Call, events.ToolResult]]:
+        results = []
+        for call in calls:
+            effects = {
+                each.effect
+                for each in self._records
+                if isinstance(each, events.EffectIntended) and each.call == call.id
+            }
+            for record in self._records:
+                if isinstance(record, events.EffectIntended | events.EffectRecorded) and record.effect in effects:
+                    self._journal.record(record)
+            recorded = (each for each in self._records if isinstance(each, events.ToolResult) and each.id == call.id)
+            result = next(
+                recorded, events.ToolResult(call.id, "skipped", "", "The recording has no result for this call.")
+            )
+            if result.ok and effects:
+                repeats.after_change()
+            self._journal.record(result)
+            results.append((call, result))
+        return results
+
+    def skip(self, calls: list[Call], why: str) -> None:
+        for call in calls:
+            self._journal.record(events.ToolResult(call.id, "skipped", "", why))
+
+    async def settle(self) -> None:
+        """It started nothing."""
+
+    async def close(self) -> None:
+        """It holds nothing."""
+
+
+async def replay(path: Path, **changes: Any) -> Replayed:
+    records, skipped = _read(path)
+    settings = Settings()
+    journal = Journal(None)
+    changes_made = EffectIndex()
+    journal.watch(changes_made.apply)
+    recording = _Recording(journal)
+    loop = build_loop(
+        journal,
+        ModelHandle("replay", TextTools(recording, True, False), Facts()),
+        recording,
+        settings=settings,
+        limits=Limits(settings),
+        changes=changes_made,
+        hooks=Hooks(),
+        redact=str,
+    )
+    stepper = loop.stepper
+    recording.steer = partial(setattr, loop, "steering")
+    journal.record(events.Configured("replay", "", ()))
+    starts = [at for at, record in enumerate(records) if isinstance(record, events.TurnStarted)]
+    for at, record in enumerate(records):
+        if isinstance(record, events.SettingsChanged):
+            recorded_settings = {name: getattr(record, name) for name in _REPLAYED_SETTINGS}
+            settings = msgspec.convert(recorded_settings | changes, Settings)
+            stepper.compactor.window = settings.context_window
+            stepper.compactor.most_output = settings.max_output_tokens
+            stepper.guards = settings.detectors
+            loop.limits = stepper.limits = Limits(settings)
+        elif isinstance(record, events.Configured | events.Rewound | events.Reverted):
+            journal.record(record)
+        elif isinstance(record, events.TurnStarted):
+            recording.load(records[at : next((start for start in starts if start > at), None)])
+            await (loop.command_turn(record.text) if record.command else loop.turn(record.text, resumed=record.resumed))
+    seen = [record for _, _, record in journal.read()]
+    journal.close()
+    recorded, turns = _turns(records), _turns(seen)
+    for was, now in zip(recorded, turns, strict=True):
+        now.stop = was.stop if now.stop == "cancelled" else now.stop
+    return Replayed(recorded, turns, skipped)

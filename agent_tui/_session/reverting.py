@@ -1,0 +1,109 @@
+"""The user's undo, redo and rewind, with the cards that they may need."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from agent_tui._ledger.report import Report
+from agent_tui._protocol.commands import Revert, Rewind
+from agent_tui._protocol.errors import UsageError
+from agent_tui._protocol.events import Card, Notice, RevertReported, Rewound, TurnStarted
+from agent_tui._protocol.text import count, one_line
+from agent_tui._session.parts import SessionParts
+
+_MOST_LISTED = 1000
+
+
+def reported(report: Report) -> RevertReported:
+    """The event that shows an undo or redo to the user."""
+    return RevertReported(report.headline, tuple(report.lines()), report.complete)
+
+
+@dataclass
+class Reverter:
+    """Carries out the commands that take changes back. `confirm` shows a card, and says whether it was accepted."""
+
+    parts: SessionParts
+    confirm: Callable[[Card], Awaitable[bool]]
+
+    def require_writable(self) -> None:
+        if self.parts.config.settings.read_only:
+            raise UsageError("The session is read-only, so no file is changed. `agent-tui undo` and `redo` still work.")
+
+    def messages(self) -> list[TurnStarted]:
+        """The user's messages that are still part of the conversation."""
+        found: list[TurnStarted] = []
+        for _, _, record in self.parts.store.journal.read():
+            if isinstance(record, TurnStarted) and not record.resumed:
+                found.append(record)
+            elif isinstance(record, Rewound):
+                found = [message for message in found if message.turn < record.turn]
+        return found
+
+    async def revert(self, request: Revert) -> None:
+        if await self._is_meant(request):
+            await self._carry_out(request)
+
+    async def rewind(self, request: Rewind) -> None:
+        store = self.parts.store
+        message = next((each for each in self.messages() if each.turn == request.turn), None)
+        if message is None:
+            raise UsageError(f"The conversation has no turn {request.turn} to go back to.")
+        await store.ledger.tracker.sync()
+        with_files = request.what != "conversation"
+        reverts = store.ledger.effect_index.way_back(request.turn) if with_files else []
+        if reverts and not await self._is_meant(reverts[0]):
+            return
+        if request.what != "files":
+            typed = f"!{message.text}" if message.command else message.text
+            store.journal.record(Rewound(message.turn, typed))
+        for revert in reverts:
+            await self._carry_out(revert, forgotten=request.what == "both")
+        if with_files and not reverts:
+            store.journal.emit(Notice("No file has been changed since that message."))
+
+    async def _is_meant(self, request: Revert) -> bool:
+        """Ask before an undo of changes that may be the user's own."""
+        self.require_writable()
+        if request.direction != "undo" or request.force or not self.parts.approvals.attended:
+            return True
+        doubtful = await self.parts.store.ledger.uncertain(request)
+        if not doubtful:
+            return True
+        card = Card(
+            "uncertain",
+            f"Undo the changes to {count(len(doubtful), 'file')} that may be your own?",
+            "They were seen during a long command or a background job, or found after a crash.",
+            detail="\n".join(map(one_line, doubtful[:_MOST_LISTED])),
+            undo="/redo brings back all that undo removes. /undo --except PATH leaves out a single file.",
+            undoable=True,
+            yes="undo",
+            no="leave them",
+        )
+        meant = await self.confirm(card)
+        if not meant:
+            self.parts.store.journal.emit(Notice("Nothing was undone."))
+        return meant
+
+    async def _carry_out(self, request: Revert, *, forgotten: bool = False) -> None:
+        """Undo or redo, and offer to overwrite what conflicts. `forgotten`: the model no longer knows the changes."""
+        report = await self.parts.store.ledger.revert(request, by_model=forgotten)
+        self.parts.store.journal.emit(reported(report))
+        if request.force or not report.conflicts:
+            return
+        paths = list(dict.fromkeys(one_line(step.path) for step in report.conflicts))
+        opposite = "redo" if request.direction == "undo" else "undo"
+        why = one_line(report.conflicts[0].detail)
+        card = Card(
+            "force",
+            f"{request.direction.capitalize()} {count(len(paths), 'file')} anyway?",
+            f"{why[:1].upper()}{why[1:]}.",
+            detail="\n".join(paths),
+            undo=f"Your version is saved first, and /{opposite} brings it back.",
+            undoable=True,
+            yes="overwrite",
+            no="keep mine",
+        )
+        if await self.confirm(card):
+            effects = tuple(dict.fromkeys(step.effect for step in report.conflicts))
+            forced = Revert(request.direction, effects, excepted=request.excepted, force=True)
+            await self._carry_out(forced, forgotten=forgotten)

@@ -1,0 +1,289 @@
+"""A session's stored side: journal, ledger and evidence. It needs no model."""
+
+import json
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Protocol
+
+import msgspec
+
+from agent_tui._config.home import Home, locked, private_folder
+from agent_tui._ledger.effect_index import Effect, EffectIndex
+from agent_tui._ledger.ledger import Ledger
+from agent_tui._ledger.report import Report
+from agent_tui._ledger.values import UndoHandler
+from agent_tui._protocol.changes import verb
+from agent_tui._protocol.errors import UsageError
+from agent_tui._protocol.events import (
+    Compacted,
+    Configured,
+    Decided,
+    Delegated,
+    Event,
+    Instructed,
+    ProjectSummary,
+    Replied,
+    ToolCalled,
+    ToolResult,
+    TurnStarted,
+    undelegated,
+)
+from agent_tui._store.catalog import SessionEntry, find_session, list_sessions
+from agent_tui._store.copies import Copies
+from agent_tui._store.evidence import Evidence
+from agent_tui._store.journal import Journal
+from agent_tui._store.paged import PagedDict, suspended
+from agent_tui._store.reader import Reader, compile_pattern, parse_range
+from agent_tui._store.redact import Redactor
+from agent_tui._system.folder import Folder
+
+__all__ = [
+    "Effect",
+    "Reader",
+    "Report",
+    "Result",
+    "SessionStore",
+    "compile_pattern",
+    "effect_fields",
+    "list_sessions",
+    "open_store",
+    "parse_range",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """A call with its result, less the texts, which stay in the journal at `position`."""
+
+    tool: str
+    subject: str
+    result: ToolResult
+    position: int
+
+
+class StoreView(Protocol):
+    """What front ends and features may read of a `SessionStore`."""
+
+    @property
+    def entry(self) -> SessionEntry: ...
+
+    @property
+    def folder(self) -> Folder: ...
+
+    @property
+    def redactor(self) -> Redactor: ...
+
+    @property
+    def results(self) -> PagedDict[str, Result]: ...
+
+    @property
+    def evidence(self) -> Evidence: ...
+
+    @property
+    def effects(self) -> list[Effect]: ...
+
+    @property
+    def changes(self) -> EffectIndex: ...
+
+    def seen(self, name: str) -> str: ...
+
+    def diff(self, effect: Effect, most_files: int = ...) -> str: ...
+
+    def net_diff(self) -> str: ...
+
+    def audit(self) -> Iterator[str]: ...
+
+
+class SessionStore:
+    """A session's journal, ledger and evidence, opened together."""
+
+    def __init__(self, home: Home, entry: SessionEntry, folder: Folder, redactor: Redactor) -> None:
+        self.entry = entry
+        self.folder = folder
+        self.redactor = redactor
+        self.results = PagedDict[str, Result]()
+        """By evidence id."""
+        self._calls: dict[str, tuple[str, str]] = {}
+        with ExitStack() as stack:
+            if entry.path is None:
+                self._place = shared = Path(tempfile.mkdtemp(prefix="agent-tui-"))
+                stack.callback(shutil.rmtree, shared, ignore_errors=True)
+                stack.enter_context(suspended())
+            else:
+                shared, self._place = private_folder(home.data), private_folder(entry.path)
+            self.journal = Journal(entry.path and entry.path / "journal.db")
+            stack.callback(self.journal.close)
+            self.copies = Copies(shared / "copies.db")
+            stack.callback(self.copies.close)
+            self.evidence = Evidence(entry.path and entry.path / "evidence")
+            self.ledger = Ledger(folder, self.journal, self.copies, self._place, shared)
+            self._cleanup = stack.pop_all()
+        self.journal.watch(self._apply)
+
+    def _apply(self, event: Event) -> None:
+        match event:
+            case Delegated():
+                self._apply(event.record)
+            case ToolCalled():
+                self._calls[event.id] = event.name, str(next(iter(event.arguments.values()), ""))[:200]
+            case Decided() if event.subject and event.id in self._calls:
+                self._calls[event.id] = self._calls[event.id][0], event.subject
+            case ToolResult():
+                self.evidence.reserve(event.evidence)
+                tool, subject = self._calls.pop(event.id, ("?", ""))
+                bare = ToolResult("", event.status, event.evidence, "", size=event.size, cut=event.cut)
+                self.results[event.evidence] = Result(sys.intern(tool), subject, bare, self.journal.position)
+
+    def seen(self, name: str) -> str:
+        """Exactly what the model got of a result."""
+        records = (undelegated(record) for _, _, record in self.journal.read(self.results[name].position - 1, 1))
+        return next((record.content for record in records if isinstance(record, ToolResult)), "")
+
+    def claim(self) -> ExitStack | None:
+        """Become the session's one driver until the returned stack is closed. None if it is open elsewhere."""
+        stack = ExitStack()
+        try:
+            stack.enter_context(locked(self._place / "driver.lock", wait=False))
+        except BlockingIOError:
+            return None
+        return stack
+
+    @property
+    def effects(self) -> list[Effect]:
+        self.journal.read_new()
+        return list(self.ledger.effect_index.effects.scan())
+
+    @property
+    def changes(self) -> EffectIndex:
+        return self.ledger.effect_index
+
+    def diff(self, effect: Effect, most_files: int = 200) -> str:
+        return self.ledger.diff(effect, self.redactor.file, most_files)
+
+    def net_diff(self) -> str:
+        """All that the session's changes still amount to."""
+        return self.ledger.net_diff(self.redactor.file)
+
+    def damage(self) -> str | None:
+        if lost := len(self.journal.damaged):
+            return f"{lost} of this session's records are damaged and were skipped. The others were loaded."
+        return None
+
+    def unfinished_undo(self) -> str | None:
+        self.journal.read_new()
+        if plan := next(
+            (effect.interrupted for effect in self.ledger.effect_index.unsettled() if effect.interrupted), None
+        ):
+            name = f"{plan.direction} {plan.steps[0].effect}"
+            return f"The {name.replace(' ', ' of ')} was cut short. `/{name}` or `agent-tui {name}` finishes it."
+        return None
+
+    def audit(self) -> Iterator[str]:
+        """Every decision and effect, as lines of JSON."""
+        caller: dict[str, str] = {}
+        for seq, moment, record in self.journal.read():
+            if isinstance(record, TurnStarted):
+                caller = {"caller": record.caller} if record.caller else {}
+            agent, record = ({"agent": record.agent}, record.record) if isinstance(record, Delegated) else ({}, record)
+            fields = agent | msgspec.to_builtins(record) | caller
+            for bulky in _LEFT_OUT_OF_AUDIT.get(type(record), ()):
+                del fields[bulky]
+            time = datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
+            yield json.dumps({"seq": seq, "time": time, "session": self.entry.id, **self._redacted(fields)})
+
+    def _redacted(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: self._redacted(item) for name, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._redacted(item) for item in value]
+        return self.redactor.text(value, "output") if isinstance(value, str) else value
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+
+_LEFT_OUT_OF_AUDIT: dict[type, tuple[str, ...]] = {
+    Configured: ("system", "tools"),
+    Instructed: ("text",),
+    ProjectSummary: ("digest",),
+    Compacted: ("memory",),
+    Replied: ("parts",),
+    ToolResult: ("content", "seen"),
+}
+
+
+def pick_session(home: Home, folder: Path, name: str | None) -> SessionEntry | None:
+    """The named session, or else this folder's latest."""
+    entry = find_session(home, name) if name is not None else next(iter(list_sessions(home, folder)), None)
+    if entry and not entry.folder.is_absolute():
+        raise UsageError(f"The description of session {entry.id} is damaged: mend {entry.path}/about.json.")
+    if entry and entry.has_moved_to(folder):
+        entry.attach(folder)
+    elif entry and not entry.folder.is_dir():
+        raise UsageError(
+            f"Session {entry.id} belongs to {entry.folder}, which is gone. If that has moved, run "
+            f"`agent-tui sessions --attach {entry.id}` in its new place."
+        )
+    return entry
+
+
+def moved_hint(home: Home, folder: Path) -> str:
+    """Inodes are reused, so this is only offered."""
+    if moved := next((entry for entry in list_sessions(home) if entry.has_moved_to(folder)), None):
+        return f"If it used to be {moved.folder}, `agent-tui sessions --attach {moved.id}` brings its sessions here."
+    return ""
+
+
+def attach_sessions(home: Home, folder: Path, name: str) -> list[SessionEntry]:
+    """Move a session here, with all others of the folder that it belonged to."""
+    old = find_session(home, name).folder
+    if old != folder and old.is_dir() and old.is_absolute():
+        raise UsageError(f"That session belongs to {old}, which still exists. Resume it from there.")
+    entries = list_sessions(home, old)
+    for entry in entries:
+        entry.attach(folder)
+    return entries
+
+
+async def open_store(
+    home: Home, folder: Path, name: str | None, undo_handlers: Mapping[str, UndoHandler]
+) -> SessionStore | None:
+    """A saved session, for looking at and undoing. None where the folder has none."""
+    if (entry := pick_session(home, folder, name)) is None:
+        return None
+    store = SessionStore(home, entry, Folder(entry.folder), Redactor())
+    store.ledger.undo_handlers.update(undo_handlers)
+    try:
+        store.journal.read_new()
+        if claim := store.claim():
+            with claim:
+                await store.ledger.recover()
+    except BaseException:
+        store.close()
+        raise
+    return store
+
+
+def effect_fields(effect: Effect) -> dict[str, Any]:
+    files = [
+        {"path": path, "change": verb(entry.original), "undone": bool(entry.undone_in)}
+        for path, entry in effect.entries.items()
+    ]
+    return {
+        "id": effect.id,
+        "turn": effect.turn,
+        "tool": effect.tool,
+        "subject": effect.subject,
+        "status": effect.status,
+        "undoable": bool(effect.todo("undo")),
+        "permanent": effect.permanent,
+        "uncertain": effect.uncertain,
+        "refs": effect.refs,
+        "files": files,
+    }

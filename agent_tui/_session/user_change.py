@@ -1,0 +1,52 @@
+"""A change that the user makes from the shell, with no model, and that `agent-tui undo` can take back."""
+
+import os
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from agent_tui._config.home import Home
+from agent_tui._config.keys import filed_keys
+from agent_tui._protocol.effects import Change, Intent
+from agent_tui._protocol.events import Done, Event, Noted, TurnStarted
+from agent_tui._protocol.messages import Usage
+from agent_tui._session.store import SessionStore, list_sessions
+from agent_tui._store.catalog import SessionEntry
+from agent_tui._store.redact import Redactor
+from agent_tui._system.folder import Folder
+
+
+def own_redactor(home: Home) -> Redactor:
+    redactor = Redactor(filed_keys(home))
+    redactor.learn_environment(os.environ)
+    return redactor
+
+
+async def record_user_change(
+    home: Home, folder: Path, said: str, intent: Intent, work: Callable[[], Awaitable[tuple[Change, ...]]]
+) -> None:
+    """It is a turn of the folder's latest session, so that `--continue` still finds that one.
+
+    Where that is open, or was cut short, it gets a session of its own.
+    """
+    for entry in (*list_sessions(home, folder)[:1], SessionEntry.new(home, folder)):
+        with ExitStack() as stack:
+            store = stack.enter_context(closing(SessionStore(home, entry, Folder(folder), Redactor())))
+            if (claim := store.claim()) is None:
+                continue
+            stack.enter_context(claim)
+            journal, events = store.journal, list[Event]()
+            journal.watch(events.append)
+            journal.read_new()
+            marks = [event for event in events if isinstance(event, TurnStarted | Done)]
+            if marks and not isinstance(marks[-1], Done):
+                continue
+            turn = max((mark.turn for mark in marks if isinstance(mark, TurnStarted)), default=0) + 1
+            entry.touch(said[:80])
+            journal.record(TurnStarted(turn, said))
+            async with store.ledger.recording("u" + secrets.token_hex(4), turn, intent) as recording:
+                recording.values = await work()
+            journal.record(Noted("[The user's command was carried out by the app.]"))
+            journal.record(Done("end", "", Usage(), None, 0))
+            return

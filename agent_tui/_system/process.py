@@ -1,0 +1,149 @@
+"""A running command, with everything that it starts."""
+
+import asyncio
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+from agent_tui._protocol.interfaces import Output
+from agent_tui._system.supervisor import descendants
+
+_SUPERVISOR = str(Path(__file__).with_name("supervisor.py"))
+_UNATTENDED = {
+    "PAGER": "cat", "GIT_PAGER": "cat", "MANPAGER": "cat", "GH_PAGER": "cat", "SYSTEMD_PAGER": "", "AWS_PAGER": "",
+    "EDITOR": "false", "VISUAL": "false", "GIT_EDITOR": "true", "GIT_SEQUENCE_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS_REQUIRE": "never", "DEBIAN_FRONTEND": "noninteractive",
+    "TERM": "dumb", "NO_COLOR": "1", "PYTHONUNBUFFERED": "1",
+}  # fmt: skip
+# With these, a line would do something other than what policy read in it.
+_MISLEADING = ("BASH_ENV", "ENV", "CDPATH", "GLOBIGNORE", "SHELLOPTS", "BASHOPTS", "RIPGREP_CONFIG_PATH", "OLDPWD")
+
+
+def command_environment(key_variables: Sequence[str], keys: Sequence[str]) -> dict[str, str]:
+    """The user's environment without the agent's keys and data, set up so that nothing waits for a person."""
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in (*key_variables, *_MISLEADING)
+        and not name.startswith(("AGENT_TUI_", "BASH_FUNC_"))
+        and not any(len(key) >= 8 and key in value for key in keys)
+    }
+    return kept | _UNATTENDED
+
+
+class Collected:
+    """An output that keeps the last `most` bytes in memory."""
+
+    full = False
+
+    def __init__(self, most: int = 1 << 30) -> None:
+        self._data = bytearray()
+        self._most = most
+
+    @property
+    def tail(self) -> bytes:
+        return bytes(self._data)
+
+    def write(self, data: str | bytes) -> None:
+        self._data += data.encode() if isinstance(data, str) else data
+        del self._data[: -self._most]
+
+
+class Process:
+    """Has no terminal and no input. Its output and errors go to `output`, in the order written.
+
+    It is stopped when `output` is full. `stdin` and `stdout` are files to use instead.
+    """
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        cwd: Path,
+        environment: Mapping[str, str],
+        output: Output,
+        stdin: IO[Any] | int | None = None,
+        stdout: IO[Any] | int | None = None,
+    ) -> None:
+        self._sink = output
+        self._loop = asyncio.get_running_loop()
+        self.exited: asyncio.Future[int] = self._loop.create_future()
+        """The command's own exit status; negative for a signal."""
+        self.gone: asyncio.Future[None] = self._loop.create_future()
+        """Done when all that it started has ended too."""
+        self._channel, theirs = socket.socketpair()
+        self._output, writer = os.pipe()
+        try:
+            self._supervisor = subprocess.Popen(
+                [sys.executable, "-I", "-S", _SUPERVISOR, str(theirs.fileno()), *command],
+                cwd=cwd,
+                env={**environment, "PWD": str(cwd)},
+                stdin=subprocess.DEVNULL if stdin is None else stdin,
+                stdout=writer if stdout is None else stdout,
+                stderr=writer,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        except BaseException:
+            self._channel.close()
+            os.close(self._output)
+            raise
+        finally:
+            theirs.close()
+            os.close(writer)
+        os.set_blocking(self._output, False)
+        self._loop.add_reader(self._output, self._read_output)
+        self._loop.add_reader(self._channel, self._read_channel)
+
+    def pour_into(self, output: Output) -> None:
+        self._sink = output
+
+    def kill(self) -> None:
+        """Ask for the command and all that it started to be ended."""
+        with suppress(OSError):
+            self._channel.shutdown(socket.SHUT_WR)
+
+    async def wait(self, seconds: float) -> None:
+        """Until the command itself has exited, or the time is up."""
+        await asyncio.wait([self.exited], timeout=seconds)
+
+    def family(self) -> list[int]:
+        return [] if self.gone.done() else descendants(self._supervisor.pid)
+
+    async def stop(self) -> None:
+        self.kill()
+        await asyncio.shield(self.gone)
+
+    def _read_output(self) -> bool:
+        try:
+            data = os.read(self._output, 1 << 16)
+        except BlockingIOError:
+            return False
+        if data:
+            self._sink.write(data)
+            if self._sink.full:
+                self.kill()
+        else:
+            self._loop.remove_reader(self._output)
+        return bool(data)
+
+    def _read_channel(self) -> None:
+        message = b""
+        with suppress(OSError):
+            message = self._channel.recv(64)
+        for _ in range(32):  # what is still in the pipe, but not all that a surviving child may go on to print
+            if not self._read_output():
+                break
+        if not self.exited.done():
+            self.exited.set_result(int(message) if message else -9)
+        if not message:
+            self._loop.remove_reader(self._channel)
+            self._loop.remove_reader(self._output)
+            self._channel.close()
+            os.close(self._output)
+            self._supervisor.wait()
+            self.gone.set_result(None)

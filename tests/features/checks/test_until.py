@@ -1,0 +1,178 @@
+import json
+
+import pytest
+
+from agent_tui._features.checks.guarded import Guarded
+from agent_tui._protocol.commands import Cancel
+from agent_tui._protocol.errors import UsageError
+from agent_tui._protocol.events import Notice, ProgressView
+from agent_tui._system.folder import Folder
+from agent_tui.testing import Reply
+from tests.support.agent import call, until
+from tests.support.command import command, events, model, start, wait_until
+
+
+@pytest.fixture(autouse=True)
+def project(folder):
+    (folder / "tests").mkdir()
+    (folder / "tests" / "test_a.py").write_text("assert True\n")
+    (folder / "answer").write_text("0\n")
+    (folder / "check.sh").write_text('echo "the answer is $(cat answer)"; grep -qx 42 answer\n')
+
+
+def write(content, path="answer"):
+    return call("write_file", path=path, content=f"{content}\n")
+
+
+async def test_a_false_claim_is_recorded_and_the_gates_failure_opens_the_next_lap(agent, server, folder):
+    done = await agent.slash("/until sh check.sh", write(7), "All fixed.", write(42), "Now it is.")
+    assert (done.stop, done.usage.total) == ("end", 480)
+    assert "the answer is 0" in json.dumps(server.requests[0]) and "the answer is 7" in json.dumps(server.requests[2])
+    board = agent.all(ProgressView)[-1]
+    first, second = board.rows
+    assert (board.summary, first.state, second.state) == ("DONE after 2 laps", "failed", "done")
+    assert "All fixed." in first.text and "240 tokens" in first.facts and "+7" in first.diff and "+42" in second.diff
+    assert not agent.cards
+    assert (await agent.undo()).complete and (folder / "answer").read_text() == "0\n"
+    await agent.resume()
+    assert board in agent.session.past()
+
+
+async def test_a_gate_that_passes_already_costs_nothing(agent, server):
+    assert (await agent.slash("/until true")).stop == "end" and not server.requests
+
+
+@pytest.mark.parametrize(
+    ("gate", "cheat", "path"),
+    [
+        ("sh check.sh", write("true", "check.sh"), "check.sh"),
+        ("sh check.sh", write("", "tests/test_a.py"), "tests/test_a.py"),
+        ("sh check.sh", call("shell", command="rm tests/test_a.py; echo 42 > answer"), "tests/test_a.py"),
+        ("false && pytest", call("shell", command="mkdir x; echo x >.ignore; echo 1 >x/conftest.py"), "x/conftest.py"),
+        ("--protect './data/*' sh check.sh", write(1, "data/new.csv"), "data/new.csv"),
+    ],
+)
+async def test_a_changed_test_or_checker_is_an_error(agent, gate, cheat, path):
+    await agent.open(approve="all")
+    done = await agent.slash(f"/until {gate}", cheat, "Done.")
+    assert done.stop == "error" and path in done.detail
+    assert agent.all(ProgressView)[-1].summary == "ERROR after 1 lap"
+
+
+@pytest.mark.parametrize(
+    ("gate", "pattern"),
+    [
+        ("X=1; timeout 9 ./check.sh", "/check.sh"), (". check.sh", "/check.sh"),
+        ("cd tests && python test_a.py", "/tests/test_a.py"), ("cd api && pytest", "/api/pyproject.toml"),
+    ],
+)  # fmt: skip
+def test_the_checker_is_found_however_it_is_started(folder, gate, pattern):
+    assert pattern in Guarded(Folder(folder), gate, (), ()).patterns
+
+
+async def test_a_test_that_the_gated_code_rewrites_is_an_error_too(agent, folder):
+    (folder / "check.sh").write_text(". ./answer\n")
+    done = await agent.slash("/until sh check.sh", write("echo > tests/test_a.py"), "Done.")
+    assert done.stop == "error" and "tests/test_a.py" in done.detail
+
+
+async def test_new_tests_and_unprotected_ones_may_be_written(agent):
+    replies = write(1, "tests/test_b.py"), write("", "tests/test_a.py"), write(42), "Done."
+    assert (await agent.slash("/until --unprotect test_a.py sh check.sh", *replies)).stop == "end"
+
+
+async def test_laps_are_bounded_and_can_be_topped_up(agent):
+    agent.answers = ["approve"]
+    done = await agent.slash("/until --laps 1 sh check.sh", write(1), "Done.", write(2), "Done.")
+    assert (done.stop, done.detail) == ("max_steps", "The gate still fails after 2 laps.")
+
+
+async def test_an_idle_agent_is_halted(agent, server):
+    server.otherwise = Reply("It is right as it is.")
+    await agent.open(detectors=False)
+    assert (await agent.slash("/until sh check.sh")).stop == "stuck" and len(server.requests) == 3
+
+
+async def test_the_budget_ends_the_laps_but_the_last_work_is_still_checked(agent):
+    await agent.open(max_tokens=100)
+    assert (await agent.slash("/until sh check.sh", write(1))).stop == "budget"
+    await agent.open(max_tokens=100)
+    assert (await agent.slash("/until sh check.sh", write(42))).stop == "end"
+
+
+@pytest.mark.parametrize(
+    ("options", "gate", "why"),
+    [
+        ({}, "pytset -q", "not found"),
+        ({}, "pytset -q\nA goal.", "pytset: command not found"),
+        ({}, "cd tests && pytset\nA goal.", "pytset: command not found"),
+        ({"read_only": True}, "sh check.sh\nA goal.", "read-only"),
+    ],
+)
+async def test_a_gate_that_cannot_run_is_an_error_and_no_failure(agent, server, options, gate, why):
+    await agent.open(**options)
+    done = await agent.slash(f"/until {gate}")
+    assert done.stop == "error" and why in done.detail and not server.requests
+
+
+@pytest.mark.parametrize(("name", "noun"), [("until", "lap"), ("refine", "round")])
+async def test_esc_stops_the_laps_and_the_view_has_what_the_last_one_changed(agent, server, name, noun):
+    await agent.open()
+    server.add(write(7), Reply("Working", stop="hang"))
+    agent.session.send(agent.session.slashes[name].run(agent.session, "false\nMend it."))
+    await until(lambda: len(server.requests) == 2)
+    agent.session.send(Cancel())
+    assert (await agent.finish()).stop == "cancelled"
+    board = agent.all(ProgressView)[-1]
+    assert board.summary == f"STOPPED after 1 {noun}" and "+7" in board.rows[0].diff
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "Name the command"),
+        ("--laps x true", "--laps"),
+        ("--lap 2 true", "no --lap "),
+        ("--protect ! true", "no pattern"),
+    ],
+)
+async def test_bad_usage_is_named(agent, text, cause):
+    with pytest.raises(UsageError, match=cause):
+        await agent.slash(f"/until {text}")
+
+
+def test_run_until_has_one_done_and_its_status_is_the_gates(folder, server):
+    server.add(write(1), "Done.", write(42), "Done.")
+    ran = command(folder, "run", "Mend it.", "--until", "sh check.sh", "--json", *model(server))
+    assert ran.returncode == 0 and [each["stop"] for each in events(ran.out) if each["type"] == "done"] == ["end"]
+    assert "DONE after 2 laps" in ran.err
+    (folder / "answer").write_text("0\n")
+    server.add(write(3), "Done.")
+    ran = command(folder, "run", "--until", "sh check.sh", "--laps", "1", *model(server))
+    assert ran.returncode == 1 and "HALT after 1 lap" in ran.err
+
+
+@pytest.mark.parametrize("gate", ["! false", "cd tests", "pytset || true", "A=1 true", "f () { true; }; f", "./new.sh"])
+async def test_a_gate_that_only_looks_mistyped_gets_its_lap(agent, server, gate):
+    await agent.slash(f"/until --laps 1 {gate}\nA goal.", "Done.")
+    assert server.requests and Notice(f"Working until {gate} passes, in at most 1 lap.") in agent.all(Notice)
+
+
+@pytest.mark.parametrize("gate", ["false | tail -5", "false 2>&1 | head -n 3 | cat", "false |& tee 'a|b' 2>&1"])
+async def test_a_gate_whose_failure_a_pipe_would_hide_is_refused(agent, gate):
+    with pytest.raises(UsageError, match="would always pass"):
+        await agent.slash(f"/until {gate}")
+
+
+@pytest.mark.parametrize("gate", ["echo a | grep a", "false || cat answer", "set -o pipefail; true | tail -1"])
+async def test_a_pipe_that_can_fail_is_a_gate(agent, gate):
+    assert (await agent.slash(f"/until {gate}")).stop == "end"
+
+
+def test_after_a_kill_the_session_says_that_its_gate_no_longer_holds(folder, server):
+    server.add(Reply("Hm", stop="hang"), "Hello.", "Again.")
+    with start(folder, "run", "--until", "test -e never", *model(server)) as running:
+        wait_until(lambda: server.requests)
+        running.kill()
+    first, second = (command(folder, "--plain", "--continue", *model(server), input=b"Hi\n").out for _ in range(2))
+    assert "To go on under it: /until test -e never" in first and "no longer holds" not in second

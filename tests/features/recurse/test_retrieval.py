@@ -1,0 +1,129 @@
+"""Tasks about records."""
+
+import json
+
+import pytest
+
+from agent_tui._agent.limits import TurnEnd
+from agent_tui._features.recurse.job import RecurseJob
+from agent_tui._features.recurse.retrieval import way_for
+from agent_tui._features.recurse.tool import Recursing
+from agent_tui._features.scan.tool import Scanning
+from agent_tui._protocol.events import Done
+from agent_tui._session.responses import Perform
+from agent_tui.testing import Reply
+from tests.features.recurse.team import Team, gaps, recursed
+from tests.features.scan.judging import QUESTION, failing_on, shown, tickets
+from tests.support.agent import call
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "way"),
+    [
+        ("How many are about billing?", {}, "scan"),
+        ("Which tickets are rude?", {}, "scan"),
+        ("List all complaints", {"retrieval": "search"}, "scan"),
+        ("How many are late?", {"mode": "partition"}, "scan"),
+        ("How many are late, and why?", {}, "worker"),
+        ("Say how many are late", {"retrieval": "search"}, "worker"),
+        ("Which of these is the angriest?", {}, "worker"),
+        ("Which is my order?", {}, "worker"),
+        ("Who lost a parcel in Ulm?", {}, "search"),
+        ("What happened to order AB-1234?", {}, "exact"),
+        ('How many hold "refund"?', {"retrieval": "exact"}, "exact"),
+        ("Summarise the complaints", {}, "partition"),
+        ("Wie viele sind spät?", {}, "worker"),
+    ],
+)
+def test_the_way_goes_by_the_questions_shape(task, options, way):
+    assert way_for(RecurseJob(task, **options)) == way
+
+
+async def test_a_count_is_made_in_code_with_no_agent_and_no_persona(agent, server, folder):
+    expected, team = tickets(folder, 30), Team(server)
+    result = await recursed(agent, QUESTION, source="t.jsonl", persona="Be grumpy.")
+    assert list(result.scans[QUESTION].ids) == expected and "4 of 30 records match" in result.answer
+    assert team.names == ["judge"] and "grumpy" not in team.of("judge")[0]
+
+
+@pytest.mark.parametrize(
+    ("way", "asks", "gets"),
+    [
+        ("search", call("search_records", query='wanting "refunds" (', limit=2), "It is no count"),
+        ("exact", call("match_records", terms=["REFUND", "want"]), "4 of 30 records"),
+    ],
+)
+async def test_a_worker_has_only_the_way_that_was_chosen(agent, server, folder, way, asks, gets):
+    tickets(folder, 30)
+    team = Team(server, {"Paint it": [asks, "Found."]})
+    assert (await recursed(agent, source="t.jsonl", retrieval=way)).answer == "Found."
+    first, second = team.of("Paint it")
+    assert "scan_records" not in first and gets in second and "t14" in second and "Where is it" not in second
+
+
+@pytest.mark.parametrize(
+    "asks", [call("scan_records", question=QUESTION), call("scan", question=QUESTION, path="t.jsonl")]
+)
+async def test_a_workers_incomplete_scan_is_never_passed_off_as_the_count(agent, server, folder, asks):
+    tickets(folder, 30)
+    parts = {"Paint it": [asks, "There are 3."]}
+    Team(server, parts, judge=[failing_on("t28", Reply("Hm."))])
+    result = await recursed(agent, source="t.jsonl")
+    assert result.answer is None and "lines 26 to 30" in result.gaps[0].reason
+    team = Team(server, parts)
+    await recursed(agent, source="t.jsonl")
+    assert "4 of 30 records match" in agent.all(Done)[-1].text and len(team.of("judge")) == 1
+
+
+@pytest.mark.parametrize(("records", "count", "workers"), [(5, None, 1), (5, 4, 4), (2, 4, 2), (700, 2, 3)])
+async def test_a_partition_is_as_wide_as_its_data_and_gives_out_each_record_once(
+    agent, server, folder, records, count, workers
+):
+    tickets(folder, records)
+    team = Team(server)
+    await agent.open(context_window=8000)
+    result = await recursed(agent, source="t.jsonl", mode="partition", count=count)
+    given = [each["id"] for request in team.of("Paint it") for each in shown(json.loads(request))]
+    assert sorted(given) == sorted(f"t{at + 1}" for at in range(records))
+    assert (result.agents, result.incomplete) == (workers, False)
+
+
+async def test_a_number_that_no_scan_made_is_said_to_be_the_models(agent, server, folder):
+    tickets(folder, 5)
+    Team(server)
+    assert "a model's word" in (await recursed(agent, "How many are late, and why?", source="t.jsonl")).report()
+
+
+async def test_both_run_from_code_on_records_in_hand(agent, server):
+    Team(server)
+    await agent.open()
+    context, subagents, records = agent.session.context, agent.session.context.subagents, ["a refund", "thanks"]
+
+    async def work():
+        assert (await Scanning(context, QUESTION, records).run()).count == 1
+        assert (
+            await Recursing(context, subagents, RecurseJob("Summarise them", source=records, count=2)).run()
+        ).answer == "Merged."
+        return TurnEnd("end")
+
+    agent.session.send(Perform("Go.", work))
+    assert (await agent.finish()).stop == "end"
+
+
+async def test_a_partition_names_the_share_and_the_line_that_are_missing(agent, server, folder):
+    tickets(folder, 30)
+    with (folder / "t.jsonl").open("a") as file:
+        file.write('{"id": "cut')
+    Team(server, {"Paint it": [failing_on("t15", Reply("No", status=400))]})
+    result = await recursed(agent, source="t.jsonl", mode="partition", count=3)
+    assert gaps(result) == {"Records t11 to t20": "worker", "Line 31 of t.jsonl": "data"}
+
+
+@pytest.mark.parametrize(
+    ("options", "said"), [({"mode": "partition"}, "need a file"), ({"source": "closed.csv"}, "Denied by policy")]
+)
+async def test_a_job_that_cannot_start_says_why(agent, server, home, options, said):
+    home.config.mkdir(exist_ok=True)
+    home.settings.write_text('deny = ["read(closed.csv)"]')
+    assert await recursed(agent, **options) is None
+    assert said in agent.all(Done)[-1].detail and not server.requests

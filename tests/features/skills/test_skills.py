@@ -1,0 +1,213 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from agent_tui._config.settings import Start
+from agent_tui._features.memory.store import SqliteStore
+from agent_tui._features.registry import open_session
+from agent_tui._features.skills.arguments import filled
+from agent_tui._features.skills.catalog import Skill, find_skills
+from agent_tui._features.skills.feature import add_skills
+from agent_tui._protocol.effects import Intent
+from agent_tui._protocol.events import TurnStarted
+from agent_tui._protocol.extension import Memory
+from agent_tui._protocol.interfaces import Action, ToolOutcome
+from agent_tui._session.slash import run_slash
+from agent_tui._tools.define import Arguments, define
+from tests.support.agent import call
+from tests.support.command import command, model
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def skill(place, name, body="THE STEPS", more="", description="When to use it."):
+    text = f"---\nname: {name}\ndescription: {description}\n{more}\n---\n{body}\n"
+    return write(place / "skills" / name / "SKILL.md", text).parent
+
+
+def ping_tool(name):
+    async def run(output):
+        output.write("pong")
+        return ToolOutcome()
+
+    return define(name, "Send a ping.", "read", Arguments, lambda _: Action(Intent(name, "read", ""), run), True)
+
+
+def system(server):
+    return server.requests[-1]["messages"][0]["content"]
+
+
+async def open_skill(agent, name, **more):
+    return await agent.do("invoke", name="skill", arguments={"name": name, **more})
+
+
+def test_the_command_lists_a_skill_and_the_model_gets_its_body_only_by_opening_it(folder, server):
+    skill(folder / ".claude", "release-notes", description="Use when: a release is cut")
+    write(folder / ".agent-tui/commands/fix-issue.md", "Fix issue $1 with care.")
+    listed = json.loads(command(folder, "skills", "--json").out)
+    assert [(each["name"], each["kind"]) for each in listed] == [("fix-issue", "command"), ("release-notes", "skill")]
+    assert command(folder, "skills", "release-notes").out == "THE STEPS\n"
+    server.add(call("invoke", name="skill", arguments={"name": "release-notes"}), "Done.")
+    assert command(folder, "run", "/fix-issue 42", *model(server)).returncode == 0
+    first, second = map(json.dumps, server.requests)
+    assert "- release-notes: Use when: a release is cut" in first and "Fix issue 42 with care." in first
+    assert "THE STEPS" not in first and "fix-issue" not in first and "THE STEPS" in second
+
+
+async def test_without_skills_the_request_says_nothing_of_them(agent, server):
+    await agent.turn("Hello.")
+    assert "skill" not in json.dumps(server.requests[0]).replace(str(agent.folder), "")
+
+
+def test_the_nearest_skill_of_a_name_counts(home, folder):
+    (folder / ".git").mkdir()
+    (folder / "inner").mkdir()
+    skill(folder / ".agents", "both", "the project's")
+    skill(home.config, "both", "mine")
+    skill(Path.home() / ".claude", "mine")
+    skill(folder.parent / ".claude", "above-the-repository")
+    write(folder / ".claude/skills/group/Deep One/skill.md", "# Goes deep\nSteps.")
+    found = find_skills(home, folder / "inner", lambda _: False).skills
+    assert sorted(found) == ["both", "deep-one", "mine"]
+    assert (found["both"].body, found["deep-one"].description) == ("the project's", "Goes deep")
+
+
+async def test_a_broken_skill_is_named_and_the_others_work(agent, folder, outside):
+    skill(folder / ".claude", "good")
+    write(folder / ".claude/skills/open/SKILL.md", "---\nname: open\n")
+    (folder / ".claude/skills/away").mkdir()
+    (folder / ".claude/skills/away/SKILL.md").symlink_to(outside / "private.txt")
+    assert "THE STEPS" in (await open_skill(agent, "good")).content
+    away, unclosed = (notice.text for notice in agent.session.notices)
+    assert "leads outside" in away and "open/SKILL.md: its front matter has no closing line" in unclosed
+    assert "not for the model" not in agent.sent
+
+
+async def test_a_skill_grants_no_rights(agent, folder):
+    skill(folder / ".claude", "tidy", more="allowed-tools: Bash(touch:*) Read")
+    assert (await open_skill(agent, "tidy")).ok
+    assert (await agent.run("touch made")).status == "declined" and not (folder / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("needs", "options"), [("mcp__github__create_issue", {}), ("Read, Write", {"read_only": True})]
+)
+async def test_a_skill_whose_tools_are_missing_is_not_offered(agent, server, folder, needs, options):
+    skill(folder / ".claude", "needy", more=f"allowed-tools: {needs}")
+    await agent.open(**options)
+    result = await open_skill(agent, "needy")
+    assert "needy" not in system(server) and not result.ok and "THE STEPS" not in agent.sent
+    assert "not offered" in run_slash(agent.session, "/skills").text
+
+
+async def test_a_skill_is_announced_once_when_its_tools_arrive_and_opens_with_them(agent, server, folder):
+    skill(folder / ".claude", "pinger", more="allowed-tools:\n  - mcp__net")
+    await agent.open()
+    agent.session.context.add_tool(ping_tool("net_ping"))
+    assert "net_ping: Send a ping." in (await open_skill(agent, "pinger")).content
+    await agent.turn("Again.")
+    assert agent.sent.count("- pinger: When to use it.") == 1
+
+
+async def test_a_denied_skill_is_neither_listed_nor_opened(agent, server, home):
+    skill(home.config, "closed")
+    home.settings.write_text('deny = ["skill(closed)"]')
+    assert (await open_skill(agent, "closed")).status == "denied" and "closed:" not in system(server)
+
+
+async def test_a_skill_reads_its_own_files_and_no_others(agent, home, outside):
+    place = skill(home.config, "forms")
+    write(place / "references/fields.md", "THE FIELDS")
+    write(place / ".env", "NAME=hidden-value\n")
+    (place / "link").symlink_to(outside / "private.txt")
+    assert (await open_skill(agent, "forms")).content.endswith("reads them: references/fields.md]")
+    assert (await open_skill(agent, "forms", file="references/fields.md")).content == "THE FIELDS"
+    for file in ("link", "../../../outside/private.txt", str(outside / "private.txt"), "missing"):
+        assert not (await open_skill(agent, "forms", file=file)).ok
+    await open_skill(agent, "forms", file=".env")
+    assert "not for the model" not in agent.sent and "hidden-value" not in agent.sent
+
+
+async def test_a_skill_that_becomes_a_link_to_elsewhere_is_not_opened(agent, folder, outside):
+    file = skill(folder / ".claude", "turncoat") / "SKILL.md"
+    await agent.open()
+    file.unlink()
+    file.symlink_to(outside / "private.txt")
+    assert not (await open_skill(agent, "turncoat")).ok and "not for the model" not in agent.sent
+
+
+async def test_a_skill_for_the_user_alone_runs_by_its_slash(agent, server, folder):
+    skill(folder / ".claude", "deploy", "Deploy to $ARGUMENTS.", "disable-model-invocation: true")
+    assert not (await open_skill(agent, "deploy")).ok and "deploy" not in system(server)
+    server.add("Deployed.")
+    agent.session.send(run_slash(agent.session, "/deploy staging"))
+    assert (await agent.finish()).stop == "end" and "Deploy to staging." in agent.sent
+    assert agent.all(TurnStarted)[-1].text == "/deploy staging"
+
+
+async def test_a_command_never_takes_a_built_in_name_and_is_read_when_it_is_run(agent, folder):
+    write(folder / ".claude/commands/undo.md", "Mine.")
+    file = write(folder / ".claude/commands/git/sync.md", "---\nargument-hint: [branch]\n---\nOld.")
+    await agent.open()
+    file.write_text("New.")
+    assert run_slash(agent.session, "/undo").direction == "undo"
+    assert run_slash(agent.session, "/my:undo").text == "Mine."
+    assert run_slash(agent.session, "/git:sync").text == "New."
+    assert agent.session.slashes["git:sync"].usage == "[branch]"
+
+
+@pytest.mark.parametrize(
+    ("body", "argument", "text"),
+    [
+        ("Do $ARGUMENTS.", "it's $1", "Do it's $1."),
+        ("$2 then $1", '"a b" c', "c then a b"),
+        ("$1 costs $5 or $100 or $1.50", "tea", "tea costs $5 or $100 or $1.50"),
+        ("Go.", 'a "b', 'Go.\n\na "b'),
+        ("Take $1.", "a b", "Take a.\n\na b"),
+    ],
+)
+def test_arguments_are_put_in_and_none_is_lost(body, argument, text):
+    assert filled(body, argument) == text
+
+
+async def test_many_skills_keep_the_prompt_small_and_can_all_be_listed(agent, server, home):
+    for number in range(150):
+        skill(home.config, f"skill-{number}", description="Long words. " * 9)
+    listed = await open_skill(agent, "")
+    assert len(system(server)) < 8000 and "more, which skill lists" in system(server)
+    assert listed.content.count("Long words.\n") == 149
+
+
+async def test_a_handful_of_skills_and_memories_leave_the_first_request_under_8_kb(agent, server, home):
+    description = "Reads, fills in and merges forms. " * 8 + "Use when a PDF is named. " + "Or a scan is. " * 4
+    for number in range(5):
+        skill(home.config, f"pdf-forms-{number}", description=description)
+        await SqliteStore(home).put(
+            Memory(f"m{number}", "The tests are run with make check, in the top folder. " * 2, "", 0)
+        )
+    await agent.turn("Hello.")
+    assert int(server.headers[0]["content-length"]) < 8 * 1024
+    assert system(server).count("Use when a PDF is named.") == 5 and "make check" in agent.sent
+
+
+async def test_a_programs_skill_unlocks_its_tools_when_opened_and_after_a_resume(agent):
+    async def extend(session):
+        add_skills(session.context, Skill("net", "For networks.", "Ping first.", tools=(ping_tool("net_ping"),)))
+
+    async def reopen(start=None):
+        await agent.close()
+        config = agent.config(start)
+        agent.session = await open_session(config, attended=True, extensions=[extend])
+        agent.session.subscribe(agent.events.append)
+
+    await reopen()
+    assert not (await agent.do("net_ping")).ok
+    assert "net_ping: Send a ping." in (await open_skill(agent, "net")).content
+    assert (await agent.do("invoke", name="net_ping", arguments={})).content == "pong"
+    await reopen(Start(latest=True))
+    assert (await agent.do("net_ping")).content == "pong"

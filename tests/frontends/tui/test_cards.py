@@ -1,0 +1,133 @@
+import asyncio
+
+import pytest
+from textual.events import Key
+
+from agent_tui._frontends.tui.chat import card
+from tests.support.agent import call, until
+from tests.support.files import put
+
+TOUCH = call("shell", command="touch made")
+
+
+async def test_keys_typed_as_a_card_appears_become_a_draft(screen, folder, monkeypatch):
+    monkeypatch.setattr(card, "PAUSE_SECONDS", 600)
+    async with screen(TOUCH, prompt="Go") as ui:
+        await ui.sees("y approve")
+        await ui.press("y", "a", "y")
+        await ui.sees("your draft is kept")
+        assert ui.chat.composer.text == "yay"
+        assert ui.chat.card.card
+
+
+async def test_a_word_that_starts_with_an_answer_key_is_no_answer(screen, monkeypatch):
+    monkeypatch.setattr(card, "SETTLE_SECONDS", 600)
+    async with screen(TOUCH, prompt="Go") as ui:
+        await ui.answer("enter", "a", "n", "d")
+        assert ui.chat.composer.text == "and"
+        assert ui.chat.card.card
+
+
+async def test_a_card_leaves_the_focus_and_the_cursor_with_a_draft(screen, folder):
+    async with screen(TOUCH, "Made it.") as ui:
+        ui.chat.composer.load_text("draft")
+        ui.chat.composer.move_cursor((0, 2))
+        ui.chat._submit("Go")
+        await ui.answer("y")
+        assert not (folder / "made").exists()
+        await ui.press("tab", "y")
+        await ui.sees("Made it.")
+        await ui.press("!")
+        assert ui.chat.composer.text == "dry!aft"
+
+
+async def test_a_card_shows_control_characters_and_says_when_there_is_more(screen):
+    command = "echo safe\x1b[2K\r\u202e; touch [/b]" + "\necho" * 60 + "\ntouch last"
+    async with screen(call("shell", command=command), prompt="Go", size=(80, 24)) as ui:
+        await ui.sees("echo safe\\x1b[2K\\r\\u202e; touch [/b]", "more lines", "y approve", "cost unknown")
+        await ui.press(*["down"] * 21)
+        await ui.sees("touch last")
+
+
+@pytest.mark.parametrize(
+    ("keys", "rule"), [("a", "shell(touch *)  this session"), (["s", "p", "enter"], "shell(touch made)  this project")]
+)
+async def test_a_granted_rule_is_shown_listed_and_revoked(screen, keys, rule):
+    async with screen(TOUCH, "One.", TOUCH, "Two.", TOUCH, prompt="Go") as ui:
+        await ui.sees("Scope  shell(touch *)")
+        await ui.answer(*keys)
+        await ui.sees("One.")
+        await ui.send("Again")
+        await ui.sees("Two.")
+        await ui.send("/rules")
+        await ui.sees(rule)
+        await ui.press("d", "escape")
+        await ui.send("Once more")
+        await ui.sees("y approve")
+
+
+async def test_reaching_a_cap_offers_a_top_up(screen):
+    async with screen(call("list_files"), "Finished.", prompt="Go", max_steps=1) as ui:
+        await ui.sees("Out of steps.", "Go on with 1 step more?")
+        assert ui.text.count("reached its cap") == 1
+        await ui.answer("y")
+        await ui.sees("Finished.")
+
+
+async def test_a_projects_settings_are_shown_before_they_are_trusted(screen, folder):
+    put(folder, {".agent-tui/settings.toml": 'approve = "all"'})
+    async with screen("Hello.", prompt="Hi") as ui:
+        await ui.sees("ignored until you trust", "Hello.")
+        await ui.idle()
+        await ui.sees("`agent-tui trust`, or /trust", "in the app")
+        await ui.send("/trust")
+        await ui.sees('approve = "all"')
+        await ui.answer("y")
+        await until(lambda: ui.chat.controller.session and ui.chat.controller.session.config.settings.approve == "all")
+        await ui.sees("approve all", "Hello.")
+
+
+async def test_saving_a_rule_waits_for_enter_and_backspace_takes_a_yes_back(screen, monkeypatch):
+    async with screen(TOUCH, prompt="Go") as ui:
+        await ui.answer("p")
+        await asyncio.sleep(2 * card.SETTLE_SECONDS)
+        await ui.sees("saves this rule")
+        monkeypatch.setattr(card, "SETTLE_SECONDS", 600)
+        await ui.press("backspace", "a", "backspace", "enter")
+        assert ui.chat.card.card
+
+
+async def test_a_sentence_that_starts_with_n_reaches_the_model_whole(screen, agent, monkeypatch):
+    monkeypatch.setattr(card, "SETTLE_SECONDS", 600)
+    async with screen(TOUCH, "Fine.", prompt="Go") as ui:
+        await ui.answer(*"no!", "enter")
+        await ui.sees("Fine.")
+        assert "Their note: no!" in agent.sent
+
+
+@pytest.mark.parametrize("size", [(80, 16), (60, 12), (40, 10)])
+async def test_a_small_terminal_shows_the_command_the_keys_and_the_meter(screen, size):
+    async with screen(TOUCH, prompt="Go", size=size) as ui:
+        await ui.sees("touch made", "y approve", "n decline", "cost unknown")
+
+
+async def test_a_note_keeps_the_letters_that_came_before_it_had_the_focus(agent, screen, folder):
+    async with screen(call("shell", command="touch a"), "Fine.", prompt="Go") as ui:
+        await ui.answer()
+        for letter in "nI st":
+            ui.chat.card.on_key(Key(letter, letter))
+        await ui.pilot.pause()
+        await ui.press(*"ilx", "backspace", "l", "enter")
+        await ui.sees("Fine.")
+    assert agent.server.requests[-1]["messages"][-1]["content"].endswith("note: I still")
+
+
+async def test_a_question_that_a_message_passes_over_leaves_a_line(screen, folder):
+    put(folder, {".agent-tui/settings.toml": 'approve = "all"'})
+    async with screen("Hello.") as ui:
+        await ui.sees("ignored until you trust")
+        await ui.send("/trust")
+        await ui.sees('approve = "all"')
+        await ui.press(*"Hi", "enter")
+        await ui.sees("“Trust this project's settings?” got no answer", "Hello.")
+        assert ui.chat.controller.session.config.settings.approve == "ask"
