@@ -90,8 +90,12 @@ class Effect:
 
 
 class EffectIndex:
-    def __init__(self) -> None:
-        self.effects = PagedDict[str, Effect](stays=lambda effect: len(effect.entries) > _SLOW_TO_READ_BACK)
+    """All of a session's effects, kept up to date from its journal. With `in_memory`, none is paged to disk."""
+
+    def __init__(self, *, in_memory: bool = False) -> None:
+        self.effects = PagedDict[str, Effect](
+            stays=lambda effect: len(effect.entries) > _SLOW_TO_READ_BACK, in_memory=in_memory
+        )
         self.last_effect = 0
         self.last_batch = 0
         self._turn = 0

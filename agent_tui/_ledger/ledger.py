@@ -32,7 +32,7 @@ class Ledger:
     """`place` is the session's own folder, and `shared` is where sessions meet."""
 
     def __init__(self, folder: Folder, journal: Journal, copies: Copies, place: Path, shared: Path) -> None:
-        self.effect_index = EffectIndex()
+        self.effect_index = EffectIndex(in_memory=journal.in_memory)
         self.undo_handlers: dict[str, UndoHandler] = {}
         self.tracker = Tracker(folder, journal, self.effect_index, copies, place, shared)
         self._folder = folder

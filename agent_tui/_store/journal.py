@@ -19,23 +19,30 @@ _DECODER: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
 
 
 class Journal:
-    """Other processes may append too (an undo from the command line); their records arrive with `catch_up`."""
+    """A session's records, in a file or, without a `path`, in memory.
+
+    Other processes may append too (an undo from the command line). Their records arrive with `read_new`.
+    """
 
     def __init__(self, path: Path | None) -> None:
+        self.in_memory = path is None
+        """Whether the session is ephemeral, so that no view of this journal may be paged to disk either."""
         self._database = connect(path, _SCHEMA)
         self._watchers: list[Callable[[Event], None]] = []
         self._live: list[Callable[[Event], None]] = []
         self.position = 0
         """The number of the record that the watchers got last."""
         self.damaged: set[int] = set()
+        """The numbers of the records that could not be decoded."""
 
     def watch(self, watcher: Callable[[Event], None], live: bool = False) -> None:
-        """Only a `live` watcher gets what is not stored."""
+        """Call `watcher` with each record from now on. A `live` one also gets the events that are not stored."""
         self._watchers.append(watcher)
-        self._live += [watcher] * live
+        if live:
+            self._live.append(watcher)
 
     def unwatch(self, watcher: Callable[[Event], None]) -> None:
-        # New lists, since the old ones may be being gone through.
+        # New lists, since an event may be on its way through the old ones.
         self._watchers = [each for each in self._watchers if each != watcher]
         self._live = [each for each in self._live if each != watcher]
 
@@ -52,6 +59,7 @@ class Journal:
             watcher(event)
 
     def read_new(self) -> None:
+        """Give the watchers the records that they have not had yet."""
         for seq, _, record in self.read(after=self.position):
             self.position = seq
             for watcher in self._watchers:
@@ -68,7 +76,7 @@ class Journal:
                 yield seq, moment, record
 
     def _rows(self, after: int, most: int) -> Iterator[tuple[int, float, bytes]]:
-        """In batches, and none that is added meanwhile."""
+        """The stored rows, read in batches, without those that are added meanwhile."""
         query = "SELECT seq, time, CAST(body AS BLOB) FROM records WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?"
         last = None
         while True:
@@ -77,10 +85,13 @@ class Journal:
             if len(rows) < _BATCH:
                 yield from rows
                 return
-            after, most, last = rows[-1][0], most - _BATCH, last or self.length()
+            after = rows[-1][0]
+            most -= _BATCH
+            last = last or self.length()
             yield from rows
 
     def length(self) -> int:
+        """The number of the latest record."""
         with storing("read the session"):
             return int(self._database.execute("SELECT max(seq) FROM records").fetchone()[0] or 0)
 
@@ -98,6 +109,6 @@ def _encode(record: Record) -> bytes:
 def _decode(body: bytes) -> Record:
     try:
         return _DECODER.decode(body)
-    except msgspec.DecodeError:
+    except msgspec.DecodeError:  # perhaps such an escaped file name
         record: Record = msgspec.convert(json.loads(body), Record)
         return record

@@ -23,6 +23,7 @@ PAGE = 128
 _PAGES_AT_HAND = 4
 _BUCKETS = 256
 _HALF = 1 << 32
+"""A bucket's entry is 64 bits: a position in its upper half, and a part of the key's hash in its lower half."""
 _lock = threading.RLock()
 _suspensions: list[None] = []
 
@@ -38,7 +39,7 @@ def suspended() -> Iterator[None]:
 
 
 class _File:
-    """One serves all lists, and goes with the last of them."""
+    """The temporary file. One serves all lists, and is closed when the last of them goes."""
 
     _shared: Callable[[], "_File | None"] = staticmethod(lambda: None)
 
@@ -47,7 +48,8 @@ class _File:
 
         file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         weakref.finalize(self, file.close)
-        self._descriptor, self._end = file.fileno(), 0
+        self._descriptor = file.fileno()
+        self._end = 0
 
     @classmethod
     def shared(cls) -> "_File":
@@ -56,7 +58,9 @@ class _File:
         return file
 
     def write(self, items: object) -> tuple[int, int]:
-        data, start = zlib.compress(pickle.dumps(items), 1), self._end
+        """Append a page, and return its size and where it starts."""
+        data = zlib.compress(pickle.dumps(items), 1)
+        start = self._end
         if os.pwrite(self._descriptor, data, start) < len(data):
             raise OSError("The disk is full.")
         self._end += len(data)
@@ -67,15 +71,25 @@ class _File:
 
 
 class PagedList(Sequence[V]):
-    """`stays` picks the items that are never written out."""
+    """A list that writes its older items out, `page` items at a time.
 
-    def __init__(self, page: int | None = None, stays: Callable[[V], bool] = lambda _: False) -> None:
-        self._size, self._stays = page or PAGE, stays
+    `stays` picks the items that are never written out. With `in_memory` none is, as an ephemeral session requires.
+    """
+
+    def __init__(
+        self, page: int | None = None, stays: Callable[[V], bool] = lambda _: False, *, in_memory: bool = False
+    ) -> None:
+        self._size = page or PAGE
+        self._stays = stays
+        self._in_memory = in_memory
         self._pages: list[tuple[_File, int, int]] = []
         self._newest: list[V] = []
         self._pinned: dict[int, V] = {}
+        """Old items that the file does not have, or has in an outdated form."""
         self._held = weakref.WeakValueDictionary[int, V]()
+        """Old items that somebody still holds."""
         self._at_hand: dict[int, list[V]] = {}
+        """The pages that were read last, the most recent at the end."""
 
     @property
     def _paged(self) -> int:
@@ -89,23 +103,28 @@ class PagedList(Sequence[V]):
         with _lock, suppress(OSError):
             self._newest.append(item)
             pages, rest = divmod(len(self._newest), self._size)
-            for _ in range(0 if rest or _suspensions else pages - _PAGES_AT_HAND):
+            if rest or self._in_memory or _suspensions:
+                return
+            for _ in range(pages - _PAGES_AT_HAND):
                 self._page_out()
 
     def _page_out(self) -> None:
-        items, file = dict(enumerate(self._newest[: self._size], self._paged)), _File.shared()
+        items = dict(enumerate(self._newest[: self._size], self._paged))
         staying = {at: item for at, item in items.items() if self._stays(item)}
-        self._pages.append((file, *file.write([None if at in staying else item for at, item in items.items()])))
+        file = _File.shared()
+        size, start = file.write([None if at in staying else item for at, item in items.items()])
+        self._pages.append((file, size, start))
         self._pinned |= staying
         self._held.update((at, item) for at, item in items.items() if type(item).__weakrefoffset__)
         del self._newest[: self._size]
 
     def _page(self, number: int) -> list[V]:
-        if (items := self._at_hand.pop(number, None)) is None:
-            file, *place = self._pages[number]
+        items = self._at_hand.pop(number, None)
+        if items is None:
+            file, size, start = self._pages[number]
             items = [
                 self._pinned[at] if at in self._pinned else self._same(at, item)
-                for at, item in enumerate(pickle.loads(file.read(*place)), number * self._size)
+                for at, item in enumerate(pickle.loads(file.read(size, start)), number * self._size)
             ]
             if len(self._at_hand) >= _PAGES_AT_HAND:
                 del self._at_hand[next(iter(self._at_hand))]
@@ -113,6 +132,7 @@ class PagedList(Sequence[V]):
         return items
 
     def _same(self, at: int, item: V) -> V:
+        """The object that somebody still holds for this position, or else the one just read."""
         return self._held.setdefault(at, item) if type(item).__weakrefoffset__ else item
 
     @overload
@@ -125,7 +145,8 @@ class PagedList(Sequence[V]):
                 return self._newest[at]
             if isinstance(at, slice):
                 return [self[each] for each in range(len(self))[at]]
-            if (at := range(len(self))[at]) >= self._paged:
+            at = range(len(self))[at]  # resolves a negative index, and raises IndexError as a list would
+            if at >= self._paged:
                 return self._newest[at - self._paged]
             return self._page(at // self._size)[at % self._size]
 
@@ -134,15 +155,18 @@ class PagedList(Sequence[V]):
             if at >= self._paged:
                 self._newest[at - self._paged] = item
             else:
-                self._pinned[at] = self._page(at // self._size)[at % self._size] = item
+                self._pinned[at] = item
+                self._page(at // self._size)[at % self._size] = item
 
     def edit(self, at: int) -> V:
         """An item, to be changed at once. An old one is kept in memory from now on."""
         with _lock:
-            item = self[at] = self[at]
+            item = self[at]
+            self[at] = item  # pins it
             return item
 
     def truncate(self, length: int) -> None:
+        """Drop all but the first `length` items."""
         with _lock:
             pages = min(length // self._size, len(self._pages))
             self._newest = self[pages * self._size : length]
@@ -154,15 +178,20 @@ class PagedList(Sequence[V]):
 
 
 class PagedDict(Mapping[K, V]):
-    """In the order of insertion. Of an old entry, only a part of its key's hash and its position stay in memory."""
+    """A dict, in the order of insertion, that writes its older entries out. Its arguments are as for `PagedList`.
 
-    def __init__(self, stays: Callable[[V], bool] = lambda _: False) -> None:
-        self._keys = PagedList[K | None]()
-        self._values = PagedList[V](stays=stays)
+    Of an old entry, only its position and a part of its key's hash stay in memory.
+    """
+
+    def __init__(self, stays: Callable[[V], bool] = lambda _: False, *, in_memory: bool = False) -> None:
+        self._keys = PagedList[K | None](in_memory=in_memory)
+        """None stands where an entry was deleted."""
+        self._values = PagedList[V](stays=stays, in_memory=in_memory)
         self._buckets: defaultdict[int, array[int]] = defaultdict(partial(array, "Q"))
         self._length = 0
 
     def _place(self, key: K) -> tuple["array[int]", int]:
+        """A key's bucket, and the part of its hash that marks its entry there."""
         mark, bucket = divmod(hash(key), _BUCKETS)
         return self._buckets[bucket], mark % _HALF
 
@@ -170,8 +199,8 @@ class PagedDict(Mapping[K, V]):
         with _lock:
             bucket, mark = self._place(key)
             for entry in reversed(bucket):
-                if entry % _HALF == mark and self._keys[at := entry // _HALF] == key:
-                    return at
+                if entry % _HALF == mark and self._keys[entry // _HALF] == key:
+                    return entry // _HALF
         raise KeyError(key)
 
     def __len__(self) -> int:
@@ -200,9 +229,12 @@ class PagedDict(Mapping[K, V]):
             self._length -= 1
 
     def edit(self, key: K) -> V | None:
+        """A value, to be changed at once, or None where there is no such key."""
         return self._values.edit(self._find(key)) if key in self else None
 
     def scan(self, backwards: bool = False) -> Iterator[V]:
         """The values, a page at a time. Another thread may add and remove meanwhile."""
         places = range(len(self._keys))
-        return (self._values[at] for at in places[:: -1 if backwards else 1] if self._keys[at] is not None)
+        if backwards:
+            places = places[::-1]
+        return (self._values[at] for at in places if self._keys[at] is not None)
