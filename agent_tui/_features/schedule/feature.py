@@ -60,7 +60,7 @@ async def _wake(context: FeatureContext) -> None:
             if fires and any(job.is_due for job in jobs):
                 from agent_tui._features.schedule.runner import tick
 
-                async for job in tick(config.home):
+                async for job in tick(config.home, open_session=context.open_session):
                     text = f"Job {job.id}{_place(context, job)}: {one_line(job.title, 80)}\n{job.outcome()}"
                     tell(Notice(text, "error" if job.has_failed else "info"))
         except Exception as error:

@@ -4,10 +4,10 @@ from functools import partial
 
 from agent_tui._agent.agent import ACTING
 from agent_tui._agent.limits import TurnEnd
+from agent_tui._features.schedule.job_session import make_call
 from agent_tui._features.schedule.jobs import Action, Run, ScheduledJob
 from agent_tui._features.schedule.queue import Queue
 from agent_tui._features.schedule.rights import stand_in
-from agent_tui._features.schedule.runner import make_call
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Notice
 from agent_tui._session.feature_context import FeatureContext

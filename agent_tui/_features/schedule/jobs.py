@@ -8,9 +8,12 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from agent_tui._features.schedule.when import When
+from agent_tui._protocol.messages import Call
 from agent_tui._protocol.text import dollars, one_line
 
 JobState = Literal["pending", "running", "waiting", "done", "failed", "cancelled"]
+KEPT_CHARACTERS = 500
+"""How much of a run's answer is stored with its job."""
 
 
 class Rights(Struct, frozen=True):
@@ -35,6 +38,9 @@ class Action(Struct, frozen=True):
     subject: str
     target_state: str = ""
     asks: str = ""
+
+    def matches(self, call: Call) -> bool:
+        return call.name == self.tool and call.arguments == self.arguments
 
 
 class Run(Struct, frozen=True):

@@ -80,7 +80,7 @@ def confine(tool_runner: ToolRunner, job: ScheduledJob, rights: Rights) -> None:
         if unguarded:
             return Decision("ask", f"{_THEN} had other hooks, plug-ins, or settings for the web or programs")
         if (action := job.action) and (call.name, call.arguments) == (action.tool, action.arguments):
-            if has_moved_on(job, intent):
+            if target_has_changed(job, intent):
                 return Decision("ask", "its target has changed since it was queued")
             return Decision("ask", action.asks) if action.asks else None
         return None
@@ -111,6 +111,6 @@ def stand_in(agent: Agent, config: Config, job: ScheduledJob, rights: Rights) ->
     return replace(agent, tool_runner=tool_runner)
 
 
-def has_moved_on(job: ScheduledJob, intent: Intent) -> bool:
+def target_has_changed(job: ScheduledJob, intent: Intent) -> bool:
     """One that repeats changes its own target."""
     return bool(job.action and not job.when.repeats and job.action.target_state != intent.target_state)

@@ -3,6 +3,7 @@ import time
 import pytest
 from msgspec.structs import replace
 
+from agent_tui._features.registry import open_session
 from agent_tui._features.schedule import runner
 from agent_tui._features.schedule.queue import Queue
 
@@ -40,6 +41,6 @@ def fire(agent, home, make_due):
     async def fire(**options):
         await agent.close()
         make_due()
-        return [job async for job in runner.tick(home, options)]
+        return [job async for job in runner.tick(home, options, open_session=open_session)]
 
     return fire

@@ -7,6 +7,7 @@ from agent_tui._agent.limits import TurnEnd
 from agent_tui._agent.subagents import SubagentSpec
 from agent_tui._config.settings import Start
 from agent_tui._features.memory.store import SqliteStore
+from agent_tui._features.registry import open_session
 from agent_tui._features.schedule import runner
 from agent_tui._features.schedule.adding import add_job
 from agent_tui._protocol.commands import Cancel
@@ -139,7 +140,7 @@ async def test_a_file_that_was_changed_meanwhile_is_overwritten_only_from_a_card
     assert job.state == "waiting"
     (folder / "made").write_text("mine again")
     with pytest.raises(AgentError, match="still in the inbox"):
-        await runner.approve(home, job.id)
+        await runner.approve(home, job.id, open_session=open_session)
     await agent.open()
     await answer_inbox(agent, "approve")
     assert "-mine again" in agent.cards[0].diff and (folder / "made").read_text() == "later"

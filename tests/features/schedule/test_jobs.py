@@ -8,6 +8,7 @@ import pytest
 
 from agent_tui import api
 from agent_tui._config.settings import Start, load_config
+from agent_tui._features.registry import open_session
 from agent_tui._features.schedule import runner
 from agent_tui._features.schedule.adding import add_job
 from agent_tui._protocol.errors import StoreError, UsageError
@@ -40,17 +41,19 @@ async def test_a_job_whose_waker_is_killed_is_recorded_as_failed_and_not_repeate
     with start(folder, "schedule", "tick") as first:
         try:
             wait_until(lambda: server.requests)
-            assert [job async for job in runner.tick(home)] == [] and queue.jobs()[0].state == "running"
+            assert [job async for job in runner.tick(home, open_session=open_session)] == [] and queue.jobs()[
+                0
+            ].state == "running"
         finally:
             first.kill()
-    assert [job async for job in runner.tick(home)] == []
+    assert [job async for job in runner.tick(home, open_session=open_session)] == []
     (job,) = queue.jobs()
     assert job.state == "failed" and "was ended" in job.last.text and len(server.requests) == 1
 
 
 async def test_missed_runs_collapse_into_one_among_many_wakers(agent, home, server, queue, make_due):
     async def tick():
-        return [job async for job in runner.tick(home)]
+        return [job async for job in runner.tick(home, open_session=open_session)]
 
     await add_job(agent.config(), "0 0 1 1 *", "Report.")
     make_due(ago=5 * 366 * 86_400)
@@ -129,7 +132,12 @@ async def test_a_program_gives_its_tools_again_when_it_ticks(agent, home, server
     await add_job(agent.config(), "1h", "Which weather?")
     make_due()
     server.add(call("weather"), "Told.")
-    fired = [job async for job in runner.tick(home, extensions=[Extension(tools=[Tool(weather, "read")])])]
+    fired = [
+        job
+        async for job in runner.tick(
+            home, extensions=[Extension(tools=[Tool(weather, "read")])], open_session=open_session
+        )
+    ]
     assert [job.state for job in fired] == ["done"] and "Sunny." in agent.sent
 
 
@@ -142,7 +150,7 @@ async def test_a_job_runs_on_a_programs_own_provider_and_fails_without_it(agent,
     runs = []
     for given in (extensions, ()):
         make_due()
-        runs += [job.last async for job in runner.tick(home, extensions=given)]
+        runs += [job.last async for job in runner.tick(home, extensions=given, open_session=open_session)]
     assert [run.state for run in runs] == ["done", "failed"]
     assert runs[0].text == "Heard: Hello." and "own/x" in runs[1].text
 
