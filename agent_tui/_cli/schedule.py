@@ -104,10 +104,11 @@ def tick(as_json: bool, **options: Any) -> int:
     home, given = Home.locate(), given_settings(options)
 
     async def work() -> int:
+        from agent_tui._features.registry import open_session
         from agent_tui._features.schedule import runner
 
         failed = False
-        async for job in runner.tick(home, given):
+        async for job in runner.tick(home, given, open_session=open_session):
             click.echo(json.dumps(job.as_json()) if as_json else f"{job.id} {job.outcome()}")
             failed |= job.has_failed
         return int(failed)
@@ -120,10 +121,11 @@ def tick(as_json: bool, **options: Any) -> int:
 @click.argument("name", metavar="ID")
 def approve(name: str) -> int:
     """Run a call that waits in the inbox."""
+    from agent_tui._features.registry import open_session
     from agent_tui._features.schedule import runner
 
     async def work() -> int:
-        job = await runner.approve(Home.locate(), name)
+        job = await runner.approve(Home.locate(), name, open_session=open_session)
         click.echo(f"{job.id} {job.outcome()}")
         return int(job.has_failed)
 

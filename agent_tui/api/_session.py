@@ -63,7 +63,10 @@ async def open_session(
 
 async def tick(*, extensions: Sequence[Extension] = ()) -> list[dict[str, Any]]:
     """Fire the jobs that are due, and return them as `agent-tui schedule list --json` has them."""
-    return [job.as_json() async for job in runner.tick(Home.locate(), extensions=extensions)]
+    return [
+        job.as_json()
+        async for job in runner.tick(Home.locate(), extensions=extensions, open_session=registry.open_session)
+    ]
 
 
 class Session:
