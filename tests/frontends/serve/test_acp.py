@@ -12,13 +12,15 @@ from acp import PROTOCOL_VERSION, RequestError, connect_to_agent, schema, spawn_
 from acp.contrib.session_state import SessionAccumulator
 
 from agent_tui._frontends.serve.acp import server as acp_server
+from agent_tui._frontends.serve.acp.usage import reply_usage
 from agent_tui._protocol import events
+from agent_tui._protocol.messages import Usage
 from agent_tui.testing import Reply
 from tests.features.mcp import toy
 from tests.features.mcp.hosted import Hosted
-from tests.frontends.serve.pipes import piped
 from tests.support.agent import PATIENCE, call, until
 from tests.support.command import PROGRAM, command, model
+from tests.support.pipes import piped
 
 
 class Editor:
@@ -27,6 +29,7 @@ class Editor:
     def __init__(self, agent):
         self.agent, self.answers, self.asked, self.updates, self.frames = agent, [], [], [], []
         self.state, self.serving = SessionAccumulator(), None
+        self.capabilities = None
 
     async def session_update(self, session_id, update, **_):
         self.updates.append(update)
@@ -46,7 +49,9 @@ class Editor:
         self.serving.add_done_callback(lambda _: asyncio.ensure_future(served.close()))
         observers = [lambda event: (event.direction == "incoming" and self.frames.append(event.message)) or None]
         self.connection = connect_to_agent(self, self.writer, self.reader, observers=observers)
-        self.about = await self.connection.initialize(protocol_version=PROTOCOL_VERSION)
+        self.about = await self.connection.initialize(
+            protocol_version=PROTOCOL_VERSION, client_capabilities=self.capabilities
+        )
         self.state, self.updates = SessionAccumulator(), []
 
     async def new(self, **request):
@@ -272,9 +277,27 @@ async def test_usage_has_the_context_and_only_a_cost_that_is_known(unstarted, pr
     await unstarted.new()
     await unstarted.say("One.", "1")
     await unstarted.say("Two.", "2")
-    usage, totals = unstarted.all("usage_update")[-1], unstarted.response.usage
+    usage = unstarted.all("usage_update")[-1]
+    totals = usage.cumulative_usage
     assert (usage.used, usage.size, usage.cost and round(usage.cost.amount, 9)) == (120, 50_000, cost)
     assert (totals.input_tokens, totals.output_tokens) == (200, 40)
+    assert not unstarted.all("token_usage")
+
+
+async def test_an_editor_that_takes_token_usage_gets_it_though_the_window_is_unknown(unstarted):
+    wishes = schema.ClientSessionCapabilities(token_usage=schema.TokenUsageCapabilities())
+    unstarted.capabilities = schema.ClientCapabilities(session=wishes)
+    await unstarted.start()
+    await unstarted.new()
+    await unstarted.say("Go.", call("list_files"), "Done.")
+    counts = [(each.usage.input_tokens, each.usage.output_tokens) for each in unstarted.all("token_usage")]
+    assert counts == [(100, 20), (100, 20)] and not unstarted.all("usage_update")
+
+
+def test_cached_tokens_count_as_input():
+    reply = events.Replied((), "end", usage=Usage(input=1, cache_read=20, cache_write=300, output=4000), cost=None)
+    (update,) = reply_usage(reply)
+    assert (update.usage.input_tokens, update.usage.cached_read_tokens, update.usage.total_tokens) == (321, 20, 4321)
 
 
 async def test_a_cut_a_refusal_and_a_cap_have_their_stop_reasons_and_a_fault_is_an_error(unstarted):
@@ -398,7 +421,8 @@ async def test_the_command_serves_a_folder_other_than_its_own(agent, server, fol
     (folder / "old.txt").write_text("old\n")
     editor, arguments = Editor(agent), [*PROGRAM, "serve", "acp", *model(server)]
     editor.answers = ["approve"]
-    async with spawn_agent_process(editor, *arguments, env=os.environ, cwd=outside) as (editor.connection, process):
+    options = {"env": os.environ, "cwd": outside, "transport_kwargs": {"stderr": asyncio.subprocess.PIPE}}
+    async with spawn_agent_process(editor, *arguments, **options) as (editor.connection, process):
         assert (await editor.connection.initialize(protocol_version=PROTOCOL_VERSION)).agent_info.name == "agent-tui"
         await editor.new()
         await editor.say("Go.", call("shell", command="rm old.txt; echo new > new.txt"), "Done.")

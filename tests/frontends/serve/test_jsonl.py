@@ -1,11 +1,9 @@
 import asyncio
-import base64
 import json
 import os
 import signal
 import subprocess
 from contextlib import suppress
-from pathlib import Path
 from typing import get_args
 
 import jsonschema
@@ -18,39 +16,9 @@ from agent_tui._protocol import events as inner
 from agent_tui._protocol.messages import Usage
 from agent_tui._protocol.public import public_event
 from agent_tui.testing import Reply
-from tests.frontends.serve.pipes import piped
 from tests.support.agent import PATIENCE, call, until
 from tests.support.command import PROGRAM, command, events, model, wait_until
-
-SCHEMA = json.loads((Path(__file__).parents[3] / "docs" / "jsonl.schema.json").read_text())
-PNG = base64.b64encode(b"\x89PNG\r\n\x1a\n").decode()
-
-
-def closed(schema):
-    """The schema leaves events open for later fields. Today's must all be in it."""
-    if isinstance(schema, list):
-        return list(map(closed, schema))
-    if not isinstance(schema, dict):
-        return schema
-    return {key: closed(value) for key, value in schema.items()} | (
-        {"additionalProperties": False} if "required" in schema else {}
-    )
-
-
-def kinds(side):
-    return {each["properties"]["type"]["const"]: each for each in SCHEMA["$defs"][side]["oneOf"]}
-
-
-VALIDATORS = {
-    (side, name): jsonschema.Draft202012Validator(closed({**kind, "$defs": SCHEMA["$defs"]}))
-    for side in ("request", "event")
-    for name, kind in kinds(side).items()
-}
-
-
-def valid(side, frame):
-    VALIDATORS[side, frame["type"]].validate(frame)
-    return frame
+from tests.support.pipes import PNG, SCHEMA, kinds, piped, valid
 
 
 class Client:

@@ -8,4 +8,5 @@ from agent_tui._frontends.serve.channel import over_stdio
 
 
 def serve(config: Config) -> int:
+    """Serve an editor over standard input and output, and return the exit status."""
     return over_stdio(partial(converse, config))

@@ -10,13 +10,16 @@ from agent_tui._protocol.events import Card, Preview
 from agent_tui._protocol.text import reveal
 
 Content = schema.ContentToolCallContent | schema.FileEditToolCallContent
-_FILE = re.compile(r"= ((?:create|change|delete|move)[ds]) (.+?)(?: \(undone\))?")
+_FILE_HEADING = re.compile(r"= (?:create|change|delete|move)[ds] (?P<name>.+?)(?: \(undone\))?")
 _PUNCTUATION = re.compile(r"[\\`*_\[\]<>&~|#!]")
 
 
 def fenced(text: str, language: str = "") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.removesuffix(chr(10))}\n{fence}"
+    """A code block, with a fence longer than any run of backticks in the text."""
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest + 1)
+    body = text.removesuffix("\n")
+    return f"{fence}{language}\n{body}\n{fence}"
 
 
 def literal(text: str) -> str:
@@ -25,46 +28,65 @@ def literal(text: str) -> str:
 
 
 def prose(*paragraphs: str) -> list[Content]:
+    """One block of the paragraphs that are not empty, or no block if all are."""
     text = "\n\n".join(filter(None, paragraphs))
-    return [schema.ContentToolCallContent(content=schema.TextContentBlock(text=text))] if text else []
+    if not text:
+        return []
+    return [schema.ContentToolCallContent(content=schema.TextContentBlock(text=text))]
 
 
 def diffs(hunks: str, folder: Path, name: str = "") -> list[Content]:
     """A block for each hunk, of the file `name` or of the files that the hunks name. They are redacted already."""
+    if not hunks:
+        return []
     blocks: list[Content] = []
-    notes, block = [], None
-    for row in reveal(hunks).split("\n") if hunks else ():
-        if named := _FILE.fullmatch(row):
-            name, block = named[2], None
+    notes = []
+    block = None
+    for row in reveal(hunks).split("\n"):
+        if heading := _FILE_HEADING.fullmatch(row):
+            name = heading["name"]
+            block = None
             notes.append(row[2:])
         elif row.startswith("@@"):
-            is_new = row.startswith("@@ -1,0 ")
-            block = schema.FileEditToolCallContent(
-                path=str(folder / name), old_text=None if is_new else "", new_text=""
-            )
+            is_new_file = row.startswith("@@ -1,0 ")
+            old_text = None if is_new_file else ""
+            block = schema.FileEditToolCallContent(path=str(folder / name), old_text=old_text, new_text="")
             blocks.append(block)
-        elif block and row[:1] in (" ", "+", "-"):
+        elif block and row.startswith((" ", "+", "-")):
             if row[0] != "+":
                 block.old_text = f"{block.old_text or ''}{row[1:]}\n"
             if row[0] != "-":
                 block.new_text += f"{row[1:]}\n"
         else:
             notes.append(row[2:])
-    return [*blocks, *prose("\n".join(f"- {literal(note)}" for note in notes))]
+    return blocks + prose("\n".join(f"- {literal(note)}" for note in notes))
 
 
 def card_content(card: Card, preview: Preview | None, folder: Path, name: str) -> list[Content]:
-    """`name` is the file that the card's diff is of, where that is known."""
-    labelled = (("Why", card.reason), ("Undo", card.undo), ("Runs", card.where))
-    blocks = prose(
-        fenced(reveal(card.command), "sh") * bool(card.command),
-        fenced(reveal(card.detail)) * bool(card.detail),
-        fenced(reveal(card.diff), "diff") * bool(card.diff and not name),
-        *(f"**{label}:** {literal(text)}" for label, text in labelled if text),
-    )
-    blocks += diffs(card.diff, folder, name) if name else []
+    """All that a card shows. `name` is the file that its diff is of, where that is known."""
+    paragraphs = []
+    if card.command:
+        paragraphs.append(fenced(reveal(card.command), "sh"))
+    if card.detail:
+        paragraphs.append(fenced(reveal(card.detail)))
+    if card.diff and not name:
+        paragraphs.append(fenced(reveal(card.diff), "diff"))
+    for label, text in (("Why", card.reason), ("Undo", card.undo), ("Runs", card.where)):
+        if text:
+            paragraphs.append(f"**{label}:** {literal(text)}")
+    blocks = prose(*paragraphs)
+    if name:
+        blocks += diffs(card.diff, folder, name)
     if preview:
-        lines = "\n".join(f"{'!' if loss else ' '} {text}" for loss, text in preview.lines)
-        blocks += prose(f"**{literal(preview_headline(preview))}**", literal(preview.caveat), lines and fenced(lines))
-        blocks += [each for each in diffs(preview.diff, folder) if isinstance(each, schema.FileEditToolCallContent)]
+        blocks += _preview_content(preview, folder)
     return blocks
+
+
+def _preview_content(preview: Preview, folder: Path) -> list[Content]:
+    paragraphs = [f"**{literal(preview_headline(preview))}**", literal(preview.caveat)]
+    if preview.lines:
+        lines = [f"{'!' if is_loss else ' '} {text}" for is_loss, text in preview.lines]
+        paragraphs.append(fenced("\n".join(lines)))
+    # The diff's notes are left out, since the lines above name the files already.
+    edits = [each for each in diffs(preview.diff, folder) if isinstance(each, schema.FileEditToolCallContent)]
+    return [*prose(*paragraphs), *edits]

@@ -15,41 +15,60 @@ from agent_tui._session.session import Session
 
 
 def message_in(blocks: Sequence[Any], session: Session) -> Send:
-    """A mention stays in its place in the sentence, and what the editor embedded follows the text."""
-    words, embedded, images = [], [], []
+    """Turn a prompt into a message. A mention keeps its place in the sentence, and embedded text follows the rest."""
+    pieces = []
+    embedded = []
+    images = []
     for block in blocks:
         match block:
             case schema.TextContentBlock():
-                words.append(block.text)
+                pieces.append(block.text)
             case schema.ImageContentBlock():
                 images.append((block.mime_type, block.data))
             case schema.ResourceContentBlock():
-                words.append(_locate(block.uri, session)[0])
+                name, _ = _locate(block.uri, session)
+                pieces.append(name)
             case schema.EmbeddedResourceContentBlock(resource=resource):
                 name, path = _locate(resource.uri, session)
-                words.append(name)
+                pieces.append(name)
                 if path and session.hides(path):
                     embedded.append(f"The content of {name} is left out, as policy denies reading it.")
                 elif isinstance(resource, schema.TextResourceContents):
                     redactor = session.store.redactor
                     text = redactor.file(resource.text, path) if path else redactor.text(resource.text)
                     embedded.append(f"{name}, as the editor has it:\n{fenced(text)}")
-                elif (resource.mime_type or "").startswith("image/"):
-                    images.append((str(resource.mime_type), resource.blob))
+                elif resource.mime_type and resource.mime_type.startswith("image/"):
+                    images.append((resource.mime_type, resource.blob))
             case _:
                 raise UsageError(f"A prompt cannot hold {block.type}.")
+    text = "\n\n".join([_joined(pieces), *embedded]).strip()
+    if images and not text:
+        text = "See the image."
+    return message(text, images)
+
+
+def _joined(pieces: Sequence[str]) -> str:
+    """The pieces as one text, with a space wherever two words would otherwise touch."""
     text = ""
-    for word in words:
-        text += " " * bool(text[-1:].strip() and word[:1].strip(" \t\r\n.,;:?!)")) + word
-    return message("\n\n".join([text, *embedded]).strip() or "See the image." * bool(images), images)
+    for piece in pieces:
+        ends_in_a_word = text and not text[-1].isspace()
+        starts_with_a_word = piece and piece[0] not in " \t\r\n.,;:?!)"
+        if ends_in_a_word and starts_with_a_word:
+            text += " "
+        text += piece
+    return text
 
 
 def _locate(uri: str, session: Session) -> tuple[str, Path | None]:
     """What to call a resource, with the lines that were selected, and its path if it is a file."""
     try:
         parts = urlsplit(uri)
-        path = Path(unquote(parts.path)).resolve() if parts.scheme == "file" else None
+        if parts.scheme != "file":
+            return uri, None
+        path = Path(unquote(parts.path)).resolve()
     except (ValueError, RuntimeError) as error:
         raise UsageError(f"The address {uri[:200]!r} cannot be read: {error}.") from error
-    name = f"@{session.store.folder.name(path)}{f'#{parts.fragment}' * bool(parts.fragment)}" if path else uri
+    name = f"@{session.store.folder.name(path)}"
+    if parts.fragment:
+        name += f"#{parts.fragment}"
     return name, path

@@ -22,7 +22,12 @@ from agent_tui._protocol.events import Notice
 from agent_tui._protocol.text import one_line
 from agent_tui._session.store import list_sessions
 
-_PARSE_ERROR, _INVALID_REQUEST, _INVALID_PARAMS, _INTERNAL_ERROR = -32700, -32600, -32602, -32603
+# The error codes of JSON-RPC.
+_PARSE_ERROR = -32700
+_INVALID_REQUEST = -32600
+_INVALID_PARAMS = -32602
+_INTERNAL_ERROR = -32603
+
 _WIND_UP_SECONDS = 30
 
 
@@ -38,17 +43,21 @@ async def converse(config: Config, channel: Channel) -> int:
 
 
 class _Transport:
-    """An `unannounced` session begins once the editor has been told its id, before which it would drop updates."""
+    """Carries the library's messages over a channel, and answers those that are not JSON-RPC."""
 
     def __init__(self, channel: Channel, threads: dict[str, Thread]) -> None:
         self.unannounced: dict[str, Thread] = {}
-        self._channel, self._threads = channel, threads
-        self._owed = 0
+        """New sessions. Each begins once the editor has been told its id, before which it would drop updates."""
+        self._channel = channel
+        self._threads = threads
+        self._unanswered = 0
 
     async def send(self, message: dict[str, Any]) -> None:
         self._channel.post(message)
-        self._owed -= "method" not in message
-        if thread := self.unannounced.pop((message.get("result") or {}).get("sessionId", ""), None):
+        if "method" not in message:
+            self._unanswered -= 1
+        result = message.get("result") or {}
+        if thread := self.unannounced.pop(result.get("sessionId", ""), None):
             thread.begin()
 
     async def receive(self) -> dict[str, Any] | None:
@@ -61,18 +70,21 @@ class _Transport:
             if message is None:
                 await self._wind_up()
                 return None
-            if isinstance(message.get("method"), str) and type(message.get("id")) not in (bool, list, dict):
-                self._owed += "id" in message
+            if _is_call(message):
+                if "id" in message:
+                    self._unanswered += 1
                 return message
-            if "method" not in message and "id" in message and ("result" in message or "error" in message):
-                return message if isinstance(message.get("error", {}), dict) else {**message, "error": {}}
+            if _is_response(message):
+                if not isinstance(message.get("error", {}), dict):
+                    message["error"] = {}  # The library takes an error for an object without checking.
+                return message
             self._refuse(message.get("id"), _INVALID_REQUEST, "That is no JSON-RPC request or response.")
 
     async def _wind_up(self) -> None:
-        """Every request still gets its response, which for a prompt is that it was cancelled."""
+        """Wait until every request has its response, which for a prompt is that it was cancelled."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_WIND_UP_SECONDS):
-                while self._owed:
+                while self._unanswered:
                     for thread in self._threads.values():
                         thread.remote.cancel()
                     await asyncio.sleep(0.05)
@@ -82,30 +94,46 @@ class _Transport:
         self._channel.post({"jsonrpc": "2.0", "id": known, "error": {"code": code, "message": text}})
 
     async def close(self) -> None:
-        """The channel outlives the connection."""
+        """Do nothing, since the channel outlives the connection."""
+
+
+def _is_call(message: dict[str, Any]) -> bool:
+    """Whether a message is a request or a notification."""
+    return isinstance(message.get("method"), str) and type(message.get("id")) not in (bool, list, dict)
+
+
+def _is_response(message: dict[str, Any]) -> bool:
+    return "method" not in message and "id" in message and ("result" in message or "error" in message)
 
 
 class _Server:
-    """The public methods are the protocol's, under the library's names."""
+    """The agent's side of the protocol. The public methods are the protocol's, under the library's names."""
 
     def __init__(self, config: Config, channel: Channel) -> None:
         self.threads: dict[str, Thread] = {}
-        self._config, self._channel, self._transport = config, channel, _Transport(channel, self.threads)
+        self._config = config
+        self._channel = channel
+        self._transport = _Transport(channel, self.threads)
+        self._takes_token_usage = False
         self._router = build_agent_router(cast(Agent, self))
-        self.connection = Connection(self._tool_runner, self._transport, listening=False)
+        self.connection = Connection(self._dispatch, self._transport, listening=False)
 
-    async def _tool_runner(self, method: str, params: Any, is_notification: bool) -> Any:
+    async def _dispatch(self, method: str, params: Any, is_notification: bool) -> Any:
         try:
             return await self._router(method, params, is_notification)
         except (AgentError, OSError) as error:
             code = _INVALID_PARAMS if isinstance(error, UsageError) else _INTERNAL_ERROR
             raise RequestError(code, describe(error)) from error
         except RequestError:
-            if not is_notification:  # one that is unknown is to be ignored
+            if not is_notification:  # The protocol says to ignore an unknown notification.
                 raise
             return None
 
-    async def initialize(self, **_: Any) -> schema.InitializeResponse:
+    async def initialize(
+        self, client_capabilities: schema.ClientCapabilities | None = None, **_: Any
+    ) -> schema.InitializeResponse:
+        if client_capabilities and client_capabilities.session:
+            self._takes_token_usage = client_capabilities.session.token_usage is not None
         return schema.InitializeResponse(
             protocol_version=PROTOCOL_VERSION,
             agent_info=schema.Implementation(name="agent-tui", version=__version__),
@@ -144,7 +172,8 @@ class _Server:
         self.threads.pop(session_id, None)
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
-        entries = await asyncio.to_thread(list_sessions, self._config.home, None if cwd is None else _folder(cwd))
+        folder = None if cwd is None else _folder(cwd)
+        entries = await asyncio.to_thread(list_sessions, self._config.home, folder)
         found = [
             schema.SessionInfo(
                 session_id=entry.id,
@@ -180,23 +209,37 @@ class _Server:
         additional_directories: Sequence[str] | None = None,
         **_: Any,
     ) -> Thread:
-        folder, given = _folder(cwd), self._config
-        if session_id is not None and given.start.ephemeral:
-            raise UsageError("With --ephemeral, no saved session is opened.")
-        further = [*given.options.get("folders", []), *(str(_folder(each)) for each in additional_directories or ())]
-        start = Start(resume=session_id, ephemeral=given.start.ephemeral)
-        config = load_config(given.home, folder, {**given.options, "folders": further}, start)
-        if (earlier := self.threads.get(session_id or "")) and earlier.remote.session.config.folder == config.folder:
-            await self.close_session(earlier.id)  # only now, so that a faulty request leaves it open
+        """Open a new session, or the saved one of `session_id`, with the editor's folders and MCP servers."""
+        config = self._config_for(cwd, session_id, additional_directories or ())
+        earlier = self.threads.get(session_id or "")
+        if earlier and earlier.remote.session.config.folder == config.folder:
+            await self.close_session(earlier.id)  # Only now, so that a faulty request leaves it open.
         entries = {each.name: _entry(each) for each in mcp_servers or ()}
         servers = {name: entry for name, entry in entries.items() if entry}
         extensions = [lambda opened: add_servers(opened.context, servers)] if servers else []
         session = await open_session(config, attended=True, extensions=extensions)
         for name in entries.keys() - servers.keys():
             session.notices.append(Notice(f"The MCP server {name} is left out: its transport is unknown.", "warning"))
-        thread = Thread(session_id or session.id, session, self._channel, self.connection)
+        thread = Thread(
+            session_id or session.id,
+            session,
+            channel=self._channel,
+            connection=self.connection,
+            takes_token_usage=self._takes_token_usage,
+        )
         self.threads[thread.id] = thread
         return thread
+
+    def _config_for(self, cwd: str, session_id: str | None, more_folders: Sequence[str]) -> Config:
+        """The settings of the editor's folder, under the options that the server was started with."""
+        folder = _folder(cwd)
+        given = self._config
+        if session_id is not None and given.start.ephemeral:
+            raise UsageError("With --ephemeral, no saved session is opened.")
+        folders = list(given.options.get("folders", []))
+        folders += [str(_folder(each)) for each in more_folders]
+        start = Start(resume=session_id, ephemeral=given.start.ephemeral)
+        return load_config(given.home, folder, {**given.options, "folders": folders}, start)
 
 
 def _folder(name: str) -> Path:
@@ -206,10 +249,12 @@ def _folder(name: str) -> Path:
 
 
 def _entry(server: object) -> dict[str, Any] | None:
-    """As in an `mcpServers` file."""
+    """An editor's MCP server as an entry of an `mcpServers` file, or None if its transport is unknown."""
     match server:
         case schema.McpServerStdio():
-            return {"command": server.command, "args": server.args, "env": {e.name: e.value for e in server.env}}
+            environment = {each.name: each.value for each in server.env}
+            return {"command": server.command, "args": server.args, "env": environment}
         case schema.HttpMcpServer() | schema.SseMcpServer():
-            return {"type": server.type, "url": server.url, "headers": {e.name: e.value for e in server.headers}}
+            headers = {each.name: each.value for each in server.headers}
+            return {"type": server.type, "url": server.url, "headers": headers}
     return None

@@ -4,14 +4,15 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from acp import RequestError, schema
 from acp.connection import Connection
 from pydantic import BaseModel, ValidationError
 
 from agent_tui._frontends.serve.acp.prompts import message_in
-from agent_tui._frontends.serve.acp.updates import Updates, standing
+from agent_tui._frontends.serve.acp.updates import Updates, without_rewound
+from agent_tui._frontends.serve.acp.usage import session_usage
 from agent_tui._frontends.serve.channel import Channel
 from agent_tui._frontends.serve.remote import Cancelled, Remote
 from agent_tui._protocol import events
@@ -24,10 +25,22 @@ from agent_tui._session.session import Session
 
 _MODE_NAMES = {"ask": "Ask first", "undoable": "Run what can be undone", "all": "Never ask"}
 _STOPS: dict[Stop, schema.StopReason] = {
-    "max_tokens": "max_tokens", "context_exceeded": "max_tokens", "refusal": "refusal", "cancelled": "cancelled",
-    "max_steps": "max_turn_requests", "max_time": "max_turn_requests", "budget": "max_turn_requests",
-}  # fmt: skip
-_Way = tuple[str, Literal["allow_once", "allow_always", "reject_once"], Answer]
+    "max_tokens": "max_tokens",
+    "context_exceeded": "max_tokens",
+    "refusal": "refusal",
+    "cancelled": "cancelled",
+    "max_steps": "max_turn_requests",
+    "max_time": "max_turn_requests",
+    "budget": "max_turn_requests",
+}
+
+
+class _Option(NamedTuple):
+    """One way to answer a card, as the editor offers it."""
+
+    label: str
+    kind: Literal["allow_once", "allow_always", "reject_once"]
+    answer: Answer
 
 
 def _dumped(model: BaseModel) -> dict[str, Any]:
@@ -35,13 +48,22 @@ def _dumped(model: BaseModel) -> dict[str, Any]:
 
 
 class Thread:
-    """Updates are posted as their events happen, so that they keep their order and precede the prompt's response."""
+    """One session as an editor sees it.
 
-    def __init__(self, name: str, session: Session, channel: Channel, connection: Connection) -> None:
-        self.id, self.remote = name, Remote(session)
-        self._session, self._channel, self._connection = session, channel, connection
-        self._updates = Updates(session)
+    Updates are posted as their events happen, so that they keep their order and precede the prompt's response.
+    """
+
+    def __init__(
+        self, name: str, session: Session, *, channel: Channel, connection: Connection, takes_token_usage: bool
+    ) -> None:
+        self.id = name
+        self.remote = Remote(session)
+        self._session = session
+        self._channel = channel
+        self._connection = connection
+        self._updates = Updates(session, takes_token_usage=takes_token_usage)
         self._asking: asyncio.Task[None] | None = None
+        # What the editor was last told.
         self._mode = session.approval
         self._commands: list[schema.AvailableCommand] = []
 
@@ -50,53 +72,52 @@ class Thread:
         modes = [schema.SessionMode(id=mode, name=_MODE_NAMES[mode], description=text) for mode, text in MODES.items()]
         return schema.SessionModeState(current_mode_id=self._session.approval, available_modes=modes)
 
-    def begin(self, replay: bool = False) -> None:
-        for event in standing(self._session.past()) if replay else ():
-            self._post(*self._updates.past(event))
+    def begin(self, *, replay: bool = False) -> None:
+        """Start to send updates: with `replay`, those of the session's past first."""
+        if replay:
+            for event in without_rewound(self._session.past()):
+                self._post(*self._updates.past(event))
         for notice in self._session.notices:
             self._apply(notice)
-        self._post(*self._updates.usage())
+        self._post(*session_usage(self._session))
         self._tell_what_changed()
         self._session.subscribe(self._apply)
         self._session.start()
 
     def set_mode(self, mode: str) -> None:
-        approve(self._session, mode or " ")
+        approve(self._session, mode or " ")  # An empty mode would ask for the list of modes, not be refused.
         self._mode = mode
 
     async def prompt(self, blocks: Sequence[Any]) -> schema.PromptResponse:
-        send, done = message_in(blocks, self._session), None
+        """Run a message or a slash command to its end."""
+        send = message_in(blocks, self._session)
         is_command = self.remote.named(send.text) is not None
+        done = None
         try:
-            done = await self.remote.run(partial(self.remote.slash, send.text) if is_command else lambda: send)
+            if is_command:
+                done = await self.remote.run(partial(self.remote.slash, send.text))
+            else:
+                done = await self.remote.run(lambda: send)
         except Cancelled:
-            return self._response("cancelled")
+            return schema.PromptResponse(stop_reason="cancelled")
         except UsageError as error:
             if not is_command:
                 raise
             self._apply(Notice(str(error), "error"))
         finally:
             self._tell_what_changed()
-        if done and done.stop == "error":
+        if done is None:
+            return schema.PromptResponse(stop_reason="end_turn")
+        if done.stop == "error":
             raise AgentError(done.detail)
-        return self._response(_STOPS.get(done.stop, "end_turn") if done else "end_turn")
+        return schema.PromptResponse(stop_reason=_STOPS.get(done.stop, "end_turn"))
 
     async def close(self) -> None:
         self.remote.cancel()
         await self._session.close()
 
-    def _response(self, stop: schema.StopReason) -> schema.PromptResponse:
-        used = self._session.meter.session.usage
-        usage = schema.Usage(
-            total_tokens=used.total,
-            input_tokens=used.input,
-            output_tokens=used.output,
-            cached_read_tokens=used.cache_read,
-            cached_write_tokens=used.cache_write,
-        )
-        return schema.PromptResponse(stop_reason=stop, usage=usage if used.total else None)
-
     def _tell_what_changed(self) -> None:
+        """Send the slash commands and the mode, if they differ from what the editor was last told."""
         commands = [
             schema.AvailableCommand(name=each.name, description=each.help, input=_hint(each.usage))
             for each in self.remote.slashes
@@ -105,7 +126,8 @@ class Thread:
             self._post(schema.AvailableCommandsUpdate(available_commands=commands))
         if self._session.approval != self._mode:
             self._post(schema.CurrentModeUpdate(current_mode_id=self._session.approval))
-        self._commands, self._mode = commands, self._session.approval
+        self._commands = commands
+        self._mode = self._session.approval
 
     def _post(self, *updates: BaseModel) -> None:
         for update in updates:
@@ -120,33 +142,41 @@ class Thread:
             self._asking.cancel()
 
     async def _ask(self, card: Card) -> None:
-        """Anything but a choice among the options is a no."""
-        ways = _ways(card)
-        options = [schema.PermissionOption(option_id=key, name=way[0], kind=way[1]) for key, way in ways.items()]
-        request = schema.RequestPermissionRequest(session_id=self.id, tool_call=self._updates.asked(), options=options)
+        """Put a card to the editor. Anything but a choice among the options is a no."""
+        options = _options(card)
+        offered = [
+            schema.PermissionOption(option_id=key, name=each.label, kind=each.kind) for key, each in options.items()
+        ]
+        request = schema.RequestPermissionRequest(session_id=self.id, tool_call=self._updates.asked(), options=offered)
         outcome = None
         with suppress(RequestError, ValidationError, ConnectionError):
             response = await self._connection.send_request("session/request_permission", _dumped(request))
             outcome = schema.RequestPermissionResponse.model_validate(response).outcome
-        if isinstance(outcome, schema.DeniedOutcome):
+        if isinstance(outcome, schema.DeniedOutcome):  # The library's name for a cancelled request.
             self.remote.cancel()
+        elif outcome and outcome.option_id in options:
+            self._session.send(options[outcome.option_id].answer)
         else:
-            self._session.send(ways.get(outcome.option_id if outcome else "", ways["decline"])[2])
+            self._session.send(options["decline"].answer)
 
 
 def _hint(usage: str) -> schema.AvailableCommandInput | None:
     return schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint=usage)) if usage else None
 
 
-def _ways(card: Card) -> dict[str, _Way]:
-    """The answers to a card, by their ids as options."""
-    ways: dict[str, _Way] = {
-        f"option-{at}": (one_line(option), "allow_once", Answer(card.id, "approve", note=option))
-        for at, option in enumerate(card.options)
-    } or {"approve": (card.yes.capitalize(), "allow_once", Answer(card.id, "approve"))}
-    for at, scope in enumerate(card.scopes):
+def _options(card: Card) -> dict[str, _Option]:
+    """The answers to a card, by their ids."""
+    options = {}
+    for index, text in enumerate(card.options):
+        options[f"option-{index}"] = _Option(one_line(text), "allow_once", Answer(card.id, "approve", note=text))
+    if not card.options:
+        options["approve"] = _Option(card.yes.capitalize(), "allow_once", Answer(card.id, "approve"))
+    for index, scope in enumerate(card.scopes):
         rules = one_line(", ".join(scope.rules))
-        ways[f"trust-{at}"] = f"Trust {rules} for this session", "allow_always", Answer(card.id, "trust", at)
+        trust = Answer(card.id, "trust", index)
+        options[f"trust-{index}"] = _Option(f"Trust {rules} for this session", "allow_always", trust)
         if scope.savable:
-            ways[f"save-{at}"] = f"Save {rules} for this project", "allow_always", Answer(card.id, "save", at)
-    return ways | {"decline": (card.no.capitalize(), "reject_once", Answer(card.id, "decline"))}
+            save = Answer(card.id, "save", index)
+            options[f"save-{index}"] = _Option(f"Save {rules} for this project", "allow_always", save)
+    options["decline"] = _Option(card.no.capitalize(), "reject_once", Answer(card.id, "decline"))
+    return options
