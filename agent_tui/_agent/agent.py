@@ -108,7 +108,7 @@ class Agent:
             redact=runner.redactor.text,
         )
         depth = parent.depth + 1 if parent else 0
-        return cls(runner.agent, loop, runner, model, depth, parent)
+        return cls(runner.agent, loop, runner, model, depth=depth, parent=parent)
 
     def use(self, model: ModelHandle, settings: Settings) -> None:
         """Talk to this model from here on."""

@@ -1,4 +1,4 @@
-"""describe, for whichever agent calls it."""
+"""The describe tool, which tells whichever agent calls it about the tools that are not in its request."""
 
 from agent_tui._agent.agent import ACTING, Agent
 from agent_tui._agent.authorizer import usable
@@ -9,6 +9,7 @@ from agent_tui._tools.define import Arguments, define
 
 
 class Describe(Arguments):
+    # No docstring: it would go into the schema that the model gets.
     name: str = ""
 
 

@@ -1,11 +1,14 @@
-"""Think, act, observe."""
+"""The agent's loop: ask the model, run its calls, and repeat until it has finished."""
 
 import asyncio
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol
+
+from msgspec.structs import replace
 
 from agent_tui._agent.authorizer import Origin
 from agent_tui._agent.context.history import History
@@ -14,14 +17,16 @@ from agent_tui._agent.limits import Limits, TurnEnd
 from agent_tui._agent.meter import Meter
 from agent_tui._agent.repeats import Repeats
 from agent_tui._agent.step import Runaway, Stepper
-from agent_tui._protocol.errors import BudgetError, ProviderError, StoreError, describe
+from agent_tui._config.error_log import traced
+from agent_tui._protocol.errors import BudgetError, ProviderError, StoreError
 from agent_tui._protocol.events import Done, Event, Noted, Replied, Steered, ToolCalled, ToolResult, TurnStarted
 from agent_tui._protocol.interfaces import Log
 from agent_tui._protocol.messages import Call, Image, calls_of, text_of, unwrapped
 from agent_tui._system.threads import finish
 
 INTERRUPTED_TURN = "The agent was closed in the middle of this turn. Send a message to go on."
-_HEAVY = 0.6
+_HEAVY_SHARE = 0.6
+_USUAL_OUTPUT_TOKENS = 8192
 _TOO_LONG = "It does not fit the model's context window. Send a shorter message, /compact, or use a larger model."
 UNFINISHED = {
     "max_tokens": TurnEnd("max_tokens", "The reply was cut at the model's output limit (see max_output_tokens)."),
@@ -43,11 +48,13 @@ class Calls(Protocol):
     def skip(self, calls: list[Call], why: str) -> None: ...
 
     async def settle(self) -> None:
-        """The turn is over."""
+        """Finish recording what the turn's calls changed."""
 
 
 @dataclass
 class Loop:
+    """Runs turns. It knows the model only as a `Stepper`, and the tools only as `Calls`."""
+
     journal: Log
     history: History
     stepper: Stepper
@@ -60,7 +67,7 @@ class Loop:
     steering: list[str] | None = None
     """What the user has said to the running turn. None where there is none."""
     driver: Callable[[str], Awaitable[TurnEnd]] | None = None
-    """An outside loop, which takes the place of `steps`. It gets the user's message."""
+    """An outside loop, which takes the place of `_steps`. It gets the user's message."""
     between: list[Callable[[], None]] = field(default_factory=list)
     """Called before each step: the one moment at which a note that comes from elsewhere can join the history."""
     at_end: list[Callable[[], Awaitable[bool]]] = field(default_factory=list)
@@ -108,7 +115,7 @@ class Loop:
         return await (self.driver(text) if self.driver else self._steps())
 
     async def command_turn(self, line: str) -> None:
-        """The user's own shell line, which is not sandboxed, and takes as long as it takes."""
+        """Run the user's own shell line, which is not sandboxed, and takes as long as it takes."""
         call = Call("u" + secrets.token_hex(4), "shell", {"command": line, "outside_sandbox": True, "timeout": 86400})
 
         async def run() -> TurnEnd:
@@ -135,68 +142,74 @@ class Loop:
 
     async def _to_done(self, work: Work, start: Callable[[], TurnStarted] | None) -> TurnEnd:
         """Run a turn to its `Done`, which is sent whatever happens. Cancelling the task stops the turn."""
-        started, self.said, first = time.monotonic(), None, None
+        began = time.monotonic()
+        self.said = None
+        resumed = False
         try:
             self.journal.read_new()
             if start:
-                self.journal.record(first := start())
-            try:
-                async with self.limits.turn():
-                    turn_end = await work()
-            finally:
-                for close in self.closing:
-                    await finish(close())
-            for follow in self.afterwards:
-                await follow()
-            await self.tool_runner.settle()
+                started = start()
+                resumed = started.resumed
+                self.journal.record(started)
+            end = await self._with_follow_ups(work)
         except asyncio.CancelledError:
-            turn_end = TurnEnd("cancelled")
-        except TimeoutError:
-            turn_end = self.limits.out_of_time()
-        except BudgetError as error:
-            turn_end = TurnEnd("budget", str(error))
+            end = TurnEnd("cancelled")
         except Exception as error:
-            too_long = isinstance(error, ProviderError) and error.fault == "context"
-            turn_end = (
-                TurnEnd("context_exceeded", f"{error} {_TOO_LONG}") if too_long else TurnEnd("error", describe(error))
-            )
-        said = self.said or ""
-        unanswered = turn_end.stop == "error" and self.said is None and not (first and first.resumed)
-        unsaid, self.steering = self.steering or [], None
-        usage, cost, seconds = self.meter.turn.usage, self.meter.turn_cost, time.monotonic() - started
+            end = self._end_for(error)
+        return self._conclude(end, seconds=time.monotonic() - began, resumed=resumed)
+
+    async def _with_follow_ups(self, work: Work) -> TurnEnd:
         try:
-            for text in unsaid:  # the model gets it with the next message
+            async with self.limits.turn():
+                end = await work()
+        finally:
+            for close in self.closing:
+                await finish(close())
+        for follow in self.afterwards:
+            await follow()
+        await self.tool_runner.settle()
+        return end
+
+    def _end_for(self, error: Exception) -> TurnEnd:
+        if isinstance(error, TimeoutError):
+            return self.limits.out_of_time()
+        if isinstance(error, BudgetError):
+            return TurnEnd("budget", str(error))
+        if isinstance(error, ProviderError) and error.fault == "context":
+            return TurnEnd("context_exceeded", f"{error} {_TOO_LONG}")
+        return TurnEnd("error", traced(error))
+
+    def _conclude(self, end: TurnEnd, *, seconds: float, resumed: bool) -> TurnEnd:
+        """Record the turn's `Done`. If the journal fails, the front end still gets one."""
+        unheard = self.steering or []
+        self.steering = None
+        done = Done(
+            stop=end.stop,
+            text=self.said or "",
+            usage=self.meter.turn.usage,
+            cost=self.meter.turn_cost,
+            seconds=seconds,
+            detail=self.redact(end.detail),
+            unanswered=end.stop == "error" and self.said is None and not resumed,
+        )
+        try:
+            for text in unheard:  # The model gets these with the next message.
                 self.journal.record(Steered(text))
-            self.journal.record(
-                Done(turn_end.stop, said, usage, cost, seconds, self.redact(turn_end.detail), unanswered)
-            )
+            self.journal.record(done)
         except StoreError as error:
-            turn_end = TurnEnd("error", str(error))
-            self.journal.emit(Done(turn_end.stop, said, usage, cost, seconds, turn_end.detail, unanswered))
-        return turn_end
+            self.journal.emit(replace(done, stop="error", detail=str(error)))
+            return TurnEnd("error", str(error))
+        return end
 
     async def _steps(self) -> TurnEnd:
-        repeats, fired = Repeats(), set[Detector]()
-        goal = next((unit.text for unit in reversed(self.history.units) if unit.kind == "user"), "")
-        watch = Watch(
-            goal, [tool.name for tool in self.history.configured.tools] if self.history.configured else [], self.changed
-        )
+        """Ask the model and run its calls, until it has finished or a cap is reached."""
+        repeats = Repeats()
+        watch = self._new_watch()
+        fired: set[Detector] = set()
+        nudges = partial(self._nudge, watch, fired)
 
-        def nudges(*detectors: Detector) -> bool:
-            detector = next(
-                (each for each in detectors if self.stepper.guards and each not in fired and each.fires(watch)), None
-            )
-            if detector:
-                fired.add(detector)
-                self.journal.record(detector.nudge(watch))
-            return detector is not None
-
-        while not (turn_end := self.limits.reached()):
-            while self.steering:
-                self.journal.record(Steered(said := self.steering.pop(0)))
-                watch.goal += f"\n{said}"
-            for call in self.between:
-                call()
+        while not (end := self.limits.reached()):
+            self._before_step(watch)
             wraps_up = self.limits.at_last_step and nudges(WRAP_UP)
             try:
                 reply = await self.stepper.step()
@@ -204,24 +217,56 @@ class Loop:
                 if nudges(RUNAWAY):
                     continue
                 return TurnEnd("stuck", "The model's reply ran away again, and was cut.")
-            calls, watch.text = list(map(unwrapped, calls_of(reply.parts))), text_of(reply.parts)
-            if turn_end := UNFINISHED.get(reply.stop):
+            calls = [unwrapped(call) for call in calls_of(reply.parts)]
+            watch.text = text_of(reply.parts)
+
+            if end := UNFINISHED.get(reply.stop):
                 self.tool_runner.skip(calls, "the reply that made this call was cut short")
-                return turn_end
+                return end
             if calls:
                 results = await self.tool_runner.run(calls, self.history.turn, repeats, serial=self._is_heavy(calls))
                 watch.saw(results, repeats.changed)
-                if turn_end := repeats.after_step(results):
-                    return turn_end
+                if end := repeats.after_step(results):
+                    return end
                 nudges(*ALONG_THE_WAY)
-            elif not (reply.stop == "pause" or self.steering or wraps_up or nudges(*AT_THE_END)):
-                if any([await goes_on() for goes_on in self.at_end]):
-                    continue
-                empty = TurnEnd("stuck" if EMPTY in fired else "end", "The model's reply had no text.")
-                return TurnEnd("end") if watch.text.strip() else empty
-        return turn_end
+                continue
+
+            if reply.stop == "pause" or self.steering or wraps_up or nudges(*AT_THE_END):
+                continue
+            # A list, so that each of them is asked.
+            if any([await goes_on() for goes_on in self.at_end]):
+                continue
+            if watch.text.strip():
+                return TurnEnd("end")
+            return TurnEnd("stuck" if EMPTY in fired else "end", "The model's reply had no text.")
+        return end
+
+    def _new_watch(self) -> Watch:
+        goal = next((unit.text for unit in reversed(self.history.units) if unit.kind == "user"), "")
+        tools = self.history.configured.tools if self.history.configured else ()
+        return Watch(goal, [tool.name for tool in tools], self.changed)
+
+    def _before_step(self, watch: Watch) -> None:
+        while self.steering:
+            said = self.steering.pop(0)
+            self.journal.record(Steered(said))
+            watch.goal += f"\n{said}"
+        for callback in self.between:
+            callback()
+
+    def _nudge(self, watch: Watch, fired: set[Detector], *detectors: Detector) -> bool:
+        """Give the model the nudge of the first detector that fires. Each fires once at most."""
+        if not self.stepper.guards:
+            return False
+        for detector in detectors:
+            if detector not in fired and detector.fires(watch):
+                fired.add(detector)
+                self.journal.record(detector.nudge(watch))
+                return True
+        return False
 
     def _is_heavy(self, calls: list[Call]) -> bool:
-        """Arguments that near the output budget are the likeliest to be wrong, so each call then runs alone."""
-        tokens = self.stepper.compactor.estimator.tokens(sum(len(repr(call.arguments)) for call in calls))
-        return tokens > _HEAVY * (self.stepper.compactor.most_output or 8192)
+        """Whether the arguments come near the output limit. Such calls are often wrong, so each then runs alone."""
+        compactor = self.stepper.compactor
+        tokens = compactor.estimator.tokens(sum(len(repr(call.arguments)) for call in calls))
+        return tokens > _HEAVY_SHARE * (compactor.most_output or _USUAL_OUTPUT_TOKENS)

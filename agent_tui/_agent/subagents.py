@@ -32,7 +32,10 @@ _STARTS_CHILDREN = ("delegate", "recurse")
 
 @dataclass(frozen=True)
 class SubagentSpec:
-    """`persona` goes into the system prompt. `tools` and `read_only` can only narrow the parent's rights."""
+    """What kind of child to start.
+
+    `persona` goes into its system prompt. `tools` and `read_only` can only narrow the parent's rights.
+    """
 
     title: str
     persona: str = ""
@@ -40,12 +43,12 @@ class SubagentSpec:
     tools: Collection[str] | None = None
     read_only: bool = False
     extra: Sequence[Tool] = ()
-    """Tools that a workflow has made for this child."""
+    """Tools that a feature has made for this child."""
 
 
 @dataclass(frozen=True)
 class Result:
-    """Only a `stop` of "end" is a clean finish."""
+    """How a child's turn ended. Only a `stop` of "end" is a clean finish."""
 
     stop: Stop
     text: str
@@ -53,8 +56,11 @@ class Result:
 
 
 class Child:
+    """A child agent, with what the progress view shows of it."""
+
     def __init__(self, agent: Agent, title: str) -> None:
-        self.agent, self.title = agent, title
+        self.agent = agent
+        self.title = title
         self.state: RowState = "pending"
         self.doing = ""
         self.result: Result | None = None
@@ -62,7 +68,7 @@ class Child:
         """Why, for each of its calls that was denied or declined."""
         self._calls: dict[str, str] = {}
         """What each is called, by its id."""
-        self._born_after = agent.tool_runner.ledger.effect_index.last_effect
+        self._started_after = agent.tool_runner.ledger.effect_index.last_effect
 
     @property
     def spent(self) -> Tally:
@@ -76,13 +82,15 @@ class Child:
     def effects(self) -> list[Effect]:
         return [
             effect
-            for effect in self.agent.tool_runner.ledger.effect_index.after(self._born_after)
+            for effect in self.agent.tool_runner.ledger.effect_index.after(self._started_after)
             if effect.call in self._calls
         ]
 
     def row(self, depth: int = 0) -> Row:
         said = "\n".join(filter(None, [self.result.detail, self.result.text])) if self.result else ""
-        text = f"{self.agent.id} {one_line(self.title, 100)}" + f" · {self.doing}" * bool(self.doing)
+        text = f"{self.agent.id} {one_line(self.title, 100)}"
+        if self.doing:
+            text += f" · {self.doing}"
         return Row(self.state, text, self.cost, depth, said[:2000])
 
     def watch(self, watcher: Callable[[Event], None]) -> None:
@@ -90,7 +98,9 @@ class Child:
 
     async def run(self, task: str) -> Result:
         """Work until it answers. It can be run again, and then remembers."""
-        loop, acting, running = self.agent.loop, ACTING.set(self.agent), asyncio.current_task()
+        loop = self.agent.loop
+        acting = ACTING.set(self.agent)
+        running = asyncio.current_task()
         assert running
         cancels = running.cancelling()
         try:
@@ -108,20 +118,26 @@ class Child:
                 self._calls[event.id] = event.name
             case events.ToolResult(status="denied" | "declined"):
                 self.refused.append(f"{self._calls.get(event.id, 'a call')} was {event.status}")
-                self.state, self.doing = "running", ""
+                self.state = "running"
+                self.doing = ""
             case events.TurnStarted() | events.ToolResult():
-                self.state, self.doing = "running", ""
+                self.state = "running"
+                self.doing = ""
             case events.Decided():
                 self.doing = self._calls[event.id] = one_line(event.subject, 60) or self._calls.get(event.id, "")
                 self.state = "waiting" if event.decision == "ask" else "running"
             case events.Answered() if self.state == "waiting" and event.card.removeprefix("card-") in self._calls:
                 self.state = "running"
+            case events.Done(stop="end" | "cancelled"):
+                self.state = "done" if event.stop == "end" else "cancelled"
+                self.doing = ""
             case events.Done():
-                self.state = "done" if event.stop == "end" else "cancelled" if event.stop == "cancelled" else "failed"
-                self.doing = "" if self.state != "failed" else one_line(event.detail, 80)
+                self.state = "failed"
+                self.doing = one_line(event.detail, 80)
 
 
 def spending(tally: Tally, has_price: bool) -> str:
+    """Tokens, and dollars where the price is known."""
     price = f" · {dollars(tally.cost)}" if has_price and tally.cost is not None else ""
     return count(tally.tokens, "token") + price
 

@@ -1,1 +1,1 @@
-"""The words that all layers share: messages, commands, events, errors and interfaces."""
+"""The types that all layers share (messages, commands, events and errors), and their forms as text."""

@@ -10,7 +10,12 @@ from msgspec import Meta, Struct
 from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.text import one_line, sanitise
 
-MAX_ROWS, MAX_COLUMNS, MAX_CHOICES, MAX_CHARACTERS = 1000, 12, 9, 200_000
+MAX_ROWS = 1000
+MAX_COLUMNS = 12
+MAX_CHOICES = 9
+MAX_CHARACTERS = 200_000
+_CONTENT = {"diff": "diff", "table": "rows", "pairs": "rows", "bars": "rows"}
+"""The field that holds a block's content, where that is not `items`."""
 _TASK = re.compile(r"(?:\[([ xX>])\] *)?(.*)", re.DOTALL)
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,\d+)? \+(\d{1,9})(?:,\d+)? @@")
 
@@ -29,7 +34,8 @@ class Exhibit(Struct, forbid_unknown_fields=True):
         return self.kind in ("choice", "pick")
 
     def check(self) -> None:
-        needs = "diff" if self.kind == "diff" else "rows" if self.kind in ("table", "pairs", "bars") else "items"
+        """Raise `ToolError` if the block cannot be drawn."""
+        needs = _CONTENT.get(self.kind, "items")
         if [name for name in ("rows", "items", "diff") if getattr(self, name)] != [needs]:
             raise ToolError(f"A block of kind {self.kind} takes a title and `{needs}`, and nothing else.")
         if max(len(self.rows), len(self.items)) > MAX_ROWS or len(repr(self)) > MAX_CHARACTERS:
@@ -37,10 +43,11 @@ class Exhibit(Struct, forbid_unknown_fields=True):
         columns = len(self.rows[0]) if self.kind == "table" else 2
         if not 0 < columns <= MAX_COLUMNS:
             raise ToolError(f"A table has 1 to {MAX_COLUMNS} columns.")
-        if odd := next((at for at, row in enumerate(self.rows, 1) if len(row) != columns), None):
-            raise ToolError(f"Row {odd} has {len(self.rows[odd - 1])} cells, where every row needs {columns}.")
-        if self.kind == "bars" and (bad := [value for _, value in self.rows if number(value) is None]):
-            raise ToolError(f"A bar's value must be a number of 0 or more, and {one_line(bad[0], 40)!r} is not.")
+        for at, row in enumerate(self.rows, 1):
+            if len(row) != columns:
+                raise ToolError(f"Row {at} has {len(row)} cells, where every row needs {columns}.")
+            if self.kind == "bars" and number(row[1]) is None:
+                raise ToolError(f"A bar's value must be a number of 0 or more, and {one_line(row[1], 40)!r} is not.")
         if self.asks and not (self.title and len({*filter(str.strip, self.items)}) == len(self.items) > 1):
             raise ToolError("A question needs a title, and two or more options that differ.")
         if self.kind == "choice" and len(self.items) > MAX_CHOICES:
@@ -48,7 +55,8 @@ class Exhibit(Struct, forbid_unknown_fields=True):
 
     def tasks(self) -> list[tuple[str, str]]:
         """Each item's mark (x, > or a space) and text."""
-        return [((match[1] or " ").lower(), match[2]) for item in self.items if (match := _TASK.fullmatch(item))]
+        matches = filter(None, map(_TASK.fullmatch, self.items))
+        return [((match[1] or " ").lower(), match[2]) for match in matches]
 
     def hunks(self) -> str:
         """A unified diff, in the form in which ours are drawn."""
@@ -63,7 +71,7 @@ class Exhibit(Struct, forbid_unknown_fields=True):
         return "\n".join(rows)
 
     def plain(self) -> str:
-        """In words, so that it can be listened to."""
+        """The block in words, so that it can be listened to."""
         lines = [f"{label}: {value}" for label, value in self.rows] if self.kind in ("pairs", "bars") else []
         if self.kind == "table":
             head, *rows = self.rows
@@ -76,19 +84,22 @@ class Exhibit(Struct, forbid_unknown_fields=True):
 
 
 def number(text: str) -> float | None:
-    """Such as 1,200, $4.50 or 12 ms."""
+    """The number in a cell such as 1,200, $4.50 or 12 ms."""
     match = re.fullmatch(r"[$€£]?\s*([0-9][0-9,]*\.?[0-9]*(?:e[+-]?[0-9]+)?|\.[0-9]+)\s*[^0-9]*", text.strip())
     value = float(match[1].replace(",", "")) if match else math.inf
     return value if math.isfinite(value) else None
 
 
 def with_text_cells(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Models write numbers as numbers."""
-    if not isinstance(rows := arguments.get("rows"), list):
+    """The arguments with every cell as text, since models write numbers as numbers."""
+    rows = arguments.get("rows")
+    if not isinstance(rows, list):
         return arguments
 
     def text(cell: object) -> object:
-        return "" if cell is None else str(cell) if isinstance(cell, int | float) else cell
+        if cell is None:
+            return ""
+        return str(cell) if isinstance(cell, int | float) else cell
 
     return {**arguments, "rows": [list(map(text, row)) if isinstance(row, list) else row for row in rows]}
 

@@ -22,7 +22,9 @@ def is_cache(path: str) -> bool:
 
 
 def verb(change: Change) -> str:
-    return "created" if change.before == ABSENT else "deleted" if change.after == ABSENT else "changed"
+    if change.before == ABSENT:
+        return "created"
+    return "deleted" if change.after == ABSENT else "changed"
 
 
 def worth_naming(changes: Iterable[Change]) -> list[Change]:
@@ -32,21 +34,24 @@ def worth_naming(changes: Iterable[Change]) -> list[Change]:
 
 
 def tally(changes: Iterable[Change]) -> str:
-    """Such as "deleted 14 files, changed 1"."""
+    """Changes in figures, such as "deleted 14 files, changed 1"."""
     verbs = Counter(map(verb, worth_naming(changes)))
-    said = [(name, verbs[name]) for name in ("deleted", "changed", "created") if verbs[name]]
-    return ", ".join(
-        f"{name} {f'{number:,}' if at else count(number, 'file')}" for at, (name, number) in enumerate(said)
-    )
+    said: list[str] = []
+    for name in ("deleted", "changed", "created"):
+        if number := verbs[name]:
+            said.append(f"{name} {number:,}" if said else f"{name} {count(number, 'file')}")
+    return ", ".join(said)
 
 
 def listed(changes: Iterable[Change], most: int, quote: str = "") -> str:
-    """Such as "created a, b; deleted c". A file counts by its first change."""
+    """Changes by name, such as "created a, b; deleted c". A file counts by its first change."""
     first: dict[str, Change] = {}
     for change in worth_naming(changes):
         first.setdefault(change.path, change)
     names: dict[str, list[str]] = {}
     for change in list(first.values())[:most]:
         names.setdefault(verb(change), []).append(f"{quote}{one_line(change.path, 100)}{quote}")
-    more = [f"and {len(first) - most:,} more"] * (len(first) > most)
-    return "; ".join([*(f"{did} {', '.join(paths)}" for did, paths in names.items()), *more]) or "changed no file"
+    parts = [f"{did} {', '.join(paths)}" for did, paths in names.items()]
+    if len(first) > most:
+        parts.append(f"and {len(first) - most:,} more")
+    return "; ".join(parts) or "changed no file"

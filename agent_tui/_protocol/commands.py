@@ -29,11 +29,13 @@ class RunCommand(Struct, frozen=True, tag="run_command"):
 
 
 class SetApproval(Struct, frozen=True, tag="set_approval"):
+    """Change what runs without a card."""
+
     mode: Literal["ask", "undoable", "all"]
 
 
 class Compact(Struct, frozen=True, tag="compact"):
-    """Fold finished work now. `focus` says what to keep."""
+    """Summarise finished work now. `focus` says what to keep."""
 
     focus: str = ""
 

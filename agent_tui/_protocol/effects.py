@@ -101,7 +101,7 @@ class Intent(Struct, frozen=True):
 class State(Struct, frozen=True, array_like=True, omit_defaults=True):
     """What is at a path. `content` is a file's digest or a link's target; of an `unsaved` file there is no copy.
 
-    A `value` is no file: its path is `KEEPER:NAME`, and that keeper of the ledger puts it back.
+    A `value` is not a file: its path is `HANDLER:NAME`, and that undo handler puts it back.
     """
 
     kind: Literal["absent", "file", "link", "dir", "unsaved", "value"]

@@ -6,7 +6,7 @@ from agent_tui._protocol.effects import Intent
 
 ProviderFault = Literal[
     "auth", "unreachable", "busy", "quota", "context", "rejected", "broken", "stalled", "no_tools", "slip"
-]  # fmt: skip
+]
 """`no_tools`: the server takes no native tools for this model. `slip`: it could not parse the model's call."""
 
 

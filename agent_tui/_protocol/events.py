@@ -12,9 +12,18 @@ from agent_tui._protocol.effects import Change, CommandEnd, EffectClass, RevertS
 from agent_tui._protocol.messages import Image, Part, ReplyStop, ToolSpec, Usage
 
 Stop = Literal[
-    "end", "max_tokens", "refusal", "context_exceeded", "max_steps", "max_time", "budget", "stuck", "denied",
-    "cancelled", "error",
-]  # fmt: skip
+    "end",
+    "max_tokens",
+    "refusal",
+    "context_exceeded",
+    "max_steps",
+    "max_time",
+    "budget",
+    "stuck",
+    "denied",
+    "cancelled",
+    "error",
+]
 CallStatus = Literal["ok", "failed", "denied", "declined", "cancelled", "skipped", "interrupted"]
 RowState = Literal["pending", "running", "waiting", "done", "failed", "cancelled"]
 
@@ -60,10 +69,14 @@ class Card(Struct, frozen=True):
 
 
 class TextDelta(Struct, frozen=True, tag="text"):
+    """A piece of the model's answer, as it streams."""
+
     delta: str
 
 
 class ReasoningDelta(Struct, frozen=True, tag="reasoning"):
+    """A piece of the model's reasoning, as it streams."""
+
     delta: str
 
 
@@ -140,9 +153,10 @@ class Configured(Struct, frozen=True, tag="configured"):
 
 
 class TurnStarted(Struct, frozen=True, tag="turn"):
-    """`resumed` marks a turn that goes on after a top-up, whose text is ours and not the user's.
+    """The start of a turn.
 
-    With `command`, the text is a shell line that the user ran, and the turn's one call is not the model's.
+    `resumed` marks one that goes on after a top-up, whose text is ours and not the user's. With `command`, the text is
+    a shell line that the user ran, and the turn's one call is not the model's.
     """
 
     turn: int
@@ -175,7 +189,7 @@ class Instructed(Struct, frozen=True, tag="instructed"):
 
 
 class Replied(Struct, frozen=True, tag="replied"):
-    """One step. `usage` is None where the server reported none, and `estimate` then stands in for its total."""
+    """One reply of the model. Where the server reported no `usage`, `estimate` stands in for its total."""
 
     parts: tuple[Part, ...]
     stop: ReplyStop
@@ -200,7 +214,7 @@ class SettingsChanged(Struct, frozen=True, tag="tuned"):
 
 
 class ProjectSummary(Struct, frozen=True, tag="grounded"):
-    """The sketch of the project that the session opened with."""
+    """The summary of the project that the session opened with."""
 
     digest: str
 
@@ -227,13 +241,15 @@ class Compacted(Struct, frozen=True, tag="compacted"):
 
 
 class ToolCalled(Struct, frozen=True, tag="tool_call"):
+    """A call was made. It has not been checked yet."""
+
     id: str
     name: str
     arguments: dict[str, Any]
 
 
 class Decided(Struct, frozen=True, tag="decided"):
-    """What the gate said of a call."""
+    """What policy said of a call."""
 
     id: str
     effect: EffectClass
@@ -243,11 +259,13 @@ class Decided(Struct, frozen=True, tag="decided"):
 
 
 class Asked(Struct, frozen=True, tag="asked"):
+    """A card is open, and waits for an `Answer`."""
+
     card: Card
 
 
 class Answered(Struct, frozen=True, tag="answered"):
-    """`choice` is None for a card that was withdrawn unanswered."""
+    """A card is closed. `choice` is None if it was withdrawn unanswered."""
 
     card: str
     choice: Choice | None
@@ -256,6 +274,8 @@ class Answered(Struct, frozen=True, tag="answered"):
 
 
 class Revoked(Struct, frozen=True, tag="revoked"):
+    """The user has withdrawn a rule that a card added."""
+
     rule: str
 
 
@@ -291,7 +311,7 @@ class Reverting(Struct, frozen=True, tag="reverting"):
 
 
 class Reverted(Struct, frozen=True, tag="reverted"):
-    """`by_model` is set where the model knows of it already, from the result of a call."""
+    """An undo or redo was carried out. `by_model`: the model knows already, from the result of a call."""
 
     direction: Literal["undo", "redo"]
     batch: int
@@ -300,7 +320,10 @@ class Reverted(Struct, frozen=True, tag="reverted"):
 
 
 class ToolResult(Struct, frozen=True, tag="tool_result"):
-    """`content` is exactly what the model gets. `seen` has the digest of each file that the model now knows."""
+    """The result of a call.
+
+    `content` is exactly what the model gets. `seen` has the digest of each file that the model now knows.
+    """
 
     id: str
     status: CallStatus
@@ -335,7 +358,7 @@ class Noted(Struct, frozen=True, tag="noted"):
 
 
 class Row(Struct, frozen=True, omit_defaults=True):
-    """One lap, step, agent or slice. `detail` and `diff` show when its board is opened."""
+    """One lap, step, agent or slice. `detail` and `diff` show when its view is opened."""
 
     state: RowState
     text: str
@@ -391,12 +414,36 @@ class Done(Struct, frozen=True, tag="done"):
 
 Live = TextDelta | ReasoningDelta | Progress | Previewed | Capturing | Waiting | Activity | Drafted | RevertReported
 Record = (
-    Configured | TurnStarted | Instructed | Replied | ToolCalled | Decided | Asked | Answered | Revoked
-    | EffectIntended | EffectRecorded | Reverting | Reverted | ToolResult | Steered | Rewound | Notice | Done
-    | SettingsChanged | ProjectSummary | Nudged | Compacted | Noted | ProgressView | FeatureState | Delegated
-)  # fmt: skip
+    Configured
+    | TurnStarted
+    | Instructed
+    | Replied
+    | ToolCalled
+    | Decided
+    | Asked
+    | Answered
+    | Revoked
+    | EffectIntended
+    | EffectRecorded
+    | Reverting
+    | Reverted
+    | ToolResult
+    | Steered
+    | Rewound
+    | Notice
+    | Done
+    | SettingsChanged
+    | ProjectSummary
+    | Nudged
+    | Compacted
+    | Noted
+    | ProgressView
+    | FeatureState
+    | Delegated
+)
 Event = Live | Record
 
 
 def undelegated(event: Event) -> Event:
+    """A child's record without its wrapping, or any other event as it is."""
     return event.record if isinstance(event, Delegated) else event

@@ -11,6 +11,8 @@ Eventually: TypeAlias = R | Awaitable[R]
 
 @dataclass(frozen=True)
 class Call:
+    """A call of a tool."""
+
     name: str
     arguments: Mapping[str, Any]
     id: str = ""
@@ -18,7 +20,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Message:
-    """One with the role "tool" is the result of the call `call_id`."""
+    """One message of the conversation. One with the role "tool" is the result of the call `call_id`."""
 
     role: Literal["user", "assistant", "tool"]
     text: str
@@ -28,7 +30,7 @@ class Message:
 
 @dataclass(frozen=True)
 class Request:
-    """Each of `tools` has a `name`, a `description` and a JSON `schema`."""
+    """What a model is sent. Each of `tools` has a `name`, a `description` and a JSON `schema`."""
 
     model: str
     system: str
@@ -38,7 +40,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
-    """Missing tokens are estimated. A missing cost comes from the settings' prices, or is unknown."""
+    """What a model answers. Missing tokens are estimated, and a missing cost comes from the settings' prices."""
 
     text: str = ""
     calls: Sequence[Call] = ()
@@ -62,7 +64,7 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Tool(Generic[P, R]):
-    """Made by `tool`. It can still be called like its function."""
+    """A function that the model can call, as `tool` makes it. A program can still call it like the function."""
 
     function: Callable[P, R]
     effect: Literal["read", "write", "destructive"] = "destructive"
@@ -75,7 +77,7 @@ class Tool(Generic[P, R]):
 
 @dataclass(frozen=True)
 class Memory:
-    """`folder` is empty for one that holds everywhere. `created` is in seconds since 1970."""
+    """One saved note. `folder` is empty for one that holds everywhere. `created` is in seconds since 1970."""
 
     id: str
     text: str
@@ -84,7 +86,7 @@ class Memory:
 
 
 class MemoryStore(Protocol):
-    """It gets text that is already redacted, and must give back what it was given, as undo compares the two."""
+    """Where memories are kept. Their text is already redacted. It must come back unchanged, as undo compares it."""
 
     async def put(self, memory: Memory) -> None:
         """Add it, or replace the one with its id."""
@@ -102,7 +104,7 @@ Provider: TypeAlias = Callable[[Request], Eventually[Reply] | AsyncIterator[str 
 
 @dataclass(frozen=True, kw_only=True)
 class Extension:
-    """Each function may be plain or async."""
+    """What a program adds to a session. Each function may be plain or async."""
 
     tools: Sequence[Callable[..., object]] = ()
     providers: Mapping[str, Provider] = field(default_factory=dict)

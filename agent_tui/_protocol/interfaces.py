@@ -1,4 +1,4 @@
-"""The joints at which providers and tools plug into the engine."""
+"""The interfaces through which the agent uses providers and tools."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
@@ -13,6 +13,8 @@ StreamItem = TextDelta | ReasoningDelta | Notice | Waiting | Usage | Completion
 
 
 class Provider(Protocol):
+    """A way to ask a model."""
+
     def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
         """Yield deltas and running usage totals, then one `Completion`; or raise `ProviderError`."""
 
@@ -75,8 +77,9 @@ class Action:
 
 @dataclass(frozen=True)
 class Tool:
-    """`effect` is the mildest class that its calls can have. `prepare` runs in a thread and may raise `ToolError`.
+    """Something that the model can call.
 
+    `effect` is the mildest class that its calls can have. `prepare` runs in a thread and may raise `ToolError`.
     One that is `on_demand` is left out of the request, and reached through `describe` and `invoke`.
     """
 

@@ -32,6 +32,8 @@ class Usage(Struct, frozen=True):
 
 
 class Text(Struct, frozen=True, tag="text"):
+    """What the model said."""
+
     text: str
 
 
@@ -61,7 +63,7 @@ Part = Text | Thinking | Call
 
 
 class Image(Struct, frozen=True):
-    """`data` is in base64."""
+    """An image for the model. `data` is in base64."""
 
     name: str
     media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
@@ -73,15 +75,21 @@ class Image(Struct, frozen=True):
 
 
 class UserMessage(Struct, frozen=True):
+    """What the user said, or what we say in their place."""
+
     text: str
     images: tuple[Image, ...] = ()
 
 
 class AssistantMessage(Struct, frozen=True):
+    """One reply of the model."""
+
     parts: tuple[Part, ...]
 
 
 class ResultMessage(Struct, frozen=True):
+    """The result of the call with this `id`."""
+
     id: str
     content: str
     ok: bool
@@ -91,12 +99,16 @@ Message = UserMessage | AssistantMessage | ResultMessage
 
 
 class ToolSpec(Struct, frozen=True):
+    """A tool as the model is told of it."""
+
     name: str
     description: str
     schema: dict[str, Any]
 
 
 class Request(Struct, frozen=True):
+    """All that a provider needs for one reply."""
+
     system: str
     tools: tuple[ToolSpec, ...]
     messages: tuple[Message, ...]
@@ -126,12 +138,16 @@ def calls_of(parts: tuple[Part, ...]) -> list[Call]:
 
 def unwrapped(call: Call) -> Call:
     """The call that an `invoke` stands for. Everything but the model's own history sees only this one."""
-    name, given = call.arguments.get("name"), call.arguments.get("arguments")
+    name = call.arguments.get("name")
+    given = call.arguments.get("arguments")
     if call.name != "invoke" or not isinstance(name, str) or name == "invoke":
         return call
     if given is None:  # small models put the arguments beside the name
         given = {key: value for key, value in call.arguments.items() if key not in ("name", "arguments")}
-    if isinstance(text := given, str):
+    written = given
+    if isinstance(written, str):
         with suppress(ValueError):
-            given = strict_json.loads(text or "{}", raw_controls=True)
-    return Call(call.id, name, given) if isinstance(given, dict) else Call(call.id, name, {}, str(text))
+            given = strict_json.loads(written or "{}", raw_controls=True)
+    if not isinstance(given, dict):
+        return Call(call.id, name, {}, malformed=str(written))
+    return Call(call.id, name, given)

@@ -1,4 +1,4 @@
-"""Boards as lines of text, for output that cannot be redrawn."""
+"""Progress views as lines of text, for output that cannot be redrawn."""
 
 from collections.abc import Iterator
 
@@ -14,20 +14,20 @@ def row_line(row: Row) -> str:
     return f"{'  ' * row.depth}{state}{one_line(row.text + facts, 400)}"
 
 
-def news(earlier: ProgressView | None, board: ProgressView) -> Iterator[str]:
-    """What has changed that is worth a line."""
+def news(earlier: ProgressView | None, view: ProgressView) -> Iterator[str]:
+    """The lines that say what has changed since `earlier`."""
     if earlier is None:
-        yield one_line(board.title, 400)
+        yield one_line(view.title, 400)
     known = {(row.text, row.state) for row in earlier.rows} if earlier else set()
-    for row in board.rows:
-        if (row.text, row.state) not in known and (row.state not in ("pending", "running") or board.finished):
+    for row in view.rows:
+        if (row.text, row.state) not in known and (row.state not in ("pending", "running") or view.finished):
             yield row_line(row)
-    if board.progress and not board.finished and _share(board) != (_share(earlier) if earlier else 0):
-        yield "{:,} of {:,}".format(*board.progress)
-    if board.summary and (board.finished or (earlier is None and not board.rows)):
-        yield board.summary
+    if view.progress and not view.finished and _share(view) != (_share(earlier) if earlier else 0):
+        yield "{:,} of {:,}".format(*view.progress)
+    if view.summary and (view.finished or (earlier is None and not view.rows)):
+        yield view.summary
 
 
-def _share(board: ProgressView) -> int:
-    done, total = board.progress or (0, 0)
+def _share(view: ProgressView) -> int:
+    done, total = view.progress or (0, 0)
     return _PROGRESS_LINES * done // max(total, 1)

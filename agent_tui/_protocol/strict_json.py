@@ -10,7 +10,7 @@ MAX_DEPTH = 64
 
 
 def loads(text: str, depth: int = MAX_DEPTH, raw_controls: bool = False) -> Any:
-    """Raises `ValueError`. With `raw_controls`, a string may hold line ends as they are, as models write them."""
+    """Parse JSON, or raise `ValueError`. With `raw_controls`, strings may hold bare line ends, as models write them."""
     too_deep = ValueError(f"It is nested more than {depth} levels deep.")
     try:
         value = json.loads(text, parse_constant=_finite, parse_float=_finite, strict=not raw_controls)
@@ -26,6 +26,7 @@ def loads(text: str, depth: int = MAX_DEPTH, raw_controls: bool = False) -> Any:
 
 
 def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
+    number = float(text)
+    if not math.isfinite(number):
         raise ValueError(f"{one_line(text, 40)} is not a finite number.")
     return number

@@ -22,7 +22,7 @@ def scrub(text: str) -> str:
 
 
 def scrub_json(value: Any) -> Any:
-    """`scrub` for every string of a JSON value."""
+    """Apply `scrub` to every string of a JSON value."""
     if isinstance(value, dict):
         return {scrub(key): scrub_json(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -50,17 +50,21 @@ def reveal(text: str) -> str:
         code = ord(match[0])
         if 0xDC80 <= code <= 0xDCFF:  # a byte that was not valid UTF-8
             code -= 0xDC00
-        return "\\r" if code == 13 else f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}"
+        if code == ord("\r"):
+            return "\\r"
+        return f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}"
 
     return _HIDDEN.sub(spell, text)
 
 
 def one_line(text: str, limit: int = 200) -> str:
+    """Text on one line of at most `limit` characters, with nothing in it hidden."""
     text = reveal(text[: limit + 1]).replace("\n", " ⏎ ").replace("\t", " ")
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
+    """A number with its noun, such as "1 file" or "1,200 files"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
@@ -73,7 +77,7 @@ def byte_size(size: float) -> str:
 
 
 def dollars(amount: float) -> str:
-    """Never rounds a real cost down to zero."""
+    """An amount of money. A real cost is never rounded down to zero."""
     if 0 < amount < 0.0001:
         return "<$0.0001"
     return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"

@@ -1,1 +1,1 @@
-"""Wiring: opens a session and offers it to a front end."""
+"""One open conversation: how it is put together, and what front ends and features may use of it."""

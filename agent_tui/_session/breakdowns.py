@@ -9,11 +9,14 @@ from agent_tui._session.responses import Breakdown, Share
 from agent_tui._session.session import Session
 
 _CLASSES = {"input": "input", "cache_read": "cache read", "cache_write": "cache write", "output": "output"}
-_TURNS = 8
+_MOST_ROWS = 8
 
 
 def context_breakdown(session: Session, _: str = "") -> Breakdown:
-    history, meter, tools = session.context.history, session.meter, dict[str, str]()
+    """What fills the model's context, for /context."""
+    history = session.context.history
+    meter = session.meter
+    tools: dict[str, str] = {}
     assert history.configured
     sizes = Counter(
         {"instructions": len(history.configured.system), "tool descriptions": len(repr(history.configured.tools))}
@@ -36,8 +39,9 @@ def context_breakdown(session: Session, _: str = "") -> Breakdown:
 
 
 def cost_breakdown(session: Session, _: str = "") -> Breakdown:
-    """In dollars where every step has a price, else in tokens."""
-    tally, price = session.meter.session, session.context.main_model.facts.price
+    """Where the money went, for /cost. It is in tokens unless every step has a price."""
+    tally = session.meter.session
+    price = session.context.main_model.facts.price
     priced = session.meter.has_price and not tally.unpriced
     groups: dict[str, dict[str, float]] = {
         "By kind of token": {},
@@ -50,13 +54,15 @@ def cost_breakdown(session: Session, _: str = "") -> Breakdown:
     def add(group: str, label: str, amount: float) -> None:
         groups[group][label] = groups[group].get(label, 0) + amount
 
-    for event in session.past():
-        if isinstance(event, Configured):
-            model = event.model
-        elif isinstance(event, TurnStarted) and not event.resumed:
-            turn, caller = f"t{event.turn} {one_line(event.text, 40)}", event.caller
-        elif isinstance(event := undelegated(event), Replied) and event.usage:
-            amount = event.cost or 0 if priced else event.usage.total
+    for record in session.past():
+        event = undelegated(record)
+        if isinstance(record, Configured):
+            model = record.model
+        elif isinstance(record, TurnStarted) and not record.resumed:
+            turn = f"t{record.turn} {one_line(record.text, 40)}"
+            caller = record.caller
+        elif isinstance(event, Replied) and event.usage:
+            amount = (event.cost or 0) if priced else event.usage.total
             counts = {name: getattr(event.usage, name) for name in _CLASSES}
             weights = {name: price(Usage(**{name: n})) or 0 for name, n in counts.items()} if priced else counts
             for name, weight in weights.items():
@@ -67,7 +73,7 @@ def cost_breakdown(session: Session, _: str = "") -> Breakdown:
             add("The dearest turns", turn, amount)
 
     def shares(amounts: dict[str, float]) -> list[Share]:
-        largest = sorted(amounts.items(), key=lambda item: -item[1])[:_TURNS]
+        largest = sorted(amounts.items(), key=lambda item: -item[1])[:_MOST_ROWS]
         return [Share(label, amount, dollars(amount) if priced else f"{amount:,.0f}") for label, amount in largest]
 
     note = f"{dollars(tally.priced)} in all." if priced else "In tokens, since not every step has a known price."

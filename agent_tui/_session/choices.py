@@ -21,14 +21,17 @@ MODES: dict[Literal["ask", "undoable", "all"], str] = {
     "all": "Nothing asks. Deny rules and the sandbox still hold, but the model may leave the sandbox.",
 }
 _REWINDS: dict[Literal["conversation", "files", "both"], str] = {
-    "both": "The conversation and the files", "conversation": "Only the conversation", "files": "Only the files",
-}  # fmt: skip
+    "both": "The conversation and the files",
+    "conversation": "Only the conversation",
+    "files": "Only the files",
+}
 
 
 def clear(session: Session, _: str) -> Reopen:
     start = Start(ephemeral=session.config.start.ephemeral)
     kept = session.store.entry.updated and not start.ephemeral
-    return Reopen(replace(session.config, start=start), "A new session. /sessions has the last one." * bool(kept))
+    notice = "A new session. /sessions has the last one." if kept else ""
+    return Reopen(replace(session.config, start=start), notice)
 
 
 def sessions(session: Session, name: str) -> Response:
@@ -69,8 +72,10 @@ async def model(session: Session, name: str) -> Response:
 def approve(session: Session, name: str) -> Response:
     def choose(mode: Literal["ask", "undoable", "all"]) -> Notice:
         session.send(SetApproval(mode))
-        bare = mode == "undoable" and session.protection.done() and session.protection.result() == "no sandbox"
-        return Notice(f"Approval: {mode}. {MODES[mode]}" + " There is no sandbox here, so commands still ask." * bare)
+        text = f"Approval: {mode}. {MODES[mode]}"
+        if mode == "undoable" and session.protection.done() and session.protection.result() == "no sandbox":
+            text += " There is no sandbox here, so commands still ask."
+        return Notice(text)
 
     if not name:
         return Pick(

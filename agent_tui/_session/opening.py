@@ -18,6 +18,7 @@ from agent_tui._agent.limits import Limits
 from agent_tui._agent.stash import stash_tool
 from agent_tui._agent.subagents import Subagents
 from agent_tui._agent.tool_runner import ToolRunner
+from agent_tui._config.error_log import logging_errors
 from agent_tui._config.keys import filed_keys
 from agent_tui._config.settings import Config
 from agent_tui._ledger.values import UndoHandler
@@ -121,6 +122,7 @@ def _assemble(
     keys = [key for key in (*model.keys, *map(os.environ.get, key_variables), *filed_keys(config.home)) if key]
     redactor = Redactor(keys, settings.show_secret_files)
     redactor.learn_environment(os.environ)
+    resources.enter_context(logging_errors(config.home, redactor.output))
     store = _open_store(config, folder, redactor, resources)
     store.ledger.undo_handlers.update(features.undo_handlers)
     journal = store.journal

@@ -1,4 +1,4 @@
-"""Keeping a board up to date, and the one that shows child agents."""
+"""Keeping a progress view up to date, and the view that shows child agents."""
 
 import asyncio
 import secrets
@@ -19,15 +19,18 @@ _FRAME_SECONDS = 0.15
 
 @contextmanager
 def showing(context: FeatureContext, draw: Callable[[], ProgressView]) -> Iterator[None]:
-    """Show a board as it changes, and store it as it is at the end, however that comes."""
+    """Show a view as it changes, and store it as it is at the end, however that comes."""
 
     async def follow(shown: ProgressView) -> None:
         while True:
             await asyncio.sleep(_FRAME_SECONDS)
-            if shown != (shown := draw()):
-                context.show(shown)
+            latest = draw()
+            if latest != shown:
+                context.show(latest)
+                shown = latest
 
-    context.show(first := draw())
+    first = draw()
+    context.show(first)
     task = asyncio.create_task(follow(first))
     try:
         yield
@@ -46,6 +49,7 @@ def descendants(subagents: Subagents, roots: Sequence[Child], depth: int = 0) ->
 
 
 def total(context: FeatureContext, children: Sequence[Child]) -> str:
+    """What these children have spent, in words."""
     return spending(reduce(Tally.__add__, (child.spent for child in children), Tally()), context.meter.has_price)
 
 
@@ -53,7 +57,7 @@ def total(context: FeatureContext, children: Sequence[Child]) -> str:
 def tree(
     context: FeatureContext, subagents: Subagents, title: str, roots: Callable[[], Sequence[Child]]
 ) -> Iterator[None]:
-    """A child's own children are in the tree above it already, so it shows none."""
+    """Show child agents as a tree. A child shows none, since its own are in the tree above it already."""
     name = secrets.token_hex(4)
 
     def draw() -> ProgressView:
@@ -61,7 +65,7 @@ def tree(
         rows: tuple[Row, ...] = tuple(child.row(depth) for child, depth in found)
         done = sum(row.state == "done" for row in rows)
         summary = f"{done} of {count(len(rows), 'agent')} done · {total(context, [child for child, _ in found])}"
-        return ProgressView(name, title, rows, summary * bool(rows))
+        return ProgressView(name, title, rows, summary if rows else "")
 
     if not context.agent_id:
         with showing(context, draw):

@@ -17,7 +17,8 @@ class Unfinished:
     def apply(self, event: Event) -> None:
         match event:
             case TurnStarted() | Done():
-                self._turn, self._calls = isinstance(event, TurnStarted), {}
+                self._turn = isinstance(event, TurnStarted)
+                self._calls = {}
             case ToolCalled():
                 self._calls[event.id] = Call(event.id, event.name, event.arguments)
             case ToolResult():
@@ -26,7 +27,7 @@ class Unfinished:
                 self._card = event if isinstance(event, Asked) else None
 
     def close(self, loop: Loop, tool_runner: ToolRunner, attended: bool) -> Call | None:
-        """Returns the call whose card is to come back; the turn then stays open for it."""
+        """Close what is open. Returns the call whose card is to come back, for which the turn stays open."""
         for call in map(unwrapped, loop.history.open_calls):
             if call.id not in self._calls:
                 loop.journal.record(ToolCalled(call.id, call.name, call.arguments))
@@ -41,5 +42,7 @@ class Unfinished:
         if asked and attended:
             return asked
         if self._turn:
-            loop.journal.record(Done("cancelled", "", loop.meter.turn.usage, loop.meter.turn_cost, 0, INTERRUPTED_TURN))
+            loop.journal.record(
+                Done("cancelled", "", loop.meter.turn.usage, loop.meter.turn_cost, seconds=0, detail=INTERRUPTED_TURN)
+            )
         return None

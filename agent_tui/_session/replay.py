@@ -24,7 +24,7 @@ from agent_tui._ledger.effect_index import EffectIndex
 from agent_tui._protocol import events
 from agent_tui._protocol.errors import ProviderError, UsageError, describe
 from agent_tui._protocol.interfaces import StreamItem
-from agent_tui._protocol.messages import Call, Completion, Request, Thinking, text_of
+from agent_tui._protocol.messages import Call, Completion, Part, Request, Thinking, text_of
 from agent_tui._providers.pricing import Facts
 from agent_tui._providers.text_tools import TextTools
 from agent_tui._session.store import SessionStore
@@ -58,16 +58,15 @@ def export(store: SessionStore) -> Iterator[str]:
         if isinstance(record, events.TurnStarted):
             record = replace(record, images=())
         elif isinstance(record, events.Replied):
-            parts = (
-                Thinking(p.text, {})
-                if isinstance(p, Thinking)
-                else replace(p, extra=None)
-                if isinstance(p, Call)
-                else p
-                for p in record.parts
-            )
-            record = replace(record, parts=tuple(parts))
+            record = replace(record, parts=tuple(map(_unsigned, record.parts)))
         yield json.dumps(scrubbed(msgspec.to_builtins(record)))
+
+
+def _unsigned(part: Part) -> Part:
+    """A part of a reply without what only its provider can read."""
+    if isinstance(part, Thinking):
+        return Thinking(part.text, {})
+    return replace(part, extra=None) if isinstance(part, Call) else part
 
 
 @dataclass
@@ -81,7 +80,7 @@ class Turn:
 
 @dataclass
 class Replayed:
-    """`skipped` has the numbers of lines that could not be read."""
+    """The turns as recorded and as replayed. `skipped` has the numbers of lines that could not be read."""
 
     recorded: list[Turn]
     turns: list[Turn]
@@ -123,10 +122,12 @@ def _read(path: Path) -> tuple[list[events.Record], list[int]]:
         raise UsageError(f"Cannot read the session: {describe(error)}") from error
     except (ValueError, LookupError, TypeError, RecursionError, msgspec.ValidationError) as error:
         raise UsageError(f"{path} is not a session from `agent-tui export`: its first line does not say so.") from error
-    records, skipped = list[events.Record](), []
+    records: list[events.Record] = []
+    skipped = []
     for number, line in enumerate(lines, 2):
         try:
-            records += [msgspec.convert(json.loads(line), events.Record)] if line.strip() else []
+            if line.strip():
+                records.append(msgspec.convert(json.loads(line), events.Record))
         except (ValueError, RecursionError, msgspec.ValidationError):
             skipped.append(number)
     return records, skipped
@@ -202,6 +203,7 @@ class _Recording:
 
 
 async def replay(path: Path, **changes: Any) -> Replayed:
+    """Run an exported session through a fresh loop. `changes` are settings that differ from the recorded ones."""
     records, skipped = _read(path)
     settings = Settings()
     journal = Journal(None)
@@ -237,7 +239,8 @@ async def replay(path: Path, **changes: Any) -> Replayed:
             await (loop.command_turn(record.text) if record.command else loop.turn(record.text, resumed=record.resumed))
     seen = [record for _, _, record in journal.read()]
     journal.close()
-    recorded, turns = _turns(records), _turns(seen)
+    recorded = _turns(records)
+    turns = _turns(seen)
     for was, now in zip(recorded, turns, strict=True):
         now.stop = was.stop if now.stop == "cancelled" else now.stop
     return Replayed(recorded, turns, skipped)

@@ -32,6 +32,8 @@ class Show:
 
 @dataclass(frozen=True)
 class Item:
+    """One row of a `Pick`. `then` follows its choice."""
+
     label: str
     then: "SlashAction"
     detail: str = ""
@@ -85,7 +87,7 @@ class Reopen:
 class Perform:
     """A turn that opens with `text`, in which `work` is done in place of the model's steps.
 
-    Where it halts with a `top_up` and the user tops up, it is called again.
+    Where it ends with a `top_up` and the user tops up, it is called again.
     """
 
     text: str
@@ -99,7 +101,7 @@ SlashAction: TypeAlias = Callable[[], SlashResult]
 
 @dataclass(frozen=True)
 class Slash:
-    """`run` gets what follows the name, as it was typed. It may be async, and an `AgentError` is shown."""
+    """A slash command. `run` gets what follows the name, as typed. It may be async. An `AgentError` is shown."""
 
     name: str
     usage: str
@@ -114,7 +116,7 @@ def shown(name: str, usage: str, help: str, aliases: tuple[str, ...] = ()) -> Sl
 
 
 def words(argument: str) -> list[str]:
-    """For a command that takes several arguments, quoted as in a shell."""
+    """Split what follows a command into words, as a shell would."""
     try:
         return shlex.split(argument)
     except ValueError as error:
@@ -134,9 +136,16 @@ def leading_options(argument: str, shape: type[Options]) -> tuple[Options, str]:
             continue
         if not (value := _VALUE.match(argument)):
             raise UsageError(f"--{option[1]} needs a value.")
-        argument, text = argument[value.end() :], value[value.lastindex or 0]
+        argument = argument[value.end() :]
+        text = value[value.lastindex or 0]
         given[field.name] = [*given.get(field.name, ()), text] if field.default == () else text
     try:
         return msgspec.convert(given, shape, strict=False), argument.strip()
     except msgspec.ValidationError as error:
         raise UsageError(f"Bad option: {error}".replace("$.", "--")) from error
+
+
+def first_word(text: str) -> tuple[str, str]:
+    """The first word of a text, and the rest. Either may be empty."""
+    first, *rest = text.split(None, 1) or [""]
+    return first, "".join(rest)

@@ -12,7 +12,7 @@ _RECORDS = 150
 
 
 def last_records(config: Config) -> list[Record]:
-    """Whatever goes wrong here is reported when the session is opened."""
+    """The session's last records. Whatever goes wrong here is reported later, when the session is opened."""
     with suppress(AgentError, IndexError):
         name = config.start.resume
         entry = find_session(config.home, name) if name else list_sessions(config.home, config.folder)[0]

@@ -13,6 +13,7 @@ from typing import Self
 from agent_tui._agent.limits import TurnEnd
 from agent_tui._agent.loop import Work
 from agent_tui._agent.meter import Meter, Tally
+from agent_tui._config.error_log import traced
 from agent_tui._config.rules import Rule
 from agent_tui._config.settings import Config
 from agent_tui._ledger.report import Report
@@ -28,7 +29,7 @@ from agent_tui._protocol.commands import (
     SetApproval,
     Steer,
 )
-from agent_tui._protocol.errors import StoreError, ToolError, UsageError, describe
+from agent_tui._protocol.errors import StoreError, ToolError, UsageError
 from agent_tui._protocol.events import Activity, Card, Done, Event, Notice, Reverted, Reverting, Revoked, TurnStarted
 from agent_tui._protocol.messages import Call, Image, ResultMessage
 from agent_tui._protocol.text import one_line, scrub
@@ -333,7 +334,7 @@ class Session:
                 await previous
             await work()
         except Exception as error:
-            self.notify(Notice(describe(error), "error"))
+            self.notify(Notice(traced(error), "error"))
         finally:
             if self._task is asyncio.current_task():
                 self._set_busy(False)

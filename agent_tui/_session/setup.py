@@ -15,9 +15,13 @@ from agent_tui._providers.ollama import DEFAULT_WINDOW
 from agent_tui._providers.pricing import Facts
 
 _KEY_PREFIXES = {
-    "sk-ant-": "anthropic", "sk-or-": "openrouter", "sk-proj-": "openai", "gsk_": "groq", "xai-": "xai",
+    "sk-ant-": "anthropic",
+    "sk-or-": "openrouter",
+    "sk-proj-": "openai",
+    "gsk_": "groq",
+    "xai-": "xai",
     "AIza": "gemini",
-}  # fmt: skip
+}
 KEYED_PROVIDERS = {name: preset.label for name, preset in PRESETS.items() if preset.key_variables}
 
 
@@ -29,12 +33,14 @@ async def connect(
     config: Config, provider: str, key: str, address: str, model: str, transport: Transport = None
 ) -> tuple[Config, str]:
     """Check a choice against its server and store it. Returns the config that uses it, and what was stored where."""
-    preset, key = PRESETS[provider], clean_key(key, "this form")
+    preset = PRESETS[provider]
+    key = clean_key(key, "this form")
     if preset.key_variables and not key:
         raise UsageError(f"Paste your {preset.label} key.")
     if not preset.url and not address.strip():
         raise UsageError("Enter the server's address, such as http://127.0.0.1:8080/v1")
-    url, model = address_of(provider, address or None), model.strip() or preset.model
+    url = address_of(provider, address or None)
+    model = model.strip() or preset.model
     endpoint = Endpoint(provider, model, url, key or None, "this form")
     try:
         listed = await list_models(endpoint, transport)
@@ -62,7 +68,7 @@ def local_advice() -> str:
 
 def local_consent(provider: str, model: str) -> str:
     source = "ollama.com" if provider == "ollama" else "huggingface.co"
-    size = " (about 5 GB; it needs some 10 GB of memory)" * (model == local.RECOMMENDED[provider])
+    size = " (about 5 GB; it needs some 10 GB of memory)" if model == local.RECOMMENDED[provider] else ""
     return (
         f"Unless it is here already, {model} is downloaded from {source}{size}. {local.PROGRAMS[provider]} then "
         "runs while the app does."
@@ -79,19 +85,20 @@ async def set_up_local(
     endpoint = Endpoint(provider, model, START, window=int(window))
     if provider == "llamacpp":
         await local.download(config.home, model, progress)
-    await (server := local.Server(endpoint, config.home)).ready()
+    server = local.Server(endpoint, config.home)
+    await server.ready()
     try:
         if provider == "ollama":
             await local.pull(server.endpoint, progress)
         facts = await looked_up(server.endpoint, Facts())
     finally:
         await server.stop()
-    save_choice(config.home, str(endpoint), address := f"{START}:{window}")
+    address = f"{START}:{window}"
+    save_choice(config.home, str(endpoint), address)
     tools = {
         True: "It takes tools.",
         False: "It has no tools of its own.",
         None: "Whether it takes tools is not known.",
     }
-    return config.reloaded(
-        model=str(endpoint), base_url=address
-    ), f"{model} is ready, with a context of {int(window):,} tokens. {tools[facts.tools]}"
+    said = f"{model} is ready, with a context of {int(window):,} tokens. {tools[facts.tools]}"
+    return config.reloaded(model=str(endpoint), base_url=address), said

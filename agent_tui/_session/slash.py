@@ -13,7 +13,7 @@ from agent_tui._protocol.errors import UsageError, describe
 from agent_tui._protocol.events import Notice
 from agent_tui._protocol.text import one_line
 from agent_tui._session import breakdowns, choices
-from agent_tui._session.responses import Perform, Slash, SlashResult, shown, words
+from agent_tui._session.responses import Perform, Slash, SlashResult, first_word, shown, words
 from agent_tui._session.session import Session
 
 _REVIEW = (
@@ -29,7 +29,10 @@ _INIT = (
 
 
 def _revert(direction: Literal["undo", "redo"], _: Session, argument: str) -> Revert:
-    targets, excepted, flags, rest = [], [], set(), iter(words(argument))
+    targets = []
+    excepted = []
+    flags = set()
+    rest = iter(words(argument))
     for word in rest:
         if word == "--except":
             excepted.append(next(rest, ""))
@@ -48,7 +51,7 @@ def revoke(session: Session, rule: Rule) -> Notice:
 
 
 def write_new(session: Session, argument: str, default: str, what: str, text: Iterable[str]) -> Notice:
-    """An export never replaces a file."""
+    """Write an export to the file that the user named. It never replaces one."""
     path = session.config.folder / os.path.expanduser(argument.strip("\"'") or default)
     try:
         with path.open("x", encoding="utf-8", errors="replace") as file:
@@ -66,7 +69,8 @@ def _audit(session: Session, argument: str) -> Notice:
 def _jobs(session: Session, argument: str) -> Notice:
     if not argument:
         return Notice("\n".join(map(str, session.jobs.all.values())) or "There are no background jobs.")
-    if (job := session.jobs.all.get(argument.removeprefix("stop").strip())) is None or not argument.startswith("stop"):
+    job = session.jobs.all.get(argument.removeprefix("stop").strip())
+    if job is None or not argument.startswith("stop"):
         raise UsageError("Write /jobs to list the jobs, or /jobs stop ID with one of their ids.")
     job.process.kill()
     return Notice(f"Stopping {job.capture.id}.")
@@ -96,7 +100,7 @@ SLASHES = {
         Slash("clear", "", "Start a new session", choices.clear, ("new",)),
         Slash("sessions", "[ID]", "Go on with another session", choices.sessions, ("resume",)),
         Slash("context", "", "See what fills the context", breakdowns.context_breakdown),
-        Slash("compact", "[WHAT TO KEEP]", "Fold finished work into a summary", lambda _, focus: Compact(focus)),
+        Slash("compact", "[WHAT TO KEEP]", "Replace finished work with a summary", lambda _, focus: Compact(focus)),
         Slash("cost", "", "See where the money went", breakdowns.cost_breakdown, ("usage",)),
         shown("find", "TEXT", "Search the conversation", ("search",)),
         shown("copy", "", "Copy the last answer"),
@@ -115,7 +119,7 @@ SLASHES = {
 
 async def request_for(session: Session, text: str) -> Send | Perform:
     """What a prompt asks for where there is no screen: a message, or a slash command that starts a turn."""
-    name = [*text[1:].lower().split(None, 1), ""][0]
+    name, _ = first_word(text[1:].lower())
     if not text.startswith("/") or name not in session.slashes:
         return Send(text)
     outcome = run_slash(session, text) if name not in SLASHES or name in ("review", "init") else None
@@ -126,7 +130,7 @@ async def request_for(session: Session, text: str) -> Send | Perform:
 
 
 def run_slash(session: Session, text: str) -> SlashResult:
-    name, argument = [*text.strip()[1:].split(None, 1), "", ""][:2]
+    name, argument = first_word(text.strip()[1:])
     slash = next((each for each in session.slashes.values() if name.lower() in (each.name, *each.aliases)), None)
     if slash is None:
         close = get_close_matches(name.lower(), session.slashes, n=1)

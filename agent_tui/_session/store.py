@@ -190,7 +190,10 @@ class SessionStore:
         for seq, moment, record in self.journal.read():
             if isinstance(record, TurnStarted):
                 caller = {"caller": record.caller} if record.caller else {}
-            agent, record = ({"agent": record.agent}, record.record) if isinstance(record, Delegated) else ({}, record)
+            agent = {}
+            if isinstance(record, Delegated):
+                agent = {"agent": record.agent}
+                record = record.record
             fields = agent | msgspec.to_builtins(record) | caller
             for bulky in _LEFT_OUT_OF_AUDIT.get(type(record), ()):
                 del fields[bulky]
@@ -222,7 +225,7 @@ def pick_session(home: Home, folder: Path, name: str | None) -> SessionEntry | N
     """The named session, or else this folder's latest."""
     entry = find_session(home, name) if name is not None else next(iter(list_sessions(home, folder)), None)
     if entry and not entry.folder.is_absolute():
-        raise UsageError(f"The description of session {entry.id} is damaged: mend {entry.path}/about.json.")
+        raise UsageError(f"The description of session {entry.id} is damaged: fix {entry.path}/about.json.")
     if entry and entry.has_moved_to(folder):
         entry.attach(folder)
     elif entry and not entry.folder.is_dir():
@@ -234,7 +237,7 @@ def pick_session(home: Home, folder: Path, name: str | None) -> SessionEntry | N
 
 
 def moved_hint(home: Home, folder: Path) -> str:
-    """Inodes are reused, so this is only offered."""
+    """Say which folder this one may have been before a move. Inodes are reused, so it is only a hint."""
     if moved := next((entry for entry in list_sessions(home) if entry.has_moved_to(folder)), None):
         return f"If it used to be {moved.folder}, `agent-tui sessions --attach {moved.id}` brings its sessions here."
     return ""

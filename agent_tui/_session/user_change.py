@@ -18,6 +18,7 @@ from agent_tui._system.folder import Folder
 
 
 def own_redactor(home: Home) -> Redactor:
+    """A redactor for use outside a session, which knows the stored keys and the environment's."""
     redactor = Redactor(filed_keys(home))
     redactor.learn_environment(os.environ)
     return redactor
@@ -26,7 +27,7 @@ def own_redactor(home: Home) -> Redactor:
 async def record_user_change(
     home: Home, folder: Path, said: str, intent: Intent, work: Callable[[], Awaitable[tuple[Change, ...]]]
 ) -> None:
-    """It is a turn of the folder's latest session, so that `--continue` still finds that one.
+    """Record a change as a turn of the folder's latest session, so that `--continue` still finds that one.
 
     Where that is open, or was cut short, it gets a session of its own.
     """
@@ -36,7 +37,8 @@ async def record_user_change(
             if (claim := store.claim()) is None:
                 continue
             stack.enter_context(claim)
-            journal, events = store.journal, list[Event]()
+            journal = store.journal
+            events: list[Event] = []
             journal.watch(events.append)
             journal.read_new()
             marks = [event for event in events if isinstance(event, TurnStarted | Done)]
