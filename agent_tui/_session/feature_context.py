@@ -139,8 +139,26 @@ class FeatureContext:
     def main_model(self) -> ModelHandle:
         return self._parts.main.model_handle
 
+    @property
+    def main_tools(self) -> dict[str, Tool]:
+        """The main agent's tools, for a feature whose tools come and go whichever agent is acting."""
+        return self._parts.main.tool_runner.tools
+
+    @property
+    def main_policy(self) -> Policy:
+        """The main agent's policy, for judging what outlives the call that started it."""
+        return self._parts.main.tool_runner.policy
+
     def past(self) -> Iterator[Event]:
         return self._session.past()
+
+    def journal_position(self) -> int:
+        """Where the next record will be stored. It only grows."""
+        return self._parts.store.journal.length()
+
+    def records_from(self, position: int) -> Iterator[Record]:
+        """Read the journal's records, from such a position on."""
+        return (record for _, _, record in self._parts.store.journal.read(position))
 
     # The acting agent.
 
