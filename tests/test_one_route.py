@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager, closing
 
 import pytest
 
+from agent_tui._features.registry import open_session
 from agent_tui._features.schedule import runner
 from agent_tui._features.schedule.adding import add_job
 from agent_tui._features.undo_handlers import open_saved
@@ -59,7 +60,7 @@ async def by_job(agent, calls, **options):
         agent.home.settings.write_text(f"deny = {json.dumps(deny)}")
     agent.server.add(*replies(calls))
     await add_job(agent.config(**options), "now", "Go.")
-    assert [job async for job in runner.tick(agent.home)]
+    assert [job async for job in runner.tick(agent.home, open_session=open_session)]
 
 
 async def by_mcp(agent, calls, **options):
