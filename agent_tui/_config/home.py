@@ -17,18 +17,21 @@ PROJECT_FOLDER = ".agent-tui"
 
 @dataclass(frozen=True)
 class Home:
-    """`config` is for the user to edit. `data` is ours, and no tool may read it."""
+    """The user's two folders: `config` is for them to edit, and `data` is ours, which no tool may read."""
 
     config: Path
     data: Path
 
     @classmethod
     def locate(cls) -> "Home":
+        """Return the home that AGENT_TUI_HOME names, or else the system's usual one."""
         if named := os.environ.get("AGENT_TUI_HOME"):
             return cls.at(Path(named))
         import platformdirs
 
-        config, data = platformdirs.user_config_path("agent-tui"), platformdirs.user_data_path("agent-tui")
+        config = platformdirs.user_config_path("agent-tui")
+        data = platformdirs.user_data_path("agent-tui")
+        # On macOS these are one folder, so the data gets a folder of its own inside.
         return cls(config.resolve(), (data / "data").resolve())
 
     @classmethod
@@ -68,14 +71,15 @@ def locked(path: Path, wait: bool = True) -> Iterator[None]:
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """Read a file that holds a JSON object. A missing file is an empty one."""
     try:
         value = json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError) as error:
-        raise StoreError(f"Cannot read {path} ({describe(error)}). Mend the file or remove it.") from error
+        raise StoreError(f"Cannot read {path} ({describe(error)}). Fix the file or remove it.") from error
     if not isinstance(value, dict):
-        raise StoreError(f"{path} does not hold a JSON object. Mend the file or remove it.")
+        raise StoreError(f"{path} does not hold a JSON object. Fix the file or remove it.")
     return value
 
 
@@ -101,5 +105,5 @@ def updating_json(path: Path) -> Iterator[dict[str, Any]]:
 
 
 def shortened(path: Path) -> Path:
-    """As a person would write it, from `~`."""
+    """Return a path as a person would write it, with `~` for the home folder."""
     return "~" / path.relative_to(Path.home()) if path.is_relative_to(Path.home()) else path

@@ -16,12 +16,15 @@ def save_key(home: Home, address: str, key: str) -> str:
         keyring.set_password(_SERVICE, address, key)
         in_keyring = keyring.get_password(_SERVICE, address) == key
     with updating_json(home.data / "keys.json") as keys:
-        keys[address] = None if in_keyring else key
+        keys[address] = None if in_keyring else key  # None tells `load_key` to ask the keyring
     return "the system keyring" if in_keyring else f"{home.data / 'keys.json'}, which only you can read"
 
 
 def load_key(home: Home, address: str) -> str | None:
-    """The keyring is slow to load and may prompt, so it is only asked for an address known to be in it."""
+    """Return the key that was stored for an address.
+
+    The keyring is slow to load and may prompt, so it is only asked for an address that is known to be in it.
+    """
     keys = read_json(home.data / "keys.json")
     if address not in keys:
         return None
@@ -35,6 +38,7 @@ def load_key(home: Home, address: str) -> str | None:
 
 
 def filed_keys(home: Home) -> list[str]:
+    """Return the keys that are stored in the file, and not those in the keyring."""
     return [key for key in read_json(home.data / "keys.json").values() if key]
 
 
@@ -44,5 +48,6 @@ def save_choice(home: Home, model: str, base_url: str | None) -> None:
 
 
 def load_choice(home: Home) -> tuple[str | None, str | None]:
+    """Return the chosen model and its address."""
     choice = read_json(home.data / "choice.json")
     return choice.get("model"), choice.get("base_url")

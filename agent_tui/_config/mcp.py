@@ -12,6 +12,8 @@ _APP_FILES = ("Claude/claude_desktop_config.json", "Code/User/mcp.json")
 
 
 class Mcp(Struct, frozen=True, forbid_unknown_fields=True):
+    """How MCP servers are found and waited for, and how many tokens their tools may take in a request."""
+
     discover: bool = True
     direct_tokens: Annotated[int, Meta(ge=0)] = 3000
     wait: Annotated[float, Meta(ge=0)] = 15
@@ -19,7 +21,7 @@ class Mcp(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def usual_files(folder: Path) -> list[Path]:
-    """Those that exist, the project's first."""
+    """Return the files in which other programs list MCP servers: those that exist, the project's first."""
     home = Path.home()
     apps = (Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config"), home / "Library/Application Support")
     paths = [

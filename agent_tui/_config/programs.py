@@ -19,5 +19,6 @@ class Program(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("the command is empty")
 
     def words(self, model: str) -> list[str]:
+        """Return the command's arguments, with `~` and `{model}` filled in."""
         words = shlex.split(self.command) if isinstance(self.command, str) else self.command
         return [os.path.expanduser(word).replace("{model}", model) for word in words]

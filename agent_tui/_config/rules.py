@@ -14,18 +14,33 @@ _BARE = ("job", "retrieve", "undo", "show", "stash", "describe")
 _ON_DEMAND = ("delegate", "scan", "recurse", "skill", "remember", "recall", "forget", "defer")
 _NAMES = (*PATH_RULES, *LINE_RULES, *_BARE, *_ON_DEMAND)
 OTHER_AGENTS_TOOLS = {
-    "Bash": "shell", "Read": "read_file", "Write": "write_file", "Edit": "edit_file", "MultiEdit": "edit_file",
-    "Grep": "grep", "Glob": "list_files", "LS": "list_files", "WebFetch": "web_fetch", "WebSearch": "web_search",
-    "Task": "delegate", "Agent": "delegate", "AskUserQuestion": "show", "TodoWrite": "show", "Skill": "skill",
-    "BashOutput": "job", "KillShell": "job", "NotebookEdit": "edit_file",
-}  # fmt: skip
+    "Bash": "shell",
+    "Read": "read_file",
+    "Write": "write_file",
+    "Edit": "edit_file",
+    "MultiEdit": "edit_file",
+    "Grep": "grep",
+    "Glob": "list_files",
+    "LS": "list_files",
+    "WebFetch": "web_fetch",
+    "WebSearch": "web_search",
+    "Task": "delegate",
+    "Agent": "delegate",
+    "AskUserQuestion": "show",
+    "TodoWrite": "show",
+    "Skill": "skill",
+    "BashOutput": "job",
+    "KillShell": "job",
+    "NotebookEdit": "edit_file",
+}
 """Skills and roles that were written for Claude Code use its names."""
 _RULE = re.compile(r"([\w*-]+)(?:\((.+)\))?", re.DOTALL)
+_MISSPELT_SIMILARITY = 0.88
 
 
 @dataclass(frozen=True)
 class Rule:
-    """`origin` completes the phrase "from ...", as in "your settings"."""
+    """One allow or deny rule. `origin` completes the phrase "from ...", as in "your settings"."""
 
     tool: str
     pattern: str | None
@@ -36,16 +51,17 @@ class Rule:
         match = _RULE.fullmatch(text.strip())
         if not match:
             raise UsageError(f"{text!r} is not a rule. Write a tool, or a tool and a pattern: shell(git commit *)")
-        if match[1] == "tool" and match[2]:
-            return cls(match[2], None, origin)
-        if not _is_name(match[1]):
+        tool, pattern = match.groups()
+        if tool == "tool" and pattern:
+            return cls(pattern, None, origin)
+        if not _is_name(tool):
             raise UsageError(
                 f"The rule {text!r} names no tool. Use one of {', '.join(_NAMES)}; a name such as SERVER_TOOL or "
                 "SERVER_*; or tool(NAME) for any other."
             )
-        if match[2] and match[1] in _BARE:
-            raise UsageError(f"The rule {text!r} cannot have a pattern. Write just {match[1]!r}")
-        rule = cls(match[1], match[2], origin)
+        if pattern and tool in _BARE:
+            raise UsageError(f"The rule {text!r} cannot have a pattern. Write just {tool!r}")
+        rule = cls(tool, pattern, origin)
         if rule.tool in LINE_RULES and rule.pattern and rule.line is None:
             try:
                 shlex.split(rule.pattern)
@@ -59,6 +75,7 @@ class Rule:
         return self.pattern[2:] if self.pattern and self.pattern.startswith("= ") else None
 
     def names(self, tool: str) -> bool:
+        """Whether the rule is about this tool."""
         return fnmatchcase(tool, self.tool)
 
     def __str__(self) -> str:
@@ -68,6 +85,12 @@ class Rule:
 
 
 def _is_name(name: str) -> bool:
-    """Other programs' tools cannot be listed here, but a slip in one of our own names must not pass for one."""
-    foreign = re.fullmatch(r"[\w*-]*[_*][\w*-]*", name) and not get_close_matches(name, _NAMES, 1, 0.88)
-    return name in _NAMES or bool(foreign)
+    """Whether a name can be a tool's.
+
+    Other programs' tools cannot be listed here, but a misspelling of one of ours must not pass for one of theirs.
+    """
+    if name in _NAMES:
+        return True
+    if not re.fullmatch(r"[\w*-]*[_*][\w*-]*", name):
+        return False
+    return not get_close_matches(name, _NAMES, n=1, cutoff=_MISSPELT_SIMILARITY)

@@ -26,6 +26,17 @@ Amount = Annotated[float, Meta(gt=0)]
 Rate = Annotated[float, Meta(ge=0)]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
+_HARMLESS = ("deny", "theme", "notify", "mouse", "kitty_keys")
+_CAPS = ("max_steps", "max_time", "max_tokens", "max_cost")
+_STRICTEST = {
+    "read_only": True,
+    "ask_writes": True,
+    "approve": "ask",
+    "show_secret_files": False,
+    "sandbox_network": False,
+    "preview": False,
+}
+
 
 class Price(Struct, frozen=True, forbid_unknown_fields=True):
     """Dollars per million tokens, for requests whose prompt is longer than `above` tokens."""
@@ -39,19 +50,23 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Fallback(Struct, frozen=True, forbid_unknown_fields=True):
+    """A model to turn to when the one before it fails."""
+
     model: str
     base_url: str | None = None
     api_key_env: str | None = None
 
 
 class Children(Struct, frozen=True, forbid_unknown_fields=True):
+    """The limits on child agents."""
+
     depth: Annotated[int, Meta(ge=0)] = 3
     count: Count = 64
     per_minute: Count = 64
 
 
 class Hook(Struct, frozen=True, forbid_unknown_fields=True):
-    """`tools` are patterns of the tools' names."""
+    """A shell command to run around calls or at the end of a turn. `tools` are patterns of the tools' names."""
 
     on: Literal["before_call", "after_call", "end_of_turn"]
     run: str
@@ -60,6 +75,8 @@ class Hook(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
+    """Every setting, with its default. docs/settings.md explains them."""
+
     model: str | None = None
     base_url: str | None = None
     api_key_env: str | None = None
@@ -133,7 +150,7 @@ class Config:
     """Given by the program that opens the session."""
 
     def reloaded(self, **options: Any) -> "Config":
-        """With further options, as if from the command line. None takes an option away."""
+        """Load the settings again with further options, as if from the command line. None takes an option away."""
         merged = dict(self.options)
         _overlay(merged, options)
         given = {key: value for key, value in merged.items() if value is not None}
@@ -147,6 +164,7 @@ class Config:
 
 
 def load_config(home: Home, folder: Path, options: dict[str, Any] | None = None, start: Start | None = None) -> Config:
+    """Read and merge the layers. Project settings that loosen anything are left out until they are trusted."""
     options = options or {}
     project_file = folder / PROJECT_FOLDER / "settings.toml"
     user, user_settings = read_toml(home.settings, Settings)
@@ -168,14 +186,26 @@ def load_config(home: Home, folder: Path, options: dict[str, Any] | None = None,
         raise UsageError(f"Bad option: {error}") from error
 
     def rules(kind: str) -> tuple[Rule, ...]:
-        layers = (user, home.settings, "your settings"), (project, project_file, "the project")
-        given = _rules(options, kind, "The options", "the program")
-        return (*(rule for layer, file, origin in layers for rule in _rules(layer, kind, file, origin)), *given)
+        return (
+            *_rules(user, kind, file=home.settings, origin="your settings"),
+            *_rules(project, kind, file=project_file, origin="the project"),
+            *_rules(options, kind, file="The options", origin="the program"),
+        )
 
-    return Config(home, folder, settings, rules("allow"), rules("deny"), withheld, options, start or Start())
+    return Config(
+        home=home,
+        folder=folder,
+        settings=settings,
+        allow=rules("allow"),
+        deny=rules("deny"),
+        withheld=withheld,
+        options=options,
+        start=start or Start(),
+    )
 
 
 def _overlay(merged: dict[str, Any], layer: dict[str, Any]) -> None:
+    """Put a layer on top of `merged`: lists add up, tables merge by key, and other values replace."""
     if layer.get("model") and merged.get("model") and layer["model"].split("/")[0] != merged["model"].split("/")[0]:
         # An address and a key belong to the provider beside which they were written.
         merged.pop("base_url", None)
@@ -191,19 +221,18 @@ def _overlay(merged: dict[str, Any], layer: dict[str, Any]) -> None:
 
 def _tightens(key: str, value: Any, user: Settings) -> bool:
     """Whether a project may set this untrusted. What is not named here may not."""
-    if key in ("deny", "theme", "notify", "mouse", "kitty_keys") or value == getattr(user, key):
+    own = getattr(user, key)
+    if key in _HARMLESS or value == own:
         return True
-    if key in ("max_steps", "max_time", "max_tokens", "max_cost"):
-        return getattr(user, key) is None or bool(value <= getattr(user, key))
-    return (key, value) in (
-        ("read_only", True), ("ask_writes", True), ("approve", "ask"), ("show_secret_files", False),
-        ("sandbox_network", False), ("preview", False),
-    )  # fmt: skip
+    if key in _CAPS:
+        return own is None or bool(value <= own)
+    return key in _STRICTEST and bool(value == _STRICTEST[key])
 
 
-def _rules(layer: dict[str, Any], kind: str, file: Path | str, origin: str) -> tuple[Rule, ...]:
-    """A rule that was pasted from a page may have no-break spaces, with which it would match nothing."""
+def _rules(layer: dict[str, Any], kind: str, *, file: Path | str, origin: str) -> tuple[Rule, ...]:
+    """Parse a layer's `allow` or `deny` list."""
     try:
+        # A rule that was pasted from a page may have no-break spaces, with which it would match nothing.
         return tuple(Rule.parse(text.replace("\xa0", " "), origin) for text in layer.get(kind, []))
     except UsageError as error:
         raise UsageError(f"{file}, in `{kind}`: {error}") from error

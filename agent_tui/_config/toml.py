@@ -16,14 +16,14 @@ _MAX_BYTES = 1_000_000
 
 
 def read_toml(path: Path, shape: type[T]) -> tuple[dict[str, Any], T]:
-    """The file as written, and as `shape`. A missing file is an empty one."""
+    """Return the file as written, and as `shape`. A missing file is an empty one."""
     try:
         raw = tomllib.loads(_text(path))
         return raw, msgspec.convert(raw, shape)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {describe(error)}") from error
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid TOML: {error}. Mend that line, or move the file away.") from error
+        raise UsageError(f"{path} is not valid TOML: {error}. Fix that line, or move the file away.") from error
     except msgspec.ValidationError as error:
         raise UsageError(f"{path}: {_explain(str(error), shape)}") from error
 
@@ -46,6 +46,7 @@ def _text(path: Path) -> str:
 
 
 def _explain(problem: str, shape: type[msgspec.Struct]) -> str:
+    """Reword msgspec's complaint for somebody who edits the file."""
     if unknown := re.fullmatch(r"Object contains unknown field `([^`]*)`", problem):
         close = difflib.get_close_matches(unknown[1].lower(), shape.__struct_fields__, n=1)
         return f"there is no setting `{unknown[1]}`. " + (f"Did you mean `{close[0]}`?" if close else "Remove it.")
@@ -53,4 +54,4 @@ def _explain(problem: str, shape: type[msgspec.Struct]) -> str:
         at_top = unknown[1] in shape.__struct_fields__
         advice = "Move it above the file's first [table]." if at_top else "Check its spelling, or remove it."
         return f"the table [{unknown[2]}] has no setting `{unknown[1]}`. {advice}"
-    return problem.replace(" | null", "").replace(" - at `$.", " for `") + ". Mend that value."
+    return problem.replace(" | null", "").replace(" - at `$.", " for `") + ". Fix that value."

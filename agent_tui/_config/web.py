@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 _PLACE = re.compile(r"(?:https?://)?(?:\[([0-9a-f:.]+)\]|([\w*.-]*[\w*])\.?)(?::([0-9]{1,5}))?/?")
+_HIGHEST_PORT = 65535
 
 
 @dataclass(frozen=True)
@@ -23,23 +24,28 @@ class Place:
     def parse(cls, text: str) -> "Place":
         with suppress(ValueError):
             return cls(ip_network(text.strip(), strict=False))
-        if not (match := _PLACE.fullmatch(text.strip().lower())) or int(match[3] or 0) > 65535:
+        match = _PLACE.fullmatch(text.strip().lower())
+        if not match or int(match[3] or 0) > _HIGHEST_PORT:
             raise ValueError(f"{text!r} in allow_private is not like localhost:3000, *.lan or 192.168.1.0/24")
-        host, port = match[1] or match[2], int(match[3]) if match[3] else None
+        host = match[1] or match[2]
+        port = int(match[3]) if match[3] else None
         with suppress(ValueError):
             return cls(ip_network(host), port)
         return cls(host, port)
 
     def covers(self, host: str, port: int, address: IPv4Address | IPv6Address) -> bool:
-        """No name opens a link-local address, where clouds hand out their credentials."""
+        """Whether this entry allows a connection to `host`, which resolved to `address`."""
         if self.port not in (None, port):
             return False
         if isinstance(self.where, str):
+            # No name opens a link-local address, where clouds hand out their credentials.
             return fnmatchcase(host, self.where) and not address.is_link_local
         return address in self.where
 
 
 class Search(Struct, frozen=True, forbid_unknown_fields=True):
+    """The service that answers web searches."""
+
     service: Literal["searxng", "brave", "tavily"]
     url: str = ""
     api_key_env: str = ""
@@ -50,10 +56,15 @@ class Search(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def key_variable(self) -> str:
-        return self.api_key_env or ("" if self.service == "searxng" else f"{self.service.upper()}_API_KEY")
+        """The environment variable that holds the service's key, or "" where it needs none."""
+        if self.api_key_env:
+            return self.api_key_env
+        return "" if self.service == "searxng" else f"{self.service.upper()}_API_KEY"
 
 
 class Web(Struct, frozen=True, forbid_unknown_fields=True):
+    """What the web tools may reach, and their limits."""
+
     allow_private: tuple[str, ...] = ()
     max_mb: Annotated[float, Meta(gt=0, le=1000)] = 5
     timeout: Annotated[float, Meta(gt=0, le=3600)] = 30

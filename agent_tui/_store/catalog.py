@@ -12,7 +12,7 @@ from agent_tui._protocol.errors import StoreError, UsageError
 
 @dataclass
 class SessionEntry:
-    """`path` is None for a session that is kept in memory only."""
+    """What the list of sessions says of one. `path` is None for a session that is kept in memory only."""
 
     id: str
     path: Path | None
@@ -21,7 +21,7 @@ class SessionEntry:
     created: float = field(default_factory=time.time)
     updated: float = 0
     inode: int = 0
-    """The folder's, by which it is known again after a rename."""
+    """The folder's inode, by which it is recognised after a rename."""
 
     @classmethod
     def new(cls, home: Home | None, folder: Path) -> "SessionEntry":
@@ -30,35 +30,48 @@ class SessionEntry:
 
     def touch(self, title: str) -> None:
         """List the session, as its folder's latest. It keeps the first title that it is given."""
-        self.title, self.updated = self.title or title, time.time()
+        self.title = self.title or title
+        self.updated = time.time()
         self.attach(self.folder)
 
     def attach(self, folder: Path) -> None:
+        """Make the session belong to a folder, and save its description."""
         self.folder = folder
         with suppress(OSError):
             self.inode = folder.stat().st_ino
         if self.path:
             with updating_json(self.path / "about.json") as about:
-                about.update(folder=str(folder), title=self.title, created=self.created, updated=self.updated)
-                about.update(inode=self.inode)
+                about.update(
+                    folder=str(folder), title=self.title, created=self.created, updated=self.updated, inode=self.inode
+                )
 
     def has_moved_to(self, folder: Path) -> bool:
+        """Whether `folder` seems to be the session's own, under a new name."""
         return not self.folder.exists() and self.inode == folder.stat().st_ino
 
 
 def list_sessions(home: Home, folder: Path | None = None) -> list[SessionEntry]:
     """The sessions of one folder, or of all, latest first."""
-    entries = []
-    for file in (home.data / "sessions").glob("*/about.json"):
-        try:
-            about = read_json(file)
-            times = float(about["created"]), float(about["updated"]), int(about.get("inode", 0))
-            entry = SessionEntry(file.parent.name, file.parent, Path(about["folder"]), str(about["title"]), *times)
-        except (StoreError, KeyError, TypeError, ValueError):
-            entry = SessionEntry(file.parent.name, file.parent, Path(), "(its description is damaged)")
-        if folder in (None, entry.folder):
-            entries.append(entry)
-    return sorted(entries, key=lambda entry: entry.updated, reverse=True)
+    entries = map(_read_entry, (home.data / "sessions").glob("*/about.json"))
+    wanted = [entry for entry in entries if folder in (None, entry.folder)]
+    return sorted(wanted, key=lambda entry: entry.updated, reverse=True)
+
+
+def _read_entry(file: Path) -> SessionEntry:
+    place = file.parent
+    try:
+        about = read_json(file)
+        return SessionEntry(
+            id=place.name,
+            path=place,
+            folder=Path(about["folder"]),
+            title=str(about["title"]),
+            created=float(about["created"]),
+            updated=float(about["updated"]),
+            inode=int(about.get("inode", 0)),
+        )
+    except (StoreError, KeyError, TypeError, ValueError):
+        return SessionEntry(id=place.name, path=place, folder=Path(), title="(its description is damaged)")
 
 
 def find_session(home: Home, name: str) -> SessionEntry:

@@ -25,6 +25,7 @@ MAX_FILE_BYTES = 1_000_000_000
 QUOTA_BYTES = 10_000_000_000
 _KEPT_SECONDS = 90 * 86400
 _PIECE = 4 << 20
+_SWEPT_AT_ONCE = 200
 _SCHEMA = """
 CREATE TABLE copies (id INTEGER PRIMARY KEY, digest TEXT UNIQUE, size INTEGER, stored INTEGER, used REAL);
 CREATE TABLE pieces (copy INTEGER NOT NULL, data BLOB NOT NULL);
@@ -33,7 +34,10 @@ CREATE INDEX pieces_by_copy ON pieces (copy)
 
 
 class Copies:
-    """Safe to use from several threads and processes. The file is only created when first needed."""
+    """The store of saved copies, which all sessions share.
+
+    It is safe to use from several threads and processes. The file is only created when first needed.
+    """
 
     def __init__(self, path: Path, quota: int = QUOTA_BYTES) -> None:
         self.quota = quota
@@ -57,7 +61,7 @@ class Copies:
 
     @contextmanager
     def batch(self) -> Iterator[None]:
-        """Many `save`s with one write to the disk at the end."""
+        """Group many saves into one write to the disk. Batches may nest."""
         with self._lock:
             if self._database.in_transaction:
                 yield
@@ -70,15 +74,20 @@ class Copies:
     def save(self, file: BinaryIO) -> str:
         """Keep the rest of a file, and return its digest."""
         with self.batch():
-            database, digest, size, stored = self._database, hashlib.sha256(), 0, 0
             first = file.read(_PIECE)
             if len(first) < _PIECE:
                 return self.save_bytes(first)
+            database = self._database
+            digest = hashlib.sha256()
+            size = 0
+            stored = 0
+            # The digest is only known at the end, so the pieces are stored first and dropped if they are duplicates.
             copy = database.execute("INSERT INTO copies DEFAULT VALUES").lastrowid
             for piece in chain([first], iter(lambda: file.read(_PIECE), b"")):
                 digest.update(piece)
                 packed = zstd.compress(piece, 1)
-                size, stored = size + len(piece), stored + len(packed)
+                size += len(piece)
+                stored += len(packed)
                 database.execute("INSERT INTO pieces VALUES (?, ?)", (copy, packed))
             name = digest.hexdigest()
             if database.execute("UPDATE copies SET used = ? WHERE digest = ?", (time.time(), name)).rowcount:
@@ -90,8 +99,10 @@ class Copies:
             return name
 
     def save_bytes(self, data: bytes) -> str:
-        """For use within a `batch`."""
-        database, name, now = self._database, hashlib.sha256(data).hexdigest(), time.time()
+        """Keep some bytes, and return their digest. Call it within a `batch`."""
+        database = self._database
+        name = hashlib.sha256(data).hexdigest()
+        now = time.time()
         packed = self._packer.compress(data, self._packer.FLUSH_FRAME)
         added = database.execute(
             "INSERT OR IGNORE INTO copies VALUES (NULL, ?, ?, ?, ?)", (name, len(data), len(packed), now)
@@ -104,22 +115,25 @@ class Copies:
 
     def renew(self, digests: Iterable[str]) -> set[str]:
         """Keep these from being swept, and return those that are missing."""
-        update, now = "UPDATE copies SET used = ? WHERE digest = ?", time.time()
+        update = "UPDATE copies SET used = ? WHERE digest = ?"
+        now = time.time()
         with self.batch():
             return {digest for digest in digests if not self._database.execute(update, (now, digest)).rowcount}
 
     def _pages(self, pragma: str) -> int:
+        """The size in bytes of the pages that a pragma counts."""
         with self._lock, storing("read the saved copies"):
             size = self._database.execute("PRAGMA page_size").fetchone()[0]
             return int(size * self._database.execute(f"PRAGMA {pragma}").fetchone()[0])
 
     @property
     def used(self) -> int:
+        """The bytes that count against the quota."""
         return self._pages("page_count") - self._pages("freelist_count")
 
     @property
     def free(self) -> int:
-        """The room on the disk."""
+        """The bytes that the disk still has room for."""
         return self._pages("freelist_count") + shutil.disk_usage(self._path.parent).free
 
     def sweep(self, room: int = 0) -> None:
@@ -127,11 +141,12 @@ class Copies:
         select = "SELECT id, used, stored FROM copies WHERE used < ? ORDER BY used"
         with self._lock, storing("sweep the saved copies"):
             excess = self.used + room - self.quota
-            limit = min(self._in_use_since(), time.time() - _KEPT_SECONDS * (excess <= 0))
+            least_age = 0 if excess > 0 else _KEPT_SECONDS
+            limit = min(self._in_use_since(), time.time() - least_age)
             rows = self._database.execute(select, (limit,)).fetchall()
-        for start in range(0, len(rows), 200):
+        for start in range(0, len(rows), _SWEPT_AT_ONCE):
             with self.batch():
-                for copy, used, stored in rows[start : start + 200]:
+                for copy, used, stored in rows[start : start + _SWEPT_AT_ONCE]:
                     if excess <= 0 and used > time.time() - _KEPT_SECONDS:
                         break
                     if self._database.execute("DELETE FROM copies WHERE id = ? AND used = ?", (copy, used)).rowcount:
@@ -142,6 +157,7 @@ class Copies:
                 self._database.executescript("PRAGMA incremental_vacuum(2000)")
 
     def _in_use_since(self) -> float:
+        """When the oldest instance that is still running opened the store. Marks of dead ones are removed."""
         since = [self._opened]
         for mark in self._path.with_suffix(".users").iterdir():
             with suppress(ValueError):
@@ -153,7 +169,7 @@ class Copies:
         return min(since)
 
     def size(self, digest: str) -> int | None:
-        """None where there is no such copy."""
+        """The size of a copy's content, or None where there is no such copy."""
         with self._lock, storing("read the saved copies"):
             row = self._database.execute("SELECT size FROM copies WHERE digest = ?", (digest,)).fetchone()
         return row[0] if row else None

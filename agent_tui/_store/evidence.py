@@ -18,8 +18,25 @@ RESULT_BYTES = 256_000_000
 STORE_BYTES = 2_000_000_000
 _WHEN_STORE_IS_FULL = 1_000_000
 _EDGE = 100_000
+"""How much of a result's head and of its tail stays in memory."""
 _HOLD = 1 << 18
+"""The most of an unfinished line that is held back."""
+_LONGEST_SECRET = 4096
+_LONGEST_KEY = 16384
 _OPEN_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY(?![\s\S]*-----END)")
+
+
+def _safe_end(text: str) -> int:
+    """How much of a text can be redacted now, without cutting through a secret whose rest is still to come."""
+    end = text.rfind("\n") + 1
+    if len(text) - end > _HOLD:
+        latest = len(text) - _LONGEST_SECRET
+        separator = max(text.rfind(" ", end, latest), text.rfind(",", end, latest))
+        return separator + 1 if separator >= 0 else latest
+    if "PRIVATE KEY" not in text:
+        return end
+    key = _OPEN_KEY.search(text, max(0, end - _LONGEST_KEY), end)
+    return key.start() if key else end
 
 
 class Capture:
@@ -48,17 +65,14 @@ class Capture:
         if self.full or self.closed:
             return
         text = self._held + (data if isinstance(data, str) else self._decoder.decode(data))
-        end = text.rfind("\n") + 1
-        if len(text) - end > _HOLD:
-            end = max(text.rfind(" ", end, -4096), text.rfind(",", end, -4096)) + 1 or len(text) - 4096
-        elif "PRIVATE KEY" in text and (key := _OPEN_KEY.search(text, max(0, end - 16384), end)):
-            end = key.start()
+        end = _safe_end(text)
         self._held = text[end:]
         self._keep(text[:end])
 
     def flush(self) -> None:
-        """Let go of an unfinished last line."""
-        held, self._held = self._held + self._decoder.decode(b"", final=True), ""
+        """Keep the unfinished last line too."""
+        held = self._held + self._decoder.decode(b"", final=True)
+        self._held = ""
         self._keep(held)
 
     def close(self) -> None:
@@ -98,6 +112,7 @@ class Evidence:
         files = list(folder.glob("[ejs]*")) if folder else []
         self._used = sum(file.stat().st_size for file in files)
         self._last: dict[str, int] = {}
+        """The highest number given out, for each letter that an id starts with."""
         for file in files:
             self.reserve(file.name)
 
@@ -107,6 +122,7 @@ class Evidence:
             self._last[name[0]] = max(self._last.get(name[0], 0), int(name[1:]))
 
     def create(self, redact: Callable[[str], str], prefix: str = "e") -> Capture:
+        """Start a new result, under the next id with this prefix."""
         name = f"{prefix}{self._last.get(prefix, 0) + 1}"
         self.reserve(name)
         file: BinaryIO
@@ -121,8 +137,10 @@ class Evidence:
         self._used += sum(capture.size for capture in self._open if capture.closed)
         self._open = [capture for capture in self._open if not capture.closed]
         room = self._store_bytes - self._used - sum(capture.size for capture in self._open)
-        self._open.append(Capture(name, file, min(self._result_bytes, max(room, _WHEN_STORE_IS_FULL)), redact))
-        return self._open[-1]
+        limit = min(self._result_bytes, max(room, _WHEN_STORE_IS_FULL))
+        created = Capture(name, file, limit, redact)
+        self._open.append(created)
+        return created
 
     def open(self, name: str) -> Reader:
         if name in self._memory:

@@ -47,6 +47,7 @@ _PRIVATE_KEY = re.compile(
     r"(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----)"
     r"((?:(?:\\[nr]|\s)+(?:[^\n\\]{0,200}?[:│-])?[+>]?[A-Za-z0-9+/=]{4,}(?=\\[nr]|\r?\n|$)|\r?\n[\w-]+: .*)+)"
 )
+# Names that always mean a secret. A bare "token" does not: parsers and tokenisers have them too.
 _STRONG = (
     r"passw(?:or)?d|passphrase|secret_key_base|secret|(?:api|access|secret|private|signing|encryption|account)[_.-]?key"
 )
@@ -60,6 +61,7 @@ _FIELD = re.compile(
 )
 _IN_DIFF = re.compile(r"^([+-](?:export )?(\w+)=)[^\r\n]+", re.MULTILINE)
 _NAME_START = re.compile(r"[\w.-]*$")
+# Values that stand in for a secret: sample words, variables, templates, paths, versions and type names.
 _PLACEHOLDER = re.compile(
     r"(?i:your|example|changeme|change.me|placeholder|x{3}|\*{3}|\.{3})|[<{\[(|]|~?\.{0,2}/|https?://|.*\{.*\}"
     r"|\$\(|\$+(?:[A-Z_\d]+|[a-z_]+\d?|[a-z]+(?:[A-Z][a-z]+)+)\b(?![!@#%^])|%(?:\w+%|\(|[sd]$)|!(?:!?[A-Za-z_]+)$|&[A-Za-z_.]+\W*$"
@@ -67,6 +69,7 @@ _PLACEHOLDER = re.compile(
     r"|(?i:string|str|none|null|nil|true|false|required|optional|include|same-origin|omit|text|hidden|undefined)$"
     r"|[A-Z]+(?:_[A-Z]+)+$"
 )
+# Values that are code: an attribute, a call, an index, or an identifier of several words.
 _EXPRESSION = re.compile(
     r"[A-Za-z_]\w*(?:\.[A-Za-z_]|[(\[<]|[,;:)]+$)|(?:[A-Z][a-z]+\d*){2,}$|[a-z]+\d*(?:_[a-z]+\d*)+$"
 )
@@ -76,22 +79,32 @@ _ABOUT_A_SECRET = re.compile(
     r"|(?:first|second|third|last|next|single|multi|render|compiler?|opt)_pass)$",
     re.IGNORECASE,
 )
+# The word "password" as a label in a file of translations.
 _TRANSLATIONS = {"contraseña", "passwort", "kennwort", "senha", "wachtwoord", "hasło", "lösenord", "пароль", "şifre"}
+_SHORTEST_KNOWN = 8
+_SHORTEST_SECRET = 4
+_LOOK_BEHIND = 60
 
 
 class Redactor:
+    """Hides secrets in text, and remembers the values that it has learnt from keys, the environment and files."""
+
     def __init__(self, keys: Iterable[str] = (), show_secret_files: bool = False) -> None:
         self._show_secret_files = show_secret_files
         self._values: tuple[str, ...] = ()
+        """Known secrets, the longest first, since one may hold another."""
         self._lines: dict[str, str] = {}
+        """The masked form of each line of the secret files, the longest first."""
         self._names: frozenset[str] = frozenset()
+        """The variables that the secret files set."""
         self._shown: frozenset[str] = frozenset()
         """The secret files that the user's setting has opened."""
         self.learn(keys)
 
     def learn(self, values: Iterable[str]) -> None:
         """Hide these wherever they appear. Very short ones would match ordinary text, so are left to other rules."""
-        known = {*self._values, *(value for value in values if len(value) >= 8 and value not in MARKER)}
+        known = set(self._values)
+        known.update(value for value in values if len(value) >= _SHORTEST_KNOWN and value not in MARKER)
         self._values = tuple(sorted(known, key=len, reverse=True))
 
     def learn_environment(self, environment: Mapping[str, str]) -> None:
@@ -103,17 +116,22 @@ class Redactor:
             self._shown |= {text}
             return
         fields = [(shown, name, value) for shown, name, value in split_values(text) if value]
-        lines = {(shown + value).strip(): shown.lstrip() + MARKER for shown, _, value in fields if shown or value[3:]}
+        lines = {
+            (shown + value).strip(): shown.lstrip() + MARKER
+            for shown, _, value in fields
+            if shown or len(value) >= _SHORTEST_SECRET
+        }
         self._names |= {name for _, name, _ in fields if name.isupper()}
         self._lines = dict(sorted({**self._lines, **lines}.items(), key=lambda line: -len(line[0])))
-        bare = [(name, re.sub(r"""^(["'])(.*)\1.*|\s+#.*""", r"\2", value)) for _, name, value in fields]
-        self.learn(value for name, value in bare if _is_telling(name, value) or (len(value) >= 20 and _random(value)))
+        bare = [(name, _unquoted(value)) for _, name, value in fields]
+        self.learn(value for name, value in bare if _is_telling(name, value) or _looks_random(value))
 
     def hides(self, path: PurePath) -> bool:
+        """Whether all the values in this file are hidden."""
         return not self._show_secret_files and is_secret_file(path)
 
     def file(self, text: str, path: PurePath) -> str:
-        """Text that is known to come from one file."""
+        """Redact text that is known to come from one file."""
         if self.hides(path):
             return self.text(mask_values(text), "config")
         if is_secret_file(path):
@@ -127,11 +145,11 @@ class Redactor:
         if not (shows_files and files and all(path.is_file() and not is_secret_file(path) for path in files)):
             return self.output
         kind: Kind = "config" if "config" in map(_kind_of, files) else "output"
-        return lambda text: self.text(text if "\0" in text else strip_controls(text), kind)
+        return lambda text: self.text(_without_controls(text), kind)
 
     def output(self, text: str) -> str:
-        """What a command printed. Colour codes go first, since one in the middle of a secret would hide its shape."""
-        text = text if "\0" in text else strip_controls(text)
+        """Redact what a command printed."""
+        text = _without_controls(text)
         for line, masked in self._lines.items():
             if line in text:
                 text = re.sub(rf"(?<![A-Za-z_]){re.escape(line)}(?!\w)", masked.replace("\\", r"\\"), text)
@@ -140,6 +158,7 @@ class Redactor:
         return self.text(text, "output")
 
     def text(self, text: str, kind: Kind = "code") -> str:
+        """Redact any text, by known value, then by shape, then by field name."""
         text = self._known(text)
         lower = text.lower()
         if "private key" in lower:
@@ -152,9 +171,11 @@ class Redactor:
         return text
 
     def _blank(self, match: re.Match[str], group: str | int | None) -> str:
+        """The match, with a marker in place of each line of `group`."""
         if group is None or any(match[group].strip() in text for text in self._shown):
             return match[0]
-        before, after = match.string[match.start() : match.start(group)], match.string[match.end(group) : match.end()]
+        before = match.string[match.start() : match.start(group)]
+        after = match.string[match.end(group) : match.end()]
         return before + re.sub(r"[^\r\n]+", MARKER, match[group]) + after
 
     def _known(self, text: str) -> str:
@@ -165,37 +186,63 @@ class Redactor:
 
 def _kind_of(path: PurePath) -> Kind:
     suffix = path.suffix.lower()
-    return (
-        "config"
-        if suffix in _CONFIG_SUFFIXES
-        else "output"
-        if suffix in _OUTPUT_SUFFIXES | _SCRIPT_SUFFIXES
-        else "code"
-    )
+    if suffix in _CONFIG_SUFFIXES:
+        return "config"
+    if suffix in _OUTPUT_SUFFIXES or suffix in _SCRIPT_SUFFIXES:
+        return "output"
+    return "code"
 
 
-def _random(value: str) -> bool:
-    return bool(re.fullmatch(r"[\w+/=-]+", value) and len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]", value)) >= 3)
+def _without_controls(text: str) -> str:
+    """Remove colour codes, since one in the middle of a secret would hide its shape. Binary output stays as it is."""
+    return text if "\0" in text else strip_controls(text)
+
+
+def _unquoted(value: str) -> str:
+    """A field's value without its quotes, and without a comment after it."""
+    return re.sub(r"""^(["'])(.*)\1.*|\s+#.*""", r"\2", value)
+
+
+def _looks_random(value: str) -> bool:
+    """Whether a value is one long word that keeps switching between letters and digits."""
+    if len(value) < 20 or not re.fullmatch(r"[\w+/=-]+", value):
+        return False
+    return len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]", value)) >= 3
 
 
 def _is_telling(name: str, value: str) -> bool:
     """Whether a field's value is secret, and odd enough that finding it elsewhere is no accident."""
-    secret = _SECRET_NAME.search(name) or name.upper().endswith("_KEY")
-    a_name = not _SECRET_NAME.search(name) and re.fullmatch(r"[a-z]+(?:[_.:-][a-z]+)+", value)
-    return bool(secret and not _PLACEHOLDER.match(value) and (len(value) >= 16 or not value.isalpha()) and not a_name)
+    if not _SECRET_NAME.search(name):
+        # A variable such as CACHE_KEY often holds a name, like "user-list".
+        holds_a_name = re.fullmatch(r"[a-z]+(?:[_.:-][a-z]+)+", value)
+        if holds_a_name or not name.upper().endswith("_KEY"):
+            return False
+    if _PLACEHOLDER.match(value):
+        return False
+    return len(value) >= 16 or not value.isalpha()
+
+
+def _echoes(name: str, value: str) -> bool:
+    """Whether a value only repeats its field's name, as in `API_KEY = "x-api-key"`."""
+    name_letters = re.sub(r"[\W\d_]", "", name).lower()
+    value_letters = re.sub(r"[\W\d_]", "", value).lower()
+    if not value_letters or re.search(r"\d{2}", value):
+        return False
+    return value_letters.removeprefix("x") in name_letters
 
 
 def _secret_group(match: re.Match[str], kind: Kind) -> str | None:
     """The group that holds a field's value, if that is a secret."""
     group = "quoted" if match["quote"] else "bare"
-    value, start = match[group], match.start()
-    before = match.string[max(0, start - 60) : start]
+    value = match[group]
+    start = match.start()
+    before = match.string[max(0, start - _LOOK_BEHIND) : start]
+    # The pattern matches only the end of the field's name.
     lead = _NAME_START.search(before)
     name = (lead[0] if lead else "") + match.string[start : match.start("sign")].rstrip("\\\"']")
-    plain_name, plain_value = (re.sub(r"[\W\d_]", "", word).lower() for word in (name, value))
-    echoes = not re.search(r"\d{2}", value) and plain_value.removeprefix("x") in plain_name
-    if len(value) < 4 or MARKER in value or _PLACEHOLDER.match(value) or (plain_value and echoes):
+    if len(value) < _SHORTEST_SECRET or MARKER in value or _PLACEHOLDER.match(value) or _echoes(name, value):
         return None
+    # In `case "password": ...` and `x ? "password" : "text"`, the colon assigns nothing.
     compared = match["sign"].strip().startswith(":") and re.search(r"""(?:\?|[=!]=|case) ?["'][\w.-]*$""", before)
     if compared or value.lower() in _TRANSLATIONS or (_ABOUT_A_SECRET.search(name) and not re.search(r"\d", value)):
         return None
