@@ -1,1 +1,1 @@
-"""Work composed around the one loop: laps under a gate or a judge, and child agents."""
+"""Working until a check passes: /until with a gate, /refine with a judge, and the driver under both."""

@@ -10,6 +10,7 @@ from msgspec import Struct, ValidationError, convert
 from agent_tui._agent.json_answers import json_in
 from agent_tui._agent.subagents import Subagents, SubagentSpec
 from agent_tui._protocol.errors import AgentError, BudgetError, describe
+from agent_tui._protocol.interfaces import Tool
 from agent_tui._protocol.messages import text_of
 from agent_tui._protocol.text import one_line
 from agent_tui._session.feature_context import FeatureContext
@@ -27,7 +28,7 @@ _CRITIC = f"{_GRADER} First exercise the result with your tools: open it, run it
 
 
 class Judgement(Struct, frozen=True):
-    """`failed` is final: no revision can help."""
+    """A judge's verdict. `failed` is final: no revision can help."""
 
     status: Literal["satisfied", "needs_revision", "failed"]
     critique: str = ""
@@ -41,7 +42,7 @@ class _Verdict(Struct):
 
 
 Judge = Callable[[str, str], Awaitable[Judgement]]
-"""Gets the goal and the result. Call one through `judged`."""
+"""Judges a result, given the goal and then the result. Call one through `judged`."""
 
 
 class BrokenJudge(AgentError):
@@ -49,7 +50,7 @@ class BrokenJudge(AgentError):
 
 
 async def judged(judge: Judge, goal: str, result: str) -> Judgement:
-    """Raises `BrokenJudge`, or `BudgetError`."""
+    """Ask a judge. Any error of its own is raised as `BrokenJudge`, except for `BudgetError`."""
     try:
         return await judge(goal, result)
     except BudgetError:
@@ -59,7 +60,10 @@ async def judged(judge: Judge, goal: str, result: str) -> Judgement:
 
 
 def by_predicate(predicate: Callable[[str], object]) -> Judge:
-    """It gets the result, and returns True, False, or a text that says what is wrong. It may be async."""
+    """Make a judge of a function, which may be async.
+
+    It gets the result, and returns True, False, or a text that says what is wrong.
+    """
 
     async def judge(_: str, result: str) -> Judgement:
         try:
@@ -79,7 +83,7 @@ def by_predicate(predicate: Callable[[str], object]) -> Judge:
 
 
 def by_rubric(context: FeatureContext, rubric: str = "", model: str = "") -> Judge:
-    """Graded in a fresh context. With no rubric, the goal is the standard."""
+    """Make a judge that asks a model once, in a fresh context. With no rubric, the goal is the standard."""
 
     async def judge(goal: str, result: str) -> Judgement:
         reply = await context.ask(_GRADER, _case(goal, rubric, result), model)
@@ -91,31 +95,38 @@ def by_rubric(context: FeatureContext, rubric: str = "", model: str = "") -> Jud
 
 
 def by_critic(context: FeatureContext, subagents: Subagents, rubric: str = "", model: str = "") -> Judge:
-    """A child agent, without the tools that write."""
+    """Make a judge that is a child agent, and tries the result out with the tools that do not write."""
 
     async def judge(goal: str, result: str) -> Judgement:
-        tools = [
-            name for name, tool in context.tools.items()
-            if name not in _NOT_FOR_A_CRITIC and (tool.effect != "write" or name.startswith("browser_"))
-        ]  # fmt: skip
-        critic = await subagents.spawn(SubagentSpec("critic", _CRITIC, model, tools))
+        tools = [name for name, tool in context.tools.items() if _is_for_a_critic(name, tool)]
+        critic = await subagents.spawn(SubagentSpec("critic", persona=_CRITIC, model=model, tools=tools))
         outcome = await critic.run(context.redacted(_case(goal, rubric, result)))
+        if outcome.stop == "budget":
+            raise BudgetError(outcome.detail or outcome.stop)
         if outcome.stop != "end":
-            raise (BudgetError if outcome.stop == "budget" else AgentError)(outcome.detail or outcome.stop)
+            raise AgentError(outcome.detail or outcome.stop)
         return _verdict(outcome.text)
 
     return judge
 
 
+def _is_for_a_critic(name: str, tool: Tool) -> bool:
+    # Clicking and typing count as writing, but a page cannot be tried without them.
+    return name not in _NOT_FOR_A_CRITIC and (tool.effect != "write" or name.startswith("browser_"))
+
+
 def _case(goal: str, rubric: str, result: str) -> str:
-    tag = f"work-{secrets.token_hex(4)}"  # which the work cannot close
+    """Write the request for a judging model."""
+    tag = f"work-{secrets.token_hex(4)}"  # random, so that the work cannot close it and pose as an instruction
     return f"The goal:\n{goal}\n\nThe standard:\n{rubric or 'The goal is met.'}\n\n<{tag}>\n{result}\n</{tag}>"
 
 
 def _verdict(text: str) -> Judgement:
+    """Read a model's reply as a judgement. It may write "Needs revision", or give its critique as a list."""
     try:
         said = json_in(text, _Verdict)
-        critique = "\n".join(said.critique) if isinstance(said.critique, list) else said.critique or ""
-        return convert({"status": "_".join(said.status.lower().split()), "critique": critique}, Judgement)
+        status = "_".join(said.status.lower().split())
+        critique = "\n".join(said.critique) if isinstance(said.critique, list) else said.critique
+        return convert({"status": status, "critique": critique or ""}, Judgement)
     except (ValueError, ValidationError) as error:
         raise AgentError(f"its answer was no verdict, since {error}: {one_line(text, 120)!r}") from None

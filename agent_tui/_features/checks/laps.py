@@ -1,4 +1,4 @@
-"""Laps of the main agent within one turn, and the view of them."""
+"""Laps of the main agent within one turn, and the view that lists them."""
 
 import secrets
 import time
@@ -16,20 +16,39 @@ from agent_tui._protocol.text import count, one_line
 from agent_tui._session.feature_context import FeatureContext
 
 _DIFF_CHARACTERS = 20_000
+_DIFF_FILES = 20
+_OUTPUT_CHARACTERS = 2000
 _STATUSES = {"end": "DONE", "error": "ERROR", "cancelled": "STOPPED", "max_time": "STOPPED"}
 FATAL = ("error", "refusal", "context_exceeded", "cancelled", "max_time")
-"""The ends of a lap that another lap would not mend."""
+"""The ends of a lap that another lap would not fix."""
+
+
+class Halted(Exception):
+    """Ends the laps, and with them the turn."""
+
+    def __init__(self, turn_end: TurnEnd) -> None:
+        super().__init__(turn_end.detail)
+        self.turn_end = turn_end
 
 
 def diff_of(context: FeatureContext, effects: list[Effect]) -> str:
-    ledger = context.main.tool_runner.ledger
-    changing = (effect for effect in effects if worth_naming(entry.original for entry in effect.entries.values()))
-    diff = "\n".join(ledger.diff(effect, context.redactor.file, 20) for effect in changing)
-    return diff[:_DIFF_CHARACTERS] + "\n[The rest of the diff is left out.]" * (len(diff) > _DIFF_CHARACTERS)
+    """Join the diffs of these effects, up to a limit. An effect that only touched caches is left out."""
+    diff = "\n".join(context.store.diff(effect, _DIFF_FILES) for effect in effects if _is_worth_showing(effect))
+    if len(diff) > _DIFF_CHARACTERS:
+        return diff[:_DIFF_CHARACTERS] + "\n[The rest of the diff is left out.]"
+    return diff
+
+
+def _is_worth_showing(effect: Effect) -> bool:
+    return bool(worth_naming(entry.original for entry in effect.entries.values()))
 
 
 @dataclass
 class Lap:
+    """One stretch of the agent's work. `began` and `spent_before` are the clock and the meter at its start."""
+
+    began: float
+    spent_before: Tally
     turn_end: TurnEnd = field(default_factory=lambda: TurnEnd("cancelled"))
     said: str = ""
     effects: list[Effect] = field(default_factory=list)
@@ -42,53 +61,53 @@ class Lap:
 
 @dataclass
 class Laps:
-    """`noun` is what a lap is called."""
+    """The laps of one turn: runs each, and shows its verdict. `noun` is what the view calls a lap."""
 
     context: FeatureContext
     title: str
     noun: str = "lap"
     all: list[Lap] = field(default_factory=list)
     _rows: list[Row] = field(default_factory=list)
-    _start: tuple[float, Tally] = (0, Tally())
 
     async def work(self, note: str) -> Lap:
-        """Let the agent work, after a note that is for it alone."""
-        loop, effect_index = self.context.main.loop, self.context.changes
+        """Let the agent work until it stops, after a note that the user does not see."""
+        context = self.context
         if self._rows:
-            self.context.show(
-                ProgressView(secrets.token_hex(4), self.title, (self._rows[-1],), "Going on.", finished=True)
-            )
-        self._start, known, loop.said = (time.monotonic(), loop.meter.session), effect_index.last_effect, ""
+            self._show([self._rows[-1]], "Going on.")
+        lap = Lap(time.monotonic(), context.meter.session)
+        last_effect = context.changes.last_effect
+        context.main.loop.said = ""  # what it said in the lap before is no claim about this one
         if note:
-            self.context.note(note)
-        goal = next((unit.text for unit in reversed(loop.history.units) if unit.kind == "user"), "")
-        message = note if self.all and note else f"{goal}\n\n{note}".strip()
-        self.all.append(lap := Lap())
+            context.note(note)
+        message = note if self.all and note else f"{self._goal()}\n\n{note}".strip()
+        self.all.append(lap)
         try:
-            lap.turn_end = await loop.pursue(message)
-            await self.context.sync_changes()
+            lap.turn_end = await context.pursue(message)
+            await context.sync_changes()
         finally:
-            lap.said, lap.effects = loop.said or "", effect_index.after(known)
+            lap.said = context.answer
+            lap.effects = context.changes.after(last_effect)
         return lap
 
-    def rule(self, state: RowState, verdict: str, evidence: str) -> None:
+    def add_verdict(self, state: RowState, verdict: str, output: str = "") -> None:
         """Enter the verdict on the latest lap, beside what the agent claimed."""
-        lap, (began, before), now = self.all[-1], self._start, self.context.meter
-        spent = spending(now.session - before, now.has_price)
-        claim = f"the agent said “{one_line(' '.join(lap.said.split()), 80)}”" if lap.said else lap.turn_end.detail
-        text = " · ".join(filter(None, [f"{self.noun.capitalize()} {len(self.all)}: {verdict}", claim]))
-        facts = f"{count(len(lap.files), 'file')} · {spent} · {time.monotonic() - began:.1f} s"
+        lap = self.all[-1]
+        text = f"{self.noun.capitalize()} {len(self.all)}: {verdict}"
+        if lap.said:
+            text += f" · the agent said “{one_line(' '.join(lap.said.split()), 80)}”"
+        elif lap.turn_end.detail:
+            text += f" · {lap.turn_end.detail}"
+        meter = self.context.meter
+        spent = spending(meter.session - lap.spent_before, meter.has_price)
+        facts = f"{count(len(lap.files), 'file')} · {spent} · {time.monotonic() - lap.began:.1f} s"
         diff = diff_of(self.context, lap.effects)
-        self._rows.append(Row(state, text, facts, 0, evidence[-2000:], diff, has_verdict=True))
+        self._rows.append(Row(state, text, facts, detail=output[-_OUTPUT_CHARACTERS:], diff=diff, has_verdict=True))
 
-    async def summed_up(self, work: Work) -> TurnEnd:
-        """Show all laps when the work ends, however that comes. One that has no verdict is shown as that."""
+    async def run_and_show(self, work: Work) -> TurnEnd:
+        """Run `work`, and show all its laps when it ends, in whatever way."""
         status = "STOPPED"
         try:
-            try:
-                turn_end = await work()
-            except BudgetError as error:
-                turn_end = self.context.overspent() or TurnEnd("budget", str(error))
+            turn_end = await self._run(work)
             status = _STATUSES.get(turn_end.stop, "HALT")
             return turn_end
         except Exception:
@@ -96,6 +115,22 @@ class Laps:
             raise
         finally:
             if len(self._rows) < len(self.all):
-                self.rule("cancelled", "no verdict", "")
-            summary = f"{status} after {count(len(self.all), self.noun)}"
-            self.context.show(ProgressView(secrets.token_hex(4), self.title, tuple(self._rows), summary, finished=True))
+                self.add_verdict("cancelled", "no verdict")
+            self._show(self._rows, f"{status} after {count(len(self.all), self.noun)}")
+
+    async def _run(self, work: Work) -> TurnEnd:
+        try:
+            return await work()
+        except Halted as halted:
+            return halted.turn_end
+        except BudgetError as error:
+            return self.context.overspent() or TurnEnd("budget", str(error))
+
+    def _goal(self) -> str:
+        for unit in reversed(self.context.history.units):
+            if unit.kind == "user":
+                return unit.text
+        return ""
+
+    def _show(self, rows: list[Row], summary: str) -> None:
+        self.context.show(ProgressView(secrets.token_hex(4), self.title, tuple(rows), summary, finished=True))

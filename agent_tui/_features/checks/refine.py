@@ -1,15 +1,22 @@
-"""The bounded loop of generate, judge, regenerate."""
+"""Generating a text, having it judged and generating it again, for a limited number of rounds."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from agent_tui._features.checks.judges import BrokenJudge, Judge, Judgement, judged
+from agent_tui._features.checks.driver import CheckedWork, Driver, Ruling
+from agent_tui._features.checks.judges import BrokenJudge, Judge, judged
+
+Generate = Callable[[str | None], Awaitable[str]]
+"""Makes the result. It gets the last critique, or None in the first round."""
 
 
 @dataclass(frozen=True)
 class Refined:
-    """`result` is the last one made, whatever became of it. `detail` is the last critique, or how the judge broke."""
+    """How the rounds ended, and the last result, accepted or not.
+
+    `detail` is the last critique, or how the judge broke.
+    """
 
     status: Literal["satisfied", "exhausted", "failed", "broken"]
     result: str
@@ -17,22 +24,43 @@ class Refined:
     detail: str = ""
 
 
+@dataclass
+class _Rounds(CheckedWork):
+    goal: str
+    generate: Generate
+    judge: Judge
+    on_ruling: Callable[[Ruling], None] | None
+    result: str = ""
+
+    async def work(self, last: Ruling | None) -> bool:
+        self.result = await self.generate(_critique(last) if last else None)
+        return True
+
+    async def check(self) -> Ruling:
+        judgement = await judged(self.judge, self.goal, self.result)
+        return Ruling(judgement.status == "satisfied", output=judgement.critique, hopeless=judgement.status == "failed")
+
+    def record(self, ruling: Ruling) -> None:
+        if self.on_ruling:
+            self.on_ruling(ruling)
+
+
 async def refine(
-    goal: str,
-    generate: Callable[[str | None], Awaitable[str]],
-    judge: Judge,
-    rounds: int,
-    heard: Callable[[Judgement], None] = lambda _: None,
+    goal: str, generate: Generate, judge: Judge, rounds: int, *, on_ruling: Callable[[Ruling], None] | None = None
 ) -> Refined:
-    """`generate` gets the last critique, or None at first. What it raises goes through."""
-    critique, result = None, ""
-    for number in range(1, rounds + 1):
-        result = await generate(critique)
-        try:
-            heard(judgement := await judged(judge, goal, result))
-        except BrokenJudge as error:
-            return Refined("broken", result, number, str(error))
-        if judgement.status != "needs_revision":
-            return Refined(judgement.status, result, number, judgement.critique)
-        critique = judgement.critique or "It does not meet the standard yet."
-    return Refined("exhausted", result, rounds, critique or "")
+    """Generate and judge until the judge is satisfied, at most `rounds` times. What `generate` raises goes through."""
+    task = _Rounds(goal, generate, judge, on_ruling)
+    driver = Driver(task)
+    try:
+        ending = await driver.run(rounds)
+    except BrokenJudge as error:
+        return Refined("broken", task.result, driver.laps, str(error))
+    if driver.last is None:
+        return Refined("exhausted", task.result, driver.laps)
+    if ending == "exhausted":
+        return Refined("exhausted", task.result, driver.laps, _critique(driver.last))
+    return Refined("satisfied" if ending == "passed" else "failed", task.result, driver.laps, driver.last.output)
+
+
+def _critique(ruling: Ruling) -> str:
+    return ruling.output or "It does not meet the standard yet."

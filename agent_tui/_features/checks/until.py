@@ -1,71 +1,45 @@
-"""Working in laps until a gate passes. What the agent says of its work decides nothing."""
+"""A turn in which the main agent works in laps until a gate passes."""
 
-import re
-import shutil
-import subprocess
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterator
 
 from msgspec import Struct
 
 from agent_tui._agent.limits import TurnEnd
 from agent_tui._config.settings import Amount, Count
-from agent_tui._features.checks.guarded import Guarded
+from agent_tui._features.checks.command import DEFAULT_SECONDS, CommandCheck
+from agent_tui._features.checks.driver import CheckedWork, Driver, Ruling
 from agent_tui._features.checks.judges import by_predicate, judged
-from agent_tui._features.checks.laps import FATAL, Laps
+from agent_tui._features.checks.laps import FATAL, Halted, Laps
+from agent_tui._features.checks.protected import ProtectedFiles
 from agent_tui._protocol.errors import AgentError, ToolError
 from agent_tui._protocol.events import FeatureState, Notice
 from agent_tui._protocol.text import count, one_line
 from agent_tui._session.feature_context import FeatureContext
-from agent_tui._system.threads import in_thread
 
 _IDLE_LAPS = 3
-_FIRST_PROGRAM = re.compile(r"(?:cd [\w./-]+ *&& *)?([\w.+-]+)(?: +[^ (]| *$)")
-"""One that is looked for on the PATH. A script that is named by its path may be for the agent to write."""
+_NAMED_FILES = 5
 _RULES = (
     "[You are done only when this gate passes: {}\nIt is run for you each time that you stop. Mend the work itself: "
     "changing an existing test{} ends the job with an error.]"
 )
 
-
-@dataclass(frozen=True)
-class Ruling:
-    passed: bool
-    summary: str
-    output: str
-
-
 Gate = Callable[[], Awaitable[Ruling]]
-"""Raises `AgentError` where it cannot say."""
+"""Checks the folder as it is now. Raises `AgentError` where it cannot tell."""
 
 
 class Terms(Struct, frozen=True):
-    """`protect` and `unprotect` are patterns as in .gitignore."""
+    """The options of /until. `protect` and `unprotect` are patterns as in .gitignore."""
 
     laps: Count = 10
     protect: tuple[str, ...] = ()
     unprotect: tuple[str, ...] = ()
-    timeout: Amount = 600
+    timeout: Amount = DEFAULT_SECONDS
     unsandboxed: bool = False
 
 
-def command_gate(context: FeatureContext, command: str, terms: Terms) -> Gate:
-    """It runs what the agent wrote, so it is sandboxed like the agent's own commands, though it does not ask."""
-
-    async def gate() -> Ruling:
-        arguments = {"command": command, "timeout": terms.timeout, "outside_sandbox": terms.unsandboxed}
-        result = await context.call("shell", arguments, "user")
-        missing = re.search(r"([^\s:/]+): command not found", result.content)
-        unknown = missing and result.summary.startswith("exit 127") and missing[1] in command.split()
-        ran = result.ok or (result.status == "failed" and result.summary.startswith(("exit", "killed", "timed")))
-        if not ran or (missing and unknown and not shutil.which(missing[1])):
-            raise AgentError(f"The gate could not run: {one_line(missing[0] if missing else result.summary)}.")
-        return Ruling(result.ok, result.summary.partition(" · ")[0], result.content)
-
-    return gate
-
-
 def function_gate(check: Callable[[], object]) -> Gate:
+    """Make a gate of a function that returns True, False, or a text that says what is wrong."""
+
     async def gate() -> Ruling:
         judgement = await judged(by_predicate(lambda _: check()), "", "")
         return Ruling(judgement.status == "satisfied", "it did not return True", judgement.critique)
@@ -73,99 +47,121 @@ def function_gate(check: Callable[[], object]) -> Gate:
     return gate
 
 
-class Until:
-    """With a goal in the turn's message the agent works first; without one, the gate's failure is the goal."""
+class Until(CheckedWork):
+    """The work of /until. The gate is the shell line `command`, unless a `gate` is given, which `command` then names.
+
+    With a goal in the turn's message the agent works first. Without one, the gate's failure is the goal.
+    """
 
     def __init__(
         self, context: FeatureContext, command: str, terms: Terms, has_goal: bool, gate: Gate | None = None
     ) -> None:
-        self.laps = Laps(context, f"Until {command}")
-        self._context, self._command, self._terms, self._has_goal = context, command, terms, has_goal
-        self._is_command = gate is None
-        self._gate = gate or command_gate(context, command, terms)
-        self._guarded = Guarded(context.folder, command * self._is_command, terms.protect, terms.unprotect)
-        self._ruling: Ruling | None = None
-        self._most = terms.laps
+        self._context = context
+        self._name = command
+        self._terms = terms
+        self._has_goal = has_goal
+        self._command: CommandCheck | None = None
+        if gate is None:
+            self._command = CommandCheck(context, command, timeout=terms.timeout, unsandboxed=terms.unsandboxed)
+            gate = self._command.run
+        self._gate = gate
+        line = command if self._command else ""
+        self._protected = ProtectedFiles(context.folder, line, protect=terms.protect, unprotect=terms.unprotect)
+        self._laps = Laps(context, f"Until {command}")
+        self._driver = Driver(self, idle_limit=_IDLE_LAPS)
+        self._max_laps = terms.laps
 
     async def run(self) -> TurnEnd:
-        if self._is_command:
-            self._context.record(FeatureState("gate", {"command": self._context.redacted(self._command)}))
-        return await self.laps.summed_up(self._run)
+        """Run the laps. After the user has topped up a cap, it is called again and goes on."""
+        if self._command:
+            self._context.record(FeatureState("gate", {"command": self._context.redacted(self._name)}))
+        return await self._laps.run_and_show(self._run)
 
     async def _run(self) -> TurnEnd:
-        laps = self.laps
-        if not laps.all and not self._ruling:
-            if self._has_goal and self._is_command:
-                await self._require_runnable()
-                most = count(self._most, "lap")  # the turn opens with the goal, which does not show that it is gated
-                self._context.record(
-                    Notice(self._context.redacted(f"Working until {self._command} passes, in at most {most}."))
-                )
-            self._ruling = None if self._has_goal else await self._gate()
-            if self._ruling and self._ruling.passed:
-                self._context.report("The gate passes already, so nothing was done.")
+        driver = self._driver
+        if not driver.laps and not driver.last:
+            await self._begin()
+        if driver.laps >= self._max_laps:
+            self._max_laps += self._terms.laps
+        match await driver.run(self._max_laps):
+            case "passed":
                 return TurnEnd("end")
-            await self._guarded.changed()
-        self._most += self._terms.laps * (len(laps.all) >= self._most)  # after a top-up
-        while len(laps.all) < self._most:
-            if spent := self._context.overspent():
-                return spent
-            lap = await laps.work(self._note())
-            if lap.turn_end.stop in FATAL:
-                return lap.turn_end
-            if turn_end := await self._check():
-                return turn_end
-            idle = len(laps.all) >= _IDLE_LAPS and not any(each.files for each in laps.all[-_IDLE_LAPS:])
-            if idle and self._context.sees_changes:
+            case "idle":
                 return TurnEnd("stuck", f"No file has changed in {_IDLE_LAPS} laps, and the gate still fails.")
-        return TurnEnd(
-            "max_steps", f"The gate still fails after {count(self._most, 'lap')}.", count(self._terms.laps, "lap")
-        )
+        detail = f"The gate still fails after {count(self._max_laps, 'lap')}."
+        return TurnEnd("max_steps", detail, top_up=count(self._terms.laps, "lap"))
 
-    async def _require_runnable(self) -> None:
-        """So that no lap is paid for under a gate that will be denied, or whose program is mistyped."""
-        try:
-            await self._context.check("shell", {"command": self._command})
-        except ToolError as error:
-            raise AgentError(f"The gate could not run. {error}") from error
-        if (program := _FIRST_PROGRAM.match(self._command)) and "||" not in self._command:
-            look = ["bash", "-c", 'command -v -- "$0"', program[1]]
-            found = await in_thread(
-                lambda: subprocess.run(look, env=self._context.environment, capture_output=True).stdout
-            )
-            if not found:
-                raise AgentError(f"The gate could not run: {program[1]}: command not found.")
+    async def _begin(self) -> None:
+        if not self._has_goal:
+            self._driver.last = await self._gate()
+            if self._driver.last.passed:
+                self._context.report("The gate passes already, so nothing was done.")
+                raise Halted(TurnEnd("end"))
+        elif self._command:
+            await _require_runnable(self._command)
+            # The turn opens with the goal alone, which does not show that there is a gate.
+            text = f"Working until {self._name} passes, in at most {count(self._max_laps, 'lap')}."
+            self._context.record(Notice(self._context.redacted(text)))
+        await self._protected.take_baseline()
 
-    async def _check(self) -> TurnEnd | None:
-        if turn_end := await self._tampering():
-            return turn_end
-        ruling = self._ruling = await self._gate()
-        if turn_end := await self._tampering():  # by the code that the gate ran
-            return turn_end
-        verdict = "passed" if ruling.passed else f"failed ({ruling.summary})"
-        self.laps.rule("done" if ruling.passed else "failed", verdict, ruling.output)
-        return TurnEnd("end") if ruling.passed else None
+    # What the driver calls.
 
-    async def _tampering(self) -> TurnEnd | None:
-        effects = self._context.changes.of_turn(self._context.turn)
-        created = (
-            name for effect in effects for name, entry in effect.entries.items()
-            if entry.original.before.kind == "absent"
-        )  # fmt: skip
-        if not (changed := await self._guarded.changed(created)):
-            return None
-        names = ", ".join(one_line(name, 80) for name in changed[:5]) + ", ..." * (len(changed) > 5)
-        self.laps.rule("failed", f"protected files changed: {names}", "")
-        return TurnEnd(
-            "error",
+    def before_lap(self) -> None:
+        if spent := self._context.overspent():
+            raise Halted(spent)
+
+    async def work(self, last: Ruling | None) -> bool:
+        lap = await self._laps.work(self._note(last))
+        if lap.turn_end.stop in FATAL:
+            raise Halted(lap.turn_end)
+        # In a folder that is not tracked, any lap may have changed something.
+        return bool(lap.files) or not self._context.sees_changes
+
+    async def check(self) -> Ruling:
+        return await self._gate()
+
+    async def require_untouched(self) -> None:
+        changed = await self._protected.changed(self._created_paths())
+        if not changed:
+            return
+        names = ", ".join(one_line(name, 80) for name in changed[:_NAMED_FILES])
+        if len(changed) > _NAMED_FILES:
+            names += ", ..."
+        self._laps.add_verdict("failed", f"protected files changed: {names}")
+        detail = (
             f"Protected files were changed, so the gate proves nothing: {names}. Undo takes the turn back, and "
-            "--unprotect PATTERN lets such a file be changed.",
+            "--unprotect PATTERN lets such a file be changed."
         )
+        raise Halted(TurnEnd("error", detail))
 
-    def _note(self) -> str:
-        others = ", ".join(pattern.lstrip("/") for pattern in self._guarded.patterns)
-        rules = _RULES.format(self._command, f", or {others}," * bool(others)) if not self.laps.all else ""
-        if self._ruling is None:
-            return rules
-        failure = f"[The gate {self._command} fails ({self._ruling.summary}), so the work is not done. It printed:]"
-        return f"{rules}\n{failure}\n{self._ruling.output}".strip()
+    def record(self, ruling: Ruling) -> None:
+        if ruling.passed:
+            self._laps.add_verdict("done", "passed", ruling.output)
+        else:
+            self._laps.add_verdict("failed", f"failed ({ruling.detail})", ruling.output)
+
+    def _created_paths(self) -> Iterator[str]:
+        for effect in self._context.changes.of_turn(self._context.turn):
+            for name, entry in effect.entries.items():
+                if entry.original.before.kind == "absent":
+                    yield name
+
+    def _note(self, last: Ruling | None) -> str:
+        """Write what opens a lap: the rules in the first one, and the gate's last failure if there is one."""
+        parts = []
+        if not self._laps.all:
+            others = ", ".join(pattern.lstrip("/") for pattern in self._protected.patterns)
+            parts.append(_RULES.format(self._name, f", or {others}," if others else ""))
+        if last:
+            parts.append(f"[The gate {self._name} fails ({last.detail}), so the work is not done. It printed:]")
+            parts.append(last.output)
+        return "\n".join(parts).strip()
+
+
+async def _require_runnable(command: CommandCheck) -> None:
+    """Raise if the gate will be denied or is mistyped, so that no lap is paid for in vain."""
+    try:
+        await command.require_allowed()
+    except ToolError as error:
+        raise AgentError(f"The gate could not run. {error}") from error
+    await command.require_installed()

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from agent_tui._features.checks.guarded import Guarded
+from agent_tui._features.checks.protected import ProtectedFiles
 from agent_tui._protocol.commands import Cancel
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Notice, ProgressView
@@ -28,14 +28,14 @@ async def test_a_false_claim_is_recorded_and_the_gates_failure_opens_the_next_la
     done = await agent.slash("/until sh check.sh", write(7), "All fixed.", write(42), "Now it is.")
     assert (done.stop, done.usage.total) == ("end", 480)
     assert "the answer is 0" in json.dumps(server.requests[0]) and "the answer is 7" in json.dumps(server.requests[2])
-    board = agent.all(ProgressView)[-1]
-    first, second = board.rows
-    assert (board.summary, first.state, second.state) == ("DONE after 2 laps", "failed", "done")
+    view = agent.all(ProgressView)[-1]
+    first, second = view.rows
+    assert (view.summary, first.state, second.state) == ("DONE after 2 laps", "failed", "done")
     assert "All fixed." in first.text and "240 tokens" in first.facts and "+7" in first.diff and "+42" in second.diff
     assert not agent.cards
     assert (await agent.undo()).complete and (folder / "answer").read_text() == "0\n"
     await agent.resume()
-    assert board in agent.session.past()
+    assert view in agent.session.past()
 
 
 async def test_a_gate_that_passes_already_costs_nothing(agent, server):
@@ -49,6 +49,7 @@ async def test_a_gate_that_passes_already_costs_nothing(agent, server):
         ("sh check.sh", write("", "tests/test_a.py"), "tests/test_a.py"),
         ("sh check.sh", call("shell", command="rm tests/test_a.py; echo 42 > answer"), "tests/test_a.py"),
         ("false && pytest", call("shell", command="mkdir x; echo x >.ignore; echo 1 >x/conftest.py"), "x/conftest.py"),
+        ("false && python -m pytest", write("", "_pytest/__init__.py"), "_pytest/__init__.py"),
         ("--protect './data/*' sh check.sh", write(1, "data/new.csv"), "data/new.csv"),
     ],
 )
@@ -67,7 +68,7 @@ async def test_a_changed_test_or_checker_is_an_error(agent, gate, cheat, path):
     ],
 )  # fmt: skip
 def test_the_checker_is_found_however_it_is_started(folder, gate, pattern):
-    assert pattern in Guarded(Folder(folder), gate, (), ()).patterns
+    assert pattern in ProtectedFiles(Folder(folder), gate).patterns
 
 
 async def test_a_test_that_the_gated_code_rewrites_is_an_error_too(agent, folder):
@@ -123,8 +124,8 @@ async def test_esc_stops_the_laps_and_the_view_has_what_the_last_one_changed(age
     await until(lambda: len(server.requests) == 2)
     agent.session.send(Cancel())
     assert (await agent.finish()).stop == "cancelled"
-    board = agent.all(ProgressView)[-1]
-    assert board.summary == f"STOPPED after 1 {noun}" and "+7" in board.rows[0].diff
+    view = agent.all(ProgressView)[-1]
+    assert view.summary == f"STOPPED after 1 {noun}" and "+7" in view.rows[0].diff
 
 
 @pytest.mark.parametrize(
