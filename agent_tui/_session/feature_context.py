@@ -125,6 +125,10 @@ class FeatureContext:
         """The main agent's latest text in this turn."""
         return self._parts.main.loop.said or ""
 
+    def set_answer(self, text: str) -> None:
+        """Replace the turn's answer so far, without adding to the history."""
+        self._parts.main.loop.said = text
+
     @property
     def approval(self) -> str:
         """The session's approval mode."""
