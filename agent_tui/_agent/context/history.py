@@ -33,11 +33,11 @@ _REVERTED = {
 
 
 class History:
-    def __init__(self) -> None:
+    def __init__(self, *, in_memory: bool = False) -> None:
         self.configured: events.Configured | None = None
         self.digest: str | None = None
         self.turn = 0
-        self.call_ids = PagedDict[str, None]()
+        self.call_ids = PagedDict[str, None](in_memory=in_memory)
         self.seen: dict[str, str] = {}
         """The digest of each file as the model last knew it."""
         self.units: list[Unit] = []
@@ -47,7 +47,7 @@ class History:
         self._results: dict[str, events.ToolResult] = {}
         self._notes: list[tuple[Literal["user", "rules", "note"], str, tuple[Image, ...]]] = []
         self._reverted: dict[str, str] = {}
-        self._uncompacted = PagedList[tuple[int, list[Unit]]](page=1)
+        self._uncompacted = PagedList[tuple[int, list[Unit]]](page=1, in_memory=in_memory)
         """Each turn with the earlier units as they were before its first compaction, for a rewind."""
         self._command: str | None = None
 
