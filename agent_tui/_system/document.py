@@ -23,15 +23,21 @@ _BOMS = (
 _ENDING = re.compile(r"\r\n|\r|\n")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _SAMPLE = 65536
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
+"""A byte that is not valid UTF-8, as the `surrogateescape` handler keeps it."""
+_VALID_NON_ASCII = re.compile("[^\x00-\x7f\udc80-\udcff]")
+_LEAST_LATIN_SHARE = 0.7
 
 
 def unify(text: str) -> str:
+    """Turn every kind of line ending into LF."""
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_text(file: IO[bytes], name: str, most: int = _MAX_TEXT_BYTES) -> str:
-    """What the user hands in, which may have no end. Raises `UsageError`."""
-    if len(data := file.read(most + 1)) > most:
+    """Read at most `most` bytes of text from a stream, which may have no end. Raises `UsageError`."""
+    data = file.read(most + 1)
+    if len(data) > most:
         raise UsageError(f"{name} is larger than {byte_size(most)}, the most that is read.")
     if (document := Document.decode(data)) is None:
         raise UsageError(f"{name} is not text.")
@@ -39,7 +45,10 @@ def read_text(file: IO[bytes], name: str, most: int = _MAX_TEXT_BYTES) -> str:
 
 
 def text_of_file(path: Path, most: int, pipe: bool = False) -> str:
-    """With one kind of line end. A pipe may never end, so one is read only on request. Raises `UsageError`."""
+    """Read a text file, with LF line endings. Raises `UsageError`.
+
+    A pipe may never end, so one is read only with `pipe`.
+    """
     try:
         if path.exists() and not (path.is_file() or (pipe and path.is_fifo())):
             raise UsageError(f"{path} is not a file.")
@@ -51,7 +60,7 @@ def text_of_file(path: Path, most: int, pipe: bool = False) -> str:
 
 @dataclass(frozen=True)
 class Document:
-    """`text` keeps its own line endings. `encode` gives back exactly the bytes that `decode` took."""
+    """A file's text, with its own line endings and encoding. `encode` gives back the very bytes that `decode` took."""
 
     text: str
     encoding: str = "utf-8"
@@ -59,17 +68,19 @@ class Document:
 
     @classmethod
     def decode(cls, data: bytes) -> "Document | None":
-        """None for a file that is not text."""
+        """Return the document that these bytes hold, or None if they are not text."""
         bom, encoding = sniff(data)
-        for candidate in (encoding, "utf-8") if encoding else ():
+        if encoding is None:
+            return None
+        # Any bytes survive a round trip through UTF-8 with escapes, but wide text read that way is nonsense.
+        candidates = [encoding] if _is_wide(encoding) else [encoding, "utf-8"]
+        for candidate in candidates:
             try:
                 document = cls(data[len(bom) :].decode(candidate, _errors(candidate)), candidate, bom)
                 if document.encode() == data:
                     return document
             except (UnicodeError, ToolError):
-                pass
-            if candidate.startswith(("utf-16", "utf-32")):
-                break
+                continue
         return None
 
     def encode(self) -> bytes:
@@ -82,12 +93,15 @@ class Document:
             ) from error
 
     def find(self, old: str) -> list[tuple[int, int]]:
-        """Where `old` stands, whatever the line endings on either side. Overlapping places count too."""
+        """Return the spans where `old` stands, whatever the line endings. Overlapping ones count too."""
         pattern = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)".join(re.escape(line) for line in unify(old).split("\n"))
         return [match.span(1) for match in re.finditer(f"(?=({pattern}))", self.text)]
 
     def splice(self, spans: list[tuple[int, int]], new: str) -> "Document":
-        pieces, position, usual = [], 0, self._usual_ending()
+        """Put `new` in place of each span, with the line endings found there. An overlapping span is skipped."""
+        pieces = []
+        position = 0
+        usual = self._usual_ending()
         for start, end in spans:
             if start >= position:
                 nearest = _ENDING.search(self.text, start)
@@ -97,18 +111,20 @@ class Document:
         return replace(self, text="".join(pieces) + self.text[position:])
 
     def rewrite(self, content: str) -> "Document":
-        """New content in this file's encoding and endings. Content that spells out CR keeps its own endings."""
+        """Replace all of the text, keeping the encoding and endings. Content that spells out CR keeps its own."""
         content = content.removeprefix("\ufeff") if self.bom else content
         fitted = content if "\r" in content else _carry_endings(self.text, content, self._usual_ending())
         return replace(self, text=fitted)
 
     def _usual_ending(self) -> str:
-        endings = Counter(_ENDING.findall(self.text)) if "\r" in self.text else None
-        return endings.most_common(1)[0][0] if endings else "\n"
+        if "\r" not in self.text:
+            return "\n"
+        [(ending, _)] = Counter(_ENDING.findall(self.text)).most_common(1)
+        return str(ending)
 
 
 def _carry_endings(old: str, new: str, ending: str) -> str:
-    """`new` with `ending` on its lines, except that lines also found in `old` keep the one they had."""
+    """Return `new` with `ending` on its lines, except that lines also found in `old` keep the one they had."""
     lines = _LINE.findall(unify(new))
     fitted = [line.replace("\n", ending) for line in lines]
     if set(_ENDING.findall(old)) - {ending}:
@@ -119,32 +135,51 @@ def _carry_endings(old: str, new: str, ending: str) -> str:
     return "".join(fitted)
 
 
+def _is_wide(encoding: str) -> bool:
+    return encoding.startswith(("utf-16", "utf-32"))
+
+
 def _errors(encoding: str) -> str:
-    return "surrogatepass" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
+    """Return the error handler with which invalid text survives decoding and encoding."""
+    return "surrogatepass" if _is_wide(encoding) else "surrogateescape"
 
 
 def sniff(data: bytes) -> tuple[bytes, str | None]:
-    """The byte order mark and the likely encoding, which is None for binary data."""
+    """Return the byte order mark and the likely encoding, which is None for binary data."""
     for bom, encoding in _BOMS:
         if data.startswith(bom):
             return bom, encoding
     sample = data[:_SAMPLE]
     if b"\0" in sample:
-        for encoding, low, high in (("utf-16-le", 0, 1), ("utf-16-be", 1, 0)):
-            letters = sample[low::2]
-            if len(sample) >= 4 and sample[high::2].count(0) > len(letters) * 0.7 and min(letters) >= 9:
-                return b"", encoding
-        return b"", None
+        return b"", _unmarked_utf16(sample)
+    return b"", _narrow_encoding(data)
+
+
+def _unmarked_utf16(sample: bytes) -> str | None:
+    """Recognise UTF-16 with no byte order mark: in Latin text, every other byte is zero."""
+    if len(sample) < 4:
+        return None
+    even = sample[0::2]
+    odd = sample[1::2]
+    for encoding, low, high in (("utf-16-le", even, odd), ("utf-16-be", odd, even)):
+        if high.count(0) > len(low) * _LEAST_LATIN_SHARE and min(low) >= ord("\t"):
+            return encoding
+    return None
+
+
+def _narrow_encoding(data: bytes) -> str:
+    """Tell UTF-8, perhaps with a few damaged bytes, from an older encoding."""
     text = data.decode("utf-8", "surrogateescape")
-    if text.isascii() or not (stray := re.search("[\udc80-\udcff]", text)):
-        return b"", "utf-8"
+    stray = None if text.isascii() else _STRAY_BYTE.search(text)
+    if stray is None:
+        return "utf-8"
     around = text[max(0, stray.start() - _SAMPLE) : stray.start() + _SAMPLE]
-    if len(re.findall("[\udc80-\udcff]", around)) <= len(re.findall("[^\x00-\x7f\udc80-\udcff]", around)):
-        return b"", "utf-8"
+    if len(_STRAY_BYTE.findall(around)) <= len(_VALID_NON_ASCII.findall(around)):
+        return "utf-8"
     sample = around.encode("utf-8", "surrogateescape")
     if not re.search(rb"[\x80-\xff]{3}", sample):  # accents among Latin letters, on which detectors guess poorly
-        return b"", "cp1252"
+        return "cp1252"
     from charset_normalizer import from_bytes
 
     guess = from_bytes(data if len(data) <= 2 * _SAMPLE else sample).best()
-    return b"", guess.encoding if guess and not guess.encoding.startswith("utf") else "cp1252"
+    return guess.encoding if guess and not guess.encoding.startswith("utf") else "cp1252"

@@ -11,18 +11,22 @@ from agent_tui._protocol.errors import ToolError
 
 
 def real(path: Path | str) -> Path:
+    """Return the absolute path with all links resolved. It need not exist."""
     return Path(os.path.realpath(path))
 
 
 @dataclass(frozen=True)
 class Folder:
-    """`further` are the folders that the user added. `private` are the agent's own data, closed to every tool."""
+    """The working folder, with the others that the agent may use and those that it may not."""
 
     root: Path
     further: tuple[Path, ...] = ()
+    """The folders that the user added."""
     private: tuple[Path, ...] = ()
+    """The agent's own data, closed to every tool."""
 
     def holds(self, path: Path) -> bool:
+        """Whether a resolved path lies in the working folder or an added one."""
         return any(path.is_relative_to(root) for root in (self.root, *self.further))
 
     @property
@@ -30,18 +34,12 @@ class Folder:
         return real(Path.home()).is_relative_to(self.root)
 
     def outer_git(self) -> tuple[Path, ...]:
-        """Where git keeps its records, if that is outside: in a worktree, or below the top of a repository."""
+        """Return where git keeps its records, if that is outside: in a worktree, or below the top of a repository."""
         for place in (self.root, *self.root.parents):
             if real(Path.home()).is_relative_to(place):
                 break
             with suppress(OSError, ValueError):
-                if (git := place / ".git").is_file():
-                    git = real(place / git.read_text().removeprefix("gitdir:").strip())
-                    # The pointer alone proves nothing: a command could have written it.
-                    back = real(git / (git / "gitdir").read_text().strip()) if (git / "gitdir").is_file() else None
-                    outer = next((each for each in git.parents if each.name == ".git"), None)
-                    submodule = outer and place.is_relative_to(outer.parent)
-                    git = git.parent.parent if back == place / ".git" else git if submodule else place / ".git"
+                git = _git_folder(place)
                 if (git / "HEAD").is_file():
                     return () if self.holds(real(git)) else (real(git),)
         return ()
@@ -50,37 +48,61 @@ class Folder:
         return any(path.is_relative_to(private) for private in self.private)
 
     def name(self, path: Path) -> str:
-        """Relative to the folder where it can be. `root / name` gives the path back."""
+        """Return a path as it is shown: relative to the folder where it can be. `root / name` gives the path back."""
         return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
 
     def resolve(self, text: str, follow: bool = True) -> Path:
-        """An absolute path with no links in it, except, without `follow`, a link at its very end."""
+        """Return an absolute path with no links in it, except, without `follow`, a link at its very end."""
         if not text or "\0" in text:
             raise ToolError("The path is empty or holds a NUL character.")
         path = self.root / os.path.expanduser(text)
         return real(path) if follow or path.name == ".." else real(path.parent) / path.name
 
     def find(self, text: str, follow: bool = True) -> tuple[Path, str]:
-        """Like `resolve`, but falls back on the one existing name that looks the same. Also says what it followed."""
+        """Like `resolve`, but fall back on the one existing name that looks the same.
+
+        Also return a note for the model, if that or a link led somewhere else.
+        """
         named = self.resolve(text, follow=False)
-        found = named if os.path.lexists(named) else _lookalike(named) or named
+        found = _lookalike(named) or named
         path = real(found) if follow else real(found.parent) / found.name
         if found != named:
             return path, f"There is no file of exactly that name, so {self.name(found)!a} was used."
-        return path, f"{self.name(named)} is a link to {self.name(path)}." if path != named else ""
+        if path != named:
+            return path, f"{self.name(named)} is a link to {self.name(path)}."
+        return path, ""
+
+
+def _git_folder(place: Path) -> Path:
+    """Return the folder that `place/.git` is, or that it points to as a worktree or a submodule."""
+    entry = place / ".git"
+    if not entry.is_file():
+        return entry
+    target = real(place / entry.read_text().removeprefix("gitdir:").strip())
+    # The pointer alone proves nothing: a command could have written it.
+    back = target / "gitdir"
+    if back.is_file() and real(target / back.read_text().strip()) == entry:
+        return target.parent.parent  # a worktree's records are in REPOSITORY/worktrees/NAME
+    for parent in target.parents:
+        if parent.name == ".git":  # a submodule's records are in those of the repository that holds it
+            return target if place.is_relative_to(parent.parent) else entry
+    return entry
 
 
 def _lookalike(path: Path) -> Path | None:
-    """Names that differ in Unicode form or in the kind of space cannot be told apart by a reader."""
-
-    def plain(name: str) -> str:
-        return re.sub(r"\s", " ", unicodedata.normalize("NFKC", name))
-
+    """Return the path if it exists, or else the only one that a reader could not tell from it."""
     if os.path.lexists(path):
         return path
     parent = _lookalike(path.parent)
+    if parent is None:
+        return None
     try:
-        names = [name for name in os.listdir(parent) if plain(name) == plain(path.name)] if parent else []
+        names = [name for name in os.listdir(parent) if _appearance(name) == _appearance(path.name)]
     except OSError:
         return None
-    return parent / names[0] if parent and len(names) == 1 else None
+    return parent / names[0] if len(names) == 1 else None
+
+
+def _appearance(name: str) -> str:
+    """Remove differences in Unicode form and in the kind of space."""
+    return re.sub(r"\s", " ", unicodedata.normalize("NFKC", name))

@@ -16,13 +16,14 @@ _NEEDS_YAML = re.compile(r"""[-"'\[{|>#]|.*(?:\s#|\n)""")
 
 
 def read_front_matter(path: Path) -> tuple[dict[str, Any], str]:
-    """The fields and the body. Every scalar is text, so `name: 2048` and `name: no` stay what was written."""
+    """Return a file's fields and body. Every scalar is text, so `name: 2048` and `name: no` stay as written."""
     text = scrub(text_of_file(path, _MAX_BYTES))
     if not (opening := _OPENING.match(text)):
         return {}, text.strip()
     if not (closing := _CLOSING.search(text, opening.end())):
         raise UsageError(f"{path}: its front matter has no closing line. End it with ---.")
-    head, body = text[opening.end() : closing.start()], text[closing.end() :].strip()
+    head = text[opening.end() : closing.start()]
+    body = text[closing.end() :].strip()
     head = strip_controls(head).replace("\xa0", " ")  # as pasted from a web page or a terminal
     fields = {name: value.strip() for name, value in _FIELD.findall(head)}
     if _FIELD.sub("", head).strip() or any(map(_NEEDS_YAML.match, fields.values())):  # else spare the slow import
@@ -31,13 +32,14 @@ def read_front_matter(path: Path) -> tuple[dict[str, Any], str]:
 
 
 def _yaml(path: Path, head: str, lines_above: int) -> dict[str, Any]:
+    """Parse front matter as YAML, forgiving tabs and unquoted sentences."""
     import yaml
 
     def load(text: str) -> Any:
         return yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
 
     def quoted(field: re.Match[str]) -> str:
-        """A value that is no YAML, such as a sentence with a colon, is meant as it stands."""
+        """Quote a value that is no YAML, such as a sentence with a colon: it is meant as it stands."""
         try:
             load(field[0])
         except yaml.YAMLError:
@@ -51,7 +53,8 @@ def _yaml(path: Path, head: str, lines_above: int) -> dict[str, Any]:
             spaced = re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), head)
             fields = load(_FIELD.sub(quoted, spaced))
     except (yaml.YAMLError, RecursionError) as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or error
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or error
         line = f", line {lines_above + mark.line + 1}" if mark else ""
         raise UsageError(f"{path}{line}: its front matter is not valid YAML ({problem}).") from error
     if not isinstance(fields, dict | None):

@@ -15,23 +15,33 @@ from agent_tui._system.supervisor import descendants
 
 _SUPERVISOR = str(Path(__file__).with_name("supervisor.py"))
 _UNATTENDED = {
-    "PAGER": "cat", "GIT_PAGER": "cat", "MANPAGER": "cat", "GH_PAGER": "cat", "SYSTEMD_PAGER": "", "AWS_PAGER": "",
-    "EDITOR": "false", "VISUAL": "false", "GIT_EDITOR": "true", "GIT_SEQUENCE_EDITOR": "true",
-    "GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS_REQUIRE": "never", "DEBIAN_FRONTEND": "noninteractive",
-    "TERM": "dumb", "NO_COLOR": "1", "PYTHONUNBUFFERED": "1",
-}  # fmt: skip
+    **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER"), "cat"),
+    **dict.fromkeys(("SYSTEMD_PAGER", "AWS_PAGER"), ""),
+    **dict.fromkeys(("EDITOR", "VISUAL"), "false"),
+    **dict.fromkeys(("GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
+    "GIT_TERMINAL_PROMPT": "0",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "PYTHONUNBUFFERED": "1",
+}
 # With these, a line would do something other than what policy read in it.
 _MISLEADING = ("BASH_ENV", "ENV", "CDPATH", "GLOBIGNORE", "SHELLOPTS", "BASHOPTS", "RIPGREP_CONFIG_PATH", "OLDPWD")
+_SHORTEST_KEY = 8  # a shorter one could be part of any value by chance
+_READ_BYTES = 1 << 16
+_FINAL_READS = 32
+_KILLED = -9
 
 
 def command_environment(key_variables: Sequence[str], keys: Sequence[str]) -> dict[str, str]:
-    """The user's environment without the agent's keys and data, set up so that nothing waits for a person."""
+    """Return the user's environment without the agent's keys and data, set up so that nothing waits for a person."""
     kept = {
         name: value
         for name, value in os.environ.items()
         if name not in (*key_variables, *_MISLEADING)
         and not name.startswith(("AGENT_TUI_", "BASH_FUNC_"))
-        and not any(len(key) >= 8 and key in value for key in keys)
+        and not any(len(key) >= _SHORTEST_KEY and key in value for key in keys)
     }
     return kept | _UNATTENDED
 
@@ -55,9 +65,10 @@ class Collected:
 
 
 class Process:
-    """Has no terminal and no input. Its output and errors go to `output`, in the order written.
+    """A command that runs under the supervisor, so that nothing which it starts can outlive the agent.
 
-    It is stopped when `output` is full. `stdin` and `stdout` are files to use instead.
+    It has no terminal and no input. Its output and errors go to `output`, in the order written, and it is stopped
+    when `output` is full. `stdin` and `stdout` are files to use instead.
     """
 
     def __init__(
@@ -76,7 +87,7 @@ class Process:
         self.gone: asyncio.Future[None] = self._loop.create_future()
         """Done when all that it started has ended too."""
         self._channel, theirs = socket.socketpair()
-        self._output, writer = os.pipe()
+        self._pipe, writer = os.pipe()
         try:
             self._supervisor = subprocess.Popen(
                 [sys.executable, "-I", "-S", _SUPERVISOR, str(theirs.fileno()), *command],
@@ -90,16 +101,17 @@ class Process:
             )
         except BaseException:
             self._channel.close()
-            os.close(self._output)
+            os.close(self._pipe)
             raise
         finally:
             theirs.close()
             os.close(writer)
-        os.set_blocking(self._output, False)
-        self._loop.add_reader(self._output, self._read_output)
+        os.set_blocking(self._pipe, False)
+        self._loop.add_reader(self._pipe, self._read_output)
         self._loop.add_reader(self._channel, self._read_channel)
 
     def pour_into(self, output: Output) -> None:
+        """Send what it prints from now on to another output."""
         self._sink = output
 
     def kill(self) -> None:
@@ -108,19 +120,22 @@ class Process:
             self._channel.shutdown(socket.SHUT_WR)
 
     async def wait(self, seconds: float) -> None:
-        """Until the command itself has exited, or the time is up."""
+        """Wait until the command itself has exited, or the time is up."""
         await asyncio.wait([self.exited], timeout=seconds)
 
-    def family(self) -> list[int]:
+    def pids(self) -> list[int]:
+        """Return the ids of the command's processes that are still there."""
         return [] if self.gone.done() else descendants(self._supervisor.pid)
 
     async def stop(self) -> None:
+        """End the command and all that it started, and wait until they have gone."""
         self.kill()
         await asyncio.shield(self.gone)
 
     def _read_output(self) -> bool:
+        """Pass on one block of output, and return whether there was any."""
         try:
-            data = os.read(self._output, 1 << 16)
+            data = os.read(self._pipe, _READ_BYTES)
         except BlockingIOError:
             return False
         if data:
@@ -128,22 +143,24 @@ class Process:
             if self._sink.full:
                 self.kill()
         else:
-            self._loop.remove_reader(self._output)
+            self._loop.remove_reader(self._pipe)
         return bool(data)
 
     def _read_channel(self) -> None:
+        """Take the supervisor's message: first the exit status, then the end of the channel when all has ended."""
         message = b""
         with suppress(OSError):
             message = self._channel.recv(64)
-        for _ in range(32):  # what is still in the pipe, but not all that a surviving child may go on to print
+        # Take what is still in the pipe, but not all that a surviving child may go on to print.
+        for _ in range(_FINAL_READS):
             if not self._read_output():
                 break
         if not self.exited.done():
-            self.exited.set_result(int(message) if message else -9)
+            self.exited.set_result(int(message) if message else _KILLED)
         if not message:
             self._loop.remove_reader(self._channel)
-            self._loop.remove_reader(self._output)
+            self._loop.remove_reader(self._pipe)
             self._channel.close()
-            os.close(self._output)
+            os.close(self._pipe)
             self._supervisor.wait()
             self.gone.set_result(None)

@@ -18,24 +18,31 @@ else:
 
 _PR_SET_CHILD_SUBREAPER = 36
 _GRACE_SECONDS = 0.25
+_KILL_ROUNDS = 8
+_POLL_SECONDS = 0.005
 
 
 def descendants(ancestor: int) -> list[int]:
+    """Return the ids of all processes below one. Without Linux's /proc, none are found."""
+    if not os.path.isdir("/proc/self"):
+        return []
     children: dict[int, list[int]] = {}
-    for name in os.listdir("/proc") if os.path.isdir("/proc/self") else ():
-        if name.isdigit():
-            try:
-                with open(f"/proc/{name}/stat", "rb") as file:
-                    children.setdefault(int(file.read().rpartition(b")")[2].split()[1]), []).append(int(name))
-            except (OSError, IndexError):
-                continue
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            with open(f"/proc/{name}/stat", "rb") as file:
+                after_name = file.read().rpartition(b")")[2]  # a program's name may hold spaces and brackets
+            parent = int(after_name.split()[1])
+        except (OSError, IndexError):
+            continue
+        children.setdefault(parent, []).append(int(name))
     found = list(children.get(ancestor, ()))
-    for pid in found:
+    for pid in found:  # the list grows as it is walked
         found += children.get(pid, ())
     return found
 
 
 def _send(pid: int, number: int) -> bool:
+    """Send a signal, and return whether anything received it."""
     try:
         os.kill(pid, number)
     except OSError:
@@ -43,7 +50,9 @@ def _send(pid: int, number: int) -> bool:
     return True
 
 
-class _Family:
+class _ProcessTree:
+    """The command and all that it has started."""
+
     def __init__(self, child: int, channel: int) -> None:
         self._child = child
         self._channel = channel
@@ -51,12 +60,15 @@ class _Family:
     def alive(self) -> bool:
         """Collect those that have ended, and say whether any is left."""
         try:
-            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if ended[0] == self._child:
-                    self._report(os.waitstatus_to_exitcode(ended[1]))
+            while True:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+                if not pid:
+                    return True
+                if pid == self._child:
+                    self._report(os.waitstatus_to_exitcode(status))
         except ChildProcessError:
+            # Only Linux hands orphans to us. Elsewhere, ask whether the process group is empty.
             return sys.platform != "linux" and _send(-self._child, 0)
-        return True
 
     def _report(self, status: int) -> None:
         try:
@@ -65,27 +77,31 @@ class _Family:
             return
 
     def end(self) -> None:
-        for number in (signal.SIGTERM, *[signal.SIGKILL] * 8):
+        """Ask them all to end, then kill them: repeatedly, since one may start another meanwhile."""
+        for attempt in range(1 + _KILL_ROUNDS):
+            number = signal.SIGKILL if attempt else signal.SIGTERM
             for pid in (-self._child, *descendants(os.getpid())):
                 _send(pid, number)
             deadline = time.monotonic() + _GRACE_SECONDS
             while time.monotonic() < deadline:
                 if not self.alive():
                     return
-                time.sleep(0.005)
+                time.sleep(_POLL_SECONDS)
 
 
 def main() -> None:
-    channel, command = int(sys.argv[1]), sys.argv[2:]
+    channel = int(sys.argv[1])
+    command = sys.argv[2:]
     os.set_inheritable(channel, False)
     if sys.platform == "linux":
         import ctypes
 
         # A daemon that leaves its parent and its process group is then handed to us, not to init.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    wake, waker = os.pipe()
-    os.set_blocking(waker, False)
-    signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
+    # Signals arrive as bytes on this pipe, so that one `select` waits for them and for the channel.
+    signals, signal_writer = os.pipe()
+    os.set_blocking(signal_writer, False)
+    signal.set_wakeup_fd(signal_writer, warn_on_full_buffer=False)
     for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_: None)
     try:
@@ -96,11 +112,12 @@ def main() -> None:
         os.write(2, os.fsencode(f"{command[0]}: {error.strerror}\n"))
         os.write(channel, b"127\n" if isinstance(error, FileNotFoundError) else b"126\n")
         return
-    family = _Family(child, channel)
-    while family.alive():
-        ready = select.select([channel, wake], [], [], None if sys.platform == "linux" else 0.5)[0]
-        if channel in ready or (wake in ready and set(os.read(wake, 4096)) != {signal.SIGCHLD}):
-            family.end()
+    tree = _ProcessTree(child, channel)
+    timeout = None if sys.platform == "linux" else 0.5  # elsewhere, no signal tells of an orphan's end
+    while tree.alive():
+        ready, _, _ = select.select([channel, signals], [], [], timeout)
+        if channel in ready or (signals in ready and set(os.read(signals, 4096)) != {signal.SIGCHLD}):
+            tree.end()
             break
 
 

@@ -18,7 +18,7 @@ async def finish(work: Awaitable[T]) -> T:
         except asyncio.CancelledError:
             cancelled = True
     if cancelled:
-        task.exception()
+        task.exception()  # retrieved, so that asyncio does not log it
         raise asyncio.CancelledError
     return task.result()
 
@@ -45,6 +45,9 @@ async def eventually(function: Callable[..., Any], /, *args: Any, **kwargs: Any)
 
 
 async def within(seconds: float, work: Awaitable[T]) -> T:
-    """Raises `TimeoutError`. In Python 3.11, `asyncio.wait_for` loses a cancel that comes just as the work ends."""
+    """Await `work`, or raise `TimeoutError` after so many seconds.
+
+    In Python 3.11, `asyncio.wait_for` loses a cancel that comes just as the work ends.
+    """
     async with asyncio.timeout(seconds):
         return await work

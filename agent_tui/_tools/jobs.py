@@ -48,7 +48,7 @@ class Jobs:
         return capture.id
 
     def processes(self) -> list[int]:
-        return [pid for job in list(self.all.values()) for pid in job.process.family()]
+        return [pid for job in list(self.all.values()) for pid in job.process.pids()]
 
     async def close(self) -> None:
         await asyncio.gather(*(job.process.stop() for job in self.all.values()))

@@ -74,7 +74,7 @@ def shell_tool(tool_context: ToolContext, jobs: Jobs, runner: Runner) -> Tool:
             secret_files.learn(intent.paths)
             if intent.sandbox == "left":
                 return bare, {}
-            return sandbox.wrap(bare, runner.unattended(), [] if sandbox.can.namespaces else jobs.processes())
+            return sandbox.wrap(bare, strict=runner.unattended(), jobs=jobs.processes)
 
         async def run(output: Output) -> ToolOutcome:
             wrapped, variables = await in_thread(ready)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from agent_tui._system.linux.backends import Abilities
 from agent_tui._system.sandbox import sandbox
-from agent_tui._system.sandbox.sandbox import Abilities
 from tests.support.agent import until
 from tests.support.command import command
 from tests.support.files import put

@@ -5,21 +5,24 @@ import errno
 import os
 import re
 import struct
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 _CHANGES = 0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200  # modify, attributes, close, move from and to, create, delete
-_SELF, _OVERFLOW, _IGNORED = 0x400 | 0x800, 0x4000, 0x8000
+_SELF = 0x400 | 0x800  # the watched folder itself was deleted or moved
+_OVERFLOW = 0x4000
+_IGNORED = 0x8000  # the watch has ended
 _ONLY_REAL_FOLDER = 0x1000000 | 0x2000000
 _EVENT = struct.Struct("iIII")
+_READ_BYTES = 1 << 17
+_MAX_READS = 64  # more than the queue holds, so that a busy writer cannot keep us reading
 # On these, a change made from another machine raises no event.
 _SHARED = re.compile(r"nfs|cifs|smb|9p|fuse|virtiofs|vboxsf|ceph|lustre|afs|drvfs|fakeowner")
 
 
 def mounts() -> list[tuple[Path, str]]:
-    """Each mount point with its kind of file system, in the order mounted."""
+    """Return each mount point with its kind of file system, in the order mounted."""
     found = []
     with suppress(OSError):
         for line in Path("/proc/self/mounts").read_bytes().split(b"\n")[:-1]:
@@ -30,19 +33,24 @@ def mounts() -> list[tuple[Path, str]]:
 
 
 def _is_shared(root: Path) -> bool:
-    table = dict(mounts())
-    holder = next((place for place in (root, *root.parents) if place in table), None)
-    return any(_SHARED.match(kind) for place, kind in table.items() if place == holder or place.is_relative_to(root))
+    """Whether another machine may write to this folder, or to a file system mounted below it."""
+    kinds = dict(mounts())
+    relevant = [place for place in kinds if place.is_relative_to(root)]
+    for place in (root, *root.parents):
+        if place in kinds:
+            relevant.append(place)
+            break
+    return any(_SHARED.match(kinds[place]) for place in relevant)
 
 
 class Watcher:
-    """Where it cannot watch, or has lost track, `drain` says so, and the caller has to scan."""
+    """Linux's `FileWatcher`. Where it cannot watch, or has lost track, `drain` says so."""
 
     def __init__(self, roots: Sequence[Path]) -> None:
         self._descriptor = -1
         self._folders: dict[int, str] = {}
         self._roots: set[int] = set()
-        if sys.platform == "linux" and not any(map(_is_shared, roots)):
+        if not any(map(_is_shared, roots)):
             self._libc = ctypes.CDLL(None, use_errno=True)
             self._descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
 
@@ -59,17 +67,20 @@ class Watcher:
             self.close()
 
     def drain(self) -> set[tuple[str, str]] | None:
-        """The folder and name of each thing touched since the last call, or None if that is not known."""
+        """Return the folder and name of each thing touched since the last call, or None if that is not known."""
         touched: set[tuple[str, str]] = set()
         known = self._descriptor >= 0
-        for _ in range(64):  # more than the queue holds, so that a busy writer cannot keep us here
+        for _ in range(_MAX_READS):
             try:
-                data, at = os.read(self._descriptor, 1 << 17), 0
-            except OSError:
+                data = os.read(self._descriptor, _READ_BYTES)
+            except OSError:  # the queue is empty
                 return touched if known else None
-            while at < len(data):
-                watch, mask, _, length = _EVENT.unpack_from(data, at)
-                name = data[at + _EVENT.size : (at := at + _EVENT.size + length)].rstrip(b"\0")
+            offset = 0
+            while offset < len(data):
+                watch, mask, _, length = _EVENT.unpack_from(data, offset)
+                offset += _EVENT.size
+                name = data[offset : offset + length].rstrip(b"\0")
+                offset += length
                 if mask & _OVERFLOW or (mask & (_SELF | _IGNORED) and watch in self._roots):
                     known = False
                 if mask & _IGNORED:

@@ -1,12 +1,30 @@
-"""Linux's namespaces, Landlock and seccomp. Helpers load this before every command, so it imports next to nothing."""
+"""Linux's namespaces, Landlock and seccomp. Helpers load this before every command, so it imports next to nothing.
+
+The numbers are those of the kernel's headers.
+"""
 
 import ctypes
 import os
 import struct
 
-NEW_MOUNTS, NEW_IPC, NEW_USERS, NEW_PIDS, NEW_NETWORK = 0x20000, 0x8000000, 0x10000000, 0x20000000, 0x40000000
-UNIX, INET, INET6, NETLINK = 1, 2, 10, 16
-ABI_WITH_TRUNCATE, ABI_WITH_TCP, ABI_WITH_SCOPES, ABI_WITH_UNIX = 3, 4, 6, 9
+NEW_MOUNTS = 0x20000
+NEW_IPC = 0x8000000
+NEW_USERS = 0x10000000
+NEW_PIDS = 0x20000000
+NEW_NETWORK = 0x40000000
+
+# Socket families.
+UNIX = 1
+INET = 2
+INET6 = 10
+NETLINK = 16
+
+# The first version of Landlock that can restrict each thing.
+ABI_WITH_TRUNCATE = 3
+ABI_WITH_TCP = 4
+ABI_WITH_SCOPES = 6
+ABI_WITH_UNIX = 9
+
 KEPT_BY_ROOT = {
     "CHOWN": 0,
     "DAC_OVERRIDE": 1,
@@ -16,28 +34,81 @@ KEPT_BY_ROOT = {
     "SETUID": 7,
     "NET_BIND_SERVICE": 10,
 }
+"""The capabilities that a command keeps if root runs it."""
 
-_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
-_FILE_WRITES = 1 << 1 | 1 << 14
-_DEVICES = 1 << 6 | 1 << 11
-_WRITES = _FILE_WRITES | sum(1 << bit for bit in range(4, 14))
+_EPERM = 1
+_EACCES = 13
+_ENOSYS = 38
+_SET_INTERFACE_FLAGS = 0x8914
+_UP_AND_RUNNING = 0x41
+_PR_SET_SECCOMP = 22
+_PR_SET_NO_NEW_PRIVS = 38
+_CAPABILITY_VERSION_3 = 0x20080522
+
+# Landlock.
+_CREATE_RULESET = 444
+_ADD_RULE = 445
+_RESTRICT_SELF = 446
+_ASK_VERSION = 1
+_PATH_RULE = 1
+_PORT_RULE = 2
+_FILE_WRITES = 1 << 1 | 1 << 14  # write and truncate
+_MAKE_DEVICES = 1 << 6 | 1 << 11
+_WRITES = _FILE_WRITES | sum(1 << bit for bit in range(4, 14))  # and remove, make, link and rename
 _RESOLVE_UNIX = 1 << 16
+_CONNECT_TCP = 2
+_SCOPE_ABSTRACT_SOCKETS = 1
+_SCOPE_SIGNALS = 2
+
+# Seccomp. An instruction is an operation, how many to skip if true and if false, and a value.
+_Instruction = tuple[int, int, int, int]
+_FILTER_MODE = 2
+_LOAD = 0x20
+_IF_EQUAL = 0x15
+_IF_AT_LEAST = 0x35
+_AND = 0x54
+_RETURN = 0x06
+_LOAD_CALL = (_LOAD, 0, 0, 0)
+_LOAD_ARCHITECTURE = (_LOAD, 0, 0, 4)
+_LOAD_FAMILY = (_LOAD, 0, 0, 16)
+_LOAD_TYPE = (_LOAD, 0, 0, 24)
+_LOAD_PROTOCOL = (_LOAD, 0, 0, 32)
+_ALLOW = (_RETURN, 0, 0, 0x7FFF0000)
+_REFUSE = (_RETURN, 0, 0, 0x50000 | _EACCES)
+_NO_SUCH_CALL = (_RETURN, 0, 0, 0x50000 | _ENOSYS)
+_FIRST_X32_CALL = 0x40000000
+_IO_URING_SETUP = 425
+_TYPE_WITHOUT_FLAGS = 15
+_STREAM = 1
+_TCP = 6
 _ARCHITECTURES = {"x86_64": (0xC000003E, 41), "aarch64": (0xC00000B7, 198)}
+"""Seccomp's id of each, and its number for the `socket` call."""
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def call(name: str, *arguments: object) -> int:
-    result: int = getattr(_libc, name)(*(ctypes.c_long(each) if isinstance(each, int) else each for each in arguments))
+    """Call a function of the C library, and raise `OSError` if it fails."""
+    values = [ctypes.c_long(each) if isinstance(each, int) else each for each in arguments]
+    result: int = getattr(_libc, name)(*values)
     if result < 0:
         raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
     return result
 
 
+def prctl(option: int, *values: object) -> None:
+    """Set an attribute of this process. The kernel wants the unused ones of its four values to be zero."""
+    unused = [0] * (4 - len(values))
+    call("prctl", option, *values, *unused)
+
+
 def enter_namespaces(flags: int) -> None:
-    """Keep the same user in them. Root keeps every user's files, which only a process left outside can arrange."""
-    pid, (wait, go) = os.getpid(), os.pipe()
-    if not (helper := os.fork()):
+    """Move this process into new namespaces, as the same user and with a working loopback."""
+    pid = os.getpid()
+    wait, go = os.pipe()
+    # Root keeps every user's files, which only a process left outside can arrange.
+    mapper = os.fork()
+    if not mapper:
         status = 1
         try:
             os.close(go)
@@ -52,25 +123,30 @@ def enter_namespaces(flags: int) -> None:
     finally:
         os.close(go)
         os.close(wait)
-        failed = os.waitpid(helper, 0)[1]
+        _, failed = os.waitpid(mapper, 0)
     if failed:
-        raise OSError(1, "user namespaces are restricted")
+        raise OSError(_EPERM, "user namespaces are restricted")
+    _bring_loopback_up()
+
+
+def _bring_loopback_up() -> None:
     import _socket
     import fcntl
 
     probe = _socket.socket()
-    fcntl.ioctl(probe.fileno(), 0x8914, struct.pack("16sH22x", b"lo", 0x41))  # bring the loopback up
+    fcntl.ioctl(probe.fileno(), _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP_AND_RUNNING))
     probe.close()
 
 
 def _map_users(pid: int) -> None:
+    """Give users and groups the same ids in a process's new namespace as they have here."""
     for name, own in (("uid_map", os.geteuid()), ("gid_map", os.getegid())):
         if os.geteuid() == 0:
             with open(f"/proc/self/{name}") as file:
                 text = "".join(f"{start} {start} {size}\n" for start, _, size in map(str.split, file))
         else:
             text = f"{own} {own} 1"
-            if name == "gid_map":
+            if name == "gid_map":  # the kernel demands this of an ordinary user
                 with open(f"/proc/{pid}/setgroups", "w") as file:
                     file.write("deny")
         with open(f"/proc/{pid}/{name}", "w") as file:
@@ -78,60 +154,104 @@ def _map_users(pid: int) -> None:
 
 
 def drop_capabilities() -> None:
-    """From the next program on, root has only what it needs to work with files."""
-    call("prctl", 38, 1, 0, 0, 0)  # no new privileges
-    kept = sum(1 << number for number in KEPT_BY_ROOT.values())
-    header, held = ctypes.create_string_buffer(struct.pack("Ii", 0x20080522, 0)), ctypes.create_string_buffer(24)
+    """Give up all privileges. From the next program on, root has only what it needs to work with files."""
+    prctl(_PR_SET_NO_NEW_PRIVS, 1)
+    header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION_3, 0))
+    held = ctypes.create_string_buffer(struct.calcsize("6I"))
     call("capget", header, held)
-    kept &= struct.unpack_from("II", held.raw)[1] if os.geteuid() == 0 else 0
-    call("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
+    kept = 0
+    if os.geteuid() == 0:
+        _, permitted = struct.unpack_from("II", held.raw)
+        kept = permitted & sum(1 << number for number in KEPT_BY_ROOT.values())
+    call("capset", header, struct.pack("II16x", kept, kept))  # effective and permitted; nothing is inheritable
 
 
 def landlock_abi() -> int:
+    """Return Landlock's version, or 0 where there is none."""
     try:
-        return call("syscall", _CREATE_RULESET, None, 0, 1)
+        return call("syscall", _CREATE_RULESET, None, 0, _ASK_VERSION)
     except OSError:
         return 0
 
 
-def landlock(writable: list[str], sockets: list[str], ports: list[int] | None, own_network: bool) -> None:
-    """Allow writes below `writable`, others' Unix sockets below `sockets`, and TCP to `ports` (None: to all)."""
+def landlock(*, writable: list[str], sockets: list[str], ports: list[int] | None, own_network: bool) -> None:
+    """Allow only writes below `writable`, others' Unix sockets below `sockets`, and TCP to `ports` (None: to all).
+
+    What this version of Landlock cannot restrict stays open.
+    """
     abi = landlock_abi()
-    unix, tcp = _RESOLVE_UNIX * (abi >= ABI_WITH_UNIX), 2 * (ports is not None and abi >= ABI_WITH_TCP)
-    scopes = (2 if own_network else 3) * (abi >= ABI_WITH_SCOPES)  # signals, and abstract sockets
-    ruleset = call("syscall", _CREATE_RULESET, struct.pack("QQQ", _WRITES | unix, tcp, scopes), 24, 0)
+    unix = _RESOLVE_UNIX if abi >= ABI_WITH_UNIX else 0
+    tcp = _CONNECT_TCP if ports is not None and abi >= ABI_WITH_TCP else 0
+    scopes = 0
+    if abi >= ABI_WITH_SCOPES:
+        # A network of its own already has abstract sockets of its own, which the session's commands share.
+        scopes = _SCOPE_SIGNALS if own_network else _SCOPE_SIGNALS | _SCOPE_ABSTRACT_SOCKETS
+    restricted = struct.pack("QQQ", _WRITES | unix, tcp, scopes)
+    ruleset = call("syscall", _CREATE_RULESET, restricted, len(restricted), 0)
     for path in writable:
         try:
             descriptor = os.open(path, os.O_PATH)
         except OSError:
             continue
-        access = (_WRITES & ~_DEVICES if os.path.isdir(path) else _FILE_WRITES) | unix * (path in sockets)
-        call("syscall", _ADD_RULE, ruleset, 1, struct.pack("=Qi", access, descriptor), 0)
+        access = _WRITES & ~_MAKE_DEVICES if os.path.isdir(path) else _FILE_WRITES
+        if path in sockets:
+            access |= unix
+        _add_rule(ruleset, _PATH_RULE, struct.pack("=Qi", access, descriptor))
         os.close(descriptor)
-    for port in ports or () if tcp else ():
-        call("syscall", _ADD_RULE, ruleset, 2, struct.pack("QQ", tcp, port), 0)
+    if tcp and ports:
+        for port in ports:
+            _add_rule(ruleset, _PORT_RULE, struct.pack("QQ", tcp, port))
     call("syscall", _RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
+
+
+def _add_rule(ruleset: int, kind: int, rule: bytes) -> None:
+    arguments = (ruleset, kind, rule, 0)
+    call("syscall", _ADD_RULE, *arguments)
 
 
 def can_filter_sockets() -> bool:
     return os.uname().machine in _ARCHITECTURES
 
 
-def filter_sockets(families: list[int], only_tcp: bool) -> None:
-    """Refuse sockets of other families, and io_uring, which could make them unseen."""
-    architecture, socket = _ARCHITECTURES[os.uname().machine]
-    load, equal, at_least, mask, answer = 0x20, 0x15, 0x35, 0x54, 0x06
-    allow, refuse, missing = (answer, 0, 0, 0x7FFF0000), (answer, 0, 0, 0x50000 | 13), (answer, 0, 0, 0x50000 | 38)
+def filter_sockets(families: list[int], *, only_tcp: bool) -> None:
+    """Refuse sockets of other families, and io_uring, which could make them unseen.
+
+    With `only_tcp`, Internet sockets must be TCP, the one protocol whose ports Landlock restricts.
+    """
+    program = _socket_filter(families, only_tcp=only_tcp)
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in program))
+    prctl(_PR_SET_SECCOMP, _FILTER_MODE, struct.pack("HP", len(program), ctypes.addressof(code)))
+
+
+def _socket_filter(families: list[int], *, only_tcp: bool) -> list[_Instruction]:
+    architecture, socket_call = _ARCHITECTURES[os.uname().machine]
     program = [
-        (load, 0, 0, 4), (equal, 1, 0, architecture), missing,
-        (load, 0, 0, 0), (at_least, 0, 1, 0x40000000), missing, (equal, 0, 1, 425), missing,
-        (equal, 1, 0, socket), allow, (load, 0, 0, 16),
-    ]  # fmt: skip
-    tcp = [(load, 0, 0, 24), (mask, 0, 0, 15), (equal, 1, 0, 1), refuse]
-    tcp += [(load, 0, 0, 32), (equal, 2, 0, 0), (equal, 1, 0, 6), refuse, allow]
+        # Under another architecture or calling convention, the calls have other numbers.
+        _LOAD_ARCHITECTURE,
+        (_IF_EQUAL, 1, 0, architecture),
+        _NO_SUCH_CALL,
+        _LOAD_CALL,
+        (_IF_AT_LEAST, 0, 1, _FIRST_X32_CALL),
+        _NO_SUCH_CALL,
+        (_IF_EQUAL, 0, 1, _IO_URING_SETUP),
+        _NO_SUCH_CALL,
+        (_IF_EQUAL, 1, 0, socket_call),
+        _ALLOW,
+        _LOAD_FAMILY,
+    ]
+    allow_tcp = [
+        _LOAD_TYPE,
+        (_AND, 0, 0, _TYPE_WITHOUT_FLAGS),
+        (_IF_EQUAL, 1, 0, _STREAM),
+        _REFUSE,
+        _LOAD_PROTOCOL,
+        (_IF_EQUAL, 2, 0, 0),  # the default for a stream, which is TCP
+        (_IF_EQUAL, 1, 0, _TCP),
+        _REFUSE,
+        _ALLOW,
+    ]
     for family in families:
-        then = tcp if only_tcp and family in (INET, INET6) else [allow]
-        program += [(equal, 0, len(then), family), *then]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in [*program, refuse]))
-    call("prctl", 22, 2, struct.pack("HP", len(program) + 1, ctypes.addressof(code)), 0, 0)
+        then = allow_tcp if only_tcp and family in (INET, INET6) else [_ALLOW]
+        program += [(_IF_EQUAL, 0, len(then), family), *then]
+    return [*program, _REFUSE]

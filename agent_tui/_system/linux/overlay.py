@@ -1,0 +1,191 @@
+"""A throwaway view of the machine, and what has changed in it. It runs inside the `trial` helper.
+
+Every folder is seen through an overlay, whose pipes and sockets are its own, so not even those lead outside.
+"""
+
+import os
+import re
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from filecmp import cmp
+
+from agent_tui._system.linux import kernel
+
+# Flags of mount(2).
+_READ_ONLY = 1
+_NO_SUID = 2
+_NO_DEVICES = 4
+_NO_EXEC = 8
+_BIND = 0x1000
+_RECURSIVE = 0x4000
+_PRIVATE = 0x40000
+
+_MOUNT_SETATTR = 442
+_AT_WORKING_FOLDER = -100
+_READ_ONLY_ATTRIBUTES = (1).to_bytes(32, sys.byteorder)
+_DETACH = 2
+_LEFT_EMPTY = ("/proc", "/sys", "/dev", "/run")
+
+
+def _mount(source: str, target: str, kind: str = "", *, flags: int = 0, options: str = "") -> None:
+    arguments = (os.fsencode(source), os.fsencode(target), kind.encode(), flags, options.encode())
+    kernel.call("mount", *arguments)
+
+
+def _mount_points() -> set[str]:
+    points = set()
+    with open("/proc/self/mounts", "rb") as file:
+        for line in file:
+            escaped = line.split(b" ")[1]
+            points.add(os.fsdecode(re.sub(rb"\\(\d{3})", lambda match: bytes([int(match[1], 8)]), escaped)))
+    return points
+
+
+class View:
+    """The machine's files under `root`, where all writes go to memory. Making one changes into `scratch`."""
+
+    def __init__(self, scratch: str, disk_bytes: int) -> None:
+        self.scratch = scratch
+        self.root = f"{scratch}/root"
+        self._mount_points = _mount_points()
+        self._uppers: dict[str, str] = {}
+        """For each writable folder, where its overlay keeps what was written."""
+        _mount("", "/", flags=_RECURSIVE | _PRIVATE)
+        _mount("tmpfs", scratch, "tmpfs", flags=_NO_SUID, options=f"size={disk_bytes},nr_inodes=300000")
+        os.chdir(scratch)
+        os.mkdir("empty")
+        os.mkdir("root")
+        _mount("tmpfs", "root", "tmpfs", flags=_NO_SUID, options="size=10000000")
+
+    def populate(self, *, covered: list[str], writable: list[str], hidden: list[str]) -> None:
+        """Show everything read-only, make `covered` and `writable` writable, and blank out `hidden`."""
+        self._show_children("")
+        self._make_devices()
+        for path in sorted({*covered, *writable}):
+            if any(path.startswith(other + "/") for other in self._uppers):
+                continue
+            try:
+                os.makedirs(self.root + path, exist_ok=True)
+                self._overlay(path, writable=True)
+            except OSError:
+                if path in covered:  # a trial can do without a cache, but not without the folder
+                    raise
+        for path in hidden:
+            if os.path.isdir(self.root + path):
+                _mount("tmpfs", self.root + path, "tmpfs", flags=_READ_ONLY)
+        with suppress(OSError):
+            _mount("proc", f"{self.root}/proc", "proc", flags=_READ_ONLY | _NO_SUID | _NO_DEVICES | _NO_EXEC)
+
+    def has_overlay(self, folder: str) -> bool:
+        """Whether this very folder has a writable overlay."""
+        return folder in self._uppers
+
+    def changes(self, top: str) -> Iterator[tuple[str, str]]:
+        """Yield a verb and a path for each change below a writable folder. A folder's path ends in a slash."""
+        mounted = next(path for path in self._uppers if (top + "/").startswith(path + "/"))
+        upper = self._uppers[mounted] + top[len(mounted) :]
+        # Only folders that the overlay had to copy can differ.
+        for parent, folders, files in os.walk(upper):
+            folder = top + parent[len(upper) :]
+            existed = os.path.isdir(folder) and os.path.realpath(folder) == folder
+            before = set(os.listdir(folder)) if existed else set()
+            after = set(os.listdir(self.root + folder))
+            for name in before - after:
+                yield from _deleted(f"{folder}/{name}")
+            for name in after.intersection(folders + files):
+                yield from self._compare(f"{folder}/{name}", existed=name in before)
+
+    def _compare(self, path: str, *, existed: bool) -> Iterator[tuple[str, str]]:
+        old_mode = os.lstat(path).st_mode if existed else 0
+        new_mode = os.lstat(self.root + path).st_mode
+        if old_mode and stat.S_ISDIR(old_mode) != stat.S_ISDIR(new_mode):
+            yield from _deleted(path)
+            old_mode = 0
+        verb = "changes" if old_mode else "creates"
+        if stat.S_ISDIR(new_mode):
+            # A new folder with files in it is implied by those files.
+            if old_mode != new_mode and (old_mode or not os.listdir(self.root + path)):
+                yield verb, path + "/"
+        elif old_mode != new_mode or not _same_content(path, self.root + path, new_mode):
+            yield verb, path
+
+    def _show_children(self, folder: str) -> None:
+        for name in os.listdir(folder or "/"):
+            with suppress(OSError):
+                self._show(f"{folder}/{name}")
+
+    def _show(self, path: str) -> None:
+        """Make a path visible, read-only."""
+        mode = os.lstat(path).st_mode
+        target = self.root + path
+        if stat.S_ISLNK(mode):
+            os.symlink(os.readlink(path), target)
+        elif stat.S_ISREG(mode):
+            self._bind_read_only(path)
+        elif stat.S_ISDIR(mode):
+            os.mkdir(target)
+            if path in _LEFT_EMPTY:
+                return
+            # An overlay cannot be laid over a folder with mounts in it, so that is shown piece by piece.
+            if any(each.startswith(path + "/") for each in self._mount_points):
+                self._show_children(path)
+            else:
+                self._overlay(path, writable=False)
+
+    def _overlay(self, path: str, *, writable: bool) -> None:
+        lower = os.open(path, os.O_PATH | os.O_DIRECTORY)  # by descriptor, since a name may hold commas
+        try:
+            options = f"lowerdir=/proc/self/fd/{lower}:empty,userxattr"
+            if not writable:
+                _mount("overlay", self.root + path, "overlay", flags=_NO_DEVICES | _READ_ONLY, options=options)
+                return
+            upper = f"upper{len(os.listdir())}"
+            os.mkdir(upper)
+            os.mkdir(f"{upper}-work")
+            os.chmod(upper, os.stat(path).st_mode)
+            options += f",upperdir={upper},workdir={upper}-work"
+            _mount("overlay", self.root + path, "overlay", flags=_NO_DEVICES, options=options)
+            self._uppers[path] = f"{self.scratch}/{upper}"
+        finally:
+            os.close(lower)
+
+    def _bind_read_only(self, path: str) -> None:
+        target = self.root + path
+        os.close(os.open(target, os.O_CREAT | os.O_WRONLY))
+        _mount(path, target, flags=_BIND)
+        arguments = (_AT_WORKING_FOLDER, os.fsencode(target), 0, _READ_ONLY_ATTRIBUTES, len(_READ_ONLY_ATTRIBUTES))
+        try:
+            kernel.call("syscall", _MOUNT_SETATTR, *arguments)
+        except OSError:  # the real file must not stay writable
+            kernel.call("umount2", os.fsencode(target), _DETACH)
+
+    def _make_devices(self) -> None:
+        for name in ("null", "zero", "full", "random", "urandom"):
+            self._bind_read_only(f"/dev/{name}")
+        os.symlink("/proc/self/fd", f"{self.root}/dev/fd")
+        for number, name in enumerate(("stdin", "stdout", "stderr")):
+            os.symlink(f"/proc/self/fd/{number}", f"{self.root}/dev/{name}")
+        os.mkdir("shm")
+        os.mkdir(f"{self.root}/dev/shm")
+        _mount("shm", f"{self.root}/dev/shm", flags=_BIND)
+
+
+def _same_content(first: str, second: str, mode: int) -> bool:
+    if stat.S_ISLNK(mode):
+        return os.readlink(first) == os.readlink(second)
+    return not stat.S_ISREG(mode) or cmp(first, second, shallow=False)
+
+
+def _deleted(path: str) -> Iterator[tuple[str, str]]:
+    """Yield each file, link and empty folder that goes with a path."""
+    if os.path.islink(path) or not os.path.isdir(path):
+        yield "deletes", path
+        return
+    for parent, folders, files in os.walk(path):
+        links = [name for name in folders if os.path.islink(f"{parent}/{name}")]
+        for name in files + links:
+            yield "deletes", f"{parent}/{name}"
+        if not folders and not files:
+            yield "deletes", parent + "/"

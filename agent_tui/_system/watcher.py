@@ -1,0 +1,47 @@
+"""Learning which files have changed without scanning for them."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+
+class FileWatcher(Protocol):
+    """Reports the names that were touched in a set of folders. Each operating system has its own."""
+
+    def add(self, path: str, name: str, root: bool = False) -> None:
+        """Watch the folder at `path`, without those below it, and report it as `name`.
+
+        If a `root` goes away or cannot be watched, the watcher has lost track.
+        """
+
+    def drain(self) -> set[tuple[str, str]] | None:
+        """Return the folder and name of each thing touched since the last call.
+
+        No change that ended before this call may be missing. None means "not known": the caller has to scan.
+        """
+
+    def close(self) -> None:
+        """Stop watching."""
+
+
+class NoWatcher:
+    """The watcher of a system that has none: it never knows, so the caller always scans."""
+
+    def add(self, path: str, name: str, root: bool = False) -> None:
+        """Do nothing."""
+
+    def drain(self) -> set[tuple[str, str]] | None:
+        return None
+
+    def close(self) -> None:
+        """Do nothing."""
+
+
+def open_watcher(roots: Sequence[Path]) -> FileWatcher:
+    """Return this system's watcher for folders below `roots`. It watches nothing until they are added."""
+    if sys.platform == "linux":
+        from agent_tui._system.linux.inotify import Watcher
+
+        return Watcher(roots)
+    return NoWatcher()
