@@ -196,6 +196,12 @@ class Session:
         for start in self._parts.on_start:
             start()
 
+    def skip_returning(self) -> None:
+        """Close the call whose card was open at a crash, for a program that does not `start` the session."""
+        if call := self.returning:
+            self.returning = None
+            self._parts.main.tool_runner.skip([call], "the agent stopped before it")
+
     def send(self, command: Command | Perform, *, caller: str = "") -> None:
         """Act on a command, and return at once. `caller` says on whose behalf a program starts a turn.
 
