@@ -49,6 +49,8 @@ class ShellLine(Struct, frozen=True):
     inputs: tuple[Path, ...] = ()
     outputs: tuple[Path, ...] = ()
     doubt: str | None = None
+    unjudged_syntax: bool = False
+    """The doubt is only that it uses syntax which policy does not follow, and not a sign of harm."""
 
     @property
     def only_reads(self) -> bool:
