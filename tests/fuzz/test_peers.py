@@ -13,8 +13,8 @@ from agent_tui._features.mcp.files import _parsed
 from agent_tui._features.mcp.schemas import read_listing
 from agent_tui._protocol.errors import ToolError, UsageError
 from agent_tui.testing import Reply
-from tests.features.mcp import toy
 from tests.fuzz.test_streams import damaged
+from tests.support import mcp_toy as toy
 from tests.support.agent import PATIENCE
 
 IMAGE = {"type": "image", "url": "data:image/png;base64,iVBORw0KGgo="}

@@ -15,22 +15,29 @@ from agent_tui._protocol.text import count, one_line
 from agent_tui._session.feature_context import FeatureContext
 
 _QUIET_SECONDS = 3
+"""How long a turn waits for servers before it tells the user why."""
+_PROBLEMS_SHOWN = 3
 
 
 class Client:
+    """A session's MCP client: keeps the main agent's tools in step with the servers, and tells the user of faults."""
+
     def __init__(self, context: FeatureContext) -> None:
         self.servers = Servers(context.config, context.environment, context.redactor, self._changed)
         self._context = context
         self._command = "/mcp" if context.attended else "agent-tui mcp"
         self._published: list[Tool] = []
         self._held: list[Notice] | None = []
-        """What there is to say before a front end is watching."""
+        """Notices that wait for a front end to watch. None once one does."""
         self._said: set[str] = set()
         self._waited_for: set[Server] = set()
         self._tasks: set[asyncio.Task[None]] = set()
+        context.on_start(self.start)
         context.before_turn(self._before_turn)
+        context.resources.push_async_callback(self.close)
 
     async def discover(self) -> list[Notice]:
+        """Read the files that name servers, and return what the user should know of them. Starts nothing."""
         notices = [Notice(text, "warning") for text in await self.servers.read()]
         if waiting := [each for each in self.servers.all.values() if each.level is None]:
             names = one_line(", ".join(f"{each.name} ({each.definition.source})" for each in waiting), 300)
@@ -39,32 +46,38 @@ class Client:
         return notices
 
     async def add(self, servers: dict[str, dict[str, Any]]) -> None:
-        await self.servers.put(Definition(name, raw, "the caller", "", given=True) for name, raw in servers.items())
+        """Start servers that come from the caller rather than from a file."""
+        await self.servers.put(
+            Definition(name, raw, source="the caller", place="", given=True) for name, raw in servers.items()
+        )
         self.servers.start()
 
     def start(self) -> None:
-        held, self._held = self._held or [], None
+        """Show the notices that were held back, and start the servers that may run."""
+        held = self._held or []
+        self._held = None
         for notice in held:
             self._context.emit(notice)
         self.servers.start()
         for server in self.servers.all.values():
             if server.level == "allowed" and not self.servers.may_run(server):
-                self._tell_once(f"MCP server {one_line(server.name)}: {self.servers.state(server)}.")
+                self._tell_once(self._state_of(server))
 
     def place(self) -> None:
-        self._publish()  # which finds out the names that are taken
+        """Decide which tools go into requests, and which are on demand."""
+        self._publish()  # first, to learn which names are taken
         self.servers.place(self._context.main_model.facts.window)
         self._publish()
 
     def restart(self, server: Server) -> None:
-        """Returns at once, and says how it went."""
+        """Start a server again in the background. A notice says how it went."""
 
         async def report() -> None:
             await server.settled.wait()
             if server.state == "ready":
-                if self._context.main.loop.steering is None:
+                if not self._context.in_turn:
                     self.place()
-                self._tell(f"MCP server {one_line(server.name)}: {self.servers.state(server)}.")
+                self._tell(self._state_of(server))
 
         self._waited_for.discard(server)
         self._said.clear()
@@ -72,6 +85,8 @@ class Client:
         self._in_background(report())
 
     def log_in(self, server: Server) -> None:
+        """Log in through a browser in the background, and then start the server again."""
+
         async def work() -> None:
             try:
                 await server.log_in(lambda url: self._tell(f"If no browser opens, go to {url}"))
@@ -84,53 +99,76 @@ class Client:
         self._in_background(work())
 
     async def close(self) -> None:
-        self._held = []
+        self._held = []  # nobody is watching any more
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, self.servers.close(), return_exceptions=True)
 
     def _in_background(self, work: Coroutine[None, None, None]) -> None:
-        self._tasks.add(task := asyncio.create_task(work))
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
     async def _before_turn(self) -> None:
-        """A server that has cost one turn its wait costs no other."""
         self.start()
-        starting = [each for each in self.servers.all.values() if each.state == "starting"]
-        if starting := [each for each in starting if each not in self._waited_for]:
+        # A slow server holds up one turn at most.
+        starting = [
+            each for each in self.servers.all.values() if each.state == "starting" and each not in self._waited_for
+        ]
+        if starting:
             self._waited_for.update(starting)
-            seconds = self._context.config.settings.mcp.wait
-            if (late := await _late(starting, min(seconds, _QUIET_SECONDS))) and seconds > _QUIET_SECONDS:
-                self._tell(f"Waiting up to {seconds:g} s for MCP servers to start: {late}.")
-                late = await _late(starting, seconds - _QUIET_SECONDS)
-            if late:
-                self._tell(f"This turn goes on without MCP servers that are still starting: {late}.", "warning")
+            await self._wait_for(starting)
         self.place()
+
+    async def _wait_for(self, starting: list[Server]) -> None:
+        seconds = self._context.config.settings.mcp.wait
+        late = await _still_starting(starting, min(seconds, _QUIET_SECONDS))
+        if late and seconds > _QUIET_SECONDS:
+            self._tell(f"Waiting up to {seconds:g} s for MCP servers to start: {late}.")
+            late = await _still_starting(starting, seconds - _QUIET_SECONDS)
+        if late:
+            self._tell(f"This turn goes on without MCP servers that are still starting: {late}.", "warning")
 
     def _changed(self, server: Server) -> None:
         self._publish()
-        name, lines = one_line(server.name), []
+        name = one_line(server.name)
         if server.state == "failed":
-            again = " The next call starts it again." * bool(server.tools)
+            again = " The next call starts it again." if server.tools else ""
             self._tell(f"MCP server {name} failed: {server.fault}.{again}", "warning")
         elif server.state == "needs login":
             self._tell(f"MCP server {name} needs a login: {self._command} login {name}", "warning")
         elif server.state == "ready":
-            odd = [each for each in self.servers.tools() if each.server is server and each.listed.oddity]
-            lines = [*server.problems, *(f"{each.real} is only on demand, since {each.oddity}." for each in odd)]
-        more = f" {self._command} show {name} has {len(lines) - 3} more." * (len(lines) > 3)
-        if lines:
-            self._tell_once(f"MCP server {name}: {' '.join(lines[:3])}{more}")
+            self._tell_problems(server)
+
+    def _tell_problems(self, server: Server) -> None:
+        """Name the tools that were left out, or that no request can hold."""
+        problems = list(server.problems)
+        for tool in self.servers.tools_of(server):
+            if tool.listed.oddity:
+                problems.append(f"{tool.real} is only on demand, since {tool.oddity}.")
+        if not problems:
+            return
+        name = one_line(server.name)
+        text = f"MCP server {name}: {' '.join(problems[:_PROBLEMS_SHOWN])}"
+        if len(problems) > _PROBLEMS_SHOWN:
+            text += f" {self._command} show {name} has {len(problems) - _PROBLEMS_SHOWN} more."
+        self._tell_once(text)
 
     def _publish(self) -> None:
-        tools = self._context.main.tool_runner.tools
+        """Replace our tools among the main agent's. A child's call can cause this, by starting a lost server."""
+        tools = self._context.main_tools
         for tool in self._published:
             if tools.get(tool.spec.name) is tool:
                 del tools[tool.spec.name]
         self.servers.taken = set(tools)
-        named = self.servers.tools(refused=True)
-        self._published = [as_tool(self._context, each, each.real not in self.servers.direct) for each in named]
-        self._context.add_tool(*self._published)
+        self._published = [
+            as_tool(self._context, each, on_demand=each.real not in self.servers.direct)
+            for each in self.servers.tools(refused=True)
+        ]
+        tools.update((tool.spec.name, tool) for tool in self._published)
+
+    def _state_of(self, server: Server) -> str:
+        return f"MCP server {one_line(server.name)}: {self.servers.state(server)}."
 
     def _tell_once(self, text: str) -> None:
         if text not in self._said:
@@ -138,11 +176,14 @@ class Client:
             self._tell(text, "warning")
 
     def _tell(self, text: str, level: Literal["info", "warning", "error"] = "info") -> None:
-        (self._context.emit if self._held is None else self._held.append)(Notice(text, level))
+        if self._held is None:
+            self._context.emit(Notice(text, level))
+        else:
+            self._held.append(Notice(text, level))
 
 
-async def _late(servers: list[Server], seconds: float) -> str:
-    """The names of those that are still starting after so long."""
+async def _still_starting(servers: list[Server], seconds: float) -> str:
+    """Wait so long for the servers, and return the names of those that have not settled."""
     try:
         async with asyncio.timeout(seconds):
             for server in servers:

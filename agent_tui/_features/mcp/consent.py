@@ -12,19 +12,22 @@ Level = Literal["off", "allowed", "trusted"]
 _FORMAT = 1
 
 
-class _Said(msgspec.Struct):
+class _Choice(msgspec.Struct):
+    """The level that the user chose, and the digest of the entry as it then stood."""
+
     level: Level
     digest: str
 
 
 class Consent:
+    """The file of the user's choices, by the place where each server is defined and by its name."""
+
     def __init__(self, home: Home) -> None:
         self._file = home.data / "mcp.json"
 
     def of(self, definition: Definition) -> Level | None:
-        """None where the user has yet to be asked. A yes is to the entry as it stood, and a no is to its name."""
-        said = self._places(read_json(self._file)).get(definition.place, {}).get(definition.name)
-        level = said.level if said and (said.level == "off" or said.digest == definition.digest) else None
+        """The level of a server, or None where the user has yet to be asked."""
+        level = self._chosen(definition)
         if not definition.given:
             return level or ("off" if definition.says("disabled") else None)
         if definition.says("disabled"):
@@ -34,13 +37,21 @@ class Consent:
     def record(self, definition: Definition, level: Level) -> None:
         with updating_json(self._file) as stored:
             places = self._places(stored)
-            places.setdefault(definition.place, {})[definition.name] = _Said(level, definition.digest)
+            places.setdefault(definition.place, {})[definition.name] = _Choice(level, definition.digest)
             stored.update(format=_FORMAT, places=msgspec.to_builtins(places))
 
-    def _places(self, stored: dict[str, Any]) -> dict[str, dict[str, _Said]]:
+    def _chosen(self, definition: Definition) -> Level | None:
+        """The stored choice, if it still holds: a yes is to the entry as it stood, and a no is to its name."""
+        choices = self._places(read_json(self._file)).get(definition.place, {})
+        choice = choices.get(definition.name)
+        if choice and (choice.level == "off" or choice.digest == definition.digest):
+            return choice.level
+        return None
+
+    def _places(self, stored: dict[str, Any]) -> dict[str, dict[str, _Choice]]:
         if stored.get("format", _FORMAT) != _FORMAT:
             raise StoreError(f"{self._file} was written by a newer agent-tui. Upgrade, or move that file away.")
         try:
-            return msgspec.convert(stored.get("places", {}), dict[str, dict[str, _Said]])
+            return msgspec.convert(stored.get("places", {}), dict[str, dict[str, _Choice]])
         except msgspec.ValidationError as error:
-            raise StoreError(f"{self._file} is damaged ({error}). Mend the file or remove it.") from error
+            raise StoreError(f"{self._file} is damaged ({error}). Fix the file or remove it.") from error

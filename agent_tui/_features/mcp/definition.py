@@ -17,17 +17,20 @@ from agent_tui._protocol.text import one_line, reveal
 from agent_tui._system.document import text_of_file
 
 _MAX_BYTES = 100_000_000
+# ${NAME}, ${env:NAME} or ${input:NAME}, each perhaps with :-default. A default may hold further variables.
 _VARIABLE = re.compile(r"\$\{(?:(env|input):(?!-))?([^{}]+?)(?::-((?:[^{}]|\$\{[^{}]*\})*))?\}")
+# A line of an env file: its name, then its value in double quotes, in single quotes or bare.
 _ASSIGNMENT = re.compile(
     r"""(?m)^\s*(?:export\s+)?(\w+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(.*?)(?:[ \t]+#.*|[ \t]*)$)"""
 )
 _SECRET = re.compile(r"(?i)(token|secret|password|key|authorization)$")
 _OTHER_URLS = ("serverUrl", "httpUrl")
+"""What other programs call `url`."""
 _TYPES = ("stdio", "http", "streamablehttp", "sse")
 
 
 class OAuth(Struct, frozen=True, rename="camel"):
-    """For an authorisation server at which clients cannot register themselves."""
+    """A client that was registered by hand, for an authorisation server at which clients cannot register."""
 
     client_id: str = ""
     client_secret: str = ""
@@ -35,7 +38,7 @@ class OAuth(Struct, frozen=True, rename="camel"):
 
 
 class Launch(Struct, rename="camel"):
-    """Has a `command` or a `url`. Keys that only other programs know are passed over."""
+    """How to reach a server: by a `command` or at a `url`. Keys that only other programs know are ignored."""
 
     type: str = ""
     command: str = ""
@@ -50,54 +53,70 @@ class Launch(Struct, rename="camel"):
 
 @dataclass(frozen=True)
 class Definition:
-    """`source` is for people, and `place` is what consent is filed under. One that is `given` needs no consent."""
+    """A server's entry, as it was written."""
 
     name: str
     raw: Any
     source: str
+    """Where it comes from, in words for the user."""
     place: str
+    """What consent is filed under. Empty for a server that comes from no file."""
     given: bool = False
+    """The user or the caller named it, so it needs no consent."""
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(json.dumps(self.raw, sort_keys=True).encode()).hexdigest()
 
     def says(self, key: str) -> bool:
+        """Whether the entry sets this switch to true."""
         return isinstance(self.raw, dict) and self.raw.get(key) is True
 
     def shown(self) -> str:
-        """All that is used of it, with variables unfilled. A value is hidden only where its name is a secret's."""
-        lines, raw = [], self.raw if isinstance(self.raw, dict) else {}
-        for key in filter(raw.get, (*Launch.__struct_encode_fields__, *_OTHER_URLS)):
-            if isinstance(raw[key], dict):
-                lines += [f"{key}: {one_line(name)}={_hidden(name, each)}" for name, each in raw[key].items()]
-            else:
-                lines.append(f"{key}: {json.dumps(raw[key], ensure_ascii=False)}")
+        """All that is used of the entry, with variables unfilled. Only values that are named as secrets are hidden."""
+        raw = self.raw if isinstance(self.raw, dict) else {}
+        lines = []
+        for key in (*Launch.__struct_encode_fields__, *_OTHER_URLS):
+            value = raw.get(key)
+            if isinstance(value, dict):
+                lines += [f"{key}: {one_line(name)}={_hidden(name, each)}" for name, each in value.items()]
+            elif value:
+                lines.append(f"{key}: {json.dumps(value, ensure_ascii=False)}")
         return reveal("\n".join(lines))
 
     def launch(self, folder: Path) -> Launch:
-        """Raises `UsageError` where the entry is wrong or a variable is missing."""
-        if not isinstance(self.raw, dict):
-            raise UsageError('its entry must be an object with a "command" or a "url"')
-        raw = {"url": next(filter(None, map(self.raw.get, _OTHER_URLS)), None), **self.raw}
-        try:
-            texts = {key: _filled(raw.get(key), folder) for key in Launch.__struct_encode_fields__}
-            launch = msgspec.convert({key: value for key, value in texts.items() if value}, Launch, strict=False)
-        except (ValueError, RecursionError) as error:
-            raise UsageError(f"its entry is wrong: {str(error).replace(' - at `$.', ' for `')}") from error
-        launch.command, launch.url = launch.command.strip(), launch.url.strip()
+        """Fill in the entry's variables and paths. Raises `UsageError` if it is wrong or a variable is missing."""
+        launch = _converted(self.raw, folder)
+        launch.command = os.path.expanduser(launch.command.strip())
+        launch.url = launch.url.strip()
         launch.type = re.sub("[-_]", "", launch.type.lower()) or ("stdio" if launch.command else "http")
         if launch.type not in _TYPES:
-            raise UsageError(f"its type {raw['type']!r} is none of stdio, http and sse")
+            raise UsageError(f"its type {self.raw['type']!r} is none of stdio, http and sse")
         if not (launch.command if launch.type == "stdio" else launch.url):
             raise UsageError('its entry needs a "command" to run or a "url" to reach')
         if launch.type != "stdio" and not _is_address(launch.url):
             raise UsageError('its "url" must be an address that starts with http:// or https://')
-        launch.command, launch.cwd = os.path.expanduser(launch.command), str(folder / os.path.expanduser(launch.cwd))
+        launch.cwd = str(folder / os.path.expanduser(launch.cwd))
         if launch.env_file:
-            lines = _ASSIGNMENT.findall(read_text(folder / os.path.expanduser(launch.env_file)))
-            launch.env = {name: "".join(value) for name, *value in lines} | launch.env
+            launch.env = _read_env_file(folder / os.path.expanduser(launch.env_file)) | launch.env
         return launch
+
+
+def _converted(raw: Any, folder: Path) -> Launch:
+    if not isinstance(raw, dict):
+        raise UsageError('its entry must be an object with a "command" or a "url"')
+    for key in _OTHER_URLS:
+        if raw.get(key):
+            raw = {"url": raw[key], **raw}
+    try:
+        texts = {key: _filled(raw.get(key), folder) for key in Launch.__struct_encode_fields__}
+        return msgspec.convert({key: value for key, value in texts.items() if value}, Launch, strict=False)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"its entry is wrong: {str(error).replace(' - at `$.', ' for `')}") from error
+
+
+def _read_env_file(path: Path) -> dict[str, str]:
+    return {name: "".join(spellings) for name, *spellings in _ASSIGNMENT.findall(read_text(path))}
 
 
 def read_text(path: Path) -> str:
@@ -118,7 +137,7 @@ def _is_address(url: str) -> bool:
 
 
 def _filled(value: Any, folder: Path) -> Any:
-    """People write ports and switches without quotes, so those become text too."""
+    """The value with its variables filled in. People write ports and switches without quotes, so those become text."""
     if isinstance(value, dict):
         return {key: _filled(each, folder) for key, each in value.items() if each is not None}
     if isinstance(value, list | tuple):
@@ -130,16 +149,22 @@ def _filled(value: Any, folder: Path) -> Any:
 
 def _variable(match: re.Match[str], folder: Path) -> str:
     kind, name, default = match.groups()
-    editors = {
-        "workspaceFolder": folder, "workspaceRoot": folder, "CLAUDE_PROJECT_DIR": folder,
-        "workspaceFolderBasename": folder.name, "userHome": Path.home(), "pathSeparator": os.sep, "/": os.sep,
-    }  # fmt: skip
-    if kind is None and name in editors:
-        return str(editors[name])
-    if kind == "input":
+    editor_variables = {
+        "workspaceFolder": folder,
+        "workspaceRoot": folder,
+        "CLAUDE_PROJECT_DIR": folder,
+        "workspaceFolderBasename": folder.name,
+        "userHome": Path.home(),
+        "pathSeparator": os.sep,
+        "/": os.sep,
+    }
+    if kind is None and name in editor_variables:
+        return str(editor_variables[name])
+    if kind == "input":  # an editor would ask the user for it; here it comes from the environment
         name = re.sub(r"\W", "_", name).upper()
     if default is not None:
         return os.environ.get(name) or str(_filled(default, folder))
     if name not in os.environ:
-        raise UsageError(f"the variable {name} is not set" + f", which stands for {match[0]}" * (kind == "input"))
+        stands_for = f", which stands for {match[0]}" if kind == "input" else ""
+        raise UsageError(f"the variable {name} is not set{stands_for}")
     return os.environ[name]

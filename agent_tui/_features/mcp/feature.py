@@ -3,7 +3,6 @@
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from agent_tui._agent.agent import Agent
 from agent_tui._config.mcp import usual_files
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Card, Notice
@@ -16,13 +15,12 @@ if TYPE_CHECKING:
     from agent_tui._features.mcp.consent import Level
     from agent_tui._features.mcp.server import Server
 
-_CLIENTS: dict[Agent, "Client"] = {}
-"""Those of the open sessions, by their main agents."""
+_NAME_WIDTH = 60
 _ACTIONS = {
-    "show": "Its entry, its tools and what it printed",
-    "allow": "Start it; each call asks",
-    "trust": "Start it; tools that it calls read-only run unasked",
-    "restart": "Read its entry anew, and start it again",
+    "show": "Show its entry, its tools and what it printed",
+    "allow": "Start it, and ask before each call",
+    "trust": "Start it, and run its read-only tools without asking",
+    "restart": "Read its entry again, and restart it",
     "login": "Log in with a browser",
     "logout": "Forget its login",
     "off": "Stop it, and do not ask again",
@@ -48,58 +46,68 @@ async def add_servers(context: FeatureContext, servers: dict[str, dict[str, Any]
 def _client(context: FeatureContext) -> "Client":
     from agent_tui._features.mcp.client import Client
 
-    if context.main not in _CLIENTS:
-        _CLIENTS[context.main] = client = Client(context)
-        context.on_start(client.start)
-        context.resources.callback(_CLIENTS.pop, context.main)
-        context.resources.push_async_callback(client.close)
-    return _CLIENTS[context.main]
+    return context.shared(Client, lambda: Client(context))
 
 
 async def _slash(context: FeatureContext, argument: str) -> Response:
-    client, (action, name) = _client(context), [*argument.strip().split(None, 1), "", ""][:2]
-    servers, problems = client.servers, await client.servers.read()
-    for problem in problems:
+    client = _client(context)
+    servers = client.servers
+    for problem in await servers.read():
         context.emit(Notice(problem, "warning"))
     client.start()
     if not context.busy:
         client.place()
-    if not action:
-        if not servers.all:
-            return Notice("No MCP server is set up. Put one in .mcp.json, or name a file with --mcp-config.")
-        items = [
-            Item(one_line(key), partial(_menu, client, each), servers.state(each)) for key, each in servers.all.items()
-        ]
-        return Pick("MCP servers", items)
-    if argument.strip() in servers.all:
-        return _menu(client, servers.find(argument.strip()))
-    if action not in _ACTIONS or not name:
-        raise UsageError(f"Write /mcp to list the servers, or /mcp ACTION NAME with one of: {', '.join(_ACTIONS)}.")
-    return await _act(client, action, servers.find(name.strip("\"'")))
+    argument = argument.strip()
+    if not argument:
+        return _list(client)
+    if argument in servers.all:
+        return _menu(client, servers.find(argument))
+    match argument.split(maxsplit=1):
+        case [action, name] if action in _ACTIONS:
+            return await _act(client, action, servers.find(name.strip("\"'")))
+    raise UsageError(f"Write /mcp to list the servers, or /mcp ACTION NAME with one of: {', '.join(_ACTIONS)}.")
+
+
+def _list(client: "Client") -> Response:
+    if not client.servers.all:
+        return Notice("No MCP server is set up. Put one in .mcp.json, or name a file with --mcp-config.")
+    items = [
+        Item(one_line(name), partial(_menu, client, server), client.servers.state(server))
+        for name, server in client.servers.all.items()
+    ]
+    return Pick("MCP servers", items)
 
 
 def _menu(client: "Client", server: "Server") -> Pick:
+    """The actions that make sense for a server in its present state."""
     runs = client.servers.may_run(server)
     offered = {
-        "allow": server.level != "allowed", "trust": server.level != "trusted", "off": server.level != "off",
-        "restart": runs, "login": runs and server.is_remote, "logout": runs and server.is_remote,
-    }  # fmt: skip
-    items = [
-        Item(key, partial(_act, client, key, server), text) for key, text in _ACTIONS.items() if offered.get(key, True)
-    ]
-    return Pick(f"{one_line(server.name, 60)}, from {one_line(server.definition.source, 60)}", items)
+        "show": True,
+        "allow": server.level != "allowed",
+        "trust": server.level != "trusted",
+        "restart": runs,
+        "login": runs and server.is_remote,
+        "logout": runs and server.is_remote,
+        "off": server.level != "off",
+    }
+    items = [Item(key, partial(_act, client, key, server), text) for key, text in _ACTIONS.items() if offered[key]]
+    return Pick(_name_and_source(server), items)
+
+
+def _name_and_source(server: "Server") -> str:
+    return f"{one_line(server.name, _NAME_WIDTH)}, from {one_line(server.definition.source, _NAME_WIDTH)}"
 
 
 async def _act(client: "Client", action: str, server: "Server") -> Response:
     from agent_tui._features.mcp.servers import LEVELS, MEANINGS
 
-    name = one_line(server.name, 60)
+    name = one_line(server.name, _NAME_WIDTH)
     if action == "show":
         return Notice(client.servers.details(server))
     if action == "off":
         return await _decide(client, server, "off")
     if level := LEVELS.get(action):
-        title = f"{action.capitalize()} the MCP server {name}, from {one_line(server.definition.source, 60)}?"
+        title = f"{action.capitalize()} the MCP server {_name_and_source(server)}?"
         card = Card("mcp", title, MEANINGS[level], detail=server.definition.shown(), yes=action, no="not now")
         return Confirm(card, partial(_decide, client, server, level))
     client.servers.require_consent(server, "/mcp")
@@ -114,6 +122,8 @@ async def _act(client: "Client", action: str, server: "Server") -> Response:
 
 async def _decide(client: "Client", server: "Server", level: "Level") -> Notice:
     await client.servers.decide(server, level)
-    if starts := client.servers.may_run(server) and server.state not in ("starting", "ready"):
+    said = f"{one_line(server.name, _NAME_WIDTH)} is {level}"
+    if client.servers.may_run(server) and not server.is_running:
         client.restart(server)
-    return Notice(f"{one_line(server.name, 60)} is {level}{', and starting' * starts}.")
+        return Notice(f"{said}, and starting.")
+    return Notice(f"{said}.")

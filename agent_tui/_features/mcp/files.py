@@ -20,35 +20,47 @@ _LAST_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*[\]}}])")
 
 
 def definitions(config: Config) -> tuple[list[Definition], list[str]]:
-    """The first of each name, and what was wrong with files that were passed over. A fault in a named file raises."""
+    """Find the first definition of each name, and say what was wrong with the files that were skipped.
+
+    A fault in a file that the user named raises `UsageError`.
+    """
     found: list[Definition] = []
-    problems, folder = [], config.folder
+    problems = []
     for name in reversed(config.settings.mcp_config):
-        path = folder / os.path.expanduser(name)
-        if (servers := _servers(_parsed(path), path)) is None:
-            raise _no_key(path)
-        found += [Definition(key, raw, name, str(path), given=True) for key, raw in servers.items()]
-    for path in usual_files(folder) if config.settings.mcp.discover else ():
-        try:
-            found += _discovered(path, folder)
-        except UsageError as error:
-            problems.append(f"{error} Its MCP servers are left out.")
+        found += _in_named_file(name, config.folder)
+    if config.settings.mcp.discover:
+        for path in usual_files(config.folder):
+            try:
+                found += _discovered(path, config.folder)
+            except UsageError as error:
+                problems.append(f"{error} Its MCP servers are left out.")
     first: dict[str, Definition] = {}
     for each in found:
         first.setdefault(each.name, each)
     return list(first.values()), problems
 
 
+def _in_named_file(name: str, folder: Path) -> list[Definition]:
+    path = folder / os.path.expanduser(name)
+    servers = _servers(_parsed(path), path)
+    if servers is None:
+        raise _no_key(path)
+    return [Definition(key, raw, source=name, place=str(path), given=True) for key, raw in servers.items()]
+
+
 def _discovered(path: Path, folder: Path) -> Iterator[Definition]:
-    ours = path in (folder / name for name in PROJECT_FILES) and folder != Path.home()
-    source, whole = str(path.relative_to(folder) if ours else shortened(path)), _parsed(path)
-    if "mcp" in path.name and _servers(whole, path) is None and whole.keys() - {"inputs", "$schema"}:
-        raise _no_key(path)  # the other files hold more than servers
+    in_project = path in (folder / name for name in PROJECT_FILES) and folder != Path.home()
+    source = str(path.relative_to(folder) if in_project else shortened(path))
+    whole = _parsed(path)
+    only_for_servers = "mcp" in path.name  # the other files hold other settings too
+    if only_for_servers and _servers(whole, path) is None and whole.keys() - {"inputs", "$schema"}:
+        raise _no_key(path)
     # Claude Code keeps the servers that were added for one project in the user's file.
     local = whole["projects"].get(str(folder)) if isinstance(whole.get("projects"), dict) else None
     for table, place in ((local, f"{path} for {folder}"), (whole, str(path))):
-        servers = _servers(table, path) if isinstance(table, dict) else None
-        yield from (Definition(name, raw, source, place) for name, raw in (servers or {}).items())
+        if isinstance(table, dict):
+            for name, raw in (_servers(table, path) or {}).items():
+                yield Definition(name, raw, source, place)
 
 
 def _no_key(path: Path) -> UsageError:
@@ -81,7 +93,7 @@ def _parsed(path: Path) -> dict[str, Any]:
 
 
 def _without_comments(text: str) -> str:
-    """VS Code allows comments and a last comma. They become spaces, so that an error keeps its line and column."""
+    """Blank out the comments and trailing commas that VS Code allows. An error keeps its line and column."""
     for pattern in (_COMMENT, _LAST_COMMA):
         text = pattern.sub(lambda match: re.sub(r"[^\n]", " ", match[0]) if match[1] else match[0], text)
     return text

@@ -8,9 +8,14 @@ from typing import Any
 
 from agent_tui._agent.context.token_estimator import TokenEstimator
 
+_WRAPPING_CHARACTERS = 50
+"""What a provider's format puts around a tool's name, description and schema."""
+
 
 @dataclass(frozen=True)
 class Listed:
+    """A tool whose listing is sound enough to use."""
+
     name: str
     description: str
     schema: dict[str, Any]
@@ -19,11 +24,10 @@ class Listed:
     oddity: str
     """What in its schema keeps it out of requests."""
     checked: Callable[[dict[str, Any]], dict[str, Any]]
-    """The arguments to send. Raises `ToolError`."""
+    """Checks a call's arguments, and returns those to send. Raises `ToolError`."""
 
     @cached_property
     def tokens(self) -> int:
         """An estimate of what it adds to a request."""
-        return TokenEstimator().tokens(
-            len(json.dumps([self.name, self.description, self.schema], separators=(",", ":"))) + 50
-        )
+        text = json.dumps([self.name, self.description, self.schema], separators=(",", ":"))
+        return TokenEstimator().tokens(len(text) + _WRAPPING_CHARACTERS)

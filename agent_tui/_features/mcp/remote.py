@@ -29,11 +29,14 @@ _certificates = cache(certificates)
 
 
 class Remote:
-    """`status` is that of the server's last answer to a message, which the SDK's errors do not tell."""
+    """The HTTP transport to one server, and its OAuth login."""
 
     def __init__(self, launch: Launch, home: Home, redactor: Redactor) -> None:
         self.status = 0
-        self._launch, self._home, self._redactor = launch, home, redactor
+        """The HTTP status of the server's last answer to a message, which the SDK's errors do not tell."""
+        self._launch = launch
+        self._home = home
+        self._redactor = redactor
         self._issuer = ""
         self._uses_oauth = "authorization" not in map(str.lower, launch.headers)
 
@@ -42,7 +45,7 @@ class Remote:
         launch = self._launch
         client = await asyncio.to_thread(self._client)
         client.headers.update(launch.headers)
-        client.event_hooks["response"].append(self._heard)
+        client.event_hooks["response"].append(self._on_response)
         if self._uses_oauth:
             client.auth = self._auth()
         if launch.type == "sse":
@@ -57,7 +60,7 @@ class Remote:
                 yield streams
 
     async def log_in(self, challenge: oauth.Challenge | None, show: Callable[[str], None]) -> None:
-        """`show` gets the address that the browser is sent to."""
+        """Log in through a browser. `show` gets the address that the browser is sent to."""
 
         async def open_url(url: str) -> None:
             show(url)
@@ -65,7 +68,7 @@ class Remote:
 
         if not self._uses_oauth:
             raise UsageError("its entry has an Authorization header, which takes the place of a login")
-        await asyncio.to_thread(_certificates)
+        await asyncio.to_thread(_certificates)  # loading them is slow, and must not stall the screen later
         await oauth.authorize_in_browser(self._auth(), challenge, open_url=open_url)
 
     async def log_out(self) -> None:
@@ -81,7 +84,7 @@ class Remote:
         )
 
     def _auth(self, plain: bool = False) -> oauth.UserAuth:
-        """It refreshes tokens, and never opens a browser."""
+        """Authentication that refreshes tokens, and never opens a browser. `plain` ignores the entry's `oauth`."""
         app = oauth.OAuthApp(
             "agent-tui",
             store=oauth.FileOAuthStore(private_folder(self._home.data / "mcp-logins"), encryption_key=None),
@@ -91,7 +94,8 @@ class Remote:
         return app.auth(self._launch.url, user_id="local")
 
     async def _settings(self, _: oauth.AuthContext) -> oauth.ServerSettings:
-        given, client = self._launch.oauth, None
+        given = self._launch.oauth
+        client = None
         if given.client_id:
             self._issuer = self._issuer or (await self._auth(plain=True).discover()).authorization_server.issuer
             client = oauth.RegisteredClient(
@@ -100,20 +104,24 @@ class Remote:
         fixed = f"http://localhost:{given.callback_port}/callback" if given.callback_port else None
         return oauth.ServerSettings(client=client, redirect_uri=fixed, allow_fixed_redirect_uri=bool(fixed))
 
-    async def _heard(self, response: httpx2.Response) -> None:
+    async def _on_response(self, response: httpx2.Response) -> None:
+        # The token is a secret from here on, in case the server repeats it.
         self._redactor.learn(response.request.headers.get("authorization", "").split()[-1:])
         if response.request.method == "POST" or self._launch.type == "sse":
             self.status = response.status_code
 
 
 class _Limited(httpx2.AsyncByteStream):
+    """A response's body, which fails once it grows past the limit for a message."""
+
     def __init__(self, stream: httpx2.AsyncByteStream) -> None:
         self._stream = stream
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
         async for piece in self._stream:
-            if (size := size + len(piece)) > MAX_MESSAGE_BYTES:
+            size += len(piece)
+            if size > MAX_MESSAGE_BYTES:
                 raise UsageError(f"it sent a message of over {byte_size(MAX_MESSAGE_BYTES)}")
             yield piece
 
@@ -122,14 +130,15 @@ class _Limited(httpx2.AsyncByteStream):
 
 
 async def _limit(response: httpx2.Response) -> None:
-    """The SDK limits each event of a stream, and reads any other answer whole."""
+    """Limit the size of an answer. The SDK does so for the events of a stream, but reads any other answer whole."""
     is_events = response.headers.get("content-type", "").lower().startswith("text/event-stream")
     if isinstance(response.stream, httpx2.AsyncByteStream) and not is_events:
         response.stream = _Limited(response.stream)
 
 
 def _browse(url: str) -> None:
-    """In a process of its own and without TERM, so that no browser takes or writes on our terminal."""
-    environment, quiet = {name: value for name, value in os.environ.items() if name != "TERM"}, subprocess.DEVNULL
+    """Open a browser from a process of its own and without TERM, so that none takes over or writes on our terminal."""
+    environment = {name: value for name, value in os.environ.items() if name != "TERM"}
+    quiet = subprocess.DEVNULL
     command = [sys.executable, "-I", "-m", "webbrowser", "-t", url]
     subprocess.run(command, env=environment, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True)

@@ -15,6 +15,7 @@ from agent_tui._protocol.text import one_line, sanitise, scrub_json
 
 _MAX_CHARACTERS = 100_000
 _DESCRIPTION_CHARACTERS = 8000
+_MAX_REFERENCE_DEPTH = 3
 _NOT_AT_THE_TOP = ("anyOf", "oneOf", "allOf", "not", "enum", "const", "$ref")
 _ARGUMENT = re.compile(r"[\w.-]{1,64}", re.ASCII)
 
@@ -36,23 +37,34 @@ def read_listing(entries: list[Any], redact: Callable[[str], str]) -> tuple[list
 
 
 def _listed(name: str, entry: dict[str, Any], redact: Callable[[str], str]) -> Listed:
-    given, hints = scrub_json(entry.get("inputSchema") or {}), entry.get("annotations")
+    """Read one tool's entry. Raises `ValueError` with the reason why it cannot be used."""
+    given = scrub_json(entry.get("inputSchema") or {})
     if not isinstance(given, dict) or given.get("type", "object") != "object":
         raise ValueError("its schema is not that of an object")
     if len(json.dumps(given, allow_nan=False)) > _MAX_CHARACTERS:
         raise ValueError(f"its schema has over {_MAX_CHARACTERS:,} characters")
-    schema = {"type": "object", "properties": {}, **{key: value for key, value in given.items() if key != "$schema"}}
-    dialect = Draft7Validator if _fault(Draft202012Validator, schema) else Draft202012Validator
-    if dialect is Draft7Validator and (fault := _fault(dialect, schema)):
-        raise ValueError(f"its schema is invalid: {fault}")
+    schema = {"type": "object", "properties": {}, **given}
+    schema.pop("$schema", None)
+    dialect = _dialect_of(schema)
+    description = str(entry.get("description") or entry.get("title") or "")
+    hints = entry.get("annotations")
     return Listed(
-        name,
-        redact(sanitise(str(entry.get("description") or entry.get("title") or "")))[:_DESCRIPTION_CHARACTERS],
-        schema,
+        name=name,
+        description=redact(sanitise(description))[:_DESCRIPTION_CHARACTERS],
+        schema=schema,
         read_only=isinstance(hints, dict) and hints.get("readOnlyHint") is True,
         oddity="an older form" if dialect is Draft7Validator else _oddity(schema),
         checked=lambda arguments: _checked(dialect, schema, arguments),
     )
+
+
+def _dialect_of(schema: dict[str, Any]) -> Any:
+    """The newest draft of JSON Schema under which it is valid."""
+    if not _fault(Draft202012Validator, schema):
+        return Draft202012Validator
+    if fault := _fault(Draft7Validator, schema):
+        raise ValueError(f"its schema is invalid: {fault}")
+    return Draft7Validator
 
 
 def _fault(dialect: Any, schema: dict[str, Any]) -> str:
@@ -65,35 +77,46 @@ def _fault(dialect: Any, schema: dict[str, Any]) -> str:
 
 def _oddity(schema: dict[str, Any]) -> str:
     """What some provider would refuse the whole request for."""
-    if key := next((key for key in _NOT_AT_THE_TOP if key in schema), None):
-        return f"{key} at the top"
+    for key in _NOT_AT_THE_TOP:
+        if key in schema:
+            return f"{key} at the top"
     if not all(_ARGUMENT.fullmatch(name) and isinstance(each, dict) for name, each in schema["properties"].items()):
         return "an argument of an unusual name or form"
     for node in _nodes(schema):
-        kind, reference = node.get("type"), node.get("$ref")
-        if (kind == "array" or (isinstance(kind, list) and "array" in kind)) and "items" not in node:
+        kind = node.get("type")
+        is_array = kind == "array" or (isinstance(kind, list) and "array" in kind)
+        if is_array and "items" not in node:
             return "an array without items"
+        reference = node.get("$ref")
         if isinstance(reference, str) and not _is_plain_reference(reference, schema):
             return "a reference that cannot be written out"
     return ""
 
 
 def _is_plain_reference(reference: str, schema: dict[str, Any], above: tuple[str, ...] = ()) -> bool:
+    """Whether a reference can be written out: it leads into `$defs`, and neither in a circle nor too deep."""
     name = reference.removeprefix("#/$defs/")
-    if name == reference or name in above or len(above) > 3 or name not in schema.get("$defs", {}):
+    if name == reference or name not in schema.get("$defs", {}):
         return False
-    inner = {each for node in _nodes(schema["$defs"][name]) if isinstance(each := node.get("$ref"), str)}
+    if name in above or len(above) > _MAX_REFERENCE_DEPTH:
+        return False
+    inner = {node["$ref"] for node in _nodes(schema["$defs"][name]) if isinstance(node.get("$ref"), str)}
     return all(_is_plain_reference(each, schema, (*above, name)) for each in inner)
 
 
 def _nodes(value: Any) -> Iterator[dict[str, Any]]:
+    """Every object in a JSON value, the value itself included."""
     if isinstance(value, dict):
         yield value
-    for each in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _nodes(each)
+        for each in value.values():
+            yield from _nodes(each)
+    elif isinstance(value, list):
+        for each in value:
+            yield from _nodes(each)
 
 
 def _checked(dialect: Any, schema: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments to send. Raises `ToolError` where they break the schema."""
     # Patterns are the server's to check: they are in JavaScript's dialect, and a slow one would freeze the screen.
     lenient = validators.extend(dialect, {"pattern": lambda *_: None})  # type: ignore[no-untyped-call]
     validator = lenient(schema, registry=Registry())  # an empty registry fetches nothing

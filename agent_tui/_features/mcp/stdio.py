@@ -17,8 +17,7 @@ from agent_tui._features.mcp.definition import Launch
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.interfaces import Output
 from agent_tui._protocol.text import byte_size, scrub_json
-from agent_tui._system.process import Process
-from agent_tui._system.threads import finish
+from agent_tui._system.piped_process import PipedProcess
 
 MAX_MESSAGE_BYTES = 32_000_000
 _GRACE_SECONDS = 0.5
@@ -28,16 +27,25 @@ _GRACE_SECONDS = 0.5
 async def stdio(
     launch: Launch, environment: Mapping[str, str], log: Output, lost: Callable[[str], None]
 ) -> AsyncIterator[tuple[Any, Any]]:
-    """`log` gets its errors, and what it prints that is no message. `lost` is told why, if it ends by itself."""
-    loop, environment = asyncio.get_running_loop(), {**environment, **launch.env}
-    command, reader = _command(launch, environment), asyncio.StreamReader(MAX_MESSAGE_BYTES)
+    """Run the server's program, and give the SDK a stream of messages in each direction.
+
+    `log` gets its errors, and what it prints that is no message. `lost` is told why, if it ends by itself.
+    """
+    environment = {**environment, **launch.env}
+    process = await PipedProcess.start(
+        _command(launch, environment),
+        cwd=Path(launch.cwd),
+        environment=environment,
+        errors=log,
+        line_limit=MAX_MESSAGE_BYTES,
+    )
     to_client, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, from_client = anyio.create_memory_object_stream[SessionMessage]()
 
     async def read() -> None:
         with to_client, suppress(anyio.BrokenResourceError):
             try:
-                while line := await reader.readline():
+                while line := await process.output.readline():
                     if message := _message(line):
                         await to_client.send(message)
                     else:
@@ -51,28 +59,10 @@ async def stdio(
 
     async def write() -> None:
         async for each in from_client:
-            if not writing.is_closing():
-                writing.write(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
-
-    async def stop() -> None:
-        await process.wait(_GRACE_SECONDS)
-        await process.stop()
+            process.write(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
 
     async with AsyncExitStack() as stack:
-        (their_input, our_output), (our_input, their_output) = os.pipe(), os.pipe()
-        sink, source = (stack.enter_context(open(*each, 0)) for each in ((our_output, "wb"), (our_input, "rb")))  # noqa: SIM115
-        try:
-            process = Process(command, Path(launch.cwd), environment, log, stdin=their_input, stdout=their_output)
-        finally:
-            os.close(their_input)
-            os.close(their_output)
-        stack.push_async_callback(lambda: finish(stop()))
-        # What it left running would keep its output open.
-        process.exited.add_done_callback(lambda _: process.kill())
-        writing, _ = await loop.connect_write_pipe(asyncio.Protocol, sink)
-        stack.callback(lambda: None if writing.is_closing() else writing.abort())
-        reading, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), source)
-        stack.callback(reading.close)
+        stack.push_async_callback(process.close, _GRACE_SECONDS)
         for stream in (to_client, incoming, outgoing, from_client):
             stack.callback(stream.close)
         for work in (read, write):
@@ -84,13 +74,15 @@ def _command(launch: Launch, environment: Mapping[str, str]) -> list[str]:
     if not os.path.isdir(launch.cwd):
         raise UsageError(f"its folder {launch.cwd} does not exist")
     name = os.path.join(launch.cwd, launch.command) if os.sep in launch.command else launch.command
-    if (program := shutil.which(name, path=environment.get("PATH"))) is None:
-        hint = '; its arguments belong in "args"' * (" " in launch.command)
+    program = shutil.which(name, path=environment.get("PATH"))
+    if program is None:
+        hint = '; its arguments belong in "args"' if " " in launch.command else ""
         raise UsageError(f"there is no program {launch.command!r} to run{hint}")
     return [program, *launch.args]
 
 
 def _message(line: bytes) -> SessionMessage | None:
+    """Read a line of the server's output. None where it is no message."""
     with suppress(ValueError):
         return SessionMessage(jsonrpc_message_adapter.validate_json(line, by_name=False))
     value: Any = None
@@ -105,7 +97,7 @@ def _message(line: bytes) -> SessionMessage | None:
     return None
 
 
-def _ending(process: Process) -> str:
+def _ending(process: PipedProcess) -> str:
     if not process.exited.done():
         return "it closed its output"
     status = process.exited.result()

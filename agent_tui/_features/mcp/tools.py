@@ -24,21 +24,29 @@ from agent_tui._session.feature_context import FeatureContext
 from agent_tui._system.folder import Folder
 
 _MOST_PATHS = 1000
-_LONGEST = 64
+_LONGEST_PATH = 1000
+_LONGEST_NAME = 64
+"""What providers take as a tool's name."""
+_MARK_DIGITS = 8
 _WINDOW_SHARE = 10
+"""Tools in the request may fill one part in so many of the context window."""
 
 
 @dataclass(frozen=True)
 class Named:
-    """`real` is the name for rules, cards and the ledger. The model has `short`, which differs if that is too long."""
+    """A server's tool, under the name that it has in the session."""
 
     server: Server
     listed: Listed
     real: str
+    """The name for rules, cards and the ledger."""
 
     @property
     def short(self) -> str:
-        return self.real if len(self.real) <= _LONGEST else self.marked(self.real[: _LONGEST - 9])
+        """The name that the model has. It differs from `real` only where that is too long."""
+        if len(self.real) <= _LONGEST_NAME:
+            return self.real
+        return self.marked(self.real[: _LONGEST_NAME - _MARK_DIGITS - 1])
 
     @property
     def effect(self) -> EffectClass:
@@ -52,7 +60,9 @@ class Named:
         return "" if self.real[0].isalpha() or self.real[0] == "_" else "its name starts with no letter"
 
     def marked(self, name: str) -> str:
-        return f"{name}_{hashlib.sha256(json.dumps([self.server.name, self.listed.name]).encode()).hexdigest()[:8]}"
+        """The name with a suffix that only this tool of this server gets."""
+        digest = hashlib.sha256(json.dumps([self.server.name, self.listed.name]).encode()).hexdigest()
+        return f"{name}_{digest[:_MARK_DIGITS]}"
 
     @property
     def unmarked(self) -> str:
@@ -60,29 +70,37 @@ class Named:
 
 
 def named(servers: Iterable[Server], taken: Container[str]) -> list[Named]:
-    """Tools that would share a name all get a mark, so that none takes over a name, or the trust in it, by chance."""
-    plain = [Named(server, listed, "") for server in servers for listed in server.tools]
-    uses = Counter(each.unmarked for each in plain)
-    return [
-        Named(each.server, each.listed, each.marked(name) if uses[name := each.unmarked] > 1 or name in taken else name)
-        for each in plain
-    ]
+    """Name the servers' tools. All that would share a name get a mark, so that none takes over the trust in it."""
+    nameless = [Named(server, listed, "") for server in servers for listed in server.tools]
+    uses = Counter(each.unmarked for each in nameless)
+    tools = []
+    for each in nameless:
+        name = each.unmarked
+        if uses[name] > 1 or name in taken:
+            name = each.marked(name)
+        tools.append(Named(each.server, each.listed, name))
+    return tools
 
 
 def direct(tools: list[Named], budget: int, window: int | None) -> set[str]:
-    """The tools for the request: those of whole servers, the cheapest first."""
+    """The names of the tools for the request: those of whole servers, the cheapest first, within a budget of tokens."""
     left = min(budget, window // _WINDOW_SHARE) if window else budget
-    fit, costs, chosen = [each for each in tools if not each.oddity], Counter[str](), set()
+    fit = [each for each in tools if not each.oddity]
+    costs = Counter[str]()
     for each in fit:
         costs[each.server.name] += each.listed.tokens
-    for server, cost in sorted(costs.items(), key=lambda pair: pair[::-1]):
-        if (left := left - cost) >= 0:
+    chosen = set()
+    for server in sorted(costs, key=lambda name: (costs[name], name)):
+        left -= costs[server]
+        if left >= 0:
             chosen.add(server)
     return {each.real for each in fit if each.server.name in chosen}
 
 
 def as_tool(context: FeatureContext, tool: Named, on_demand: bool) -> Tool:
-    server, listed = tool.server, tool.listed
+    """Wrap a server's tool, so that its calls are checked and recorded like any other."""
+    server = tool.server
+    listed = tool.listed
 
     def prepare(given: dict[str, Any]) -> Action:
         arguments = listed.checked(given)
@@ -95,15 +113,18 @@ def as_tool(context: FeatureContext, tool: Named, on_demand: bool) -> Tool:
             try:
                 result = await server.call(listed.name, arguments)
             except asyncio.CancelledError:
-                output.write("The server may still have carried out the call." * (tool.effect != "read"))
+                if tool.effect != "read":
+                    output.write("The server may still have carried out the call.")
                 raise
-            text, images = read_result(result, context.model.facts.images is not False)
+            text, images = read_result(result, takes_images=context.model.facts.images is not False)
             output.write(context.redactor.output(text))
             if images:
                 context.note(f"{count(len(images), 'image')} from {tool.short}:", tuple(images))
             if result.get("isError"):
                 said = context.redacted(text[:4000]).strip()
-                return ToolOutcome(False, said.partition("\n")[0][:300], "The tool reported an error.")
+                return ToolOutcome(
+                    ok=False, summary=said.partition("\n")[0][:300], footer="The tool reported an error."
+                )
             return ToolOutcome()
 
         return Action(_intent(tool, arguments), run)
@@ -112,11 +133,11 @@ def as_tool(context: FeatureContext, tool: Named, on_demand: bool) -> Tool:
 
 
 def _paths_in(folder: Folder, value: Any) -> Iterator[Path]:
-    """No schema says which arguments are paths, so these are the texts that look like one."""
+    """The texts among the arguments that look like paths. No schema says which really are."""
     if isinstance(value, dict | list):
         for each in value.values() if isinstance(value, dict) else value:
             yield from _paths_in(folder, each)
-    elif isinstance(value, str) and 0 < len(value) < 1000 and value.isprintable():
+    elif isinstance(value, str) and 0 < len(value) < _LONGEST_PATH and value.isprintable():
         with suppress(ToolError, OSError):
             path = folder.resolve(value.removeprefix("file://"))
             if value.startswith(("/", "./", "~/")) or re.fullmatch(r"\S*\.\w+", value) or path.exists():
@@ -124,8 +145,12 @@ def _paths_in(folder: Folder, value: Any) -> Iterator[Path]:
 
 
 def _refuse_closed(context: FeatureContext, tool: Named, paths: tuple[Path, ...]) -> None:
-    reading, subject = tool.effect == "read", ", ".join(map(context.folder.name, paths[:3]))
-    intent = Intent(tool.real, tool.effect, subject, reads=paths * reading, writes=paths * (not reading))
+    """Raise `ToolError` if policy denies one of the paths that a call names."""
+    subject = ", ".join(map(context.folder.name, paths[:3]))
+    if tool.effect == "read":
+        intent = Intent(tool.real, tool.effect, subject, reads=paths)
+    else:
+        intent = Intent(tool.real, tool.effect, subject, writes=paths)
     if paths and context.policy.judge(intent).action == "deny":
         error = ToolError("Policy closes a path that this call names.")
         error.intent = intent
@@ -133,26 +158,31 @@ def _refuse_closed(context: FeatureContext, tool: Named, paths: tuple[Path, ...]
 
 
 def _intent(tool: Named, arguments: dict[str, Any]) -> Intent:
-    server, name = tool.server, one_line(tool.server.name, 64)
     values = {key: json.dumps(value, ensure_ascii=False) for key, value in arguments.items()}
     subject = one_line(" ".join(f"{key}={value[:200]}" for key, value in values.items())) or "no arguments"
     if tool.effect == "read":
         return Intent(tool.real, "read", subject)
-    unproven = f"{name} says that this tool only reads, but is not trusted (/mcp trust {name})"
+    name = one_line(tool.server.name, 64)
+    if tool.listed.read_only:
+        caution = f"{name} says that this tool only reads, but is not trusted (/mcp trust {name})"
+    else:
+        caution = f"the MCP server {name} carries it out, outside the sandbox"
+    where = " outside the folder" if tool.server.is_local else ""
+    lines = [f"{one_line(key)}: {_as_block(arguments[key]) or text}" for key, text in values.items()]
     return Intent(
         tool.real,
         "destructive",
         subject,
-        summary=reveal(
-            "\n".join(f"{one_line(key)}: {_spread(arguments[key]) or text}" for key, text in values.items())
-        ),
-        caution=unproven if tool.listed.read_only else f"the MCP server {name} carries it out, outside the sandbox",
-        permanent=f"what the server {name} does{' outside the folder' * server.is_local} is not recorded",
+        summary=reveal("\n".join(lines)),
+        caution=caution,
+        permanent=f"what the server {name} does{where} is not recorded",
         question=f"Call {one_line(tool.real)}?",
-        watched=server.is_local,
+        watched=tool.server.is_local,
     )
 
 
-def _spread(value: Any) -> str:
-    """A text of several lines is shown as those, set in so that none passes for an argument."""
-    return f"\n{value}".replace("\n", "\n  │ ") if isinstance(value, str) and "\n" in value else ""
+def _as_block(value: Any) -> str:
+    """A text of several lines, indented so that none passes for an argument. Empty for any other value."""
+    if isinstance(value, str) and "\n" in value:
+        return f"\n{value}".replace("\n", "\n  │ ")
+    return ""

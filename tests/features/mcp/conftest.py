@@ -1,7 +1,6 @@
 import json
 import sys
 from inspect import isawaitable
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +8,7 @@ import pytest
 from agent_tui._cli.main import main
 from agent_tui._protocol.events import Notice
 from agent_tui._session.slash import run_slash
+from tests.support import mcp_toy
 from tests.support.agent import PATIENCE, until
 
 
@@ -20,7 +20,7 @@ class Rig:
 
     def toy(self, name="toy", /, **options):
         options = json.dumps({"log": str(self.place / f"{name}.log"), **options})
-        return {"command": sys.executable, "args": ["-IS", str(Path(__file__).with_name("toy.py")), options]}
+        return {"command": sys.executable, "args": ["-IS", mcp_toy.__file__, options]}
 
     def heard(self, name="toy"):
         path = self.place / f"{name}.log"

@@ -159,9 +159,9 @@ def test_the_sdk_is_not_loaded_and_the_request_is_the_same_without_a_server_to_s
         printed = subprocess.run(line, cwd=folder, capture_output=True, text=True, check=True).stderr
         return {each.rpartition("|")[2].strip() for each in printed.splitlines()}
 
-    assert not {"mcp", "jsonschema", "agent_tui._features.mcp"} & loaded()
+    assert not {"mcp", "jsonschema", "agent_tui._features.mcp.client"} & loaded()
     rig.write({"toy": rig.toy()}, Path.home() / ".mcp.json")
-    assert {"mcp", "jsonschema", "agent_tui._features.mcp"} & loaded() == {"agent_tui._features.mcp"}
+    assert {"mcp", "jsonschema", "agent_tui._features.mcp.client"} & loaded() == {"agent_tui._features.mcp.client"}
     assert server.requests[0] == server.requests[1] and "mcp" not in json.dumps(server.requests[0]["tools"]).lower()
 
 

@@ -1,14 +1,13 @@
 """The MCP project's own servers: two from npm, and one on its Python SDK."""
 
 import re
-import shutil
 import subprocess
 import sys
 
 import pytest
 
 from tests.support.agent import last
-from tests.support.needs import TOOLS, need
+from tests.support.mcp_official import program
 
 # The server would listen on every interface, at a fixed port.
 ON_LOOPBACK = """
@@ -29,12 +28,6 @@ server.stdin.write(first)
 for line in sys.stdin.buffer:
     server.stdin.write(line)
 """
-
-
-def program(name):
-    path = TOOLS / "mcp/node_modules/.bin" / f"mcp-server-{name}"
-    need(path.exists() and shutil.which("node"), f"The MCP {name} server")
-    return str(path)
 
 
 async def test_what_the_filesystem_server_changes_in_the_folder_is_recorded_and_undone(rig, agent, folder):

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from agent_tui._features.mcp import remote
-from tests.features.mcp.hosted import Hosted
 from tests.support.agent import PATIENCE
+from tests.support.mcp_hosted import Hosted
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import pytest
 
 from agent_tui._features.mcp.schemas import read_listing
 from agent_tui._protocol.errors import ToolError
-from tests.features.mcp.toy import TEXT, TOOLS, text
 from tests.support.agent import until
+from tests.support.mcp_toy import TEXT, TOOLS, text
 
 UNION = {"anyOf": [TEXT, {"type": "object", "required": ["number"]}]}
 
