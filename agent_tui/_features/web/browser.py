@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from agent_tui._features.web.fetch import UNTRUSTED, visit
 from agent_tui._features.web.guard import Guard, host_of, parse_url
 from agent_tui._features.web.traffic import Traffic, host_in
-from agent_tui._protocol.effects import Intent
+from agent_tui._protocol.effects import EffectClass, Intent
 from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
 from agent_tui._protocol.messages import Image
@@ -24,7 +24,10 @@ if TYPE_CHECKING:
 
 PageAction = Callable[["Chromium"], Awaitable[str | None]]
 """What it returns is the result, in place of a snapshot."""
+Gesture = Literal["click", "enter", "other"]
+"""What is done to an element, as far as that decides whether a form is sent or a link is followed."""
 _OPEN = "Let the browser open {} in this session?"
+_OPTIONS_SHOWN = 50
 _SUBMIT = " With submit, the user is asked, and the page's scripts may send data."
 _SCROLL = """(element, screens) => {
   const scrolls = (it) => it.scrollHeight > it.clientHeight && /auto|scroll/.test(getComputedStyle(it).overflowY);
@@ -34,6 +37,7 @@ _SCROLL = """(element, screens) => {
 }"""
 
 
+# These have no docstrings, which would go into the schemas that the model gets.
 class Acting(Arguments, kw_only=True):
     submit: bool = False
 
@@ -75,16 +79,17 @@ class Tabs(Arguments):
 
 
 class Browser:
-    """One for a session. Its calls run in the order in which they were made."""
+    """A session's browser, as tools. Their calls run in the order in which they were made."""
 
     def __init__(self, context: FeatureContext, guard: Guard) -> None:
-        self._context, self._guard = context, guard
-        self._traffic = Traffic(guard, self._denies, self._admits, context.redacted)
-        self._loop, self._turn = asyncio.get_running_loop(), asyncio.Lock()
+        self._context = context
+        self._guard = guard
+        self._traffic = Traffic(guard=guard, denies=self._denies, admits=self._admits, redacted=context.redacted)
+        self._loop = asyncio.get_running_loop()
+        self._lock = asyncio.Lock()
         self._chromium: Chromium | None = None
 
     def tools(self) -> list[Tool]:
-        """Those that act on an element count as writes, so each is judged on the page as the call before left it."""
         rows: list[tuple[str, str, type[Any], Callable[[Any], Action]]] = [
             ("open", f"Open an address in a real browser, and get a snapshot.{_SUBMIT}", Open, self._open),
             ("snapshot", "The page near the view, or all of it. [N] is an element's ref.", Snapshot, self._snapshot),
@@ -96,10 +101,12 @@ class Browser:
             ("tabs", "List the tabs; switch to one, close it, or go back in it.", Tabs, self._tabs),
             ("screenshot", "See the view as a picture.", Arguments, self._screenshot),
         ]
-        return [
-            define(f"browser_{name}", text, "write" if issubclass(shape, Click) else "read", shape, prepare, True)
-            for name, text, shape, prepare in rows
-        ]
+        tools = []
+        for name, description, shape, prepare in rows:
+            # To act on an element counts as a write, so that it is judged on the page as the call before left it.
+            effect: EffectClass = "write" if issubclass(shape, Click) else "read"
+            tools.append(define(f"browser_{name}", description, effect, shape, prepare, on_demand=True))
+        return tools
 
     async def close(self) -> None:
         if chromium := self._chromium:
@@ -107,15 +114,18 @@ class Browser:
             await finish(chromium.close())
 
     def _open(self, arguments: Open) -> Action:
-        self._guard.screen(url := parse_url(arguments.url))
+        url = parse_url(arguments.url)
+        self._guard.screen(url)
 
         async def step(chromium: "Chromium") -> None:
             if arguments.new_tab or not chromium.tabs:
                 await chromium.new_tab()
             await chromium.open(str(url))
 
-        intent = visit("browser_open", url, _OPEN, host_of(url) in self._traffic.hosts)
-        return self._action(self._submission(intent, [f"Open {url}"]) if arguments.submit else intent, step)
+        intent = visit("browser_open", url, _OPEN, known=host_of(url) in self._traffic.hosts)
+        if arguments.submit:
+            intent = self._submission(intent, [f"Open {url}"])
+        return self._action(intent, step)
 
     def _click(self, arguments: Click) -> Action:
         return self._on_element("browser_click", arguments, "click", "Click", lambda element: element.click())
@@ -126,21 +136,24 @@ class Browser:
             if arguments.enter:
                 await element.press("Enter")
 
-        doing = f"Type {arguments.text!r}{' and Enter' * arguments.enter} into"
-        return self._on_element("browser_type", arguments, "enter" if arguments.enter else "other", doing, fill)
+        if arguments.enter:
+            return self._on_element("browser_type", arguments, "enter", f"Type {arguments.text!r} and Enter into", fill)
+        return self._on_element("browser_type", arguments, "other", f"Type {arguments.text!r} into", fill)
 
     def _select(self, arguments: Select) -> Action:
         async def select(element: Any) -> None:
             known = await element.evaluate("(list) => [...list.options ?? []].flatMap((o) => [o.label, o.value])")
             if missing := [option for option in arguments.options if option not in known]:
-                offered = ", ".join(known[::2][:50]) or "none; if it is no <select>, click it"
+                labels = known[::2]
+                offered = ", ".join(labels[:_OPTIONS_SHOWN]) or "none; if it is no <select>, click it"
                 raise ToolError(f"It has no option {missing[0]!r}. Its options: {offered}.")
             await element.select_option(arguments.options)
 
         return self._on_element("browser_select", arguments, "other", f"Choose {arguments.options} in", select)
 
     def _press(self, arguments: Press) -> Action:
-        key, how = arguments.key, "enter" if arguments.key == "Enter" else "other"
+        key = arguments.key
+        how: Gesture = "enter" if key == "Enter" else "other"
         return self._on_element("browser_press", arguments, how, f"Press {key} on", lambda element: element.press(key))
 
     def _snapshot(self, arguments: Snapshot) -> Action:
@@ -148,21 +161,27 @@ class Browser:
 
     def _scroll(self, arguments: Scroll) -> Action:
         async def step(chromium: "Chromium") -> None:
-            middle = "document.elementFromPoint(innerWidth / 2, innerHeight / 2)"
-            start = (
-                await chromium.element(arguments.ref) if arguments.ref else await chromium.page.evaluate_handle(middle)
-            )
+            if arguments.ref:
+                start: Any = await chromium.element(arguments.ref)
+            else:
+                middle = "document.elementFromPoint(innerWidth / 2, innerHeight / 2)"
+                start = await chromium.page.evaluate_handle(middle)
             await start.evaluate(_SCROLL, arguments.screens)
 
         return self._looking("browser_scroll", step)
 
     def _tabs(self, arguments: Tabs) -> Action:
         async def step(chromium: "Chromium") -> str | None:
-            tabs, current = dict(enumerate(chromium.tabs, 1)), chromium.page
+            tabs = dict(enumerate(chromium.tabs, 1))
+            current = chromium.page
             if arguments.action == "list":
-                rows = [f"{n}. {await t.title()} {t.url}{' (current)' * (t is current)}" for n, t in tabs.items()]
+                rows = []
+                for number, tab in tabs.items():
+                    mark = " (current)" if tab is current else ""
+                    rows.append(f"{number}. {await tab.title()} {tab.url}{mark}")
                 return "\n".join(rows)
-            if not (page := current if arguments.tab is None else tabs.get(arguments.tab)):
+            page = current if arguments.tab is None else tabs.get(arguments.tab)
+            if page is None:
                 raise ToolError(f"There is no tab {arguments.tab}. They are numbered from 1 to {len(tabs)}.")
             if arguments.action == "close":
                 await page.close()
@@ -189,17 +208,23 @@ class Browser:
         return self._action(Intent(tool, "read", ""), step)
 
     def _on_element(
-        self, tool: str, arguments: Click, how: str, doing: str, act: Callable[[Any], Coroutine[Any, Any, None]]
+        self, tool: str, arguments: Click, how: Gesture, doing: str, act: Callable[[Any], Coroutine[Any, Any, None]]
     ) -> Action:
-        """Rules know a submission as `browser_submit`, and a link to a new host as `browser_open`."""
+        """Prepare an action on an element, by looking at where it would lead. `doing` names it on the card.
+
+        Rules know a submission as `browser_submit`, and a link to a new host as `browser_open`.
+        """
 
         async def look() -> tuple[str, dict[str, Any]]:
-            async with self._turn, (chromium := self._running()).explaining():
-                return chromium.page.url, await chromium.describe(arguments.ref, how)
+            async with self._lock:
+                chromium = self._running()
+                async with chromium.explaining():
+                    return chromium.page.url, await chromium.describe(arguments.ref, how)
 
         async def step(chromium: "Chromium") -> None:
             await act(await chromium.element(arguments.ref))
 
+        # Calls are prepared in a thread, and Playwright belongs to the event loop.
         here, found = asyncio.run_coroutine_threadsafe(look(), self._loop).result()
         label = self._traffic.brief(" ".join(str(found["label"]).split()), 60)
         intent = Intent(tool, "read", label, target=host_in(here))
@@ -207,31 +232,41 @@ class Browser:
             return self._action(intent, step)
         there = found["url"] if found["url"].startswith(("http:", "https:")) else here
         if found["submits"] or arguments.submit:
-            lines = [f"{doing} “{label}” on {here}", *[f"To: {there}"] * (there != here), *found["fields"]]
-            intent = self._submission(replace(intent, target=host_in(there)), lines)
+            lines = [f"{doing} “{label}” on {here}"]
+            if there != here:
+                lines.append(f"To: {there}")
+            intent = self._submission(replace(intent, target=host_in(there)), [*lines, *found["fields"]])
         elif there != here and host_in(there) not in self._traffic.hosts:
-            self._guard.screen(url := parse_url(there))
+            url = parse_url(there)
+            self._guard.screen(url)
             intent = visit("browser_open", url, _OPEN)
         return self._action(replace(intent, target_state=repr((here, found))), step)
 
     def _submission(self, intent: Intent, lines: list[str]) -> Intent:
+        """Turn an intent into one that sends data, with these lines on its card."""
         return replace(
-            intent, tool="browser_submit", effect="destructive", subject=f"{intent.subject} ({intent.target})",
+            intent,
+            tool="browser_submit",
+            effect="destructive",
+            subject=f"{intent.subject} ({intent.target})",
             summary="\n".join(self._traffic.brief(line, 2000) for line in lines),
-            question=f"Submit to {intent.target}?", caution="it sends data to a site",
+            question=f"Submit to {intent.target}?",
+            caution="it sends data to a site",
             permanent=f"what is sent to {intent.target} cannot be taken back",
-        )  # fmt: skip
+        )
 
     def _action(self, intent: Intent, step: PageAction) -> Action:
         async def run(output: Output) -> ToolOutcome:
-            async with self._turn:
+            async with self._lock:
                 if intent.tool in ("browser_open", "browser_submit"):
                     self._traffic.hosts.add(intent.target)
                     await self._start()
-                chromium, self._traffic.submitting = self._running(), intent.tool == "browser_submit"
+                chromium = self._running()
+                self._traffic.submitting = intent.tool == "browser_submit"
                 try:
                     async with chromium.explaining():
-                        if (text := await step(chromium)) is None:
+                        text = await step(chromium)
+                        if text is None:
                             await chromium.settle()
                             text = await chromium.snapshot()
                         title = await chromium.page.title() if chromium.tabs else ""
@@ -254,7 +289,7 @@ class Browser:
         if self._chromium and self._chromium.alive:
             return
         await self.close()
-        chromium = await asyncio.to_thread(self._made)
+        chromium = await asyncio.to_thread(self._new_chromium)  # importing Playwright would stall the screen
         try:
             async with chromium.explaining():
                 await chromium.start()
@@ -263,18 +298,21 @@ class Browser:
             raise
         self._chromium = chromium
 
-    def _made(self) -> "Chromium":
+    def _new_chromium(self) -> "Chromium":
         from agent_tui._features.web.chromium import Chromium
 
         return Chromium(self._context.config.settings.web, self._traffic, self._context.environment)
 
     def _denies(self, host: str) -> str | None:
-        decision = self._context.main.tool_runner.policy.judge(Intent("browser_open", "read", host, target=host))
+        """Why policy closes a host, if it does. Pages outlive the agent that opened them, so it is the main one's."""
+        decision = self._context.main_policy.judge(Intent("browser_open", "read", host, target=host))
         return decision.reason if decision.action == "deny" else None
 
     async def _admits(self, url: str) -> bool:
+        """Whether `browser_open` would open this address without asking."""
         try:
-            return (await self._context.check("browser_open", {"url": url}))[1].action == "allow"
+            _, decision = await self._context.check("browser_open", {"url": url})
+            return decision.action == "allow"
         except ToolError as error:
             self._traffic.note(str(error))
             return False

@@ -17,20 +17,33 @@ from agent_tui._features.web.traffic import Traffic
 from agent_tui._protocol.errors import ToolError
 from agent_tui._system.threads import within
 
-WIDTH, HEIGHT = 1280, 800
+WIDTH = 1280
+HEIGHT = 800
+_NEAR_THE_VIEW = (-HEIGHT / 2, HEIGHT * 2.5)
+"""The stretch of a page that a snapshot keeps, in pixels from the top of the view."""
 _PROGRAMS = (
-    "chromium", "chromium-browser", "google-chrome", "google-chrome-stable",
+    "chromium",
+    "chromium-browser",
+    "google-chrome",
+    "google-chrome-stable",
     "/Applications/Chromium.app/Contents/MacOS/Chromium",
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
-)  # fmt: skip
+)
 _FLAGS = (
-    "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-    "--disable-component-update", "--disable-sync",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
     # What does not go through the gateway can neither look up a name nor send UDP.
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp", "--webrtc-ip-handling-policy=disable_non_proxied_udp",
-)  # fmt: skip
-_QUIET_SECONDS, _BACKGROUND_SECONDS = 0.25, 3
+    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
+)
+_POLL_SECONDS = 0.03
+_QUIET_SECONDS = 0.25
+_BACKGROUND_SECONDS = 3
 _DESCRIBE = """(element, how) => {
   const control = element.closest('label')?.control ?? element.closest('button, input, a[href]') ?? element;
   const form = control.form, link = control.closest('a[href]');
@@ -50,19 +63,23 @@ _DESCRIBE = """(element, how) => {
 
 
 class Chromium:
+    """One headless browser, all of whose requests and connections pass through `Traffic`."""
+
     def __init__(self, settings: Web, traffic: Traffic, environment: Mapping[str, str]) -> None:
-        self._settings, self._traffic, self._environment = settings, traffic, environment
+        self._settings = settings
+        self._traffic = traffic
+        self._environment = environment
         self._stack = AsyncExitStack()
         self._current: Page | None = None
         self._numbers: dict[tuple[Page, str], int] = {}
+        """The number under which the model knows each element, by its page and Playwright's reference."""
         self._shown: dict[int, tuple[Page, str]] = {}
+        """The other way round, for the numbers that were in a snapshot."""
         self._loading: set[Request] = set()
-        self._stirred = 0.0
+        self._last_activity = 0.0
 
     async def start(self) -> None:
-        names = [os.path.expanduser(self._settings.chromium)] if self._settings.chromium else _PROGRAMS
-        if not (program := next(filter(None, map(shutil.which, names)), None)):
-            raise ToolError(f"{names[0]} was not found. The user can install it, or set chromium under [web].")
+        program = _find_program(self._settings.chromium)
         gateway = await self._stack.enter_async_context(Gateway(self._traffic.connect))
         playwright = await self._stack.enter_async_context(async_playwright())
         self._browser = await playwright.chromium.launch(
@@ -84,9 +101,9 @@ class Chromium:
         self._context.set_default_timeout(self._settings.timeout * 1000)
         self._context.on("page", self._adopt)
         self._context.on("dialog", self._answer)
-        self._context.on("request", lambda request: self._stir(request, True))
-        self._context.on("requestfinished", lambda request: self._stir(request, False))
-        self._context.on("requestfailed", lambda request: self._stir(request, False))
+        self._context.on("request", self._on_request)
+        self._context.on("requestfinished", self._on_request_end)
+        self._context.on("requestfailed", self._on_request_end)
 
     async def close(self) -> None:
         with suppress(Error):
@@ -113,7 +130,8 @@ class Chromium:
         await self._hear_sockets(await self._context.new_page())
 
     async def open(self, url: str) -> None:
-        page, arrived = self.page, asyncio.Event()
+        page = self.page
+        arrived = asyncio.Event()
         page.once("framenavigated", lambda _: arrived.set())
         try:
             response = await page.goto(url, wait_until="domcontentloaded")
@@ -126,26 +144,33 @@ class Chromium:
             self._traffic.note(f"HTTP {response.status}.")
 
     async def element(self, number: int) -> Locator:
+        """The element that a snapshot showed as [number], if it is still on the current page."""
         page, ref = self._shown.get(number, (None, ""))
         with suppress(Error):
-            if page is self.page and await (found := self.page.locator(f"aria-ref={ref}")).count():
-                return found
+            if page is self.page:
+                found = self.page.locator(f"aria-ref={ref}")
+                if await found.count():
+                    return found
         raise ToolError(f"There is no [{number}] on this page now. Take a browser_snapshot.")
 
     async def describe(self, number: int, how: str) -> dict[str, Any]:
         """What a `click`, an `enter` or some `other` action on an element would lead to."""
-        return dict(await (await self.element(number)).evaluate(_DESCRIBE, how))
+        element = await self.element(number)
+        return dict(await element.evaluate(_DESCRIBE, how))
 
     async def settle(self) -> None:
-        """Until the page has been quiet for a moment. Reads in the background may go on for ever."""
+        """Wait until the page has been quiet for a moment, but not long for reads, which may go on for ever."""
         clock = asyncio.get_running_loop().time
-        started = self._stirred = clock()
-        while (waited := clock() - started) < self._settings.timeout:
-            await asyncio.sleep(0.03)
+        started = self._last_activity = clock()
+        while True:
+            waited = clock() - started
+            if waited >= self._settings.timeout:
+                break
+            await asyncio.sleep(_POLL_SECONDS)
             if self.tabs:
                 with suppress(Error):  # under load, silence proves nothing until the page has had its turn
                     await self.page.evaluate("new Promise((done) => setTimeout(done))")
-            if not self._loading and clock() - self._stirred > _QUIET_SECONDS:
+            if not self._loading and clock() - self._last_activity > _QUIET_SECONDS:
                 break
             awaited = any(each.is_navigation_request() or each.method != "GET" for each in self._loading)
             if waited > _BACKGROUND_SECONDS and not awaited:
@@ -153,27 +178,30 @@ class Chromium:
         self._loading.clear()
 
     async def snapshot(self, full: bool = False) -> str:
+        """The current page as text: what is near the view, or with `full` all of it."""
         if not self.tabs:
             return "No page is open."
-        page, shown = self.page, dict[int, tuple[Page, str]]()
+        page = self.page
+        shown: dict[int, tuple[Page, str]] = {}
 
         def number(ref: str) -> int:
-            shown[given := self._numbers.setdefault((page, ref), len(self._numbers) + 1)] = page, ref
+            given = self._numbers.setdefault((page, ref), len(self._numbers) + 1)
+            shown[given] = (page, ref)
             return given
 
-        pruner = Pruner(number, self._traffic.brief, None if full else (-HEIGHT / 2, HEIGHT * 2.5))
+        pruner = Pruner(number, self._traffic.brief, span=None if full else _NEAR_THE_VIEW)
         lines = pruner.lines(await page.aria_snapshot_json(mode="ai", boxes=not full))
         self._shown |= shown
-        tab = f" (tab {self.tabs.index(page) + 1} of {len(self.tabs)})" * (len(self.tabs) > 1)
-        above, below = (
-            ["(More above.)"] * pruner.above,
-            ["(More below: scroll, or take a full snapshot.)"] * pruner.below,
-        )
-        return "\n".join([f"{page.url}{tab}", f"Title: {await page.title()}", "", *above, *lines, *below])
+        if pruner.above:
+            lines.insert(0, "(More above.)")
+        if pruner.below:
+            lines.append("(More below: scroll, or take a full snapshot.)")
+        tab = f" (tab {self.tabs.index(page) + 1} of {len(self.tabs)})" if len(self.tabs) > 1 else ""
+        return "\n".join([f"{page.url}{tab}", f"Title: {await page.title()}", "", *lines])
 
     @asynccontextmanager
     async def explaining(self) -> AsyncIterator[None]:
-        """Playwright's errors, and a page whose script never returns, become a call's result."""
+        """Turn Playwright's errors, and a page whose script never returns, into a `ToolError`."""
         try:
             async with asyncio.timeout(self._settings.timeout * 3):
                 yield
@@ -186,18 +214,25 @@ class Chromium:
             raise ToolError(self._traffic.brief(" ".join([first, *cause[-1:]]), 500)) from error
 
     async def _judge(self, paused: dict[str, Any]) -> None:
-        verdict, reason = "Fetch.failRequest", {"errorReason": "Aborted"}
+        """Let a paused request go on, or abort it. One that cannot be judged is aborted."""
+        passes = False
         try:
-            kind, moves_a_tab = paused["resourceType"], False
-            if kind == "Document":
-                with suppress(Error):  # a frame that shares its page's process is no target
-                    target = await self._devtools.send("Target.getTargetInfo", {"targetId": paused["frameId"]})
-                    moves_a_tab = target["targetInfo"]["type"] == "page"
-            if await self._traffic.passes(paused["request"], kind, moves_a_tab):
-                verdict, reason = "Fetch.continueRequest", {}
+            moves_a_tab = await self._moves_a_tab(paused)
+            passes = await self._traffic.passes(paused["request"], paused["resourceType"], moves_a_tab)
         finally:
+            request = {"requestId": paused["requestId"]}
             with suppress(Error):  # the page has gone meanwhile
-                await self._devtools.send(verdict, {"requestId": paused["requestId"], **reason})
+                if passes:
+                    await self._devtools.send("Fetch.continueRequest", request)
+                else:
+                    await self._devtools.send("Fetch.failRequest", {**request, "errorReason": "Aborted"})
+
+    async def _moves_a_tab(self, paused: dict[str, Any]) -> bool:
+        if paused["resourceType"] == "Document":
+            with suppress(Error):  # a frame that shares its page's process is no target
+                target = await self._devtools.send("Target.getTargetInfo", {"targetId": paused["frameId"]})
+                return bool(target["targetInfo"]["type"] == "page")
+        return False
 
     def _adopt(self, page: Page) -> None:
         self.switch(page)
@@ -205,7 +240,7 @@ class Chromium:
         page.on("download", lambda download: self._traffic.note(f"Not downloaded: {self._traffic.brief(download.url)}"))
 
     async def _hear_sockets(self, page: Page) -> None:
-        """A WebSocket is no request, and Playwright tells of one only once it is connected."""
+        """Learn of a page's WebSockets in time. They are no requests, and Playwright tells only of connected ones."""
         with suppress(Error):
             devtools = await self._context.new_cdp_session(page)
             devtools.on("Network.webSocketCreated", lambda socket: self._traffic.expect(socket["url"]))
@@ -218,6 +253,18 @@ class Chromium:
         with suppress(Error):
             await (dialog.accept() if accepts else dialog.dismiss())
 
-    def _stir(self, request: Request, begins: bool) -> None:
-        self._stirred = asyncio.get_running_loop().time()
-        (self._loading.add if begins else self._loading.discard)(request)
+    def _on_request(self, request: Request) -> None:
+        self._last_activity = asyncio.get_running_loop().time()
+        self._loading.add(request)
+
+    def _on_request_end(self, request: Request) -> None:
+        self._last_activity = asyncio.get_running_loop().time()
+        self._loading.discard(request)
+
+
+def _find_program(configured: str | None) -> str:
+    names = [os.path.expanduser(configured)] if configured else _PROGRAMS
+    for name in names:
+        if program := shutil.which(name):
+            return program
+    raise ToolError(f"{names[0]} was not found. The user can install it, or set chromium under [web].")

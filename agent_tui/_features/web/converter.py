@@ -18,53 +18,82 @@ _CELLS = {"td", "th"}
 _ROWS = {"tr", "caption", "colgroup", *_CELLS}
 _GROUPS = {"thead", "tbody", *_ROWS}
 _ENDS = {
-    "li": {"li"}, "p": {"p"}, "option": {"option"}, "dt": {"dt", "dd"}, "dd": {"dt", "dd"},
-    "td": _CELLS, "th": _CELLS, "tr": _ROWS, "thead": _GROUPS, "tbody": _GROUPS, "tfoot": _GROUPS,
-}  # fmt: skip
+    "li": {"li"},
+    "p": {"p"},
+    "option": {"option"},
+    "dt": {"dt", "dd"},
+    "dd": {"dt", "dd"},
+    "td": _CELLS,
+    "th": _CELLS,
+    "tr": _ROWS,
+    "thead": _GROUPS,
+    "tbody": _GROUPS,
+    "tfoot": _GROUPS,
+}
 """The open elements that a start tag ends."""
 _ENDED_WITH_THEM = {"p", "a", "b", "i", "em", "strong", "span", "code", "font"}
+_LINK_ATTRIBUTES = {"a": "href", "img": "src"}
 
 
 class _Soup(BeautifulSoup):
-    """HTML may leave out end tags, as in `<li>a<li>b`, and Python's parser would put b inside a."""
+    """A parser that supplies the end tags which HTML may leave out. In `<li>a<li>b`, Python's would put b inside a."""
 
     def handle_starttag(self, name: str, *args: Any, **kwargs: Any) -> Tag | None:
-        for tag in self.tagStack[::-1] if name in _ENDS else ():
-            if tag.name in _ENDS[name]:
-                self.handle_endtag(tag.name)
-            elif tag.name not in _ENDED_WITH_THEM:
-                break
+        if name in _ENDS:
+            for tag in self.tagStack[::-1]:
+                if tag.name in _ENDS[name]:
+                    self.handle_endtag(tag.name)
+                elif tag.name not in _ENDED_WITH_THEM:
+                    break
         return super().handle_starttag(name, *args, **kwargs)
 
 
 def convert(url: str, html: str) -> tuple[str, str]:
-    """The title and the text."""
+    """Return the page's title, and its text as Markdown."""
     soup = _Soup(html.replace("<![", "<!-["), "html.parser")  # the parser rejects a section that it does not know
-    title = next((" ".join(tag.get_text().split()) for tag in soup("title") if not tag.find_parent("svg")), "")
-    with suppress(ValueError):
-        url = urljoin(url, str(base["href"])) if (base := soup.find("base", href=True)) else url
-    for tag in reversed(soup.find_all(True)):
-        if tag.name in _UNSEEN or "hidden" in tag.attrs or tag.get("aria-hidden") == "true":
-            tag.clear()  # to take it out, its place among all its siblings would be searched for
-            tag.name = "span"
-        elif key := {"a": "href", "img": "src"}.get(tag.name):
-            link = str(tag.attrs.pop(key, "#")).strip()
-            with suppress(ValueError):
-                if not link.startswith(("data:", "javascript:", "#")):
-                    tag[key] = urljoin(url, link)
+    title = _title(soup)
+    if base := soup.find("base", href=True):
+        with suppress(ValueError):
+            url = urljoin(url, str(base["href"]))
+    _clean(soup, url)
     converter = MarkdownConverter(
-        heading_style="ATX", bullets="-", escape_underscores=False, escape_asterisks=False, table_infer_header=True,
+        heading_style="ATX",
+        bullets="-",
+        escape_underscores=False,
+        escape_asterisks=False,
+        table_infer_header=True,
         code_language_callback=_language,
-    )  # fmt: skip
+    )
     try:
         return title, converter.convert_soup(soup).strip()
     except (RecursionError, ValueError):  # tags that are never closed, or a count such as colspan="²"
         return title, soup.get_text("\n").strip()
 
 
+def _title(soup: BeautifulSoup) -> str:
+    for tag in soup("title"):
+        if not tag.find_parent("svg"):
+            return " ".join(tag.get_text().split())
+    return ""
+
+
+def _clean(soup: BeautifulSoup, url: str) -> None:
+    """Empty what a reader would not see, and make links absolute."""
+    for tag in reversed(soup.find_all(True)):
+        if tag.name in _UNSEEN or "hidden" in tag.attrs or tag.get("aria-hidden") == "true":
+            tag.clear()  # to take it out, its place among all its siblings would be searched for
+            tag.name = "span"
+        elif key := _LINK_ATTRIBUTES.get(tag.name):
+            link = str(tag.attrs.pop(key, "#")).strip()
+            with suppress(ValueError):
+                if not link.startswith(("data:", "javascript:", "#")):
+                    tag[key] = urljoin(url, link)
+
+
 def _language(block: Tag) -> str:
     classes = " ".join(str(tag.get("class", "")) for tag in (block, block.code) if tag)
-    return found[1] if (found := re.search(r"language-([\w+#-]+)", classes)) else ""
+    found = re.search(r"language-([\w+#-]+)", classes)
+    return found[1] if found else ""
 
 
 if __name__ == "__main__":

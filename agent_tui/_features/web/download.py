@@ -17,11 +17,12 @@ from agent_tui._providers.http import certificates
 HEADERS = {"user-agent": f"agent-tui/{__version__}", "accept-encoding": "gzip"}
 _ACCEPT = "text/markdown, text/html;q=0.9, */*;q=0.8"
 _CONNECT_SECONDS = 8
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
 @dataclass(frozen=True)
 class Download:
-    """`url` is where the redirects ended. `cut` says that there was more than the limit."""
+    """A page that was read. `url` is where the redirects ended, and `cut` says that there was more than the limit."""
 
     url: httpx.URL
     response: httpx.Response
@@ -31,7 +32,7 @@ class Download:
 
 @asynccontextmanager
 async def reaching(host: str, seconds: float) -> AsyncIterator[None]:
-    """One deadline for everything, so that a server cannot hold a call by dripping."""
+    """Turn network errors into a `ToolError`. One deadline covers everything, so a slow drip cannot hold a call."""
     try:
         async with asyncio.timeout(seconds):
             yield
@@ -42,12 +43,16 @@ async def reaching(host: str, seconds: float) -> AsyncIterator[None]:
 
 
 async def read_body(response: httpx.Response, settings: Web) -> tuple[bytes, bool]:
-    """Unpacked here, since httpx would unpack a whole chunk however large it grows."""
-    most, body = int(settings.max_mb * 1_000_000), bytearray()
+    """Read a body up to the limit, and say whether there was more.
+
+    It is unpacked here, since httpx would unpack a whole chunk however large it grows.
+    """
+    most = int(settings.max_mb * 1_000_000)
+    body = bytearray()
     packing = response.headers.get("content-encoding", "").strip().lower()
     if packing in ("br", "zstd", "compress") or "," in packing:
         raise ToolError(f"The server packed its answer as {packing}, which was not asked for.")
-    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32) if packing in ("gzip", "x-gzip", "deflate") else None
+    unpacker = zlib.decompressobj(_GZIP_OR_ZLIB) if packing in ("gzip", "x-gzip", "deflate") else None
     async for chunk in response.aiter_raw():
         body += unpacker.decompress(chunk, most + 1 - len(body)) if unpacker else chunk
         if len(body) > most or (unpacker and unpacker.eof):
@@ -58,13 +63,14 @@ async def read_body(response: httpx.Response, settings: Web) -> tuple[bytes, boo
 async def download(
     url: httpx.URL, guard: Guard, settings: Web, before_leaving: Callable[[httpx.URL], Awaitable[None]]
 ) -> Download:
-    """`before_leaving` raises if a redirect to another host is not to be followed."""
+    """Read a page, following redirects. `before_leaving` raises if one to another host is not to be followed."""
     hosts = {host_of(url)}
     async with reaching(host_of(url), settings.timeout):
         for _ in range(settings.max_redirects + 1):
             async with _get(url, guard) as response:
                 if not response.has_redirect_location:
-                    return Download(url, response, *await read_body(response, settings))
+                    body, cut = await read_body(response, settings)
+                    return Download(url, response, body, cut)
             url = parse_url(str(url.join(response.headers["location"])))
             guard.screen(url)
             if host_of(url) not in hosts:
@@ -75,7 +81,10 @@ async def download(
 
 @asynccontextmanager
 async def _get(url: httpx.URL, guard: Guard) -> AsyncIterator[httpx.Response]:
-    """The request names an address, so nothing resolves the host again. The certificate is checked for the host."""
+    """Send one GET to an address that the guard has judged, so that nothing resolves the host again.
+
+    The certificate is still checked for the host.
+    """
     addresses = await guard.addresses(host_of(url), port_of(url))
     verify = await asyncio.to_thread(certificates) if url.scheme == "https" else False
     headers = {**HEADERS, "accept": _ACCEPT, "host": url.netloc.decode()}

@@ -1,8 +1,8 @@
-"""web_fetch."""
+"""The web_fetch tool."""
 
 import httpx
 
-from agent_tui._features.web.download import download
+from agent_tui._features.web.download import Download, download
 from agent_tui._features.web.guard import Guard, host_of, parse_url
 from agent_tui._features.web.markdown import as_markdown
 from agent_tui._protocol.effects import Intent
@@ -20,12 +20,17 @@ class Fetch(Arguments):
 
 
 def visit(tool: str, url: httpx.URL, question: str, known: bool = False) -> Intent:
-    """An address can carry data out, so the card shows all of it."""
+    """The intent to open an address. An address can carry data out, so the card shows all of it."""
     host = host_of(url)
     return Intent(
-        tool, "read", one_line(str(url)), summary=str(url), target=host, question=question.format(host),
+        tool=tool,
+        effect="read",
+        subject=one_line(str(url)),
+        summary=str(url),
+        target=host,
+        question=question.format(host),
         caution=None if known else f"{host} is a host that you have not trusted",
-    )  # fmt: skip
+    )
 
 
 def fetch_tool(context: FeatureContext, guard: Guard) -> Tool:
@@ -40,18 +45,30 @@ def fetch_tool(context: FeatureContext, guard: Guard) -> Tool:
             raise ToolError(f"It redirects to another host. To ask the user, fetch that address: {url}")
 
     def prepare(arguments: Fetch) -> Action:
-        guard.screen(url := parse_url(arguments.url))
+        url = parse_url(arguments.url)
+        guard.screen(url)
 
         async def run(output: Output) -> ToolOutcome:
             page = await download(url, guard, settings, before_leaving)
             title, text = await as_markdown(page, context.environment, settings.timeout)
-            status, ok = f"HTTP {page.response.status_code}", page.response.is_success
-            output.write(f"{page.url} ({status})\n" + f"Title: {title}\n" * bool(title) + f"\n{text}")
-            cut = f"Only the first {byte_size(len(page.body))} were read (see max_mb under [web]). " * page.cut
-            size = byte_size(len(page.body)) + ", cut" * page.cut
-            facts = [status * (not ok), one_line(context.redacted(title), 80), size]
-            return ToolOutcome(ok, " · ".join(filter(None, facts)), cut + UNTRUSTED)
+            heading = f"{page.url} (HTTP {page.response.status_code})\n"
+            if title:
+                heading += f"Title: {title}\n"
+            output.write(f"{heading}\n{text}")
+            return _outcome(page, context.redacted(title))
 
         return Action(visit("web_fetch", url, "Fetch a page from {}?"), run)
 
     return define("web_fetch", "Read a web page as Markdown. Runs no scripts.", "read", Fetch, prepare, on_demand=True)
+
+
+def _outcome(page: Download, title: str) -> ToolOutcome:
+    ok = page.response.is_success
+    status = "" if ok else f"HTTP {page.response.status_code}"
+    size = byte_size(len(page.body))
+    footer = UNTRUSTED
+    if page.cut:
+        footer = f"Only the first {size} were read (see max_mb under [web]). {UNTRUSTED}"
+        size += ", cut"
+    summary = " · ".join(filter(None, [status, one_line(title, 80), size]))
+    return ToolOutcome(ok=ok, summary=summary, footer=footer)

@@ -17,7 +17,10 @@ from agent_tui._protocol.text import one_line
 Address = IPv4Address | IPv6Address
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
-_NAT64, _GLOBAL_UNICAST = ip_network("64:ff9b::/96"), ip_network("2000::/3")
+# In "localhost:3000", what follows the colon is a port, so what precedes it is no scheme.
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:(?![0-9]+(?:[/?#]|$))")
+_NAT64 = ip_network("64:ff9b::/96")
+_GLOBAL_UNICAST = ip_network("2000::/3")
 # Older Pythons take the first for public. The second is Azure's host agent.
 _NOT_PUBLIC = (ip_network("192.0.0.0/24"), ip_network("168.63.129.16/32"))
 
@@ -37,16 +40,17 @@ class Network:
 
 
 def parse_url(text: str) -> httpx.URL:
-    """In the one spelling that cards show, rules match and requests use."""
+    """Bring an address into the one spelling that cards show, rules match and requests use. Raises `ToolError`."""
     text = text.strip()
-    bare = not re.match(r"[A-Za-z][A-Za-z0-9+.-]*:(?![0-9]+(?:[/?#]|$))", text)
+    bare = not _SCHEME.match(text)
     try:
         url = httpx.URL(f"https://{text.removeprefix('//')}" if bare else text)
         if url.scheme not in ("http", "https"):
             raise ValueError("only http and https are opened")
         if url.userinfo:
             raise ValueError("it holds a user name or a password")
-        if not re.fullmatch(r"[a-z0-9_:.-]+", host := host_of(url)) or not 0 < port_of(url) < 65536:
+        host = host_of(url)
+        if not re.fullmatch(r"[a-z0-9_:.-]+", host) or not 0 < port_of(url) < 65536:
             raise ValueError("its host or port is not valid")
         address = literal(host)
         url = url.copy_with(host=str(address or host))
@@ -60,7 +64,9 @@ def host_of(url: httpx.URL) -> str:
 
 
 def port_of(url: httpx.URL) -> int:
-    return url.port if url.port is not None else 443 if url.scheme == "https" else 80
+    if url.port is not None:
+        return url.port
+    return 443 if url.scheme == "https" else 80
 
 
 def literal(host: str) -> Address | None:
@@ -87,6 +93,8 @@ def _is_public(address: Address) -> bool:
 
 
 class Guard:
+    """Keeps connections to public addresses, and to the private ones that the user has allowed."""
+
     def __init__(self, allow_private: Sequence[str], network: Network) -> None:
         self.network = network
         self._places = [Place.parse(text) for text in allow_private]
@@ -97,7 +105,7 @@ class Guard:
             self._judge(host_of(url), port_of(url), known)
 
     async def addresses(self, host: str, port: int) -> list[str]:
-        """Those of a host that may be connected to. Raises `ToolError` if there is none."""
+        """Look up a host, and return the addresses that may be connected to. Raises `ToolError` if there is none."""
         try:
             found = _known(host) or [ip_address(each) for each in await self.network.resolve(host)]
         except (OSError, ValueError) as error:
@@ -113,7 +121,7 @@ class Guard:
         if not found:
             raise ToolError(f"The name {host} has no address.")
         what = f"{host} is" if literal(host) else f"{host} leads to {found[0]},"
-        name = str(found[0]) if found[0].is_link_local else host
+        name = str(found[0]) if found[0].is_link_local else host  # such an address is allowed only by its number
         entry = f"[{name}]:{port}" if ":" in name else f"{name}:{port}"
         raise ToolError(
             f"Refused: {what} a private address. The user can allow it under [web] in the settings: "
@@ -122,6 +130,8 @@ class Guard:
 
 
 def _known(host: str) -> list[Address]:
+    """The addresses of a host that needs no look-up."""
     if host == "localhost" or host.endswith(".localhost"):
         return [ip_address("127.0.0.1"), ip_address("::1")]
-    return [address] if (address := literal(host)) else []
+    address = literal(host)
+    return [address] if address else []

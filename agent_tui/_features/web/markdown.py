@@ -15,40 +15,45 @@ from agent_tui._system.process import Collected, Process
 _CONVERTER = Path(__file__).with_name("converter.py")
 _NOT_TEXT = re.compile(r"(image|audio|video|font)/(?!svg)|application/(pdf|zip|gzip)")
 _BOMS = (b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")
+_SNIFFED_CHARACTERS = 8000
 _EMPTY = "(The page has no text. It may need scripts, which only a browser runs.)"
 
 
 async def as_markdown(page: Download, environment: Mapping[str, str], seconds: float) -> tuple[str, str]:
-    """The title and the text. What is text but not HTML stays as it is."""
+    """Return the page's title and its text. What is text but not HTML stays as it is."""
     kind = page.response.headers.get("content-type", "").partition(";")[0].strip().lower()
     is_html = "html" in kind or (not kind and page.body.lstrip()[:1] == b"<")
-    text = "\0" if _NOT_TEXT.match(kind) else await asyncio.to_thread(_decoded, page, is_html)
-    if "\0" in text[:8000]:
+    text = None if _NOT_TEXT.match(kind) else await asyncio.to_thread(_decoded, page, is_html)
+    if text is None or "\0" in text[:_SNIFFED_CHARACTERS]:
         raise ToolError(f"{page.url} is not text ({kind or 'no type is given'}). To save it, use a command.")
     if not is_html:
         return "", text
-    title, _, text = (await _converted(f"{page.url}\n{text}", environment, seconds)).partition("\n")
+    converted = await _converted(f"{page.url}\n{text}", environment, seconds)
+    title, _, text = converted.partition("\n")
     return title, f"{text or _EMPTY}\n"
 
 
 def _decoded(page: Download, is_html: bool) -> str:
     from bs4 import UnicodeDammit
 
-    body, said = page.body, page.response.charset_encoding
+    body = page.body
+    declared = page.response.charset_encoding
     if page.cut:  # half a character at the end would make all of it look like another encoding
         body = body[:-4] + re.sub(rb"[\xc0-\xff][\x80-\xbf]{0,3}\Z", b"", body[-4:])
-    if said and said.lower() in ("iso-8859-1", "latin1"):
-        said = "windows-1252"  # as browsers read it
-    known = [said] if said and not body.startswith(_BOMS) else []
+    if declared and declared.lower() in ("iso-8859-1", "latin1"):
+        declared = "windows-1252"  # as browsers read it
+    known = [declared] if declared and not body.startswith(_BOMS) else []
     return scrub(UnicodeDammit(body, known, is_html=is_html, user_encodings=["utf-8"]).unicode_markup or "")
 
 
 async def _converted(text: str, environment: Mapping[str, str], seconds: float) -> str:
-    command, errors = [sys.executable, "-P", str(_CONVERTER)], Collected(4000)
+    """Run the converter on this input, and return its output."""
+    command = [sys.executable, "-P", str(_CONVERTER)]
+    errors = Collected(4000)
     with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as result:
         source.write(text.encode())
         source.seek(0)
-        process = Process(command, Path("/"), environment, errors, source, result)
+        process = Process(command, Path("/"), environment, errors, stdin=source, stdout=result)
         try:
             await process.wait(seconds)
             status = process.exited.result() if process.exited.done() else None

@@ -25,6 +25,8 @@ from agent_tui._providers.http import certificates
 from agent_tui._tools.define import Arguments, define
 
 _ADDRESSES = {"brave": "https://api.search.brave.com/res/v1/web/search", "tavily": "https://api.tavily.com/search"}
+_EXTRACT_CHARACTERS = 600
+_BAD_KEY_STATUSES = (401, 403, 422)
 
 
 class Query(Arguments):
@@ -33,11 +35,15 @@ class Query(Arguments):
 
 
 def search_tool(service: Search, settings: Web, network: Network, redacted: Callable[[str], str]) -> Tool:
-    """The address is the user's own choice, so it may be private. A redirect would get the key, and is refused."""
+    """Make web_search. The service's address is the user's own choice, so it may be private.
+
+    A redirect would get the key, and is refused.
+    """
 
     def prepare(arguments: Query) -> Action:
         request = _request(service, scrub(arguments.query), arguments.count)
-        host, local = host_of(request.url), is_loopback(str(request.url))
+        host = host_of(request.url)
+        local = is_loopback(str(request.url))
 
         async def run(output: Output) -> ToolOutcome:
             verify = await asyncio.to_thread(certificates) if request.url.scheme == "https" else False
@@ -61,7 +67,8 @@ def search_tool(service: Search, settings: Web, network: Network, redacted: Call
 
 
 def _request(service: Search, query: str, most: int) -> httpx.Request:
-    url, variable = parse_url(service.url or _ADDRESSES[service.service]), service.key_variable
+    url = parse_url(service.url or _ADDRESSES[service.service])
+    variable = service.key_variable
     key = clean_key(os.environ.get(variable, ""), variable)
     if variable and not key:
         raise ToolError(f"The search service needs a key, and {variable} is not set. Tell the user.")
@@ -69,7 +76,8 @@ def _request(service: Search, query: str, most: int) -> httpx.Request:
     if service.service == "brave":
         url = url.copy_merge_params({"q": query, "count": most})
         return httpx.Request("GET", url, headers=headers | {"x-subscription-token": key})
-    headers |= {"authorization": f"Bearer {key}"} if key else {}
+    if key:
+        headers["authorization"] = f"Bearer {key}"
     if service.service == "tavily":
         return httpx.Request("POST", url, headers=headers, json={"query": query, "max_results": most})
     url = url.copy_with(path=url.path.rstrip("/").removesuffix("/search") + "/search")
@@ -77,18 +85,19 @@ def _request(service: Search, query: str, most: int) -> httpx.Request:
 
 
 def _results(service: Search, status: int, body: bytes, redacted: Callable[[str], str]) -> list[str]:
+    """Read a service's answer, as a title, an address and an extract for each hit."""
+
     def plain(text: str | None) -> str:
-        return " ".join(redacted(html.unescape(re.sub(r"</?(?:strong|b|em)>", "", text or ""))).split())[:600]
+        unmarked = html.unescape(re.sub(r"</?(?:strong|b|em)>", "", text or ""))
+        return " ".join(redacted(unmarked).split())[:_EXTRACT_CHARACTERS]
 
     try:
         answer: Any = json.loads(body)
     except (ValueError, RecursionError):
         answer = body.decode(errors="replace")
     if status != 200:
-        mend = f" Check {service.key_variable}." if service.key_variable and status in (401, 403, 422) else ""
-        if service.service == "searxng" and status == 403:
-            mend = " Add json to search.formats in its settings.yml."
-        raise ToolError(f"The search service answered HTTP {status} ({one_line(redacted(message_of(answer)))}).{mend}")
+        said = one_line(redacted(message_of(answer)))
+        raise ToolError(f"The search service answered HTTP {status} ({said}).{_advice(service, status)}")
     try:
         found = answer.get("web", {"results": []}) if service.service == "brave" else answer
         return [
@@ -97,3 +106,11 @@ def _results(service: Search, status: int, body: bytes, redacted: Callable[[str]
         ]
     except (AttributeError, KeyError, TypeError):
         raise ToolError(f"The answer is not that of {service.service}. Check url under [web.search].") from None
+
+
+def _advice(service: Search, status: int) -> str:
+    if service.service == "searxng" and status == 403:
+        return " Add json to search.formats in its settings.yml."
+    if service.key_variable and status in _BAD_KEY_STATUSES:
+        return f" Check {service.key_variable}."
+    return ""

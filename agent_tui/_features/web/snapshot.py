@@ -6,25 +6,31 @@ from typing import Any
 
 Node = dict[str, Any] | str
 
-_CONTROLS = {
-    "link", "button", "textbox", "searchbox", "checkbox", "radio", "combobox", "listbox", "option", "switch", "slider",
-    "spinbutton", "tab", "menuitem", "menuitemcheckbox", "menuitemradio", "treeitem",
-}  # fmt: skip
-_WRAPPERS = {
-    "generic", "text", "paragraph", "none", "presentation", "rowgroup", "list", "listitem", "group", "img", "separator",
-    "strong", "emphasis", "code", "cell",
-}  # fmt: skip
+_CONTROLS = set(
+    "link button textbox searchbox checkbox radio combobox listbox option switch slider spinbutton tab menuitem "
+    "menuitemcheckbox menuitemradio treeitem".split()
+)
+_WRAPPERS = set(
+    "generic text paragraph none presentation rowgroup list listitem group img separator strong emphasis code "
+    "cell".split()
+)
+"""Roles that tell a reader nothing, so only what they hold is shown."""
 _INLINE = {"text", "strong", "emphasis", "code"}
+_LINK_CHARACTERS = 120
 _STATES = ("checked", "selected", "pressed", "expanded", "disabled", "required", "invalid", "level", "placeholder")
 
 
 class Pruner:
-    """`number` gives the reference under which an element is shown. `span` is the stretch of the page that is kept."""
+    """Writes a tree as indented lines.
+
+    `number` gives the reference under which an element is shown. `span` is the stretch of the page that is kept.
+    """
 
     def __init__(
         self, number: Callable[[str], int], brief: Callable[[str, int], str], span: tuple[float, float] | None
     ) -> None:
-        self._number, self._brief = number, brief
+        self._number = number
+        self._brief = brief
         self._span = span
         self.above = self.below = False
         """Whether something was left out there."""
@@ -35,32 +41,62 @@ class Pruner:
     def _lines(self, node: Node, framed: bool) -> list[str]:
         if isinstance(node, str):
             return [node]
-        role, name, text, children = node["role"], node.get("name"), node.get("text"), node.get("children", [])
-        outside = not framed and self._is_outside(node.get("box"))  # a frame's boxes are measured from the frame
-        if outside:  # what it holds may still reach into view
-            children = [child for child in children if isinstance(child, dict) and child.get("box", {}).get("height")]
-            return [] if role == "iframe" else self.lines(children)
+        role = node["role"]
+        name = node.get("name")
+        text = node.get("text")
+        children = node.get("children", [])
+        if not framed and self._is_outside(node.get("box")):  # a frame's boxes are measured from the frame
+            # What it holds may still reach into view.
+            return [] if role == "iframe" else self.lines(list(filter(_has_height, children)))
+
         acts = "ref" in node and (role in _CONTROLS or node.get("cursor") == "pointer")
-        head = f"[{self._number(node['ref'])}] " if acts else ""
+        number = self._number(node["ref"]) if acts else None  # before its children get theirs
         inner = self.lines(children, framed or role == "iframe")
-        if role == "row" and not acts and len(inner) == len(children):
-            return [" | ".join(inner)] * bool(inner)
+        one_line_each = len(inner) == len(children)
+        if role == "row" and not acts and one_line_each:
+            return [" | ".join(inner)] if inner else []
+
         roles = {child["role"] if isinstance(child, dict) else "text" for child in children}
-        if roles <= {*_INLINE, "link"} and roles & _INLINE and len(inner) == len(children):  # one sentence
+        is_sentence = roles <= {*_INLINE, "link"} and roles & _INLINE and one_line_each
+        if is_sentence and acts and not name and "link" not in roles:
+            name = " ".join(inner)
+            inner = []
+        elif is_sentence:
             inner = [" ".join(inner)]
-            name, inner = (inner[0], []) if acts and not name and "link" not in roles else (name, inner)
+
         if not acts and role in _WRAPPERS and (not name or role == "cell"):
-            return inner or [said for said in [text or name] if said]
-        head += "clickable" if acts and role == "generic" else role
-        head += f" {json.dumps(name, ensure_ascii=False)}" if name else ""
-        states = [key if node[key] is True else f"{key}={node[key]}" for key in _STATES if node.get(key)]
-        head += f" ({', '.join(states)})" * bool(states) + (f": {text}" if text else "")
-        head += f" -> {self._brief(node['url'], 120)}" if node.get("url") else ""
-        return [head, *(f"  {line}" for line in inner if line != name)] if acts or name or text or inner else []
+            said = text or name
+            return inner or ([said] if said else [])
+        if not (acts or name or text or inner):
+            return []
+        return [self._heading(node, number, name), *(f"  {line}" for line in inner if line != name)]
+
+    def _heading(self, node: dict[str, Any], number: int | None, name: str | None) -> str:
+        """An element's own line, such as `[1] textbox "Name" (required): Zoë`."""
+        line: str = node["role"]
+        if number is not None:
+            line = f"[{number}] {'clickable' if line == 'generic' else line}"
+        if name:
+            line += f" {json.dumps(name, ensure_ascii=False)}"
+        if states := [key if node[key] is True else f"{key}={node[key]}" for key in _STATES if node.get(key)]:
+            line += f" ({', '.join(states)})"
+        if node.get("text"):
+            line += f": {node['text']}"
+        if node.get("url"):
+            line += f" -> {self._brief(node['url'], _LINK_CHARACTERS)}"
+        return line
 
     def _is_outside(self, box: dict[str, float] | None) -> bool:
+        """Whether a box lies outside the span. If so, `above` or `below` is set."""
         if not (self._span and box and box["height"]):
             return False
-        above, below = box["y"] + box["height"] < self._span[0], box["y"] > self._span[1]
-        self.above, self.below = self.above or above, self.below or below
+        top, bottom = self._span
+        above = box["y"] + box["height"] < top
+        below = box["y"] > bottom
+        self.above |= above
+        self.below |= below
         return above or below
+
+
+def _has_height(node: Node) -> bool:
+    return isinstance(node, dict) and bool(node.get("box", {}).get("height"))

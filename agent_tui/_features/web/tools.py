@@ -1,4 +1,4 @@
-"""Giving a session the web."""
+"""Adding the web tools to a session."""
 
 import os
 import re
@@ -10,6 +10,7 @@ from agent_tui._features.web.guard import Guard, Network
 from agent_tui._protocol.errors import UsageError
 from agent_tui._session.feature_context import FeatureContext
 
+# A pattern for a name or an IPv4 address, or one for an IPv6 address.
 _HOSTS = re.compile(r"[a-z0-9_*?.-]*[a-z0-9*?]|[0-9a-f*]*:[0-9a-f*]*:[0-9a-f:*]*")
 
 
@@ -35,7 +36,7 @@ def add_web_tools(context: FeatureContext, network: Network) -> None:
 
 
 def _check(rule: Rule) -> None:
-    """A deny rule that could never match must not pass for one that holds."""
+    """Refuse a rule that could never match a host, since the user would believe that it holds."""
     if rule.tool.startswith(("web_", "browser_")) and rule.pattern and not _HOSTS.fullmatch(rule.pattern):
         raise UsageError(
             f"The rule {rule} from {rule.origin} can never match. Give just a host, in lower-case ASCII and with no "

@@ -13,17 +13,23 @@ from agent_tui._protocol.text import one_line
 from agent_tui._system.threads import within
 
 _READS = ("GET", "HEAD", "OPTIONS")
-_UNASKED = ("Ping", "CSPViolationReport")
-_NOTES, _CONNECT_SECONDS, _NAMING_SECONDS = 8, 8, 5
+_BEACONS = ("Ping", "CSPViolationReport")
+"""Kinds of request that no user means to send. They are dropped without a note, during a submission too."""
+_MAX_NOTES = 8
+_CONNECT_SECONDS = 8
+_NAMING_SECONDS = 5
+"""How long a connection waits for a page to ask for its host."""
 
 
 @dataclass
 class Traffic:
-    """`denies` gives the reason why policy closes a host. `admits` is whether a tab may go to a new one unasked."""
+    """Judges the browser's requests and connections, and keeps notes for the model on what was stopped."""
 
     guard: Guard
     denies: Callable[[str], str | None]
+    """Gives the reason why policy closes a host, if it does."""
     admits: Callable[[str], Awaitable[bool]]
+    """Says whether a tab may go to an address on a new host without asking."""
     redacted: Callable[[str], str]
     hosts: set[str] = field(default_factory=set)
     """Those that the user has let the browser open."""
@@ -37,38 +43,45 @@ class Traffic:
         return one_line(self.redacted(text), limit)
 
     def note(self, text: str) -> None:
-        if text not in self._notes and len(self._notes) < _NOTES:
+        if text not in self._notes and len(self._notes) < _MAX_NOTES:
             self._notes.append(text)
 
     def take_notes(self) -> list[str]:
-        notes, self._notes = self._notes, []
+        notes = self._notes
+        self._notes = []
         return notes
 
     def expect(self, url: str) -> None:
-        """A page wants this address."""
+        """Let connections to this address's host be made, since a page wants it."""
         self._named.setdefault(host_in(url), asyncio.Event()).set()
 
     async def passes(self, request: dict[str, Any], kind: str, moves_a_tab: bool) -> bool:
-        url, method = request["url"], request["method"]
+        """Whether a request may be sent."""
+        url = request["url"]
         if not url.startswith(("http:", "https:")):
             return not url.startswith("file:")
-        host, shown = host_in(url), self.brief(url, 300)
+        method = request["method"]
+        sends = method not in _READS
+        host = host_in(url)
+        shown = self.brief(url, 300)
         if why := self.denies(host):
             self.note(f"{host} is closed by {why}.")
-        elif method not in _READS and (kind in _UNASKED or not self.submitting):
-            if kind not in _UNASKED:
-                self.note(f"Not sent: {method} {shown}. If it is needed, do the action again with submit=true.")
-        elif moves_a_tab and host not in self.hosts and not await self.admits(url):
+            return False
+        if sends and kind in _BEACONS:
+            return False
+        if sends and not self.submitting:
+            self.note(f"Not sent: {method} {shown}. If it is needed, do the action again with submit=true.")
+            return False
+        if moves_a_tab and host not in self.hosts and not await self.admits(url):
             self.note(f"Not followed, as it is another host: {shown}. browser_open asks the user.")
-        else:
-            if method not in _READS:
-                self.note(f"Sent: {method} {shown}.")
-            self.expect(url)
-            return True
-        return False
+            return False
+        if sends:
+            self.note(f"Sent: {method} {shown}.")
+        self.expect(url)
+        return True
 
     async def connect(self, host: str, port: int) -> Streams | None:
-        """Only to a host that a page has asked for, so Chromium's own services reach nobody."""
+        """Connect to a host, if a page has asked for it. So Chromium's own services reach nobody."""
         try:  # it connects ahead of a request, and a WebSocket's announcement may come second
             await within(_NAMING_SECONDS, self._named.setdefault(host, asyncio.Event()).wait())
         except TimeoutError:
@@ -89,7 +102,7 @@ class Traffic:
 
 
 def host_in(url: str) -> str:
-    """Of an address as the browser spells it."""
+    """The host of an address that the browser has spelt."""
     try:
         return (urlsplit(url).hostname or "").rstrip(".")
     except ValueError:

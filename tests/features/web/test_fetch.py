@@ -225,7 +225,8 @@ async def test_a_rule_that_could_never_match_is_refused(agent, home, pattern):
 
 
 def test_nothing_heavy_is_imported_before_it_is_used():
-    code = "import sys, agent_tui._features.registry, agent_tui._features.web.browser; print({'bs4', 'playwright'} & {*sys.modules})"
+    modules = "sys, agent_tui._features.registry, agent_tui._features.web.browser"
+    code = f"import {modules}; print({{'bs4', 'playwright'}} & {{*sys.modules}})"
     assert subprocess.check_output([sys.executable, "-c", code]) == b"set()\n"
 
 
