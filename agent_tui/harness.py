@@ -48,7 +48,7 @@ class Activation:
         return self._server.call({**self._address, "method": method, "input": input})
 
     def model(self, messages: list[_Json], **options: Any) -> _Json:
-        """Gives `message`, `stop_reason` and `usage`. `system` and `tools` are the session's unless given."""
+        """Ask the model, for `message`, `stop_reason` and `usage`. `system` and `tools` default to the session's."""
         reply: _Json = self.call("model", {"messages": messages, **options})
         return reply
 
@@ -59,14 +59,9 @@ class Activation:
             for block in blocks
             if block["type"] == "tool_use"
         ]
-        results = [
-            next(event["data"]["result"] for event in answer["events"] if event["event_type"] == "tool_result_emitted")
-            for answer in (self.call("dispatch", calls) if calls else ())
-        ]
-        return [
-            {"type": "tool_result", "tool_use_id": r["call_id"], "content": r["output"], "is_error": r["is_error"]}
-            for r in results
-        ]
+        if not calls:
+            return []
+        return [_result_block(answer) for answer in self.call("dispatch", calls)]
 
     def set_transcript(self, messages: list[_Json]) -> None:
         """Publish the conversation. It is the next activation's `transcript`, and its last reply is the answer."""
@@ -82,11 +77,28 @@ def serve(run: Callable[[Activation], Any], *, name: str, state_version: str = "
     _Server(run, {"protocol": _PROTOCOL, "name": name, "state_version": state_version}).serve()
 
 
+def _result_block(answer: _Json) -> _Json:
+    """Turn one answer of `dispatch` into a `tool_result` block."""
+    events = {event["event_type"]: event for event in reversed(answer["events"])}  # the first of each type
+    result = events["tool_result_emitted"]["data"]["result"]
+    return {
+        "type": "tool_result",
+        "tool_use_id": result["call_id"],
+        "content": result["output"],
+        "is_error": result["is_error"],
+    }
+
+
 class _Server:
+    """The harness's side of the protocol, on standard input and output."""
+
     def __init__(self, run: Callable[[Activation], Any], identity: _Json) -> None:
         self.state = ""
-        self._run, self._identity = run, identity
-        self._input, self._output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        self._run = run
+        self._identity = identity
+        # The protocol gets private copies, so that neither `print` nor a child process can disturb it.
+        self._input = os.fdopen(os.dup(0), "rb")
+        self._output = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)
         with open(os.devnull) as nothing:
             os.dup2(nothing.fileno(), 0)
@@ -99,17 +111,20 @@ class _Server:
             self._answer(json.loads(line))
 
     def call(self, params: _Json) -> Any:
+        """Make a callback. The host's own requests, such as a cancel, are answered while it is waited for."""
         if self._fatal:
             raise self._fatal
         self._calls += 1
         self._write(self._frame(id=f"brain:{self._calls}", method="brain/call", params=params))
         for line in self._input:
-            if "method" in (frame := json.loads(line)):
+            frame = json.loads(line)
+            if "method" in frame:
                 self._answer(frame)
             elif "error" in frame:
                 data = frame["error"].get("data") or {}
                 error = HostError(frame["error"]["message"], data.get("code", ""), bool(data.get("fatal")))
-                self._fatal = self._fatal or (error if error.fatal else None)
+                if error.fatal and not self._fatal:
+                    self._fatal = error
                 raise error
             else:
                 return frame["result"]
@@ -138,14 +153,14 @@ class _Server:
         elif method == "session/delete":
             shutil.rmtree(os.path.join(self.state, params["session_id"]), ignore_errors=True)
         elif method == "session/cancel" and params["session_id"] == self._running:
-            self._fatal = self._fatal or HostError("The turn was stopped.", "cancelled", True)
+            self._fatal = self._fatal or HostError("The turn was stopped.", "cancelled", fatal=True)
         elif method not in ("session/cancel", "session/close", "shutdown"):
-            raise HostError(f"There is no method {method}.", "unknown_method", False)
+            raise HostError(f"There is no method {method}.", "unknown_method", fatal=False)
         return None
 
     def _activate(self, params: _Json) -> _Json:
         if self._running:
-            raise HostError("This harness runs one activation at a time.", "busy", False)
+            raise HostError("This harness runs one activation at a time.", "busy", fatal=False)
         self._running = params["session_id"]
         try:
             result = self._run(Activation(self, params))

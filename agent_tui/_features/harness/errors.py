@@ -9,7 +9,7 @@ from agent_tui._protocol.errors import AgentError
 
 T = TypeVar("T")
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}")
-"""Of a tool, an environment or an event."""
+"""What the protocol allows as the name of a tool, an environment or an event."""
 
 
 class HarnessError(AgentError):
@@ -26,13 +26,14 @@ class CallError(Exception):
 
 
 def checked(given: Any, shape: type[T]) -> T:
+    """Convert a callback's input to this type, or raise `CallError`."""
     try:
         return msgspec.convert(given, shape)
     except msgspec.ValidationError as error:
         raise CallError("invalid_input", f"Invalid input: {error}.") from error
 
 
-def named(name: str) -> str:
+def checked_name(name: str) -> str:
     if not NAME.fullmatch(name):
         raise CallError("invalid_input", f"The name {name[:200]!r} does not match {NAME.pattern}.")
     return name

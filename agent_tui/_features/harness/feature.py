@@ -17,12 +17,12 @@ async def attach(context: FeatureContext) -> None:
     def harness_state() -> "HarnessState":
         from agent_tui._features.harness.state import HarnessState
 
-        made = HarnessState(context.journal, context.history)
+        made = HarnessState(context)
         context.hooks.before.append(made.guard)
         return made
 
     def follow(event: Event) -> None:
-        """Without a harness too, since the conversation is the transcript that one left."""
+        # Without a harness too, since the conversation is the transcript that one left.
         if isinstance(event, FeatureState) and event.feature == "harness":
             harness_state().apply(event.data)
 
@@ -31,7 +31,8 @@ async def attach(context: FeatureContext) -> None:
         _hand_over(context, harness_state())
 
 
-def _hand_over(context: FeatureContext, harness_state: "HarnessState") -> None:
+def _hand_over(context: FeatureContext, state: "HarnessState") -> None:
+    """Make the harness the session's loop, and wake it when a job of its own ends between turns."""
     from agent_tui._features.harness.driver import Driver
 
     def wake() -> None:
@@ -43,6 +44,5 @@ def _hand_over(context: FeatureContext, harness_state: "HarnessState") -> None:
         if event == Activity(False):
             asyncio.get_running_loop().call_soon(wake)
 
-    driver = Driver(context, harness_state, context.jobs, context.store.entry, wake)
-    context.set_driver(driver.drive)
+    driver = Driver(context, state, wake)
     context.subscribe(watch, live=True)

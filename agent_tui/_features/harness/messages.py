@@ -34,42 +34,54 @@ _MEDIA = "Only PNG, JPEG, GIF and WebP images in base64 data: URLs can be sent t
 
 
 class _Block(Struct, forbid_unknown_fields=True, tag_field="type"):
-    pass
+    """A piece of a message on the wire."""
 
 
 class _Text(_Block, tag="text"):
+    """Plain text."""
+
     text: str
 
 
 class _Image(_Block, tag="image"):
+    """An image. Only one in a `data:` URL can be sent to the model."""
+
     url: str
 
 
 class _File(_Block, tag="file"):
+    """An attachment, which cannot be sent to the model."""
+
     media_type: str
     url: str
 
 
 class _Native(_Block, tag="native"):
+    """Data that the harness passes back unread. Ours is a `_Signed`."""
+
     format: str
     data: Any
 
 
 class _ToolUse(_Block, tag="tool_use"):
+    """A call that the model has made."""
+
     id: str
     name: str
     input: Any
 
 
 class _ToolResult(_Block, tag="tool_result"):
+    """The result of a call."""
+
     tool_use_id: str
     content: Any
     is_error: bool
     media: list[_Image | _File] | None = None
 
 
-class Said(Struct, forbid_unknown_fields=True):
-    """A message on the wire."""
+class WireMessage(Struct, forbid_unknown_fields=True):
+    """A message as the protocol has it."""
 
     role: Literal["user", "assistant", "developer"]
     content: list[_Text | _Image | _File | _Native | _ToolUse | _ToolResult]
@@ -82,69 +94,96 @@ class _Signed(Struct):
     after: str
 
 
-def plain(said: Said, strict: bool = False) -> list[Message]:
-    """Without native blocks. What no model could be sent becomes a mention, or with `strict` an error."""
-    if said.role == "assistant":
-        return [AssistantMessage(parts)] if (parts := _parts(said, None)) else []
-    results = [block for block in said.content if isinstance(block, _ToolResult)]
-    texts, images = list[str](), list[Image]()
-    for block in (*(medium for result in results for medium in result.media or ()), *said.content):
+def messages_in(wire: WireMessage, strict: bool = False) -> list[Message]:
+    """Turn a message into our own, without its native blocks.
+
+    What no model could be sent becomes a mention, or with `strict` an error.
+    """
+    if wire.role == "assistant":
+        parts = _parts(wire, None)
+        return [AssistantMessage(parts)] if parts else []
+    results = [block for block in wire.content if isinstance(block, _ToolResult)]
+    media = [each for result in results for each in result.media or ()]
+    texts: list[str] = []
+    images: list[Image] = []
+    for block in (*media, *wire.content):
         if isinstance(block, _Text) and block.text.strip():
             texts.append(block.text)
-        elif isinstance(block, _Image) and (found := _DATA_URL.fullmatch(block.url)):
-            images.append(checked({"name": "image", "media_type": found[1], "data": found[2]}, Image))
         elif isinstance(block, _Image | _File):
-            if strict:
+            if image := _image_in(block):
+                images.append(image)
+            elif strict:
                 raise CallError("unsupported", _MEDIA)
-            texts.append("[An attachment, which you cannot see.]")
-    answers = [ResultMessage(each.tool_use_id, _text_in(each.content), not each.is_error) for each in results]
-    return [*answers, *[UserMessage("\n\n".join(texts) or "[An image.]", tuple(images))] * bool(texts or images)]
+            else:
+                texts.append("[An attachment, which you cannot see.]")
+    messages: list[Message] = [
+        ResultMessage(each.tool_use_id, _text_in(each.content), not each.is_error) for each in results
+    ]
+    if texts or images:
+        messages.append(UserMessage("\n\n".join(texts) or "[An image.]", tuple(images)))
+    return messages
+
+
+def _image_in(block: _Image | _File) -> Image | None:
+    found = _DATA_URL.fullmatch(block.url) if isinstance(block, _Image) else None
+    if found is None:
+        return None
+    return checked({"name": "image", "media_type": found[1], "data": found[2]}, Image)
 
 
 def _text_in(content: Any) -> str:
+    """A result's content as text. It may be a string, a list of text blocks or any other JSON."""
     blocks = content if isinstance(content, list) else ()
     if blocks and all(isinstance(each, dict) and each.get("type") == "text" for each in blocks):
         return "\n".join(str(each.get("text", "")) for each in blocks)
     return content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
 
 
-def _parts(said: Said, after: str | None) -> tuple[Part, ...]:
-    parts, extras = list[Part](), dict[str, Call]()
-    for block in said.content:
+def _parts(wire: WireMessage, after: str | None) -> tuple[Part, ...]:
+    """A reply's parts, with the native ones that are valid after this digest. Reasoning alone is no reply."""
+    parts: list[Part] = []
+    signed_calls: dict[str, Call] = {}
+    for block in wire.content:
         if isinstance(block, _Text) and block.text.strip():
             parts.append(Text(block.text))
         elif isinstance(block, _ToolUse):
-            call, signed = call_for(block.id, block.name, block.input), extras.get(block.id)
-            parts.append(structs.replace(call, extra=signed.extra, by=signed.by) if signed else call)
+            call = call_for(block.id, block.name, block.input)
+            if signed := signed_calls.get(block.id):
+                call = structs.replace(call, extra=signed.extra, by=signed.by)
+            parts.append(call)
         elif after and isinstance(block, _Native) and block.format == _NATIVE:
             native = checked(block.data, _Signed)
-            if native.after == after and isinstance(native.part, Call):
-                extras[native.part.id] = native.part
-            elif native.after == after:
+            if native.after != after:
+                continue
+            if isinstance(native.part, Call):
+                signed_calls[native.part.id] = native.part
+            else:
                 parts.append(native.part)
-    return tuple(parts) if any(not isinstance(part, Thinking) for part in parts) else ()
+    return () if all(isinstance(part, Thinking) for part in parts) else tuple(parts)
 
 
 def call_for(id: str, name: str, given: Any) -> Call:
-    """An input that is a string is what the model wrote in place of an object."""
+    """Make a call. An input that is no object is what the model wrote in place of one."""
     if isinstance(given, dict):
         return Call(id, name, given)
     return Call(id, name, {}, given if isinstance(given, str) else json.dumps(given))
 
 
-def request_for(system: str, tools: tuple[ToolSpec, ...], conversation: Iterable[Said]) -> tuple[Request, str]:
-    """Also gives its digest. A provider refuses signed reasoning whose past has changed, so that is left out."""
-    digest, messages = hashlib.sha256(msgspec.json.encode((system, tools))), list[Message]()
-    for said in conversation:
-        parts = _parts(said, digest.hexdigest()) if said.role == "assistant" else ()
-        for message in [AssistantMessage(parts)] if parts else plain(said, strict=True):
+def request_for(system: str, tools: tuple[ToolSpec, ...], conversation: Iterable[WireMessage]) -> tuple[Request, str]:
+    """Make a request, and its digest. Providers refuse signed reasoning whose past has changed, so that is left out."""
+    digest = hashlib.sha256(msgspec.json.encode((system, tools)))
+    messages: list[Message] = []
+    for wire in conversation:
+        parts = _parts(wire, digest.hexdigest()) if wire.role == "assistant" else ()
+        ours: list[Message] = [AssistantMessage(parts)] if parts else messages_in(wire, strict=True)
+        for message in ours:
             digest.update(msgspec.json.encode(message))
             messages.append(message)
     return Request(system, tools, tuple(messages)), digest.hexdigest()
 
 
 def reply_for(parts: Sequence[Part], after: str | None = None) -> Json:
-    """With the digest of the request that it answers, it carries the provider's own parts too."""
+    """Write a reply for the wire. With the digest of the request that it answers, it carries native parts too."""
     blocks: list[Json] = []
     for part in parts:
         if after and (isinstance(part, Thinking) or (isinstance(part, Call) and part.extra)):
@@ -163,6 +202,7 @@ def media_for(images: Iterable[Image]) -> list[Json]:
 
 
 def transcript_of(messages: Iterable[Message]) -> list[Json]:
+    """Write messages for the wire. Results that follow one another share one message there."""
     transcript: list[Json] = []
     for _, group in groupby(messages, lambda message: isinstance(message, ResultMessage)):
         results: list[Json] = []
@@ -173,14 +213,17 @@ def transcript_of(messages: Iterable[Message]) -> list[Json]:
             elif isinstance(each, UserMessage):
                 content = [{"type": "text", "text": each.text}, *media_for(each.images)]
                 transcript.append({"role": "user", "content": content})
-            elif (reply := reply_for(each.parts))["content"]:
-                transcript.append(reply)
-        transcript += [{"role": "user", "content": results}] * bool(results)
+            else:
+                reply = reply_for(each.parts)
+                if reply["content"]:
+                    transcript.append(reply)
+        if results:
+            transcript.append({"role": "user", "content": results})
     return transcript
 
 
 def steps_in(messages: Sequence[Message]) -> list[tuple[Message, ...]]:
-    """Each reply with exactly one result for each call. A last reply stands alone, as its results may yet come."""
+    """Group each reply with exactly one result for each call. A last reply stands alone: its results may yet come."""
     steps: list[tuple[Message, ...]] = []
     results: dict[str, ResultMessage] = {}
     for message in reversed(messages):
@@ -189,7 +232,10 @@ def steps_in(messages: Sequence[Message]) -> list[tuple[Message, ...]]:
         elif isinstance(message, UserMessage) or message is messages[-1]:
             steps.append((message,))
         else:
-            calls = calls_of(message.parts)
-            steps.append((message, *(results.get(c.id) or ResultMessage(c.id, INTERRUPTED, False) for c in calls)))
+            answers = [
+                results.get(call.id) or ResultMessage(call.id, INTERRUPTED, ok=False)
+                for call in calls_of(message.parts)
+            ]
+            steps.append((message, *answers))
             results = {}
     return steps[::-1]

@@ -6,14 +6,15 @@ from contextlib import suppress
 from typing import Any
 
 from agent_tui._features.harness.errors import checked
-from agent_tui._features.harness.messages import Json, Said
+from agent_tui._features.harness.messages import Json, WireMessage
 from agent_tui._protocol.messages import AssistantMessage, Message, Text, UserMessage
 
-_WORDS = {"text": "text", "tool_result": "content"}
+_TEXT_KEYS = {"text": "text", "tool_result": "content"}
+"""Where each type of block has words that may be the harness's own."""
 
 
-class Veil:
-    """What the user and the model said passes unchanged, as in our own loop."""
+class Redaction:
+    """Redacts what a harness sends. What the user and the model said passes unchanged, as in our own loop."""
 
     def __init__(self, redact: Callable[[str], str]) -> None:
         self._redact = redact
@@ -22,6 +23,7 @@ class Veil:
         """The hashes of texts with nothing to take out: each request repeats the whole conversation."""
 
     def spare(self, messages: Iterable[Message]) -> None:
+        """Let the texts of these messages pass from now on, since they are not the harness's."""
         for each in messages:
             if isinstance(each, AssistantMessage):
                 texts = [part.text for part in each.parts if isinstance(part, Text)]
@@ -34,12 +36,13 @@ class Veil:
             return text
         if spared := max((each for each in self._spared if each in text), key=len, default=""):
             return spared.join(map(self.text, text.split(spared)))
-        if (redacted := self._redact(text)) == text:
+        redacted = self._redact(text)
+        if redacted == text:
             self._clean.add(hash(text))
         return redacted
 
     def data(self, value: Any) -> Any:
-        """Any JSON. It is also read as a whole, since a key can tell that its value is a secret."""
+        """Redact any JSON. It is also read as a whole, since a key can tell that its value is a secret."""
         value = self._strings(value)
         if isinstance(value, dict | list):
             with suppress(ValueError):
@@ -54,9 +57,11 @@ class Veil:
         return self.text(value) if isinstance(value, str) else value
 
     def messages(self, given: Any) -> list[Json]:
-        """Raises `CallError` for what is no list of messages."""
-        checked(given, list[Said])
+        """Redact a list of messages. Raises `CallError` for anything else."""
+        checked(given, list[WireMessage])
         return [{**message, "content": list(map(self._block, message["content"]))} for message in given]
 
     def _block(self, block: Json) -> Json:
-        return {**block, key: self.data(block[key])} if (key := _WORDS.get(block["type"])) else block
+        if key := _TEXT_KEYS.get(block["type"]):
+            return {**block, key: self.data(block[key])}
+        return block

@@ -1,6 +1,5 @@
-"""A throwaway copy of the folder, with tools of its own on the session's route."""
+"""A throwaway copy of the folder. It has tools of its own, whose calls are checked and recorded like any other."""
 
-import copy
 import shutil
 import stat
 import tempfile
@@ -11,6 +10,7 @@ from typing import Any
 
 from msgspec import structs
 
+from agent_tui._agent.agent import Agent
 from agent_tui._agent.tool_runner import ToolRunner
 from agent_tui._policy.policy import Decision
 from agent_tui._protocol.effects import Intent
@@ -26,17 +26,18 @@ from agent_tui._tools.jobs import Jobs
 from agent_tui._tools.shell import Runner
 from agent_tui._tools.table import built_in_tools
 
-TOOLS = (
-    "read_file", "list_files", "grep", "write_file", "edit_file", "delete", "move", "shell", "job", "retrieve",
-)  # fmt: skip
+TOOLS = "read_file list_files grep write_file edit_file delete move shell job retrieve".split()
+"""Those that work in a copy."""
 MAX_BYTES = 2_000_000_000
 
 
 class Scratch:
-    """Its own files stay out of the ledger. What a command there does to the real folder, or for good, goes in."""
+    """One copy. Its files stay out of the ledger; what a command there does to the real folder or for good goes in."""
 
-    def __init__(self, context: FeatureContext, name: str) -> None:
-        self._context, self._name = context, name
+    def __init__(self, context: FeatureContext, agent: Agent, name: str) -> None:
+        self._context = context
+        self._agent = agent
+        self._name = name
         self._temp = tempfile.TemporaryDirectory(prefix="agent-tui-", ignore_cleanup_errors=True)
         self.folder = Folder(real(self._temp.name) / name, (), context.folder.private)
         self._seen: dict[str, str] = {}
@@ -47,27 +48,31 @@ class Scratch:
         self._sandbox = Sandbox(self.folder, context.config.settings)
         self.stop = threading.Event()
         """Breaks off `fill`."""
-        main = context.main.tool_runner
+        main = agent.tool_runner
         runner = Runner(self._sandbox, context.environment, lambda: main.policy.mode == "undoable", previews=False)
         tools = built_in_tools(replace(self._tool_context, seen=self._seen), self.jobs, runner, main.ledger)
         self._tools = {tool.spec.name: self._marked(tool) for tool in tools if tool.spec.name in TOOLS}
 
     @property
     def tool_runner(self) -> ToolRunner:
-        """Made afresh, so that it has the session's mode, rules and hooks of this moment."""
-        main = self._context.main.tool_runner
-        policy = copy.copy(main.policy)
-        policy.folder = self.folder
+        """What runs calls here. It is made afresh, so that it has the session's present mode, rules and hooks."""
+        main = self._agent.tool_runner
+        policy = main.policy.restricted(folder=self.folder)
         hooks = replace(main.hooks, before=[self._confine, *main.hooks.before])
         tools = {name: tool for name, tool in self._tools.items() if name in main.tools}
         return replace(main, tools=tools, policy=policy, hooks=hooks)
 
     async def _confine(self, call: Call, intent: Intent) -> Decision | None:
-        if outside := next((path for path in intent.paths if not self.folder.holds(path)), None):
-            return Decision("deny", f"{one_line(str(outside))} is outside the copy {self._name}; use relative paths")
-        return Decision("deny", "a command in a copy cannot leave the sandbox") if intent.sandbox == "left" else None
+        for path in intent.paths:
+            if not self.folder.holds(path):
+                return Decision("deny", f"{one_line(str(path))} is outside the copy {self._name}; use relative paths")
+        if intent.sandbox == "left":
+            return Decision("deny", "a command in a copy cannot leave the sandbox")
+        return None
 
     def _marked(self, tool: Tool) -> Tool:
+        """Wrap a tool, so that cards and the ledger say that its calls are in the copy."""
+
         def prepare(arguments: dict[str, Any]) -> Action:
             action = tool.prepare(arguments)
 
@@ -90,8 +95,9 @@ class Scratch:
         return replace(tool, prepare=prepare)
 
     def fill(self) -> None:
-        """Without what policy hides, pipes and sockets, and a `.git` that would lead back to the real repository."""
-        source, size = self._context.folder, 0
+        """Copy the folder. This blocks, and raises `ToolError` if the folder is too large or cannot be read."""
+        source = self._context.folder
+        size = 0
         if source.holds_home:
             raise ToolError("A whole home folder is not copied.")
 
@@ -99,17 +105,12 @@ class Scratch:
             nonlocal size
             found = []
             for name in names:
-                info = (path := Path(place, name)).lstat()
-                is_folder = stat.S_ISDIR(info.st_mode)
-                if (
-                    not (is_folder or stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode))
-                    or (name == ".git" and not is_folder)
-                    or path == self.folder.root.parent
-                    or self._context.tool_context.hides(path)
-                ):
-                    found.append(name)
-                else:
+                path = Path(place, name)
+                info = path.lstat()
+                if self._is_copied(path, info.st_mode):
                     size += info.st_size
+                else:
+                    found.append(name)
             if size > MAX_BYTES:
                 raise ToolError(f"The folder is larger than {byte_size(MAX_BYTES)}, so it is not copied.")
             return names if self.stop.is_set() else found
@@ -118,6 +119,16 @@ class Scratch:
             shutil.copytree(source.root, self.folder.root, symlinks=True, ignore=left_out)
         except shutil.Error as error:
             raise ToolError(f"The folder could not be copied: {error.args[0][0][2]}") from error
+
+    def _is_copied(self, path: Path, mode: int) -> bool:
+        is_folder = stat.S_ISDIR(mode)
+        if not (is_folder or stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
+            return False  # a pipe, a socket or a device
+        if path.name == ".git" and not is_folder:
+            return False  # it would lead back to the real repository
+        if path == self.folder.root.parent:
+            return False  # the copy itself, where the folder holds the temporary files
+        return not self._context.tool_context.hides(path)
 
     async def close(self) -> None:
         await self.jobs.close()

@@ -5,27 +5,32 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from agent_tui._agent.context.history import History
 from agent_tui._agent.context.units import without_thinking
 from agent_tui._features.harness.errors import checked
-from agent_tui._features.harness.messages import Json, Said, plain, steps_in, transcript_of
+from agent_tui._features.harness.messages import Json, WireMessage, messages_in, steps_in, transcript_of
 from agent_tui._features.harness.peer import size_of
 from agent_tui._policy.policy import Decision
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import StoreError
 from agent_tui._protocol.events import FeatureState
 from agent_tui._protocol.messages import Call, Message
-from agent_tui._store.journal import Journal
+from agent_tui._session.feature_context import FeatureContext
 
 FORMAT = 1
 FOLDER = "folder"
-PAGE, _PAGE_BYTES = 1000, 8 << 20
+"""The name of the environment that is the user's real folder."""
+PAGE = 1000
+"""The most events that a harness gets at a time."""
+_PAGE_BYTES = 8 << 20
 
 
 class HarnessState:
-    """The history follows the transcript that the harness publishes, and the next transcript follows the history."""
+    """A harness's transcript, key-value store and open calls.
 
-    def __init__(self, journal: Journal, history: History) -> None:
+    The history follows the transcript that the harness publishes, and the next transcript follows the history.
+    """
+
+    def __init__(self, context: FeatureContext) -> None:
         self.transcript: list[Json] = []
         self.pending: list[Json] = []
         """Observations that no activation has yet finished with."""
@@ -36,9 +41,10 @@ class HarnessState:
         self.versions: dict[str, str] = {}
         """The `state_version` of each harness that has run, by name."""
         self.name = ""
-        self._journal, self._history = journal, history
+        self._context = context
+        self._history = context.history
         self._stores: defaultdict[str, Json] = defaultdict(dict)
-        self._plain: list[list[Message]] = []
+        self._messages: list[list[Message]] = []
         """Each message of the transcript in our own form."""
         self._settled: list[Message] | None = None
         """The history as the last activation left it, if that finished."""
@@ -49,39 +55,52 @@ class HarnessState:
 
     @property
     def last(self) -> Message | None:
-        return next((messages[-1] for messages in reversed(self._plain) if messages), None)
+        """The message that the transcript ends with."""
+        for messages in reversed(self._messages):
+            if messages:
+                return messages[-1]
+        return None
 
-    def note(self, kind: str, data: Any, origin: Json | None = None, pending: bool = False) -> Json:
-        """Journal an event. One that is `pending` is handed to the next activation."""
+    def record(self, kind: str, data: Any, origin: Json | None = None, *, pending: bool = False) -> Json:
+        """Journal an event, and return it. One that is `pending` is handed to the next activation."""
         event = {
-            "sequence": self._journal.length() + 1, "recorded_at_ms": time.time_ns() // 1_000_000,
-            "event_type": kind, "data": data, **({"origin": origin} if origin else {}),
-        }  # fmt: skip
-        self._journal.record(FeatureState("harness", {"format": FORMAT, "event": event, "pending": pending}))
+            "sequence": self._context.journal_position() + 1,
+            "recorded_at_ms": time.time_ns() // 1_000_000,
+            "event_type": kind,
+            "data": data,
+        }
+        if origin:
+            event["origin"] = origin
+        self._context.record(FeatureState("harness", {"format": FORMAT, "event": event, "pending": pending}))
         return event
 
-    def apply(self, kept: Json) -> None:
-        if kept["format"] > FORMAT:
+    def apply(self, stored: Json) -> None:
+        """Follow a record of the journal, be it new or from a resumed session."""
+        if stored["format"] > FORMAT:
             raise StoreError("A newer version of agent-tui ran this session's harness. Upgrade to open it.")
-        event, data = kept["event"], kept["event"]["data"]
-        self.pending += [event] * kept["pending"]
+        event = stored["event"]
+        data = event["data"]
+        if stored["pending"]:
+            self.pending.append(event)
         match event["event_type"]:
             case "activation_started":
-                self.name, self.versions[data["name"]], self._settled = data["name"], data["state_version"], None
+                self.name = data["name"]
+                self.versions[self.name] = data["state_version"]
+                self._settled = None
                 self._history.close_step()  # as the live session did, so that units get the same numbers on a resume
             case "activation_ended":
                 self.pending = [each for each in self.pending if each["sequence"] > data["delivered"]]
-                self._show()
+                self._update_history()
                 self._history.close_step()
                 self._settled = self._history.messages
             case "activation_failed":
                 self._history.close_step()
             case "transcript_delta":
                 self.transcript[data["keep"] :] = data["append"]
-                self._plain[data["keep"] :] = map(plain, checked(data["append"], list[Said]))
+                self._messages[data["keep"] :] = map(messages_in, checked(data["append"], list[WireMessage]))
                 self._settled = None
                 if "origin" in event:  # the harness's own, and not ours from the history
-                    self._show()
+                    self._update_history()
             case "kv_set":
                 self.kv[data["key"]] = data["value"]
             case "kv_delete":
@@ -95,38 +114,50 @@ class HarnessState:
                 self.open_calls.pop(data["sequence"], None)
 
     async def guard(self, call: Call, intent: Intent) -> Decision | None:
-        """A card that a crash left open comes back, and must not come back for the real folder."""
+        """Deny a call that was meant for a lost copy. Its card comes back after a crash, but for the real folder."""
         return Decision("deny", "it was for a scratch copy, which is gone") if call.id in self.in_lost_copies else None
 
-    def _show(self) -> None:
-        self._history.adopt(steps_in([message for messages in self._plain for message in messages]))
+    def _update_history(self) -> None:
+        self._history.adopt(steps_in([message for messages in self._messages for message in messages]))
 
     def publish(self, transcript: list[Json], origin: Json) -> Json:
-        pairs = enumerate(zip(self.transcript, transcript, strict=False))
-        keep = next((at for at, (old, new) in pairs if old != new), min(len(self.transcript), len(transcript)))
-        return self.note("transcript_delta", {"keep": keep, "append": transcript[keep:]}, origin)
+        """Take the harness's new transcript. Only what differs from the last one is journalled."""
+        keep = 0
+        for old, new in zip(self.transcript, transcript, strict=False):
+            if old != new:
+                break
+            keep += 1
+        return self.record("transcript_delta", {"keep": keep, "append": transcript[keep:]}, origin)
 
     def append_missing(self, conversation: Sequence[Message]) -> None:
         """Take in what has happened beside the transcript: a failed activation, an undo, a rewind, other turns."""
-        messages, keep, at = list(map(without_thinking, conversation)), 0, 0
+        messages = list(map(without_thinking, conversation))
+        # The first `keep` messages of the transcript stand for the first `matched` of the conversation.
+        keep = 0
+        matched = 0
         if self._settled is not None and messages[: len(self._settled)] == self._settled:
-            keep, at = len(self.transcript), len(self._settled)
-        for ours in self._plain[keep:]:
-            if messages[at : at + len(ours)] != ours:
+            keep = len(self.transcript)
+            matched = len(self._settled)
+        for ours in self._messages[keep:]:
+            if messages[matched : matched + len(ours)] != ours:
                 break
-            keep, at = keep + 1, at + len(ours)
-        if (append := transcript_of(messages[at:])) or keep < len(self.transcript):
-            self.note("transcript_delta", {"keep": keep, "append": append})
+            keep += 1
+            matched += len(ours)
+        append = transcript_of(messages[matched:])
+        if append or keep < len(self.transcript):
+            self.record("transcript_delta", {"keep": keep, "append": append})
 
     def page(self, after: int) -> Json:
-        events, size = list[Json](), 0
-        for _, _, record in self._journal.read(after):
-            if (
-                isinstance(record, FeatureState)
-                and record.feature == "harness"
-                and record.data["event"]["sequence"] > after
-            ):
-                events.append(record.data["event"])
-                if len(events) == PAGE or (size := size + size_of(events[-1])) > _PAGE_BYTES:
+        """Serve the `events` callback: the next events after this sequence."""
+        events: list[Json] = []
+        size = 0
+        for record in self._context.records_from(after):
+            if not (isinstance(record, FeatureState) and record.feature == "harness"):
+                continue
+            event = record.data["event"]
+            if event["sequence"] > after:
+                events.append(event)
+                size += size_of(event)
+                if len(events) == PAGE or size > _PAGE_BYTES:
                     break
         return {"events": events, "next_cursor": events[-1]["sequence"] if events else after}

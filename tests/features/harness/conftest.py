@@ -1,17 +1,15 @@
 import json
 import shlex
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
 
 from agent_tui._features.harness import program
-from tests.features.harness.wire import check_frames
 from tests.support.agent import PATIENCE
+from tests.support.harness_examples import NODE_LOOP, PYTHON_LOOP
+from tests.support.harness_wire import check_frames
 from tests.support.needs import need
-
-EXAMPLES = Path(__file__).parents[3] / "examples" / "harnesses"
 
 
 class Puppet:
@@ -79,12 +77,12 @@ async def puppet(tmp_path, agent, node, monkeypatch):
 
 @pytest.fixture
 def python_loop():
-    return shlex.join([sys.executable, str(EXAMPLES / "tool_loop.py")])
+    return PYTHON_LOOP
 
 
 @pytest.fixture
 def node_loop(node):
-    return shlex.join(["node", str(EXAMPLES / "tool_loop.mjs")])
+    return NODE_LOOP
 
 
 @pytest.fixture(params=["python_loop", "node_loop"])

@@ -11,8 +11,8 @@ from agent_tui._protocol.commands import Send, Steer
 from agent_tui._protocol.events import EffectIntended, FeatureState, Noted, Notice, TextDelta, ToolCalled, ToolResult
 from agent_tui._protocol.messages import Image
 from agent_tui.testing import Reply
-from tests.features.harness.wire import result_of
 from tests.support.agent import call, until
+from tests.support.harness_wire import result_of
 
 ASK = "see(await call('model', {messages: [user('Hi.')]}));"
 

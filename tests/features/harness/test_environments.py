@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agent_tui._features.harness import scratch
 from agent_tui._protocol.events import ToolResult
-from tests.features.harness.wire import result_of
+from tests.support.harness_wire import result_of
 
 
 async def test_work_in_a_copy_leaves_the_folder_and_its_undo_alone(agent, puppet, folder):

@@ -41,7 +41,7 @@ async def test_requests_that_fail_count_as_steps(puppet, server):
 
 
 async def test_a_harness_that_never_asks_the_model_meets_a_cap_too(agent, puppet, folder, monkeypatch):
-    monkeypatch.setattr(activation, "_LEAST_CHORES", 0)
+    monkeypatch.setattr(activation, "_LEAST_CALLS", 0)
     await puppet.open(max_steps=1)
     write = "{call_id: 'a', name: 'write_file', input: {path: `${n}`, content: ''}}"
     done = await puppet.turn(

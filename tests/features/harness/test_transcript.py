@@ -8,8 +8,8 @@ from agent_tui._protocol.events import Noted, ToolResult
 from agent_tui._protocol.messages import Image
 from agent_tui._session.responses import Perform
 from agent_tui.testing import Reply
-from tests.features.harness.wire import result_of, said
 from tests.support.agent import call, until
+from tests.support.harness_wire import result_of, said
 
 ECHO = "await call('set_transcript', [...ctx.transcript, user(ctx.input.message), agent('Re: ' + ctx.input.message)]);"
 
