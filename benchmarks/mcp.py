@@ -14,7 +14,7 @@ from agent_tui._features.mcp import feature
 from agent_tui._features.registry import choose_model, open_session
 from agent_tui.testing import ModelServer
 
-TOY = Path(__file__).parents[1] / "tests/features/mcp/toy.py"
+TOY = Path(__file__).parents[1] / "tests/support/mcp_toy.py"
 
 
 async def measure(root, url):

@@ -12,12 +12,12 @@ from agent_tui._features.undo_handlers import open_saved
 from agent_tui._protocol.commands import Revert
 from agent_tui._store.secret_files import MARKER
 from agent_tui.testing import Reply
-from tests.features.harness.conftest import python_loop  # noqa: F401
-from tests.features.mcp.test_official import program
 from tests.frontends.serve.test_acp import Editor
 from tests.frontends.serve.test_jsonl import Client
 from tests.support.agent import call
 from tests.support.files import put
+from tests.support.harness_examples import PYTHON_LOOP
+from tests.support.mcp_official import program
 
 SECRET = "plum-orchard-sixty"
 LONG = "".join(f"line {number}\n" for number in range(8000))
@@ -103,10 +103,10 @@ async def over_jsonl(agent, calls, **options):
 
 
 @pytest.fixture(params=[by_model, in_text, by_child, by_plan_step, by_job, by_mcp, by_harness, over_acp, over_jsonl])
-def made(request, agent, folder, home, python_loop):  # noqa: F811
+def made(request, agent, folder, home):
     """Makes the calls, with a user who declines, and opens what was stored."""
     put(folder, {"a.txt": "A", "locked.txt": "locked", ".env": f"FRUIT={SECRET}\n", "long.txt": LONG})
-    agent.harness = python_loop
+    agent.harness = PYTHON_LOOP
 
     @asynccontextmanager
     async def make(*calls, **options):
