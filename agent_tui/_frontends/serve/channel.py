@@ -18,6 +18,8 @@ from agent_tui._protocol.text import byte_size, scrub_json
 
 MAX_BYTES = 32_000_000
 _BLOCK = 1 << 16
+_LINES_AHEAD = 4
+_FLUSH_SECONDS = 2
 
 
 class BadFrame(UsageError):
@@ -25,8 +27,9 @@ class BadFrame(UsageError):
 
 
 class Channel:
-    """Threads do the waiting, so a pipe, a socket, a terminal or a file will do, and a slow peer never stalls the loop.
+    """A connection that carries one JSON object on each line.
 
+    Threads do the waiting, so a pipe, a socket, a terminal or a file will do, and a slow peer never stalls the loop.
     It owns both descriptors. `on_lost` is called if the peer stops reading.
     """
 
@@ -35,7 +38,8 @@ class Channel:
         self._loop = asyncio.get_running_loop()
         self._incoming: asyncio.Queue[bytes | BadFrame | None] = asyncio.Queue()
         self._outgoing: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._room = threading.Semaphore(4)
+        # The reader stays only a few lines ahead, so that a fast peer cannot fill our memory.
+        self._room = threading.Semaphore(_LINES_AHEAD)
         self._written = asyncio.Event()
         for work, descriptor in ((self._read, source), (self._write, sink)):
             os.set_blocking(descriptor, True)
@@ -50,47 +54,53 @@ class Channel:
         return None if line is None else _decode(line)
 
     def post(self, message: dict[str, Any]) -> None:
-        """The output is ASCII with no lone surrogate, which strict parsers and any splitter of lines can take."""
+        """Queue a message. It is ASCII with no lone surrogate, which strict parsers and line splitters can take."""
         self._outgoing.put(json.dumps(scrub_json(message), default=str).encode() + b"\n")
 
     async def close(self) -> None:
-        """Returns when all that was posted is written."""
+        """Close the output, once all that was posted is written."""
         self._outgoing.put(None)
         await self._written.wait()
 
     def _call(self, function: Callable[[], object]) -> None:
-        with suppress(RuntimeError):  # the loop has closed
+        """Have the event loop call a function. This is for the two threads."""
+        with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(function)
 
     def _read(self, source: int) -> None:
         line = bytearray()
 
         def end_line() -> None:
-            too_long = BadFrame(f"The line is longer than {byte_size(MAX_BYTES)}.") if len(line) > MAX_BYTES else None
-            if too_long or line.strip():
-                self._room.acquire()
-                self._call(partial(self._incoming.put_nowait, too_long or bytes(line)))
+            if len(line) > MAX_BYTES:
+                self._deliver(BadFrame(f"The line is longer than {byte_size(MAX_BYTES)}."))
+            elif line.strip():
+                self._deliver(bytes(line))
             line.clear()
 
         with suppress(OSError):
             while block := os.read(source, _BLOCK):
-                for at, piece in enumerate(block.split(b"\n")):
-                    if at:
+                for index, piece in enumerate(block.split(b"\n")):
+                    if index > 0:
                         end_line()
-                    if len(line) <= MAX_BYTES:
+                    if len(line) <= MAX_BYTES:  # The rest of a line that is too long is dropped.
                         line += piece
         end_line()
         os.close(source)
         self._call(partial(self._incoming.put_nowait, None))
+
+    def _deliver(self, line: bytes | BadFrame) -> None:
+        self._room.acquire()
+        self._call(partial(self._incoming.put_nowait, line))
 
     def _write(self, sink: int) -> None:
         try:
             while (line := self._outgoing.get()) is not None:
                 rest = memoryview(line)
                 while rest:
-                    rest = rest[os.write(sink, rest) :]
+                    written = os.write(sink, rest)
+                    rest = rest[written:]
         except OSError:
-            self._call(lambda: self.on_lost())
+            self._call(lambda: self.on_lost())  # Looked up late, since it is set after this thread starts.
         os.close(sink)
         self._call(self._written.set)
 
@@ -113,7 +123,9 @@ def over_stdio(converse: Callable[[Channel], Awaitable[int]]) -> int:
     From here on, whatever else prints, in this process or a child, reaches standard error, and reads nothing.
     """
     sys.stdout.flush()
-    source, sink, nothing = os.dup(0), os.dup(1), os.open(os.devnull, os.O_RDONLY)
+    source = os.dup(0)
+    sink = os.dup(1)
+    nothing = os.open(os.devnull, os.O_RDONLY)
     os.dup2(nothing, 0)
     os.dup2(2, 1)
     os.close(nothing)
@@ -126,7 +138,7 @@ def over_stdio(converse: Callable[[Channel], Awaitable[int]]) -> int:
         def stop() -> None:
             if closing:
                 closing.cancel()
-            elif not serving.cancelling():  # a second cancel would cut the closing of the session short
+            elif not serving.cancelling():  # A second cancel would cut the closing of the session short.
                 serving.cancel()
 
         channel.on_lost = stop
@@ -134,7 +146,7 @@ def over_stdio(converse: Callable[[Channel], Awaitable[int]]) -> int:
             asyncio.get_running_loop().add_signal_handler(number, stop)
         await asyncio.wait([serving])
         closing = asyncio.create_task(channel.close())
-        await asyncio.wait([closing], timeout=2 if serving.cancelled() else None)
+        await asyncio.wait([closing], timeout=_FLUSH_SECONDS if serving.cancelled() else None)
         return 1 if serving.cancelled() else serving.result()
 
     return asyncio.run(run())

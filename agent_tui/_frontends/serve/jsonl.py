@@ -5,12 +5,13 @@ from functools import partial
 from typing import Any
 
 from agent_tui import __version__
+from agent_tui._config.error_log import traced
 from agent_tui._config.settings import Config
 from agent_tui._features.registry import open_session
 from agent_tui._frontends.serve import requests
 from agent_tui._frontends.serve.channel import BadFrame, Channel, over_stdio
 from agent_tui._frontends.serve.remote import Cancelled, Remote, message
-from agent_tui._frontends.serve.views import excerpt
+from agent_tui._frontends.shared.text_views import excerpt
 from agent_tui._protocol import commands
 from agent_tui._protocol.commands import Answer, Revert, SetApproval
 from agent_tui._protocol.errors import AgentError, UsageError, describe
@@ -26,6 +27,7 @@ _NOBODY = "The client has closed its input, so nobody can answer."
 
 
 def serve(config: Config) -> int:
+    """Serve a program over standard input and output, and return the exit status."""
     return over_stdio(partial(converse, config))
 
 
@@ -33,24 +35,35 @@ async def converse(config: Config, channel: Channel) -> int:
     """Serve until the input ends and all that it asked for is done."""
     try:
         session = await open_session(config, attended=True)
-    except (AgentError, OSError) as error:
+    except AgentError as error:
         channel.post(_error(error, None))
-        raise (error if isinstance(error, AgentError) else UsageError(describe(error))) from None
-    try:
+        raise
+    except OSError as error:
+        channel.post(_error(error, None))
+        raise UsageError(describe(error)) from None
+    async with session:
         await _Server(session, channel).run()
-    finally:
-        await session.close()
     return 0
 
 
 def _error(error: Exception, ref: object) -> dict[str, Any]:
-    code = "bad_request" if isinstance(error, BadFrame) else "cancelled" if isinstance(error, Cancelled) else "failed"
-    return {"type": "error", "ref": ref, "code": code, "message": describe(error)}
+    match error:
+        case BadFrame():
+            code = "bad_request"
+        case Cancelled():
+            code = "cancelled"
+        case _:
+            code = "failed"
+    return {"type": "error", "ref": ref, "code": code, "message": traced(error)}
 
 
 class _Server:
+    """Reads requests from a channel, and writes the session's events to it."""
+
     def __init__(self, session: Session, channel: Channel) -> None:
-        self._session, self._channel, self._remote = session, channel, Remote(session)
+        self._session = session
+        self._channel = channel
+        self._remote = Remote(session)
         self._input_has_ended = False
         self._answered: Card | None = None
         self._failure: str | None = None
@@ -58,9 +71,17 @@ class _Server:
 
     async def run(self) -> None:
         session = self._session
-        about = {"session": session.id, "folder": str(session.config.folder), "model": session.model}
-        versions = {"protocol": PROTOCOL, "version": __version__}
-        self._channel.post({"type": "ready", **versions, **about, "approve": session.approval})
+        self._channel.post(
+            {
+                "type": "ready",
+                "protocol": PROTOCOL,
+                "version": __version__,
+                "session": session.id,
+                "folder": str(session.config.folder),
+                "model": session.model,
+                "approve": session.approval,
+            }
+        )
         for notice in session.notices:
             self._apply(notice)
         session.subscribe(self._apply)
@@ -68,12 +89,13 @@ class _Server:
         async with asyncio.TaskGroup() as handlers:
             while True:
                 try:
-                    if (frame := await self._channel.receive()) is None:
+                    frame = await self._channel.receive()
+                    if frame is None:
                         break
                     handlers.create_task(self._handle(frame))
                 except BadFrame as error:
                     self._channel.post(_error(error, None))
-                await asyncio.sleep(0)  # the request takes its place in line before the next is read
+                await asyncio.sleep(0)  # The request takes its place in line before the next is read.
             self._input_has_ended = True
             self._decline_if_alone()
         await session.idle()
@@ -90,8 +112,11 @@ class _Server:
                 self._failure = None
 
     def _decline_if_alone(self) -> None:
-        if self._input_has_ended and (card := self._session.card):
-            self._session.send(Answer(card.id, "decline", note=_NOBODY * bool(card.call)))
+        """Decline the open card if the client can no longer answer it."""
+        card = self._session.card
+        if card and self._input_has_ended:
+            note = _NOBODY if card.call else ""  # On other cards, a note would be taken for the user's choice.
+            self._session.send(Answer(card.id, "decline", note=note))
 
     async def _handle(self, frame: dict[str, Any]) -> None:
         ref = frame.get("ref") if type(frame.get("ref")) in (str, int) else None
@@ -103,7 +128,8 @@ class _Server:
             self._channel.post({"type": "ok", "ref": ref, "request": frame["type"]})
 
     async def _carry_out(self, request: requests.Request) -> None:
-        session, remote = self._session, self._remote
+        session = self._session
+        remote = self._remote
         match request:
             case requests.Prompt():
                 send = message(request.text, [(each.media_type, each.data) for each in request.images])
@@ -129,19 +155,25 @@ class _Server:
             case requests.Ledger():
                 self._channel.post({"type": "ledger", "changes": list(map(effect_fields, session.store.effects))})
             case requests.Evidence():
-                read = partial(excerpt, session.store, request.id, request.grep, request.lines, _EVIDENCE_BYTES)
-                text, cut = await asyncio.to_thread(read)
+                text, cut = await asyncio.to_thread(
+                    excerpt, session.store, request.id, grep=request.grep, lines=request.lines, most=_EVIDENCE_BYTES
+                )
                 self._channel.post({"type": "evidence", "id": request.id, "text": text, "cut": cut})
 
     def _revert(self, request: requests.Undo) -> Revert:
         if request.ids and request.everything:
             raise UsageError("Give either `ids` or `all`.")
         self._failure = None
-        fields = request.ids, request.everything, request.excepted, request.force
-        return Revert("redo" if isinstance(request, requests.Redo) else "undo", *fields)
+        return Revert(
+            "redo" if isinstance(request, requests.Redo) else "undo",
+            targets=request.ids,
+            everything=request.everything,
+            excepted=request.excepted,
+            force=request.force,
+        )
 
     def _answer(self, request: requests.Answer) -> None:
-        """The session drops an answer that does not fit, which would leave a client waiting for ever."""
+        """Check an answer and pass it on. The session would drop a bad one, and leave the client waiting for ever."""
         card = self._session.card
         if card is None or card.id != request.card or card is self._answered:
             raise UsageError(f"The card {one_line(request.card, 80)} is not open.")

@@ -25,8 +25,8 @@ _INSTRUCTIONS = (
 )
 
 
-def _worded(handler: Handler) -> Handler:
-    """The SDK hides the message of any error but its own."""
+def _with_tool_errors(handler: Handler) -> Handler:
+    """Raise a handler's errors as `ToolError`, since the SDK hides the message of any other."""
 
     @functools.wraps(handler)
     async def call(*arguments: Any, **named: Any) -> dict[str, Any]:
@@ -39,28 +39,38 @@ def _worded(handler: Handler) -> Handler:
 
 
 def build(loops: Loops, records: Records) -> MCPServer:
+    """The server with its tools. A read-only one leaves out those that run a loop's programs."""
     server = MCPServer("agent-tui", instructions=_INSTRUCTIONS, version=__version__, log_level="WARNING")
     reading: list[Handler] = [
-        loops.list_loops, loops.list_gates, loops.preview_loop, loops.lint_loop, loops.list_runs, loops.read_run,
-        records.list_sessions, records.read_ledger, records.read_evidence,
-    ]  # fmt: skip
+        loops.list_loops,
+        loops.list_gates,
+        loops.preview_loop,
+        loops.lint_loop,
+        loops.list_runs,
+        loops.read_run,
+        records.list_sessions,
+        records.read_ledger,
+        records.read_evidence,
+    ]
     executing: list[Handler] = [] if loops.config.settings.read_only else [loops.run_loop, loops.prove_seed_fails]
     for handler in (*reading, *executing):
         reads = handler in reading
         hints = ToolAnnotations(read_only_hint=reads, destructive_hint=not reads, open_world_hint=not reads)
-        server.add_tool(_worded(handler), description=" ".join((handler.__doc__ or "").split()), annotations=hints)
+        description = " ".join((handler.__doc__ or "").split())
+        server.add_tool(_with_tool_errors(handler), description=description, annotations=hints)
     return server
 
 
 def serve(config: Config) -> int:
+    """Serve another agent over standard input and output, and return the exit status."""
     loops = Loops(config)
 
     async def stop() -> None:
         await loops.stop()
-        os._exit(1)  # the SDK reads its input in a thread, which no cancellation reaches
+        os._exit(1)  # The SDK reads its input in a thread, which no cancellation reaches.
 
     async def run() -> None:
-        stopping: list[asyncio.Task[None]] = []
+        stopping: list[asyncio.Task[None]] = []  # The event loop holds its tasks only weakly.
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, lambda: stopping.append(asyncio.create_task(stop())))
         try:

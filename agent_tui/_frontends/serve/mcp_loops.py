@@ -24,6 +24,8 @@ _OPEN_PREVIEWS = 200
 
 
 class Loops:
+    """The tools that list, check and run the loops of the served folder."""
+
     def __init__(self, config: Config) -> None:
         self.config = config
         self._previews: dict[str, str] = {}
@@ -48,24 +50,34 @@ class Loops:
     ) -> dict[str, Any]:
         """Show a loop's task and all that it would execute, and get a confirmation for one use. `runner` may be stub,
         shell, python_callable, agent, codex, claude-code, antigravity, docker or worktree."""
-        plan, confirmation = await self._plan(folder, runner, max_iterations), secrets.token_hex(8)
-        self._previews = dict([*self._previews.items(), (confirmation, plan.digest)][-_OPEN_PREVIEWS:])
+        plan = await self._plan(folder, runner, max_iterations)
+        confirmation = secrets.token_hex(8)
+        self._previews[confirmation] = plan.digest
+        if len(self._previews) > _OPEN_PREVIEWS:
+            oldest = next(iter(self._previews))
+            del self._previews[oldest]
         return plan.fields() | {"confirmation": confirmation}
 
     async def prove_seed_fails(self, folder: str, confirmation: str) -> dict[str, Any]:
         """Run a loop's gate once on its untouched seed, which must fail. Needs a confirmation from preview_loop."""
-        plan = await self._confirmed(confirmation, folder, None, None)
-        await self._seen_out(lint.prove_seed_fails(findings := lint.Findings(plan.manifest.folder, plan)))
+        plan = await self._confirmed(confirmation, folder, runner=None, laps=None)
+        findings = lint.Findings(plan.manifest.folder, plan)
+        await self._shielded(lint.prove_seed_fails(findings))
         return findings.fields()
 
     async def run_loop(
-        self, context: Context, folder: str, confirmation: str, runner: str | None = None,
+        self,
+        context: Context,
+        folder: str,
+        confirmation: str,
+        runner: str | None = None,
         max_iterations: int | None = None,
-    ) -> dict[str, Any]:  # fmt: skip
+    ) -> dict[str, Any]:
         """Run a loop exactly as preview_loop showed it, with the same arguments. The status is DONE, HALT, PAUSE,
         KILLED or ERROR. Only the user can approve a PAUSE (`agent-tui loop approve RUN`) or apply a result to the
         real folder (`agent-tui loop apply RUN`)."""
-        plan, reports = await self._confirmed(confirmation, folder, runner, max_iterations), []
+        plan = await self._confirmed(confirmation, folder, runner, max_iterations)
+        reports = []
 
         def watch(_: receipts.Run, receipt: receipts.Receipt) -> None:
             if isinstance(receipt, receipts.Lap):
@@ -73,7 +85,8 @@ class Loops:
                 reports.append(asyncio.ensure_future(report))
 
         try:
-            return (await self._seen_out(run_loop(plan, watch=watch))).details()
+            run = await self._shielded(run_loop(plan, watch=watch))
+            return run.details()
         finally:
             await asyncio.gather(*reports, return_exceptions=True)
 
@@ -90,11 +103,13 @@ class Loops:
         raise UsageError(f"No loop of this folder has a run {run!r}. list_runs lists them.")
 
     async def stop(self) -> None:
+        """Stop the runs that are under way, and wait until they have cleaned up."""
         await stop_all(self._working)
 
-    async def _seen_out(self, work: Coroutine[Any, Any, T]) -> T:
-        """In a task of its own, which is cancelled once and can clean up. The SDK cancels at every await."""
-        self._working.add(task := asyncio.create_task(work))
+    async def _shielded(self, work: Coroutine[Any, Any, T]) -> T:
+        """Run `work` in its own task, which is cancelled once and can clean up. The SDK cancels at every await."""
+        task = asyncio.create_task(work)
+        self._working.add(task)
         task.add_done_callback(self._working.discard)
         try:
             return await asyncio.shield(task)
@@ -102,22 +117,33 @@ class Loops:
             task.cancel()
 
     def _inside(self, name: str | Path) -> Path:
-        if "\0" in str(name) or not (path := real(self.config.folder / name)).is_relative_to(self.config.folder):
-            raise UsageError(f"{name} is outside the served folder, {self.config.folder}.")
-        return path
+        """The real path of `name`, which has to be in the served folder."""
+        if "\0" not in str(name):
+            path = real(self.config.folder / name)
+            if path.is_relative_to(self.config.folder):
+                return path
+        raise UsageError(f"{name} is outside the served folder, {self.config.folder}.")
 
     def _found(self, folder: str) -> list[Path]:
         return [self._inside(each) for each in find_loops(self._inside(folder))]
 
     async def _plan(self, folder: str, runner: str | None, laps: int | None) -> Plan:
         given = self.config.options
-        overrides = Overrides(runner, None, laps, given.get("max_tokens"), given.get("max_time"))
+        overrides = Overrides(
+            runner=runner,
+            max_iterations=laps,
+            max_tokens=given.get("max_tokens"),
+            max_wallclock_s=given.get("max_time"),
+        )
         return await asyncio.to_thread(make_plan, self._inside(folder), self.config, overrides)
 
     async def _confirmed(self, confirmation: str, folder: str, runner: str | None, laps: int | None) -> Plan:
-        if (digest := self._previews.pop(confirmation, None)) is None:
+        """Use up a confirmation, and return the plan if it is still the one that was previewed."""
+        digest = self._previews.pop(confirmation, None)
+        if digest is None:
             raise UsageError("That confirmation is unknown or used up, so nothing ran. Call preview_loop first.")
-        if (plan := await self._plan(folder, runner, laps)).digest != digest:
+        plan = await self._plan(folder, runner, laps)
+        if plan.digest != digest:
             raise UsageError(
                 "The gate, runner, bounds or files are not those that were previewed, so nothing ran. "
                 "Call preview_loop again."

@@ -7,6 +7,7 @@ from typing import Any
 
 from agent_tui._config.settings import Config
 from agent_tui._features.undo_handlers import open_saved
+from agent_tui._frontends.shared.text_views import clipped
 from agent_tui._protocol.errors import UsageError
 from agent_tui._session.store import (
     SessionStore,
@@ -20,16 +21,14 @@ _MOST_BYTES = 40_000
 
 
 def _clipped(blocks: Iterable[bytes]) -> dict[str, Any]:
-    data = bytearray()
-    for block in blocks:
-        data += block
-        if len(data) > _MOST_BYTES:
-            break
-    return {"text": data[:_MOST_BYTES].decode(errors="replace"), "cut": len(data) > _MOST_BYTES}
+    text, cut = clipped(blocks, _MOST_BYTES)
+    return {"text": text, "cut": cut}
 
 
 @dataclass(frozen=True)
 class Records:
+    """The tools that read this folder's saved sessions."""
+
     config: Config
 
     async def list_sessions(self) -> dict[str, Any]:
@@ -43,9 +42,10 @@ class Records:
         with closing(await self._open(session)) as store:
             if change is None:
                 return {"session": store.entry.id, "changes": list(map(effect_fields, store.effects))}
-            if (effect := next((each for each in store.effects if each.id == change), None)) is None:
-                raise UsageError(f"Session {store.entry.id} has no change {change!r}.")
-            return _clipped([store.diff(effect).encode(errors="replace")])
+            for effect in store.effects:
+                if effect.id == change:
+                    return _clipped([store.diff(effect).encode(errors="replace")])
+            raise UsageError(f"Session {store.entry.id} has no change {change!r}.")
 
     async def read_evidence(
         self, id: str | None = None, grep: str | None = None, lines: str | None = None, session: str | None = None
@@ -68,10 +68,13 @@ class Records:
                 return _clipped(reader.lines(first, last))
 
     async def _open(self, name: str | None) -> SessionStore:
-        """Only this folder's sessions are served."""
+        """Open the named session, or the latest. Those of other folders are not served."""
         ids = [entry.id for entry in list_sessions(self.config.home, self.config.folder)]
-        if (name is None and ids) or name in ids:
-            store = await open_saved(self.config.home, self.config.folder, name)
-            assert store
-            return store
-        raise UsageError("This folder has no saved session" + (f" {name!r}." if name else "."))
+        is_there = bool(ids) if name is None else name in ids
+        if not is_there:
+            raise UsageError(
+                f"This folder has no saved session {name!r}." if name else "This folder has no saved session."
+            )
+        store = await open_saved(self.config.home, self.config.folder, name)
+        assert store
+        return store

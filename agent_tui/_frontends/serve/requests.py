@@ -11,30 +11,40 @@ from agent_tui._protocol.text import one_line
 
 
 class _Request(Struct, kw_only=True, forbid_unknown_fields=True):
-    """An unknown field is refused, since an undo with a misspelt `except` would take too much."""
+    """What all requests share. Unknown fields are refused: an undo with a misspelt `except` would take too much."""
 
     ref: str | int | None = None
 
 
 class Picture(Struct, forbid_unknown_fields=True):
+    """An image of a prompt. `data` is base64."""
+
     media_type: str
     data: str
 
 
 class Prompt(_Request, tag="prompt"):
+    """A message that starts a turn."""
+
     text: str
     images: tuple[Picture, ...] = ()
 
 
 class Steer(_Request, tag="steer"):
+    """A message for the running turn."""
+
     text: str
 
 
 class Slash(_Request, tag="slash"):
+    """A slash command."""
+
     text: str
 
 
 class Answer(_Request, tag="answer"):
+    """The answer to the open card."""
+
     card: str
     choice: Choice
     scope: int = 0
@@ -42,10 +52,12 @@ class Answer(_Request, tag="answer"):
 
 
 class Cancel(_Request, tag="cancel"):
-    pass
+    """Stops what runs, and drops what waits."""
 
 
 class Undo(_Request, tag="undo"):
+    """Takes changes back."""
+
     ids: tuple[str, ...] = ()
     everything: bool = field(default=False, name="all")
     excepted: tuple[str, ...] = field(default=(), name="except")
@@ -53,20 +65,24 @@ class Undo(_Request, tag="undo"):
 
 
 class Redo(Undo, tag="redo"):
-    pass
+    """Brings undone changes back."""
 
 
 class Ledger(_Request, tag="ledger"):
-    pass
+    """Asks for the list of changes."""
 
 
 class Evidence(_Request, tag="evidence"):
+    """Asks for a tool result, or for part of it."""
+
     id: str
     grep: str | None = None
     lines: str | None = None
 
 
 class SetApproval(_Request, tag="set_approval"):
+    """Changes the approval mode."""
+
     mode: Literal["ask", "undoable", "all"]
 
 
@@ -75,6 +91,7 @@ TYPES = tuple(str(kind.__struct_config__.tag) for kind in get_args(Request))
 
 
 def request_in(frame: dict[str, Any]) -> Request:
+    """The request that a JSON object holds. Raises `BadFrame`."""
     if frame.get("type") not in TYPES:
         raise BadFrame(f"The `type` of a request is one of: {', '.join(TYPES)}.")
     try:

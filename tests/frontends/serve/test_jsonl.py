@@ -296,7 +296,7 @@ def test_the_schema_has_exactly_the_servers_requests_and_values():
 
 def test_the_rarer_events_fit_the_schema_and_stay_out_of_run_json():
     rare = [
-        inner.ProgressView("b", "Laps", tuple(inner.Row(state, "lap") for state in get_args(inner.RowState)), "", (1, 2)),
+        inner.ProgressView("b", "Laps", tuple(inner.Row(each, "lap") for each in get_args(inner.RowState)), "", (1, 2)),
         inner.ProgressView("b", "Laps"), inner.Progress("call", "tail"), inner.Previewed("card", None, "Can be.", True),
         inner.Waiting("Busy.", 2), inner.Nudged("loop", "Nudged.", "Stop."), inner.Compacted("Made room."),
         inner.Rewound(1, "Go."), inner.Delegated("a1", inner.Notice("Careful.", "warning")),
