@@ -11,19 +11,26 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from agent_tui._cli.options import F, config_from, model_options, offering, working_folder
+from agent_tui._cli.options import F, config_from, folder_config, model_options, offering
 from agent_tui._config.home import Home
-from agent_tui._config.settings import Config, load_config
+from agent_tui._config.settings import Config
 from agent_tui._protocol.errors import AgentError, UsageError
 from agent_tui._protocol.text import count, one_line, reveal, sanitise
 
 if TYPE_CHECKING:
     from agent_tui._features.loops.plan import Overrides
+    from agent_tui._features.loops.receipts import Run
 
+_KILL_SECONDS = 30
+_OUTPUT_LINES = 8
 _PATH = click.Path(path_type=Path)
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-_yes = click.option("--yes", "-y", is_flag=True, help="Run what is shown without asking. It approves no result.")
-_jobs = click.option("--jobs", "-j", type=click.IntRange(min=1), default=4, help="Loops at a time. [default: 4]")
+_yes = click.option(
+    "--yes", "-y", is_flag=True, help="Start without asking first. A result that needs approval still waits."
+)
+_jobs = click.option(
+    "--jobs", "-j", type=click.IntRange(min=1), default=4, help="How many loops run at once. [default: 4]"
+)
 _run = click.argument("name", metavar="[RUN]", default=".")
 _RUNNERS = ("stub", "shell", "python_callable", "agent", "codex", "claude-code", "antigravity", "docker", "worktree")
 
@@ -36,14 +43,26 @@ def _templates() -> Iterable[str]:
 
 
 def _running(function: F) -> F:
+    """Give a command the options of `run` and `resume`."""
     for option in (
         model_options,
-        click.option("--apply", is_flag=True, help="Write a result that is DONE to the folder; undo takes it back."),
-        click.option("--keep-workspace", "keep", is_flag=True, help="Keep the scratch copy."),
-        click.option("--max-iterations", type=click.IntRange(1, 1000), metavar="N", help="Laps in all."),
-        click.option("--gate", metavar="COMMAND", help="A command in place of the folder's gate."),
         click.option(
-            "--runner", metavar="NAME", help=f"{', '.join(_RUNNERS)}.", shell_complete=offering(lambda: _RUNNERS)
+            "--apply",
+            is_flag=True,
+            help="If the run ends as DONE, write its result to the folder. Undo takes that back.",
+        ),
+        click.option("--keep-workspace", "keep", is_flag=True, help="Keep the scratch copy after the run."),
+        click.option(
+            "--max-iterations", type=click.IntRange(1, 1000), metavar="N", help="Stop after N laps (attempts) in all."
+        ),
+        click.option(
+            "--gate", metavar="COMMAND", help="Judge each lap by this command, in place of the loop's own gate."
+        ),
+        click.option(
+            "--runner",
+            metavar="NAME",
+            help=f"What does the work of each lap: {', '.join(_RUNNERS)}.",
+            shell_complete=offering(lambda: _RUNNERS),
         ),
         _json,
         _yes,
@@ -53,33 +72,42 @@ def _running(function: F) -> F:
 
 
 def _settings(options: dict[str, Any]) -> tuple[Config, "Overrides"]:
-    """--max-tokens and --max-time bound the whole run."""
+    """Split the options into settings and the loop's overrides. --max-tokens and --max-time cap the whole run."""
     from agent_tui._features.loops.plan import Overrides
 
-    own = [options.pop(name) for name in ("runner", "gate", "max_iterations")]
+    overrides = Overrides(
+        runner=options.pop("runner"),
+        gate=options.pop("gate"),
+        max_iterations=options.pop("max_iterations"),
+        max_tokens=options["max_tokens"],
+        max_wallclock_s=options["max_time"],
+    )
     config = config_from(options)
     if config.start.latest or config.start.resume:
         raise UsageError("--continue and --resume are for conversations. For a loop, use `agent-tui loop resume`.")
-    return config, Overrides(own[0], own[1], own[2], options["max_tokens"], options["max_time"])
-
-
-def _config() -> Config:
-    return load_config(Home.locate(), working_folder())
+    return config, overrides
 
 
 def _folders(roots: tuple[Path, ...]) -> list[Path]:
+    """The loops at or below the given paths, each once. With no path, those of the current folder."""
     from agent_tui._features.loops.manifest import find_loops
 
     # A pattern such as loops/* also names the catalog's README.
-    kept = [root for root in roots if not root.is_file() or root.name == "loop.yaml"] or roots or [Path()]
-    return list({os.path.realpath(folder): folder for root in kept for folder in find_loops(root)}.values())
+    kept = [root for root in roots if not root.is_file() or root.name == "loop.yaml"]
+    found = {}
+    for root in kept or roots or [Path()]:
+        for folder in find_loops(root):
+            found[os.path.realpath(folder)] = folder
+    return list(found.values())
 
 
 @click.group("loop")
 def command() -> None:
-    """Run folders in which a gate, not the agent, says when the work is done.
+    """Run loops: tasks that are tried again until a check passes.
 
-    A DIR is a loop or a catalog of loops. A RUN is a run's id, or a folder, which stands for its latest run.
+    A loop is a folder with a task, the files to start from (the seed) and the check (the gate). Each attempt is a lap.
+
+    A DIR is a loop, or a folder of loops (a catalog). A RUN is a run's id, or a folder to mean its latest run.
     """
 
 
@@ -87,10 +115,13 @@ def command() -> None:
 @click.argument("roots", metavar="DIR...", nargs=-1, required=True, type=_PATH)
 @_running
 @_jobs
-def run(roots: tuple[Path, ...], yes: bool, as_json: bool, keep: bool, apply: bool, jobs: int, **options: Any) -> int:
+def run(
+    *, roots: tuple[Path, ...], yes: bool, as_json: bool, keep: bool, apply: bool, jobs: int, **options: Any
+) -> int:
     """Run loops, each in a scratch copy.
 
-    Exits with 0 for DONE; 1 for HALT, PAUSE or KILLED; 2 for a bad folder or no consent; 3 for ERROR.
+    The exit status is 0 for DONE; 1 for HALT, PAUSE or KILLED; 2 for a bad folder, or if you did not agree to run it;
+    and 3 for ERROR.
     """
     from agent_tui._features.loops.plan import make_plan
     from agent_tui._features.loops.terminal import Console, tell
@@ -101,21 +132,23 @@ def run(roots: tuple[Path, ...], yes: bool, as_json: bool, keep: bool, apply: bo
         tell("agent-tui: --model is used only with --runner agent.")
     if config.start.ephemeral:
         tell("agent-tui: a loop's receipts and result are kept, even with --ephemeral.")
-    return Console(config, as_json, keep, apply).run(plans, yes, jobs)
+    console = Console(config, as_json=as_json, keep=keep, apply=apply)
+    return console.run(plans, yes, jobs)
 
 
 @command.command()
 @_run
 @_running
-def resume(name: str, yes: bool, as_json: bool, keep: bool, apply: bool, **options: Any) -> int:
-    """Go on with a run, from the files and the spending of its last lap."""
+def resume(*, name: str, yes: bool, as_json: bool, keep: bool, apply: bool, **options: Any) -> int:
+    """Continue a run from its last lap. What it has spent still counts."""
     from agent_tui._features.loops.plan import make_plan
     from agent_tui._features.loops.receipts import find_run
     from agent_tui._features.loops.run import require_resumable
     from agent_tui._features.loops.terminal import Console
 
     config, overrides = _settings(options)
-    earlier, console = find_run(config.home, name), Console(config, as_json, keep, apply)
+    earlier = find_run(config.home, name)
+    console = Console(config, as_json=as_json, keep=keep, apply=apply)
     earlier.require_sound()
     if earlier.status in ("PAUSE", "DONE"):
         return console.conclude(earlier)
@@ -130,34 +163,41 @@ def approve(name: str) -> None:
     """Approve the result of a run that is paused."""
     from agent_tui._features.loops import receipts, run, wording
 
-    run.approve(paused := receipts.find_run(Home.locate(), name))
+    paused = receipts.find_run(Home.locate(), name)
+    run.approve(paused)
     click.echo(wording.run_line(paused))
 
 
 @command.command()
 @_run
 def apply(name: str) -> None:
-    """Write a passed result to the loop's folder, as one change that undo takes back."""
+    """Write the result of a run that passed to the loop's folder. Undo takes that back."""
     from agent_tui._features.loops import receipts, terminal
 
-    click.echo(terminal.apply_result(receipts.find_run(Home.locate(), name), _config()))
+    passed = receipts.find_run(Home.locate(), name)
+    click.echo(terminal.apply_result(passed, folder_config()))
 
 
 @command.command()
 @_run
-@click.option("--all", "everywhere", is_flag=True, help="Every running loop, of any folder.")
+@click.option("--all", "everywhere", is_flag=True, help="Stop every running loop, of any folder.")
 def kill(name: str, everywhere: bool) -> None:
-    """Stop a run, or all that run in a folder, in the middle of the lap."""
+    """Stop a run at once, or all the runs of a folder."""
     from agent_tui._features.loops.receipts import find_run, list_runs
 
     home = Home.locate()
-    several = everywhere or Path(name).is_dir()
-    found = list_runs(home, None if everywhere else Path(name).resolve()) if several else [find_run(home, name)]
-    if not (running := [each for each in found if each.running]):
+    if everywhere:
+        found = list_runs(home, None)
+    elif Path(name).is_dir():
+        found = list_runs(home, Path(name).resolve())
+    else:
+        found = [find_run(home, name)]
+    running = [each for each in found if each.running]
+    if not running:
         raise AgentError("No such loop is running.")
     for each in running:
         each.kill_file.touch(0o600)
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + _KILL_SECONDS
     for each in running:
         while each.running and time.monotonic() < deadline:
             time.sleep(0.05)
@@ -169,8 +209,8 @@ def kill(name: str, everywhere: bool) -> None:
 
 @command.command()
 @click.argument("name", metavar="[RUN | DIR]", default=".")
-@click.option("--all", "everywhere", is_flag=True, help="Those of every folder.")
-@click.option("--diff", is_flag=True, help="With a run: how its result differs from the folder.")
+@click.option("--all", "everywhere", is_flag=True, help="List the runs of every folder.")
+@click.option("--diff", is_flag=True, help="Show how the result of RUN differs from the loop's folder.")
 @_json
 def runs(name: str, everywhere: bool, diff: bool, as_json: bool) -> None:
     """List the runs of a folder, latest first, or show the laps of one."""
@@ -178,19 +218,17 @@ def runs(name: str, everywhere: bool, diff: bool, as_json: bool) -> None:
 
     if not diff and Path(name).is_dir():
         found = receipts.list_runs(Home.locate(), None if everywhere else Path(name).resolve())
-        lines = [f"{each.id}  {_local(each.time)}  {wording.run_line(each)}" for each in found]
-        click.echo(json.dumps([each.summary() for each in found]) if as_json else "\n".join(lines) or "No runs.")
+        if as_json:
+            click.echo(json.dumps([each.summary() for each in found]))
+        else:
+            lines = [f"{each.id}  {_local_time(each.time)}  {wording.run_line(each)}" for each in found]
+            click.echo("\n".join(lines) or "No runs.")
         return
     one = receipts.find_run(Home.locate(), name)
     if as_json:
         click.echo(json.dumps(one.details()))
         return
-    for lap in one.laps:
-        click.echo(wording.lap_line(lap))
-        for label, text in (("runner", lap.said), ("gate", lap.verdict.output if lap.verdict else "")):
-            for line in text.strip().splitlines()[-8:]:
-                click.echo(f"  {label:>6} | {one_line(line)}")
-    click.echo(f"{wording.run_line(one)}\nReceipts: {one.file}")
+    _print_laps(one)
     if diff:
         from agent_tui._features.loops import result
 
@@ -198,33 +236,59 @@ def runs(name: str, everywhere: bool, diff: bool, as_json: bool) -> None:
         click.echo(reveal(result.diff(one)))
 
 
-def _local(moment: str) -> str:
-    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M}" if moment else " " * 16
+def _print_laps(run: "Run") -> None:
+    """Print each lap with the last lines of its runner and its gate, and then how the run ended."""
+    from agent_tui._features.loops import wording
+
+    for lap in run.laps:
+        click.echo(wording.lap_line(lap))
+        gate_output = lap.verdict.output if lap.verdict else ""
+        for label, text in (("runner", lap.said), ("gate", gate_output)):
+            for line in text.strip().splitlines()[-_OUTPUT_LINES:]:
+                click.echo(f"  {label:>6} | {one_line(line)}")
+    click.echo(f"{wording.run_line(run)}\nReceipts: {run.file}")
+
+
+def _local_time(moment: str) -> str:
+    if not moment:
+        return " " * len("YYYY-MM-DD HH:MM")
+    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M}"
 
 
 @command.command()
 @_run
-@click.option("--head", metavar="HASH", help="The `head` that `run --json` printed, if you kept it.")
+@click.option(
+    "--head",
+    metavar="HASH",
+    help="Also check that the last receipt has this hash: the `head` that `loop run --json` printed.",
+)
 def verify(name: str, head: str | None) -> int:
-    """Check that no receipt of a run, or of any run in a folder, was changed or removed."""
+    """Check that the records (receipts) of a run, or of all the runs of a folder, were not changed or removed."""
     from agent_tui._features.loops.receipts import find_run, list_runs
 
-    every = list_runs(Home.locate(), Path(name).resolve()) if Path(name).is_dir() and head is None else []
-    problems = [(each, each.verify(head)) for each in every or [find_run(Home.locate(), name)]]
-    for each, problem in problems:
-        sound = f"ok    {each.id}  {each.status}, {count(len(each.receipts), 'receipt')}, head {each.head}"
-        click.echo(sanitise(f"FAIL  {each.id}  {each.file}: {problem}") if problem else sound)
-    return int(any(problem for _, problem in problems))
+    found = []
+    if Path(name).is_dir() and head is None:
+        found = list_runs(Home.locate(), Path(name).resolve())
+    status = 0
+    for each in found or [find_run(Home.locate(), name)]:
+        if problem := each.verify(head):
+            click.echo(sanitise(f"FAIL  {each.id}  {each.file}: {problem}"))
+            status = 1
+        else:
+            click.echo(f"ok    {each.id}  {each.status}, {count(len(each.receipts), 'receipt')}, head {each.head}")
+    return status
 
 
-def _checking(name: str, summary: str) -> None:
+def _add_check(name: str, summary: str) -> None:
+    """Add `lint` or `audit`. An audit also looks for names that are used twice, and tries the recorded fixes."""
+
     @command.command(name, help=summary)
     @click.argument("roots", metavar="[DIR]...", nargs=-1, type=_PATH)
-    @click.option("--no-run", is_flag=True, help="Only read the files.")
+    @click.option("--no-run", is_flag=True, help="Only read the files, and run no gate.")
     @_yes
     @_json
     @_jobs
-    def check(roots: tuple[Path, ...], no_run: bool, yes: bool, as_json: bool, jobs: int) -> int:
+    def check(*, roots: tuple[Path, ...], no_run: bool, yes: bool, as_json: bool, jobs: int) -> int:
         from agent_tui._features.loops import lint, terminal, wording
 
         async def prove(findings: lint.Findings, _: object) -> None:
@@ -232,7 +296,7 @@ def _checking(name: str, summary: str) -> None:
             if name == "audit":
                 await lint.prove_fix_passes(findings)
 
-        config = _config()
+        config = folder_config()
         found = [lint.inspect(folder, config) for folder in _folders(roots)]
         names = Counter(each.plan.name for each in found if each.plan)
         for each in found:
@@ -241,13 +305,18 @@ def _checking(name: str, summary: str) -> None:
         if not no_run:
             terminal.consent([each.plan for each in found if each.plan], yes, ", and --no-run only reads the files")
             terminal.together(found, prove, jobs, cancel=True)
-        lines = [line for each in found for line in wording.findings_lines(each)]
-        click.echo(json.dumps([each.fields() for each in found]) if as_json else sanitise("\n".join(lines)))
-        return max(2 if each.plan is None else int(bool(each.errors)) for each in found)
+        if as_json:
+            click.echo(json.dumps([each.fields() for each in found]))
+        else:
+            for each in found:
+                click.echo(sanitise("\n".join(wording.findings_lines(each))))
+        if any(each.plan is None for each in found):  # Its files could not be read as a loop.
+            return 2
+        return 1 if any(each.errors for each in found) else 0
 
 
-_checking("lint", "Check a loop's files, and prove that its untouched seed fails.")
-_checking("audit", "Lint a whole catalog, and prove that each recorded fix passes.")
+_add_check("lint", "Check a loop's files, and that its gate fails before any work is done.")
+_add_check("audit", "Lint a whole catalog, and check that each loop's recorded fix passes its gate.")
 
 
 @command.command("list")
@@ -258,12 +327,13 @@ def list_loops(roots: tuple[Path, ...], as_json: bool) -> None:
     from agent_tui._features.loops.manifest import listing
 
     rows = [listing(folder) for folder in _folders(roots)]
-    width = max(len(row["folder"]) for row in rows)
-    for row in () if as_json else rows:
-        about = row.get("error") or f"{row['rung']}  {row['gate']:<10}  {row['description']}"
-        click.echo(one_line(f"{row['folder']:<{width}}  {about}", 400))
     if as_json:
         click.echo(json.dumps(rows))
+        return
+    width = max(len(row["folder"]) for row in rows)
+    for row in rows:
+        about = row.get("error") or f"{row['rung']}  {row['gate']:<10}  {row['description']}"
+        click.echo(one_line(f"{row['folder']:<{width}}  {about}", 400))
 
 
 @command.command()
@@ -274,7 +344,7 @@ def show(root: Path, as_json: bool) -> None:
     from agent_tui._features.loops.plan import make_plan
 
     for folder in _folders((root,)):
-        plan = make_plan(folder, _config())
+        plan = make_plan(folder, folder_config())
         click.echo(json.dumps(plan.fields()) if as_json else f"{plan.text()}\n\n{reveal(plan.manifest.task)}")
 
 

@@ -1,97 +1,146 @@
-"""The `agent-tui` command. Each command imports what it needs when it runs, so that the app starts quickly."""
+"""The `agent-tui` command: its list of commands, the app, and how errors become exit statuses."""
 
-import gc
 import os
 import sys
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from agent_tui import __version__
-from agent_tui._cli import records
-from agent_tui._cli.options import config_from, given_settings, model_options, working_folder
+from agent_tui._cli import startup
+from agent_tui._cli.options import config_from, folder_config, model_options, warn
+from agent_tui._config.error_log import logging_errors, traced
 from agent_tui._config.home import Home
-from agent_tui._config.settings import Config, load_config
+from agent_tui._config.settings import Config
 from agent_tui._protocol.errors import AgentError, UsageError, describe
-from agent_tui._protocol.text import reveal, sanitise
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
-_plain_option = click.option("--plain", is_flag=True, help="Append-only text, for screen readers and slow links.")
+# The commands that other modules of this package define, as `module:name`.
+_LAZY_COMMANDS = {
+    "audit": "records:audit",
+    "doctor": "doctor:command",
+    "evidence": "records:evidence",
+    "export": "records:export",
+    "ledger": "records:ledger",
+    "loop": "loop:command",
+    "mcp": "mcp:command",
+    "memory": "memory:command",
+    "plan": "plan:command",
+    "recurse": "recurse:command",
+    "redo": "undo:redo",
+    "refine": "refine:command",
+    "replay": "records:replay",
+    "rules": "rules:rules",
+    "run": "run:command",
+    "scan": "scan:command",
+    "schedule": "schedule:command",
+    "serve": "serve:command",
+    "sessions": "records:sessions",
+    "skills": "skills:command",
+    "trust": "rules:trust",
+    "undo": "undo:undo",
+}
+_PATH_METAVARS = ("FILE", "DIR", "PATH", "FOLDER", "RUN")
+_SUMMARY_WIDTH = 200
+# So few words, of which the first is so like a command's name, are taken for a typo and not for a prompt.
+_TYPO_WORDS = 2
+_TYPO_LIKENESS = 0.85
 
-
-_PATHS = ("FILE", "DIR", "PATH", "FOLDER", "RUN")
-_ELSEWHERE = ("loop", "mcp", "memory", "plan", "recurse", "refine", "run", "scan", "schedule", "serve", "skills")
-"""Each is the `command` of the module of its name, which is loaded only when it is needed."""
+_plain_option = click.option(
+    "--plain", is_flag=True, help="Print plain lines in place of the full screen, for screen readers and slow links."
+)
 
 
 class _Commands(click.Group):
-    """Arguments that name no command go to the app. Options may stand before a command's name."""
+    """The top-level group. Arguments that name no command go to the app, and options may precede a command's name."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted([*self.commands, *_ELSEWHERE])
+        return sorted([*self.commands, *_LAZY_COMMANDS])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        module = import_module(f"agent_tui._cli.{cmd_name}") if cmd_name in _ELSEWHERE else None
-        command: click.Command | None = module.command if module else self.commands.get(cmd_name)
-        if command and ctx.resilient_parsing:
+        command = self.commands.get(cmd_name)
+        if cmd_name in _LAZY_COMMANDS:
+            command = startup.load_command(_LAZY_COMMANDS[cmd_name])
+        if command and ctx.resilient_parsing:  # This is click's sign that a shell is completing.
             _complete_paths(command)
         return command
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
-        of_the_app = app.shell_complete(click.Context(app), incomplete)
-        return [*(each for each in of_the_app if each.value != "--help"), *super().shell_complete(ctx, incomplete)]
+        app_options = [each for each in app.shell_complete(click.Context(app), incomplete) if each.value != "--help"]
+        return app_options + super().shell_complete(ctx, incomplete)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        valued = {
-            name for each in app.params if isinstance(each, click.Option) and not each.is_flag for name in each.opts
-        }
-        position = 0
-        while position < len(args) and args[position].startswith("-") and args[position] != "--":
-            position += 2 if args[position] in valued else 1
-        if position < len(args) and args[position] in self.list_commands(ctx):
-            end = position + 1 + isinstance(self.get_command(ctx, args[position]), click.Group)
-            args = [*args[position:end], *args[:position], *args[end:]]
-        elif ctx.resilient_parsing and position == len(args):  # a command's name may still be completed
+        position = _first_word(args)
+        options = args[:position]
+        words = args[position:]
+        if words and words[0] in self.list_commands(ctx):
+            # The options go behind the command's name, which in a group is two words, as in `loop run`.
+            name_length = 2 if isinstance(self.get_command(ctx, words[0]), click.Group) else 1
+            args = [*words[:name_length], *options, *words[name_length:]]
+        elif ctx.resilient_parsing and position == len(args):  # A command's name may still be completed.
             args = []
         elif args == ["help"]:
             args = ["--help"]
-        elif not {"--help", "-h", "--version"} & {*args[:position]}:
-            self._refuse_a_slip(ctx, args[position:])
+        elif {"--help", "-h", "--version"}.isdisjoint(options):
+            self._refuse_a_typo(ctx, words)
             args = ["app", *args]
         return super().parse_args(ctx, args)
 
-    def _refuse_a_slip(self, ctx: click.Context, words: list[str]) -> None:
-        """A mistyped command would otherwise go to the model as a prompt."""
-        if words and not ctx.resilient_parsing and sum(not word.startswith("-") for word in words) <= 2:
-            from difflib import get_close_matches
+    def _refuse_a_typo(self, ctx: click.Context, words: list[str]) -> None:
+        """Raise for a mistyped command, which would otherwise go to the model as a prompt."""
+        plain_words = [word for word in words if not word.startswith("-")]
+        if not words or ctx.resilient_parsing or len(plain_words) > _TYPO_WORDS:
+            return
+        from difflib import get_close_matches
 
-            for meant in get_close_matches(words[0], self.list_commands(ctx), 1, 0.85):
-                raise UsageError(
-                    f"There is no command {words[0]!r}. Did you mean `agent-tui {meant}`? "
-                    "To send it as a prompt, put -- before it."
-                )
+        if meant := get_close_matches(words[0], self.list_commands(ctx), n=1, cutoff=_TYPO_LIKENESS):
+            raise UsageError(
+                f"There is no command {words[0]!r}. Did you mean `agent-tui {meant[0]}`? "
+                "To send it as a prompt, put -- before it."
+            )
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """List the app's options as the group's own, and each command with its whole summary."""
+        options = [each for each in (*app.params, *self.get_params(ctx)) if isinstance(each, click.Option)]
+        records = [option.get_help_record(ctx) for option in options]
         with formatter.section("Options"):
-            options = [each for each in (*app.params, *self.get_params(ctx)) if isinstance(each, click.Option)]
-            formatter.write_dl([record for each in options if (record := each.get_help_record(ctx))])
+            formatter.write_dl([record for record in records if record])
+        summaries = []
+        for name in self.list_commands(ctx):
+            command = self.get_command(ctx, name)
+            if command and not command.hidden:
+                summaries.append((name, command.get_short_help_str(_SUMMARY_WIDTH)))
         with formatter.section("Commands"):
-            listed = ((name, self.get_command(ctx, name)) for name in self.list_commands(ctx))
-            formatter.write_dl(
-                [(name, each.get_short_help_str(200)) for name, each in listed if each and not each.hidden]
-            )
+            formatter.write_dl(summaries)
+
+
+def _first_word(args: list[str]) -> int:
+    """The position of the first argument that is neither one of the app's options nor the value of one."""
+    take_a_value = set()
+    for parameter in app.params:
+        if isinstance(parameter, click.Option) and not parameter.is_flag:
+            take_a_value.update(parameter.opts)
+    position = 0
+    while position < len(args) and args[position].startswith("-") and args[position] != "--":
+        position += 2 if args[position] in take_a_value else 1
+    return position
 
 
 def _complete_paths(command: click.Command) -> None:
-    """Paths are plain text to click, since the commands have better words for one that is wrong."""
-    for each in command.params:
-        if each.type is click.STRING and (each.metavar or each.name or "").upper().strip("[].S") in _PATHS:
-            each.type = click.Path()
-    for inner in command.commands.values() if isinstance(command, click.Group) else ():
-        _complete_paths(inner)
+    """Have the shell complete a command's paths.
+
+    Outside completion they are plain text to click, since the commands have better words for a path that is wrong.
+    """
+    for parameter in command.params:
+        placeholder = (parameter.metavar or parameter.name or "").upper()
+        singular = placeholder.strip("[].S")
+        if parameter.type is click.STRING and singular in _PATH_METAVARS:
+            parameter.type = click.Path()
+    if isinstance(command, click.Group):
+        for inner in command.commands.values():
+            _complete_paths(inner)
 
 
 @click.group(
@@ -101,8 +150,11 @@ def _complete_paths(command: click.Command) -> None:
 )
 @click.version_option(__version__, message="agent-tui %(version)s")
 def commands() -> None:
-    """Chat with a model that works in this folder: approve what is destructive, undo what it changed, and inspect
-    the evidence behind what it says. With no command, opens the app."""
+    """Chat with a model that works in this folder. You approve what is destructive, you can undo what it changed, and
+    you can check the tool results behind what it says.
+
+    With no COMMAND, opens the app, and sends PROMPT if you give one.
+    """
 
 
 @commands.command(hidden=True)
@@ -117,11 +169,11 @@ def app(prompt: tuple[str, ...], plain: bool, **options: Any) -> int:
 @commands.command()
 @_plain_option
 def demo(plain: bool) -> int:
-    """Take a tour with recorded replies, in a scratch folder."""
-    return _open_app(load_config(Home.locate(), working_folder()), "", demo=True, plain=plain)
+    """Take a tour in a scratch folder. The replies are recorded, so it needs no model."""
+    return _open_app(folder_config(), "", demo=True, plain=plain)
 
 
-def _open_app(config: Config, prompt: str, demo: bool, plain: bool) -> int:
+def _open_app(config: Config, prompt: str, *, demo: bool, plain: bool) -> int:
     if plain:
         from agent_tui._frontends.plain.talk import talk
 
@@ -132,70 +184,18 @@ def _open_app(config: Config, prompt: str, demo: bool, plain: bool) -> int:
 
     if not config.settings.kitty_keys:
         os.environ["TEXTUAL_DISABLE_KITTY_KEY"] = "1"
-    gc.disable()  # until the session is open: loading makes no garbage worth looking for
+    startup.before_app_loads()
     with listening(ask=config.settings.theme == "auto") as heard:
         from agent_tui._frontends.tui.launch import launch
 
-        return launch(config, prompt, demo, *heard())
-
-
-@commands.command()
-@model_options
-def doctor(**options: Any) -> int:
-    """Check what works on this machine."""
-    import asyncio
-
-    from agent_tui._cli.checkup import examine
-
-    async def report() -> int:
-        failed = False
-        async for level, topic, text in examine(Home.locate(), working_folder(), given_settings(options)):
-            click.echo(f"{level:<5} {topic:<9} {sanitise(text)}")
-            failed |= level == "fail"
-        return int(failed)
-
-    return asyncio.run(report())
-
-
-@commands.command()
-@click.option("--revoke", is_flag=True, help="Withdraw the trust.")
-def trust(revoke: bool) -> None:
-    """Let this project's own settings loosen policy."""
-    from agent_tui._config.grants import Grants
-
-    config = load_config(Home.locate(), working_folder())
-    if revoke:
-        Grants(config.home, config.folder).trust(None)
-        click.echo("This folder is not trusted.")
-    elif config.withheld:
-        config.trusted()
-        click.echo(f"Trusted, until they change:\n{reveal(config.withheld)}")
-    else:
-        click.echo("None of this project's settings is waiting for trust.")
-
-
-@commands.command()
-@click.option("--revoke", metavar="RULE", help="Remove a saved rule.")
-def rules(revoke: str | None) -> None:
-    """List the allow and deny rules in force here."""
-    from agent_tui._config.grants import Grants
-
-    config = load_config(Home.locate(), working_folder())
-    grants = Grants(config.home, config.folder)
-    if revoke is not None:
-        if revoke not in grants.rules():
-            raise UsageError(f"{revoke!r} is not a saved rule of this project. `agent-tui rules` lists them.")
-        grants.revoke(revoke)
-    lines = [f"deny   {rule}  ({rule.origin})" for rule in config.deny]
-    lines += [f"allow  {rule}  ({rule.origin})" for rule in config.allow]
-    lines += [f"allow  {rule}  (saved)" for rule in grants.rules()]
-    click.echo(reveal("\n".join(lines)) or "There are no rules.")
+        typed, light = heard()
+        return launch(config, prompt, demo=demo, typed=typed, light=light)
 
 
 @commands.command()
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion(shell: str) -> None:
-    """Print the script for completion in a shell.
+    """Print a script that adds tab completion to your shell.
 
     For bash or zsh, put eval "$(agent-tui completion SHELL)" in its start-up file (in zsh, after compinit). For
     fish, save the script as ~/.config/fish/completions/agent-tui.fish.
@@ -207,14 +207,9 @@ def completion(shell: str) -> None:
     click.echo(kind(commands, {}, "agent-tui", "_AGENT_TUI_COMPLETE").source())
 
 
-for _command in records.COMMANDS:
-    commands.add_command(_command)
-
-
 def main() -> None:
-    gc.set_threshold(20_000)  # loading makes many objects, and no garbage
-    # httpx would load its own command line, and with it Rich and Pygments. It does without where that fails.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    """Run the command line and exit: with 0 for a clean finish, 1 for anything unfinished and 2 for bad usage."""
+    startup.before_any_command()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
@@ -227,12 +222,25 @@ def main() -> None:
     except click.Abort:
         status = 1
     except AgentError as error:
-        click.echo(f"agent-tui: {sanitise(str(error))}", err=True)
+        warn(str(error))
         status = 2 if isinstance(error, UsageError) else 1
     except OSError as error:
         if not isinstance(error, BrokenPipeError):
-            click.echo(f"agent-tui: {sanitise(describe(error))}", err=True)
+            warn(describe(error))
+        # Python flushes standard output as it exits, and would report the same failure again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 1
-    gc.freeze()  # there is no point in searching for garbage on the way out
+    except Exception as error:
+        _report_bug(error)
+        status = 1
+    startup.before_exit()
     sys.exit(status or 0)
+
+
+def _report_bug(error: Exception) -> None:
+    """Print one line about an internal error, and write its traceback to the error log."""
+    from agent_tui._session.user_change import own_redactor
+
+    home = Home.locate()
+    with logging_errors(home, own_redactor(home).text):
+        warn(traced(error))

@@ -1,14 +1,19 @@
 """`agent-tui mcp`."""
 
 import os
+from typing import TYPE_CHECKING
 
 import click
 
-from agent_tui._cli.options import working_folder
+from agent_tui._cli.options import warn, working_folder
 from agent_tui._config.home import Home
 from agent_tui._config.settings import Config, load_config
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.text import one_line, sanitise
+
+if TYPE_CHECKING:
+    from agent_tui._features.mcp.server import Server
+    from agent_tui._features.mcp.servers import Servers
 
 
 @click.command("mcp")
@@ -16,42 +21,44 @@ from agent_tui._protocol.text import one_line, sanitise
     "action", type=click.Choice(["list", "show", "allow", "trust", "off", "login", "logout"]), default="list"
 )
 @click.argument("name", required=False)
-@click.option("--mcp-config", metavar="FILE", multiple=True, help="Take in the servers of an mcpServers file.")
+@click.option(
+    "--mcp-config",
+    metavar="FILE",
+    multiple=True,
+    help="Include the MCP servers that this JSON file lists under mcpServers.",
+)
 def command(action: str, name: str | None, mcp_config: tuple[str, ...]) -> int:
-    """List MCP servers, give or withdraw consent, log in.
+    """List MCP servers, choose which may start, and log in to them.
 
-    list and show start the servers that have consent, to learn their state and token cost. allow lets the server NAME
-    start; trust also lets the tools that it calls read-only run unasked; off withdraws both.
+    \b
+    list         Show each server's state and token cost. Those that are allowed are started for this.
+    show NAME    The same for one server, with its details.
+    allow NAME   Let the server start.
+    trust NAME   Let it start, and let the tools that it marks as read-only run without asking.
+    off NAME     Take back allow and trust.
+    login NAME   Log in to the server in your browser.
+    logout NAME  Forget that login.
     """
     import asyncio
 
-    if (name is None) != (action == "list"):
-        raise UsageError(f"Write `agent-tui mcp {action} NAME`." if name is None else "`list` takes no name.")
+    if action == "list" and name is not None:
+        raise UsageError("`list` takes no name.")
+    if action != "list" and name is None:
+        raise UsageError(f"Write `agent-tui mcp {action} NAME`.")
     config = load_config(Home.locate(), working_folder(), {"mcp_config": list(mcp_config)})
     return asyncio.run(_run(config, action, name))
 
 
 async def _run(config: Config, action: str, name: str | None) -> int:
-    from agent_tui._config.keys import filed_keys
-    from agent_tui._features.mcp.servers import LEVELS, MEANINGS, Servers
-    from agent_tui._providers.endpoints import KEY_VARIABLES
-    from agent_tui._store.redact import Redactor
-    from agent_tui._system.process import command_environment
+    from agent_tui._features.mcp.servers import LEVELS
 
-    variables = [*KEY_VARIABLES, *filter(None, [config.settings.api_key_env])]
-    redactor = Redactor(keys := [key for key in (*map(os.environ.get, variables), *filed_keys(config.home)) if key])
-    redactor.learn_environment(os.environ)
-    servers = Servers(config, command_environment(variables, keys), redactor, lambda _: None)
+    servers = _make_servers(config)
     for problem in await servers.read():
-        click.echo(f"agent-tui: {sanitise(problem)}", err=True)
+        warn(problem)
     chosen = list(servers.all.values()) if name is None else [servers.find(name)]
     try:
-        if level := LEVELS.get(action):
-            await servers.decide(server := chosen[0], level)
-            stays = " It still starts wherever its file is named." * (level == "off" and server.definition.given)
-            _say(f"{server.name}, from {server.definition.source}, is {level}.{stays}")
-            if level != "off":
-                _say(f"{server.definition.shown()}\n{MEANINGS[level]} A change to its entry needs consent again.")
+        if action in LEVELS:
+            await _set_consent(servers, chosen[0], action)
             return 0
         if action in ("login", "logout"):
             servers.require_consent(chosen[0], "agent-tui mcp")
@@ -68,16 +75,54 @@ async def _run(config: Config, action: str, name: str | None) -> int:
         for server in running:
             await server.settled.wait()
         servers.place(config.settings.context_window)
-        for server in chosen:
-            line = f"{one_line(server.name)} ({server.definition.source}): {servers.state(server)}"
-            _say(servers.details(server) if action == "show" else "\n  ".join([line, *server.problems]))
-        if not chosen:
-            _say("No MCP server is set up. Put one in .mcp.json, or name a file with --mcp-config.")
-        elif any(server.level is None for server in chosen):
-            _say("`agent-tui mcp show NAME` prints an entry, and `agent-tui mcp allow NAME` lets it start.")
-        return int(any(server.state != "ready" for server in running))
+        _report(servers, chosen, detailed=action == "show")
+        return 0 if all(server.state == "ready" for server in running) else 1
     finally:
         await servers.close()
+
+
+def _make_servers(config: Config) -> "Servers":
+    """The configured servers. As in a session, the providers' keys are kept from them and out of their output."""
+    from agent_tui._config.keys import filed_keys
+    from agent_tui._features.mcp.servers import Servers
+    from agent_tui._providers.endpoints import KEY_VARIABLES
+    from agent_tui._store.redact import Redactor
+    from agent_tui._system.process import command_environment
+
+    variables = list(KEY_VARIABLES)
+    if config.settings.api_key_env:
+        variables.append(config.settings.api_key_env)
+    found = [*map(os.environ.get, variables), *filed_keys(config.home)]
+    keys = [key for key in found if key]
+    redactor = Redactor(keys)
+    redactor.learn_environment(os.environ)
+    return Servers(config, command_environment(variables, keys), redactor, lambda _: None)
+
+
+async def _set_consent(servers: "Servers", server: "Server", action: str) -> None:
+    from agent_tui._features.mcp.servers import LEVELS, MEANINGS
+
+    level = LEVELS[action]
+    await servers.decide(server, level)
+    outcome = f"{server.name}, from {server.definition.source}, is {level}."
+    if level == "off" and server.definition.given:
+        outcome += " It still starts wherever its file is named."
+    _say(outcome)
+    if level != "off":
+        _say(f"{server.definition.shown()}\n{MEANINGS[level]} A change to its entry needs consent again.")
+
+
+def _report(servers: "Servers", chosen: list["Server"], *, detailed: bool) -> None:
+    for server in chosen:
+        if detailed:
+            _say(servers.details(server))
+        else:
+            line = f"{one_line(server.name)} ({server.definition.source}): {servers.state(server)}"
+            _say("\n  ".join([line, *server.problems]))
+    if not chosen:
+        _say("No MCP server is set up. Put one in .mcp.json, or name a file with --mcp-config.")
+    elif any(server.level is None for server in chosen):
+        _say("`agent-tui mcp show NAME` prints an entry, and `agent-tui mcp allow NAME` lets it start.")
 
 
 def _say(text: str) -> None:

@@ -1,4 +1,4 @@
-"""The options of the commands that run a model."""
+"""What several commands share: their options, and the settings that those give."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -11,14 +11,17 @@ import click
 from agent_tui._config.home import Home
 from agent_tui._config.settings import Config, Effort, Start, load_config
 from agent_tui._protocol.errors import AgentError, UsageError
+from agent_tui._protocol.text import sanitise
 
 F = TypeVar("F", bound=Callable[..., Any])
+LONG_LINE = 999
+"""The most characters in one line of a listing."""
 _COUNT = click.IntRange(min=1)
 _AMOUNT = click.FloatRange(min=0, min_open=True)
 
 
 def offering(words: Callable[[], Iterable[str]]) -> Callable[[object, object, str], list[str]]:
-    """Shell completion for a value that click does not check."""
+    """Make a shell completion from a list of words, for a value that click does not check."""
 
     def complete(_context: object, _parameter: object, typed: str) -> list[str]:
         with suppress(AgentError, OSError):
@@ -37,35 +40,77 @@ def _sessions() -> Iterable[str]:
 
 _EFFORTS = get_args(Effort)
 _OPTIONS = (
-    click.option("--model", metavar="PROVIDER/NAME", help="Such as anthropic/claude-sonnet-5-5 or compatible/NAME."),
-    click.option("--base-url", metavar="URL", help="Another address for that provider."),
     click.option(
-        "--reasoning-effort", metavar="LEVEL", help=f"{', '.join(_EFFORTS)}.", shell_complete=offering(lambda: _EFFORTS)
+        "--model", metavar="PROVIDER/NAME", help="The model, such as anthropic/claude-sonnet-5-5 or compatible/NAME."
     ),
-    click.option("--approve", type=click.Choice(["ask", "undoable", "all"]), help="What runs unasked. [default: ask]"),
-    click.option("--read-only", is_flag=True, help="Change nothing, whatever else is set."),
-    click.option("--add-folder", "folders", metavar="DIR", multiple=True, help="Treat DIR as part of the folder."),
-    click.option("--continue", "latest", is_flag=True, help="Go on with this folder's latest session."),
-    click.option("--resume", metavar="ID", help="Go on with a named session.", shell_complete=_sessions),
-    click.option("--ephemeral", is_flag=True, help="Save nothing; undo works until exit."),
-    click.option("--max-steps", type=_COUNT, metavar="N", help="Model calls in a turn. [default: 200]"),
-    click.option("--max-time", type=_AMOUNT, metavar="SECONDS", help="Time for a turn."),
-    click.option("--max-tokens", type=_COUNT, metavar="N", help="Tokens of all classes, from launch."),
-    click.option("--max-cost", type=_AMOUNT, metavar="USD", help="Dollars, from launch."),
-    click.option("--context-window", type=_COUNT, metavar="TOKENS", help="Override what is known of the model."),
-    click.option("--mcp-config", metavar="FILE", multiple=True, help="Start the servers of an mcpServers file."),
-    click.option("--harness", metavar="COMMAND", help="Let an outside loop drive the turns."),
+    click.option("--base-url", metavar="URL", help="The address of the model's server, if it is not the usual one."),
+    click.option(
+        "--reasoning-effort",
+        metavar="LEVEL",
+        help=f"How hard the model thinks: {', '.join(_EFFORTS)}.",
+        shell_complete=offering(lambda: _EFFORTS),
+    ),
+    click.option(
+        "--approve",
+        type=click.Choice(["ask", "undoable", "all"]),
+        help="When to ask you. ask: before anything destructive. undoable: only before what cannot be undone. "
+        "all: never. [default: ask]",
+    ),
+    click.option("--read-only", is_flag=True, help="Let the model change nothing, whatever else is set."),
+    click.option(
+        "--add-folder", "folders", metavar="DIR", multiple=True, help="Let the model work in DIR too. May be repeated."
+    ),
+    click.option("--continue", "latest", is_flag=True, help="Continue this folder's latest session."),
+    click.option(
+        "--resume",
+        metavar="ID",
+        help="Continue the session with this id. `agent-tui sessions` lists them.",
+        shell_complete=_sessions,
+    ),
+    click.option("--ephemeral", is_flag=True, help="Do not save the session. Undo works until you exit."),
+    click.option("--max-steps", type=_COUNT, metavar="N", help="Stop a turn after N model calls. [default: 200]"),
+    click.option("--max-time", type=_AMOUNT, metavar="SECONDS", help="Stop a turn after this long."),
+    click.option(
+        "--max-tokens",
+        type=_COUNT,
+        metavar="N",
+        help="Stop once N tokens are used since launch: input, cached and output together.",
+    ),
+    click.option("--max-cost", type=_AMOUNT, metavar="USD", help="Stop once this many dollars are spent since launch."),
+    click.option(
+        "--context-window",
+        type=_COUNT,
+        metavar="TOKENS",
+        help="The size of the model's context window, if it is unknown or wrong.",
+    ),
+    click.option(
+        "--mcp-config",
+        metavar="FILE",
+        multiple=True,
+        help="Start the MCP servers that this JSON file lists under mcpServers.",
+    ),
+    click.option(
+        "--harness", metavar="COMMAND", help="Let this program run each turn, in place of the built-in agent loop."
+    ),
 )
-json_option = click.option("--json", "as_json", is_flag=True, help="Print events, one JSON object a line.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print events, one JSON object on each line.")
+json_array_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON array.")
+json_object_option = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 session_option = click.option(
-    "--session", metavar="ID", help="A session other than this folder's latest.", shell_complete=_sessions
+    "--session", metavar="ID", help="Use this session, not the folder's latest.", shell_complete=_sessions
 )
 
 
 def model_options(command: F) -> F:
+    """Give a command the options of every command that runs a model."""
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
+
+
+def warn(text: str) -> None:
+    """Print a message on standard error, under the program's name."""
+    click.echo(f"agent-tui: {sanitise(text)}", err=True)
 
 
 def working_folder() -> Path:
@@ -75,16 +120,27 @@ def working_folder() -> Path:
         raise UsageError("The current folder no longer exists. Change to one that does.") from error
 
 
+def folder_config() -> Config:
+    """The current folder's settings, for a command with no options that change them."""
+    return load_config(Home.locate(), working_folder())
+
+
 def given_settings(options: dict[str, Any]) -> dict[str, Any]:
-    given = {name: value for name, value in options.items() if value and name not in Start.__dataclass_fields__}
-    for name, value in given.items():
+    """The options that were given, as settings. Those that choose the session are left out."""
+    given = {}
+    for name, value in options.items():
+        if not value or name in Start.__dataclass_fields__:
+            continue
         if isinstance(value, float) and not math.isfinite(value):
             raise UsageError(f"--{name.replace('_', '-')} needs a finite number.")
-    return {name: list(value) if isinstance(value, tuple) else value for name, value in given.items()}
+        given[name] = list(value) if isinstance(value, tuple) else value
+    return given
 
 
 def config_from(options: dict[str, Any]) -> Config:
-    start = Start(options["latest"], options["resume"], options["ephemeral"])
-    if start.latest + (start.resume is not None) + start.ephemeral > 1:
+    """The current folder's settings, under the options of `model_options`."""
+    start = Start(latest=options["latest"], resume=options["resume"], ephemeral=options["ephemeral"])
+    chosen = [start.latest, start.resume is not None, start.ephemeral]
+    if chosen.count(True) > 1:
         raise UsageError("Give only one of --continue, --resume and --ephemeral.")
     return load_config(Home.locate(), working_folder(), given_settings(options), start)

@@ -9,16 +9,31 @@ from agent_tui._cli.options import config_from, json_option, model_options
 
 @click.command("plan")
 @click.argument("goal", default="")
-@click.option("--yes", is_flag=True, help="Run the plan at once. Without this it is only printed.")
-@click.option("--from", "file", type=click.File("rb"), help="Run a plan from a file, or with - from standard input.")
-@click.option("--cached", is_flag=True, help="Use the last plan for this goal, if there is one.")
-@click.option("--retries", type=click.IntRange(min=0), default=1, show_default=True, metavar="N", help="Of a step.")
+@click.option("--yes", is_flag=True, help="Run the plan at once. Without this, it is only printed.")
 @click.option(
-    "--parallel", type=click.IntRange(min=1), default=8, show_default=True, metavar="N", help="Steps at once."
+    "--from", "file", type=click.File("rb"), help="Run the plan in this file. - reads it from standard input."
+)
+@click.option("--cached", is_flag=True, help="Reuse the last plan that was made for this goal, if there is one.")
+@click.option(
+    "--retries",
+    type=click.IntRange(min=0),
+    default=1,
+    show_default=True,
+    metavar="N",
+    help="How often to retry a step that fails.",
+)
+@click.option(
+    "--parallel",
+    type=click.IntRange(min=1),
+    default=8,
+    show_default=True,
+    metavar="N",
+    help="How many steps may run at once.",
 )
 @json_option
 @model_options
 def command(
+    *,
     goal: str,
     yes: bool,
     file: IO[bytes] | None,
@@ -28,7 +43,10 @@ def command(
     as_json: bool,
     **options: Any,
 ) -> int:
-    """Plan a big job, and run its steps in parallel. With --continue and no GOAL, runs what is left."""
+    """Split a big job into steps, and run them in parallel.
+
+    With --continue and no GOAL, runs the steps that are left of the last plan.
+    """
     from agent_tui._features.plans.feature import PlanOptions, plan
     from agent_tui._frontends.headless import read_prompt, run_work
     from agent_tui._session.responses import Perform
@@ -36,9 +54,11 @@ def command(
     from agent_tui._system.document import read_text
 
     written = read_text(file, file.name) if file else None
-    goal = goal and read_prompt(goal)
+    if goal:
+        goal = read_prompt(goal)
+    how = PlanOptions(yes=yes, cached=cached, retries=retries, parallel=parallel)
 
     async def start(session: Session) -> Perform:
-        return plan(session.context, PlanOptions(yes, cached, retries, parallel), goal, written)
+        return plan(session.context, how, goal, written)
 
-    return run_work(config_from(options), start, as_json)
+    return run_work(config_from(options), start, as_json=as_json)

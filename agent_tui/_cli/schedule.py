@@ -4,25 +4,33 @@ import asyncio
 import json
 import signal
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from agent_tui._cli.options import config_from, given_settings, model_options
+from agent_tui._cli.options import LONG_LINE, config_from, given_settings, model_options, warn
 from agent_tui._config.home import Home
 from agent_tui._features.schedule.queue import Queue
 from agent_tui._protocol.errors import UsageError
-from agent_tui._protocol.text import count, one_line, reveal, sanitise
+from agent_tui._protocol.text import count, one_line, reveal
+
+if TYPE_CHECKING:
+    from agent_tui._features.schedule.jobs import ScheduledJob
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-_OF_A_JOB = {
-    "latest": "--continue", "resume": "--resume", "ephemeral": "--ephemeral", "folders": "--add-folder",
-    "mcp_config": "--mcp-config", "harness": "--harness",
-}  # fmt: skip
+# The options that only `add` takes, by their parameters' names.
+_JOB_ONLY_OPTIONS = {
+    "latest": "--continue",
+    "resume": "--resume",
+    "ephemeral": "--ephemeral",
+    "folders": "--add-folder",
+    "mcp_config": "--mcp-config",
+    "harness": "--harness",
+}
 
 
 def _stoppable(work: Callable[[], Awaitable[int]]) -> int:
-    """A signal stops the job that is running, which is then recorded as failed."""
+    """Run `work` for its exit status. A signal stops the job that is running, which is then recorded as failed."""
 
     async def run() -> int:
         task = asyncio.ensure_future(work())
@@ -37,7 +45,7 @@ def _stoppable(work: Callable[[], Awaitable[int]]) -> int:
 @click.group("schedule", invoke_without_command=True)
 @click.pass_context
 def command(context: click.Context) -> None:
-    """Later and recurring jobs, and their inbox."""
+    """Run prompts later or repeatedly, and approve the calls that they leave waiting."""
     if context.invoked_subcommand is None:
         context.invoke(list_)
 
@@ -45,7 +53,13 @@ def command(context: click.Context) -> None:
 @command.command()
 @click.argument("when")
 @click.argument("prompt")
-@click.option("--tz", "zone", metavar="ZONE", default="", help="Such as Europe/Berlin. [default: this machine's]")
+@click.option(
+    "--tz",
+    "zone",
+    metavar="ZONE",
+    default="",
+    help="The time zone of WHEN, such as Europe/Berlin. [default: this machine's]",
+)
 @_json_option
 @model_options
 def add(when: str, prompt: str, zone: str, as_json: bool, **options: Any) -> None:
@@ -60,58 +74,73 @@ def add(when: str, prompt: str, zone: str, as_json: bool, **options: Any) -> Non
     job, warning = asyncio.run(add_job(config_from(options), when, read_prompt(prompt), zone))
     click.echo(json.dumps(job.as_json()) if as_json else job.line())
     if warning:
-        click.echo(f"agent-tui: {sanitise(warning)}", err=True)
+        warn(warning)
 
 
 @command.command("list")
 @_json_option
 def list_(as_json: bool) -> None:
-    """The jobs of every folder, and how each last ended."""
+    """List the jobs of every folder, and how each last ended."""
     jobs = Queue(Home.locate()).jobs()
-    if as_json or not jobs:
-        click.echo(json.dumps([job.as_json() for job in jobs]) if as_json else "There are no jobs.")
+    if as_json:
+        click.echo(json.dumps([job.as_json() for job in jobs]))
         return
+    if not jobs:
+        click.echo("There are no jobs.")
     for job in jobs:
         click.echo(job.line())
-        failures = f"{job.failures:,} of {count(job.runs, 'run')} failed" * (job.when.repeats and bool(job.failures))
-        notes = [
-            one_line(", ".join(filter(None, [job.folder, job.options.get("model"), failures])), 999),
-            f"last run: {job.outcome()}" * bool(job.last),
-        ]
-        if job.state == "waiting" and job.action:  # all that `approve` would run
-            notes[1:] = [one_line(job.action.asks), reveal(json.dumps(job.action.arguments, ensure_ascii=False))]
-        click.echo("\n".join(f"    {note}" for note in notes if note))
+        click.echo("\n".join(f"    {note}" for note in _notes(job) if note))
+
+
+def _notes(job: "ScheduledJob") -> list[str]:
+    """The lines below a job in the list."""
+    facts = [job.folder, job.options.get("model")]
+    if job.when.repeats and job.failures:
+        facts.append(f"{job.failures:,} of {count(job.runs, 'run')} failed")
+    notes = [one_line(", ".join(filter(None, facts)), LONG_LINE)]
+    if job.state == "waiting" and job.action:  # Show all that `approve` would run.
+        notes.append(one_line(job.action.asks))
+        notes.append(reveal(json.dumps(job.action.arguments, ensure_ascii=False)))
+    elif job.last:
+        notes.append(f"last run: {job.outcome()}")
+    return notes
 
 
 @command.command()
 @click.argument("name", metavar="ID")
 def remove(name: str) -> None:
-    """Remove a job, or a call from the inbox."""
+    """Remove a job, or a call that waits for your approval."""
     job = Queue(Home.locate()).remove(name)
-    click.echo(f"Removed {job.id}." + " The run that is under way goes on." * (job.state == "running"))
+    message = f"Removed {job.id}."
+    if job.state == "running":
+        message += " The run that is under way goes on."
+    click.echo(message)
 
 
 @command.command()
 @_json_option
 @model_options
 def tick(as_json: bool, **options: Any) -> int:
-    """Fire the jobs that are due, for cron or a timer.
+    """Run the jobs that are due. Call this from cron or a timer.
 
-    Options narrow the rights and bounds of the jobs. Each keeps the model that it was added with.
+    Options can only tighten the rights and caps of the jobs. Each job keeps the model that it was added with.
     """
-    if flag := next((flag for name, flag in _OF_A_JOB.items() if options[name]), None):
-        raise UsageError(f"{flag} belongs to one job. Give it to `agent-tui schedule add`.")
-    home, given = Home.locate(), given_settings(options)
+    for name, flag in _JOB_ONLY_OPTIONS.items():
+        if options[name]:
+            raise UsageError(f"{flag} belongs to one job. Give it to `agent-tui schedule add`.")
+    home = Home.locate()
+    given = given_settings(options)
 
     async def work() -> int:
         from agent_tui._features.registry import open_session
         from agent_tui._features.schedule import runner
 
-        failed = False
+        status = 0
         async for job in runner.tick(home, given, open_session=open_session):
             click.echo(json.dumps(job.as_json()) if as_json else f"{job.id} {job.outcome()}")
-            failed |= job.has_failed
-        return int(failed)
+            if job.has_failed:
+                status = 1
+        return status
 
     # Most ticks find nothing, and need not load the engine.
     return _stoppable(work) if any(job.is_due for job in Queue(home).jobs()) else 0
@@ -120,13 +149,13 @@ def tick(as_json: bool, **options: Any) -> int:
 @command.command()
 @click.argument("name", metavar="ID")
 def approve(name: str) -> int:
-    """Run a call that waits in the inbox."""
+    """Run a call that a job left waiting for your approval."""
     from agent_tui._features.registry import open_session
     from agent_tui._features.schedule import runner
 
     async def work() -> int:
         job = await runner.approve(Home.locate(), name, open_session=open_session)
         click.echo(f"{job.id} {job.outcome()}")
-        return int(job.has_failed)
+        return 1 if job.has_failed else 0
 
     return _stoppable(work)

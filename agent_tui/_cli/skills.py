@@ -1,48 +1,56 @@
 """`agent-tui skills`."""
 
 import json
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from agent_tui._cli.options import working_folder
+from agent_tui._cli.options import LONG_LINE, json_array_option, warn, working_folder
 from agent_tui._config.home import Home, shortened
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.text import one_line, sanitise
 
+if TYPE_CHECKING:
+    from agent_tui._features.skills.catalog import Skill
+
+_DESCRIPTION_WIDTH = 300
+
 
 @click.command("skills")
 @click.argument("name", required=False)
-@click.option("--json", "as_json", is_flag=True, help="Print a JSON array.")
+@json_array_option
 def command(name: str | None, as_json: bool) -> int:
-    """List the skills and your own commands, or print one."""
+    """List the skills and your own slash commands, or print the one called NAME."""
     from agent_tui._features.skills.catalog import NONE_FOUND, find_skills
 
     home = Home.locate()
     catalog = find_skills(home, working_folder(), lambda path: path.is_relative_to(home.data))
     for problem in catalog.problems:
-        click.echo(f"agent-tui: {sanitise(problem)}", err=True)
+        warn(problem)
     skills = [skill for skill in catalog.skills.values() if name is None or skill.name == name.lstrip("/").lower()]
     if name is not None and not skills:
         raise UsageError(f"There is no skill or command {name!r}. `agent-tui skills` lists them.")
-    rows = [
-        {
-            "name": skill.name,
-            "kind": "skill" if skill.folder else "command",
-            "description": skill.description,
-            "tools": skill.needs,
-            "path": str(skill.path),
-        }
-        for skill in skills
-    ]
     if as_json:
-        click.echo(json.dumps(rows))
+        click.echo(json.dumps([_fields(skill) for skill in skills]))
     elif name is not None:
         click.echo(sanitise(skills[0].body))
     elif not skills:
         click.echo(NONE_FOUND)
     else:
         for skill in skills:
-            needs = f"  (needs {', '.join(skill.needs)})" * bool(skill.needs)
-            click.echo(one_line(f"{skill.name}  {skill.path and shortened(skill.path)}{needs}", 999))
-            click.echo(f"    {one_line(skill.description, 300)}")
-    return int(bool(catalog.problems) and name is None)
+            heading = f"{skill.name}  {skill.path and shortened(skill.path)}"
+            if skill.needs:
+                heading += f"  (needs {', '.join(skill.needs)})"
+            click.echo(one_line(heading, LONG_LINE))
+            click.echo(f"    {one_line(skill.description, _DESCRIPTION_WIDTH)}")
+    return 1 if catalog.problems and name is None else 0
+
+
+def _fields(skill: "Skill") -> dict[str, Any]:
+    return {
+        "name": skill.name,
+        "kind": "skill" if skill.folder else "command",
+        "description": skill.description,
+        "tools": skill.needs,
+        "path": str(skill.path),
+    }

@@ -3,9 +3,8 @@
 import asyncio
 import os
 import re
-import subprocess
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,9 +14,10 @@ from agent_tui._config.home import Home
 from agent_tui._config.settings import Config, load_config
 from agent_tui._protocol.events import TextDelta
 from agent_tui._protocol.interfaces import StreamItem
-from agent_tui._protocol.messages import Call, Completion, Request, ResultMessage, Text, Usage, UserMessage
+from agent_tui._protocol.messages import Call, Completion, Message, Request, ResultMessage, Text, Usage, UserMessage
 from agent_tui._providers.pricing import Facts
 from agent_tui._session.models import Model
+from agent_tui._system.git import run_git
 
 NAME = "demo (recorded replies)"
 WELCOME = (
@@ -43,10 +43,17 @@ _FILES = {
     ".env": "SHOP_NAME=Corner Coffee\nPAYMENT_SECRET=demo-7f3a91c2e5\n",
 }
 _FAULT = "ERROR order 31337 rejected: the price of 'grinder' is -4500"
+_LOG_LINES = 40_000
+_FAULT_LINE = 21_337
+_CONTEXT_WINDOW = 200_000
+_CHARACTERS_PER_TOKEN = 4
+_WORDS_OF_PAUSE = 12
 
 
 @dataclass(frozen=True)
 class _Reply:
+    """One recorded reply: its text, and the name and arguments of each call."""
+
     text: str
     calls: tuple[tuple[str, dict[str, Any]], ...] = ()
     otherwise: str = "That call did not go through, so I have stopped here."
@@ -59,23 +66,31 @@ _SCENES = {
         _Reply("", (("grep", {"pattern": "discount"}), ("read_file", {"path": "shop/prices.sh"}))),
         _Reply("`discounted` divides the percentage by **10** where it should be **100**.", (("edit_file", _FIX),)),
         _Reply("", (("shell", {"command": "bash check.sh"}),)),
-        _Reply("Fixed, and all three checks pass:\n\n| Order | Before | Now |\n|---|--:|--:|\n"
-               "| 20.00 at 10% off | 0.00 | 18.00 |\n| the same, with shipping | 4.90 | 22.90 |",
-               otherwise="The edit is made, but the checks have not passed, so I cannot say that it works."),
+        _Reply(
+            "Fixed, and all three checks pass:\n\n| Order | Before | Now |\n|---|--:|--:|\n"
+            "| 20.00 at 10% off | 0.00 | 18.00 |\n| the same, with shipping | 4.90 | 22.90 |",
+            otherwise="The edit is made, but the checks have not passed, so I cannot say that it works.",
+        ),
     ),
     "Tidy up the folder.": (
         _Reply("There is a script for that.", (("shell", {"command": "bash tidy.sh"}),)),
-        _Reply("The drafts are gone. So is `.env`, which the script also removes: `/undo` brings it all back.",
-               otherwise="Understood: I have left the folder alone."),
+        _Reply(
+            "The drafts are gone. So is `.env`, which the script also removes: `/undo` brings it all back.",
+            otherwise="Understood: I have left the folder alone.",
+        ),
     ),
     "Why did last night's import fail?": (
         _Reply("", (("shell", {"command": "cat logs/import.log"}),)),
-        _Reply("The log is too long to be shown to me whole, so I will search the rest.",
-               (("retrieve", {"id": "{cut}", "grep": "ERROR"}),)),
-        _Reply(f"One order in 40,000 was rejected, for a negative price:\n\n```\n{_FAULT}\n```\n\n"
-               "You need not take my word for it: `/evidence` has the whole log, beside the part that I saw."),
+        _Reply(
+            "The log is too long to be shown to me whole, so I will search the rest.",
+            (("retrieve", {"id": "{cut}", "grep": "ERROR"}),),
+        ),
+        _Reply(
+            f"One order in 40,000 was rejected, for a negative price:\n\n```\n{_FAULT}\n```\n\n"
+            "You need not take my word for it: `/evidence` has the whole log, beside the part that I saw."
+        ),
     ),
-}  # fmt: skip
+}
 _END = _Reply("That is the end of the recording. Try `/undo`, `/ledger` and `/evidence`, or leave with `/quit`.")
 _PROMPTS = list(_SCENES)
 TOUR = (*_PROMPTS[:2], "/undo", _PROMPTS[2], "/evidence", "/ledger")
@@ -83,6 +98,8 @@ TOUR = (*_PROMPTS[:2], "/undo", _PROMPTS[2], "/evidence", "/ledger")
 
 
 class _Recording:
+    """The demo's provider. Each message of the user, whatever it says, starts the next scene."""
+
     def __init__(self, pace: float) -> None:
         self._pace = pace
         self._scenes = iter(_SCENES.values())
@@ -95,48 +112,56 @@ class _Recording:
         reply = next(self._replies, _END)
         if isinstance(last, ResultMessage) and not last.ok:
             reply = _Reply(reply.otherwise)
-        await asyncio.sleep(self._pace * 12)
+        await asyncio.sleep(self._pace * _WORDS_OF_PAUSE)
         for word in re.findall(r"\S+\s*", reply.text):
             yield TextDelta(word)
             await asyncio.sleep(self._pace)
-        cut = re.search(r'retrieve\(id="(\w+)"', last.content) if isinstance(last, ResultMessage) else None
-        calls = [
-            Call("", name, arguments | ({"id": cut[1]} if cut and "id" in arguments else {}))
-            for name, arguments in reply.calls
-        ]
-        yield Usage(input=len(repr(request)) // 4, output=len(reply.text + repr(reply.calls)) // 4)
-        yield Completion((*([Text(reply.text)] if reply.text else []), *calls), "tool_calls" if calls else "end")
+        calls = [Call("", name, _with_evidence_id(arguments, last)) for name, arguments in reply.calls]
+        yield Usage(
+            input=len(repr(request)) // _CHARACTERS_PER_TOKEN,
+            output=len(reply.text + repr(reply.calls)) // _CHARACTERS_PER_TOKEN,
+        )
+        text = [Text(reply.text)] if reply.text else []
+        yield Completion((*text, *calls), "tool_calls" if calls else "end")
 
     async def close(self) -> None:
-        """It holds nothing."""
+        """Do nothing, since it holds nothing."""
+
+
+def _with_evidence_id(arguments: dict[str, Any], last: Message) -> dict[str, Any]:
+    """Fill in the id of a result that was cut short. It depends on what the user has run, so it cannot be recorded."""
+    if "id" not in arguments or not isinstance(last, ResultMessage):
+        return dict(arguments)
+    hint = re.search(r'retrieve\(id="(\w+)"', last.content)
+    return {**arguments, "id": hint[1]} if hint else dict(arguments)
 
 
 def demo_model(pace: float = 0.025) -> Model:
-    """`pace` is the pause between words, in seconds."""
-    return Model(NAME, _Recording(pace), Facts(lambda _: 0.0, 200_000))
+    """The recording as a model. `pace` is the pause between words, in seconds."""
+    return Model(NAME, _Recording(pace), Facts(lambda _: 0.0, _CONTEXT_WINDOW))
 
 
 def _commit(folder: Path) -> None:
-    """Most of the files, so that the preview has both kinds to show."""
-    author = ("-c", "user.name=demo", "-c", "user.email=demo@example.invalid")
-    environment = {"PATH": os.environ.get("PATH", ""), "GIT_CONFIG_NOSYSTEM": "1"}
-    for arguments in (
-        ("init", "-q"),
-        ("add", "shop", "*.sh", "drafts/old-prices.csv"),
-        (*author, "commit", "-qm", "Open"),
-    ):
-        with suppress(OSError):
-            subprocess.run(["git", *arguments], cwd=folder, env=environment, capture_output=True)
+    """Commit most of the files, so that a preview shows both those that git could restore and those it could not."""
+    author = ["user.name=demo", "user.email=demo@example.invalid"]
+    environment = {"PATH": os.environ.get("PATH", "")}
+    for arguments in (("init", "-q"), ("add", "shop", "*.sh", "drafts/old-prices.csv"), ("commit", "-qm", "Open")):
+        run_git(*arguments, cwd=folder, environment=environment, settings=author, user_settings=False)
+
+
+def _import_log() -> str:
+    """A log that is too long for the model to be shown whole, with one error in the middle."""
+    lines = [f"02:{n // 700:02}:{n // 12 % 60:02} INFO  order {n + 10_000} imported" for n in range(_LOG_LINES)]
+    lines[_FAULT_LINE] = f"02:30:38 {_FAULT}"
+    return "\n".join(lines) + "\n"
 
 
 @contextmanager
 def demo_config(theme: str) -> Iterator[Config]:
-    """A project and a home of its own, so that the demo leaves nothing behind and heeds no rule of the user's."""
+    """Make a scratch project and home, so that the demo leaves nothing behind and heeds no rule of the user's."""
     with TemporaryDirectory(prefix="agent-tui-demo-") as scratch:
         folder = Path(scratch).resolve() / "corner-coffee"
-        log = [f"02:{n // 700:02}:{n // 12 % 60:02} INFO  order {n + 10_000} imported" for n in range(40_000)]
-        log[21_337] = f"02:30:38 {_FAULT}"
-        for name, content in {**_FILES, "logs/import.log": "\n".join(log) + "\n"}.items():
+        for name, content in {**_FILES, "logs/import.log": _import_log()}.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(content)
         _commit(folder)

@@ -40,13 +40,17 @@ from agent_tui._system.document import read_text
 
 
 def _input_is_waiting() -> bool:
-    """It is not read unasked: it may be meant for the shell loop around this command, or never end."""
+    """Whether a pipe or a file on standard input has bytes that are ready to be read."""
     with suppress(OSError):
         return not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
     return False
 
 
 def read_prompt(prompt: str) -> str:
+    """The prompt itself, or standard input for -.
+
+    Otherwise input is left unread: it may be meant for the shell loop around this command, or never end.
+    """
     if prompt == "-":
         prompt = read_text(sys.stdin.buffer, "Standard input")
     elif _input_is_waiting():
@@ -57,67 +61,73 @@ def read_prompt(prompt: str) -> str:
     return prompt
 
 
-def run_turn(config: Config, prompt: str, as_json: bool) -> int:
-    """A prompt that is one of the slash commands that start a turn runs as that."""
-    return run_work(config, lambda session: request_for(session, prompt), as_json)
+def run_turn(config: Config, prompt: str, *, as_json: bool) -> int:
+    """Run a prompt, or a slash command that starts a turn, and return the exit status."""
+    return run_work(config, lambda session: request_for(session, prompt), as_json=as_json)
 
 
 def run_work(
-    config: Config, start: Callable[[Session], Awaitable[Send | Perform]], as_json: bool, quiet: bool = False
+    config: Config, start: Callable[[Session], Awaitable[Send | Perform]], *, as_json: bool, quiet: bool = False
 ) -> int:
-    """With `quiet`, standard output is left to the caller."""
+    """Open a session, run the request that `start` makes for it, and return the exit status.
+
+    With `quiet`, standard output is left to the caller.
+    """
 
     async def run() -> int:
-        session = await open_session(config, attended=False)
-        printer = _Printer(session, as_json, quiet)
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, session.send, Cancel())
-        try:
+        async with await open_session(config, attended=False) as session:
+            printer = _Printer(session, as_json=as_json, quiet=quiet)
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                asyncio.get_running_loop().add_signal_handler(number, session.send, Cancel())
             for notice in session.notices:
                 printer.show(notice)
             session.subscribe(printer.show)
-            session.send(await start(session))
-            await session.idle()
-        finally:
-            await session.close()
-        return 0 if printer.clean else 1
+            done = await session.run(await start(session))
+        return 0 if done and done.stop == "end" else 1
 
     return asyncio.run(run())
 
 
 class _Printer:
-    """The answer, or the events, go to standard output; all else goes to standard error."""
+    """Prints a session's events. The answer, or the JSON, goes to standard output, and all else to standard error."""
 
-    def __init__(self, session: Session, as_json: bool, quiet: bool) -> None:
-        self.clean = False
+    def __init__(self, session: Session, *, as_json: bool, quiet: bool) -> None:
         self._session = session
         self._as_json = as_json
         self._quiet = quiet
         self._line_is_open = False
-        self._refusal = ""
-        self._boards: dict[str, ProgressView] = {}
+        self._printed_failure = ""
+        """Why the last call failed, if its line has said so in full. The end of the turn need not repeat it."""
+        self._views: dict[str, ProgressView] = {}
 
     def show(self, event: Event) -> None:
-        if isinstance(event, Done):
-            self.clean = event.stop == "end"
         if not self._as_json:
             self._narrate(event)
         elif public := public_event(event, self._session.id):
             self._write(json.dumps(public) + "\n")
-        if isinstance(event, Notice):
-            _tell(f"agent-tui: {event.text}")
-        elif isinstance(event, Nudged | Compacted):
-            _tell(f"agent-tui: {event.shown}")
-        elif isinstance(event, ProgressView):
-            for line in news(self._boards.get(event.id), event):
-                _tell(line)
-            self._boards[event.id] = event
-        elif isinstance(event, Waiting):
-            _tell(f"agent-tui: {event.reason} Trying again in {event.seconds:.0f} s.")
-        elif isinstance(event, Done) and (event.detail != self._refusal if event.detail else not self.clean):
-            _tell(f"agent-tui: {event.detail or 'The turn was stopped.'}")
+        self._report(event)
+
+    def _report(self, event: Event) -> None:
+        """Print what the user is told with and without --json."""
+        match event:
+            case Notice():
+                _tell(f"agent-tui: {event.text}")
+            case Nudged() | Compacted():
+                _tell(f"agent-tui: {event.shown}")
+            case ProgressView():
+                for line in news(self._views.get(event.id), event):
+                    _tell(line)
+                self._views[event.id] = event
+            case Waiting():
+                _tell(f"agent-tui: {event.reason} Trying again in {event.seconds:.0f} s.")
+            case Done() if event.detail:
+                if event.detail != self._printed_failure:
+                    _tell(f"agent-tui: {event.detail}")
+            case Done() if event.stop != "end":
+                _tell("agent-tui: The turn was stopped.")
 
     def _narrate(self, event: Event) -> None:
+        """Print the answer and the calls as text."""
         match event:
             case TextDelta() if text := sanitise(event.delta):
                 self._write(text)
@@ -127,12 +137,15 @@ class _Printer:
             case Replied() if self._line_is_open:
                 self._write("\n")
                 self._line_is_open = False
-            case ToolCalled() if (exhibit := exhibit_in(event.name, event.arguments)) and not exhibit.asks:
-                self._write(exhibit.plain() + "\n")
+            case ToolCalled():
+                block = exhibit_in(event.name, event.arguments)
+                if block and not block.asks:
+                    self._write(block.plain() + "\n")
             case ToolResult():
                 _tell(self._line_of(event))
-                said = event.content.strip()  # which a turn of just this call ends with, and need not say again
-                self._refusal = said if not event.ok and event.summary in said and "\n" not in said else ""
+                content = event.content.strip()
+                is_said_in_full = event.summary in content and "\n" not in content
+                self._printed_failure = content if is_said_in_full and not event.ok else ""
             case Delegated(record=ToolResult() as result):
                 _tell(f"{event.agent}: {self._line_of(result)}")
             case Done() if event.usage.total:
@@ -150,7 +163,7 @@ class _Printer:
         try:
             sys.stdout.write(text)
             sys.stdout.flush()
-        except BrokenPipeError:
+        except BrokenPipeError:  # The reader has gone, as with `| head`. Stop the turn, and drop what follows.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             self._session.send(Cancel())
 

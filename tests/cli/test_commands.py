@@ -1,9 +1,12 @@
 import json
 import signal
 import socket
+import subprocess
+import sys
 
 import pytest
 
+from agent_tui._config.error_log import error_log_path
 from agent_tui.testing import Reply
 from tests.support.agent import call
 from tests.support.command import command, events, model, start, wait_until
@@ -81,7 +84,7 @@ def test_a_broken_settings_file_is_one_message(home, folder, server):
     assert command(folder, "doctor", *model(server)).returncode == 1
 
 
-def test_an_unreachable_server_is_one_message_with_the_mend(folder):
+def test_an_unreachable_server_is_one_message_with_the_fix(folder):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{closed.getsockname()[1]}/v1"
@@ -94,6 +97,20 @@ def test_doctor_finds_a_working_setup(folder, server):
     done = command(folder, "doctor", "--base-url", server.url)
     assert done.returncode == 0
     assert "compatible/scripted" in done.out
+
+
+def test_an_internal_error_is_one_line_and_its_traceback_is_logged_without_secrets(folder, home, server, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", "hunter2hunter2hunter2")
+    broken = (
+        "import os; from agent_tui._cli import main, rules\n"
+        "rules.folder_config = lambda: {}[os.environ['SHOP_API_KEY']]\n"
+        "main.main()"
+    )
+    done = subprocess.run([sys.executable, "-c", broken, "rules"], cwd=folder, capture_output=True, text=True)
+    log = error_log_path(home)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1) and str(log) in done.stderr
+    assert "Traceback" in log.read_text() and "hunter2" not in log.read_text() + done.stderr
+    assert f"note  errors    {log}" in command(folder, "doctor", *model(server)).out
 
 
 def test_a_projects_settings_count_once_it_is_trusted(folder, server):
