@@ -8,6 +8,24 @@ from agent_tui.api._tool import tool
 from agent_tui.api._turn import Turn
 
 __all__ = [
-    "AgentError", "Attempt", "Call", "Event", "Extension", "Memory", "MemoryStore", "Message", "Reply", "Request",
-    "Result", "Reverted", "Session", "Tool", "Totals", "Turn", "UsageError", "open_session", "tick", "tool",
-]  # fmt: skip
+    "AgentError",
+    "Attempt",
+    "Call",
+    "Event",
+    "Extension",
+    "Memory",
+    "MemoryStore",
+    "Message",
+    "Reply",
+    "Request",
+    "Result",
+    "Reverted",
+    "Session",
+    "Tool",
+    "Totals",
+    "Turn",
+    "UsageError",
+    "open_session",
+    "tick",
+    "tool",
+]

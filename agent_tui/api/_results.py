@@ -5,11 +5,15 @@ from typing import Any, Literal, TypedDict
 
 
 class _Delta(TypedDict):
+    """A piece of the model's answer, or of its reasoning."""
+
     type: Literal["text", "reasoning"]
     delta: str
 
 
 class _ToolCall(TypedDict):
+    """The model has called a tool."""
+
     type: Literal["tool_call"]
     id: str
     name: str
@@ -17,6 +21,8 @@ class _ToolCall(TypedDict):
 
 
 class _ToolResult(TypedDict):
+    """A call has ended."""
+
     type: Literal["tool_result"]
     id: str
     ok: bool
@@ -26,6 +32,8 @@ class _ToolResult(TypedDict):
 
 
 class _Card(TypedDict):
+    """A question that waits for `Session.answer`."""
+
     type: Literal["card"]
     id: str
     title: str
@@ -38,12 +46,16 @@ class _Card(TypedDict):
 
 
 class _Notice(TypedDict):
+    """Something that the user should be told."""
+
     type: Literal["notice"]
     level: str
     text: str
 
 
 class _Done(TypedDict):
+    """The turn has ended."""
+
     type: Literal["done"]
     stop: str
     text: str
@@ -53,6 +65,8 @@ class _Done(TypedDict):
 
 
 class _Other(TypedDict):
+    """The events whose fields are not typed here."""
+
     type: Literal["turn", "progress", "preview", "card_changed", "card_closed", "board", "reverted"]
 
 
@@ -62,7 +76,7 @@ Event = _Delta | _ToolCall | _ToolResult | _Card | _Notice | _Done | _Other
 
 @dataclass(frozen=True)
 class Totals:
-    """`cost_usd` is None where it is not known."""
+    """The tokens that were used, and their cost. `cost_usd` is None where it is not known."""
 
     tokens: int
     cost_usd: float | None
@@ -70,7 +84,7 @@ class Totals:
 
 @dataclass(frozen=True)
 class Result:
-    """`stop` is "end" only for a clean finish. `detail` says why it is anything else."""
+    """How a turn ended. `stop` is "end" only for a clean finish, and `detail` says why it is anything else."""
 
     stop: str
     text: str
@@ -80,5 +94,7 @@ class Result:
 
 @dataclass(frozen=True)
 class Reverted:
+    """The report of an undo or redo. It is not `complete` if something had to be left."""
+
     complete: bool
     text: str

@@ -27,7 +27,7 @@ from agent_tui._session.session import Tally, TurnEnd
 from agent_tui._session.slash import request_for
 from agent_tui._session.store import effect_fields
 from agent_tui.api._results import Reverted, Totals
-from agent_tui.api._turn import Line, Turn, totals_of
+from agent_tui.api._turn import Turn, TurnSlot, totals_of
 
 
 @asynccontextmanager
@@ -40,56 +40,60 @@ async def open_session(
     ephemeral: bool = False,
     **settings: Any,
 ) -> AsyncIterator["Session"]:
-    """`settings` are those of the settings file. Only an `attended` session has cards, and waits for their answers."""
-    if not (root := Path(folder).expanduser().resolve()).is_dir():
+    """Open a session in a folder, for `async with`.
+
+    `settings` are those of the settings file. Only an `attended` session has cards, and waits for their answers.
+    """
+    root = Path(folder).expanduser().resolve()
+    if not root.is_dir():
         raise UsageError(f"{root} is not a folder.")
     if resume is not None and ephemeral:
         raise UsageError("Give only one of resume and ephemeral.")
-    given = {name: list(value) if isinstance(value, tuple) else value for name, value in settings.items()}
-    given = {name: value for name, value in given.items() if value is not None}
-    config = load_config(Home.locate(), root, given, Start(False, resume, ephemeral))
+    given = {}
+    for name, value in settings.items():
+        if value is not None:
+            given[name] = list(value) if isinstance(value, tuple) else value
+    config = load_config(Home.locate(), root, given, Start(resume=resume, ephemeral=ephemeral))
     config = replace(config, extensions=tuple(extensions))
-    inner = await registry.open_session(config, attended=attended)
-    line = Line(inner)
-    try:
-        if inner.returning:  # its card was open when the last program died
-            inner.context.main.tool_runner.skip([inner.returning], "the agent stopped before it")
-            inner.returning = None
-        yield Session(line)
-    finally:
-        line.closed = True
-        await inner.close()
+    async with await registry.open_session(config, attended=attended) as inner:
+        slot = TurnSlot(inner)
+        # A card that was open when the last program died has no turn now in which it could be asked again.
+        inner.skip_returning()
+        try:
+            yield Session(slot)
+        finally:
+            slot.closed = True
 
 
 async def tick(*, extensions: Sequence[Extension] = ()) -> list[dict[str, Any]]:
-    """Fire the jobs that are due, and return them as `agent-tui schedule list --json` has them."""
-    return [
-        job.as_json()
-        async for job in runner.tick(Home.locate(), extensions=extensions, open_session=registry.open_session)
-    ]
+    """Run the jobs that are due, and return them as `agent-tui schedule list --json` has them."""
+    jobs = runner.tick(Home.locate(), extensions=extensions, open_session=registry.open_session)
+    return [job.as_json() async for job in jobs]
 
 
 class Session:
-    """Made by `open_session`. It runs one turn at a time."""
+    """One open conversation, made by `open_session`. It runs one turn at a time."""
 
-    def __init__(self, line: Line) -> None:
-        self._line, self._inner = line, line.session
+    def __init__(self, slot: TurnSlot) -> None:
+        self._slot = slot
+        self._inner = slot.session
 
     @property
     def id(self) -> str:
+        """The name under which `resume` finds this session."""
         return self._inner.id
 
     def send(self, text: str, *, caller: str = "") -> Turn:
-        """A message, or a slash command that starts a turn, such as /plan."""
+        """Send a message, or a slash command that starts a turn, such as /plan."""
         if not text.strip():
             raise UsageError("The message is empty.")
-        return Turn(self._line, partial(request_for, self._inner, text), caller)
+        return Turn(self._slot, partial(request_for, self._inner, text), caller)
 
     def _perform(self, request: Perform, caller: str) -> Turn:
         async def start() -> Perform:
             return request
 
-        return Turn(self._line, start, caller)
+        return Turn(self._slot, start, caller)
 
     def until(
         self,
@@ -118,8 +122,12 @@ class Session:
         rounds: int = 3,
         caller: str = "",
     ) -> Turn:
-        """`judge` is a rubric, or a function of the answer that returns True, False or a critique."""
-        rubric, predicate = (judge, None) if isinstance(judge, str) else ("", judge)
+        """Improve an answer in rounds, until a judge accepts it.
+
+        `judge` is a rubric, or a function of the answer that returns True, False or a critique.
+        """
+        rubric = judge if isinstance(judge, str) else ""
+        predicate = None if isinstance(judge, str) else judge
         if predicate and critic:
             raise UsageError("A function is a judge of its own. Give a critic a rubric, or nothing.")
         how = _checked(feature.Judging, rubric=rubric, critic=critic, rounds=rounds)
@@ -127,13 +135,15 @@ class Session:
         return self._perform(Perform(goal, work.run), caller)
 
     def call(self, tool: str, arguments: dict[str, Any], *, caller: str = "") -> Turn:
-        """One call of any tool, under the same policy as the model's. The result's `text` is what it gave."""
+        """Call any tool once, under the same policy as the model's. The result's `text` is what it gave."""
 
         async def work() -> TurnEnd:
             result = await self._inner.context.call(tool, arguments)
             self._inner.context.report(result.content)
-            refused = result.status in ("denied", "declined")
-            return TurnEnd("end") if result.ok else TurnEnd("denied" if refused else "error", result.summary)
+            if result.ok:
+                return TurnEnd("end")
+            is_refused = result.status in ("denied", "declined")
+            return TurnEnd("denied" if is_refused else "error", result.summary)
 
         return self._perform(Perform(f"[The program calls {tool}.]", work), caller)
 
@@ -142,25 +152,31 @@ class Session:
     ) -> dict[str, Any]:
         """Count what matches in a file, or among records in hand. Returns what `agent-tui scan --json` prints."""
         scanning = Scanning(self._inner.context, question, records)
-        async for event in (turn := self._perform(Perform(f"/scan {question}", scanning.turn), caller)):
-            if event["type"] == "card" and (card := self._inner.card):
-                is_estimate = card.call is None and not card.is_top_up  # the program has asked for this scan
+        turn = self._perform(Perform(f"/scan {question}", scanning.turn), caller)
+        async for event in turn:
+            card = self._inner.card
+            if card and event["type"] == "card":
+                # The program has asked for this scan, so its estimate of the cost needs no second yes.
+                is_estimate = card.call is None and not card.is_top_up
                 self.answer(card.id, "approve" if is_estimate else "decline")
         ended = await turn
         if scanning.result is None:
-            raise (UsageError if scanning.refused else AgentError)(ended.detail)
+            raise UsageError(ended.detail) if scanning.refused else AgentError(ended.detail)
         return _as_printed(scanning.result.as_json())
 
     async def schedule(self, when: str, prompt: str, *, zone: str = "") -> str:
         """Add a job with this session's folder and settings, and return its id."""
-        return (await add_job(replace(self._inner.config, start=Start()), when, prompt, zone))[0].id
+        config = replace(self._inner.config, start=Start())
+        job, _ = await add_job(config, when, prompt, zone)
+        return job.id
 
     def answer(self, card: str, choice: Literal["approve", "trust", "decline"], note: str = "") -> None:
-        """Of a card with options, `note` is the one chosen."""
+        """Answer the open card. If it has options, `note` is the one chosen."""
         open_card = self._inner.card
         if open_card is None or open_card.id != card:
-            return  # withdrawn meanwhile
-        if choice not in ("approve", "decline", *["trust"] * bool(open_card.scopes)):
+            return  # It was withdrawn meanwhile.
+        choices = ("approve", "trust", "decline") if open_card.scopes else ("approve", "decline")
+        if choice not in choices:
             raise UsageError(f"This card cannot be answered with {choice!r}.")
         if open_card.options and choice != "decline" and note not in open_card.options:
             raise UsageError(f"The note has to be one of: {', '.join(open_card.options)}.")
@@ -172,36 +188,41 @@ class Session:
         await self._inner.idle()
 
     async def undo(self, *ids: str, everything: bool = False, force: bool = False) -> Reverted:
-        """Changes (`c3`) or turns (`t2`); with none, the last turn that changed something."""
+        """Take back changes (`c3`) or turns (`t2`); with none, the last turn that changed something."""
         return await self._revert(Revert("undo", ids, everything, force=force))
 
     async def redo(self, *ids: str, everything: bool = False, force: bool = False) -> Reverted:
+        """Bring back changes or turns that were undone; with none, what the last undo took."""
         return await self._revert(Revert("redo", ids, everything, force=force))
 
     async def _revert(self, request: Revert) -> Reverted:
-        self._line.require_idle()
+        self._slot.require_idle()
         self._inner.require_writable()
         report = await self._inner.revert(request)
         return Reverted(report.complete, report.text(None))
 
     def ledger(self) -> list[dict[str, Any]]:
-        """As `agent-tui ledger --json` has it."""
+        """The changes so far, as `agent-tui ledger --json` has them."""
         return [_as_printed(effect_fields(effect)) for effect in self._inner.store.effects]
 
     def evidence(self, id: str) -> str:
+        """The full text of a tool result, such as `e1`."""
         with self._inner.store.evidence.open(id) as reader:
             return b"".join(reader.lines()).decode(errors="replace")
 
     def audit(self) -> list[dict[str, Any]]:
+        """The audit log, as `agent-tui audit` has it."""
         return list(map(json.loads, self._inner.store.audit()))
 
     def totals(self, caller: str | None = None) -> Totals:
-        """Of the whole session, or of one caller's turns."""
+        """The tokens and cost of the whole session, or of one caller's turns."""
         meter = self._inner.meter
-        return totals_of(self._inner, meter.session if caller is None else meter.callers.get(caller, Tally()))
+        tally = meter.session if caller is None else meter.callers.get(caller, Tally())
+        return totals_of(self._inner, tally)
 
 
 def _checked(shape: type[Options], **given: object) -> Options:
+    """Build options from a program's arguments. Raises `UsageError` for a value of the wrong type or range."""
     try:
         return msgspec.convert(given, shape)
     except msgspec.ValidationError as error:
@@ -209,4 +230,5 @@ def _checked(shape: type[Options], **given: object) -> Options:
 
 
 def _as_printed(fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields as a reader of their JSON would have them, with lists in place of tuples."""
     return dict(json.loads(json.dumps(fields)))

@@ -17,19 +17,25 @@ Start = Callable[[], Awaitable[Send | Perform]]
 
 
 def totals_of(session: Session, tally: Tally) -> Totals:
+    """The public form of a tally, with no cost where the model has no known price."""
     return Totals(tally.tokens, tally.cost if session.meter.has_price else None)
 
 
-class Line:
-    """A session's one running turn, and the events that it has not handed out yet."""
+class TurnSlot:
+    """The place of a session's one running turn. The session's events go to that turn's queue."""
 
     def __init__(self, session: Session) -> None:
         self.session = session
         self.closed = False
         self.queue: asyncio.Queue[events.Event | None] | None = None
-        session.subscribe(lambda event: self.queue.put_nowait(event) if self.queue else None)
+        session.subscribe(self._forward)
+
+    def _forward(self, event: events.Event) -> None:
+        if self.queue:
+            self.queue.put_nowait(event)
 
     def require_idle(self) -> None:
+        """Raise `UsageError` unless a turn or an undo can start now."""
         if self.closed:
             raise UsageError("The session is closed. Open it again, with resume.")
         if self.session.busy or self.session.card:
@@ -37,10 +43,14 @@ class Line:
 
 
 class Turn:
-    """Starts when it is first iterated, for its events, or awaited, for its result. Awaiting declines its cards."""
+    """One turn of a session. Iterate it for its events, or await it for its result.
 
-    def __init__(self, line: Line, start: Start, caller: str) -> None:
-        self._line, self._caller = line, caller
+    It starts when it is first used. Awaiting it declines its cards.
+    """
+
+    def __init__(self, slot: TurnSlot, start: Start, caller: str) -> None:
+        self._slot = slot
+        self._caller = caller
         self._start: Start | None = start
         self._queue: asyncio.Queue[events.Event | None] = asyncio.Queue()
         self._done: events.Done | None = None
@@ -49,26 +59,30 @@ class Turn:
         self._over = False
 
     async def _begin(self, start: Start) -> None:
-        session, queue = self._line.session, self._queue
-        self._line.require_idle()
+        session = self._slot.session
+        queue = self._queue
+        self._slot.require_idle()
         request = await start()
-        self._line.require_idle()
+        self._slot.require_idle()  # Another turn may have begun meanwhile.
         self._start = None
-        self._line.queue = queue
+        self._slot.queue = queue
         while session.notices:
             queue.put_nowait(session.notices.pop(0))
         session.send(request, caller=self._caller)
         self._ending = asyncio.create_task(self._end(session.meter.session))
 
     async def _end(self, before: Tally) -> None:
-        """From the meter, as a turn that was topped up has several ends, and those leave out estimated tokens."""
-        session = self._line.session
+        """Wait for the end, and count what was used.
+
+        The meter counts, since a turn that was topped up has several `Done` events, and those omit estimated tokens.
+        """
+        session = self._slot.session
         await session.idle()
         self._totals = totals_of(session, session.meter.session - before)
         self._queue.put_nowait(None)
 
     async def __aiter__(self) -> AsyncIterator[Event]:
-        session = self._line.session
+        session = self._slot.session
         if self._start:
             await self._begin(self._start)
         while not self._over:
@@ -78,22 +92,26 @@ class Turn:
                 session.send(Cancel())
                 await finish(session.idle())
                 raise
+            if event is None:
+                self._over = True
+                break
             if isinstance(event, events.Done):
                 self._done = event
-            self._over = event is None
-            if event and (public := public_event(event, session.id, attended=True)):
+            if public := public_event(event, session.id, attended=True):
                 yield cast(Event, public)
 
     def __await__(self) -> Generator[Any, None, Result]:
         return self._outcome().__await__()
 
     async def _outcome(self) -> Result:
-        session = self._line.session
-        if session.card and not (self._start or self._over):
+        session = self._slot.session
+        is_under_way = not (self._start or self._over)
+        if is_under_way and session.card:  # An earlier iteration has handed out this card, and left it open.
             session.send(Answer(session.card.id, "decline"))
         async for event in self:
             if event["type"] == "card":
                 session.send(Answer(event["id"], "decline"))
-        if (done := self._done) is None:
+        done = self._done
+        if done is None:
             raise AgentError("The turn could not start.")
         return Result(done.stop, done.text, done.detail, self._totals)
