@@ -12,6 +12,7 @@ from agent_tui._protocol.events import EffectIntended, EffectRecorded, Event, Re
 from agent_tui._store.paged import PagedDict
 
 _SLOW_TO_READ_BACK = 1000
+"""An effect with more paths than this is never paged out."""
 
 Status = Literal["applied", "undone", "partly undone", "permanent", "running"]
 
@@ -23,6 +24,7 @@ class Entry:
     original: Change
     last: Change
     undone_in: int = 0
+    """The number of the undo (its batch) that took this back, or 0 while it is applied."""
     kept: bool = False
     """A folder that undo left standing, because it held other files."""
     turned_in: tuple[int, ...] = ()
@@ -34,21 +36,30 @@ class Entry:
     def reversible(self) -> bool:
         return self.original.before.kind != "unsaved"
 
+    def flipped_since(self, turn: int) -> bool:
+        """Whether the undos and redos since the start of a turn have left it the other way round."""
+        return sum(at >= turn for at in self.turned_in) % 2 == 1
+
 
 @dataclass
 class Effect:
+    """What one call changed: one entry of the ledger, such as `c3`."""
+
     id: str
     call: str
     turn: int
     tool: str
     subject: str
     permanent: str | None
+    """Why some or all of it cannot be undone."""
     pending: tuple[tuple[str, State], ...] | None
     """The states saved beforehand, until the outcome is recorded."""
     watched: bool = False
     entries: dict[str, Entry] = field(default_factory=dict)
     uncertain: bool = False
+    """Some of its changes may be the user's own."""
     refs: tuple[str, ...] = ()
+    """Its commits and branch moves, in words."""
     interrupted: Reverting | None = None
     """An undo or redo of it that has no outcome."""
     passed: bool = False
@@ -59,13 +70,17 @@ class Effect:
         return int(self.id[1:])
 
     def todo(self, direction: str) -> list[Entry]:
+        """The entries that an undo, or a redo, would work on."""
         undo = direction == "undo"
         return [entry for entry in self.entries.values() if entry.reversible and bool(entry.undone_in) != undo]
 
     @property
     def lost(self) -> str | None:
         """A file that it changed or removed, and of which there is no copy."""
-        return next((path for path, entry in self.entries.items() if not entry.reversible), None)
+        for path, entry in self.entries.items():
+            if not entry.reversible:
+                return path
+        return None
 
     @property
     def is_command(self) -> bool:
@@ -86,6 +101,7 @@ class Effect:
 
     @property
     def open_to_undo(self) -> bool:
+        """Whether an undo has anything to do or to say about it."""
         return self.pending is None and bool(self.todo("undo") or (self.permanent and not self.passed))
 
 
@@ -101,6 +117,7 @@ class EffectIndex:
         self._turn = 0
         self._unsettled: dict[str, Effect] = {}
         self._net: dict[str, Change] | None = None
+        """The cache of `net_changes_quickly`."""
 
     @property
     def next_effect(self) -> str:
@@ -111,44 +128,62 @@ class EffectIndex:
             case TurnStarted():
                 self._turn = event.turn
             case EffectIntended():
-                self.effects[event.effect] = self._unsettled[event.effect] = intended = Effect(
-                    event.effect,
-                    event.call,
-                    event.turn,
-                    event.tool,
-                    event.subject,
-                    event.permanent,
-                    event.before,
-                    event.watched,
-                )
-                self.last_effect = max(self.last_effect, intended.number)
-            case EffectRecorded() if effect := self.effects.edit(event.effect):
-                self._record(effect, event)
-            case Reverting() if effect := self.effects.edit(event.steps[0].effect):
-                effect.interrupted, self.last_batch = event, max(self.last_batch, event.batch)
-                self._note(effect)
+                self._intend(event)
+            case EffectRecorded():
+                if effect := self.effects.edit(event.effect):
+                    self._record(effect, event)
+            case Reverting():
+                if effect := self.effects.edit(event.steps[0].effect):
+                    effect.interrupted = event
+                    self.last_batch = max(self.last_batch, event.batch)
+                    self._note(effect)
             case Reverted():
-                self.last_batch, self._net = max(self.last_batch, event.batch), None
-                for name, steps in groupby(event.steps, lambda step: step.effect):
-                    if effect := self.effects.edit(name):
-                        effect.interrupted = None
-                        for step in steps:
-                            self._apply_step(effect, step, event)
-                        self._note(effect)
+                self._reverted(event)
+
+    def _intend(self, event: EffectIntended) -> None:
+        effect = Effect(
+            id=event.effect,
+            call=event.call,
+            turn=event.turn,
+            tool=event.tool,
+            subject=event.subject,
+            permanent=event.permanent,
+            pending=event.before,
+            watched=event.watched,
+        )
+        self.effects[effect.id] = effect
+        self._unsettled[effect.id] = effect
+        self.last_effect = max(self.last_effect, effect.number)
+
+    def _reverted(self, event: Reverted) -> None:
+        self.last_batch = max(self.last_batch, event.batch)
+        self._net = None
+        for name, steps in groupby(event.steps, lambda step: step.effect):
+            if effect := self.effects.edit(name):
+                effect.interrupted = None
+                for step in steps:
+                    self._apply_step(effect, step, event)
+                self._note(effect)
 
     def _record(self, effect: Effect, event: EffectRecorded) -> None:
         comes_last = effect.number == self.last_effect and effect.pending is not None
-        effect.pending, effect.uncertain = None, event.uncertain
-        effect.refs, effect.permanent = event.refs, effect.permanent or event.permanent
+        effect.pending = None
+        effect.uncertain = event.uncertain
+        effect.refs = event.refs
+        effect.permanent = effect.permanent or event.permanent
         effect.entries = {change.path: Entry(change, change) for change in event.changes}
         if not effect.permanent and effect.lost:
             effect.permanent = "no copy could be saved of some of its files"
         if not effect.entries and not effect.permanent:
             del self.effects[effect.id]
         self._note(effect)
-        self._net = _net(self._net, [effect]) if comes_last and self._net is not None else None
+        if comes_last and self._net is not None:
+            _add_net(self._net, [effect])
+        else:  # the order matters, so the cache has to be built again
+            self._net = None
 
     def _note(self, effect: Effect) -> None:
+        """Keep an effect's place among the unsettled ones up to date."""
         if effect.pending is not None or effect.interrupted or any(entry.kept for entry in effect.entries.values()):
             self._unsettled[effect.id] = effect
         else:
@@ -157,26 +192,33 @@ class EffectIndex:
     def _apply_step(self, effect: Effect, step: RevertStep, event: Reverted) -> None:
         if step.outcome == "permanent":
             effect.passed = True
-        elif step.change:
-            entry = effect.entries.get(step.path)
-            if entry and entry.passing:
-                del effect.entries[step.path]
-                return
-            if not entry:
-                made = step.change
-                original = Change(made.path, made.after, made.before) if event.direction == "undo" else made
-                entry = effect.entries[step.path] = Entry(original, made, passing=True)
-            entry.last, entry.kept = step.change, step.outcome == "kept"
-            entry.turned_in += (self._turn,) * (bool(entry.undone_in) != (event.direction == "undo"))
-            entry.undone_in = event.batch if event.direction == "undo" else 0
+            return
+        made = step.change
+        if not made:
+            return
+        undoing = event.direction == "undo"
+        entry = effect.entries.get(step.path)
+        if entry and entry.passing:
+            del effect.entries[step.path]
+            return
+        if not entry:
+            original = Change(made.path, made.after, made.before) if undoing else made
+            entry = Entry(original, made, passing=True)
+            effect.entries[step.path] = entry
+        entry.last = made
+        entry.kept = step.outcome == "kept"
+        if bool(entry.undone_in) != undoing:
+            entry.turned_in += (self._turn,)
+        entry.undone_in = event.batch if undoing else 0
 
     def unsettled(self) -> list[Effect]:
-        """Those that are still running, whose undo or redo has no outcome, or whose undo left a folder standing."""
+        """The effects that are running, whose undo or redo has no outcome, or whose undo left a folder standing."""
         return sorted(self._unsettled.values(), key=lambda effect: effect.number)
 
     def after(self, number: int) -> list[Effect]:
-        """Those that began after `last_effect` was this."""
-        return [*takewhile(lambda effect: effect.number > number, self.effects.scan(backwards=True))][::-1]
+        """The effects whose number is higher than this, oldest first."""
+        newest_first = takewhile(lambda effect: effect.number > number, self.effects.scan(backwards=True))
+        return list(newest_first)[::-1]
 
     def of_turn(self, turn: int) -> list[Effect]:
         return [effect for effect in self.effects.scan() if effect.turn == turn]
@@ -189,14 +231,20 @@ class EffectIndex:
 
     def way_back(self, turn: int) -> list[Revert]:
         """What puts the files as they were before a turn. Earlier effects may have been undone or redone since."""
-        undo, redo = [], []
+        undo = []
+        redo = []
         for effect in self.effects.scan():
-            turned = [each for each in effect.entries.values() if sum(at >= turn for at in each.turned_in) % 2]
-            if effect.open_to_undo if effect.turn >= turn else any(not each.undone_in for each in turned):
+            if effect.turn >= turn:
+                if effect.open_to_undo:
+                    undo.append(effect.id)
+                continue
+            flipped = [entry for entry in effect.entries.values() if entry.flipped_since(turn)]
+            if any(not entry.undone_in for entry in flipped):
                 undo.append(effect.id)
-            elif effect.turn < turn and turned:
+            elif flipped:
                 redo.append(effect.id)
-        return [each for each in (Revert("undo", tuple(undo)), Revert("redo", tuple(redo))) if each.targets]
+        requests = (Revert("undo", tuple(undo)), Revert("redo", tuple(redo)))
+        return [request for request in requests if request.targets]
 
     def left_by_later(self, effect: str, path: str, state: State) -> bool:
         """Whether a path is in a state because of a later effect, which still stands."""
@@ -209,35 +257,26 @@ class EffectIndex:
 
     def net_changes(self) -> list[Change]:
         """For each path, from before the first change that still stands to after the last."""
-        return _real(_net({}, self.effects.scan()))
+        net: dict[str, Change] = {}
+        _add_net(net, self.effects.scan())
+        return _real(net)
 
     def net_changes_quickly(self) -> list[Change]:
-        """The same, kept up to date from now on. Only for the thread that applies events."""
-        self._net = _net({}, self.effects.scan()) if self._net is None else self._net
+        """As `net_changes`, from a cache. Only for the thread that applies events."""
+        if self._net is None:
+            net: dict[str, Change] = {}
+            _add_net(net, self.effects.scan())
+            self._net = net
         return _real(self._net)
 
     def select(self, request: Revert) -> list[tuple[Effect, list[Entry]]]:
-        """What a request means, in the order in which to do it."""
+        """The effects and entries that a request means, in the order in which to work on them."""
         named = {effect.number: effect for target in request.targets for effect in self._named(target)}
         among = [named[number] for number in sorted(named)] if named else self.effects.scan()
         latest_only = not request.targets and not request.everything
         if request.direction == "undo":
-            effects: list[Effect] = []
-            for effect in (each for each in among if each.open_to_undo or (each.permanent and not latest_only)):
-                if not latest_only or (effects and effect.turn == effects[0].turn):
-                    effects.append(effect)
-                elif not effects or effect.turn > effects[0].turn:
-                    effects = [effect]
-            return [(effect, effect.todo("undo")) for effect in reversed(effects) if effect.pending is None]
-        effects = [effect for effect in among if effect.todo("redo")]
-        # Redo goes back through the undos in the opposite order.
-        batches = sorted({entry.undone_in for effect in effects for entry in effect.todo("redo")}, reverse=True)
-        return [
-            (effect, entries)
-            for batch in (batches[:1] if latest_only else batches)
-            for effect in effects
-            if (entries := [entry for entry in effect.todo("redo") if entry.undone_in == batch])
-        ]
+            return _to_undo(among, latest_only=latest_only)
+        return _to_redo(among, latest_only=latest_only)
 
     def _named(self, target: str) -> list[Effect]:
         name = f"c{target}" if target.isdecimal() else target.lower()
@@ -248,11 +287,47 @@ class EffectIndex:
         return found
 
 
-def _net(net: dict[str, Change], effects: Iterable[Effect]) -> dict[str, Change]:
-    entries = (entry for effect in effects for entry in list(effect.entries.values()))
-    for change in (entry.original for entry in entries if not entry.undone_in):
-        net[change.path] = Change(change.path, net.get(change.path, change).before, change.after)
-    return net
+def _to_undo(among: Iterable[Effect], *, latest_only: bool) -> list[tuple[Effect, list[Entry]]]:
+    if latest_only:
+        effects = _of_latest_turn(effect for effect in among if effect.open_to_undo)
+    else:
+        effects = [effect for effect in among if effect.open_to_undo or effect.permanent]
+    return [(effect, effect.todo("undo")) for effect in reversed(effects) if effect.pending is None]
+
+
+def _of_latest_turn(effects: Iterable[Effect]) -> list[Effect]:
+    """The effects with the highest turn. They need not come last: a job's belong to the turn that started it."""
+    latest: list[Effect] = []
+    for effect in effects:
+        if not latest or effect.turn > latest[0].turn:
+            latest = [effect]
+        elif effect.turn == latest[0].turn:
+            latest.append(effect)
+    return latest
+
+
+def _to_redo(among: Iterable[Effect], *, latest_only: bool) -> list[tuple[Effect, list[Entry]]]:
+    effects = [effect for effect in among if effect.todo("redo")]
+    # Redo goes back through the undos in the opposite order.
+    batches = sorted({entry.undone_in for effect in effects for entry in effect.todo("redo")}, reverse=True)
+    if latest_only:
+        batches = batches[:1]
+    chosen = []
+    for batch in batches:
+        for effect in effects:
+            if entries := [entry for entry in effect.todo("redo") if entry.undone_in == batch]:
+                chosen.append((effect, entries))
+    return chosen
+
+
+def _add_net(net: dict[str, Change], effects: Iterable[Effect]) -> None:
+    """Extend the net change of each path by what these effects still have applied."""
+    for effect in effects:
+        for entry in list(effect.entries.values()):  # a copy, since another thread may apply an undo meanwhile
+            if not entry.undone_in:
+                change = entry.original
+                first = net.get(change.path, change)
+                net[change.path] = Change(change.path, first.before, change.after)
 
 
 def _real(net: dict[str, Change]) -> list[Change]:

@@ -5,7 +5,6 @@ import shutil
 import sqlite3
 import stat
 import struct
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -15,12 +14,15 @@ from agent_tui._ledger.states import unsaved
 from agent_tui._protocol.effects import ABSENT, State
 from agent_tui._protocol.errors import StoreError
 from agent_tui._store.database import connect, storing
+from agent_tui._system.stamps import file_stamp, is_settled
 
 Tree = dict[str, dict[str, bytes]]
 """By folder and name: a stamp, followed by a saved file's digest or a link's target. Packed, to stay small."""
 
 _STAMP = struct.Struct("<IQQqq")
+"""A `file_stamp`, packed: mode, inode, size, time of modification and time of change."""
 STAMP = _STAMP.size
+BEFORE_CHANGE_TIME = STAMP - 8
 _SCHEMA = """
 CREATE TABLE entries (folder BLOB, name BLOB, entry BLOB, PRIMARY KEY (folder, name)) WITHOUT ROWID;
 CREATE TABLE notes (name TEXT PRIMARY KEY, note TEXT)
@@ -28,19 +30,20 @@ CREATE TABLE notes (name TEXT PRIMARY KEY, note TEXT)
 
 
 def stamp_of(info: os.stat_result) -> bytes:
+    """Pack a stamp. A folder's holds only its mode, since the rest changes with the files in it."""
     if stat.S_ISDIR(info.st_mode):
         return _STAMP.pack(info.st_mode, 0, 0, 0, 0)
-    return _STAMP.pack(info.st_mode, info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
+    return _STAMP.pack(*file_stamp(info))
 
 
 def settled_stamp(info: os.stat_result) -> bytes:
-    """A file that changed within the clock's last tick could change again unseen, so its stamp matches nothing."""
-    tick = 50_000_000 if info.st_ctime_ns % 10_000_000 else 2_000_000_000
-    return stamp_of(info) if time.time_ns() - info.st_ctime_ns > tick else distrusted(stamp_of(info))
+    """Pack a stamp, distrusted if the file changed so recently that it could change again unseen."""
+    return stamp_of(info) if is_settled(info) else distrusted(stamp_of(info))
 
 
 def distrusted(entry: bytes) -> bytes:
-    return entry[: STAMP - 8] + bytes(8) + entry[STAMP:]
+    """An entry without its time of change. It matches no file, so that the file is read again."""
+    return entry[:BEFORE_CHANGE_TIME] + bytes(8) + entry[STAMP:]
 
 
 def mode_of(entry: bytes | None) -> int:
@@ -63,15 +66,17 @@ def state_of(entry: bytes | None) -> State:
         return State("link", os.fsdecode(entry[STAMP:]))
     if stat.S_ISDIR(mode):
         return State("dir", "", stat.S_IMODE(mode))
-    return (
-        State("file", digest, stat.S_IMODE(mode))
-        if (digest := digest_in(entry))
-        else unsaved(mode, inode, size, modified)
-    )
+    if digest := digest_in(entry):
+        return State("file", digest, stat.S_IMODE(mode))
+    return unsaved(mode, inode, size, modified)
 
 
 class Index:
-    """It lies with the session while that is open, so finding it there later means a crash."""
+    """The stored form of a `Tree`, with a few named notes.
+
+    It lies at `path`, with the session, while that is open, so finding it there later means a crash.
+    Between sessions it lies at `cache`.
+    """
 
     def __init__(self, path: Path, cache: Path) -> None:
         self.path = path
@@ -92,6 +97,7 @@ class Index:
         return tree
 
     def load_cache(self) -> Tree:
+        """Start from what the folder's last session left, or from nothing."""
         self.discard()
         with suppress(OSError, StoreError):
             shutil.copy(self._cache, self.path)
@@ -100,10 +106,12 @@ class Index:
         return {}
 
     def store(self, entries: Iterable[tuple[str, str, bytes | None]]) -> None:
+        """Save entries by folder and name. None removes one."""
         with storing("save the list of the folder's files"), self._database as database:
             database.execute("BEGIN")
             rows = sorted((os.fsencode(folder), os.fsencode(name), entry or b"") for folder, name, entry in entries)
-            database.executemany("DELETE FROM entries WHERE folder = ? AND name = ?", (r[:2] for r in rows if not r[2]))
+            gone = ((folder, name) for folder, name, entry in rows if not entry)
+            database.executemany("DELETE FROM entries WHERE folder = ? AND name = ?", gone)
             database.executemany("REPLACE INTO entries VALUES (?, ?, ?)", (row for row in rows if row[2]))
 
     def note(self, name: str) -> str:

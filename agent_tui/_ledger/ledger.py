@@ -1,7 +1,7 @@
 """Recording effects before they happen, and taking them back."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -9,32 +9,37 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agent_tui._config.home import locked, private_folder
+from agent_tui._ledger.effect_diff import EffectDiff, Mask
 from agent_tui._ledger.effect_index import Effect, EffectIndex, Entry
 from agent_tui._ledger.report import Report
 from agent_tui._ledger.restore import Restorer
 from agent_tui._ledger.states import read_state
 from agent_tui._ledger.tracker import Recording, Tracker
 from agent_tui._ledger.values import UndoHandler, turn_back
-from agent_tui._protocol.changes import in_git, is_cache, verb, worth_naming
+from agent_tui._protocol.changes import in_git, worth_naming
 from agent_tui._protocol.commands import Revert
 from agent_tui._protocol.effects import ABSENT, Change, Intent, RevertStep, State
 from agent_tui._protocol.errors import StoreError, UsageError
 from agent_tui._protocol.events import EffectIntended, EffectRecorded, Reverted, Reverting
 from agent_tui._store.copies import Copies
 from agent_tui._store.journal import Journal
-from agent_tui._system import diffs
 from agent_tui._system.files import missing_parents, remove_leftovers
 from agent_tui._system.folder import Folder, real
 from agent_tui._system.threads import finish, in_thread
 
+_MOST_IN_NET_DIFF = 1000
+
 
 class Ledger:
-    """`place` is the session's own folder, and `shared` is where sessions meet."""
+    """Records what each call of a session changes, and undoes and redoes it.
+
+    `place` is the session's own data folder, and `shared` is the one that all sessions use.
+    """
 
     def __init__(self, folder: Folder, journal: Journal, copies: Copies, place: Path, shared: Path) -> None:
         self.effect_index = EffectIndex(in_memory=journal.in_memory)
         self.undo_handlers: dict[str, UndoHandler] = {}
-        self.tracker = Tracker(folder, journal, self.effect_index, copies, place, shared)
+        self.tracker = Tracker(folder, journal, self.effect_index, copies, place=place, shared=shared)
         self._folder = folder
         self._journal = journal
         self._copies = copies
@@ -50,10 +55,13 @@ class Ledger:
 
     def recording(self, call: str, turn: int, intent: Intent) -> AbstractAsyncContextManager[Recording]:
         """Save what a call will replace, let it run, and record what it did, however it ends."""
-        return (self.tracker.command if intent.is_command else self._recording_paths)(call, turn, intent)
+        if intent.is_command:
+            return self.tracker.command(call, turn, intent)
+        return self._recording_paths(call, turn, intent)
 
     @asynccontextmanager
     async def _recording_paths(self, call: str, turn: int, intent: Intent) -> AsyncIterator[Recording]:
+        """Record a call that names what it writes, so that only those paths need to be read."""
         await self.tracker.sync()
         links = await self.tracker.hard_links(intent.writes[0]) if len(intent.writes) == 1 else []
         async with self.tracker.writing() as ours:
@@ -61,27 +69,34 @@ class Ledger:
             ours.update(name for name, _ in before)
             effect = self.effect_index.next_effect
             self._journal.record(
-                EffectIntended(effect, call, turn, intent.tool, intent.subject, before, intent.permanent)
+                EffectIntended(
+                    effect=effect,
+                    call=call,
+                    turn=turn,
+                    tool=intent.tool,
+                    subject=intent.subject,
+                    before=before,
+                    permanent=intent.permanent,
+                )
             )
             recording = Recording(effect)
             try:
-                with self.tracker.neighbours.changing():
+                with self.tracker.overlap_lock.changing():
                     yield recording
             finally:
-                await finish(self._settle(self.effect_index.effects[effect], False, recording.values))
+                await finish(self._settle(self.effect_index.effects[effect], uncertain=False, values=recording.values))
 
     async def recover(self) -> None:
         """Record what the effects that a crash interrupted did change."""
-        for effect in [
-            each
-            for each in self.effect_index.unsettled()
-            if each.pending is not None and each.tool != "shell" and not each.watched
-        ]:
-            remove_leftovers(self._path(name).parent for name, _ in effect.pending or ())
+        for effect in self.effect_index.unsettled():
+            if effect.pending is None or effect.tool == "shell" or effect.watched:
+                continue  # commands are the tracker's
+            remove_leftovers(self._path(name).parent for name, _ in effect.pending)
             await self._settle(effect, uncertain=True)
         await self.tracker.recover()
 
-    async def _settle(self, effect: Effect, uncertain: bool, values: tuple[Change, ...] = ()) -> None:
+    async def _settle(self, effect: Effect, *, uncertain: bool, values: tuple[Change, ...] = ()) -> None:
+        """Read an effect's paths again, and record those that differ."""
         before = dict(effect.pending or ())
         try:
             after = await in_thread(partial(self._read, before))
@@ -97,7 +112,9 @@ class Ledger:
         yield from map(self._folder.name, dict.fromkeys([*parents, *writes]))
 
     def _read(self, names: Iterable[str]) -> tuple[tuple[str, State], ...]:
-        if not (names := list(names)):
+        """The state of each path, with a copy saved of each file."""
+        names = list(names)
+        if not names:
             return ()
         with self._copies.batch():
             return tuple((name, read_state(self._path(name), self._copies)) for name in names)
@@ -109,135 +126,134 @@ class Ledger:
         """The paths of an undo whose changes may be the user's own."""
         await self.tracker.sync()
         self._journal.read_new()
-        excepted = [self._folder.resolve(path, follow=False) for path in request.excepted]
+        excepted = self._excepted(request)
         found: dict[str, str] = {}
         for effect, entries in self.effect_index.select(request):
-            changes = [entry.original for entry in entries if effect.uncertain]
+            if not effect.uncertain:
+                continue
+            changes = [entry.original for entry in entries]
             for git, _ in filter(None, (in_git(change.path) for change in changes)):
                 found[git] = f"{git}/ ({'; '.join(effect.refs) or 'commits, branches or staged changes'})"
             found |= {change.path: change.path for change in worth_naming(changes)}
         return [line for name, line in found.items() if not any(map(self._path(name).is_relative_to, excepted))]
 
     async def revert(self, request: Revert, by_model: bool = False) -> Report:
-        """`by_model` is for an undo of which the model needs no telling."""
+        """Undo or redo. With `by_model`, the model asked for it, and so needs no telling."""
         private_folder(self._lock.parent)
         with ExitStack() as stack:
             await asyncio.to_thread(stack.enter_context, locked(self._lock))
             await self.tracker.sync()
             self._journal.read_new()
-            stack.enter_context(self.tracker.neighbours.changing())
+            stack.enter_context(self.tracker.overlap_lock.changing())
             async with self.tracker.writing() as ours:
                 report = await finish(self._revert(request, by_model))
                 ours.update(step.path for step in report.steps if step.change)
             return report
 
+    def _excepted(self, request: Revert) -> list[Path]:
+        return [self._folder.resolve(path, follow=False) for path in request.excepted]
+
     async def _revert(self, request: Revert, by_model: bool) -> Report:
-        excepted = [self._folder.resolve(path, follow=False) for path in request.excepted]
-        restorer = Restorer(self._folder.root, self.effect_index, self._copies, request.force, excepted)
+        excepted = self._excepted(request)
+        restorer = Restorer(self._folder.root, self.effect_index, self._copies, force=request.force, excepted=excepted)
         for effect in self.effect_index.unsettled():
             if effect.interrupted and effect.interrupted.direction != request.direction:
                 await self._finish(effect, restorer)
         chosen = self.effect_index.select(request)
-        named = {
-            place for effect, _ in chosen if excepted for name in effect.entries for place in self._and_above(name)
-        }
-        for text, path in zip(request.excepted, excepted, strict=True):
-            if path not in named:
-                raise UsageError(f"{text} is not among the files to {request.direction}, so nothing was done.")
-        batch = next(
-            (each.interrupted.batch for each, _ in chosen if each.interrupted), self.effect_index.last_batch + 1
-        )
+        effects = [effect for effect, _ in chosen]
+        self._check_excepted(request, excepted, effects)
+        batch = self._batch_for(effects)
         report: list[RevertStep] = []
 
-        async def run(planned: list[RevertStep], said: list[RevertStep], unlink: bool = False) -> None:
+        async def run(planned: list[RevertStep], decided: list[RevertStep], *, unlink: bool = False) -> None:
+            """Carry out the planned steps, and record them along with those whose outcome is known already."""
             if any(step.change for step in planned):
                 self._journal.record(Reverting(request.direction, batch, tuple(planned)))
-            if steps := await in_thread(partial(restorer.carry_out, planned, unlink)) + said:
+            steps = await in_thread(partial(restorer.carry_out, planned, unlink=unlink)) + decided
+            if steps:
                 self._journal.record(Reverted(request.direction, batch, tuple(steps), by_model))
                 report.extend(steps)
 
         for effect, entries in chosen:
             if effect.interrupted:
-                report += (finished := [step for step in await self._finish(effect, restorer) if step.change])
+                finished = [step for step in await self._finish(effect, restorer) if step.change]
+                report.extend(finished)
                 done = {step.path for step in finished}
                 entries = [entry for entry in entries if entry.original.path not in done]
             files = [entry for entry in entries if not entry.original.is_value]
             planned = await in_thread(partial(restorer.plan, effect.id, files)) if files else []
-            permanent = effect.permanent if request.direction == "undo" else None
-            call = (
-                effect.subject if effect.lost or effect.tool in ("shell", "job") else f"{effect.tool} {effect.subject}"
-            )
-            said = [RevertStep(effect.id, call, "permanent", detail=permanent)] if permanent else []
-            for entry in (entry for entry in entries if entry.original.is_value):
-                said.append(await turn_back(self.undo_handlers, effect.id, entry, request.force))
-            await run(planned, said, effect.may_relink)
-        while request.direction == "undo" and report and (emptied := self._emptied_folders()):
+            decided = await self._revert_other_than_files(request, effect, entries)
+            await run(planned, decided, unlink=effect.may_relink)
+        # Removing one emptied folder can empty the one above it.
+        while request.direction == "undo" and report:
+            emptied = self._emptied_folders()
+            if not emptied:
+                break
             await run(emptied, [])
             if not all(step.outcome == "restored" for step in report[-len(emptied) :]):
                 break
         return Report(request.direction, tuple(report))
 
-    def _and_above(self, name: str) -> tuple[Path, ...]:
-        return self._path(name), *self._path(name).parents
+    def _check_excepted(self, request: Revert, excepted: list[Path], effects: list[Effect]) -> None:
+        """Refuse an exception that matches nothing: after a slip in its name, the file would be overwritten."""
+        if not excepted:
+            return
+        touched: set[Path] = set()
+        for effect in effects:
+            for path in map(self._path, effect.entries):
+                touched.update((path, *path.parents))
+        for text, path in zip(request.excepted, excepted, strict=True):
+            if path not in touched:
+                raise UsageError(f"{text} is not among the files to {request.direction}, so nothing was done.")
+
+    def _batch_for(self, effects: list[Effect]) -> int:
+        """The number of this undo or redo. One that was cut short goes on under its own."""
+        for effect in effects:
+            if effect.interrupted:
+                return effect.interrupted.batch
+        return self.effect_index.last_batch + 1
+
+    async def _revert_other_than_files(self, request: Revert, effect: Effect, entries: list[Entry]) -> list[RevertStep]:
+        """Take back an effect's values, and say what of it is permanent."""
+        steps = []
+        if effect.permanent and request.direction == "undo":
+            subject_is_enough = effect.lost or effect.tool in ("shell", "job")
+            call = effect.subject if subject_is_enough else f"{effect.tool} {effect.subject}"
+            steps.append(RevertStep(effect.id, call, "permanent", detail=effect.permanent))
+        for entry in entries:
+            if entry.original.is_value:
+                steps.append(await turn_back(self.undo_handlers, effect.id, entry, request.force))
+        return steps
 
     async def _finish(self, effect: Effect, restorer: Restorer) -> list[RevertStep]:
         """Carry out the rest of a plan that a crash cut short. A new one would not know what it had overwritten."""
         plan = effect.interrupted
         assert plan
         remove_leftovers(self._path(step.path).parent for step in plan.steps)
-        steps = await in_thread(partial(restorer.carry_out, list(plan.steps), effect.may_relink, resuming=True))
+        steps = await in_thread(partial(restorer.carry_out, list(plan.steps), unlink=effect.may_relink, resuming=True))
         self._journal.record(Reverted(plan.direction, plan.batch, tuple(steps)))
         return steps
 
     def _emptied_folders(self) -> list[RevertStep]:
         """Folders that an earlier undo had to leave standing, and that are now empty."""
-        return [
-            RevertStep(effect.id, name, "restored", Change(name, entry.last.after, ABSENT))
-            for effect in self.effect_index.unsettled()
-            for name, entry in effect.entries.items()
-            if entry.kept and real(path := self._path(name)) == path and path.is_dir() and not any(path.iterdir())
-        ]
+        steps = []
+        for effect in self.effect_index.unsettled():
+            for name, entry in effect.entries.items():
+                if entry.kept and _is_empty_folder(self._path(name)):
+                    steps.append(RevertStep(effect.id, name, "restored", Change(name, entry.last.after, ABSENT)))
+        return steps
 
-    def diff(self, effect: Effect, mask: Callable[[str, Path], str], most: int = 200) -> str:
+    def diff(self, effect: Effect, mask: Mask, most: int = 200) -> str:
         """What an effect changed, for a person to read. Each file opens with a line that starts with `=`."""
-        return self._diff(dict(effect.entries), effect.refs, mask, most)
+        return EffectDiff(self._folder.root, self._copies, mask).text(dict(effect.entries), effect.refs, most)
 
-    def net_diff(self, mask: Callable[[str, Path], str]) -> str:
-        refs = [
-            line for effect in self.effect_index.effects.scan() if effect.status == "applied" for line in effect.refs
-        ]
-        return self._diff({each.path: Entry(each, each) for each in self.effect_index.net_changes()}, refs, mask, 1000)
+    def net_diff(self, mask: Mask) -> str:
+        """As `diff`, for all that the session's changes still amount to."""
+        applied = (effect for effect in self.effect_index.effects.scan() if effect.status == "applied")
+        refs = [line for effect in applied for line in effect.refs]
+        entries = {change.path: Entry(change, change) for change in self.effect_index.net_changes()}
+        return EffectDiff(self._folder.root, self._copies, mask).text(entries, refs, _MOST_IN_NET_DIFF)
 
-    def _diff(self, every: dict[str, Entry], refs: Iterable[str], mask: Callable[[str, Path], str], most: int) -> str:
-        sections = [f"\\ git: {line}" for line in refs]
-        entries = [entry for name, entry in every.items() if not in_git(name)]
-        for entry in sorted(entries, key=lambda entry: is_cache(entry.original.path))[:most]:
-            change = entry.original
-            states = (change.before, change.after)
-            slash = "/" if "dir" in (state.kind for state in states) else ""
-            name = change.path.replace("\n", "\\n")
-            sections.append(f"= {verb(change)} {name}{slash}" + (" (undone)" if entry.undone_in else ""))
-            sections += [f"\\ Link to {state.content!r}" for state in states if state.kind == "link"]
-            if change.before.kind == change.after.kind and change.before.mode != change.after.mode:
-                sections.append(f"\\ Mode {change.before.mode:o} → {change.after.mode:o}")
-            sections.append(self._hunks(change, mask))
-        if len(entries) > most:
-            sections.append(f"= and {len(entries) - most:,} more")
-        if inside_git := len(every) - len(entries):
-            sections.append(f"= and {inside_git:,} of git's own files")
-        return "\n".join(filter(None, sections))
 
-    def _hunks(self, change: Change, mask: Callable[[str, Path], str]) -> str:
-        states = (change.before, change.after)
-        if "unsaved" in (change.before.kind, change.after.kind):
-            return "\\ No copy was saved"
-        if change.is_value:
-            before, after = (each.content.encode(errors="replace") + b"\n" * bool(each.content) for each in states)
-            return diffs.diff(before, after, lambda text: mask(text, self._path(change.path)))
-        try:
-            if any((self._copies.size(each.content) or 0) > diffs.MAX_BYTES for each in states if each.kind == "file"):
-                return "\\ Too large to compare"
-            before, after = (self._copies.read(each.content) if each.kind == "file" else b"" for each in states)
-        except StoreError as error:
-            return f"\\ Cannot be shown: {error}"
-        return diffs.diff(before, after, lambda text: mask(text, self._path(change.path)))
+def _is_empty_folder(path: Path) -> bool:
+    return real(path) == path and path.is_dir() and not any(path.iterdir())

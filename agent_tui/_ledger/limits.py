@@ -18,16 +18,22 @@ DISK_RESERVE = 100_000_000
 
 UNREADABLE = "unreadable"
 _DEPENDENCIES = "a large dependency tree"
-_DISK, _QUOTA, _TIME = "the disk is nearly full", "undo_quota_mb is reached", "copying took over two minutes"
+_DISK = "the disk is nearly full"
+_QUOTA = "undo_quota_mb is reached"
+_TIME = "copying took over two minutes"
 PASSING = (_DISK, _QUOTA)
 """Reasons that may have gone by the next command."""
 _TREES = {"node_modules", ".venv", "venv", "site-packages", ".tox", ".nox", "target", ".gradle", "Pods", ".terraform"}
+_NAMED_PATHS = 3
 
 
 def dependency_tree(folder: str) -> str:
-    """The outermost such tree that a folder lies in, if any."""
+    """The outermost dependency tree that a folder lies in, or ""."""
     parts = folder.split("/")
-    return next(("/".join(parts[: at + 1]) for at, part in enumerate(parts) if part in _TREES), "")
+    for depth, part in enumerate(parts, 1):
+        if part in _TREES:
+            return "/".join(parts[:depth])
+    return ""
 
 
 def _is_large(path: str) -> bool:
@@ -43,20 +49,25 @@ def _is_large(path: str) -> bool:
 
 
 class Allowance:
-    """For one round of copying. `large` lasts longer: it remembers which dependency trees are too large."""
+    """The room and time that one round of copying has left.
+
+    `large` outlasts the round: it remembers which dependency trees are too large.
+    """
 
     def __init__(self, root: str, copies: Copies, large: dict[str, bool]) -> None:
         self._root = root
         self._copies = copies
         self._large = large
         self._deadline = time.monotonic() + SECONDS
-        self._disk = self._quota = 0
+        self._disk = 0
+        self._quota = 0
 
     def measure(self, wanted: int) -> None:
         """Look at the room again, making way for `wanted` bytes if old copies can go."""
         if self._copies.used + wanted > self._copies.quota:
             self._copies.sweep(wanted + self._copies.quota // 10)
-        self._disk, self._quota = self._copies.free - DISK_RESERVE, self._copies.quota - self._copies.used
+        self._disk = self._copies.free - DISK_RESERVE
+        self._quota = self._copies.quota - self._copies.used
 
     def refusal(self, tree: str, info: os.stat_result) -> str | None:
         """Why a file gets no copy. Otherwise its size is counted as spent."""
@@ -74,20 +85,26 @@ class Allowance:
             return _QUOTA
         if time.monotonic() > self._deadline:
             return _TIME
-        self._disk, self._quota = self._disk - 2 * info.st_size, self._quota - info.st_size
+        self._disk -= 2 * info.st_size
+        self._quota -= info.st_size
         return None
 
 
 def word_gaps(gaps: Mapping[str, str]) -> str:
-    """Such as `big.iso (over 1 GB); node_modules/ (a large dependency tree)`."""
-    groups: dict[str, dict[str, None]] = {}
-    tree = "\0"
+    """Word the paths that have no copy, as in `big.iso (over 1 GB); node_modules/ (a large dependency tree)`."""
+    groups: dict[str, set[str]] = {}
+    tree = ""
     for path, reason in gaps.items():
-        if reason == _DEPENDENCIES and not path.startswith(tree):
-            tree = dependency_tree(path) + "/"
-        groups.setdefault(reason, {})[tree if reason == _DEPENDENCIES else path] = None
+        name = path
+        if reason == _DEPENDENCIES:
+            if not tree or not path.startswith(tree):  # a tree's many files come together
+                tree = dependency_tree(path) + "/"
+            name = tree
+        groups.setdefault(reason, set()).add(name)
     said = []
     for reason, paths in groups.items():
-        more = f" and {count(len(paths) - 3, 'other')}" if len(paths) > 3 else ""
-        said.append(f"{', '.join(one_line(path, 80) for path in sorted(paths)[:3])}{more} ({reason})")
+        names = ", ".join(one_line(path, 80) for path in sorted(paths)[:_NAMED_PATHS])
+        if len(paths) > _NAMED_PATHS:
+            names += f" and {count(len(paths) - _NAMED_PATHS, 'other')}"
+        said.append(f"{names} ({reason})")
     return "; ".join(said)

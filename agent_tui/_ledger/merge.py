@@ -1,42 +1,42 @@
 """Three-way merge of text, by `git merge-file`, which needs no repository."""
 
 import os
-import shutil
-import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from agent_tui._system.document import Document
+from agent_tui._system.git import run_git
 
 MAX_BYTES = 20_000_000
 
 
 def merge(current: bytes, base: bytes, wanted: bytes) -> bytes | None:
-    """`current` with the change from `base` to `wanted`, or None where that cannot be done cleanly."""
+    """Apply the change from `base` to `wanted` to `current`. Returns None where that cannot be done cleanly."""
     versions = [current, base, wanted]
     document = Document.decode(current)
     if document is None:
         return None
-    wide = document.encoding.startswith(("utf-16", "utf-32"))
-    if wide:  # git takes these for binary
-        documents = [Document.decode(version) for version in versions]
-        versions = [each.text.encode("utf-8", "surrogatepass") for each in documents if each]
-    merged = _git_merge(versions) if len(versions) == 3 else None
-    if merged is not None and wide:
-        return Document(merged.decode("utf-8", "surrogatepass"), document.encoding, document.bom).encode()
-    return merged
+    if not document.encoding.startswith(("utf-16", "utf-32")):
+        return _git_merge(versions)
+    # Git takes these encodings for binary, so they are merged as UTF-8.
+    as_utf8 = []
+    for version in versions:
+        decoded = Document.decode(version)
+        if decoded is None:
+            return None
+        as_utf8.append(decoded.text.encode("utf-8", "surrogatepass"))
+    merged = _git_merge(as_utf8)
+    if merged is None:
+        return None
+    return Document(merged.decode("utf-8", "surrogatepass"), document.encoding, document.bom).encode()
 
 
 def _git_merge(versions: list[bytes]) -> bytes | None:
-    git = shutil.which("git")
-    if git is None:
-        return None
     with TemporaryDirectory() as scratch:
         names = ["current", "base", "wanted"]
         for name, version in zip(names, versions, strict=True):
             Path(scratch, name).write_bytes(version)
-        isolated = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_DIR": os.devnull}
-        result = subprocess.run(
-            [git, "merge-file", "-p", *names], cwd=scratch, env=isolated, stdin=subprocess.DEVNULL, capture_output=True
+        result = run_git(
+            "merge-file", "-p", *names, cwd=scratch, environment={"GIT_DIR": os.devnull}, user_settings=False
         )
-    return result.stdout if result.returncode == 0 else None
+    return result.output if result.ok else None

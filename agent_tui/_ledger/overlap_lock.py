@@ -12,6 +12,8 @@ from agent_tui._store.database import storing
 
 
 class OverlapLock:
+    """A file that each instance locks, and marks with a random time, while it changes a folder. It keeps nobody out."""
+
     def __init__(self, file: Path) -> None:
         self._file = file
 

@@ -8,10 +8,14 @@ from agent_tui._protocol.text import count, one_line
 
 _LEFT = ("conflict", "failed", "permanent")
 _SHOWN = 40
+_NAMED_EFFECTS = 6
+_LONGEST_PATH = 4096
 
 
 @dataclass(frozen=True)
 class Report:
+    """What an undo or redo did, step by step."""
+
     direction: str
     steps: tuple[RevertStep, ...]
 
@@ -28,12 +32,12 @@ class Report:
         done = list(dict.fromkeys(step.effect for step in self.steps if step.change))
         if not done:
             return f"Nothing was {self.direction}ne." if self.steps else f"Nothing to {self.direction}."
-        names = ", ".join(done) if len(done) <= 6 else count(len(done), "change")
+        names = ", ".join(done) if len(done) <= _NAMED_EFFECTS else count(len(done), "change")
         past = "Undid" if self.direction == "undo" else "Redid"
         return f"{past} {names}." if self.complete else f"{past} {names}, but not everything."
 
     def lines(self, limit: int | None = _SHOWN) -> list[tuple[bool, str]]:
-        """A line for each path, what was left first, and whether it went well."""
+        """For each path, whether it went well and a line that says how. Those that were left come first."""
         steps = sorted(self.steps, key=lambda step: (step.outcome not in _LEFT, is_cache(step.path), step.path))
         lines = list(dict.fromkeys((step.outcome not in _LEFT, _line(step)) for step in steps))
         if limit is None or len(lines) <= limit:
@@ -45,9 +49,10 @@ class Report:
 
 
 def _line(step: RevertStep) -> str:
-    path = one_line(step.path, 4096)
-    if step.outcome not in ("permanent", "conflict") and (inside := in_git(step.path)):
-        git = one_line(inside[0], 4096)
+    path = one_line(step.path, _LONGEST_PATH)
+    inside = in_git(step.path)
+    if inside and step.outcome not in ("permanent", "conflict"):
+        git = one_line(inside[0], _LONGEST_PATH)
         return f"restored git's records in {git}/" if step.change else f"left {git}/: {step.detail or 'as asked'}"
     if step.outcome in ("restored", "kept") and is_cache(step.path):
         return "restored or kept caches such as __pycache__"

@@ -20,6 +20,7 @@ from agent_tui._system.files import missing_parents
 from agent_tui._system.folder import real
 
 _SYNCED_ONE_BY_ONE = 50
+"""With more steps than this, one sync of everything at the end is quicker."""
 
 
 def renames(changes: list[Change]) -> dict[str, str]:
@@ -36,9 +37,49 @@ def renames(changes: list[Change]) -> dict[str, str]:
     }
 
 
+def _order(step: RevertStep) -> tuple[int, int]:
+    """Sort key for steps. A moved file arrives before it leaves, and a folder is emptied before it is replaced."""
+    assert step.change
+    after = step.change.after
+    depth = step.path.count("/")
+    if step.change.before.kind == "dir" and after.kind not in ("dir", "absent"):
+        return (3, -depth)
+    return (2, -depth) if after == ABSENT else (1, depth)
+
+
+def _conflict(effect: str, last: Change, current: State) -> RevertStep:
+    if current == ABSENT:
+        happened = "deleted"
+    elif last.after == ABSENT:
+        happened = "created again"
+    else:
+        happened = "changed"
+    return RevertStep(effect, last.path, "conflict", detail=f"it was {happened} since")
+
+
+def _not_empty(step: RevertStep, current: State, unfinished: list[RevertStep]) -> RevertStep:
+    """The outcome for a folder that should go, but still holds files."""
+    assert step.change
+    for other in unfinished:
+        if other.path.startswith(step.path + "/"):
+            return RevertStep(step.effect, step.path, other.outcome, detail="the folder is not empty")
+    if step.change.after != ABSENT:
+        return RevertStep(step.effect, step.path, "failed", detail="the folder is not empty")
+    return RevertStep(step.effect, step.path, "kept", Change(step.path, current, current))
+
+
+def _is_half_done(change: Change, current: State) -> bool:
+    """Whether a crash in the middle of this change can have left a path as it is."""
+    if current == ABSENT:
+        return change.before.kind != change.after.kind or change.after.kind == "link"
+    return current.kind == change.after.kind == "dir"
+
+
 class Restorer:
+    """Works on the files for one undo or redo: first `plan`, then `carry_out`, an effect at a time."""
+
     def __init__(
-        self, root: Path, effect_index: EffectIndex, copies: Copies, force: bool, excepted: list[Path]
+        self, root: Path, effect_index: EffectIndex, copies: Copies, *, force: bool, excepted: list[Path]
     ) -> None:
         self._effect_index = effect_index
         self._root = root
@@ -46,55 +87,73 @@ class Restorer:
         self._force = force
         self._excepted = excepted
         self._git: dict[str, gitdirs.GitDir] = {}
-        self._held: dict[str, str | None] = {}
-        self._unlink = self._sync = self._resuming = False
+        self._objections: dict[str, str | None] = {}
+        """For each git folder, why it has to be left alone."""
+        self._unlink = False
+        self._sync = False
+        self._resuming = False
 
     def plan(self, effect: str, entries: list[Entry]) -> list[RevertStep]:
         """Decide each path, and save what will be overwritten. Nothing in the folder changes."""
         firsts = {entry.original.path for entry in entries if self._is_as_first_left(entry)}
-        firsts |= {
-            source for target, source in renames([each.original for each in entries]).items() if target in firsts
-        }
+        moved = renames([entry.original for entry in entries])
+        firsts |= {source for target, source in moved.items() if target in firsts}
         lasts = [entry.original if entry.original.path in firsts else entry.last for entry in entries]
         # Below a link or file that the effect put in a folder's place there is nothing, whatever a lookup finds.
         replaced = {last.path for last in lasts if last.before.kind == "dir" and last.after.kind != "dir"}
         self._git = gitdirs.git_dirs(self._root, lasts, self._copies)
-        self._held = {name: git.objection() for name, git in self._git.items()}
+        self._objections = {name: git.objection() for name, git in self._git.items()}
         with self._copies.batch():
             steps = {last.path: self._plan_path(effect, last, replaced) for last in lasts}
             for target, source in renames(lasts).items():
                 self._follow_rename(steps, target, source)
-        lost = None if self._force else self._effect_index.effects[effect].lost
-        for entry in entries if lost else ():
-            path, after = entry.original.path, entry.original.after
-            arrived = after.kind == "unsaved" or (after.kind == "file" and entry.original.before == ABSENT)
-            if arrived and not entry.undone_in and steps[path].change and worth_naming([entry.original]):
-                steps[path] = RevertStep(effect, path, "conflict", detail=f"it may be all that is left of {lost}")
+        if not self._force:
+            self._keep_remains(effect, entries, steps)
         return [*steps.values(), *self._folders_needed(effect, steps)]
+
+    def _keep_remains(self, effect: str, entries: list[Entry], steps: dict[str, RevertStep]) -> None:
+        """Where an effect destroyed a file that has no copy, leave the files that it made (`gzip big.sql`)."""
+        lost = self._effect_index.effects[effect].lost
+        if not lost:
+            return
+        for entry in entries:
+            change = entry.original
+            arrived = change.after.kind == "unsaved" or (change.after.kind == "file" and change.before == ABSENT)
+            if arrived and not entry.undone_in and steps[change.path].change and worth_naming([change]):
+                detail = f"it may be all that is left of {lost}"
+                steps[change.path] = RevertStep(effect, change.path, "conflict", detail=detail)
 
     def _folders_needed(self, effect: str, steps: dict[str, RevertStep]) -> list[RevertStep]:
         """Folders that have gone since are made by steps of their own, so that the way back removes them again."""
         arriving = (step.change for step in steps.values() if step.change and step.change.before == ABSENT)
         paths = (Path(change.path) for change in arriving if change.after != ABSENT and not in_git(change.path))
         needed: dict[str, RevertStep] = {}
-        for path in {path.parent: path for path in paths}.values():
+        one_for_each_folder = {path.parent: path for path in paths}.values()
+        for path in one_for_each_folder:
             gone = missing_parents(self._root / path)
+            if not gone:
+                continue
             with suppress(OSError):
-                if gone and (above := read_state(gone[0].parent, None)).kind == "dir":
+                above = read_state(gone[0].parent, None)  # the new folders take its mode
+                if above.kind == "dir":
                     for name in set(map(str, path.parents[: len(gone)])) - steps.keys():
                         needed[name] = RevertStep(effect, name, "restored", Change(name, ABSENT, above))
         return [needed[name] for name in sorted(needed)]
 
     def _is_as_first_left(self, entry: Entry) -> bool:
-        """Undoing other effects can bring a path back to just how this one first left it, whatever was done since."""
-        first, last = entry.original, entry.last
+        """Whether a path is just as this effect first left it, as it can be again once other effects are undone."""
+        first = entry.original
+        last = entry.last
         if not entry.undone_in and (last.after != first.after or last.before == last.after):
             with suppress(OSError):
                 return read_state(self._root / first.path, None) == first.after
         return False
 
     def _plan_path(self, effect: str, last: Change, replaced: set[str]) -> RevertStep:
-        path, base, wanted = self._root / last.path, last.after, last.before
+        """Decide how to play `last` backwards, given what is at its path now."""
+        path = self._root / last.path
+        base = last.after
+        wanted = last.before
 
         def step(outcome: StepOutcome, before: State, after: State, detail: str = "") -> RevertStep:
             return RevertStep(effect, last.path, outcome, Change(last.path, before, after), detail)
@@ -103,7 +162,7 @@ class Restorer:
             return RevertStep(effect, last.path, "excepted")
         name, inner = in_git(last.path) or (last.path, "")
         git = self._git[name] if inner else None
-        if objection := self._held.get(name):
+        if objection := self._objections.get(name):
             return RevertStep(effect, last.path, "failed", detail=objection)
         try:
             if real(path.parent) == path.parent:
@@ -118,10 +177,10 @@ class Restorer:
                 return RevertStep(effect, last.path, "failed", detail="no copy can be saved of what is there now")
             # Where a later effect happens to have put it back, undoing that one will need this one again.
             is_back = current == wanted and (git or not self._effect_index.left_by_later(effect, last.path, current))
-            if (current == base or is_back) and not (git and git.must_stay(inner)):
-                return step("restored", base, wanted)
             if git and git.must_stay(inner):
                 return step("restored", current, current)
+            if current == base or is_back:
+                return step("restored", base, wanted)
             unchanged = base.kind == "unsaved" and current.kind == "file" and has_stamp(path, base)
             if unchanged or (git and git.is_as_left(inner, current)):
                 return step("restored", current, wanted)
@@ -129,16 +188,18 @@ class Restorer:
                 return step("restored", current, current)  # written anew since, and of no worth to anybody
             if current.kind == "dir" and "dir" in (base.kind, wanted.kind):
                 return step("restored", current, current if wanted.kind == "dir" else wanted)
-            if (not git or inner == "config") and current != wanted and (merged := self._merge(current, base, wanted)):
+            may_merge = (not git or inner == "config") and current != wanted
+            merged = self._merge(current, base, wanted) if may_merge else None
+            if merged:
                 return step("merged", current, merged)
         except (OSError, StoreError) as error:
             return RevertStep(effect, last.path, "failed", detail=describe(error))
         if self._force:
             return step("forced", current, wanted)
-        happened = "deleted" if current == ABSENT else "created again" if base == ABSENT else "changed"
-        return RevertStep(effect, last.path, "conflict", detail=f"it was {happened} since")
+        return _conflict(effect, last, current)
 
     def _merge(self, current: State, base: State, wanted: State) -> State | None:
+        """The state that has both the reversal and the later edit, or None where they clash."""
         if not current.kind == base.kind == wanted.kind == "file":
             return None
         mode = wanted.mode if current.mode == base.mode else current.mode
@@ -154,7 +215,8 @@ class Restorer:
 
     def _follow_rename(self, steps: dict[str, RevertStep], target: str, source: str) -> None:
         """A moved file that was edited since goes back with its edit; one that cannot go back stays where it is."""
-        leaving, arriving = steps[target], steps[source]
+        leaving = steps[target]
+        arriving = steps[source]
         if leaving.outcome in ("conflict", "forced") and arriving.outcome == "restored":
             current = read_state(self._root / target, self._copies)
             if current.kind == "file" and not os.path.lexists(self._root / source):
@@ -163,22 +225,15 @@ class Restorer:
         elif leaving.change and not arriving.change:
             steps[target] = replace(arriving, path=target, detail=f"{source}, where it came from, was left as it is")
 
-    def carry_out(self, steps: list[RevertStep], unlink: bool = False, resuming: bool = False) -> list[RevertStep]:
+    def carry_out(self, steps: list[RevertStep], *, unlink: bool = False, resuming: bool = False) -> list[RevertStep]:
         """Apply planned steps, check each, and return what really happened.
 
         A command may have hard-linked one file to another, so with `unlink` nothing is written through a link.
         """
-        self._unlink, self._resuming, self._sync = unlink, resuming, len(steps) <= _SYNCED_ONE_BY_ONE
-
-        def order(step: RevertStep) -> tuple[int, int]:
-            # What stands in a folder's way is cleared first, and a moved file arrives before it leaves.
-            assert step.change
-            before, after, depth = step.change.before, step.change.after, step.path.count("/")
-            if before.kind == "dir" and after.kind not in ("dir", "absent"):
-                return (3, -depth)
-            return (2, -depth) if after == ABSENT else (1, depth)
-
-        planned = sorted((step for step in steps if step.change), key=order)
+        self._unlink = unlink
+        self._resuming = resuming
+        self._sync = len(steps) <= _SYNCED_ONE_BY_ONE
+        planned = sorted((step for step in steps if step.change), key=_order)
         sources = renames([step.change for step in planned if step.change])
         unfinished = [step for step in steps if not step.change]
         arrivals = {source: target for target, source in sources.items()}
@@ -189,34 +244,33 @@ class Restorer:
                 step = RevertStep(step.effect, step.path, "failed", detail="it could not be moved back")
             else:
                 step = self._apply(step, unfinished)
-            (done if step.change else unfinished).append(step)
-            left |= set() if step.change else {step.path}
+            if step.change:
+                done.append(step)
+            else:
+                unfinished.append(step)
+                left.add(step.path)
         if not self._sync:
             os.sync()
         return [self._finish_folder(step) for step in reversed(done)] + unfinished
 
     def _apply(self, step: RevertStep, unfinished: list[RevertStep]) -> RevertStep:
         assert step.change
-        path, before, after = self._root / step.path, step.change.before, step.change.after
+        path = self._root / step.path
+        after = step.change.after
         try:
             if real(path.parent) != path.parent:
                 return RevertStep(step.effect, step.path, "failed", detail="a folder above it is now a link")
             current = read_state(path, None)
             if current == after:
                 return step
-            half_done = current == ABSENT if before.kind != after.kind or after.kind == "link" else False
-            if current != before and not (self._resuming and (half_done or current.kind == after.kind == "dir")):
+            if current != step.change.before and not (self._resuming and _is_half_done(step.change, current)):
                 return RevertStep(step.effect, step.path, "conflict", detail="it changed just now")
             if current.kind == "dir" and after.kind != "dir" and any(path.iterdir()):
-                inner = next((other for other in unfinished if other.path.startswith(step.path + "/")), None)
-                if inner or after != ABSENT:
-                    outcome = inner.outcome if inner else "failed"
-                    return RevertStep(step.effect, step.path, outcome, detail="the folder is not empty")
-                return RevertStep(step.effect, step.path, "kept", Change(step.path, current, current))
+                return _not_empty(step, current, unfinished)
             # A folder stays writable until its files are back.
             interim = replace(after, mode=after.mode | 0o700) if after.kind == "dir" else after
             with permitted(path.parent, 0o300):
-                put_state(path, current, interim, self._copies, self._unlink, self._sync)
+                put_state(path, current, interim, self._copies, unlink=self._unlink, sync=self._sync)
             if read_state(path, None) != interim:
                 return RevertStep(step.effect, step.path, "failed", detail="reading it back showed something else")
         except (OSError, StoreError) as error:
@@ -224,6 +278,7 @@ class Restorer:
         return step
 
     def _finish_folder(self, step: RevertStep) -> RevertStep:
+        """Give a folder that was kept writable its real mode."""
         if step.change and step.change.after.kind == "dir" and step.change.after.mode & 0o700 != 0o700:
             try:
                 (self._root / step.path).chmod(step.change.after.mode)

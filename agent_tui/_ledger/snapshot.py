@@ -1,4 +1,4 @@
-"""A saved copy of the whole folder, kept up to date, from which what a command changed is told. It only reads."""
+"""A saved copy of the whole folder, kept up to date, which tells what a command changed. It never writes there."""
 
 import os
 import stat
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from agent_tui._ledger import limits, states
 from agent_tui._ledger.index import (
+    BEFORE_CHANGE_TIME,
     STAMP,
     Index,
     Tree,
@@ -26,20 +27,39 @@ from agent_tui._store.copies import Copies
 from agent_tui._system.linux.inotify import Watcher
 
 _Key = tuple[str, str]
-_BATCH_FILES, _BATCH_BYTES, _SMALL = 8000, 32 << 20, 1 << 20
+"""A folder, and a name in it."""
+_File = tuple[_Key, os.stat_result]
+_BATCH_FILES = 8000
+_BATCH_BYTES = 32 << 20
+_SMALL = 1 << 20
+_MANY_FILES = 1000
+_PAUSE_SECONDS = 0.002
 
 
 class TooManyPaths(StoreError):
-    pass
+    """The folder is too large to be copied at all."""
 
 
 def _joined(folder: str, name: str) -> str:
     return f"{folder}/{name}" if folder else name
 
 
-class FolderSnapshot:
-    """For one thread at a time. After an exception it is of no further use.
+def _next_batch(files: list[_File], start: int) -> tuple[list[_File], int]:
+    """The files to copy in one write to the store, and their size."""
+    batch = []
+    size = 0
+    for key, info in files[start : start + _BATCH_FILES]:
+        batch.append((key, info))
+        size += info.st_size
+        if size > _BATCH_BYTES:
+            break
+    return batch, size
 
+
+class FolderSnapshot:
+    """What each path held when it was last looked at, with a saved copy of each file.
+
+    It serves one thread at a time, and is of no further use after an exception.
     Paths are relative to the first root, and absolute in the others.
     """
 
@@ -62,11 +82,12 @@ class FolderSnapshot:
         self._recheck: set[_Key] = set()
         """Files with further hard links, whose changes raise no event here, and those that wait for room."""
         self._was: dict[_Key, bytes | None] = {}
+        """The entry at the last `commit`, of each path that has changed since."""
         self._to_copy: dict[_Key, os.stat_result] = {}
         self._new_links: set[int] = set()
 
     def check_copies(self) -> None:
-        """A cached stamp only spares reading a file while its copy is still there."""
+        """Drop the cached roots that are no longer covered, and distrust each stamp whose copy has been swept."""
         for root in [name for name in self._tree if name.startswith("/") and os.path.dirname(name) not in self._tree]:
             if root not in self._roots:
                 self._forget(root)
@@ -83,7 +104,8 @@ class FolderSnapshot:
                 self._scan(root, progress)
             self._scanned = True
         else:
-            touched, self._recheck = touched | self._recheck, set()
+            touched = touched | self._recheck
+            self._recheck = set()
             for folder, name in sorted(touched):
                 if folder in self._tree and self._visit(folder, name):
                     self._scan(_joined(folder, name), progress)
@@ -91,18 +113,23 @@ class FolderSnapshot:
         self._copy(progress)
 
     def changes(self) -> Iterator[Change]:
-        """Since the last `commit`."""
+        """What has changed since the last `commit`."""
         for (folder, name), was in sorted(self._was.items()):
             now = self._tree.get(folder, {}).get(name)
-            before, after = state_of(was), state_of(now)
-            only_copied = was and now and before.kind != after.kind and was[: STAMP - 8] == now[: STAMP - 8]
+            before = state_of(was)
+            after = state_of(now)
+            # A file that has merely gained or lost its copy has not changed.
+            same_file = was and now and was[:BEFORE_CHANGE_TIME] == now[:BEFORE_CHANGE_TIME]
+            only_copied = same_file and before.kind != after.kind
             if before != after and not only_copied:
                 yield Change(_joined(folder, name), before, after)
 
     def names_of(self, inode: int) -> list[str]:
+        """The paths of all hard links to one file."""
         return [_joined(*key) for key in self._having({inode})]
 
     def commit(self) -> None:
+        """Save the changes to the index, and count changes from here on."""
         if self._was:
             self._index.store((folder, name, self._tree.get(folder, {}).get(name)) for folder, name in self._was)
         self._was = {}
@@ -111,6 +138,7 @@ class FolderSnapshot:
         self._watcher.close()
 
     def _go_on(self) -> None:
+        """Raise if the work has to stop."""
         if self.stop.is_set():
             raise StoreError("the session was closed")
         if self._paths + len(self._to_copy) > limits.MAX_PATHS:
@@ -124,7 +152,8 @@ class FolderSnapshot:
         while pending:
             self._go_on()
             progress(len(self._to_copy), 0)
-            known = self._tree.setdefault(folder := pending.pop(), {})
+            folder = pending.pop()
+            known = self._tree.setdefault(folder, {})
             self._watcher.add(self._path(folder), folder, folder in self._roots)
             try:
                 names = os.listdir(self._path(folder))
@@ -138,8 +167,10 @@ class FolderSnapshot:
 
     def _visit(self, folder: str, name: str) -> bool:
         """Bring one name up to date, but for copying it. True for a folder, which then has to be scanned."""
-        key, named = (folder, name), _joined(folder, name)
-        path, old = self._path(named), self._tree[folder].get(name)
+        key = (folder, name)
+        named = _joined(folder, name)
+        path = self._path(named)
+        old = self._tree[folder].get(name)
         try:
             info = os.lstat(path)
             target = os.readlink(os.fsencode(path)) if stat.S_ISLNK(info.st_mode) else b""
@@ -169,9 +200,12 @@ class FolderSnapshot:
         return named in self.gaps and self.gaps[named] not in limits.PASSING
 
     def _visit_links(self) -> None:
-        """The older name of a new hard link may have changed through it."""
-        inodes, self._new_links = self._new_links, set()
-        for key in self._having(inodes) if inodes else ():
+        """Look at the older names of new hard links, which may have changed through them."""
+        inodes = self._new_links
+        if not inodes:
+            return
+        self._new_links = set()
+        for key in self._having(inodes):
             self._visit(*key)
 
     def _having(self, inodes: set[int]) -> list[_Key]:
@@ -183,50 +217,64 @@ class FolderSnapshot:
         ]
 
     def _forget(self, top: str) -> None:
+        """Note that all below a folder has gone."""
         pending = [top]
         while pending:
-            for name, entry in list(self._tree.get(folder := pending.pop(), {}).items()):
-                pending += [_joined(folder, name)] * stat.S_ISDIR(mode_of(entry))
+            folder = pending.pop()
+            for name, entry in list(self._tree.get(folder, {}).items()):
+                if stat.S_ISDIR(mode_of(entry)):
+                    pending.append(_joined(folder, name))
                 self.gaps.pop(_joined(folder, name), None)
                 self._set((folder, name), None)
             self._tree.pop(folder, None)
             self._large.pop(folder, None)
 
     def _set(self, key: _Key, entry: bytes | None) -> None:
-        entries, name = self._tree[key[0]], key[1]
-        if (old := entries.get(name)) != entry:
-            self._was.setdefault(key, old)
-            self._paths += (old is None) - (entry is None)
-            if entry is None:
-                del entries[name]
-            else:
-                entries[name] = entry
+        folder, name = key
+        entries = self._tree[folder]
+        old = entries.get(name)
+        if old == entry:
+            return
+        self._was.setdefault(key, old)
+        if entry is None:
+            del entries[name]
+            self._paths -= 1
+        else:
+            entries[name] = entry
+            if old is None:
+                self._paths += 1
 
     def _copy(self, progress: Callable[[int, int], None]) -> None:
         tree_of = lru_cache(maxsize=None)(limits.dependency_tree)
-        # Where room or time runs out, it is the large files and the dependencies that go without.
-        files = sorted(self._to_copy.items(), key=lambda file: (bool(tree_of(file[0][0])), file[1].st_size // _SMALL))
-        self._to_copy, self._new_links, done = {}, set(), 0
-        if len(files) > 1000:
+
+        def priority(file: _File) -> tuple[bool, int]:
+            # Where room or time runs out, it is the large files and the dependencies that go without.
+            (folder, _), info = file
+            return bool(tree_of(folder)), info.st_size // _SMALL
+
+        files = sorted(self._to_copy.items(), key=priority)
+        self._to_copy = {}
+        self._new_links = set()
+        if len(files) > _MANY_FILES:  # a tree that was small may have grown
             self._large = {tree: True for tree, large in self._large.items() if large}
         allowance = limits.Allowance(self._root, self._copies, self._large)
+        done = 0
         while done < len(files):
-            batch, size = [], 0
-            for key, info in files[done : done + _BATCH_FILES]:
-                batch.append((key, info))
-                if (size := size + info.st_size) > _BATCH_BYTES:
-                    break
+            batch, size = _next_batch(files, done)
             allowance.measure(min(size, limits.MAX_FILE_BYTES))
             with self._copies.batch():
                 for key, info in batch:
                     self._copy_file(key, info, allowance.refusal(tree_of(key[0]), info))
-            progress(done := done + len(batch), len(files))
+            done += len(batch)
+            progress(done, len(files))
             if done < len(files):
-                self.stop.wait(0.002)  # lets a file tool at the store
+                self.stop.wait(_PAUSE_SECONDS)  # gives a file tool its turn at the store
                 self._go_on()
 
     def _copy_file(self, key: _Key, info: os.stat_result, gap: str | None) -> None:
-        named, entry = _joined(*key), stamp_of(info)
+        """Save a file and note its entry. `gap` is the reason why it gets no copy, if there is one."""
+        named = _joined(*key)
+        entry = stamp_of(info)
         if gap is None:
             try:
                 entry = settled_stamp(info) + bytes.fromhex(self._save(self._path(named), info.st_size))
@@ -246,8 +294,10 @@ class FolderSnapshot:
     def _save(self, path: str, size: int) -> str:
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         try:
-            if size <= _SMALL and len(data := os.read(descriptor, size + 1)) == size:
-                return self._copies.save_bytes(data)
+            if size <= _SMALL:
+                data = os.read(descriptor, size + 1)  # the extra byte shows whether it has grown
+                if len(data) == size:
+                    return self._copies.save_bytes(data)
             with open(descriptor, "rb", closefd=False) as file:
                 file.seek(0)
                 return self._copies.save(file)

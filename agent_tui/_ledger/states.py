@@ -17,17 +17,19 @@ NOTHING_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 def can_save(path: Path, info: os.stat_result) -> bool:
+    """Whether enough can be saved of a path to put it back."""
     if stat.S_ISREG(info.st_mode):
         return info.st_size <= MAX_FILE_BYTES and os.access(path, os.R_OK)
     return stat.S_ISDIR(info.st_mode) or stat.S_ISLNK(info.st_mode)
 
 
 def unsaved(mode: int, inode: int, size: int, modified: int) -> State:
-    """A file with no copy is known by its stamp."""
+    """The state of a file that has no copy, which is known only by its stamp."""
     return State("unsaved", f"{inode}:{size}:{modified}", stat.S_IMODE(mode))
 
 
 def has_stamp(path: Path, state: State) -> bool:
+    """Whether a file is still the one that an `unsaved` state was taken of."""
     info = path.lstat()
     return unsaved(info.st_mode, info.st_ino, info.st_size, info.st_mtime_ns) == state
 
@@ -39,7 +41,7 @@ def permitted(path: Path, bits: int) -> Iterator[None]:
         info = path.lstat()
     except OSError:
         info = None
-    if not info or stat.S_ISLNK(info.st_mode) or not 0 < info.st_uid == os.geteuid() or info.st_mode & bits == bits:
+    if info is None or not _needs_unlocking(info, bits):
         yield
         return
     path.chmod(info.st_mode | bits)
@@ -47,6 +49,12 @@ def permitted(path: Path, bits: int) -> Iterator[None]:
         yield
     finally:
         path.chmod(info.st_mode)
+
+
+def _needs_unlocking(info: os.stat_result, bits: int) -> bool:
+    is_ours = info.st_uid == os.geteuid()
+    is_root = info.st_uid == 0  # root needs no permission
+    return is_ours and not is_root and not stat.S_ISLNK(info.st_mode) and info.st_mode & bits != bits
 
 
 def read_own_state(path: Path, copies: Copies | None) -> State:
@@ -79,7 +87,7 @@ def read_state(path: Path, copies: Copies | None) -> State:
         return State("file", copies.save(file), mode)
 
 
-def put_state(path: Path, current: State, wanted: State, copies: Copies, unlink: bool, sync: bool) -> None:
+def put_state(path: Path, current: State, wanted: State, copies: Copies, *, unlink: bool, sync: bool) -> None:
     """Make `path`, which is in the state `current`, be in the state `wanted`. A folder is only removed if empty."""
     if wanted.kind == "file" and current.kind in ("dir", "link"):
         for _ in copies.pieces(wanted.content):  # nothing is removed for a copy that turns out to be damaged

@@ -1,10 +1,10 @@
-"""Taking back changes to what is no file, such as an entry of memory."""
+"""Taking back changes to things that are not files, such as an entry of memory."""
 
 from collections.abc import Awaitable, Callable, Mapping
 
+from agent_tui._config.error_log import traced
 from agent_tui._ledger.effect_index import Entry
 from agent_tui._protocol.effects import Change, RevertStep, State
-from agent_tui._protocol.errors import describe
 
 UndoHandler = Callable[[Change, bool], Awaitable[bool | State]]
 """Makes a change, and says whether it did. It does not where `before` no longer holds, unless told to force it.
@@ -14,13 +14,15 @@ Where it could only come to another state than `after`, it returns that.
 
 
 async def turn_back(undo_handlers: Mapping[str, UndoHandler], effect: str, entry: Entry, force: bool) -> RevertStep:
+    """Reverse the last change to a value, through the handler that its name's prefix picks."""
     change = Change(entry.last.path, entry.last.after, entry.last.before)
-    if (keeper := undo_handlers.get(change.path.partition(":")[0])) is None:
+    handler = undo_handlers.get(change.path.partition(":")[0])
+    if handler is None:
         return RevertStep(effect, change.path, "failed", detail="only the program that gave the tool can take it back")
     try:
-        if reached := await keeper(change, force):
+        if reached := await handler(change, force):
             made = Change(change.path, change.before, reached) if isinstance(reached, State) else change
             return RevertStep(effect, change.path, "restored", made)
     except Exception as error:
-        return RevertStep(effect, change.path, "failed", detail=describe(error))
+        return RevertStep(effect, change.path, "failed", detail=traced(error))
     return RevertStep(effect, change.path, "conflict", detail="it has changed since")

@@ -98,9 +98,9 @@ import os, sys
 from agent_tui._cli.main import main
 from agent_tui._ledger import restore
 put_state, left = restore.put_state, int(sys.argv.pop())
-def dying(*arguments):
+def dying(*arguments, **named):
     global left
-    put_state(*arguments)
+    put_state(*arguments, **named)
     if not (left := left - 1):
         os.kill(os.getpid(), 9)
 restore.put_state = dying

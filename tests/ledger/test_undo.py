@@ -211,7 +211,7 @@ async def test_a_missing_or_damaged_copy_is_refused_and_the_file_is_left(agent, 
 
 async def test_undo_checks_what_it_restored(agent, folder, monkeypatch):
     await agent.do("write_file", path="f", content="new")
-    monkeypatch.setattr(restore, "put_state", lambda *_: None)
+    monkeypatch.setattr(restore, "put_state", lambda *_, **__: None)
     report = await agent.undo()
     assert (report.complete, report.headline) == (False, "Nothing was undone.")
     assert agent.session.store.effects[0].status == "applied"
