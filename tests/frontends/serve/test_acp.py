@@ -16,10 +16,10 @@ from agent_tui._frontends.serve.acp.usage import reply_usage
 from agent_tui._protocol import events
 from agent_tui._protocol.messages import Usage
 from agent_tui.testing import Reply
-from tests.features.mcp import toy
-from tests.features.mcp.hosted import Hosted
+from tests.support import mcp_toy as toy
 from tests.support.agent import PATIENCE, call, until
 from tests.support.command import PROGRAM, command, model
+from tests.support.mcp_hosted import Hosted
 from tests.support.pipes import piped
 
 
