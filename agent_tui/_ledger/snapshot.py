@@ -24,7 +24,7 @@ from agent_tui._ledger.index import (
 from agent_tui._protocol.effects import Change
 from agent_tui._protocol.errors import StoreError
 from agent_tui._store.copies import Copies
-from agent_tui._system.linux.inotify import Watcher
+from agent_tui._system.watcher import open_watcher
 
 _Key = tuple[str, str]
 """A folder, and a name in it."""
@@ -75,7 +75,7 @@ class FolderSnapshot:
         self._copies = copies
         self._index = index
         self._tree = tree
-        self._watcher = Watcher(roots)
+        self._watcher = open_watcher(roots)
         self._scanned = False
         self._paths = sum(map(len, tree.values()))
         self._large: dict[str, bool] = {}
