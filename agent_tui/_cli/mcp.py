@@ -31,10 +31,10 @@ def command(action: str, name: str | None, mcp_config: tuple[str, ...]) -> int:
     """List MCP servers, choose which may start, and log in to them.
 
     \b
-    list         Show each server's state and token cost. Those that are allowed are started for this.
+    list         Start the allowed servers, and show their state and token cost.
     show NAME    The same for one server, with its details.
     allow NAME   Let the server start.
-    trust NAME   Let it start, and let the tools that it marks as read-only run without asking.
+    trust NAME   Also let the tools that it marks as read-only run unasked.
     off NAME     Take back allow and trust.
     login NAME   Log in to the server in your browser.
     logout NAME  Forget that login.
