@@ -44,7 +44,7 @@ def build_loop(
     redact: Callable[[str], str],
 ) -> Loop:
     """Make a loop with a history and a meter of its own, both of which follow the journal from now on."""
-    history = History()
+    history = History(in_memory=journal.in_memory)
     meter = Meter(model.facts.window, model.facts.has_price)
     compactor = Compactor(history, changes.standing)
     compactor.window = model.facts.window
@@ -148,6 +148,10 @@ class Branch:
 
     def watch(self, watcher: Callable[[Event], None]) -> None:
         self.watchers.append(watcher)
+
+    @property
+    def in_memory(self) -> bool:
+        return self.trunk.in_memory
 
     def record(self, record: Record) -> None:
         self.trunk.record(Delegated(self.agent, record))

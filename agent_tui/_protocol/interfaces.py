@@ -24,6 +24,10 @@ class Provider(Protocol):
 class Log(Protocol):
     """Where an agent's events go: the journal, or a child's branch of it."""
 
+    @property
+    def in_memory(self) -> bool:
+        """Whether the session is ephemeral, so that no view of its records may be paged to disk."""
+
     def watch(self, watcher: Callable[[Event], None]) -> None: ...
 
     def record(self, record: Record) -> None: ...

@@ -38,7 +38,7 @@ from agent_tui._store.catalog import SessionEntry, find_session, list_sessions
 from agent_tui._store.copies import Copies
 from agent_tui._store.evidence import Evidence
 from agent_tui._store.journal import Journal
-from agent_tui._store.paged import PagedDict, suspended
+from agent_tui._store.paged import PagedDict
 from agent_tui._store.reader import Reader, compile_pattern, parse_range
 from agent_tui._store.redact import Redactor
 from agent_tui._system.folder import Folder
@@ -107,14 +107,13 @@ class SessionStore:
         self.entry = entry
         self.folder = folder
         self.redactor = redactor
-        self.results = PagedDict[str, Result]()
+        self.results = PagedDict[str, Result](in_memory=entry.path is None)
         """By evidence id."""
         self._calls: dict[str, tuple[str, str]] = {}
         with ExitStack() as stack:
             if entry.path is None:
                 self._place = shared = Path(tempfile.mkdtemp(prefix="agent-tui-"))
                 stack.callback(shutil.rmtree, shared, ignore_errors=True)
-                stack.enter_context(suspended())
             else:
                 shared, self._place = private_folder(home.data), private_folder(entry.path)
             self.journal = Journal(entry.path and entry.path / "journal.db")
