@@ -12,7 +12,7 @@ import zlib
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar, overload
 
@@ -25,17 +25,6 @@ _BUCKETS = 256
 _HALF = 1 << 32
 """A bucket's entry is 64 bits: a position in its upper half, and a part of the key's hash in its lower half."""
 _lock = threading.RLock()
-_suspensions: list[None] = []
-
-
-@contextmanager
-def suspended() -> Iterator[None]:
-    """Nothing is written out meanwhile, by any list of the process."""
-    _suspensions.append(None)
-    try:
-        yield
-    finally:
-        _suspensions.pop()
 
 
 class _File:
@@ -103,7 +92,7 @@ class PagedList(Sequence[V]):
         with _lock, suppress(OSError):
             self._newest.append(item)
             pages, rest = divmod(len(self._newest), self._size)
-            if rest or self._in_memory or _suspensions:
+            if rest or self._in_memory:
                 return
             for _ in range(pages - _PAGES_AT_HAND):
                 self._page_out()

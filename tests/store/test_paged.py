@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import pytest
 
 from agent_tui._config.settings import Start
-from agent_tui._protocol.events import Notice
+from agent_tui._protocol.events import Delegated, Notice, ToolCalled
 from agent_tui._store.journal import Journal
-from agent_tui._store.paged import PagedDict, PagedList
+from agent_tui._store.paged import PagedDict, PagedList, _File
+from tests.support.agent import Agent, call
 
 
 @dataclass
@@ -94,16 +95,46 @@ def test_nothing_is_lost_while_the_file_cannot_grow():
     assert list(paged) == items
 
 
-async def test_nothing_is_written_out_while_an_ephemeral_session_is_open(agent):
+@pytest.fixture
+def written_out(monkeypatch):
+    """All that goes to the paging file, as text."""
+    pages, write = [], _File.write
+
+    def watched(self, items):
+        pages.append(repr(items))
+        return write(self, items)
+
+    monkeypatch.setattr(_File, "write", watched)
+    return pages
+
+
+def test_a_container_that_stays_in_memory_does_not_stop_others_from_paging(written_out):
+    private_list, private_dict, ordinary = PagedList(in_memory=True), PagedDict(in_memory=True), PagedList()
+    for number in range(20):
+        private_list.append("private")
+        private_dict[f"private {number}"] = "private"
+        ordinary.append("ordinary")
+    assert set(written_out) == {"['ordinary']"}
+    assert len(private_list) == len(private_dict) == 20
+
+
+async def test_an_ephemeral_session_writes_nothing_out_and_does_not_stop_another_from_paging(agent, written_out):
+    def writes(name):
+        return [call("write_file", path=f"{name}-{number}", content="") for number in range(8)]
+
     await agent.open(start=Start(ephemeral=True))
-    paged, first = PagedList(page=1), weakref.ref(box := Box("private"))
-    for item in (box, *range(20)):
-        paged.append(item)
-    del box
-    assert first()
-    await agent.close()
-    paged.append(20)
-    assert not first() and paged[0] == Box("private")
+    await agent.turn(*writes("own"), call("delegate", tasks=["Write."]), *writes("child"), "Written.", "Done.")
+    assert len(agent.session.store.effects) == 16
+    assert agent.all(Delegated)
+    assert not written_out
+
+    saved = await Agent(agent.home, agent.folder, agent.server).open()
+    try:
+        await saved.turn(*writes("saved"), "Done.")
+    finally:
+        await saved.close()
+    for paged_out in ("Effect(", "Result(", saved.all(ToolCalled)[0].id):
+        assert any(paged_out in page for page in written_out)
 
 
 def test_a_long_journal_is_read_whole_and_without_what_is_added_meanwhile():
