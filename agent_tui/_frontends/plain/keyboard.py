@@ -20,19 +20,49 @@ from prompt_toolkit.shortcuts import CompleteStyle
 from agent_tui._frontends.shared.controller import SessionController
 from agent_tui._protocol.text import sanitise
 
+_MOST_COMPLETIONS = 20
+_ESCAPE_SECONDS = 0.05
+
 
 class _Completer(Completer):
+    """The controller's completions, in the form that prompt_toolkit takes."""
+
     def __init__(self, controller: SessionController) -> None:
         self._controller = controller
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
-        found = self._controller.completer.at(document.text_before_cursor, 20)
-        starting = [each for each in found if each.text.startswith(document.text_before_cursor[-each.replaces :])]
+        before = document.text_before_cursor
+        found = self._controller.completer.at(before, _MOST_COMPLETIONS)
+        # Tab completes a common start, as in a shell, so looser matches only count if there is no other.
+        starting = [each for each in found if each.text.startswith(before[-each.replaces :])]
         return [Completion(each.text, -each.replaces) for each in starting or found]
 
 
+def _key_bindings() -> KeyBindings:
+    keys = KeyBindings()
+
+    @keys.add("c-j")
+    def _(event: KeyPressEvent) -> None:
+        event.current_buffer.insert_text("\n")
+
+    @keys.add(Keys.BracketedPaste)
+    def _(event: KeyPressEvent) -> None:
+        event.current_buffer.insert_text(sanitise(event.data))
+
+    return keys
+
+
+async def _piped_line(prompt: str) -> str:
+    print(prompt, end="", flush=True)
+    text = await asyncio.to_thread(sys.stdin.readline)
+    if not text:
+        raise EOFError
+    print()
+    return text.rstrip("\r\n")
+
+
 class Keyboard:
-    """`draft` is what was typed ahead. It starts the next message, and can never answer a card."""
+    """Plain mode's input. `draft` is what was typed ahead: it starts the next message, and never answers a card."""
 
     def __init__(self, controller: SessionController) -> None:
         self.draft = ""
@@ -40,51 +70,56 @@ class Keyboard:
         self._composing: PromptSession[str] | None = None
         self._terminal = sys.stdin.isatty() and sys.stdout.isatty()
 
-    async def line(self, prompt: str, message: bool = False, secret: bool = False) -> str:
-        """Raises `EOFError` at the end of input, and `Interrupted` for Ctrl+C."""
+    async def line(self, prompt: str, *, message: bool = False, secret: bool = False) -> str:
+        """Read a line. Raises `EOFError` at the end of input, and `Interrupted` for Ctrl+C.
+
+        A `message` starts with the draft, and has history and completion.
+        """
         if not self._terminal:
-            print(prompt, end="", flush=True)
-            if not (text := await asyncio.to_thread(sys.stdin.readline)):
-                raise EOFError
-            print()
-            return text.rstrip("\r\n")
-        keys, output = KeyBindings(), create_output()
+            return await _piped_line(prompt)
+        output = create_output()
         output.enable_cpr = False  # type: ignore[attr-defined]  # a slow link would make every prompt wait
-
-        @keys.add("c-j")
-        def _(event: KeyPressEvent) -> None:
-            event.current_buffer.insert_text("\n")
-
-        @keys.add(Keys.BracketedPaste)
-        def _(event: KeyPressEvent) -> None:
-            event.current_buffer.insert_text(sanitise(event.data))
-
-        if message and self._controller.session:
-            listing = asyncio.create_task(self._controller.session.files())
-            listing.add_done_callback(
-                lambda done: self._controller.completer.know([] if done.cancelled() else done.result())
-            )
         session: PromptSession[str] = PromptSession(
-            history=InMemoryHistory(self._controller.recall.earlier if message else ()), key_bindings=keys, output=output,
-            completer=_Completer(self._controller) if message else None, complete_style=CompleteStyle.READLINE_LIKE,
-            enable_open_in_editor=True, is_password=secret, interrupt_exception=Interrupted,
-        )  # fmt: skip
-        default, self.draft = (self.draft, "") if message else ("", self.draft)
-        self._composing = session if message else None
+            history=InMemoryHistory(self._controller.recall.earlier if message else ()),
+            key_bindings=_key_bindings(),
+            output=output,
+            completer=_Completer(self._controller) if message else None,
+            complete_style=CompleteStyle.READLINE_LIKE,
+            enable_open_in_editor=True,
+            is_password=secret,
+            interrupt_exception=Interrupted,
+        )
+        default = ""
+        if message:
+            self._list_files()
+            default = self.draft
+            self.draft = ""
+            self._composing = session
         try:
             with patch_stdout(raw=True):
                 return await session.prompt_async(prompt, default=default, handle_sigint=False)
         finally:
             self._composing = None
 
+    def _list_files(self) -> None:
+        """Have the folder listed for completion, without holding up the prompt."""
+
+        def listed(listing: asyncio.Task[list[str]]) -> None:
+            self._controller.completer.set_files([] if listing.cancelled() else listing.result())
+
+        if self._controller.session:
+            asyncio.create_task(self._controller.session.files()).add_done_callback(listed)
+
     def give_way(self) -> None:
         """End the prompt for a message with an empty line, and keep what was typed, as a turn has begun by itself."""
-        if (session := self._composing) and session.app.future and not session.app.future.done():
+        session = self._composing
+        if session and session.app.future and not session.app.future.done():
             self.draft = session.default_buffer.text
             session.app.exit(result="")
 
     @contextmanager
     def watching(self, stop: Callable[[], None]) -> Iterator[None]:
+        """Add what is typed to the draft, and call `stop` for Esc or Ctrl+C."""
         if not self._terminal:
             yield
             return
@@ -94,13 +129,15 @@ class Keyboard:
             for press in presses:
                 if press.key in (Keys.Escape, Keys.ControlC):
                     stop()
+                elif press.key == Keys.Backspace:
+                    self.draft = self.draft[:-1]
                 else:
-                    self.draft = self.draft[:-1] if press.key == Keys.Backspace else self.draft + sanitise(press.data)
+                    self.draft += sanitise(press.data)
 
         def read() -> None:
             take(source.read_keys())
             # Esc alone looks like the start of a longer key.
-            asyncio.get_running_loop().call_later(0.05, lambda: take(source.flush_keys()))
+            asyncio.get_running_loop().call_later(_ESCAPE_SECONDS, lambda: take(source.flush_keys()))
 
         take(get_typeahead(source))
         with source.raw_mode(), source.attach(read):

@@ -5,102 +5,133 @@ import os
 from rich.console import Console
 from rich.text import Text
 
-from agent_tui._frontends.shared.blocks import Prose, Said, Thought
+from agent_tui._frontends.shared.blocks import Block, Prose, Thought, UserMessage
 from agent_tui._frontends.shared.calls import CallRow
 from agent_tui._frontends.shared.cards import preview_headline
-from agent_tui._frontends.shared.progress import BoardView
+from agent_tui._frontends.shared.progress import ProgressBlock
 from agent_tui._frontends.shared.transcript_model import TranscriptModel
 from agent_tui._protocol import events
 from agent_tui._protocol.progress import news
 from agent_tui._protocol.text import one_line, reveal, sanitise
 
-_TAIL_LINES = 10
+_OUTPUT_LINES = 10
+_DIFF_LINES = 40
+_PREVIEW_LINES = 20
+_DIFF_STYLES = {"+": "green", "-": "red", "=": "bold"}
 
 
 class Narrator:
+    """Prints a session's events, and plain mode's own messages between them."""
+
     def __init__(self) -> None:
         self.transcript_model = TranscriptModel()
         self._console = Console(highlight=False, soft_wrap=True, no_color=bool(os.environ.get("NO_COLOR")))
         self._held = ""
-        self._boards: dict[str, events.ProgressView] = {}
-        self._line_is_open = self._capturing = False
+        """Streamed text that has not been printed yet."""
+        self._progress: dict[str, events.ProgressView] = {}
+        self._line_is_open = False
+        self._capturing = False
 
     def say(self, text: str, style: str = "") -> None:
-        self._flush(everything=True)
+        """End the streamed line, and print the text, if there is any, on a line of its own."""
+        self._print_held(len(self._held))
+        if self._line_is_open:
+            print(flush=True)
+            self._line_is_open = False
         if text:
             self._console.print(Text(sanitise(text), style))
 
     def diff(self, hunks: str) -> None:
-        for row in reveal(hunks).split("\n") if hunks else ():
-            self.say(
-                row[1:].strip() if row[:1] in "=\\" else row, {"+": "green", "-": "red", "=": "bold"}.get(row[:1], "")
-            )
+        if not hunks:
+            return
+        for row in reveal(hunks).split("\n"):
+            sign = row[:1]
+            is_heading = sign in ("=", "\\")
+            self.say(row[1:].strip() if is_heading else row, _DIFF_STYLES.get(sign, ""))
 
-    def _flush(self, everything: bool = False) -> None:
-        """Whole words only, so that neither a reader nor the sanitiser meets half of something."""
-        end = (
-            len(self._held)
-            if everything
-            else max(self._held.rfind("\n"), -1 if "\x1b" in self._held else self._held.rfind(" ")) + 1
-        )
-        text, self._held = sanitise(self._held[:end]), self._held[end:]
-        self._line_is_open = not text.endswith("\n") if text else self._line_is_open
-        if everything and self._line_is_open:
-            text, self._line_is_open = text + "\n", False
-        if text:
-            print(text, end="", flush=True)
+    def card(self, card: events.Card) -> None:
+        self.say(one_line(card.title, 400), "bold")
+        if card.command:
+            self.say(f"Command: {reveal(card.command)}")
+        self.say(reveal(card.detail))
+        self.diff(card.diff)
+        for label, text in (("Why", card.why), ("Undo", card.undo), ("Runs", card.where)):
+            if text:
+                self.say(f"{label}: {reveal(text)}")
 
     def apply(self, event: events.Event, past: bool = False) -> None:
-        known = len(self.transcript_model.blocks)
+        """Print an event. One of the `past` is from before the session was resumed."""
+        blocks = self.transcript_model.blocks
+        known = len(blocks)
         self.transcript_model.apply(event)
         self.transcript_model.changed.clear()  # nothing is drawn again here
         match event:
             case events.TextDelta():
-                self._held += event.delta
-                self._flush()
-            case events.ToolResult() if row := self.transcript_model.row(event.id):
-                self.say(row.plain(), "" if event.ok else "yellow")
-                self.diff("\n".join(event.diff.split("\n")[:40]) * (row.call.name != "delete"))
-                if row.call.name == "shell" and row.ran and not row.only_read:
-                    self.say("\n".join(row.printed.split("\n")[-_TAIL_LINES:]), "dim")
+                self._stream(event.delta)
+            case events.ToolResult():
+                self._print_result(event)
             case events.ProgressView():
-                self.say("\n".join(news(self._boards.get(event.id), event)), "cyan")
-                self._boards[event.id] = event
+                self.say("\n".join(news(self._progress.get(event.id), event)), "cyan")
+                self._progress[event.id] = event
             case events.TurnStarted():
-                self._boards.clear()
+                self._progress.clear()
             case events.Waiting():
                 self.say(f"{event.reason} Trying again in {event.seconds:.0f} s.", "yellow")
-            case events.Capturing() if self._capturing == event.finished:
+            case events.Capturing() if self._capturing == event.finished:  # only its start and its end
                 self._capturing = not event.finished
                 self.say("The copies for undo are saved." if event.finished else "Saving copies for undo.", "dim")
             case events.Previewed():
-                self._previewed(event)
-        for block in (
-            self.transcript_model.blocks[-1:]
-            if isinstance(event, events.Rewound)
-            else self.transcript_model.blocks[known:]
-        ):
-            if isinstance(block, Thought):
+                self._print_preview(event)
+        added = blocks[-1:] if isinstance(event, events.Rewound) else blocks[known:]
+        for block in added:
+            self._print_block(block, past=past, streamed=isinstance(event, events.TextDelta))
+
+    def _stream(self, delta: str) -> None:
+        """Print whole words only, so that neither a screen reader nor the sanitiser meets half of something."""
+        self._held += delta
+        end = self._held.rfind("\n")
+        if "\x1b" not in self._held:  # an escape sequence may have spaces in it
+            end = max(end, self._held.rfind(" "))
+        self._print_held(end + 1)
+
+    def _print_held(self, end: int) -> None:
+        text = sanitise(self._held[:end])
+        self._held = self._held[end:]
+        if text:
+            self._line_is_open = not text.endswith("\n")
+            print(text, end="", flush=True)
+
+    def _print_block(self, block: Block, *, past: bool, streamed: bool) -> None:
+        match block:
+            case Thought():
                 self.say("" if past else "Thinking.", "dim")
-            elif isinstance(block, Said):
-                self.say(f"You: {block.plain()}" * past, "bold")
-            elif not isinstance(block, CallRow | BoardView) and not (
-                isinstance(block, Prose) and isinstance(event, events.TextDelta)
-            ):
-                self.say(block.plain(), "" if isinstance(block, Prose) else "cyan")
+            case UserMessage():
+                self.say(f"You: {block.plain()}" if past else "", "bold")
+            case CallRow() | ProgressBlock():
+                pass  # their events print them
+            case Prose():
+                if not streamed:
+                    self.say(block.plain())
+            case _:
+                self.say(block.plain(), "cyan")
 
-    def _previewed(self, news: events.Previewed) -> None:
-        self.say(f"Undo: {news.undo}" * bool(news.undo))
-        if (preview := news.preview) and preview.state != "running":
-            self.say(f"{preview_headline(preview)}\n{preview.caveat}".strip(), "bold")
-            for loss, text in preview.lines[:20]:
-                self.say(f"  {text}", "red" if loss else "")
-            self.say(f"  and {len(preview.lines) - 20} more lines" * (len(preview.lines) > 20))
+    def _print_result(self, result: events.ToolResult) -> None:
+        row = self.transcript_model.row(result.id)
+        if row is None:
+            return
+        self.say(row.plain(), "" if result.ok else "yellow")
+        if row.call.name != "delete":
+            self.diff("\n".join(result.diff.split("\n")[:_DIFF_LINES]))
+        if row.call.name == "shell" and row.ran and not row.only_read:
+            self.say("\n".join(row.printed.split("\n")[-_OUTPUT_LINES:]), "dim")
 
-    def card(self, card: events.Card) -> None:
-        self.say(one_line(card.title, 400), "bold")
-        self.say(f"Command: {reveal(card.command)}" * bool(card.command))
-        self.say(reveal(card.detail))
-        self.diff(card.diff)
-        for label, text in (("Why", card.why), ("Undo", card.undo), ("Runs", card.where)):
-            self.say(f"{label}: {reveal(text)}" * bool(text))
+    def _print_preview(self, event: events.Previewed) -> None:
+        self.say(f"Undo: {event.undo}" if event.undo else "")
+        preview = event.preview
+        if preview is None or preview.state == "running":
+            return
+        self.say(f"{preview_headline(preview)}\n{preview.caveat}".strip(), "bold")
+        for loss, text in preview.lines[:_PREVIEW_LINES]:
+            self.say(f"  {text}", "red" if loss else "")
+        if len(preview.lines) > _PREVIEW_LINES:
+            self.say(f"  and {len(preview.lines) - _PREVIEW_LINES} more lines")

@@ -2,94 +2,66 @@
 
 import asyncio
 import signal
-from collections.abc import Sequence
 from contextlib import suppress
-from inspect import isawaitable
 
 from agent_tui._config.settings import Config
 from agent_tui._frontends.plain.keyboard import Interrupted, Keyboard
 from agent_tui._frontends.plain.narrator import Narrator
+from agent_tui._frontends.plain.questions import Questions
+from agent_tui._frontends.plain.setup import set_up
 from agent_tui._frontends.plain.views import VIEWS
 from agent_tui._frontends.shared import desktop
-from agent_tui._frontends.shared.completion import fuzzy
 from agent_tui._frontends.shared.controller import SessionController
+from agent_tui._frontends.shared.dispatch import dispatch, resolved
 from agent_tui._frontends.shared.layout import text_of
 from agent_tui._frontends.shared.meter import draw_meter
+from agent_tui._frontends.shared.text_views import breakdown_text, item_label
 from agent_tui._frontends.shared.theme import load_palette
 from agent_tui._protocol import events
-from agent_tui._protocol.commands import Answer, Cancel, Choice
+from agent_tui._protocol.commands import Cancel, Command
 from agent_tui._protocol.errors import AgentError, NoModelError
-from agent_tui._protocol.text import one_line
-from agent_tui._session.responses import Breakdown, Confirm, Pick, Reopen, Show, SlashResult
-from agent_tui._session.session import Session
-from agent_tui._session.setup import KEYED_PROVIDERS, connect, local_advice, local_consent, local_offer, set_up_local
+from agent_tui._session.responses import Breakdown, Confirm, Perform, Pick, Reopen, Response, Show, SlashResult
 
-_LISTED = 30
-_SETTLE_SECONDS, _SILENT_SECONDS = 0.35, 3
+_SETTLE_SECONDS = 0.35
+"""A card is only asked once the keyboard has been quiet for this long."""
+_SILENT_SECONDS = 3
+"""A call that runs for longer gets a line that says so."""
+_METER_WIDTH = 400
 
 
 def talk(config: Config, prompt: str, demo: bool) -> int:
+    """Run plain mode, and return the exit status."""
+
     async def run() -> None:
-        controller, task = SessionController(config, demo), asyncio.current_task()
+        controller = SessionController(config, demo)
+        task = asyncio.current_task()
         assert task
         for number in (signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         try:
             with suppress(EOFError, Interrupted, asyncio.CancelledError):
-                await _Talk(controller).run(prompt)
+                await _Conversation(controller).run(prompt)
         finally:
             farewell = controller.farewell()
             await controller.close()
-        print(farewell, end="\n" * bool(farewell))
+        if farewell:
+            print(farewell)
 
     asyncio.run(run())
     return 0
 
 
-class _Talk:
+class _Conversation:
+    """Plain mode's loop, and its `Presenter` for slash commands."""
+
     def __init__(self, controller: SessionController) -> None:
         self._controller = controller
-        self._narrator, self._keyboard = Narrator(), Keyboard(controller)
-        self._news = asyncio.Event()
-        self._sent = self._preview_diff = ""
+        self._narrator = Narrator()
+        self._keyboard = Keyboard(controller)
+        self._questions = Questions(self._narrator, self._keyboard)
+        self._event_came = asyncio.Event()
+        self._last_message = ""
         controller.watchers.append(self._apply)
-
-    @property
-    def _session(self) -> Session:
-        assert self._controller.session
-        return self._controller.session
-
-    def _apply(self, event: events.Event) -> None:
-        self._narrator.apply(event)
-        match event:
-            case events.Asked():
-                self._preview_diff = ""
-                self._keyboard.give_way()
-                self._narrator.card(event.card)
-                print(desktop.attention(self._controller.config.settings.notify), end="", flush=True)
-            case events.Previewed() if event.preview:
-                self._preview_diff = event.preview.diff
-            case events.EffectIntended():
-                asyncio.get_running_loop().call_later(_SILENT_SECONDS, self._still_running, event.call)
-            case events.Activity(busy=True):
-                self._keyboard.give_way()
-            case events.Done():
-                self._meter()
-                self._keyboard.draft = self._sent * event.unanswered + self._keyboard.draft
-            case events.Rewound() | events.Drafted():
-                self._keyboard.draft = event.text
-        self._news.set()
-
-    def _still_running(self, call: str) -> None:
-        """In place of a spinner."""
-        row, session = self._narrator.transcript_model.row(call), self._controller.session
-        if row and not row.result and session and session.busy and not session.card:
-            self._narrator.say(f"{row.verb} {row.subject} (Esc stops)", "dim")
-
-    def _meter(self) -> None:
-        lines = draw_meter(self._controller.session, load_palette(self._controller.config.home, "terminal"), 400)
-        parts = (part.strip() for line in lines for part in text_of(line).replace(" · ", "  ").split("  "))
-        self._narrator.say(", ".join(filter(None, parts)), "dim")
 
     async def run(self, prompt: str) -> None:
         await self._open()
@@ -97,185 +69,152 @@ class _Talk:
         offered = self._controller.suggestion()
         while True:
             await self._wait()
+            self._keyboard.draft = self._keyboard.draft.strip() or offered
             try:
-                self._keyboard.draft = self._keyboard.draft.strip() or offered
-                text, prompt = prompt or await self._keyboard.line("> ", message=True), ""
+                text = prompt or await self._keyboard.line("> ", message=True)
             except Interrupted:
                 self._narrator.say("Ctrl+D or /quit leaves.")
                 continue
+            prompt = ""
             if text.strip():
-                offered = self._controller.suggestion(after=text) if text == offered else offered
-                self._controller.recall.add(text)
-                try:
-                    self._sent = text
-                    await self._present(self._controller.interpret(text))
-                except AgentError as error:
-                    self._narrator.say(f"Error: {error}", "red")
-                except Interrupted:
-                    pass
+                if text == offered:
+                    offered = self._controller.suggestion(after=text)
+                await self._submit(text)
+
+    async def _submit(self, text: str) -> None:
+        """Send a message, or run a slash command."""
+        controller = self._controller
+        controller.recall.add(text)
+        self._last_message = text
+        try:
+            if controller.completer.is_command(text):
+                await dispatch(self, controller.run_slash(text))
+            else:
+                controller.send(controller.message(text))
+        except AgentError as error:
+            self._narrator.say(f"Error: {error}", "red")
+        except Interrupted:
+            pass
 
     async def _open(self, notice: str = "", same: bool = True) -> None:
-        while isinstance(problem := await self._controller.open(same), NoModelError):
+        """Open a session, after setting up a model if there is none, and print its past."""
+        while problem := await self._controller.open(same):
+            if not isinstance(problem, NoModelError):
+                raise problem
             self._narrator.say(str(problem))
-            await self._set_up()
-        if problem:
-            raise problem
+            await set_up(self._controller, self._narrator, self._keyboard)
         self._narrator = Narrator()
-        for event in (*self._controller.past(), *[events.Notice(notice)] * bool(notice), *self._session.notices):
+        self._questions = Questions(self._narrator, self._keyboard)
+        for event in self._controller.opening_events(events.Notice(notice) if notice else None):
             self._narrator.apply(event, past=True)
-        await asyncio.wait([self._session.protection])
-        self._meter()
-        self._session.start()
-
-    async def _set_up(self) -> None:
-        ways = [
-            *(f"A key for {label}" for label in KEYED_PROVIDERS.values()),
-            "A server's address",
-            "A model on this machine",
-            "The demo",
-        ]
-        way = await self._choose("Set up a model", ways)
-        if not isinstance(way, int):
-            raise Interrupted
-        if way == len(ways) - 1:
-            self._controller.demo = True
-            return
-        if way == len(ways) - 2:
-            await self._set_up_local()
-            return
-        provider = [*KEYED_PROVIDERS, "compatible"][way]
-        address = await self._keyboard.line("Address: ") if provider == "compatible" else ""
-        key = await self._keyboard.line("Key: ", secret=True)
-        try:
-            self._controller.config, said = await connect(self._controller.config, provider, key, address, "")
-        except AgentError as error:
-            said = f"Error: {error}"
-        self._narrator.say(said)
-
-    async def _set_up_local(self) -> None:
-        if (offer := local_offer()) is None:
-            self._narrator.say(local_advice())
-            return
-        model, said_tenth = (await self._keyboard.line(f"Model (empty for {offer[1]}): ")).strip() or offer[1], 0
-        context = await self._keyboard.line("Context size in tokens (empty for 32768): ")
-
-        def progress(done: int, total: int) -> None:
-            nonlocal said_tenth
-            if said_tenth < (said_tenth := max(said_tenth, 10 * done // total)):
-                self._narrator.say(f"{said_tenth * 10}% downloaded.")
-
-        self._narrator.say(local_consent(offer[0], model))
-        if (await self._keyboard.line("Go on? y or n: ")).strip().lower() in ("y", "yes"):
-            try:
-                self._controller.config, said = await set_up_local(
-                    self._controller.config, offer[0], model, context, progress
-                )
-            except AgentError as error:
-                said = f"Error: {error}"
-            self._narrator.say(said)
+        session = self._controller.opened
+        await asyncio.wait([session.protection])
+        self._print_meter()
+        session.start()
 
     async def _wait(self) -> None:
-        while self._controller.session and (self._session.busy or self._session.card):
-            self._news.clear()
-            with self._keyboard.watching(lambda: self._session.send(Cancel())):
-                if card := self._session.card:  # what is being typed as it appears goes to the draft
-                    draft = None
-                    while draft != (draft := self._keyboard.draft):
-                        await asyncio.sleep(_SETTLE_SECONDS)
+        """Wait until the session is free, and ask each card that comes up meanwhile."""
+        session = self._controller.session
+        while session and (session.busy or session.card):
+            self._event_came.clear()
+            card = session.card
+            with self._keyboard.watching(lambda: self._controller.send(Cancel())):
+                if card:
+                    await self._let_typing_end()
                 else:
-                    await self._news.wait()
-            if card and card is self._session.card:
+                    await self._event_came.wait()
+            if card and card is session.card:
                 try:
-                    self._session.send(await self._ask(card))
+                    session.send(await self._questions.ask(card))
                 except Interrupted:
-                    self._session.send(Cancel())
-                while self._session.card is card:
+                    session.send(Cancel())
+                while session.card is card:
                     await asyncio.sleep(0.01)
 
-    async def _ask(self, card: events.Card) -> Answer:
-        if card.options:
-            chosen = await self._choose("Or write an answer of your own", card.options)
-            return (
-                Answer(card.id, "approve", 0, card.options[chosen])
-                if isinstance(chosen, int)
-                else Answer(card.id, "decline", 0, chosen)
-            )
-        ways: list[tuple[str, str, Choice, int]] = [("y", card.yes, "approve", 0), ("n", card.no, "decline", 0)]
-        for at, scope in enumerate(card.scopes):
-            rules = one_line(", ".join(scope.rules))
-            ways.append(("a" * (not at), f"trust {rules} for this session", "trust", at))
-            ways += [("p" * (not at), f"save {rules} for this project", "save", at)] * scope.savable
-        self._narrator.say(
-            "\n".join(f"{at}{f' or {way[0]}' * bool(way[0])}: {way[1]}" for at, way in enumerate(ways, 1))
-        )
-        while True:
-            word, _, note = (
-                (await self._keyboard.line("Answer (n may be followed by a note): " if card.call else "Answer: "))
-                .strip()
-                .partition(" ")
-            )
-            word = {"yes": "y", "no": "n"}.get(word.lower(), word.lower())
-            for at, (key, _, choice, scope_at) in enumerate(ways, 1):
-                if word and word in (key, str(at)) and (choice == "decline" or not note):
-                    return Answer(card.id, choice, scope_at, note)
-            self._narrator.diff(self._preview_diff * (word == "d"))
-            self._narrator.say(
-                "Answer with one of the numbers or letters." + " d shows the preview's diff." * bool(self._preview_diff)
-            )
+    async def _let_typing_end(self) -> None:
+        """Wait for a quiet keyboard, so that what is being typed as a card appears goes to the draft."""
+        draft = None
+        while draft != self._keyboard.draft:
+            draft = self._keyboard.draft
+            await asyncio.sleep(_SETTLE_SECONDS)
 
-    async def _choose(self, title: str, labels: Sequence[str]) -> int | str:
-        """A position, or the text that matched nothing. Text narrows a list that is too long to show."""
-        shown = list(range(len(labels)))
-        while True:
-            self._narrator.say("\n".join(f"{at + 1}: {one_line(labels[at])}" for at in shown[:_LISTED]))
-            self._narrator.say(f"and {len(shown) - _LISTED:,} more; type some text to search" * (len(shown) > _LISTED))
-            text = (await self._keyboard.line(f"{one_line(title)}. Number: ")).strip()
-            if text.isascii() and text.isdecimal() and 0 < int(text[:9]) <= len(labels):
-                return int(text) - 1
-            if text in labels:
-                return labels.index(text)
-            if (
-                len(labels) <= 9
-                or not text
-                or not (shown := [labels.index(each) for each in fuzzy(text, labels, len(labels))])
-            ):
-                return text
+    # The session's events.
 
-    async def _present(self, outcome: SlashResult) -> None:
-        response = await outcome if isawaitable(outcome) else outcome
-        match response:
-            case None:
-                pass
-            case Show("quit"):
-                raise EOFError
-            case Show("setup"):
-                self._controller.require_reopenable()
-                await self._set_up()
-                await self._open()
-            case Show():
-                await self._present(VIEWS[response.view](self._narrator, self._session, response.argument))
-            case events.Notice():
-                self._narrator.say(response.text)
-            case Breakdown():
-                for title, shares in response.groups:
-                    self._narrator.say("\n".join([title, *(f"  {share.label}: {share.figure}" for share in shares)]))
-                self._narrator.say(response.note)
-            case Pick():
-                labels = [
-                    f"{item.label}{f' ({item.detail})' * bool(item.detail)}{', in use' * item.current}"
-                    for item in response.items
-                ]
-                if isinstance(chosen := await self._choose(response.title, labels), int):
-                    await self._present(response.items[chosen].then())
-                elif chosen and response.other:
-                    await self._present(response.other(chosen))
-            case Confirm():
-                self._narrator.card(response.card)
-                if (await self._ask(response.card)).choice == "approve":
-                    await self._present(response.then())
-            case Reopen():
-                self._controller.require_reopenable()
-                self._controller.config = response.config
-                await self._open(response.notice, response.same)
-            case _:
-                self._session.send(response)
+    def _apply(self, event: events.Event) -> None:
+        self._narrator.apply(event)
+        match event:
+            case events.Asked():
+                self._questions.preview_diff = ""
+                self._keyboard.give_way()
+                self._narrator.card(event.card)
+                print(desktop.attention(self._controller.config.settings.notify), end="", flush=True)
+            case events.Previewed() if event.preview:
+                self._questions.preview_diff = event.preview.diff
+            case events.EffectIntended():
+                asyncio.get_running_loop().call_later(_SILENT_SECONDS, self._still_running, event.call)
+            case events.Activity(busy=True):
+                self._keyboard.give_way()
+            case events.Done():
+                self._print_meter()
+                if event.unanswered:
+                    self._keyboard.draft = self._last_message + self._keyboard.draft
+            case events.Rewound() | events.Drafted():
+                self._keyboard.draft = event.text
+        self._event_came.set()
+
+    def _still_running(self, call: str) -> None:
+        """Say that a call has not ended yet, in place of a spinner."""
+        row = self._narrator.transcript_model.row(call)
+        if row and not row.result and self._controller.busy and not self._controller.opened.card:
+            self._narrator.say(f"{row.verb} {row.subject} (Esc stops)", "dim")
+
+    def _print_meter(self) -> None:
+        """Print the app's meter as one line, with commas between its figures."""
+        palette = load_palette(self._controller.config.home, "terminal")
+        figures = []
+        for line in draw_meter(self._controller.session, palette, _METER_WIDTH):
+            figures += [part.strip() for part in text_of(line).replace(" · ", "  ").split("  ")]
+        self._narrator.say(", ".join(filter(None, figures)), "dim")
+
+    # The responses of slash commands.
+
+    def show(self, show: Show) -> SlashResult:
+        if show.view == "quit":
+            raise EOFError
+        if show.view == "setup":
+            return self._set_up_again()
+        return VIEWS[show.view](self._narrator, self._controller.opened, show.argument)
+
+    async def _set_up_again(self) -> None:
+        self._controller.require_reopenable()
+        await set_up(self._controller, self._narrator, self._keyboard)
+        await self._open()
+
+    def notice(self, notice: events.Notice) -> None:
+        self._narrator.say(notice.text)
+
+    def breakdown(self, breakdown: Breakdown) -> None:
+        self._narrator.say(breakdown_text(breakdown))
+
+    async def pick(self, pick: Pick) -> Response:
+        chosen = await self._questions.choose(pick.title, [item_label(item) for item in pick.items])
+        if isinstance(chosen, int):
+            return await resolved(pick.items[chosen].then())
+        if chosen and pick.other:
+            return await resolved(pick.other(chosen))
+        return None
+
+    async def confirm(self, confirm: Confirm) -> Response:
+        self._narrator.card(confirm.card)
+        answer = await self._questions.ask(confirm.card)
+        if answer.choice != "approve":
+            return None
+        return await resolved(confirm.then())
+
+    async def reopen(self, reopen: Reopen) -> None:
+        self._controller.require_reopenable()
+        self._controller.config = reopen.config
+        await self._open(reopen.notice, reopen.same)
+
+    def send(self, command: Command | Perform) -> None:
+        self._controller.send(command)

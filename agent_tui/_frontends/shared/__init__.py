@@ -1,1 +1,1 @@
-"""What the app and plain mode share: the conversation as styled lines, completion and the hold on a session."""
+"""What the front ends share: the session's controller, the slash dispatcher, text views and drawing."""

@@ -12,23 +12,33 @@ from agent_tui._protocol.events import Done, RevertReported
 from agent_tui._protocol.text import count, dollars, one_line, sanitise
 
 _MARGIN = [Segment("  ")]
-_SAID_LINES = 14
+_MESSAGE_LINES = 14
 _STOPS = {
-    "cancelled": "Stopped.", "max_tokens": "Cut short.", "refusal": "Refused.", "context_exceeded": "Out of context.",
-    "max_steps": "Out of steps.", "max_time": "Out of time.", "budget": "Out of budget.", "stuck": "Stuck.",
+    "cancelled": "Stopped.",
+    "max_tokens": "Cut short.",
+    "refusal": "Refused.",
+    "context_exceeded": "Out of context.",
+    "max_steps": "Out of steps.",
+    "max_time": "Out of time.",
+    "budget": "Out of budget.",
+    "stuck": "Stuck.",
     "denied": "Blocked.",
-}  # fmt: skip
+}
 
 
 class Block(Protocol):
+    """One piece of the transcript."""
+
     def draw(self, palette: Palette, width: int) -> list[Line]: ...
 
     def plain(self) -> str:
-        """For plain mode, searching and export."""
+        """The block as text, for plain mode, searching and export."""
 
 
 @dataclass(eq=False)
 class Drawn:
+    """A block that only the app shows, such as the greeting. It has no text."""
+
     drawing: Drawing
 
     def plain(self) -> str:
@@ -39,8 +49,8 @@ class Drawn:
 
 
 @dataclass(eq=False)
-class Said:
-    """The user's message, or with `!` their command. A long one is folded unless it is `open`."""
+class UserMessage:
+    """The user's message, or with `!` their command. A long one is cut short unless it is `open`."""
 
     text: str
     images: tuple[str, ...] = ()
@@ -52,19 +62,25 @@ class Said:
 
     def draw(self, palette: Palette, width: int) -> list[Line]:
         text = self.plain().strip("\n")
-        lines = wrap([Segment(text if self.open else text[: _SAID_LINES * width * 2], palette.text)], width - 3)
-        if len(lines) > _SAID_LINES and not self.open:
-            lines[_SAID_LINES - 2 :] = [clip([Segment("… a click or ctrl+o shows the rest", palette.muted)], width - 3)]
+        if not self.open:
+            text = text[: _MESSAGE_LINES * width * 2]  # a huge paste would be slow to wrap
+        lines = wrap([Segment(text, palette.text)], width - 3)
+        if len(lines) > _MESSAGE_LINES and not self.open:
+            hint = Segment("… a click or ctrl+o shows the rest", palette.muted)
+            lines[_MESSAGE_LINES - 2 :] = [clip([hint], width - 3)]
         return [fill(line, width, palette.surface) for line in indent(lines, [Segment(f"{self.sign} ", palette.key)])]
 
 
 @dataclass(eq=False)
 class Prose:
+    """The model's answer, in Markdown. While it streams, it keeps what it has drawn so far."""
+
     text: str = ""
     finished: bool = False
     _markdown: Markdown | None = None
 
     def __getstate__(self) -> dict[str, object]:
+        """Leave out what was drawn, when the block is paged out."""
         return vars(self) | {"_markdown": None}
 
     def plain(self) -> str:
@@ -80,7 +96,7 @@ class Prose:
 
 @dataclass(eq=False)
 class Thought:
-    """Folded to one line unless it is `open`."""
+    """The model's reasoning. It takes one line unless it is `open`."""
 
     text: str = ""
     finished: bool = False
@@ -100,30 +116,33 @@ class Thought:
 
 @dataclass(eq=False)
 class Remark:
+    """A notice, a warning or an error from the program itself."""
+
     text: str
     level: str = "info"
 
     def plain(self) -> str:
-        return f"{self.level.capitalize()}: " * (self.level != "info") + sanitise(self.text)
+        label = "" if self.level == "info" else f"{self.level.capitalize()}: "
+        return label + sanitise(self.text)
 
     def draw(self, palette: Palette, width: int) -> list[Line]:
-        sign, style = {"warning": ("!", palette.warning), "error": ("✗", palette.error)}.get(
-            self.level, ("·", palette.muted)
-        )
+        looks = {"warning": ("!", palette.warning), "error": ("✗", palette.error)}
+        sign, style = looks.get(self.level, ("·", palette.muted))
         return indent(wrap([Segment(sanitise(self.text), style)], width - 2), [Segment(f"{sign} ", style)])
 
 
 @dataclass(eq=False)
 class Divider:
+    """A rule across the transcript, with a text in it."""
+
     text: str
 
     def plain(self) -> str:
         return sanitise(self.text)
 
     def draw(self, palette: Palette, width: int) -> list[Line]:
-        *lines, last = indent(
-            wrap([Segment(f"{self.plain()} ", palette.accent)], width - 3), [Segment("── ", palette.border)]
-        )
+        wrapped = wrap([Segment(f"{self.plain()} ", palette.accent)], width - 3)
+        *lines, last = indent(wrapped, [Segment("── ", palette.border)])
         return [*lines, [*last, Segment("─" * (width - width_of(last)), palette.border)]]
 
 
@@ -142,25 +161,39 @@ class Receipt:
 
     def _facts(self) -> str:
         done = self.done
-        facts = [f"{count(len(self.files), 'file')} changed"] if self.files else []
-        facts += [f"{count(self.permanent, 'call')} that cannot be undone in full"] if self.permanent else []
-        facts += [f"{done.seconds:.1f} s"] * bool(done.seconds) + [
-            "cost unknown" if done.cost is None else dollars(done.cost)
-        ]
-        return "" if done.unanswered else " · ".join(facts)
+        if done.unanswered:
+            return ""
+        facts = []
+        if self.files:
+            facts.append(f"{count(len(self.files), 'file')} changed")
+        if self.permanent:
+            facts.append(f"{count(self.permanent, 'call')} that cannot be undone in full")
+        if done.seconds:
+            facts.append(f"{done.seconds:.1f} s")
+        facts.append("cost unknown" if done.cost is None else dollars(done.cost))
+        return " · ".join(facts)
 
     def plain(self) -> str:
-        remark = self._remark()
-        return "\n".join(filter(None, [remark.plain() if remark else "", self._facts().replace(" ·", ",")]))
+        lines = []
+        if remark := self._remark():
+            lines.append(remark.plain())
+        if facts := self._facts():
+            lines.append(facts.replace(" ·", ","))
+        return "\n".join(lines)
 
     def draw(self, palette: Palette, width: int) -> list[Line]:
-        lines = remark.draw(palette, width) if (remark := self._remark()) else []
-        facts = self._facts()
-        return lines + (indent(wrap([Segment(facts, palette.muted)], width - 2), _MARGIN) if facts else [])
+        lines = []
+        if remark := self._remark():
+            lines += remark.draw(palette, width)
+        if facts := self._facts():
+            lines += indent(wrap([Segment(facts, palette.muted)], width - 2), _MARGIN)
+        return lines
 
 
 @dataclass(eq=False)
-class Reversal:
+class UndoReport:
+    """What an undo or a redo did."""
+
     report: RevertReported
 
     def plain(self) -> str:

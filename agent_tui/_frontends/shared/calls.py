@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rich.segment import Segment
 
 from agent_tui._frontends.shared.code import draw_diff
-from agent_tui._frontends.shared.layout import Line, clip, fold, indent, spread, width_of, wrap
+from agent_tui._frontends.shared.layout import Line, clip, hard_wrap, indent, spread, width_of, wrap
 from agent_tui._frontends.shared.rich_blocks import draw_exhibit
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._protocol.blocks import Exhibit
@@ -15,33 +15,62 @@ from agent_tui._protocol.events import Decided, ToolCalled, ToolResult
 from agent_tui._protocol.text import count, one_line, reveal, sanitise
 
 _INSET = [Segment("    ")]
-_DIFF_LINES, _TAIL_LINES, _OPEN_LINES = 14, 4, 30
+_DIFF_LINES = 14
+_TAIL_LINES = 4
+_OPEN_LINES = 30
+_LABEL_WIDTH = 12
+_SUMMARY_CHARACTERS = 600
+_ARGUMENT_CHARACTERS = 4000
+_ARGUMENTS_IN_DIFF = ("content", "old_string", "new_string")
+_STORED_ENDINGS = ("exit", "killed", "timed")
+"""How the summary of a command that ran begins, in sessions that were saved before `ToolResult.command`."""
 # A tool's name as it is asked for, under way, and done.
 _VERBS = {
-    "read_file": ("Read", "Reading", "Read"), "list_files": ("List", "Listing", "Listed"),
-    "grep": ("Search for", "Searching for", "Searched for"), "write_file": ("Write", "Writing", "Wrote"),
-    "edit_file": ("Edit", "Editing", "Edited"), "delete": ("Delete", "Deleting", "Deleted"),
-    "move": ("Move", "Moving", "Moved"), "shell": ("Run", "Running", "Ran"),
-    "retrieve": ("Look in", "Looking in", "Looked in"), "job": ("Check job", "Checking job", "Checked job"),
-    "stash": ("Stash", "Stashing", "Stash:"), "undo": ("Undo", "Undoing", "Undid"), "show": ("Show", "Asking", "Asked"),
-    "describe": ("Look up", "Looking up", "Looked up"), "delegate": ("Delegate", "Delegating", "Delegated"),
-    "scan": ("Scan", "Scanning", "Scanned"), "recurse": ("Work through", "Working through", "Worked through"),
-    "skill": ("Open skill", "Opening skill", "Opened skill"), "remember": ("Remember", "Remembering", "Remembered"),
-    "recall": ("Recall", "Recalling", "Recalled"), "forget": ("Forget", "Forgetting", "Forgot"),
-    "defer": ("Defer", "Deferring", "Deferred"), "web_fetch": ("Fetch", "Fetching", "Fetched"),
+    "read_file": ("Read", "Reading", "Read"),
+    "list_files": ("List", "Listing", "Listed"),
+    "grep": ("Search for", "Searching for", "Searched for"),
+    "write_file": ("Write", "Writing", "Wrote"),
+    "edit_file": ("Edit", "Editing", "Edited"),
+    "delete": ("Delete", "Deleting", "Deleted"),
+    "move": ("Move", "Moving", "Moved"),
+    "shell": ("Run", "Running", "Ran"),
+    "retrieve": ("Look in", "Looking in", "Looked in"),
+    "job": ("Check job", "Checking job", "Checked job"),
+    "stash": ("Stash", "Stashing", "Stash:"),
+    "undo": ("Undo", "Undoing", "Undid"),
+    "show": ("Show", "Asking", "Asked"),
+    "describe": ("Look up", "Looking up", "Looked up"),
+    "delegate": ("Delegate", "Delegating", "Delegated"),
+    "scan": ("Scan", "Scanning", "Scanned"),
+    "recurse": ("Work through", "Working through", "Worked through"),
+    "skill": ("Open skill", "Opening skill", "Opened skill"),
+    "remember": ("Remember", "Remembering", "Remembered"),
+    "recall": ("Recall", "Recalling", "Recalled"),
+    "forget": ("Forget", "Forgetting", "Forgot"),
+    "defer": ("Defer", "Deferring", "Deferred"),
+    "web_fetch": ("Fetch", "Fetching", "Fetched"),
     "web_search": ("Search the web for", "Searching the web for", "Searched the web for"),
-    "browser_open": ("Open", "Opening", "Opened"), "browser_click": ("Click", "Clicking", "Clicked"),
+    "browser_open": ("Open", "Opening", "Opened"),
+    "browser_click": ("Click", "Clicking", "Clicked"),
     "browser_type": ("Type into", "Typing into", "Typed into"),
     "browser_select": ("Choose in", "Choosing in", "Chose in"),
-}  # fmt: skip
+}
 _NOT_DONE = {
-    "failed": "Failed", "denied": "Denied", "declined": "Declined", "cancelled": "Stopped", "skipped": "Not run",
+    "failed": "Failed",
+    "denied": "Denied",
+    "declined": "Declined",
+    "cancelled": "Stopped",
+    "skipped": "Not run",
     "interrupted": "Interrupted",
-}  # fmt: skip
+}
+# For a run of reads: the phrase for each tool, and what it counts.
 _READS = {
-    "read_file": ("read {}", "file"), "grep": ("searched for {}", "pattern"), "list_files": ("listed {}", "folder"),
-    "shell": ("ran {}", "reading command"), "retrieve": ("looked in {}", "result"),
-}  # fmt: skip
+    "read_file": ("read {}", "file"),
+    "grep": ("searched for {}", "pattern"),
+    "list_files": ("listed {}", "folder"),
+    "shell": ("ran {}", "reading command"),
+    "retrieve": ("looked in {}", "result"),
+}
 
 
 @dataclass(eq=False)
@@ -58,29 +87,37 @@ class CallRow:
 
     @property
     def subject(self) -> str:
-        given = next((value for value in self.call.arguments.values() if isinstance(value, str)), "")
-        return one_line(self.decided.subject if self.decided and self.decided.subject else given, 400)
+        """What the call is about: policy's word for it or, until there is one, its first text argument."""
+        if self.decided and self.decided.subject:
+            return one_line(self.decided.subject, 400)
+        for value in self.call.arguments.values():
+            if isinstance(value, str):
+                return one_line(value, 400)
+        return ""
 
     @property
     def only_read(self) -> bool:
-        return bool(
-            self.result
-            and self.result.ok
-            and self.decided
-            and self.decided.effect == "read"
-            and self.call.name in _READS
-        )
+        """Whether it went well and changed nothing, so that it may share a line with other reads."""
+        if self.result is None or self.decided is None:
+            return False
+        return self.result.ok and self.decided.effect == "read" and self.call.name in _READS
 
     @property
     def shows(self) -> Exhibit | None:
-        return self.exhibit if self.exhibit and not self.exhibit.asks and self.result and self.result.ok else None
+        """The table, chart or list that is drawn in place of the call."""
+        if self.exhibit and not self.exhibit.asks and self.result and self.result.ok:
+            return self.exhibit
+        return None
 
     @property
     def ran(self) -> bool:
-        """A command that exited with an error did run."""
+        """Whether the call was carried out. A command that exited with an error did run."""
         result = self.result
-        failed_itself = result and self.call.name == "shell" and result.summary.startswith(("exit", "killed", "timed"))
-        return bool(result and (result.ok or failed_itself))
+        if result is None:
+            return False
+        if result.ok or result.command is not None:
+            return True
+        return self.call.name == "shell" and result.summary.startswith(_STORED_ENDINGS)
 
     @property
     def printed(self) -> str:
@@ -89,9 +126,12 @@ class CallRow:
 
     @property
     def verb(self) -> str:
-        asked, doing, did = _VERBS.get(self.call.name) or (one_line(self.call.name, 64),) * 3
         if self.call.name == "job" and self.call.arguments.get("action") == "stop":
-            asked, doing, did = "Job:", "Job:", "Job:"
+            asked = doing = did = "Job:"
+        elif self.call.name in _VERBS:
+            asked, doing, did = _VERBS[self.call.name]
+        else:
+            asked = doing = did = one_line(self.call.name, 64)
         if self.result is None:
             return doing if self.running else asked
         return did if self.ran else f"{_NOT_DONE[self.result.status]}: {asked.lower()}"
@@ -99,44 +139,68 @@ class CallRow:
     def plain(self) -> str:
         if exhibit := self.shows:
             return exhibit.plain()
+        title = f"{self.verb} {self.subject}"
         result = self.result
-        facts = (
-            [
-                one_line(result.summary, 600).replace(" · ", ", "),
-                result.verdict.state if result.verdict else "",
-                result.evidence,
-            ]
-            if result
-            else []
-        )
-        return f"{self.verb} {self.subject}" + (f" ({', '.join(filter(None, facts))})" if facts else "")
+        if result is None:
+            return title
+        summary = one_line(result.summary, _SUMMARY_CHARACTERS).replace(" · ", ", ")
+        facts = [summary, result.verdict.state if result.verdict else "", result.evidence]
+        return f"{title} ({', '.join(filter(None, facts))})"
 
     def draw(self, palette: Palette, width: int) -> list[Line]:
-        if (exhibit := self.shows) and not self.open:
+        exhibit = self.shows
+        if exhibit and not self.open:
             return indent(draw_exhibit(exhibit, palette, width - 2), [Segment("  ")])
-        result, facts, below = self.result, list[Segment](), list[Line]()
-        if result is None:
-            sign = Segment("● " if self.running else "○ ", palette.accent)
-            below = _tail(self.tail, palette, width - 4, _OPEN_LINES if self.open else _TAIL_LINES)
+        room = width - 4
+        opened = self._opened(palette, room) if self.open else []
+        if self.result is None:
+            below = opened + _tail(self.tail, palette, room, _OPEN_LINES if self.open else _TAIL_LINES)
         elif self.ran:
-            sign = Segment("✓ ", palette.success) if result.ok else Segment("✗ ", palette.error)
-            summary = one_line(result.summary.removeprefix("exit 0").removeprefix(" · "), max(20, width // 2))
-            facts = [Segment(f" · {summary}", palette.muted if result.ok else palette.error)] * bool(summary)
-            below = [] if self.open else self._glimpse(result, palette, width - 4)
+            below = opened if self.open else self._excerpt(self.result, palette, room)
         else:
-            style = palette.error if result.status == "failed" else palette.warning
-            sign = Segment("✗ " if result.status == "failed" else "⊘ ", style)
-            below = wrap([Segment(one_line(result.summary, 600), style)], width - 4) if result.summary else []
-        if result and result.verdict:
+            below = self._refusal(self.result, palette, room) + opened
+        return [self._headline(palette, width), *indent(below, _INSET)]
+
+    def _headline(self, palette: Palette, width: int) -> Line:
+        facts = []
+        evidence = []
+        if result := self.result:
+            facts = self._facts(result, palette, width)
+            evidence = [Segment(f"cut · {result.evidence}" if result.cut else result.evidence, palette.muted)]
+        title = [self._sign(palette), Segment(f"{self.verb} ", palette.strong), Segment(self.subject, palette.text)]
+        title = clip(title, max(20, width - width_of(facts) - width_of(evidence) - 2))
+        return spread(title + facts, evidence, width)
+
+    def _sign(self, palette: Palette) -> Segment:
+        if self.result is None:
+            return Segment("● " if self.running else "○ ", palette.accent)
+        if self.result.ok:
+            return Segment("✓ ", palette.success)
+        if self.ran or self.result.status == "failed":
+            return Segment("✗ ", palette.error)
+        return Segment("⊘ ", palette.warning)
+
+    def _facts(self, result: ToolResult, palette: Palette, width: int) -> Line:
+        """The summary and the verdict, which follow the subject."""
+        facts = []
+        # The tick already says "exit 0".
+        summary = one_line(result.summary.removeprefix("exit 0").removeprefix(" · "), max(20, width // 2))
+        if summary and self.ran:
+            facts.append(Segment(f" · {summary}", palette.muted if result.ok else palette.error))
+        if result.verdict:
             styles = {"verified": palette.success, "unverified": palette.warning, "failed": palette.error}
             facts += [Segment(" · ", palette.muted), Segment(result.verdict.state, styles[result.verdict.state])]
-        evidence = [Segment(("cut · " if result.cut else "") + result.evidence, palette.muted)] if result else []
-        title = [sign, Segment(f"{self.verb} ", palette.strong), Segment(self.subject, palette.text)]
-        title = clip(title, max(20, width - width_of(facts) - width_of(evidence) - 2))
-        opened = self._opened(palette, width - 4) if self.open else []
-        return [spread(title + facts, evidence, width), *indent(below + opened if result else opened + below, _INSET)]
+        return facts
 
-    def _glimpse(self, result: ToolResult, palette: Palette, width: int) -> list[Line]:
+    def _refusal(self, result: ToolResult, palette: Palette, width: int) -> list[Line]:
+        """Why the call was not carried out."""
+        if not result.summary:
+            return []
+        style = palette.error if result.status == "failed" else palette.warning
+        return wrap([Segment(one_line(result.summary, _SUMMARY_CHARACTERS), style)], width)
+
+    def _excerpt(self, result: ToolResult, palette: Palette, width: int) -> list[Line]:
+        """What shows below a closed call: the end of a command's output, or the start of a diff."""
         if self.call.name == "shell" and not self.only_read:
             return _tail(self.printed, palette, width, _TAIL_LINES)
         rows = result.diff.split("\n") if self.call.name != "delete" else []
@@ -146,38 +210,45 @@ class CallRow:
         return lines
 
     def _opened(self, palette: Palette, width: int) -> list[Line]:
-        def fact(label: str, text: str) -> list[Line]:
-            rows = [
-                line
-                for row in reveal(text).expandtabs(4).split("\n")
-                for line in fold([Segment(row, palette.text)], width - 12)
-            ]
-            return indent(rows, [Segment(f"{one_line(ascii(label)[1:-1], 11):<12}", palette.muted)])
+        """What shows below an open call: its arguments, policy's decision, and its result."""
 
-        lines, result = list[Line](), self.result
+        def fact(label: str, text: str) -> list[Line]:
+            rows = []
+            for row in reveal(text).expandtabs(4).split("\n"):
+                rows += hard_wrap([Segment(row, palette.text)], width - _LABEL_WIDTH)
+            name = one_line(ascii(label)[1:-1], _LABEL_WIDTH - 1)  # in ASCII, each character takes one cell
+            return indent(rows, [Segment(name.ljust(_LABEL_WIDTH), palette.muted)])
+
+        lines: list[Line] = []
+        result = self.result
         for name, value in self.call.arguments.items():
-            if not (result and result.diff and name in ("content", "old_string", "new_string")):
+            if not (result and result.diff and name in _ARGUMENTS_IN_DIFF):
                 text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-                lines += fact(name, text[:4000])[:_OPEN_LINES]
-        lines += fact("policy", f"{self.decided.decision}: {self.decided.reason}") if self.decided else []
+                lines += fact(name, text[:_ARGUMENT_CHARACTERS])[:_OPEN_LINES]
+        if self.decided:
+            lines += fact("policy", f"{self.decided.decision}: {self.decided.reason}")
         if result:
-            lines += draw_diff(result.diff, self.subject, palette, width) or _tail(
-                result.content, palette, width, _OPEN_LINES
-            )
-            lines += fact(result.verdict.state, result.verdict.detail) if result.verdict else []
+            diff = draw_diff(result.diff, self.subject, palette, width)
+            lines += diff or _tail(result.content, palette, width, _OPEN_LINES)
+            if result.verdict:
+                lines += fact(result.verdict.state, result.verdict.detail)
             lines += fact("evidence", f"/evidence {result.evidence} has all of it")
         return lines
 
 
 def _tail(output: str, palette: Palette, width: int, most: int) -> list[Line]:
+    """The last `most` lines of some output that are not blank."""
     rows = [row.expandtabs(4) for row in sanitise(output[-400 * most :]).split("\n") if row.strip()]
     return [clip([Segment(row, palette.muted)], width) for row in rows[-most:]]
 
 
 def draw_reads(rows: list[CallRow], palette: Palette, width: int) -> list[Line]:
-    """The receipt of several reads in a row."""
-    tools = Counter(row.call.name for row in rows)
-    said = ", ".join(_READS[name][0].format(count(number, _READS[name][1])) for name, number in tools.items())
+    """The one line that stands for several reads in a row."""
+    phrases = []
+    for name, number in Counter(row.call.name for row in rows).items():
+        phrase, noun = _READS[name]
+        phrases.append(phrase.format(count(number, noun)))
+    said = ", ".join(phrases)
     names = ", ".join(dict.fromkeys(row.subject for row in rows[:20]))
     first, last = (row.result.evidence if row.result else "" for row in (rows[0], rows[-1]))
     title = [

@@ -6,20 +6,31 @@ from typing import TYPE_CHECKING, Any
 
 from rich.segment import Segment
 
-from agent_tui._frontends.shared.layout import Line, fill, fold, indent
+from agent_tui._frontends.shared.layout import Line, fill, hard_wrap, indent, text_of
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._protocol.text import reveal
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
 
+MOST_DIFF_LINES = 5000
+# The theme's colour for each kind of Pygments token. The first that fits counts.
 _KINDS = (
-    ("Token.Comment", "comment"), ("Token.Keyword.Type", "type"), ("Token.Keyword", "keyword"),
-    ("Token.Operator.Word", "keyword"), ("Token.Literal.String", "string"), ("Token.Literal.Number", "number"),
-    ("Token.Name.Function", "function"), ("Token.Name.Decorator", "function"), ("Token.Name.Tag", "function"),
-    ("Token.Name.Class", "type"), ("Token.Name.Builtin", "type"), ("Token.Name.Variable", "number"),
-    ("Token.Generic.Inserted", "string"), ("Token.Generic.Deleted", "number"),
-)  # fmt: skip
+    ("Token.Comment", "comment"),
+    ("Token.Keyword.Type", "type"),
+    ("Token.Keyword", "keyword"),
+    ("Token.Operator.Word", "keyword"),
+    ("Token.Literal.String", "string"),
+    ("Token.Literal.Number", "number"),
+    ("Token.Name.Function", "function"),
+    ("Token.Name.Decorator", "function"),
+    ("Token.Name.Tag", "function"),
+    ("Token.Name.Class", "type"),
+    ("Token.Name.Builtin", "type"),
+    ("Token.Name.Variable", "number"),
+    ("Token.Generic.Inserted", "string"),
+    ("Token.Generic.Deleted", "number"),
+)
 _MAX_HIGHLIGHTED = 200_000
 _HUNK = re.compile(r"@@ -(\d+),\d+ \+(\d+),\d+ @@")
 
@@ -37,7 +48,10 @@ def _lexer(language: str) -> "Lexer | None":
 
 @lru_cache(maxsize=512)
 def _kind(token: Any) -> str:
-    return next((kind for prefix, kind in _KINDS if str(token).startswith(prefix)), "")
+    for prefix, kind in _KINDS:
+        if str(token).startswith(prefix):
+            return kind
+    return ""
 
 
 def highlight(code: str, language: str, palette: Palette) -> list[Line]:
@@ -57,35 +71,59 @@ def highlight(code: str, language: str, palette: Palette) -> list[Line]:
             lines[-1].append(Segment(first, style))
         lines += [[Segment(piece, style)] for piece in rest]
     # What is shown must be the text itself, even if a lexer drops or adds something.
-    return lines[:-1] if ["".join(each.text for each in line) for line in lines[:-1]] == sources else plain
+    lines.pop()
+    return lines if [text_of(line) for line in lines] == sources else plain
+
+
+def shortened_diff(diff: str) -> str:
+    """The diff, with a remark in place of the lines that are too many to draw."""
+    rows = diff.split("\n")
+    if len(rows) > MOST_DIFF_LINES:
+        rows[MOST_DIFF_LINES:] = [f"\\ {len(rows) - MOST_DIFF_LINES:,} more lines are not shown"]
+    return "\n".join(rows)
 
 
 def draw_diff(diff: str, name: str, palette: Palette, width: int) -> list[Line]:
-    """Hunks, where `=` opens a file and `\\` a remark. `name` is the file's, until a `=` line gives another."""
+    """Draw hunks, where `=` opens a file and `\\` a remark. `name` is the file's, until a `=` line gives another."""
+    if not diff:
+        return []
     lines: list[Line] = []
-    old = new = 0
-    digits = len(str(max((int(match[2]) for match in _HUNK.finditer(diff)), default=0) + diff.count("\n")))
-    opened = False
-    for row in reveal(diff).split("\n") if diff else ():
-        sign, text = row[:1], row[1:]
+    old = new = 0  # the line numbers on each side
+    last_start = max((int(match[2]) for match in _HUNK.finditer(diff)), default=0)
+    digits = len(str(last_start + diff.count("\n")))
+    after_hunk = False
+    for row in reveal(diff).split("\n"):
+        sign = row[:1]
+        text = row[1:]
         if sign == "=":
-            name, opened = text.removesuffix(" (undone)"), False
-            lines += [[]] * bool(lines and old + new) + fold(
-                [Segment(text.strip().expandtabs(4), palette.strong)], width
-            )
+            name = text.removesuffix(" (undone)")
+            if lines and (old or new):
+                lines.append([])
+            lines += hard_wrap([Segment(text.strip().expandtabs(4), palette.strong)], width)
             old = new = 0
+            after_hunk = False
         elif hunk := _HUNK.fullmatch(row):
-            old, new = int(hunk[1]), int(hunk[2])
-            lines += [[Segment("⋮".rjust(digits + 1), palette.muted)]] * opened
-            opened = True
-        elif sign not in ("+", "-", " "):
-            lines += fold([Segment(text.strip().expandtabs(4), palette.muted)], width)
-        else:
-            mark = {"+": palette.success, "-": palette.error}.get(sign, palette.muted)
-            gutter = [Segment(f" {old if sign == '-' else new:>{digits}} ", palette.muted), Segment(f"{sign} ", mark)]
+            old, new = map(int, hunk.groups())
+            if after_hunk:
+                lines.append([Segment("⋮".rjust(digits + 1), palette.muted)])
+            after_hunk = True
+        elif sign in ("+", "-", " "):
+            number = str(old if sign == "-" else new).rjust(digits)
             code = highlight(text, name.rpartition(".")[2], palette)[0]
-            folded = indent(fold(code, width - digits - 4), gutter)
-            background = {"+": palette.added, "-": palette.removed}.get(sign)
-            lines += [fill(line, width, background) for line in folded] if background else folded
-            old, new = old + (sign != "+"), new + (sign != "-")
+            lines += _draw_diff_line(number, sign, code, palette, width)
+            if sign != "+":
+                old += 1
+            if sign != "-":
+                new += 1
+        else:
+            lines += hard_wrap([Segment(text.strip().expandtabs(4), palette.muted)], width)
     return lines
+
+
+def _draw_diff_line(number: str, sign: str, code: Line, palette: Palette, width: int) -> list[Line]:
+    mark = {"+": palette.success, "-": palette.error}.get(sign, palette.muted)
+    gutter = [Segment(f" {number} ", palette.muted), Segment(f"{sign} ", mark)]
+    rows = indent(hard_wrap(code, width - len(number) - 4), gutter)
+    if background := {"+": palette.added, "-": palette.removed}.get(sign):
+        return [fill(row, width, background) for row in rows]
+    return rows

@@ -14,13 +14,16 @@ _TOPICS = {
 
 
 def by_topic(names: Collection[str]) -> dict[str, list[str]]:
-    """Those of skills and plug-ins come last."""
-    topics = {topic: [name for name in known.split() if name in names] for topic, known in _TOPICS.items()}
-    placed = {name for found in topics.values() for name in found}
+    """Group command names by topic. Those of skills and plug-ins come last."""
+    topics = {}
+    placed: set[str] = set()
+    for topic, known in _TOPICS.items():
+        topics[topic] = [name for name in known.split() if name in names]
+        placed.update(topics[topic])
     topics["Your own"] = [name for name in names if name not in placed]
     return {topic: found for topic, found in topics.items() if found}
 
 
 def needs_argument(usage: str) -> bool:
-    """Whether its first form has something outside brackets."""
+    """Whether a command cannot run bare: the first form of its usage has something outside brackets."""
     return bool(re.sub(r"\[.*?\]", "", usage).partition("|")[0].strip())

@@ -5,33 +5,47 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
+
+_LONGEST_MENTION = 300
 
 
 def fuzzy(query: str, candidates: Iterable[str], most: int, by_length: bool = False) -> list[str]:
-    """Those that hold the query's letters in order, the closest first. Equals keep their order."""
+    """The candidates that hold the query's letters in order, the closest first.
+
+    Equally close ones keep their order or, with `by_length`, have the shortest first.
+    """
     query = query.lower()
-    letters = re.compile("".join(f"[^{re.escape(letter)}]*+{re.escape(letter)}" for letter in query if letter != " "))
+    escaped = [re.escape(letter) for letter in query if letter != " "]
+    letters = re.compile("".join(f"[^{letter}]*+{letter}" for letter in escaped))
 
     def distance(candidate: str) -> tuple[int, int]:
         text = candidate.lower()
         name = text.rstrip("/").rpartition("/")[2]
-        tests = (
+        best_first = (
             text == query,
             text.startswith(query),
             name.startswith(query),
             query in name,
             query in text,
-            letters.match(name),
+            letters.match(name) is not None,
             True,
         )
-        return [bool(test) for test in tests].index(True), len(text) * by_length
+        return best_first.index(True), len(text) if by_length else 0
 
     return heapq.nsmallest(most, (each for each in candidates if letters.match(each.lower())), distance)
 
 
+class CommandHelp(NamedTuple):
+    """What the user is told of a slash command."""
+
+    usage: str
+    help: str
+
+
 @dataclass(frozen=True)
 class Completion:
-    """`text` takes the place of the `replaces` characters before the cursor."""
+    """An offer to put `text` in place of the `replaces` characters before the cursor."""
 
     text: str
     replaces: int
@@ -40,37 +54,46 @@ class Completion:
 
 
 class Completer:
+    """Knows the session's commands and the folder's files, and offers those that fit a draft."""
+
     def __init__(self) -> None:
-        self.commands: Mapping[str, tuple[str, str]] = {}
-        """The usage and help of each slash command."""
+        self.commands: Mapping[str, CommandHelp] = {}
         self._paths: list[str] = []
 
-    def know(self, files: list[str]) -> None:
+    def set_files(self, files: list[str]) -> None:
         folders = {os.path.dirname(file) + "/" for file in files} - {"/"}
         self._paths = [path for path in (*folders, *files) if path.isprintable()]
 
     def wants_paths(self, before: str) -> bool:
-        return bool(re.search(r"(?:^|\s)@\S*\Z", before[-300:]))
+        """Whether the draft up to the cursor ends in an `@` word."""
+        return bool(re.search(r"(?:^|\s)@\S*\Z", before[-_LONGEST_MENTION:]))
 
     def at(self, before: str, most: int) -> list[Completion]:
-        """`before` is the draft up to the cursor."""
+        """The completions for the draft up to the cursor."""
         if re.fullmatch(r"/[\w:-]*", before):
-            names = fuzzy(before[1:], self.commands, most)
-            return [
-                Completion(f"/{name} ", len(before), f"/{name} {self.commands[name][0]}", self.commands[name][1])
-                for name in names
-            ]
+            return [self._command(name, len(before)) for name in fuzzy(before[1:], self.commands, most)]
         if not self.wants_paths(before):
             return []
         word = before.split()[-1]
         paths = fuzzy(word[1:], self._paths, most, by_length=True)
         return [Completion(_mention(path), len(word), path) for path in paths]
 
+    def _command(self, name: str, replaces: int) -> Completion:
+        command = self.commands[name]
+        return Completion(f"/{name} ", replaces, label=f"/{name} {command.usage}", detail=command.help)
+
     def is_command(self, text: str) -> bool:
-        """A message may well start with a path, such as /etc/hosts or /tmp."""
+        """Whether a line is meant as a slash command. A message may well start with a path, such as /tmp."""
         match = re.match(r"/([\w:-]*)(\s|$)", text.strip())
-        return bool(match and (match[1].lower() in self.commands or not match[1] or not os.path.exists(f"/{match[1]}")))
+        if match is None:
+            return False
+        name = match[1]
+        return not name or name.lower() in self.commands or not os.path.exists(f"/{name}")
 
 
 def _mention(path: str) -> str:
-    return f'@"{path}" ' if " " in path else f"@{path}" + " " * (not path.endswith("/"))
+    if " " in path:
+        return f'@"{path}" '
+    if path.endswith("/"):
+        return f"@{path}"  # with no space, so that completion goes on inside the folder
+    return f"@{path} "

@@ -1,4 +1,4 @@
-"""A front end's hold on a session: opening it after the first paint, opening it again, and closing it."""
+"""The controller that stands between a screen and its session."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -11,18 +11,23 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from agent_tui._config.settings import Config, Start
-from agent_tui._frontends.shared.completion import Completer
+from agent_tui._frontends.shared.completion import CommandHelp, Completer
 from agent_tui._frontends.shared.recall import Recall
-from agent_tui._protocol.commands import RunCommand, Send
+from agent_tui._protocol.commands import Command, RunCommand, Send
 from agent_tui._protocol.errors import AgentError, UsageError, describe
 from agent_tui._protocol.events import Event, Notice
 
 if TYPE_CHECKING:
-    from agent_tui._session.responses import SlashResult
+    from agent_tui._session.responses import Perform, SlashResult
     from agent_tui._session.session import Session
 
 
 class SessionController:
+    """Opens a session, sends it the user's input, and passes its events to `watchers`.
+
+    The screen is up before the session, and may go on to another one. So imports of the session's code are lazy here.
+    """
+
     def __init__(self, config: Config, demo: bool) -> None:
         self.config = config
         self.demo = demo
@@ -34,17 +39,24 @@ class SessionController:
         self._scratch = ExitStack()
         self._last: Session | None = None
 
+    @property
+    def opened(self) -> "Session":
+        """The session, for code that only runs while one is open."""
+        assert self.session
+        return self.session
+
+    @property
+    def busy(self) -> bool:
+        return self.session is not None and self.session.busy
+
     async def open(self, same: bool = True) -> AgentError | None:
-        """Returns what went wrong, if anything did. With `same`, a session that is open is opened again."""
+        """Open a session, and return what went wrong, if anything. With `same`, the current one is opened again."""
         await asyncio.to_thread(import_module, "agent_tui._features.registry")  # slow to load, so not on the event loop
         from agent_tui._features import registry
         from agent_tui._frontends import demo
 
-        if same and self.session and self.session.store.entry.updated and not self.config.start.ephemeral:
-            self.config = replace(self.config, start=Start(resume=self.session.id))
-        if self.session and self.session.approval != self.config.settings.approve and not same:
-            self.config = self.config.reloaded(approve=self.session.approval)
-        self.previous = self.session.id if self.session and self.session.store.entry.updated else self.previous
+        if self.session:
+            self._carry_over(self.session, same)
         await self._close_session()
         try:
             if self.demo:
@@ -61,21 +73,39 @@ class SessionController:
         self._last = self.session
         self.session.subscribe(self._pass_on)
         self.session.on_screen = not self.demo
-        self.completer.commands = {name: (each.usage, each.help) for name, each in self.session.slashes.items()}
+        self.completer.commands = {
+            name: CommandHelp(each.usage, each.help) for name, each in self.session.slashes.items()
+        }
         return None
+
+    def _carry_over(self, session: "Session", same: bool) -> None:
+        """Keep what the next session needs of the one that is about to close."""
+        has_content = bool(session.store.entry.updated)
+        if same and has_content and not self.config.start.ephemeral:
+            self.config = replace(self.config, start=Start(resume=session.id))
+        if not same and session.approval != self.config.settings.approve:
+            self.config = self.config.reloaded(approve=session.approval)
+        if has_content:
+            self.previous = session.id
 
     def _pass_on(self, event: Event) -> None:
         for watcher in tuple(self.watchers):
             watcher(event)
 
-    def past(self) -> Iterator[Event]:
-        return self.session.past() if self.session else iter(())
+    def opening_events(self, notice: Notice | None) -> Iterator[Event]:
+        """What a session shows as it opens: its past, the front end's `notice`, and its own notices."""
+        yield from self.opened.past()
+        if notice:
+            yield notice
+        yield from self.opened.notices
 
     def require_idle(self) -> None:
-        if self.session and self.session.busy:
+        """Raise `UsageError` if a turn is running."""
+        if self.busy:
             raise UsageError("Wait for the turn to end, or stop it with Esc.")
 
     def require_reopenable(self) -> None:
+        """Raise `UsageError` if closing the session now would lose something."""
         self.require_idle()
         if self.session and self.config.start.ephemeral and self.session.store.effects:
             raise UsageError("This would end the unsaved session, and its undo with it. Leave and start again.")
@@ -84,26 +114,32 @@ class SessionController:
     def recall(self) -> Recall:
         return Recall(self.config, saved=not self.demo and not self.config.start.ephemeral)
 
-    def interpret(self, text: str) -> "SlashResult":
-        """What a submitted line asks for."""
+    def message(self, text: str) -> Send | RunCommand:
+        """What a line that is no slash command asks for: a message with its images or, after `!`, a shell command."""
         from agent_tui._frontends.shared.images import images_in
-        from agent_tui._session.slash import run_slash
 
-        assert self.session
-        if self.completer.is_command(text):
-            return run_slash(self.session, text)
         if text.startswith("!") and text[1:].strip():
             return RunCommand(text[1:].strip())
-        return Send(text, images_in(text, self.session.config.folder))
+        return Send(text, images_in(text, self.opened.config.folder))
+
+    def send(self, command: "Command | Perform") -> None:
+        self.opened.send(command)
+
+    def run_slash(self, text: str) -> "SlashResult":
+        from agent_tui._session.slash import run_slash
+
+        return run_slash(self.opened, text)
 
     def can_steer(self, text: str) -> bool:
-        """Commands, and messages with images, wait for the turn's end."""
+        """Whether a running turn would take this line. Commands, and messages with images, wait for its end."""
         from agent_tui._frontends.shared.images import image_files
 
-        return not (self.completer.is_command(text) or text[0] == "!" or image_files(text, self.config.folder))
+        if self.session is None or not self.session.can_steer:
+            return False
+        return not (self.completer.is_command(text) or text.startswith("!") or image_files(text, self.config.folder))
 
     def keep_image(self, data: bytes) -> Path:
-        """Until the session closes."""
+        """Write a pasted image to a file that lasts until the session closes."""
         path = Path(self._scratch.enter_context(TemporaryDirectory(prefix="agent-tui-"))) / "pasted.png"
         path.write_bytes(data)
         return path
@@ -114,10 +150,12 @@ class SessionController:
             return ""
         from agent_tui._frontends.demo import TOUR
 
-        return (*TOUR, "")[TOUR.index(after) + 1 if after else 0]
+        position = TOUR.index(after) + 1 if after else 0
+        return TOUR[position] if position < len(TOUR) else ""
 
     async def _close_session(self) -> None:
-        session, self.session = self.session, None
+        session = self.session
+        self.session = None
         if session:
             await session.close()
         self._scratch.close()
@@ -127,9 +165,10 @@ class SessionController:
         await self._close_session()
 
     def farewell(self) -> str:
-        entry = self.session.store.entry if self.session and not self.demo else None
-        return (
-            f"To go on with this session: agent-tui --resume {entry.id}"
-            if entry and entry.path and entry.updated
-            else ""
-        )
+        """The line that says how to resume the session, if it was saved."""
+        if self.session is None or self.demo:
+            return ""
+        entry = self.session.store.entry
+        if not (entry.path and entry.updated):
+            return ""
+        return f"To go on with this session: agent-tui --resume {entry.id}"

@@ -15,20 +15,29 @@ from agent_tui._protocol.errors import UsageError, describe
 
 # The variable that says that a program can work, and the program.
 _COPIERS = (
-    ("WAYLAND_DISPLAY", "wl-copy"), ("DISPLAY", "xclip -selection clipboard"), ("DISPLAY", "xsel -ib"),
-    ("PATH", "pbcopy"), ("WSL_DISTRO_NAME", "clip.exe"),
-)  # fmt: skip
+    ("WAYLAND_DISPLAY", "wl-copy"),
+    ("DISPLAY", "xclip -selection clipboard"),
+    ("DISPLAY", "xsel -ib"),
+    ("PATH", "pbcopy"),
+    ("WSL_DISTRO_NAME", "clip.exe"),
+)
 _IMAGE_PASTERS = (
-    ("WAYLAND_DISPLAY", "wl-paste -t image/png"), ("DISPLAY", "xclip -selection clipboard -t image/png -o"),
+    ("WAYLAND_DISPLAY", "wl-paste -t image/png"),
+    ("DISPLAY", "xclip -selection clipboard -t image/png -o"),
     ("PATH", "pngpaste -"),
-)  # fmt: skip
+)
 
 
 def _usable(programs: tuple[tuple[str, str], ...]) -> Iterator[list[str]]:
-    return (line.split() for variable, line in programs if os.environ.get(variable) and shutil.which(line.split()[0]))
+    """The commands that are installed, and can work here."""
+    for variable, line in programs:
+        command = line.split()
+        if os.environ.get(variable) and shutil.which(command[0]):
+            yield command
 
 
 def _takes(command: list[str], data: bytes) -> bool:
+    """Pipe data to a command, and say whether it succeeded."""
     with suppress(OSError, subprocess.TimeoutExpired):
         quiet = subprocess.DEVNULL
         return subprocess.run(command, input=data, stdout=quiet, stderr=quiet, timeout=2).returncode == 0
@@ -36,23 +45,26 @@ def _takes(command: list[str], data: bytes) -> bool:
 
 
 def copy(text: str, write: Callable[[str], None]) -> str:
-    """By every way there is. A terminal never says whether it took the text, so neither does the answer."""
+    """Copy text in every way there is, and return what to tell the user. `write` writes to the terminal.
+
+    A terminal never says whether it took the text, so the answer does not claim that it did.
+    """
     data = text.encode(errors="replace")
     write(f"\x1b]52;c;{base64.b64encode(data).decode()}\a")
     in_tmux = any(_takes(command, data) for command in _usable((("TMUX", "tmux load-buffer -w -"),)))
     if not os.environ.get("SSH_CONNECTION") and any(_takes(command, data) for command in _usable(_COPIERS)):
         return "Copied."
-    return (
-        "Copied to tmux's buffer, and sent to the terminal's clipboard."
-        if in_tmux
-        else "Sent to the terminal's clipboard."
-    )
+    if in_tmux:
+        return "Copied to tmux's buffer, and sent to the terminal's clipboard."
+    return "Sent to the terminal's clipboard."
 
 
 def pasted_image() -> bytes:
+    """The clipboard's image, as PNG."""
     for command in _usable(_IMAGE_PASTERS):
         with suppress(OSError, subprocess.SubprocessError):
-            if (data := subprocess.run(command, capture_output=True, timeout=5).stdout).startswith(b"\x89PNG"):
+            data = subprocess.run(command, capture_output=True, timeout=5).stdout
+            if data.startswith(b"\x89PNG"):
                 return data
     raise UsageError(
         "No image could be read from the clipboard (it takes wl-paste, xclip or pngpaste). Name its file with @."
@@ -60,15 +72,14 @@ def pasted_image() -> bytes:
 
 
 def edit(text: str) -> str:
-    """The terminal must have been handed over."""
+    """Open text in the user's editor, and return what they saved. The caller must have released the terminal."""
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     with TemporaryDirectory() as scratch:
         file = Path(scratch, "message.md")
         file.write_text(text, encoding="utf-8", errors="replace")
         try:
-            if status := subprocess.call(
-                [*shlex.split(editor), str(file)], stdout=sys.__stdout__, stderr=sys.__stderr__
-            ):
+            command = [*shlex.split(editor), str(file)]
+            if status := subprocess.call(command, stdout=sys.__stdout__, stderr=sys.__stderr__):
                 raise UsageError(f"{editor} exited with status {status}, so the draft is as it was.")
             return file.read_text(encoding="utf-8-sig", errors="replace").rstrip("\n")
         except (OSError, ValueError) as error:

@@ -10,7 +10,8 @@ from urllib.parse import unquote
 from agent_tui._protocol.errors import UsageError, describe
 from agent_tui._protocol.messages import Image
 
-MAX_BYTES, MAX_IMAGES = 5_000_000, 20
+MAX_BYTES = 5_000_000
+MAX_IMAGES = 20
 _ENDING = r"\.(?i:png|jpe?g|gif|webp)"
 # A bare relative name is only talk about a file: "rename logo.png".
 _NAMED = re.compile(
@@ -18,17 +19,27 @@ _NAMED = re.compile(
     rf"""|((?:\\.|[^\s\\])+{_ENDING})(?![\w/])))"""
 )
 _KINDS: dict[bytes, Literal["image/png", "image/jpeg", "image/gif", "image/webp"]] = {
-    b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif", b"RIFF": "image/webp",
-}  # fmt: skip
+    b"\x89PNG": "image/png",
+    b"\xff\xd8\xff": "image/jpeg",
+    b"GIF8": "image/gif",
+    b"RIFF": "image/webp",
+}
 
 
 def image_files(text: str, folder: Path) -> list[Path]:
-    names = (match[1] or match[2] or re.sub(r"\\(.)", r"\1", match[3]) for match in _NAMED.finditer(text))
-    paths = (folder / os.path.expanduser(unquote(name[7:]) if name.startswith("file://") else name) for name in names)
+    """The existing image files that a message names, each once."""
+    paths = []
+    for match in _NAMED.finditer(text):
+        double_quoted, single_quoted, escaped = match.groups()
+        name = double_quoted or single_quoted or re.sub(r"\\(.)", r"\1", escaped)
+        if name.startswith("file://"):
+            name = unquote(name.removeprefix("file://"))
+        paths.append(folder / os.path.expanduser(name))
     return [path for path in dict.fromkeys(paths) if os.path.isfile(path)]
 
 
 def images_in(text: str, folder: Path) -> tuple[Image, ...]:
+    """Read the images that a message names. Raises `UsageError` for any that a provider would refuse."""
     found = image_files(text, folder)
     if len(found) > MAX_IMAGES:
         raise UsageError(f"A message can carry {MAX_IMAGES} images, and this one names {len(found)}.")
@@ -43,6 +54,7 @@ def _read(path: Path) -> Image:
         raise UsageError(f"The image cannot be read. {describe(error)}") from error
     if len(data) > MAX_BYTES:
         raise UsageError(f"{path.name} is over 5 MB, which providers refuse. Make it smaller.")
-    if (kind := next((kind for start, kind in _KINDS.items() if data.startswith(start)), None)) is None:
-        raise UsageError(f"{path.name} is not a PNG, JPEG, GIF or WebP image, whatever its name says.")
-    return Image(path.name, kind, base64.b64encode(data).decode())
+    for start, kind in _KINDS.items():
+        if data.startswith(start):
+            return Image(path.name, kind, base64.b64encode(data).decode())
+    raise UsageError(f"{path.name} is not a PNG, JPEG, GIF or WebP image, whatever its name says.")

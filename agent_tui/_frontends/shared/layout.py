@@ -11,6 +11,8 @@ from agent_tui._frontends.shared.theme import Palette
 
 Line = list[Segment]
 Drawing = Callable[[Palette, int], list[Line]]
+"""Draws something with a palette, at a width."""
+# A line end, spaces, one CJK character with its punctuation, or a word.
 _TOKEN = re.compile(
     r"\n| +|[\u2e80-\u9fff\uff00-\uffef][\u3001\u3002\uff0c\uff01\uff1f]?|[^ \n\u2e80-\u9fff\uff00-\uffef]+"
 )
@@ -36,27 +38,30 @@ def wrap(spans: Iterable[Segment], width: int) -> list[Line]:
         elif text[0] == " ":
             used = width
         else:
-            lines[len(lines) - (not lines[-1]) :] = fold(word, width)
+            if not lines[-1]:
+                lines.pop()
+            lines += hard_wrap(word, width)
             used = width_of(lines[-1])
     return [list(Segment.simplify(line)) for line in lines]
 
 
 def _words(spans: Iterable[Segment]) -> list[tuple[Line, int]]:
-    """A word may change style in its middle, as `code`, does."""
+    """Split into words and spaces, each with its width. A word may change style in its middle, as `code`, does."""
     words: list[tuple[Line, int]] = []
     joinable = False
     for text, style, _ in spans:
         for token in _TOKEN.findall(text.replace("\t", "    ")):
             plain = token[0] not in " \n" and token[0] < "\u2e80"
             if plain and joinable:
-                words[-1] = ([*words[-1][0], Segment(token, style)], words[-1][1] + cell_len(token))
+                start, size = words[-1]
+                words[-1] = ([*start, Segment(token, style)], size + cell_len(token))
             else:
                 words.append(([Segment(token, style)], cell_len(token)))
             joinable = plain
     return words
 
 
-def fold(spans: Iterable[Segment], width: int) -> list[Line]:
+def hard_wrap(spans: Iterable[Segment], width: int) -> list[Line]:
     """Break one line wherever it is full, dropping nothing: for code, where spaces matter."""
     width = max(width, 2)
     lines: list[Line] = [[]]
@@ -65,7 +70,8 @@ def fold(spans: Iterable[Segment], width: int) -> list[Line]:
         size = cell_len(text)
         if used + size > width:
             first = chop_cells(text[: 4 * width], width - used)[0] if used < width else ""
-            first = first if cell_len(first) <= width - used else ""
+            if cell_len(first) > width - used:  # a wide character, with one cell left
+                first = ""
             lines[-1].append(Segment(first, style))
             lines += [[Segment(piece, style)] for piece in chop_cells(text[len(first) :], width)]
             used = width_of(lines[-1])
@@ -76,16 +82,19 @@ def fold(spans: Iterable[Segment], width: int) -> list[Line]:
 
 
 def indent(lines: Iterable[Line], first: Sequence[Segment], rest: Sequence[Segment] | None = None) -> list[Line]:
+    """Put `first` before the first line, and `rest`, by default as many spaces, before the others."""
     rest = [Segment(" " * width_of(first))] if rest is None else rest
     return [[*(rest if index else first), *line] for index, line in enumerate(lines)]
 
 
 def fill(line: Line, width: int, background: Style) -> Line:
+    """Pad a line to the width, and give it a background."""
     padded = [*line, Segment(" " * max(0, width - width_of(line)))]
     return [Segment(text, background + style) for text, style, _ in padded]
 
 
 def clip(line: Line, width: int) -> Line:
+    """Cut a line that is too wide, and end it with an ellipsis."""
     if width_of(line) <= width:
         return line
     kept: Line = []
@@ -98,12 +107,18 @@ def clip(line: Line, width: int) -> Line:
 
 
 def spread(left: Line, right: Line, width: int) -> Line:
-    """Two ends of one line. The left one gives way."""
+    """Put two texts at the two ends of a line. The left one is cut if they do not fit."""
     left = clip(left, max(1, width - width_of(right) - 2))
     return [*left, Segment(" " * max(1, width - width_of(left) - width_of(right))), *right]
 
 
+def progress_bar(full: int, width: int, palette: Palette) -> Line:
+    """A bar of which `full` cells are filled."""
+    return [Segment("━" * full, palette.accent), Segment("─" * (width - full), palette.border)]
+
+
 def key_hints(pairs: Iterable[tuple[str, str]], palette: Palette, width: int) -> list[Line]:
+    """Keys with their labels, on as many lines as they need."""
     lines: list[Line] = [[]]
     for key, label in pairs:
         hint = [Segment(key, palette.key), Segment(f" {label}", palette.muted)]
@@ -118,11 +133,12 @@ def text_of(line: Iterable[Segment]) -> str:
 
 
 def marked(line: Line, start: int, end: int, style: Style) -> Line:
-    """With a further style from one character to another."""
+    """The line with a further style from one character to another."""
     pieces: Line = []
     at = 0
     for text, own, _ in line:
-        low, high = max(0, start - at), max(0, end - at)
+        low = max(0, start - at)
+        high = max(0, end - at)
         parts = ((text[:low], own), (text[low:high], own + style if own else style), (text[high:], own))
         pieces += [Segment(*part) for part in parts if part[0]]
         at += len(text)

@@ -11,7 +11,7 @@ from rich.style import Style
 
 from agent_tui._frontends.shared import outline
 from agent_tui._frontends.shared.code import highlight
-from agent_tui._frontends.shared.layout import Line, fill, fold, indent, wrap
+from agent_tui._frontends.shared.layout import Line, fill, hard_wrap, indent, text_of, wrap
 from agent_tui._frontends.shared.table import Table
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._protocol.text import sanitise
@@ -46,6 +46,11 @@ class _Drawn:
     table: Table | None = None
 
 
+def _has_two_lines(text: str, start: int) -> bool:
+    first_end = text.find("\n", start)
+    return first_end >= 0 and text.find("\n", first_end + 1) >= 0
+
+
 def _cells(row: str) -> list[str]:
     row = row.strip().removeprefix("|")
     row = row[:-1] if row.endswith("|") and not row.endswith("\\|") else row
@@ -53,41 +58,50 @@ def _cells(row: str) -> list[str]:
 
 
 class Markdown:
-    """For one width and palette. `margin` stands before every line, outside that width."""
+    """Draws one growing text, at one width and palette. `margin` stands before every line, outside that width."""
 
     def __init__(self, palette: Palette, width: int, margin: str = "") -> None:
         self.palette = palette
         self.width = width
         self._margin = [Segment(margin)]
         self._settled = _Drawn()
+        """The blocks that have ended."""
         self._open: dict[outline.Kind, _Drawn] = {}
+        """For each kind of block, the part of the latest one that can no longer change."""
 
     def draw(self, text: str) -> list[Line]:
-        """`text` is safe. This is quick if it starts with what the last call was given."""
+        """Draw sanitised text. This is quick if it starts with what the last call was given."""
         if not text.startswith(self._settled.source):
             self._settled = _Drawn()
-        settled, unsettled = self._settled, list[Line]()
-        start, previous, sure = self._next(text, len(settled.source)), settled.kind, 0
+        settled = self._settled
+        settled_end = 0
+        unsettled: list[Line] = []
+        previous = settled.kind
+        start = self._skip_blanks(text, len(settled.source))
         while start < len(text):
             kind, end = outline.block_at(text, start)
-            lines = [list[Segment]()] * bool(previous and not previous == kind == "item") + self._top_block(
-                kind, text[start:end]
-            )
-            start, previous = self._next(text, end), kind
+            lines = self._top_block(kind, text[start:end])
+            if previous and not previous == kind == "item":
+                lines = [[], *lines]
+            previous = kind
+            start = self._skip_blanks(text, end)
             # A block is only sure to have ended when the next one has two whole lines, as a table needs.
-            if not unsettled and 0 <= (first := text.find("\n", start)) < text.find("\n", first + 1):
+            if not unsettled and _has_two_lines(text, start):
                 settled.lines += lines
-                settled.kind, sure = kind, start
+                settled.kind = kind
+                settled_end = start
             else:
                 unsettled += lines
-        settled.source = text[:sure] if sure else settled.source
+        if settled_end:
+            settled.source = text[:settled_end]
         return settled.lines + unsettled
 
-    def _next(self, text: str, position: int) -> int:
+    def _skip_blanks(self, text: str, position: int) -> int:
         blanks = outline.BLANKS.match(text, position)
         return blanks.end() if blanks else position
 
     def _top_block(self, kind: outline.Kind, source: str) -> list[Line]:
+        """Draw a top-level block. The kinds that can be long are drawn piece by piece, without the full parser."""
         drawn = self._open.get(kind)
         if drawn is None or not drawn.source or not source.startswith(drawn.source):
             drawn = self._open[kind] = _Drawn()
@@ -114,7 +128,8 @@ class Markdown:
 
     def _fence(self, source: str, drawn: _Drawn) -> list[Line]:
         opening, _, rest = source.partition("\n")
-        mark, inset = opening.lstrip()[0], len(opening) - len(opening.lstrip())
+        mark = opening.lstrip()[0]
+        inset = len(opening) - len(opening.lstrip())
         language = opening.lstrip().lstrip(mark).strip().partition(" ")[0].lower()
         body, _, last = rest.rpartition("\n")
         code = body if not last.strip().strip(mark) else rest  # without a closing fence, whole or begun
@@ -125,7 +140,8 @@ class Markdown:
 
         start = max(0, len(drawn.source) - len(opening) - 1)
         if start > len(code):
-            drawn.lines, start = [], 0
+            drawn.lines = []
+            start = 0
         for end in outline.code_cuts(code, start, language):
             drawn.lines += lines(code[start:end])
             start = end + 1
@@ -133,24 +149,24 @@ class Markdown:
         return drawn.lines + lines(code[start:])
 
     def _code(self, code: str, language: str, width: int) -> list[Line]:
-        rows = (row for line in highlight(code, language, self.palette) for row in fold(line, width - 2))
+        rows = []
+        for line in highlight(code, language, self.palette):
+            rows += hard_wrap(line, width - 2)
         return [fill([Segment(" "), *row], width, self.palette.surface) for row in rows]
 
     def _paragraph(self, source: str, drawn: _Drawn) -> list[Line]:
-        """The last of `drawn.lines` is still open, and has no margin yet."""
-        style, start = self.palette.text, len(drawn.source)
+        """Draw a paragraph. The last of `drawn.lines` is still open, and has no margin yet."""
+        style = self.palette.text
+        start = len(drawn.source)
         for end, following in outline.paragraph_cuts(source, start):
-            *full, last = wrap(
-                [*(drawn.lines.pop() if drawn.lines else ()), *self._spans(source[start:end].strip(), style)],
-                self.width,
-            )
+            open_line = drawn.lines.pop() if drawn.lines else []
+            *full, last = wrap(open_line + self._spans(source[start:end].strip(), style), self.width)
             gap = "\n" if "\n" in source[end:following] else source[end:following][:1]
             drawn.lines += [*self._margined(full), [*last, Segment(gap, style)]]
             start = following
         drawn.source = source[:start]
-        rest = wrap(
-            [*(drawn.lines[-1] if drawn.lines else ()), *self._spans(source[start:].strip(), style)], self.width
-        )
+        open_line = drawn.lines[-1] if drawn.lines else []
+        rest = wrap(open_line + self._spans(source[start:].strip(), style), self.width)
         return drawn.lines[:-1] + self._margined(rest)
 
     def _streamed_table(self, source: str, drawn: _Drawn) -> list[Line]:
@@ -159,11 +175,14 @@ class Markdown:
 
         rows = source[len(drawn.source) :].split("\n")
         if drawn.table is None:
-            head, rule = row(rows[0], self.palette.strong), _cells(rows[1])
-            right = [cell.endswith(":") and not cell.startswith(":") for cell in (rule + [""] * len(head))[: len(head)]]
+            head = row(rows[0], self.palette.strong)
+            right = [False] * len(head)
+            for column, rule in enumerate(_cells(rows[1])[: len(head)]):
+                right[column] = rule.endswith(":") and not rule.startswith(":")
             drawn.table = Table(right, self.palette, self.width, self._margin)
             drawn.table.add(head)
-            if not (rows := rows[2:]):
+            rows = rows[2:]
+            if not rows:
                 return drawn.table.draw()
         for text in rows[:-1]:
             drawn.table.add(row(text))
@@ -173,59 +192,80 @@ class Markdown:
     def _blocks(self, nodes: Iterable["Node"], width: int, gap: bool = True) -> list[Line]:
         lines: list[Line] = []
         for index, node in enumerate(nodes):
-            lines += [[]] * (gap and index > 0) + self._block(node, width)
+            if gap and index > 0:
+                lines.append([])
+            lines += self._block(node, width)
         return lines
 
     def _block(self, node: "Node", width: int) -> list[Line]:
-        palette, nests = self.palette, width > _NARROWEST
+        palette = self.palette
         match node.type:
             case "heading":
                 return wrap(self._inner(node, palette.key if node.tag in ("h1", "h2") else palette.strong), width)
             case "fence" | "code_block":
                 return self._code(node.content.removesuffix("\n"), node.info.strip().partition(" ")[0], width)
             case "blockquote":
-                bar = [Segment("│ " * nests, palette.border)]
-                return indent(self._blocks(node.children, width - 2 * nests) or [[]], bar, bar)
+                mark = "│ " if width > _NARROWEST else ""
+                bar = [Segment(mark, palette.border)]
+                return indent(self._blocks(node.children, width - len(mark)) or [[]], bar, bar)
             case "bullet_list" | "ordered_list":
-                lines: list[Line] = []
-                for number, item in enumerate(node.children, int(node.attrs.get("start", 1))):
-                    marker = "• " if node.type == "bullet_list" else f"{number}. "
-                    marker *= width - len(marker) >= _NARROWEST
-                    body = self._blocks(item.children, width - len(marker), gap=False) or [[]]
-                    lines += indent(body, [Segment(marker, palette.muted)])
-                return lines
+                return self._list(node, width)
             case "table":
-                rows = [row.children for section in node.children for row in section.children]
-                table = Table(["right" in str(cell.attrs.get("style")) for cell in rows[0]], palette, width)
-                for row in rows:
-                    table.add([self._inner(cell, palette.strong if cell.tag == "th" else palette.text) for cell in row])
-                return table.draw()
+                return self._nested_table(node, width)
             case "hr":
                 return [[Segment("─" * width, palette.border)]]
         return wrap(self._inner(node, palette.text), width)
 
+    def _list(self, node: "Node", width: int) -> list[Line]:
+        lines: list[Line] = []
+        for number, item in enumerate(node.children, int(node.attrs.get("start", 1))):
+            marker = "• " if node.type == "bullet_list" else f"{number}. "
+            if width - len(marker) < _NARROWEST:
+                marker = ""
+            body = self._blocks(item.children, width - len(marker), gap=False) or [[]]
+            lines += indent(body, [Segment(marker, self.palette.muted)])
+        return lines
+
+    def _nested_table(self, node: "Node", width: int) -> list[Line]:
+        palette = self.palette
+        rows = []
+        for section in node.children:
+            rows += [row.children for row in section.children]
+        table = Table(["right" in str(cell.attrs.get("style")) for cell in rows[0]], palette, width)
+        for row in rows:
+            table.add([self._inner(cell, palette.strong if cell.tag == "th" else palette.text) for cell in row])
+        return table.draw()
+
     def _inner(self, node: "Node", style: Style) -> Line:
-        return self._styled(
-            [each for child in node.children if child.token for each in child.token.children or ()], style
-        )
+        """The styled text inside a parsed block."""
+        tokens: list[Token] = []
+        for child in node.children:
+            if child.token:
+                tokens += child.token.children or ()
+        return self._styled(tokens, style)
 
     def _spans(self, source: str, style: Style) -> Line:
+        """The styled text of some inline Markdown. Text with no marks in it skips the parser."""
         if not _MARKED.search(source):
             return [Segment(source.replace("\t", " "), style)]
         return self._styled(_parser().parseInline(source)[0].children or (), style)
 
     def _styled(self, tokens: Iterable["Token"], style: Style) -> Line:
         spans: Line = []
-        styles, link = [style], (0, "")
+        styles = [style]
+        link_start = 0
+        address = ""
         for token in tokens:
             name, _, side = token.type.rpartition("_")
             if side == "open":
                 styles.append(styles[-1] + (self.palette.accent if name == "link" else _EMPHASIS.get(name)))
-                link = (len(spans), str(token.attrs.get("href"))) if name == "link" else link
+                if name == "link":
+                    link_start = len(spans)
+                    address = str(token.attrs.get("href"))
             elif side == "close":
                 styles.pop()
-                if name == "link" and link[1] not in ("", "".join(segment.text for segment in spans[link[0] :])):
-                    spans.append(Segment(f" ({sanitise(link[1])})", self.palette.muted))
+                if name == "link" and address not in ("", text_of(spans[link_start:])):
+                    spans.append(Segment(f" ({sanitise(address)})", self.palette.muted))
             elif token.type in ("softbreak", "hardbreak"):
                 spans.append(Segment("\n"))
             else:  # an entity such as &#27; only becomes a character here

@@ -21,8 +21,11 @@ def _compile(pattern: str) -> re.Pattern[str]:
 
 
 BLANKS = re.compile(r"(?:[ \t]*(?:\n|\Z))*")
-_OPENING = _compile(rf"(?P<fence>{_FENCE})|(?P<single>{_SINGLE})|(?P<item> {{0,3}}{_ITEM})|(?P<quote> {{0,3}}>)"
-                    rf"|(?P<code>    |\t)|(?P<table>{_TABLE})")  # fmt: skip
+_OPENING = _compile(
+    rf"(?P<fence>{_FENCE})|(?P<single>{_SINGLE})|(?P<item> {{0,3}}{_ITEM})|(?P<quote> {{0,3}}>)"
+    rf"|(?P<code>    |\t)|(?P<table>{_TABLE})"
+)
+# What ends each kind of block. None stands for a paragraph.
 _ENDS = {
     "item": _compile(rf"\n(?: ?{_ITEM}|(?! )(?:{_FENCE}|{_SINGLE}|>)|[ \t]*\n(?:[ \t]*\n)*(?= ?[^ \t\n]))"),
     "quote": _compile(r"\n(?! {0,3}>)"),
@@ -31,7 +34,10 @@ _ENDS = {
     None: _compile(rf"\n(?:(?P<underline> {{0,3}}(?:=+|-{{2,}})[ \t]*$)|{_INTERRUPTS}|{_TABLE})"),
 }
 _SPACE = re.compile(r"[ \n]+(?=[^ \n])")
-_PIECE, _LONGEST_PIECE = 300, 2000
+_PIECE = 300
+_LONGEST_PIECE = 2000
+_CONTEXT_LINES = 40
+_MOST_CODE_LINES = 120
 # Their lexers need to have seen much of what came before.
 _CONTEXTUAL = {"html", "xml", "vue", "svelte", "php", "yaml", "yml", "markdown", "md", "jsx", "tsx", "rst", "console"}
 
@@ -39,7 +45,8 @@ _CONTEXTUAL = {"html", "xml", "vue", "svelte", "php", "yaml", "yml", "markdown",
 def block_at(text: str, start: int) -> tuple[Kind, int]:
     """The kind of the block that starts here, and the position of the line end or text end that closes it."""
     opening = _OPENING.match(text, start)
-    name, after = (opening.lastgroup, opening.end()) if opening else (None, start)
+    name = opening.lastgroup if opening else None
+    after = opening.end() if opening else start
     if name == "fence":
         mark = text[start:after].strip()
         closing = _compile(rf"\n {{0,3}}{mark}{mark[0]}*[ \t]*$").search(text, after)
@@ -58,26 +65,39 @@ def paragraph_cuts(text: str, start: int) -> Iterator[tuple[int, int]]:
     while len(text) - start > _PIECE:
         cut = None
         for space in _SPACE.finditer(text, start + _PIECE, start + _LONGEST_PIECE):
-            piece, cut = text[start : space.start()], space.span()
+            piece = text[start : space.start()]
+            cut = space.span()
             even = not any(piece.count(mark) % 2 for mark in ("`", "**", "~~", "*"))
             if even and piece.count("[") <= piece.count("]") and piece.count("(") <= piece.count(")"):
                 break
         else:
             if len(text) - start <= _LONGEST_PIECE:
                 return
-        end, start = cut or (start + _LONGEST_PIECE,) * 2
+        if cut is None:  # one endless word
+            cut = (start + _LONGEST_PIECE, start + _LONGEST_PIECE)
+        end, start = cut
         yield end, start
 
 
 def code_cuts(code: str, start: int, language: str) -> Iterator[int]:
     """Line ends after which a lexer can start afresh, being in no string or comment that spans lines."""
-    least = 40 if language in _CONTEXTUAL else 1
-    pairs = [("/*", "*/"), ("<!--", "-->"), *[("{", "}")] * (language in ("css", "scss", "less"))]
-    end, lines = start - 1, 0
-    while (end := code.find("\n", end + 1)) >= 0:
-        if (lines := lines + 1) >= least:
-            piece = code[start:end]
-            even = not any(piece.count(mark) % 2 for mark in ('"""', "'''", "`"))
-            if lines >= 120 or (even and all(piece.count(first) <= piece.count(last) for first, last in pairs)):
-                yield end
-                start, lines = end + 1, 0
+    least = _CONTEXT_LINES if language in _CONTEXTUAL else 1
+    pairs = [("/*", "*/"), ("<!--", "-->")]
+    if language in ("css", "scss", "less"):
+        pairs.append(("{", "}"))
+    lines = 0
+    end = code.find("\n", start)
+    while end >= 0:
+        lines += 1
+        if lines >= _MOST_CODE_LINES or (lines >= least and _is_closed(code[start:end], pairs)):
+            yield end
+            start = end + 1
+            lines = 0
+        end = code.find("\n", end + 1)
+
+
+def _is_closed(code: str, pairs: list[tuple[str, str]]) -> bool:
+    """Whether every long string, and every one of the pairs, that the code opens is closed again."""
+    if any(code.count(mark) % 2 for mark in ('"""', "'''", "`")):
+        return False
+    return all(code.count(opening) <= code.count(closing) for opening, closing in pairs)

@@ -13,23 +13,29 @@ _READ_BYTES = 1_000_000
 
 
 class Recall:
-    """`earlier` has the latest last. A history that cannot be read or saved is no reason to stop."""
+    """A folder's history of messages, the latest last. One that cannot be read or saved is no reason to stop."""
 
     def __init__(self, config: Config, saved: bool) -> None:
         self.earlier: list[str] = []
-        self._file = config.home.data / "history" / f"{hashlib.sha256(bytes(config.folder)).hexdigest()[:16]}.jsonl"
+        digest = hashlib.sha256(bytes(config.folder)).hexdigest()[:16]
+        self._file = config.home.data / "history" / f"{digest}.jsonl"
         self._saved = saved
         with suppress(OSError), self._file.open("rb") as file:
-            file.seek(max(0, file.seek(0, 2) - _READ_BYTES))
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(0, size - _READ_BYTES))
             for line in file:
                 with suppress(ValueError):
-                    self.earlier += [text] if isinstance(text := json.loads(line), str) else []
-        self.earlier = list(dict.fromkeys(reversed(self.earlier)))[::-1]
+                    text = json.loads(line)
+                    if isinstance(text, str):
+                        self.earlier.append(text)
+        self.earlier = list(dict.fromkeys(reversed(self.earlier)))[::-1]  # keeps the latest of equal messages
 
     def add(self, text: str) -> None:
         self.earlier = [*(each for each in self.earlier if each != text), text]
+        if not self._saved:
+            return
         with suppress(OSError, StoreError):
-            if self._saved:
-                private_folder(self._file.parent)
-                with open(os.open(self._file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "w") as file:
-                    file.write("\n" + json.dumps(text))  # which also closes off a torn line
+            private_folder(self._file.parent)
+            descriptor = os.open(self._file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+            with open(descriptor, "w") as file:
+                file.write("\n" + json.dumps(text))  # the line end comes first, to close off a torn line

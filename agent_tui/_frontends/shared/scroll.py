@@ -1,27 +1,28 @@
-"""A window on a story. Only blocks in view are ever drawn, so its length costs nothing."""
+"""Scrolling through a transcript. Only blocks in view are ever drawn, so its length costs nothing."""
 
 from collections.abc import Iterator
 from itertools import islice
 
 from rich.segment import Segment
 
-from agent_tui._frontends.shared.blocks import Block, Said, Thought
+from agent_tui._frontends.shared.blocks import Block, Thought, UserMessage
 from agent_tui._frontends.shared.calls import CallRow, draw_reads
 from agent_tui._frontends.shared.layout import Line, text_of
-from agent_tui._frontends.shared.progress import BoardView
+from agent_tui._frontends.shared.progress import ProgressBlock
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.shared.transcript_model import TranscriptModel
 
 Place = tuple[int, int]
 """A block's position, and one of its lines."""
 
-_OPENS = CallRow | Thought | Said | BoardView
-_KEPT = 300
+_OPENS = CallRow | Thought | UserMessage | ProgressBlock
+_CACHED_BLOCKS = 300
+_PAST_LAST_LINE = 1 << 60
 _BLANK: Line = [Segment("")]
 
 
 class Scroll:
-    """`top` is None while the view follows the end."""
+    """The part of a transcript that is in view. `top` is None while the view follows the end."""
 
     def __init__(self, transcript_model: TranscriptModel) -> None:
         self.transcript_model = transcript_model
@@ -29,16 +30,22 @@ class Scroll:
         self.height = 0
         self._look: tuple[Palette, int] | None = None
         self._drawn: dict[int, list[Line]] = {}
-        self._unfolded: set[int] = set()
+        """The lines of recent blocks, by position, the least recently used first."""
+        self._expanded: set[int] = set()
+        """The first position of each run of reads that was opened."""
         self._all_open = False
         self._all = range(0)
         """The blocks that were last opened or closed all at once, which each finds out when it is next drawn."""
         self._by_hand: set[int] = set()
 
     def fit(self, palette: Palette, width: int, height: int) -> None:
-        self.height, changed, blocks = height, self.transcript_model.changed, self.transcript_model.blocks
+        """Take the view's size and palette, and forget the lines that are out of date."""
+        self.height = height
+        changed = self.transcript_model.changed
+        blocks = self.transcript_model.blocks
         if self._look != (palette, width):
-            self._look, self._drawn = (palette, width), {}
+            self._look = (palette, width)
+            self._drawn = {}
         for position in changed if self._drawn else ():
             self._drawn.pop(position, None)
             if position < len(blocks) and isinstance(blocks[position], CallRow):  # it may join a run
@@ -52,46 +59,63 @@ class Scroll:
             block.open = self._all_open and not (isinstance(block, CallRow) and block.shows)
         return block
 
-    def _is_call(self, position: int) -> bool:
+    def _call_at(self, position: int) -> CallRow | None:
         blocks = self.transcript_model.blocks
-        return 0 <= position < len(blocks) and isinstance(block := blocks[position], CallRow) and not block.shows
+        block = blocks[position] if 0 <= position < len(blocks) else None
+        return block if isinstance(block, CallRow) else None
+
+    def _is_call(self, position: int) -> bool:
+        row = self._call_at(position)
+        return row is not None and not row.shows
 
     def _is_read(self, position: int) -> bool:
-        blocks = self.transcript_model.blocks
-        return 0 <= position < len(blocks) and isinstance(block := blocks[position], CallRow) and block.only_read
+        row = self._call_at(position)
+        return row is not None and row.only_read
 
     def _run(self, position: int) -> range:
-        """The reads in a row that this block is one of."""
-        start, stop = position, position + 1
+        """The reads in a row that this block is one of, or else the block alone."""
+        start = position
+        stop = position + 1
         while self._is_read(position) and self._is_read(start - 1):
             start -= 1
         while self._is_read(position) and self._is_read(stop):
             stop += 1
         return range(start, stop)
 
-    def _is_folded(self, run: range) -> bool:
-        return len(run) > 1 and run.start not in self._unfolded and not self._all_open
+    def _is_collapsed(self, run: range) -> bool:
+        return len(run) > 1 and run.start not in self._expanded and not self._all_open
 
     def lines(self, position: int) -> list[Line]:
-        if (lines := self._drawn.pop(position, None)) is None:
-            assert self._look
-            blocks, run = self.transcript_model.blocks, self._run(position)
-            gap = [_BLANK] * (not (self._is_call(position) and self._is_call(position - 1)))
-            if not self._is_folded(run):
-                lines = gap + self._block(position).draw(*self._look)
-            elif position == run.start:
-                lines = gap + draw_reads([row for at in run if isinstance(row := blocks[at], CallRow)], *self._look)
-            if len(self._drawn) >= _KEPT:
+        """The lines of one block, with the gap above it."""
+        lines = self._drawn.pop(position, None)
+        if lines is None:
+            lines = self._draw(position)
+            if len(self._drawn) >= _CACHED_BLOCKS:
                 del self._drawn[next(iter(self._drawn))]
-        self._drawn[position] = lines = lines or []
+        self._drawn[position] = lines
         return lines
 
+    def _draw(self, position: int) -> list[Line]:
+        assert self._look
+        run = self._run(position)
+        gap = [] if self._is_call(position) and self._is_call(position - 1) else [_BLANK]
+        if not self._is_collapsed(run):
+            return gap + self._block(position).draw(*self._look)
+        if position != run.start:
+            return []
+        return gap + draw_reads(list(filter(None, map(self._call_at, run))), *self._look)
+
     def forwards(self, place: Place) -> Iterator[tuple[Place, Line]]:
-        for position in range(place[0], len(self.transcript_model.blocks)):
+        """Each line from a place to the end."""
+        first, skipped = place
+        for position in range(first, len(self.transcript_model.blocks)):
             lines = self.lines(position)
-            yield from (((position, at), lines[at]) for at in range(place[1] * (position == place[0]), len(lines)))
+            for at in range(skipped, len(lines)):
+                yield (position, at), lines[at]
+            skipped = 0
 
     def _back(self, place: Place, rows: int) -> Place:
+        """The place that many rows further up, or the very first."""
         position, at = place
         while at < rows and position > 0:
             position -= 1
@@ -103,6 +127,7 @@ class Scroll:
         return self._back((len(self.transcript_model.blocks), 0), self.height)
 
     def rows(self) -> list[tuple[Place, Line]]:
+        """The lines in view. A view that has reached the end follows it from then on."""
         if self.top is not None:
             rows = list(islice(self.forwards(self.top), self.height + 1))
             if len(rows) > self.height:
@@ -114,42 +139,56 @@ class Scroll:
         if rows < 0:
             self.top = self._back(self.top or self._last_page, -rows)
         elif self.top is not None:
-            self.top = next((place for place, _ in islice(self.forwards(self.top), rows, None)), None)
+            below = next(islice(self.forwards(self.top), rows, None), None)
+            self.top = below[0] if below else None
 
     def toggle(self, position: int) -> None:
         """Open or close a block, which stays where it is on the screen."""
-        self.top, block, run = self.top or self._last_page, self._block(position), self._run(position)
-        if self._is_folded(run):
-            self._unfolded.add(run.start)
+        self.top = self.top or self._last_page
+        block = self._block(position)
+        run = self._run(position)
+        if self._is_collapsed(run):
+            self._expanded.add(run.start)
         elif isinstance(block, _OPENS):
-            block.open, self.transcript_model.blocks[position] = not block.open, block
+            block.open = not block.open
+            self.transcript_model.blocks[position] = block  # it may be a copy of one that is paged out
             self._by_hand.add(position)
         for at in run:
             self._drawn.pop(at, None)
 
     def toggle_all(self) -> None:
-        self._all_open, self._all, self._drawn = not self._all_open, range(len(self.transcript_model.blocks)), {}
-        self._unfolded.clear()
+        self._all_open = not self._all_open
+        self._all = range(len(self.transcript_model.blocks))
+        self._drawn = {}
+        self._expanded.clear()
         self._by_hand.clear()
 
     def find(self, query: str, before: Place | None) -> Place | None:
         """The nearest line above `before` that holds the query, going round at the top. Its block is opened."""
-        blocks, query = self.transcript_model.blocks, query.casefold()
-        start = before if before and before[0] < len(blocks) else (len(blocks) - 1, 1 << 60)
-        for turn, position in enumerate((*range(start[0], -1, -1), *range(len(blocks) - 1, start[0] - 1, -1))):
-            block = self._block(position)
-            inside = (
-                f"{block.result.diff} {block.result.content}" if isinstance(block, CallRow) and block.result else ""
-            )
-            if query not in f"{block.plain()} {inside}".casefold():
-                continue
-            while not (found := self._matches(position, query)) and not getattr(block, "open", True):
-                self.toggle(position)
-            found = found or [min(1, len(self.lines(position)) - 1)]  # it is wrapped, or further in the evidence
-            if found := [at for at in found if turn or at < start[1]]:
+        query = query.casefold()
+        last = len(self.transcript_model.blocks) - 1
+        start, start_line = before if before and before[0] <= last else (last, _PAST_LAST_LINE)
+        upwards = (*range(start, -1, -1), *range(last, start - 1, -1))
+        for step, position in enumerate(upwards):
+            found = self._open_at_matches(position, query)
+            if step == 0:
+                found = [at for at in found if at < start_line]
+            if found:
                 self.top = self._back((position, found[-1]), self.height // 3)
                 return position, found[-1]
         return None
+
+    def _open_at_matches(self, position: int, query: str) -> list[int]:
+        """The lines of a block that hold the query, after opening the block as far as it takes to show one."""
+        block = self._block(position)
+        inside = f"{block.result.diff} {block.result.content}" if isinstance(block, CallRow) and block.result else ""
+        if query not in f"{block.plain()} {inside}".casefold():
+            return []
+        found = self._matches(position, query)
+        while not found and isinstance(block, _OPENS) and not block.open:
+            self.toggle(position)
+            found = self._matches(position, query)
+        return found or [min(1, len(self.lines(position)) - 1)]  # it is wrapped, or further in the evidence
 
     def _matches(self, position: int, query: str) -> list[int]:
         return [at for at, line in enumerate(self.lines(position)) if query in text_of(line).casefold()]

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from rich.segment import Segment
 
-from agent_tui._frontends.shared.layout import Line, fold, width_of, wrap
+from agent_tui._frontends.shared.layout import Line, hard_wrap, width_of, wrap
 from agent_tui._frontends.shared.theme import Palette
 
 
 class Table:
-    """The first row is the head. `right` says which columns are flush right, and how many there are."""
+    """A table that grows by rows, of which the first is the head. `right` says of each column if it is flush right."""
 
     def __init__(self, right: Sequence[bool], palette: Palette, width: int, margin: Sequence[Segment] = ()) -> None:
         self._right = right
@@ -18,33 +18,47 @@ class Table:
         self._margin = margin
         self._rows: list[list[Line]] = []
         self._natural = [2] * len(right)
-        self._laid: tuple[list[int], int, list[Line]] = ([], 0, [])
+        """The width that each column would like."""
+        self._laid_widths: list[int] = []
+        self._laid_rows = 0
+        self._laid_lines: list[Line] = []
 
     def add(self, row: list[Line]) -> None:
-        self._rows.append(row := self._filled(row))
-        self._natural = [max(size, width_of(cell)) for size, cell in zip(self._natural, row, strict=True)]
+        row = self._filled(row)
+        self._rows.append(row)
+        self._natural = self._natural_with(row)
 
     def _filled(self, row: list[Line]) -> list[Line]:
-        return (row + [[]] * len(self._right))[: len(self._right)]
+        """The row with exactly one cell for each column."""
+        columns = len(self._right)
+        return row[:columns] + [[] for _ in range(columns - len(row))]
+
+    def _natural_with(self, row: list[Line]) -> list[int]:
+        return [max(size, width_of(cell)) for size, cell in zip(self._natural, row, strict=True)]
+
+    def _widths(self, natural: list[int]) -> list[int]:
+        """The columns' widths, with the widest cut until all fit."""
+        room = self._width - 2 * (len(natural) - 1)
+        cap = max(2, min(max(natural), room))
+        while cap > 2 and sum(min(size, cap) for size in natural) > room:
+            cap -= 1
+        return [min(size, cap) for size in natural]
 
     def draw(self, last: list[Line] | None = None) -> list[Line]:
-        """`last` is a row that may still grow."""
-        last = last and self._filled(last)
-        natural = (
-            [max(pair) for pair in zip(self._natural, map(width_of, last), strict=True)] if last else self._natural
-        )
-        room = self._width - 2 * (len(natural) - 1)
-        widest = next(
-            (cap for cap in range(min(max(natural), room), 2, -1) if sum(min(n, cap) for n in natural) <= room), 2
-        )
-        widths = [min(each, widest) for each in natural]
-        _, done, lines = self._laid if self._laid[0] == widths else (widths, 0, [])
-        for at in range(done, len(self._rows)):
-            lines += self._row(self._rows[at], widths)
+        """Draw the table, and below it `last`, a row that may still grow."""
+        last = self._filled(last) if last else None
+        widths = self._widths(self._natural_with(last) if last else self._natural)
+        if widths != self._laid_widths:
+            self._laid_widths = widths
+            self._laid_rows = 0
+            self._laid_lines = []
+        for at in range(self._laid_rows, len(self._rows)):
+            self._laid_lines += self._row(self._rows[at], widths)
             if at == 0:
-                lines += self._fitted([Segment("  ".join("─" * size for size in widths), self._palette.border)], widths)
-        self._laid = widths, len(self._rows), lines
-        return lines + (self._row(last, widths) if last else [])
+                rule = Segment("  ".join("─" * size for size in widths), self._palette.border)
+                self._laid_lines += self._fitted([rule], widths)
+        self._laid_rows = len(self._rows)
+        return self._laid_lines + (self._row(last, widths) if last else [])
 
     def _row(self, row: list[Line], widths: list[int]) -> list[Line]:
         columns = [
@@ -61,5 +75,6 @@ class Table:
         return lines
 
     def _fitted(self, line: Line, widths: list[int]) -> list[Line]:
+        """The line with its margin, and broken if the table has too many columns for the width."""
         fits = sum(widths) + 2 * (len(widths) - 1) <= self._width
-        return [[*self._margin, *each] for each in ([line] if fits else fold(line, self._width))]
+        return [[*self._margin, *each] for each in ([line] if fits else hard_wrap(line, self._width))]

@@ -16,6 +16,8 @@ _COLOUR = re.compile("#[0-9a-fA-F]{6}|default|(bright_)?(black|red|green|yellow|
 
 
 class _Colours(Struct, forbid_unknown_fields=True):
+    """The `[colors]` table."""
+
     background: str
     surface: str
     border: str
@@ -31,6 +33,8 @@ class _Colours(Struct, forbid_unknown_fields=True):
 
 
 class _Syntax(Struct, forbid_unknown_fields=True):
+    """The `[syntax]` table: the colours of highlighted code."""
+
     keyword: str
     string: str
     number: str
@@ -40,6 +44,8 @@ class _Syntax(Struct, forbid_unknown_fields=True):
 
 
 class _File(Struct, forbid_unknown_fields=True):
+    """A theme's file."""
+
     dark: bool
     colors: _Colours
     syntax: _Syntax
@@ -63,25 +69,38 @@ class Palette:
             return Style(bgcolor=None if self.colourless else colour)
 
         self.syntax = {kind: ink(colour) for kind, colour in asdict(file.syntax).items()}
-        self.text, self.strong = ink(colours.text), ink(colours.text, bold=True)
+        self.text = ink(colours.text)
+        self.strong = ink(colours.text, bold=True)
         self.muted = ink(colours.muted) + Style(dim=self.colourless or colours.muted == colours.text or None)
         self.border = ink(colours.border)
-        self.accent, self.key = ink(colours.accent), ink(colours.accent, bold=True)
-        self.success, self.warning, self.error = ink(colours.success), ink(colours.warning), ink(colours.error)
-        self.surface, self.added, self.removed = paper(colours.surface), paper(colours.added), paper(colours.removed)
+        self.accent = ink(colours.accent)
+        self.key = ink(colours.accent, bold=True)
+        self.success = ink(colours.success)
+        self.warning = ink(colours.warning)
+        self.error = ink(colours.error)
+        self.surface = paper(colours.surface)
+        self.added = paper(colours.added)
+        self.removed = paper(colours.removed)
         self.selection = Style(reverse=True) if self.native else paper(colours.selection)
         self.found = Style(reverse=True, bold=True) if self.native else ink(colours.background) + paper(colours.warning)
 
 
 def theme_files(home: Home) -> dict[str, Path]:
+    """Each theme's file, by name. The user's own replaces a shipped one of the same name."""
     package = Path(__file__).parents[2]
-    shipped = package / "_themes" if (package / "_themes").is_dir() else package.parent / "themes"
-    return {file.stem: file for folder in (shipped, home.config / "themes") for file in sorted(folder.glob("*.toml"))}
+    shipped = package / "_themes"
+    if not shipped.is_dir():  # a checkout, and not an installed package
+        shipped = package.parent / "themes"
+    files = {}
+    for folder in (shipped, home.config / "themes"):
+        files |= {file.stem: file for file in sorted(folder.glob("*.toml"))}
+    return files
 
 
 def load_palette(home: Home, name: str, light: bool = False) -> Palette:
-    """`light` is what is known of the terminal's background."""
-    name = name if name != "auto" else "light" if light else "dark"
+    """Read a theme. `auto` chooses by `light`, which says whether the terminal's background is."""
+    if name == "auto":
+        name = "light" if light else "dark"
     files = theme_files(home)
     if name not in files:
         raise UsageError(f"There is no theme {name!r}. Choose one of: {', '.join(files)}.")

@@ -2,9 +2,19 @@
 
 import re
 
-from agent_tui._frontends.shared.blocks import Block, Divider, Drawn, Prose, Receipt, Remark, Reversal, Said, Thought
+from agent_tui._frontends.shared.blocks import (
+    Block,
+    Divider,
+    Drawn,
+    Prose,
+    Receipt,
+    Remark,
+    Thought,
+    UndoReport,
+    UserMessage,
+)
 from agent_tui._frontends.shared.calls import CallRow
-from agent_tui._frontends.shared.progress import BoardView
+from agent_tui._frontends.shared.progress import ProgressBlock
 from agent_tui._protocol.blocks import Exhibit, exhibit_in
 from agent_tui._protocol.changes import worth_naming
 from agent_tui._protocol.events import (
@@ -38,22 +48,26 @@ from agent_tui._store.paged import PagedList
 
 
 class TranscriptModel:
-    """`changed` collects the positions of blocks that need drawing again."""
+    """The conversation as a list of blocks. `changed` collects the positions of those that need drawing again."""
 
     def __init__(self) -> None:
         self.blocks = PagedList[Block](stays=lambda block: isinstance(block, Drawn))
         self.changed: set[int] = set()
         self.checklist: Exhibit | None = None
-        """The model's latest."""
+        """The model's latest to-do list."""
         self._streaming: int | None = None
+        """The position of the block that deltas are added to."""
         self._streamed = False
+        # The positions of blocks: by call id, by progress view id, and by turn.
         self._rows: dict[str, int] = {}
-        self._boards: dict[str, int] = {}
+        self._views: dict[str, int] = {}
         self._turns: dict[int, int] = {}
+        # For the turn's receipt: the files that it changed, and its changes that cannot be undone.
         self._files: set[str] = set()
         self._permanent: set[str] = set()
 
     def add(self, block: Block) -> int:
+        """Append a block, and return its position."""
         self.changed.add(len(self.blocks))
         self.blocks.append(block)
         return len(self.blocks) - 1
@@ -65,11 +79,9 @@ class TranscriptModel:
             case ReasoningDelta():
                 self._stream(Thought, event.delta)
             case TurnStarted():
-                self._files, self._permanent, self._rows, self._boards = set(), set(), {}, {}
-                said = Said(event.text, tuple(image.name for image in event.images), "!" if event.command else "❯")
-                self._turns.setdefault(event.turn, self.add(Remark("Topped up; going on.") if event.resumed else said))
+                self._start_turn(event)
             case Steered():
-                self.add(Said(event.text, sign="↳"))
+                self.add(UserMessage(event.text, sign="↳"))
             case Rewound():
                 start = self._turns.get(event.turn, len(self.blocks))
                 self.changed.update(range(start, len(self.blocks)))
@@ -80,37 +92,26 @@ class TranscriptModel:
             case Noted(report=True):
                 self.add(Prose(event.text, finished=True))
             case ProgressView():
-                at = self._boards.get(event.id, len(self.blocks))
-                if at < len(self.blocks) and isinstance(view := self.blocks.edit(at), BoardView):
-                    view.board = event
-                    self.changed.add(at)
-                else:
-                    self._boards[event.id] = self.add(BoardView(event))
+                self._show_progress(event)
             case Delegated(record=Notice(level="warning" | "error") as notice):
                 self.add(Remark(f"{event.agent}: {notice.text}", notice.level))
             case Compacted():
                 self.add(Divider(event.shown))
             case Replied() if not event.aside:
-                for part in () if self._streamed else event.parts:
-                    if isinstance(part, Text | Thinking):
-                        self._stream(Prose if isinstance(part, Text) else Thought, part.text)
-                self._end_stream()
+                self._end_reply(event)
             case ToolCalled():
                 self._rows[event.id] = self.add(CallRow(event, exhibit_in(event.name, event.arguments)))
-            case Decided() if row := self.row(event.id):
-                row.decided, row.running = event, event.decision == "allow"
+            case Decided() | Progress() | ToolResult():
+                self._update_call(event)
             case EffectIntended():
-                self._permanent |= {event.effect} if event.permanent else set()
+                if event.permanent:
+                    self._permanent.add(event.effect)
                 if row := self.row(event.call):
                     row.running = True
-            case Progress() if row := self.row(event.id):
-                row.tail = event.tail
-            case ToolResult() if row := self.row(event.id):
-                row.result, row.tail = event, ""
-                self.checklist = row.shows if row.shows and row.shows.kind == "checklist" else self.checklist
             case EffectRecorded():
                 self._files |= {change.path for change in worth_naming(event.changes)}
-                self._permanent |= {event.effect} if event.permanent else set()
+                if event.permanent:
+                    self._permanent.add(event.effect)
             case Answered() if event.rules:
                 lasting = "for this project" if event.choice == "save" else "for this session"
                 self.add(Remark(f"Allowed {lasting}: {one_line(', '.join(event.rules))}. /rules revokes it."))
@@ -119,49 +120,116 @@ class TranscriptModel:
             case Notice():
                 self.add(Remark(event.text, event.level))
             case RevertReported():
-                self.add(Reversal(event))
+                self.add(UndoReport(event))
             case Done():
                 self._end_stream()
                 self.add(Receipt(event, self._files, len(self._permanent)))
                 self._files = set()
 
+    def _start_turn(self, event: TurnStarted) -> None:
+        self._files = set()
+        self._permanent = set()
+        self._rows = {}
+        self._views = {}
+        if event.resumed:
+            position = self.add(Remark("Topped up; going on."))
+        else:
+            images = tuple(image.name for image in event.images)
+            position = self.add(UserMessage(event.text, images, sign="!" if event.command else "❯"))
+        self._turns.setdefault(event.turn, position)
+
+    def _show_progress(self, view: ProgressView) -> None:
+        block = self._edit(self._views.get(view.id))
+        if isinstance(block, ProgressBlock):
+            block.view = view
+        else:
+            self._views[view.id] = self.add(ProgressBlock(view))
+
+    def _end_reply(self, reply: Replied) -> None:
+        if not self._streamed:  # a resumed session has replies, and no deltas
+            for part in reply.parts:
+                if isinstance(part, Text | Thinking):
+                    self._stream(Prose if isinstance(part, Text) else Thought, part.text)
+        self._end_stream()
+
+    def _update_call(self, event: Decided | Progress | ToolResult) -> None:
+        row = self.row(event.id)
+        if row is None:
+            return
+        match event:
+            case Decided():
+                row.decided = event
+                row.running = event.decision == "allow"
+            case Progress():
+                row.tail = event.tail
+            case ToolResult():
+                row.result = event
+                row.tail = ""
+                if row.shows and row.shows.kind == "checklist":
+                    self.checklist = row.shows
+
+    def _edit(self, position: int | None) -> Block | None:
+        """The block at a position, if it is still there, marked as changed."""
+        if position is None or position >= len(self.blocks):
+            return None
+        self.changed.add(position)
+        return self.blocks.edit(position)
+
     def row(self, call: str) -> CallRow | None:
-        position = self._rows.get(call, len(self.blocks))
-        if position < len(self.blocks) and isinstance(row := self.blocks.edit(position), CallRow):
-            self.changed.add(position)
-            return row
-        return None
+        """The block of one of this turn's calls."""
+        block = self._edit(self._rows.get(call))
+        return block if isinstance(block, CallRow) else None
 
     def _stream(self, kind: type[Prose] | type[Thought], delta: str) -> None:
-        if self._streaming is None or not isinstance(block := self.blocks.edit(self._streaming), kind):
-            if not delta.strip():
-                return
+        block = self._edit(self._streaming)
+        if isinstance(block, kind):
+            block.text += delta
+        elif delta.strip():
             self._end_stream()
-            self._streaming, self._streamed = self.add(block := kind()), True
-        block.text += delta
-        self.changed.add(self._streaming)
+            self._streaming = self.add(kind(delta))
+            self._streamed = True
 
     def _end_stream(self) -> None:
-        if self._streaming is not None and isinstance(block := self.blocks.edit(self._streaming), Prose | Thought):
+        block = self._edit(self._streaming)
+        if isinstance(block, Prose | Thought):
             block.finished = True
-            self.changed.add(self._streaming)
-        self._streaming, self._streamed = None, False
+        self._streaming = None
+        self._streamed = False
 
     def last_answer(self) -> str:
-        return next((block.plain() for block in reversed(self.blocks) if isinstance(block, Prose)), "")
+        for block in reversed(self.blocks):
+            if isinstance(block, Prose):
+                return block.plain()
+        return ""
 
     def markdown(self) -> str:
         """The conversation, for export."""
         parts = []
         for block in self.blocks:
-            text = block.plain()
-            if isinstance(block, Said):
-                parts.append(f"## You\n\n{'!' * (block.sign == '!')}{text}\n\n## Agent")
-            elif isinstance(block, CallRow):
-                fenced = text if block.shows else block.result.diff if block.result else ""
-                fence = "`" * (3 + max(map(len, re.findall("`+", fenced)), default=0))
-                parts += [f"- {text}"] * (not block.shows)
-                parts += [f"{fence}{'' if block.shows else 'diff'}\n{sanitise(fenced)}\n{fence}"] * bool(fenced)
-            elif text and not isinstance(block, Thought):
-                parts.append(text if isinstance(block, Prose) else "> " + text.replace("\n", "\n> "))
+            parts += _exported(block)
         return "\n\n".join(parts) + "\n"
+
+
+def _exported(block: Block) -> list[str]:
+    """A block as paragraphs of Markdown."""
+    text = block.plain()
+    if isinstance(block, UserMessage):
+        return ["## You", f"!{text}" if block.sign == "!" else text, "## Agent"]
+    if not text or isinstance(block, Thought):
+        return []
+    if isinstance(block, Prose):
+        return [text]
+    if not isinstance(block, CallRow):
+        return ["> " + text.replace("\n", "\n> ")]
+    if block.shows:
+        return [_fenced(text, "")]
+    if block.result and block.result.diff:
+        return [f"- {text}", _fenced(block.result.diff, "diff")]
+    return [f"- {text}"]
+
+
+def _fenced(code: str, language: str) -> str:
+    """A code block whose fence is longer than any run of backticks inside it."""
+    longest = max(map(len, re.findall("`+", code)), default=0)
+    fence = "`" * (3 + longest)
+    return f"{fence}{language}\n{sanitise(code)}\n{fence}"

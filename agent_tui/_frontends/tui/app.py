@@ -1,32 +1,59 @@
 """The Textual app: a theme and a first screen."""
 
 import os
+from collections.abc import Callable
 
 from textual.app import App
+from textual.worker import WorkerFailed
 
 from agent_tui._frontends.shared.controller import SessionController
 from agent_tui._frontends.shared.theme import Palette, load_palette
 from agent_tui._frontends.tui.chat.screen import Chat
 from agent_tui._frontends.tui.colours import textual_theme
+from agent_tui._protocol.errors import describe
 
 
 class AgentApp(App[str]):
-    """Its result, where it has one, is why it could not go on."""
+    """The full-screen app. Its result, if it has one, says why it could not go on."""
 
     TITLE = "agent-tui"
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
 
-    def __init__(self, controller: SessionController, prompt: str = "", typed: str = "", light: bool = False) -> None:
+    def __init__(
+        self,
+        controller: SessionController,
+        prompt: str = "",
+        *,
+        typed: str = "",
+        light: bool = False,
+        on_loaded: Callable[[], None] = lambda: None,
+    ) -> None:
         super().__init__(ansi_color=True if os.environ.get("NO_COLOR") else None)
-        self.chat = Chat(controller, prompt, typed)
+        self.chat = Chat(controller, prompt, typed, on_loaded)
         self.light = light
+        """Whether the terminal's background is light."""
+        self.crash = ""
+        """What to tell the user, after an internal error has ended the app."""
         self.use(load_palette(controller.config.home, controller.config.settings.theme, light))
 
     def get_default_screen(self) -> Chat:
         return self.chat
 
     def use(self, palette: Palette) -> None:
+        """Switch to a theme."""
         self.palette = palette
-        self.register_theme(theme := textual_theme(palette))
+        theme = textual_theme(palette)
+        self.register_theme(theme)
         self.theme = theme.name
+
+    # Textual has no public hook for a crash, so these two override its own methods.
+
+    def _handle_exception(self, error: Exception) -> None:
+        if not self.crash:
+            self.crash = describe(error.error if isinstance(error, WorkerFailed) else error)
+        super()._handle_exception(error)
+
+    def _fatal_error(self) -> None:
+        """Stop without Textual's traceback, which prints local variables, and so could print a key."""
+        self._close_messages_no_wait()

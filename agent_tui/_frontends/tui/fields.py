@@ -8,8 +8,12 @@ _EDITS = ("cursor_", "delete_", "select_", "home", "end", "cut", "undo", "redo")
 
 
 async def edit_now(widget: Widget, event: events.Key) -> None:
-    """Textual runs a binding only once its key has bubbled up to the app, and by then later letters are in the text."""
-    for binding in widget._bindings.key_to_bindings.get(event.key, ()):
+    """Run the widget's editing action for a key at once.
+
+    Textual runs a binding only once its key has bubbled up to the app, and by then later letters are in the text.
+    """
+    bindings = widget._bindings.key_to_bindings  # noqa: SLF001  (Textual has no public way)
+    for binding in bindings.get(event.key, ()):
         if binding.action.startswith(_EDITS) and await widget.app.run_action(binding.action, widget):
             event.stop()
             event.prevent_default()
@@ -17,5 +21,7 @@ async def edit_now(widget: Widget, event: events.Key) -> None:
 
 
 class Field(Input):
+    """A one-line input whose editing keys act at once."""
+
     async def _on_key(self, event: events.Key) -> None:
         await edit_now(self, event)

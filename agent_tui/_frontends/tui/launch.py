@@ -1,8 +1,10 @@
 """Running the app, and cleaning up however it ends."""
 
 import asyncio
+import gc
 import signal
 import sys
+from collections.abc import Callable
 
 from agent_tui._config.settings import Config
 from agent_tui._frontends.shared.controller import SessionController
@@ -10,10 +12,20 @@ from agent_tui._frontends.tui.app import AgentApp
 from agent_tui._protocol.text import sanitise
 
 
-def launch(config: Config, prompt: str, demo: bool, typed: str, light: bool) -> int:
+def _resume_gc() -> None:
+    if not gc.isenabled():  # all that was made so far lives as long as the app, and need never be looked at again
+        gc.freeze()
+        gc.enable()
+
+
+def launch(
+    config: Config, prompt: str, demo: bool, typed: str, light: bool, on_loaded: Callable[[], None] = _resume_gc
+) -> int:
+    """Run the app, and return the exit status. `on_loaded` is called after each attempt to open a session."""
+
     async def run() -> int:
         controller = SessionController(config, demo)
-        app = AgentApp(controller, prompt, typed, light)
+        app = AgentApp(controller, prompt, typed=typed, light=light, on_loaded=on_loaded)
         for number in (signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, app.exit)
         try:
@@ -21,11 +33,10 @@ def launch(config: Config, prompt: str, demo: bool, typed: str, light: bool) -> 
         finally:
             farewell = controller.farewell()
             await controller.close()
-        if problem:
-            print(f"agent-tui: {sanitise(problem)}", file=sys.stderr)
-        elif farewell:
+        if message := app.crash or problem:
+            print(f"agent-tui: {sanitise(message)}", file=sys.stderr)
+        if farewell and not problem:
             print(farewell)
         return app.return_code or 0
 
-    sys.setswitchinterval(0.001)  # a thread that loads or copies must not hold up a key's echo
     return asyncio.run(run())

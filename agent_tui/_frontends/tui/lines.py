@@ -9,8 +9,10 @@ from textual.selection import Selection
 from textual.strip import Strip
 from textual.widget import Widget
 
-from agent_tui._frontends.shared.layout import Drawing, Line
+from agent_tui._frontends.shared.layout import Drawing, Line, text_of
 from agent_tui._frontends.shared.theme import Palette
+
+_NARROWEST = 10
 
 
 def palette_of(widget: Widget) -> Palette:
@@ -23,12 +25,13 @@ def to_strip(line: Line, style: Style, width: int) -> Strip:
 
 
 def covered(crop: Region) -> list[Strip]:
-    """For a widget that its children hide completely. Textual would draw it beneath them for every frame."""
-    return [Strip.blank(crop.width)] * crop.height
+    """Blank strips for a widget that its children hide completely, which Textual would draw for every frame."""
+    blank = Strip.blank(crop.width)
+    return [blank] * crop.height
 
 
 class Row(Widget):
-    """Its children fill it."""
+    """A horizontal container that its children fill completely."""
 
     DEFAULT_CSS = "Row { layout: horizontal; }"
 
@@ -48,14 +51,15 @@ class Label(Widget):
         self._drawn: tuple[Palette, int, list[Line]] | None = None
 
     def redraw(self, drawing: Drawing | None = None) -> None:
-        """Lays the screen out again only if the height changes."""
-        self._drawing, self._drawn = drawing or self._drawing, None
+        """Draw the lines again. The screen is only laid out again if the height changes."""
+        self._drawing = drawing or self._drawing
+        self._drawn = None
         self.refresh(layout=not self.is_mounted or len(self._lines(self.size.width)) != self.size.height)
 
     def _lines(self, width: int) -> list[Line]:
         palette = palette_of(self)
         if self._drawn is None or self._drawn[:2] != (palette, width):
-            self._drawn = palette, width, self._drawing(palette, max(width, 10))
+            self._drawn = palette, width, self._drawing(palette, max(width, _NARROWEST))
         return self._drawn[2]
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
@@ -79,9 +83,10 @@ class Lines(ScrollView, can_focus=True):
 
     @property
     def line_width(self) -> int:
-        return max(10, self.size.width - 2)
+        return max(_NARROWEST, self.size.width - 2)
 
     def show(self, drawing: Drawing) -> None:
+        """Replace the content, and scroll to its top."""
         self._drawing = drawing
         self.redraw()
         self.scroll_home(animate=False, immediate=True)
@@ -100,7 +105,8 @@ class Lines(ScrollView, can_focus=True):
     def render_line(self, y: int) -> Strip:
         y += self.scroll_offset.y
         strip = to_strip(self.lines[y] if y < len(self.lines) else [], self.rich_style, self.size.width)
-        if self.text_selection and (span := self.text_selection.get_span(y)):
+        span = self.text_selection.get_span(y) if self.text_selection else None
+        if span:
             text = strip.text
             start, end = (cell_len(text[: each if each >= 0 else None]) for each in span)
             chosen = Strip(Segment.apply_style(strip.crop(start, end), post_style=palette_of(self).selection))
@@ -108,7 +114,7 @@ class Lines(ScrollView, can_focus=True):
         return strip.apply_offsets(0, y)
 
     def get_selection(self, selection: Selection) -> tuple[str, str] | None:
-        text = "\n".join("".join(segment.text for segment in line).rstrip() for line in self.lines)
+        text = "\n".join(text_of(line).rstrip() for line in self.lines)
         return selection.extract(text), "\n"
 
     def selection_updated(self, selection: Selection | None) -> None:

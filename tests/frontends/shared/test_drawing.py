@@ -11,7 +11,7 @@ from agent_tui._frontends.shared import markdown
 from agent_tui._frontends.shared.blocks import Prose
 from agent_tui._frontends.shared.cards import draw_body
 from agent_tui._frontends.shared.layout import text_of, width_of
-from agent_tui._frontends.shared.progress import BoardView
+from agent_tui._frontends.shared.progress import ProgressBlock
 from agent_tui._frontends.shared.scroll import Scroll
 from agent_tui._frontends.shared.theme import load_palette, theme_files
 from agent_tui._frontends.shared.transcript_model import TranscriptModel
@@ -200,7 +200,7 @@ def test_the_users_own_theme_is_found_and_a_broken_one_names_its_field(home):
 def test_a_finished_lap_keeps_the_agents_claim_in_80_columns(agent):
     text = "Lap 1: failed (exit 1) · the agent said “I fixed the off-by-one in `tail`. All tests pass.”"
     row = events.Row("failed", text, "1 file · 20,787 tokens · 10.3 s")
-    view = BoardView(events.ProgressView("b", "Until pytest", (row,), "HALT", finished=True))
+    view = ProgressBlock(events.ProgressView("b", "Until pytest", (row,), "HALT", finished=True))
     _, first, second, _ = lines = view.draw(load_palette(agent.config().home, "dark"), 78)
     assert text_of(first).endswith("10.3 s") and text_of(second).endswith(
         "fixed the off-by-one in `tail`. All tests pass.”"

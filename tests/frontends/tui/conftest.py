@@ -31,7 +31,7 @@ class Driver:
     async def idle(self):
         await until(
             lambda: (
-                self.chat.controller.session and not self.chat.controller.session.busy and not self.chat.doing.waiting
+                self.chat.controller.session and not self.chat.controller.session.busy and not self.chat.status.waiting
             )
         )
 

@@ -12,7 +12,7 @@ from textual.containers import Vertical
 from textual.timer import Timer
 from textual.widgets import Input
 
-from agent_tui._frontends.shared.cards import draw_body
+from agent_tui._frontends.shared.cards import MOST_BUTTONS, draw_body
 from agent_tui._frontends.shared.layout import Line, clip, indent, key_hints, wrap
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.tui.chat.composer import Composer
@@ -27,13 +27,22 @@ PAUSE_SECONDS = 0.35
 SETTLE_SECONDS = 0.25
 """A yes counts only if no other letter follows this soon: it may be the start of a word."""
 _YES: dict[str, Choice] = {"y": "approve", "a": "trust", "p": "save"}
+_MOST_BODY_ROWS = 24
+_ROWS_AROUND_BODY = 18
+_ROWS_AROUND_FOOTER = 9
+_SHORT_SCREEN_ROWS = 20
+_ROOMY_SCREEN_ROWS = 26
+_LABEL_WIDTH = 7
 
 
 class _Body(Lines, can_focus=False):
+    """The part of the card that scrolls."""
+
     def lines_changed(self) -> None:
-        self.styles.height = (
-            min(len(self.lines), max(3 if self.screen.size.height >= 20 else 1, self.screen.size.height - 18), 24) or 1
-        )
+        screen_rows = self.screen.size.height
+        least = 3 if screen_rows >= _SHORT_SCREEN_ROWS else 1
+        room = max(least, screen_rows - _ROWS_AROUND_BODY)
+        self.styles.height = min(len(self.lines), room, _MOST_BODY_ROWS) or 1
         super().lines_changed()
         self.call_after_refresh(self.query_ancestor(CardView).refresh_footer)
 
@@ -43,7 +52,10 @@ class _Body(Lines, can_focus=False):
 
 
 class _Note(Field):
-    """Letters typed just after `n` wait in the card's queue, so later ones go behind them there."""
+    """The field for a note on declining.
+
+    Letters typed just after `n` wait in the card's queue, so it sends later ones there too, to keep their order.
+    """
 
     async def _on_key(self, event: events.Key) -> None:
         if event.is_printable or event.key == "backspace":
@@ -53,6 +65,8 @@ class _Note(Field):
 
 
 class CardView(Vertical, can_focus=True):
+    """Shows the open card and takes its answer. A key that may be part of a message goes to the composer."""
+
     def __init__(self, composer: Composer) -> None:
         super().__init__()
         self.card: Card | None = None
@@ -60,9 +74,13 @@ class CardView(Vertical, can_focus=True):
         self._respond: Callable[[Answer], None] = lambda _: None
         self._scope = 0
         self._preview: Preview | None = None
-        self._heeds_from = self._note_is_word_until = 0.0
+        self._keys_count_from = 0.0
+        self._note_is_word_until = 0.0
         self._pending: tuple[str, Timer] | None = None
-        self._title, self._body, self._footer = Label(self._draw_title), _Body(), Label(self._draw_footer)
+        """A yes that has not counted yet, and the timer that will make it count."""
+        self._title = Label(self._draw_title)
+        self._body = _Body()
+        self._footer = Label(self._draw_footer)
         self._note = _Note(placeholder="A note for the model (optional)", compact=True, select_on_focus=False)
         self.display = self._note.display = False
 
@@ -70,31 +88,38 @@ class CardView(Vertical, can_focus=True):
         yield from (self._title, self._body, self._footer, self._note)
 
     def open(self, card: Card, respond: Callable[[Answer], None]) -> None:
+        """Show a card. It takes the focus only if there is no draft."""
         self.close()
-        self.card, self._respond, self._scope, self._preview, self.display = card, respond, 0, None, True
+        self.card = card
+        self._respond = respond
+        self._scope = 0
+        self._preview = None
+        self.display = True
         self._body.display = bool(card.command or card.diff or card.detail or card.options)
-        self._body.show(lambda *look: draw_body(card, self._preview, *look))
+        self._body.show(lambda palette, width: draw_body(card, self._preview, palette, width))
         self._title.redraw()
         self.refresh_footer()
         self.pause()
         if not self._composer.text:
             self.screen.set_focus(self)
 
-    def learn(self, news: Previewed) -> None:
-        if self.card and self.card.id == news.card:
-            self._preview = news.preview or self._preview
-            self.card = replace(self.card, undo=news.undo, undoable=news.undoable) if news.undo else self.card
-            self._body.redraw()
-            self.refresh_footer()
+    def show_preview(self, event: Previewed) -> None:
+        """Add what a trial run of the card's command has found."""
+        if self.card is None or self.card.id != event.card:
+            return
+        self._preview = event.preview or self._preview
+        if event.undo:
+            self.card = replace(self.card, undo=event.undo, undoable=event.undoable)
+        self._body.redraw()
+        self.refresh_footer()
 
     def on_click(self, event: events.Click) -> None:
-        if self.card and self.card.searchable:
+        if self.card is None:
+            return
+        row = event.y + self._body.scroll_offset.y
+        if self.card.searchable:
             self._search(self.card)
-        elif (
-            self.card
-            and event.widget is self._body
-            and (row := event.y + self._body.scroll_offset.y) < len(self.card.options)
-        ):
+        elif event.widget is self._body and row < len(self.card.options):
             self._answer("approve", self.card.options[row])
 
     def _search(self, card: Card) -> None:
@@ -113,18 +138,20 @@ class CardView(Vertical, can_focus=True):
             self._answer(_YES[key.lower()])
 
     def pause(self) -> None:
-        self._heeds_from = max(time.monotonic(), self._composer.last_key) + PAUSE_SECONDS
+        """Take no key as an answer for a moment."""
+        self._keys_count_from = max(time.monotonic(), self._composer.last_key) + PAUSE_SECONDS
 
     def take_focus(self) -> None:
-        """The user has come here on purpose."""
-        self._heeds_from = 0
+        """Take keys at once, as the user has come here on purpose."""
+        self._keys_count_from = 0
         self.screen.set_focus(self._note if self._note.display else self)
 
     def close(self) -> None:
         self._drop_pending()
         if self.screen.focused in (self, self._note):
             self.screen.set_focus(self._composer)
-        self.card, self._note.value = None, ""
+        self.card = None
+        self._note.value = ""
         self.display = self._note.display = False
 
     def refresh_footer(self) -> None:
@@ -160,7 +187,7 @@ class CardView(Vertical, can_focus=True):
         event.prevent_default()
 
     def _note_key(self, event: events.Key) -> bool:
-        """The note's letters all arrive here, whether it has the focus yet or not."""
+        """Act on a key for the note, if it is one. Its letters all arrive here, whether it has the focus yet or not."""
         if event.key == "escape":
             self._note.display = False
             self.take_focus()
@@ -176,14 +203,12 @@ class CardView(Vertical, can_focus=True):
         return True
 
     def _letter(self, character: str, card: Card) -> None:
+        """Take a letter as an answer or, if it may be part of a word, type it into the composer."""
         key = character.lower()
-        offered = {*dict(self._keys(card)), *map(str, range(1, len(card.options) + 1))}
-        if (
-            self._pending
-            or time.monotonic() < self._heeds_from
-            or key not in offered
-            or self.screen.focused is not self
-        ):
+        offered = {name for name, _ in self._keys(card)}
+        offered.update(str(number) for number in range(1, len(card.options) + 1))
+        is_typing = self._pending is not None or time.monotonic() < self._keys_count_from
+        if is_typing or key not in offered or self.screen.focused is not self:
             self._composer.type(self._drop_pending() + character)
         elif key in _YES or key.isdigit():
             self._pending = character, self.set_timer(SETTLE_SECONDS, partial(self._yes, key))
@@ -198,24 +223,29 @@ class CardView(Vertical, can_focus=True):
         elif card.call is None:
             self._answer("decline")
         else:
-            self._note.display, self._note_is_word_until = True, time.monotonic() + SETTLE_SECONDS
+            self._note.display = True
+            self._note_is_word_until = time.monotonic() + SETTLE_SECONDS
             self.take_focus()
         self.refresh_footer()
 
     def on_input_changed(self, message: Input.Changed) -> None:
-        """A vowel hard on the heels of `n` is a word that began with it: "no, ..." or "now ..."."""
-        if message.value[:1] in ("a", "e", "i", "o") and time.monotonic() < self._note_is_word_until:
-            self._note.value, self._note.cursor_position = "n" + self._note.value, len(self._note.value) + 1
-        self._note_is_word_until *= not message.value
+        """Put the `n` back if a vowel follows it at once: it began a word, as in "no, ..." or "now ..."."""
+        if message.value.startswith(("a", "e", "i", "o")) and time.monotonic() < self._note_is_word_until:
+            self._note.value = "n" + self._note.value
+            self._note.cursor_position = len(self._note.value)
+        if message.value:
+            self._note_is_word_until = 0.0
 
     def on_paste(self, event: events.Paste) -> None:
         event.stop()
         self._composer.type(self._drop_pending() + sanitise(event.text))
 
     def _drop_pending(self) -> str:
+        """Cancel a yes that has not counted yet, and return its letter."""
         if self._pending is None:
             return ""
-        (character, timer), self._pending = self._pending, None
+        character, timer = self._pending
+        self._pending = None
         timer.stop()
         return character
 
@@ -226,51 +256,70 @@ class CardView(Vertical, can_focus=True):
             self._respond(answer)
 
     def _keys(self, card: Card) -> list[tuple[str, str]]:
-        keys = [(f"1-{min(9, len(card.options))}", "choose")] if card.options else [("y", card.yes)]
-        keys += [("enter", f"search all {len(card.options):,}")] * card.searchable
+        """The keys that answer this card, each with its label."""
+        keys = [(f"1-{min(MOST_BUTTONS, len(card.options))}", "choose")] if card.options else [("y", card.yes)]
+        if card.searchable:
+            keys.append(("enter", f"search all {len(card.options):,}"))
         if card.scopes:
-            keys += [("a", "trust for session"), *[("p", "save for project")] * card.scopes[self._scope].savable]
-        return [
-            *keys,
-            ("n", card.no),
-            *[("s", "scope")] * (len(card.scopes) > 1),
-            *[("d", "diff")] * bool(self._preview and self._preview.diff),
-        ]
+            keys.append(("a", "trust for session"))
+            if card.scopes[self._scope].savable:
+                keys.append(("p", "save for project"))
+        keys.append(("n", card.no))
+        if len(card.scopes) > 1:
+            keys.append(("s", "scope"))
+        if self._preview and self._preview.diff:
+            keys.append(("d", "diff"))
+        return keys
 
     def _draw_title(self, palette: Palette, width: int) -> list[Line]:
         return wrap([Segment(one_line(self.card.title, 400), palette.strong)], width) if self.card else []
 
     def _draw_footer(self, palette: Palette, width: int) -> list[Line]:
-        if (card := self.card) is None:
+        card = self.card
+        if card is None:
             return []
-        body, lines = self._body, list[Line]()
-        if body.display and (hidden := len(body.lines) - body.scroll_offset.y - body.size.height) > 0:
-            lines.append([Segment(f"↓ {count(hidden, 'more line')}", palette.warning)])
-        elif body.display:
-            lines.append([])
-
-        def fact(label: str, spans: Line) -> list[Line]:
-            rows = [clip(spans, width - 7)] if self.screen.has_class("-short") else wrap(spans, width - 7)
-            return indent(rows, [Segment(f"{label:<7}", palette.muted)])
-
-        lines += fact("Why", [Segment(reveal(card.why), palette.text)]) if card.why else []
-        if card.undo:
-            lines += fact("Undo", [Segment(reveal(card.undo), palette.success if card.undoable else palette.warning)])
-        if card.where:
-            lines += fact(
-                "Runs", [Segment(card.where, palette.text if card.where.startswith("In ") else palette.warning)]
-            )
+        lines = self._draw_overflow(palette) + self._draw_facts(card, palette, width)
         if self._note.display:
             return lines + key_hints([("enter", "decline"), ("esc", "back")], palette, width)
         if card.scopes:
             rules = one_line(", ".join(card.scopes[self._scope].rules), 999)
             lines.append(clip([Segment("Scope  ", palette.muted), Segment(rules, palette.text)], width))
-        keys = self._keys(card) if self.screen.focused is self else [("tab", "to answer; your draft is kept")]
-        if self._pending and self._pending[0].lower() == "p":
-            keys = [("enter", "saves this rule for the project, and approves"), ("backspace", "back")]
+        hints = key_hints(self._hinted_keys(card), palette, width)
         if self.screen.has_class("-short"):
-            return [
-                *[line for line in lines if line][: max(0, self.screen.size.height - 9)],
-                *key_hints(keys, palette, width)[:2],
-            ]
-        return [*lines, *[[]] * bool(card.reason and self.screen.size.height > 26), *key_hints(keys, palette, width)]
+            room = max(0, self.screen.size.height - _ROWS_AROUND_FOOTER)
+            return [line for line in lines if line][:room] + hints[:2]
+        if card.reason and self.screen.size.height > _ROOMY_SCREEN_ROWS:
+            lines.append([])
+        return lines + hints
+
+    def _draw_overflow(self, palette: Palette) -> list[Line]:
+        """The line below the body, which says if more of it is out of view."""
+        body = self._body
+        if not body.display:
+            return []
+        hidden = len(body.lines) - body.scroll_offset.y - body.size.height
+        if hidden <= 0:
+            return [[]]
+        return [[Segment(f"↓ {count(hidden, 'more line')}", palette.warning)]]
+
+    def _draw_facts(self, card: Card, palette: Palette, width: int) -> list[Line]:
+        facts = (
+            ("Why", reveal(card.why), palette.text),
+            ("Undo", reveal(card.undo), palette.success if card.undoable else palette.warning),
+            ("Runs", card.where, palette.text if card.where.startswith("In ") else palette.warning),
+        )
+        room = width - _LABEL_WIDTH
+        lines: list[Line] = []
+        for label, text, style in facts:
+            if text:
+                spans = [Segment(text, style)]
+                rows = [clip(spans, room)] if self.screen.has_class("-short") else wrap(spans, room)
+                lines += indent(rows, [Segment(label.ljust(_LABEL_WIDTH), palette.muted)])
+        return lines
+
+    def _hinted_keys(self, card: Card) -> list[tuple[str, str]]:
+        if self._pending and self._pending[0].lower() == "p":
+            return [("enter", "saves this rule for the project, and approves"), ("backspace", "back")]
+        if self.screen.focused is not self:
+            return [("tab", "to answer; your draft is kept")]
+        return self._keys(card)

@@ -17,16 +17,21 @@ from agent_tui._protocol.text import sanitise
 
 PLACEHOLDER = "Ask anything · / commands · @ files · ! shell"
 _NEWLINE_KEYS = ("ctrl+j", "shift+enter", "alt+enter")
-_LISTED = 8
+_SHOWN_COMPLETIONS = 8
+_MOST_COMPLETIONS = 50
 
 
 class Composer(TextArea):
+    """The text area for the draft, with completion and the history of messages."""
+
     @dataclass
     class Submitted(Message):
+        """The user has pressed Enter on this text."""
+
         text: str
 
     def __init__(self, controller: SessionController, waiting: list[str]) -> None:
-        """`waiting` is the queue, from which Up takes a message back."""
+        """Share the queue `waiting`, from which Up takes a message back."""
         super().__init__(compact=True, highlight_cursor_line=False, placeholder=PLACEHOLDER)
         self.cursor_blink = False
         self.last_key = 0.0
@@ -36,38 +41,39 @@ class Composer(TextArea):
         self._chosen = 0
         self._controller = controller
         self._waiting = waiting
-        self._recalled: str | None = None
+        self._left_alone: str | None = None
+        """A draft that gets no completions: it was put here rather than typed, or Esc has closed them."""
 
     @property
     def before_cursor(self) -> str:
-        """On its line. Only the first line can be a command."""
+        """The text on the cursor's line, up to the cursor."""
         row, column = self.cursor_location
-        return " " * bool(row) + self.document[row][:column]
+        before = self.document[row][:column]
+        return f" {before}" if row else before  # the space keeps a later line from passing for a command
 
     def complete(self) -> None:
-        found = [] if self.text == self._recalled else self._controller.completer.at(self.before_cursor, 50)
+        """Bring the completions up to date."""
+        found = []
+        if self.text != self._left_alone:
+            found = self._controller.completer.at(self.before_cursor, _MOST_COMPLETIONS)
         if found != self.completions:
-            self.completions, self._chosen = found, 0
+            self.completions = found
+            self._chosen = 0
 
     def draw_completions(self, palette: Palette, width: int) -> list[Line]:
-        start = max(0, self._chosen - _LISTED + 1)
-        shown, lines = self.completions[start : start + _LISTED], []
-        for at, each in enumerate(shown, start):
-            name, _, usage = each.label.partition(" ") if each.detail else (each.label, "", "")
-            line = [Segment("❯ " if at == self._chosen else "  ", palette.key)]
-            line += [
-                Segment(f"{name:<11}", palette.key if each.detail else palette.text),
-                Segment(each.detail, palette.text),
-            ]
-            line = clip([*line, Segment(f"  {usage}", palette.muted)], width)
-            lines.append(fill(line, width, palette.surface) if at == self._chosen else line)
-        return lines
+        start = max(0, self._chosen - _SHOWN_COMPLETIONS + 1)
+        shown = enumerate(self.completions[start : start + _SHOWN_COMPLETIONS], start)
+        return [_draw_completion(each, position == self._chosen, palette, width) for position, each in shown]
 
     def offer(self, text: str) -> None:
-        self.offered, self.placeholder = text, text or PLACEHOLDER
+        """Suggest a message, which Enter sends if nothing is typed."""
+        self.offered = text
+        self.placeholder = text or PLACEHOLDER
 
     def put(self, text: str) -> None:
-        self._recalled = text = sanitise(text)
+        """Replace the draft."""
+        text = sanitise(text)
+        self._left_alone = text
         self.load_text(text)
         self.move_cursor(self.document.end)
 
@@ -76,12 +82,13 @@ class Composer(TextArea):
         self.put(f"{text}\n{self.text}" if self.text else text)
 
     def type(self, text: str) -> None:
+        """Insert text as if it had been typed here, and take the focus."""
         self.last_key = time.monotonic()
         self.insert(text)
         self.screen.set_focus(self)
 
     def take(self) -> str:
-        """The draft, which is now sent."""
+        """Clear the draft, add it to the history, and return it."""
         text = self.text if self.text.strip() else ""
         if text:
             self._controller.recall.add(text)
@@ -108,12 +115,14 @@ class Composer(TextArea):
         event.prevent_default()
 
     def _completion_key(self, key: str) -> bool:
-        chosen, (row, column) = self.completions[self._chosen], self.cursor_location
+        """Act on a key for the list of completions, if it is one."""
+        chosen = self.completions[self._chosen]
+        row, column = self.cursor_location
         in_full = self.before_cursor.endswith(chosen.text.strip())
         if key in ("up", "down"):
             self._chosen = (self._chosen + (1 if key == "down" else -1)) % len(self.completions)
         elif key == "escape":
-            self._recalled = self.text
+            self._left_alone = self.text
         elif key == "tab" or (key == "enter" and not in_full and (self._chosen or self._is_start_of(chosen))):
             self.replace(chosen.text, (row, column - chosen.replaces), (row, column), maintain_selection_offset=False)
         else:
@@ -121,10 +130,11 @@ class Composer(TextArea):
         return True
 
     def _is_start_of(self, chosen: Completion) -> bool:
-        """Enter takes a path, but does not turn an alias or a slip into some other command."""
+        """Whether Enter may take this completion: it must not turn an alias or a typo into some other command."""
         return chosen.text.startswith(("@", self.before_cursor))
 
     def _recall(self, step: int) -> bool:
+        """Move through the earlier messages. False if the key should move the cursor instead."""
         earlier = self._controller.recall.earlier
         at_edge = self.cursor_at_last_line if step > 0 else self.cursor_at_first_line
         if not earlier or not at_edge or self.text not in ("", *earlier) or (step > 0 and not self.text):
@@ -135,5 +145,20 @@ class Composer(TextArea):
 
     async def _on_paste(self, event: events.Paste) -> None:
         self.last_key = time.monotonic()
-        event.text = sanitise(event.text)
+        event.text = sanitise(event.text)  # TextArea's own handler runs next, and inserts it
         event.stop()
+
+
+def _draw_completion(completion: Completion, is_chosen: bool, palette: Palette, width: int) -> Line:
+    name = completion.label
+    usage = ""
+    if completion.detail:  # a command, and not a path
+        name, _, usage = completion.label.partition(" ")
+    spans = [
+        Segment("❯ " if is_chosen else "  ", palette.key),
+        Segment(f"{name:<11}", palette.key if completion.detail else palette.text),
+        Segment(completion.detail, palette.text),
+        Segment(f"  {usage}", palette.muted),
+    ]
+    line = clip(spans, width)
+    return fill(line, width, palette.surface) if is_chosen else line

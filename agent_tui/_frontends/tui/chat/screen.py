@@ -1,11 +1,11 @@
 """The main screen: it passes events to its areas, and input to the session."""
 
 import asyncio
-import gc
 import time
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from rich.segment import Segment
 from textual.app import ComposeResult
@@ -24,63 +24,82 @@ from agent_tui._frontends.tui.chat.card import CardView
 from agent_tui._frontends.tui.chat.composer import Composer
 from agent_tui._frontends.tui.chat.intro import draw_greeting
 from agent_tui._frontends.tui.chat.side import draw_side
-from agent_tui._frontends.tui.chat.status import Doing
+from agent_tui._frontends.tui.chat.status import LONG_HINT_SECONDS, StatusLine
 from agent_tui._frontends.tui.chat.transcript import Transcript
 from agent_tui._frontends.tui.fields import Field
 from agent_tui._frontends.tui.lines import Label, Row, covered
 from agent_tui._protocol import events
-from agent_tui._protocol.commands import Cancel, Steer
+from agent_tui._protocol.commands import Cancel, Command, Steer
 from agent_tui._protocol.errors import AgentError
 
-_TWICE_SECONDS = 2
-_FIRST_KEYS_SECONDS = 0.04
-"""Loading the engine would slow the first frames."""
-_FILES_SECONDS = 10
+if TYPE_CHECKING:
+    from agent_tui._session.responses import Perform
+
+_SECOND_PRESS_SECONDS = 2
+_FIRST_FRAMES_SECONDS = 0.04
+"""How long the session's loading waits, as it would slow the first frames."""
+_FILE_LIST_SECONDS = 10
+"""How long a listing of the folder is used for completion."""
+_PRESENTER = "agent_tui._frontends.tui.presenter"
+_PRIORITY_KEYS = {
+    "ctrl+c": "interrupt",
+    "pageup": "page(-1)",
+    "pagedown": "page(1)",
+    "ctrl+home": "jump(False)",
+    "ctrl+end": "jump(True)",
+    "ctrl+o": "details",
+    "ctrl+f": "find",
+    "ctrl+s": "steer",
+    "ctrl+g": "editor",
+    "ctrl+v": "paste_image",
+    "ctrl+p": "commands",
+    "ctrl+r": "earlier_messages",
+    "shift+tab": "approval",
+    "f1": "submit('/help')",
+}
 
 
 class Chat(Screen[None]):
+    """The conversation, with the status line, the card, the composer and the meter below it."""
+
     AUTO_FOCUS = "Composer"
     VERTICAL_BREAKPOINTS = [(0, "-short"), (20, "-tall")]  # noqa: RUF012  (Textual declares it so)
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (160, "-wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "stop"),
         Binding("tab", "switch"),
-        *(
-            Binding(key, action, priority=True)
-            for key, action in {
-                "ctrl+c": "interrupt", "pageup": "page(-1)", "pagedown": "page(1)", "ctrl+home": "jump(False)",
-                "ctrl+end": "jump(True)", "ctrl+o": "details", "ctrl+f": "find", "ctrl+s": "steer", "ctrl+g": "editor",
-                "ctrl+v": "paste_image", "ctrl+p": "pick('command_palette')", "ctrl+r": "pick('earlier_messages')",
-                "shift+tab": "approval", "f1": "submit('/help')",
-            }.items()
-        ),
-    ]  # fmt: skip
+        *(Binding(key, action, priority=True) for key, action in _PRIORITY_KEYS.items()),
+    ]
 
-    def __init__(self, controller: SessionController, prompt: str, typed: str) -> None:
-        """`typed` is what came from the keyboard before the app was up."""
+    def __init__(self, controller: SessionController, prompt: str, typed: str, on_loaded: Callable[[], None]) -> None:
+        """Queue `prompt`, and the whole lines of `typed`, which came from the keyboard before the app was up."""
         super().__init__()
         self.controller = controller
-        self.last_message = ""
-        self.transcript, self.doing = Transcript(), Doing()
-        self.composer = Composer(controller, self.doing.waiting)
+        self.transcript = Transcript()
+        self.status = StatusLine()
+        self.composer = Composer(controller, self.status.waiting)
         self.card = CardView(self.composer)
         self.meter = Label(lambda palette, width: draw_meter(controller.session, palette, width), id="meter")
         self._side = Label(
-            lambda *look: draw_side(controller.session, self.transcript.transcript_model, *look), id="side"
+            lambda palette, width: draw_side(controller.session, self.transcript.transcript_model, palette, width),
+            id="side",
         )
         self._completions = Label(self.composer.draw_completions)
-        self._interrupted_at = self._listed_at = 0.0
-        self._connecting, self._completing = True, False
+        self._loaded = on_loaded
+        self._last_message = ""
+        self._interrupted_at = 0.0
+        self._listed_at = 0.0
+        self._connecting = True
+        self._completing = False
         *sent, self._typed = typed.split("\n")
-        self.doing.waiting.extend(text for text in (prompt, *sent) if text.strip())
+        self.status.waiting.extend(text for text in (prompt, *sent) if text.strip())
         controller.watchers.append(self.apply)
 
     def compose(self) -> ComposeResult:
         yield Row(self.transcript, self._side, id="top")
-        entry = Horizontal(
-            Label(lambda palette, _: [[Segment("❯", palette.key)]], id="prompt"), self.composer, id="entry"
-        )
-        yield Vertical(self.doing, self.card, self._completions, entry, self.meter, id="bottom")
+        prompt = Label(lambda palette, _: [[Segment("❯", palette.key)]], id="prompt")
+        entry = Horizontal(prompt, self.composer, id="entry")
+        yield Vertical(self.status, self.card, self._completions, entry, self.meter, id="bottom")
 
     def render_lines(self, crop: Region) -> list[Strip]:
         return covered(crop)
@@ -96,29 +115,32 @@ class Chat(Screen[None]):
                 self.transcript.apply(record)
         self.call_after_refresh(self.connect)
 
-    def connect(self, *notices: events.Notice, same: bool = True) -> None:
+    # Opening a session, and its events.
+
+    def connect(self, notice: events.Notice | None = None, *, same: bool = True) -> None:
         """Open a session, or the same one again under a changed config. The user can type meanwhile."""
         self._connecting = True
-        self.run_worker(self._connect(notices, same), group="connect")
+        self.run_worker(self._connect(notice, same), group="connect")
 
-    async def _connect(self, notices: tuple[events.Notice, ...], same: bool) -> None:
+    async def _connect(self, notice: events.Notice | None, same: bool) -> None:
         first = self.controller.session is None
-        await asyncio.sleep(_FIRST_KEYS_SECONDS * first)
+        await asyncio.sleep(_FIRST_FRAMES_SECONDS if first else 0)
         problem = await self.controller.open(same)
-        views = await asyncio.to_thread(import_module, "agent_tui._frontends.tui.views")
+        await asyncio.to_thread(import_module, _PRESENTER)  # in a thread, so that later imports of it cost nothing
         self.meter.redraw()
-        if (session := self.controller.session) is None:
-            gc.enable()
+        session = self.controller.session
+        if session is None:
+            from agent_tui._frontends.tui.views import cannot_connect
+
+            self._loaded()
             self._give_back_waiting()
-            views.cannot_connect(self, problem, first)
+            cannot_connect(self, problem, first)
             return
         self.transcript.clear()
         self.transcript.add(Drawn(partial(draw_greeting, session.config.folder)))
-        for event in (*self.controller.past(), *notices, *session.notices):
+        for event in self.controller.opening_events(notice):
             self.transcript.transcript_model.apply(event)
-        if not gc.isenabled():  # all that was made so far lives as long as the app, and need never be looked at again
-            gc.freeze()
-            gc.enable()
+        self._loaded()
         self.composer.offer(self.controller.suggestion())
         session.protection.add_done_callback(lambda _: self.meter.redraw() if self.meter.is_attached else None)
         self._connecting = False
@@ -128,29 +150,30 @@ class Chat(Screen[None]):
         self._send_waiting()
 
     def apply(self, event: events.Event) -> None:
+        """Show an event of the session."""
         self.transcript.apply(event)
         session = self.controller.session
         match event:
             case events.TextDelta() | events.ReasoningDelta():
-                pass
+                pass  # first, because nearly every event is one of these
             case events.Asked() if session:
-                self.doing.set_working(False)
+                self.status.set_working(False)
                 self.card.open(event.card, session.send)
                 self._write(desktop.attention(session.config.settings.notify))
                 if not self.is_current:
                     self.app.notify("A card is waiting for you. Esc goes back to it.", markup=False)
             case events.Previewed():
-                self.card.learn(event)
+                self.card.show_preview(event)
             case events.Answered() if session:
                 self.card.close()
-                self.doing.set_working(session.busy)
+                self.status.set_working(session.busy)
             case events.Activity():
-                self.doing.set_working(event.busy)
+                self.status.set_working(event.busy)
                 self.call_later(self._send_waiting)
             case events.Capturing() | events.Waiting():
-                self.doing.show(event)
+                self.status.show(event)
             case events.Steered():
-                del self.doing.steering[:1]
+                del self.status.steering[:1]
             case events.Rewound() | events.Drafted():
                 self.composer.give_back(event.text)
             case (
@@ -160,7 +183,7 @@ class Chat(Screen[None]):
             case events.Done() if event.stop != "end":
                 self._give_back_waiting()
                 if event.unanswered:
-                    self.composer.give_back(self.last_message)
+                    self.composer.give_back(self._last_message)
         if isinstance(event, events.ToolResult | events.Activity | events.EffectRecorded) and self.has_class("-wide"):
             self._side.redraw()
 
@@ -168,14 +191,19 @@ class Chat(Screen[None]):
         self._side.redraw()
 
     def _write(self, text: str) -> None:
-        if self.app._driver:
-            self.app._driver.write(text)
+        """Send an escape sequence to the terminal."""
+        if driver := self.app._driver:  # noqa: SLF001  (Textual has no public way)
+            driver.write(text)
 
     def copy(self, text: str) -> None:
+        """Put text on the clipboard, and say how that went."""
+
         async def copying() -> None:
-            self.doing.hint(await asyncio.to_thread(desktop.copy, text, self._write))
+            self.status.hint(await asyncio.to_thread(desktop.copy, text, self._write))
 
         self.run_worker(copying())
+
+    # The way of a submitted line: composer, screen, controller, session.
 
     def on_composer_submitted(self, message: Composer.Submitted) -> None:
         self.transcript.jump(to_end=True)
@@ -184,37 +212,64 @@ class Chat(Screen[None]):
         self.action_submit(message.text)
 
     def action_submit(self, text: str) -> None:
+        """Act on a line now or, if the session is not free, queue it."""
         if not self._submit(text):
-            self.doing.waiting.append(text)
-            self.doing.redraw()
+            self.status.waiting.append(text)
+            self.status.redraw()
 
     def _submit(self, text: str) -> bool:
-        """False if it has to wait for the session."""
+        """Send a message, or run a slash command. False if it has to wait for the session."""
         if self._connecting or self.controller.session is None:
             return False
-        from agent_tui._frontends.tui.views import take
+        if self.controller.completer.is_command(text):
+            from agent_tui._frontends.tui.presenter import present
 
-        return take(self, partial(self.controller.interpret, text), text)
+            return present(self, partial(self.controller.run_slash, text), text)
+        try:
+            return self.send(self.controller.message(text), text)
+        except AgentError as error:
+            self.refuse(error, text)
+            return True
+
+    def send(self, command: "Command | Perform", typed: str) -> bool:
+        """Send the command that the line `typed` stands for. False if a turn is still running."""
+        if self.controller.busy:
+            return False
+        card = self.card.card
+        if card and not card.is_top_up:
+            self.transcript.apply(events.Notice(f"“{card.title}” got no answer, so nothing has changed.", "warning"))
+        self.card.close()
+        self.controller.send(command)
+        self._last_message = typed
+        return True
+
+    def refuse(self, error: AgentError, typed: str) -> None:
+        """Show why a line did not work, and put it back in the composer."""
+        self.transcript.apply(events.Notice(str(error), "error"))
+        if typed:
+            self.composer.give_back(typed)
 
     def _send_waiting(self) -> None:
-        while self.doing.waiting and self._submit(self.doing.waiting[0]):
-            del self.doing.waiting[0]
-        self.doing.redraw()
+        while self.status.waiting and self._submit(self.status.waiting[0]):
+            del self.status.waiting[0]
+        self.status.redraw()
 
     def _give_back_waiting(self) -> None:
-        """What was typed ahead took for granted that the turn would go well."""
-        if self.doing.waiting:
-            self.composer.give_back("\n".join(self.doing.waiting))
-            self.doing.waiting.clear()
-            self.doing.redraw()
+        """Move the queue to the composer: it was typed in the belief that the turn would go well."""
+        if self.status.waiting:
+            self.composer.give_back("\n".join(self.status.waiting))
+            self.status.waiting.clear()
+            self.status.redraw()
+
+    # Completion.
 
     def on_text_area_changed(self) -> None:
         self.on_text_area_selection_changed()
-        self.doing.redraw()
+        self.status.redraw()
 
     def on_text_area_selection_changed(self) -> None:
         session = self.controller.session
-        stale = time.monotonic() - self._listed_at > _FILES_SECONDS
+        stale = time.monotonic() - self._listed_at > _FILE_LIST_SECONDS
         if session and stale and self.controller.completer.wants_paths(self.composer.before_cursor):
             self._listed_at = time.monotonic()
             self.run_worker(self._list_files())
@@ -225,8 +280,10 @@ class Chat(Screen[None]):
 
     async def _list_files(self) -> None:
         if self.controller.session:
-            self.controller.completer.know(await self.controller.session.files())
+            self.controller.completer.set_files(await self.controller.session.files())
             self.on_text_area_selection_changed()
+
+    # Keys and clicks.
 
     def on_transcript_evidence_chosen(self, message: Transcript.EvidenceChosen) -> None:
         self._submit(f"/evidence {message.evidence}")
@@ -243,8 +300,8 @@ class Chat(Screen[None]):
             finder.remove()
             self.transcript.find("")
             self.set_focus(self.composer)
-        elif self.controller.session and self.controller.session.busy:
-            self.controller.session.send(Cancel())
+        elif self.controller.busy:
+            self.controller.send(Cancel())
 
     def action_find(self, text: str = "") -> None:
         if not self.query("#find"):
@@ -266,7 +323,7 @@ class Chat(Screen[None]):
 
     def _find(self, text: str) -> None:
         if not self.transcript.find(text) and text:
-            self.doing.hint(f"{text} was not found.")
+            self.status.hint(f"{text} was not found.")
 
     def action_switch(self) -> None:
         if self.card.card and self.focused is self.composer:
@@ -283,10 +340,17 @@ class Chat(Screen[None]):
     def action_details(self) -> None:
         self.transcript.toggle_all()
 
-    def action_pick(self, name: str) -> None:
+    def action_commands(self) -> None:
         if not self._connecting:
-            views = import_module("agent_tui._frontends.tui.views")
-            views.take(self, partial(getattr(views, name), self))
+            from agent_tui._frontends.tui.presenter import command_palette, present
+
+            present(self, partial(command_palette, self))
+
+    def action_earlier_messages(self) -> None:
+        if not self._connecting:
+            from agent_tui._frontends.tui.presenter import earlier_messages, present
+
+            present(self, partial(earlier_messages, self))
 
     def action_approval(self) -> None:
         if session := self.controller.session:
@@ -296,17 +360,20 @@ class Chat(Screen[None]):
         self.composer.call_later(self._steer)  # behind the letters that came just before the key
 
     def _steer(self) -> None:
-        """The draft or, without one, the messages that wait."""
-        session, waiting, is_command = self.controller.session, self.doing.waiting, self.controller.completer.is_command
-        texts = [text] if (text := self.composer.take()) else [each for each in waiting if not is_command(each)]
+        """Send the draft into the running turn or, without a draft, the messages that wait."""
+        waiting = self.status.waiting
+        if draft := self.composer.take():
+            texts = [draft]
+        else:
+            texts = [text for text in waiting if not self.controller.completer.is_command(text)]
         for text in texts:
             waiting[:] = [each for each in waiting if each is not text]
-            if session and session.can_steer and self.controller.can_steer(text):
-                self.doing.steering.append(text)
-                session.send(Steer(text))
+            if self.controller.can_steer(text):
+                self.status.steering.append(text)
+                self.controller.send(Steer(text))
             else:
                 self.action_submit(text)
-        self.doing.redraw()
+        self.status.redraw()
 
     def action_editor(self) -> None:
         problem = None
@@ -316,26 +383,27 @@ class Chat(Screen[None]):
             except AgentError as error:
                 problem = str(error)
         if problem:
-            self.doing.hint(problem, 8)
+            self.status.hint(problem, LONG_HINT_SECONDS)
         else:
             self.composer.put(text)
 
     async def action_paste_image(self) -> None:
         try:
-            self.composer.type(f'@"{self.controller.keep_image(await asyncio.to_thread(desktop.pasted_image))}" ')
+            image = await asyncio.to_thread(desktop.pasted_image)
+            self.composer.type(f'@"{self.controller.keep_image(image)}" ')
         except AgentError as error:
-            self.doing.hint(str(error), 8)
+            self.status.hint(str(error), LONG_HINT_SECONDS)
 
     def action_interrupt(self) -> None:
         if selected := self.get_selected_text() or self.composer.selected_text:
             self.copy(selected)
             self.clear_selection()
-        elif self.controller.session and self.controller.session.busy:
-            self.controller.session.send(Cancel())
+        elif self.controller.busy:
+            self.controller.send(Cancel())
         elif self.composer.text:
             self.composer.take()  # Up brings it back
-        elif time.monotonic() - self._interrupted_at < _TWICE_SECONDS:
+        elif time.monotonic() - self._interrupted_at < _SECOND_PRESS_SECONDS:
             self.app.exit()
         else:
             self._interrupted_at = time.monotonic()
-            self.doing.hint("Press ctrl+c again to leave", _TWICE_SECONDS)
+            self.status.hint("Press ctrl+c again to leave", _SECOND_PRESS_SECONDS)

@@ -22,6 +22,11 @@ from agent_tui._frontends.tui.lines import palette_of, to_strip
 from agent_tui._protocol.events import Event
 
 _FRAME_SECONDS = 0.046
+"""The least time between two redraws while events stream in."""
+_WHEEL_ROWS = 3
+_EVIDENCE_COLUMNS = 8
+"""A click this near the right edge of a call is on its evidence id."""
+_LINE_END = 1 << 30
 _MARGIN = Segment(" ")
 _EMPTY: Line = []
 _Point = tuple[Place, int]
@@ -29,14 +34,20 @@ _Point = tuple[Place, int]
 
 
 class Transcript(Widget, can_focus=False):
+    """Shows the part of the conversation that is in view, and handles scrolling, searching and selecting in it."""
+
     ALLOW_SELECT = False  # Textual's own selection needs the number of every line
 
     @dataclass
     class EvidenceChosen(Message):
+        """The user has clicked on an evidence id."""
+
         evidence: str
 
     @dataclass
     class Selected(Message):
+        """The user has dragged over this text."""
+
         text: str
 
     def __init__(self) -> None:
@@ -47,6 +58,7 @@ class Transcript(Widget, can_focus=False):
         self._rows: list[tuple[Place, Line]] = []
         self._shown: list[Line] = []
         self._strips: dict[int, Strip] = {}
+        """The finished strip of each shown line, by the line's `id`."""
         self._look: object = None
         self._selection: tuple[_Point, _Point] | None = None
         self._frame: asyncio.Handle | None = None
@@ -65,7 +77,8 @@ class Transcript(Widget, can_focus=False):
         self._request_frame()
 
     def clear(self) -> None:
-        self.view, self._selection = Scroll(TranscriptModel()), None
+        self.view = Scroll(TranscriptModel())
+        self._selection = None
         self._request_frame()
 
     def _request_frame(self) -> None:
@@ -81,9 +94,11 @@ class Transcript(Widget, can_focus=False):
         self._strips = {}
 
     def redraw(self) -> None:
+        """Lay out what is in view, and refresh the rows that have changed."""
         if self._frame:
             self._frame.cancel()
-        self._frame, self._drawn_at = None, asyncio.get_running_loop().time()
+        self._frame = None
+        self._drawn_at = asyncio.get_running_loop().time()
         width, height = self.size
         if not (width and self.is_attached):
             return
@@ -93,8 +108,11 @@ class Transcript(Widget, can_focus=False):
         shown = [self._decorated(*row) for row in self._rows] + [_EMPTY] * (height - len(self._rows))
         if self.view.top is not None and shown:
             shown[-1] = spread([], [Segment("↓ more below · ctrl+end", palette.accent)], width - 2)
-        if self._look != (look := (palette, width, height)):
-            self._look, self._shown, self._strips = look, [], {}
+        look = (palette, width, height)
+        if self._look != look:
+            self._look = look
+            self._shown = []
+            self._strips = {}
         changed = [y for y, line in enumerate(shown) if y >= len(self._shown) or line != self._shown[y]]
         # The old lines are alive until here, so no new one can have the id of one of them.
         self._strips = {id(line): self._strips[id(line)] for line in shown if id(line) in self._strips}
@@ -103,25 +121,33 @@ class Transcript(Widget, can_focus=False):
             self.refresh(Region(0, changed[0], width, changed[-1] - changed[0] + 1))
 
     def _decorated(self, place: Place, line: Line) -> Line:
+        """The line with the search's matches and the selection marked."""
         if self.sought:
-            text, at = text_of(line).lower(), 0
-            while (at := text.find(self.sought.lower(), at)) >= 0:
-                style = palette_of(self).found if place == self._found else palette_of(self).selection
-                line = marked(line, at, at := at + len(self.sought), style)
+            style = palette_of(self).found if place == self._found else palette_of(self).selection
+            text = text_of(line).lower()
+            start = text.find(self.sought.lower())
+            while start >= 0:
+                end = start + len(self.sought)
+                line = marked(line, start, end, style)
+                start = text.find(self.sought.lower(), end)
         if self._selection:
-            (first, start), (last, end) = sorted(self._selection)
+            (first, first_column), (last, last_column) = sorted(self._selection)
             if first <= place <= last:
-                line = marked(
-                    line, start * (place == first), end + 1 if place == last else 1 << 30, palette_of(self).selection
-                )
+                start = first_column if place == first else 0
+                end = last_column + 1 if place == last else _LINE_END
+                line = marked(line, start, end, palette_of(self).selection)
         return line
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        width, strips, ground = self.size.width, [], None
+        width = self.size.width
+        strips = []
+        background = None  # costly, so only looked up if a line is new
         for y in crop.line_range:
             line = self._shown[y] if y < len(self._shown) else _EMPTY
-            if (strip := self._strips.get(id(line))) is None or strip.cell_length != width:
-                strip = to_strip([_MARGIN, *line], ground := ground or self.rich_style, width)
+            strip = self._strips.get(id(line))
+            if strip is None or strip.cell_length != width:
+                background = background or self.rich_style
+                strip = to_strip([_MARGIN, *line], background, width)
                 if palette_of(self).colourless:
                     for line_filter in self.get_line_filters():
                         strip = strip.apply_filter(line_filter, self.background_colors[1])
@@ -143,55 +169,75 @@ class Transcript(Widget, can_focus=False):
         self.redraw()
 
     def find(self, query: str) -> bool:
-        """Each call with the same query goes one match further up. An empty one ends the search."""
+        """Go to a match. Each call with the same query goes one further up, and an empty one ends the search."""
         self.redraw()
-        self._found = self.view.find(query, self._found if query == self.sought else None) if query else None
+        before = self._found if query == self.sought else None
+        self._found = self.view.find(query, before) if query else None
         self.sought = query if self._found else ""
         self.redraw()
         return self._found is not None
 
     def on_mouse_scroll_up(self) -> None:
-        self.move(-3)
+        self.move(-_WHEEL_ROWS)
 
     def on_mouse_scroll_down(self) -> None:
-        self.move(3)
+        self.move(_WHEEL_ROWS)
 
     def _point(self, event: events.MouseEvent) -> _Point | None:
+        """The character under the mouse."""
         if not self._rows:
             return None
         place, line = self._rows[max(0, min(event.y, len(self._rows) - 1))]
         text = text_of(line)
-        return place, len(text if cell_len(text) < event.x else set_cell_size(text, max(0, event.x - 1)))
+        if cell_len(text) >= event.x:
+            text = set_cell_size(text, max(0, event.x - 1))
+        return place, len(text)
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
-        if event.button == 1 and (point := self._point(event)):
+        point = self._point(event)
+        if event.button == 1 and point:
             self._selection = point, point
             self.capture_mouse()
 
     def on_mouse_move(self, event: events.MouseMove) -> None:
-        if self.app.mouse_captured is self and self._selection and (point := self._point(event)):
+        if self.app.mouse_captured is not self or self._selection is None:
+            return
+        if point := self._point(event):
             self._selection = self._selection[0], point
-            self.move((event.y >= self.size.height) - (event.y <= 0))
+            if event.y <= 0:
+                self.move(-1)
+            elif event.y >= self.size.height:
+                self.move(1)
+            else:
+                self.move(0)
 
     def on_mouse_up(self, event: events.MouseUp) -> None:
         self.release_mouse()
-        selection, self._selection = self._selection, None
-        if selection and selection[0] != selection[1]:
-            (first, start), (last, end) = sorted(selection)
-            rows = [text_of(line) for _, line in takewhile(lambda row: row[0] <= last, self.view.forwards(first))] or [
-                ""
-            ]
-            rows[-1] = rows[-1][: end + 1]
-            rows[0] = " " * start + rows[0][start:]
-            self.post_message(self.Selected(dedent("\n".join(row.rstrip() for row in rows))))
-        elif (
-            selection
-            and event.y < len(self._rows)
-            and (position := selection[0][0][0]) < len(self.transcript_model.blocks)
-        ):
-            block = self.transcript_model.blocks[position]
-            if isinstance(block, CallRow) and block.result and event.x >= self.size.width - 8:
-                self.post_message(self.EvidenceChosen(block.result.evidence))
-            else:
-                self.view.toggle(position)
+        if self._selection:
+            start, end = sorted(self._selection)
+            self._selection = None
+            if start != end:
+                self.post_message(self.Selected(self._text_between(start, end)))
+            elif event.y < len(self._rows):
+                (position, _), _ = start
+                self._click(position, event.x)
         self.redraw()
+
+    def _text_between(self, start: _Point, end: _Point) -> str:
+        first, first_column = start
+        last, last_column = end
+        selected = takewhile(lambda row: row[0] <= last, self.view.forwards(first))
+        rows = [text_of(line) for _, line in selected] or [""]
+        rows[-1] = rows[-1][: last_column + 1]
+        rows[0] = " " * first_column + rows[0][first_column:]  # keeps its column, for `dedent`
+        return dedent("\n".join(row.rstrip() for row in rows))
+
+    def _click(self, position: int, column: int) -> None:
+        """Open or close a block, or open its evidence."""
+        if position >= len(self.transcript_model.blocks):
+            return
+        block = self.transcript_model.blocks[position]
+        if isinstance(block, CallRow) and block.result and column >= self.size.width - _EVIDENCE_COLUMNS:
+            self.post_message(self.EvidenceChosen(block.result.evidence))
+        else:
+            self.view.toggle(position)

@@ -2,23 +2,20 @@
 
 from textual.app import ComposeResult
 
-from agent_tui._frontends.shared.code import draw_diff
+from agent_tui._frontends.shared.code import draw_diff, shortened_diff
 from agent_tui._frontends.tui.lines import Lines
 from agent_tui._frontends.tui.panels.panel import Panel
 
-_LINES = 5000
-
 
 class DiffPanel(Panel):
+    """A diff that scrolls."""
+
     KEYS = (("↑↓ pgup pgdn", "scroll"),)
 
     def __init__(self, heading: tuple[str, str], diff: str) -> None:
         super().__init__()
         self.heading = heading
-        rows = diff.split("\n")
-        self._diff = "\n".join(
-            rows[:_LINES] + [f"\\ {len(rows) - _LINES:,} more lines are not shown"] * (len(rows) > _LINES)
-        )
+        self._diff = shortened_diff(diff)
         self._lines = Lines()
 
     def body(self) -> ComposeResult:

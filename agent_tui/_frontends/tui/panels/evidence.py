@@ -26,9 +26,12 @@ from agent_tui._session.session import Session
 from agent_tui._session.store import Reader, compile_pattern
 
 _BACKWARD_STRIDE = 1 << 18
+"""A search backwards reads this many bytes at a time."""
 
 
 class EvidencePanel(Panel):
+    """The list of results and jobs, over two pagers: the full result, and what the model saw."""
+
     HEADING = ("Evidence", "every result in full, beside what the model saw")
     KEYS = (("/", "search"), ("n N", "next, previous"), (":", "line"), ("g G", "ends"), ("tab", "pane"))
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -41,15 +44,23 @@ class EvidencePanel(Panel):
 
     def __init__(self, session: Session, chosen: str) -> None:
         super().__init__()
-        self._store, self._jobs, self._held = session.store, session.jobs.all, session.model_copy
+        self._store = session.store
+        self._jobs = session.jobs.all
+        self._model_copy = session.model_copy
         results = sorted(self._store.results, key=lambda name: int(name[1:]))
-        self._names = list(dict.fromkeys([*filter(None, [chosen] * (chosen not in results)), *self._jobs, *results]))
+        unlisted = [chosen] if chosen and chosen not in results else []
+        self._names = list(dict.fromkeys([*unlisted, *self._jobs, *results]))
         self._chosen = chosen
-        self._list, self._input = OptionList(), Field(compact=True)
-        self._full, self._seen = Pager("Full result"), Pager("What the model saw")
+        self._list = OptionList()
+        self._input = Field(compact=True)
+        self._full = Pager("Full result")
+        self._seen = Pager("What the model saw")
         self._target = self._full
+        """The pager that the input is for."""
         self._openers: dict[Pager, Callable[[], Reader]] = {}
-        self._asking = self._query = ""
+        self._asking = ""
+        """What the input is for: `/` for a search, `:` for a line."""
+        self._query = ""
         self._input.display = False
 
     def body(self) -> ComposeResult:
@@ -65,11 +76,10 @@ class EvidencePanel(Panel):
 
     def _row(self, name: str) -> Line:
         palette = palette_of(self)
-        if (call := self._store.results.get(name)) is None:
-            return [
-                Segment(f"{name:<5}", palette.muted),
-                Segment(one_line(str(self._jobs.get(name, ""))[3:]), palette.text),
-            ]
+        call = self._store.results.get(name)
+        if call is None:
+            job = str(self._jobs.get(name, ""))[3:]  # without its id
+            return [Segment(f"{name:<5}", palette.muted), Segment(one_line(job), palette.text)]
         result = call.result
         return [
             Segment(f"{name:<5}", palette.muted),
@@ -93,9 +103,13 @@ class EvidencePanel(Panel):
             self._seen: lambda: Reader(io.BytesIO(seen)),
             self._full: partial(self._store.evidence.open, name),
         }
-        held = len((self._held(name) or "").encode())
-        shrunk = f"It was cut further to make room: the model has {byte_size(held)} of these {byte_size(len(seen))}."
-        self.say(shrunk * (0 < held < len(seen)), went_well=False)
+        held = len((self._model_copy(name) or "").encode())
+        warning = ""
+        if 0 < held < len(seen):
+            warning = (
+                f"It was cut further to make room: the model has {byte_size(held)} of these {byte_size(len(seen))}."
+            )
+        self.say(warning, went_well=False)
         for pager, opener in self._openers.items():
             try:
                 reader = opener()
@@ -106,7 +120,9 @@ class EvidencePanel(Panel):
 
     def action_ask(self, kind: str) -> None:
         self._target = self._seen if self.focused is self._seen else self._full
-        self._asking, self._input.value, self._input.display = kind, "", True
+        self._asking = kind
+        self._input.value = ""
+        self._input.display = True
         self._input.placeholder = "Search (a regular expression)" if kind == "/" else "Go to line"
         self.set_focus(self._input)
 
@@ -122,10 +138,12 @@ class EvidencePanel(Panel):
 
     def on_input_submitted(self, message: Input.Submitted) -> None:
         self._close_input()
-        pager, number = self._target, message.value.replace(",", "").strip()
+        pager = self._target
+        number = message.value.replace(",", "").strip()
         if self._asking == "/":
-            self._query, pager.match = message.value or self._query, None
-            self.action_search(True)
+            self._query = message.value or self._query
+            pager.match = None
+            self.action_search(forwards=True)
         elif pager.reader and re.fullmatch(r"[1-9][0-9]{0,11}", number) and int(number) <= pager.reader.line_count():
             pager.reveal(pager.reader.offset_of(int(number)), None)
         else:
@@ -138,12 +156,15 @@ class EvidencePanel(Panel):
 
     @work(group="search", exclusive=True)
     async def _search(self, pager: Pager, forwards: bool) -> None:
-        opener, folded = self._openers[pager], self._query.islower()
+        opener = self._openers[pager]
+        ignore_case = self._query.islower()
         try:
-            needle = compile_pattern(self._query, folded)
+            needle = compile_pattern(self._query, ignore_case)
         except AgentError:  # what is no regular expression is looked for as it stands
-            needle = compile_pattern(re.escape(self._query), folded)
-        origin = pager.top[0] if pager.match is None else pager.match + forwards
+            needle = compile_pattern(re.escape(self._query), ignore_case)
+        origin = pager.top[0] if pager.match is None else pager.match
+        if pager.match is not None and forwards:
+            origin += 1  # past the match that is shown
         self.say("Searching…")
         try:
             found = await asyncio.to_thread(_find, opener, needle, origin, forwards)
@@ -161,13 +182,23 @@ class EvidencePanel(Panel):
 def _find(opener: Callable[[], Reader], pattern: "regex.Pattern[str]", origin: int, forwards: bool) -> int | None:
     """The nearest match in one direction, going round at the end. It has a reader of its own, being in a thread."""
     with opener() as reader:
-        for start, end in ((origin, reader.size), (0, origin))[:: 1 if forwards else -1]:
-            if forwards and (found := next(reader.matches(pattern, start, end), None)) is not None:
+        after = (origin, reader.size)
+        before = (0, origin)
+        for start, end in (after, before) if forwards else (before, after):
+            if forwards:
+                found = next(reader.matches(pattern, start, end), None)
+            else:
+                found = _last_match(reader, pattern, start, end)
+            if found is not None:
                 return found
-            while not forwards and end > start:
-                low = reader.piece_around(max(start, end - _BACKWARD_STRIDE))[0]
-                high = reader.piece_around(end - 1)[1]
-                if earlier := [offset for offset in reader.matches(pattern, low, high) if offset < end]:
-                    return earlier[-1]
-                end = low
+    return None
+
+
+def _last_match(reader: Reader, pattern: "regex.Pattern[str]", start: int, end: int) -> int | None:
+    while end > start:
+        low = reader.piece_around(max(start, end - _BACKWARD_STRIDE))[0]
+        high = reader.piece_around(end - 1)[1]
+        if earlier := [offset for offset in reader.matches(pattern, low, high) if offset < end]:
+            return earlier[-1]
+        end = low
     return None

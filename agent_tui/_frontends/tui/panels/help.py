@@ -6,6 +6,7 @@ from rich.segment import Segment
 from textual.app import ComposeResult
 
 from agent_tui._frontends.shared.commands import by_topic
+from agent_tui._frontends.shared.completion import CommandHelp
 from agent_tui._frontends.shared.layout import Line, indent, width_of, wrap
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.tui.lines import Lines
@@ -32,13 +33,15 @@ _NAME_WIDTH = 11
 
 
 class HelpPanel(Panel):
+    """The screen of `/help`."""
+
     HEADING = ("Help", "the keys, and below them the commands")
     KEYS = (("↑↓ pgup pgdn", "scroll"),)
 
-    def __init__(self, commands: Mapping[str, tuple[str, str]]) -> None:
-        """Each command has its usage and its help."""
+    def __init__(self, commands: Mapping[str, CommandHelp]) -> None:
         super().__init__()
-        self._commands, self._lines = commands, Lines()
+        self._commands = commands
+        self._lines = Lines()
 
     def body(self) -> ComposeResult:
         yield self._lines
@@ -49,12 +52,19 @@ class HelpPanel(Panel):
     def _draw(self, palette: Palette, width: int) -> list[Line]:
         def row(name: str, usage: str, text: str) -> list[Line]:
             head = [Segment(f"{name} ".ljust(_NAME_WIDTH), palette.key)]
-            said, room = [Segment(text, palette.text)], width - width_of(head)
-            gap = "  " if width_of(said) + len(usage) + 2 <= room else "\n"
-            return indent(wrap(said + [Segment(gap), Segment(usage, palette.muted)] * bool(usage), room), head)
+            room = width - width_of(head)
+            spans = [Segment(text, palette.text)]
+            if usage:
+                gap = "  " if width_of(spans) + len(usage) + 2 <= room else "\n"
+                spans += [Segment(gap), Segment(usage, palette.muted)]
+            return indent(wrap(spans, room), head)
 
-        lines = [line for key, text in _KEYS.items() for line in row(key, "", text)]
+        lines: list[Line] = []
+        for key, text in _KEYS.items():
+            lines += row(key, "", text)
         for topic, names in by_topic(self._commands).items():
             lines += [[], [Segment(topic, palette.strong)]]
-            lines += [line for name in names for line in row(f"/{name}", *self._commands[name])]
+            for name in names:
+                command = self._commands[name]
+                lines += row(f"/{name}", command.usage, command.help)
         return lines

@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.widgets import OptionList
 
-from agent_tui._frontends.shared.code import draw_diff
+from agent_tui._frontends.shared.code import MOST_DIFF_LINES, draw_diff
 from agent_tui._frontends.shared.controller import SessionController
 from agent_tui._frontends.shared.layout import Line, wrap
 from agent_tui._frontends.shared.theme import Palette
@@ -22,10 +22,10 @@ from agent_tui._protocol.text import one_line, reveal
 from agent_tui._session.session import Session
 from agent_tui._session.store import Effect
 
-_DIFF_LINES = 5000
-
 
 class LedgerPanel(Panel):
+    """The list of changes, beside the diff of the chosen one."""
+
     HEADING = ("Ledger", "every change of this session, latest first")
     KEYS = (("u", "undo"), ("t", "undo its turn"), ("A", "undo all"), ("r", "redo"), ("tab", "diff"))
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -40,7 +40,8 @@ class LedgerPanel(Panel):
         self._session = session
         self._controller = controller
         self._effects: list[Effect] = []
-        self._list, self._diff = OptionList(), Lines()
+        self._list = OptionList()
+        self._diff = Lines()
 
     def body(self) -> ComposeResult:
         yield Container(self._list, self._diff, id="panes")
@@ -59,7 +60,7 @@ class LedgerPanel(Panel):
         elif isinstance(event, Notice):
             self.say(event.text, went_well=False)
         elif isinstance(event, Asked) and event.card.call is None and self.is_current:
-            self.call_later(self.action_dismiss)
+            self.call_later(self.action_dismiss)  # the undo has a question, and its card is on the main screen
         if isinstance(event, RevertReported | EffectRecorded):
             self.call_later(self._fill)
 
@@ -68,11 +69,13 @@ class LedgerPanel(Panel):
         return None if self._list.highlighted is None else self._effects[self._list.highlighted]
 
     def _fill(self) -> None:
-        chosen, palette = self._chosen, palette_of(self)
+        chosen = self._chosen
+        palette = palette_of(self)
         self._effects = self._session.store.effects[::-1]
         self._list.set_options([option_text(_row(effect, palette)) for effect in self._effects])
         if self._effects:
-            self._list.highlighted = next((at for at, each in enumerate(self._effects) if each is chosen), 0)
+            positions = [position for position, effect in enumerate(self._effects) if effect is chosen]
+            self._list.highlighted = min(positions, default=0)
         else:
             self._diff.show(lambda palette, _: [[Segment("Nothing has been changed yet.", palette.muted)]])
 
@@ -83,21 +86,13 @@ class LedgerPanel(Panel):
     @work(exclusive=True)
     async def _show(self, effect: Effect) -> None:
         rows = (await asyncio.to_thread(self._session.store.diff, effect)).split("\n")
-        if len(rows) > _DIFF_LINES:
-            rows[_DIFF_LINES:] = ["\\ `agent-tui ledger --diff` prints the rest"]
+        if len(rows) > MOST_DIFF_LINES:
+            rows[MOST_DIFF_LINES:] = ["\\ `agent-tui ledger --diff` prints the rest"]
 
         def draw(palette: Palette, width: int) -> list[Line]:
             lines: list[Line] = []
-            if effect.is_command:
-                lines += [
-                    *wrap([Segment("$ ", palette.muted), Segment(reveal(effect.subject), palette.text)], width),
-                    [],
-                ]
-            if effect.permanent:
-                why = f"Cannot be undone{' in full' * bool(effect.todo('undo'))}: {reveal(effect.permanent)}."
-                lines += [*wrap([Segment(why, palette.warning)], width), []]
-            if effect.uncertain and effect.entries:
-                lines += [*wrap([Segment("Some of these changes may be your own.", palette.warning)], width), []]
+            for note in _notes(effect, palette):
+                lines += [*wrap(note, width), []]
             return lines + draw_diff("\n".join(rows), "", palette, width)
 
         self._diff.border_title = f"{effect.id}, in turn {effect.turn}"
@@ -109,6 +104,19 @@ class LedgerPanel(Panel):
         elif effect := self._chosen:
             targets = {"effect": (effect.id,), "turn": (f"t{effect.turn}",), "all": ()}[extent]
             self._session.send(Revert(direction, targets, everything=extent == "all"))
+
+
+def _notes(effect: Effect, palette: Palette) -> list[Line]:
+    """What stands above a change's diff."""
+    notes = []
+    if effect.is_command:
+        notes.append([Segment("$ ", palette.muted), Segment(reveal(effect.subject), palette.text)])
+    if effect.permanent:
+        extent = " in full" if effect.todo("undo") else ""
+        notes.append([Segment(f"Cannot be undone{extent}: {reveal(effect.permanent)}.", palette.warning)])
+    if effect.uncertain and effect.entries:
+        notes.append([Segment("Some of these changes may be your own.", palette.warning)])
+    return notes
 
 
 def _row(effect: Effect, palette: Palette) -> Line:

@@ -6,7 +6,7 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 
 from agent_tui._frontends.shared.controller import SessionController
-from agent_tui._frontends.shared.layout import Line, wrap
+from agent_tui._frontends.shared.layout import Line, progress_bar, wrap
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.tui.fields import Field
 from agent_tui._frontends.tui.lines import Label
@@ -15,9 +15,14 @@ from agent_tui._protocol.errors import AgentError
 from agent_tui._protocol.text import byte_size, one_line
 from agent_tui._session.setup import local_consent, set_up_local
 
+_FIGURE_WIDTH = 24
+
 
 class LocalSetup(Panel):
-    """Its result is what to tell the user once the model is ready. Leaving stops a download."""
+    """The form that downloads and starts a local model. Leaving it stops a download.
+
+    Its result is what to tell the user once the model is ready.
+    """
 
     KEYS = (("enter", "download and start"), ("tab", "next field"))
 
@@ -25,8 +30,10 @@ class LocalSetup(Panel):
         super().__init__()
         self._controller = controller
         self._provider = provider
-        self._model, self._context_size = Field(model), Field(placeholder="32768")
-        self._model.border_title, self._context_size.border_title = "Model", "Context size, in tokens"
+        self._model = Field(model)
+        self._model.border_title = "Model"
+        self._context_size = Field(placeholder="32768")
+        self._context_size.border_title = "Context size, in tokens"
         self._progress: tuple[int, int] | None = None
         self._about = Label(self._draw)
 
@@ -34,14 +41,13 @@ class LocalSetup(Panel):
         yield Vertical(self._model, self._context_size, self._about, self.foot, id="form")
 
     def _draw(self, palette: Palette, width: int) -> list[Line]:
-        lines = wrap(
-            [Segment(one_line(local_consent(self._provider, self._model.value.strip()), 999), palette.text)], width
-        )
+        consent = local_consent(self._provider, self._model.value.strip())
+        lines = wrap([Segment(one_line(consent, 999), palette.text)], width)
         if self._progress:
             done, total = self._progress
             figure = f" {byte_size(done)} of {byte_size(total)}"
-            full = (width - 24) * done // max(total, 1)
-            bar = [Segment("━" * full, palette.accent), Segment("─" * (width - 24 - full), palette.border)]
+            room = width - _FIGURE_WIDTH
+            bar = progress_bar(room * done // max(total, 1), room, palette)
             lines += [[], [*bar, Segment(figure, palette.text)]]
         return [*lines, []]
 
@@ -61,8 +67,10 @@ class LocalSetup(Panel):
         self._model.disabled = True
         self.say("Working…")
         try:
-            choice = self._provider, self._model.value.strip(), self._context_size.value
-            self._controller.config, said = await set_up_local(self._controller.config, *choice, self._advance)
+            model = self._model.value.strip()
+            self._controller.config, said = await set_up_local(
+                self._controller.config, self._provider, model, self._context_size.value, self._advance
+            )
         except AgentError as error:
             self._model.disabled = False
             self.say(str(error), went_well=False)

@@ -1,6 +1,5 @@
 """A pager that holds one screenful, wherever in a result that is."""
 
-from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 from typing import ClassVar
@@ -13,18 +12,21 @@ from textual.binding import Binding, BindingType
 from textual.strip import Strip
 from textual.widget import Widget
 
-from agent_tui._frontends.shared.layout import Line, fill, fold
+from agent_tui._frontends.shared.layout import Line, fill, hard_wrap
 from agent_tui._frontends.tui.lines import palette_of, to_strip
 from agent_tui._protocol.text import byte_size, reveal
 from agent_tui._session.store import Reader
 
 _MARK_SECONDS = 0.05
+"""A pattern that takes longer than this on one piece is no longer marked."""
 
 Position = tuple[int, int]
-"""The offset of a piece of the result, and a row of it as it is folded."""
+"""The offset of a piece of the result, and a row of it as it is wrapped. A piece is a line, or part of a long one."""
 
 
 class Pager(Widget, can_focus=True):
+    """Shows a result of any size with line numbers, reading only what is in view."""
+
     ALLOW_SELECT = False
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down,j", "move(1)"),
@@ -46,8 +48,11 @@ class Pager(Widget, can_focus=True):
         self._rows: list[Line] | None = None
 
     def load(self, reader: Reader, lines: int) -> None:
+        """Show another result, which has this many lines. The pager closes its reader."""
         self.on_unmount()
-        self.reader, self._total, self.match = reader, lines, None
+        self.reader = reader
+        self._total = lines
+        self.match = None
         self._go((0, 0))
 
     def on_unmount(self) -> None:
@@ -60,7 +65,8 @@ class Pager(Widget, can_focus=True):
     def reveal(self, offset: int, needle: "regex.Pattern[str] | None") -> None:
         """Bring an offset into view, and mark what `needle` matches."""
         if self.reader and offset < self.reader.size:
-            self.match, self._needle = offset, needle
+            self.match = offset
+            self._needle = needle
             start = self.reader.piece_around(offset)[0]
             before = _shown(self.reader.read(start, offset - start))
             self.top = start, max(0, len(chop_cells(before + ".", self._text_width)) - 1)
@@ -70,25 +76,30 @@ class Pager(Widget, can_focus=True):
     def _text_width(self) -> int:
         return max(4, self.size.width - len(str(self._total)) - 1)
 
-    def _folded(self, offset: int) -> tuple[int, int, list[Line]]:
+    def _piece(self, offset: int) -> tuple[int, int, list[Line]]:
+        """The start, the end and the rows of the piece at an offset."""
         assert self.reader
         palette = palette_of(self)
         start, end = self.reader.piece_around(offset)
-        text, spans, position = _shown(self.reader.read(start, end - start)), [], 0
+        text = _shown(self.reader.read(start, end - start))
         try:
             matches = list(self._needle.finditer(text, timeout=_MARK_SECONDS)) if self._needle else []
         except TimeoutError:
-            matches, self._needle = [], None
+            matches = []
+            self._needle = None
+        spans = []
+        position = 0
         for match in matches:
             spans += [Segment(text[position : match.start()], palette.text), Segment(match[0], palette.found)]
             position = match.end()
         style = palette.warning if text.startswith("[Cut: ") else palette.text
-        return start, end, fold([*spans, Segment(text[position:], style)], self._text_width)
+        return start, end, hard_wrap([*spans, Segment(text[position:], style)], self._text_width)
 
     def _forwards(self) -> Iterator[tuple[Position, Line, int]]:
+        """Each row from the top of the view on, with its position and the end of its piece."""
         offset, skip = self.top
         while self.reader and offset < self.reader.size:
-            start, offset, rows = self._folded(offset)
+            start, offset, rows = self._piece(offset)
             yield from (((start, index), row, offset) for index, row in enumerate(rows) if index >= skip)
             skip = 0
 
@@ -98,14 +109,17 @@ class Pager(Widget, can_focus=True):
             yield from ((offset, index) for index in reversed(range(row)))
             if offset == 0:
                 return
-            offset, _, rows = self._folded(offset - 1)
+            offset, _, rows = self._piece(offset - 1)
             row = len(rows)
 
     def _back(self, position: Position, rows: int) -> Position:
-        return deque([position, *islice(self._backwards(position), rows)], maxlen=1)[0]
+        """The position that many rows further up, or the very first."""
+        above = list(islice(self._backwards(position), rows))
+        return above[-1] if above else position
 
     def _go(self, position: Position) -> None:
-        self.top, self._rows = position, None
+        self.top = position
+        self._rows = None
         if self.reader:
             line = self.reader.line_at(position[0]) if self._total else 0
             self.border_subtitle = f"line {line:,} of {self._total:,} · {byte_size(self.reader.size)}"
@@ -138,11 +152,13 @@ class Pager(Widget, can_focus=True):
 
     def _visible(self) -> Iterator[Line]:
         assert self.reader
-        palette, digits = palette_of(self), len(str(self._total))
+        palette = palette_of(self)
+        digits = len(str(self._total))
         number = self.reader.line_at(self.top[0]) - 1
         for depth, ((start, index), row, end) in enumerate(islice(self._forwards(), self.size.height)):
             opens = depth == 0 or (index == 0 and self.reader.read(start - 1, 1) == b"\n")
-            number += opens
+            if opens:
+                number += 1
             line = [Segment(f"{number if opens else '':>{digits}} ", palette.muted), *row]
             yield fill(line, self.size.width, palette.selection) if start <= (self.match or -1) < end else line
 

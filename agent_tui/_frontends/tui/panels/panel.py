@@ -15,10 +15,13 @@ from agent_tui._protocol.text import sanitise
 
 
 def option_text(line: Line) -> Text:
+    """A line in the form that an `OptionList` takes."""
     return Text.assemble(*((segment.text, segment.style or "") for segment in line), no_wrap=True)
 
 
 class Panel(Screen[str | None]):
+    """A screen over the conversation. A subclass gives its `HEADING`, its `KEYS` and its `body`."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,ctrl+c", "dismiss")]
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (100, "-wide")]  # noqa: RUF012  (Textual declares it so)
     VERTICAL_BREAKPOINTS = [(0, "-short"), (20, "-tall")]  # noqa: RUF012
@@ -40,11 +43,13 @@ class Panel(Screen[str | None]):
         raise NotImplementedError
 
     def say(self, text: str, went_well: bool = True) -> None:
+        """Show a message in the foot."""
         self._said = text, went_well
         self.foot.redraw()
 
     def _draw_heading(self, palette: Palette, width: int) -> list[Line]:
-        return [clip([Segment(self.heading[0], palette.key), Segment(f"  {self.heading[1]}", palette.muted)], width)]
+        title, about = self.heading
+        return [clip([Segment(title, palette.key), Segment(f"  {about}", palette.muted)], width)]
 
     def _draw_foot(self, palette: Palette, width: int) -> list[Line]:
         text, went_well = self._said

@@ -19,9 +19,12 @@ from agent_tui._frontends.tui.fields import Field
 from agent_tui._frontends.tui.lines import Label
 from agent_tui._protocol.text import one_line
 
+_MOST_ROWS = 14
+_ROWS_AROUND_LIST = 9
+
 
 class Picker(ModalScreen[int | str | None]):
-    """Its result is a row's position, the typed text where no row matches it, or None."""
+    """A searchable list. Its result is a row's position, the typed text where no row matches it, or None."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,ctrl+c", "dismiss"),
@@ -36,25 +39,36 @@ class Picker(ModalScreen[int | str | None]):
         super().__init__()
         self._title = title
         self._rows = [(one_line(label, 300), one_line(detail)) for label, detail in rows]
-        self._widest = [max((cell_len(row[side]) for row in self._rows), default=0) for side in (0, 1)]
+        self._widest_label = max((cell_len(label) for label, _ in self._rows), default=0)
+        self._widest_detail = max((cell_len(detail) for _, detail in self._rows), default=0)
         self._matches = list(range(len(rows)))
         self._chosen = chosen
-        self._list, self._input = Label(self._draw), Field(placeholder="Type to search", compact=True)
+        self._list = Label(self._draw)
+        self._input = Field(placeholder="Type to search", compact=True)
 
     def compose(self) -> ComposeResult:
         title = Label(lambda palette, width: [clip([Segment(one_line(self._title), palette.strong)], width)])
         yield Vertical(title, self._input, self._list)
 
     def on_input_changed(self, message: Input.Changed) -> None:
+        matches = self._search(message.value.strip())
+        if matches != self._matches:
+            self._matches = matches
+            self._chosen = 0
+        self._list.redraw()
+
+    def _search(self, query: str) -> list[int]:
+        """The rows whose label matches, the closest first, and then those whose detail does."""
+        if not query:
+            return list(range(len(self._rows)))
         positions: dict[str, list[int]] = {}
         for at, (label, _) in enumerate(self._rows):
             positions.setdefault(label, []).append(at)
-        query = message.value.strip()
-        found = [at for label in fuzzy(query, positions, len(positions)) for at in positions[label]]
+        found = []
+        for label in fuzzy(query, positions, len(positions)):
+            found += positions[label]
         found += [at for at, (_, detail) in enumerate(self._rows) if query.lower() in detail.lower()]
-        if self._matches != (matches := list(dict.fromkeys(found)) if query else list(range(len(self._rows)))):
-            self._matches, self._chosen = matches, 0
-        self._list.redraw()
+        return list(dict.fromkeys(found))
 
     def on_input_submitted(self, message: Input.Submitted) -> None:
         self.dismiss(self._matches[self._chosen] if self._matches else message.value.strip())
@@ -65,7 +79,8 @@ class Picker(ModalScreen[int | str | None]):
 
     @property
     def _window(self) -> range:
-        height = max(1, min(14, self.size.height - 9))
+        """The matches that are in view."""
+        height = max(1, min(_MOST_ROWS, self.size.height - _ROWS_AROUND_LIST))
         start = max(0, self._chosen - height + 1)
         return range(start, min(start + height, len(self._matches)))
 
@@ -75,22 +90,17 @@ class Picker(ModalScreen[int | str | None]):
 
     def _draw(self, palette: Palette, width: int) -> list[Line]:
         lines: list[Line] = [[]]
-        column = min(self._widest[0] + 2, max(width // 2, width - self._widest[1] - 3))
+        column = min(self._widest_label + 2, max(width // 2, width - self._widest_detail - 3))
         for at in self._window:
             label, detail = self._rows[self._matches[at]]
-            left = clip(
-                [Segment("❯ " if at == self._chosen else "  ", palette.key), Segment(label, palette.text)], column
-            )
-            line = (
-                clip([*left, Segment(" " * (column - width_of(left) + 3) + detail, palette.muted)], width)
-                if detail
-                else left
-            )
+            pointer = Segment("❯ " if at == self._chosen else "  ", palette.key)
+            line = clip([pointer, Segment(label, palette.text)], column)
+            if detail:
+                gap = " " * (column - width_of(line) + 3)
+                line = clip([*line, Segment(gap + detail, palette.muted)], width)
             lines.append(fill(line, width, palette.surface) if at == self._chosen else line)
-        lines += [[Segment("  Nothing matches.", palette.muted)]] * (not self._matches)
+        if not self._matches:
+            lines.append([Segment("  Nothing matches.", palette.muted)])
         keys = key_hints([("↑↓", "move"), ("enter", "choose"), ("esc", "close")], palette, width)[0]
-        return [
-            *lines,
-            [],
-            spread(keys, [Segment(f"{len(self._matches):,} of {len(self._rows):,}", palette.muted)], width),
-        ]
+        tally = Segment(f"{len(self._matches):,} of {len(self._rows):,}", palette.muted)
+        return [*lines, [], spread(keys, [tally], width)]

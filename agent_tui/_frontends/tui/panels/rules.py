@@ -16,6 +16,8 @@ from agent_tui._session.slash import revoke
 
 
 class RulesPanel(Panel):
+    """The screen of `/rules`."""
+
     HEADING = ("Rules", "what runs without asking, and what never runs")
     KEYS = (("d", "revoke"),)
     BINDINGS: ClassVar[list[BindingType]] = [Binding("d,delete", "revoke")]
@@ -34,24 +36,26 @@ class RulesPanel(Panel):
             self.say("There are no rules yet. On a card, `a` adds one for the session and `p` for the project.")
 
     def _fill(self) -> None:
-        session, palette = self._session, palette_of(self)
+        palette = palette_of(self)
         kinds = (
-            (session.allow_rules, Segment("allow  ", palette.success)),
-            (session.deny_rules, Segment("deny   ", palette.error)),
+            (self._session.allow_rules, Segment("allow  ", palette.success)),
+            (self._session.deny_rules, Segment("deny   ", palette.error)),
         )
-        self._list.set_options(
-            option_text([kind, Segment(one_line(str(rule)), palette.text), Segment(f"  {rule.origin}", palette.muted)])
-            for rules, kind in kinds
-            for rule in rules
-        )
+        rows = []
+        for rules, kind in kinds:
+            for rule in rules:
+                origin = Segment(f"  {rule.origin}", palette.muted)
+                rows.append(option_text([kind, Segment(one_line(str(rule)), palette.text), origin]))
+        self._list.set_options(rows)
         self._list.highlighted = 0
 
     def action_revoke(self) -> None:
-        if (position := self._list.highlighted) is None:
+        position = self._list.highlighted
+        if position is None:
             return
-        session = self._session
+        rules = [*self._session.allow_rules, *self._session.deny_rules]
         try:
-            self.say(revoke(self._session, [*session.allow_rules, *session.deny_rules][position]).text)
+            self.say(revoke(self._session, rules[position]).text)
         except AgentError as error:
             self.say(str(error), went_well=False)
         self._fill()

@@ -28,7 +28,7 @@ _WAYS = {
 
 
 class Setup(Panel):
-    """Its result is what to tell the user once connected, or None if they left."""
+    """The form for choosing a model. Its result is what to tell the user once connected, or None if they left."""
 
     KEYS = (("enter", "go on"), ("tab", "next field"))
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "back")]
@@ -37,10 +37,13 @@ class Setup(Panel):
         super().__init__()
         self._controller = controller
         self._problem = problem
-        self._ways, self._providers = OptionList(), OptionList(*KEYED_PROVIDERS.values())
+        self._ways = OptionList()
+        self._providers = OptionList(*KEYED_PROVIDERS.values())
+        self._providers.border_title = "Provider"
         self._address = Field(placeholder="http://127.0.0.1:8080/v1")
-        self._key, self._model = Field(password=True), Field(placeholder="Leave empty for the default")
-        self._providers.border_title, self._address.border_title = "Provider", "Address"
+        self._address.border_title = "Address"
+        self._key = Field(password=True)
+        self._model = Field(placeholder="Leave empty for the default")
         self._model.border_title = "Model"
 
     def compose(self) -> ComposeResult:
@@ -58,6 +61,7 @@ class Setup(Panel):
         self.say(self._problem, went_well=False)
 
     def _show(self, *shown: Input | OptionList) -> None:
+        """Show only these fields, with the focus on the first."""
         for field in (self._ways, self._address, self._key, self._providers, self._model):
             field.display = field in shown
         self.set_focus(shown[0])
@@ -70,22 +74,28 @@ class Setup(Panel):
             self._show(self._key, self._providers, self._model)
         elif way == "address":
             self._show(self._address, self._key, self._model)
-        elif way == "local" and (offer := local_offer()):
-            self.app.push_screen(LocalSetup(self._controller, *offer), self._local_is_ready)
         elif way == "local":
-            self.say(local_advice(), went_well=False)
+            self._offer_local()
         elif way == "demo":
             self._controller.demo = True
             self.dismiss("")
         else:
             self.on_input_submitted()
 
+    def _offer_local(self) -> None:
+        if offer := local_offer():
+            self.app.push_screen(LocalSetup(self._controller, *offer), self._local_is_ready)
+        else:
+            self.say(local_advice(), went_well=False)
+
     def _local_is_ready(self, said: str | None) -> None:
         if said:
             self.dismiss(said)
 
     def on_input_changed(self, message: Input.Changed) -> None:
-        if message.input is self._key and (provider := provider_of(message.value)):
+        if message.input is not self._key:
+            return
+        if provider := provider_of(message.value):
             self._providers.highlighted = list(KEYED_PROVIDERS).index(provider)
 
     def on_input_submitted(self) -> None:
