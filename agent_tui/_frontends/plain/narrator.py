@@ -23,8 +23,8 @@ _DIFF_STYLES = {"+": "green", "-": "red", "=": "bold"}
 class Narrator:
     """Prints a session's events, and plain mode's own messages between them."""
 
-    def __init__(self) -> None:
-        self.transcript_model = TranscriptModel()
+    def __init__(self, *, in_memory: bool = False) -> None:
+        self.transcript_model = TranscriptModel(in_memory=in_memory)
         self._console = Console(highlight=False, soft_wrap=True, no_color=bool(os.environ.get("NO_COLOR")))
         self._held = ""
         """Streamed text that has not been printed yet."""

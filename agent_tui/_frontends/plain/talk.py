@@ -103,11 +103,11 @@ class _Conversation:
                 raise problem
             self._narrator.say(str(problem))
             await set_up(self._controller, self._narrator, self._keyboard)
-        self._narrator = Narrator()
+        session = self._controller.opened
+        self._narrator = Narrator(in_memory=session.config.start.ephemeral)
         self._questions = Questions(self._narrator, self._keyboard)
         for event in self._controller.opening_events(events.Notice(notice) if notice else None):
             self._narrator.apply(event, past=True)
-        session = self._controller.opened
         await asyncio.wait([session.protection])
         self._print_meter()
         session.start()

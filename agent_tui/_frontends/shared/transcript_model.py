@@ -50,8 +50,8 @@ from agent_tui._store.paged import PagedList
 class TranscriptModel:
     """The conversation as a list of blocks. `changed` collects the positions of those that need drawing again."""
 
-    def __init__(self) -> None:
-        self.blocks = PagedList[Block](stays=lambda block: isinstance(block, Drawn))
+    def __init__(self, *, in_memory: bool = False) -> None:
+        self.blocks = PagedList[Block](stays=lambda block: isinstance(block, Drawn), in_memory=in_memory)
         self.changed: set[int] = set()
         self.checklist: Exhibit | None = None
         """The model's latest to-do list."""

@@ -10,7 +10,6 @@ from agent_tui._frontends.shared.controller import SessionController
 from agent_tui._frontends.shared.theme import Palette, load_palette
 from agent_tui._frontends.tui.chat.screen import Chat
 from agent_tui._frontends.tui.colours import textual_theme
-from agent_tui._protocol.errors import describe
 
 
 class AgentApp(App[str]):
@@ -33,8 +32,8 @@ class AgentApp(App[str]):
         self.chat = Chat(controller, prompt, typed, on_loaded)
         self.light = light
         """Whether the terminal's background is light."""
-        self.crash = ""
-        """What to tell the user, after an internal error has ended the app."""
+        self.crash: BaseException | None = None
+        """The internal error that has ended the app."""
         self.use(load_palette(controller.config.home, controller.config.settings.theme, light))
 
     def get_default_screen(self) -> Chat:
@@ -50,8 +49,8 @@ class AgentApp(App[str]):
     # Textual has no public hook for a crash, so these two override its own methods.
 
     def _handle_exception(self, error: Exception) -> None:
-        if not self.crash:
-            self.crash = describe(error.error if isinstance(error, WorkerFailed) else error)
+        if self.crash is None:
+            self.crash = error.error if isinstance(error, WorkerFailed) else error
         super()._handle_exception(error)
 
     def _fatal_error(self) -> None:

@@ -6,6 +6,8 @@ import signal
 import sys
 from collections.abc import Callable
 
+from agent_tui._config.error_log import logging_errors, traced
+from agent_tui._config.home import Home
 from agent_tui._config.settings import Config
 from agent_tui._frontends.shared.controller import SessionController
 from agent_tui._frontends.tui.app import AgentApp
@@ -30,13 +32,23 @@ def launch(
             asyncio.get_running_loop().add_signal_handler(number, app.exit)
         try:
             problem = await app.run_async(mouse=config.settings.mouse)
+            if app.crash:  # while the session is open, so that its secrets are taken out too
+                problem = _logged(app.crash, config.home)
         finally:
             farewell = controller.farewell()
             await controller.close()
-        if message := app.crash or problem:
-            print(f"agent-tui: {sanitise(message)}", file=sys.stderr)
-        if farewell and not problem:
+        if problem:
+            print(f"agent-tui: {sanitise(problem)}", file=sys.stderr)
+        if farewell and (app.crash or not problem):
             print(farewell)
         return app.return_code or 0
 
     return asyncio.run(run())
+
+
+def _logged(crash: BaseException, home: Home) -> str:
+    """Log a crash, even one from before any session was open, and return what to tell the user."""
+    from agent_tui._session.user_change import own_redactor
+
+    with logging_errors(home, own_redactor(home).text):
+        return traced(crash)

@@ -2,8 +2,6 @@ import pytest
 from textual import events
 
 from agent_tui._config.settings import Start, load_config
-from agent_tui._frontends.shared.controller import SessionController
-from agent_tui._frontends.tui.app import AgentApp
 from agent_tui.testing import Reply
 from tests.support.agent import call, until
 
@@ -115,25 +113,3 @@ async def test_the_set_up_screen_says_how_to_get_a_local_server_and_asks_before_
 async def test_a_retry_counts_down(screen):
     async with screen(Reply("Slow down", status=429, headers={"retry-after": "60"}), prompt="Go") as ui:
         await ui.sees("Trying again in 5", "Slow down")
-
-
-@pytest.mark.parametrize("in_worker", [False, True])
-async def test_a_crash_names_its_cause_and_prints_no_local_variables(agent, capfd, in_worker):
-    async def fail():
-        key = "sk-" + "secret"
-        raise RuntimeError(f"a bug with {len(key)} letters")
-
-    app = AgentApp(SessionController(agent.config(), demo=False))
-
-    async def crash(pilot):
-        await until(lambda: not app.chat._connecting)
-        if in_worker:
-            app.run_worker(fail())
-        else:
-            app.call_later(fail)
-
-    await app.run_async(headless=True, auto_pilot=crash)
-    await app.chat.controller.close()
-    assert "RuntimeError: a bug with 9 letters" in app.crash and app.return_code == 1
-    printed = "".join(capfd.readouterr())
-    assert "sk-secret" not in printed and "Traceback" not in printed

@@ -136,7 +136,7 @@ class Chat(Screen[None]):
             self._give_back_waiting()
             cannot_connect(self, problem, first)
             return
-        self.transcript.clear()
+        self.transcript.clear(in_memory=session.config.start.ephemeral)
         self.transcript.add(Drawn(partial(draw_greeting, session.config.folder)))
         for event in self.controller.opening_events(notice):
             self.transcript.transcript_model.apply(event)

@@ -76,8 +76,9 @@ class Transcript(Widget, can_focus=False):
         self.transcript_model.add(block)
         self._request_frame()
 
-    def clear(self) -> None:
-        self.view = Scroll(TranscriptModel())
+    def clear(self, *, in_memory: bool) -> None:
+        """Start an empty transcript. That of an ephemeral session must stay `in_memory`."""
+        self.view = Scroll(TranscriptModel(in_memory=in_memory))
         self._selection = None
         self._request_frame()
 
