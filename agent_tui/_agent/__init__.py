@@ -1,1 +1,1 @@
-"""The loop, and the one route that every call takes."""
+"""The agent: its loop, its context, and the tool runner that every call goes through."""

@@ -1,4 +1,4 @@
-"""Cards: an event goes out, and a command answers it."""
+"""Approval cards: an `Asked` event goes out, and an `Answer` command comes back."""
 
 import asyncio
 from collections.abc import Callable
@@ -13,27 +13,37 @@ from agent_tui._protocol.messages import Call
 from agent_tui._store.journal import Journal
 
 _TITLES = {
-    "shell": "Run this command?", "delete": "Delete {}?", "move": "Move {}?", "write_file": "Write {}?",
-    "edit_file": "Edit {}?", "read_file": "Read {}?", "list_files": "List {}?", "grep": "Search for {}?",
+    "shell": "Run this command?",
+    "delete": "Delete {}?",
+    "move": "Move {}?",
+    "write_file": "Write {}?",
+    "edit_file": "Edit {}?",
+    "read_file": "Read {}?",
+    "list_files": "List {}?",
+    "grep": "Search for {}?",
     "undo": "Undo {}?",
-}  # fmt: skip
+}
 
 
 def undo_note(intent: Intent) -> tuple[str, bool]:
     """What a card says of undo, and whether all of the call can be undone."""
     if intent.effect == "read" and not intent.permanent:
         return "Changes nothing, but the model will see what it reads.", True
-    but = f" There is no copy of {intent.gaps}." if intent.gaps else ""
     if intent.permanent:
-        return f"Cannot be undone{' in full' * intent.is_command}: {intent.permanent}.{but}", False
+        extent = " in full" if intent.is_command else ""
+        gaps = f" There is no copy of {intent.gaps}." if intent.gaps else ""
+        return f"Cannot be undone{extent}: {intent.permanent}.{gaps}", False
     if intent.gaps:
         return f"Can be undone, except for {intent.gaps}.", False
     if intent.shell:
         return "What it changes in the folder can be undone, ignored files too.", True
-    return "Can be undone: a copy is saved first." if intent.writes else "Can be undone.", True
+    if intent.writes:
+        return "Can be undone: a copy is saved first.", True
+    return "Can be undone.", True
 
 
 def card_for(call: str, intent: Intent, decision: Decision, agent: str = "") -> Card:
+    """Build the card that asks about a call. `agent` names the subagent that made it, if one did."""
     undo, undoable = undo_note(intent)
     title = intent.question or _TITLES.get(intent.tool, f"Run {intent.tool} on {{}}?").replace("{}", intent.subject)
     return Card(
@@ -52,7 +62,10 @@ def card_for(call: str, intent: Intent, decision: Decision, agent: str = "") -> 
 
 
 class Approvals:
-    """`attended` says whether there is anybody to ask."""
+    """Shows cards one at a time, and waits for their answers.
+
+    `attended` says whether there is anybody to ask.
+    """
 
     def __init__(self, journal: Journal, policy: Policy, limits: Limits, attended: bool) -> None:
         self.attended = attended
@@ -68,15 +81,18 @@ class Approvals:
         self._answer: asyncio.Future[Answer] | None = None
 
     async def question(self, card: Card) -> Answer | None:
+        """Ask if there is anybody to ask, and otherwise return None."""
         return await self.ask(card) if self.attended else None
 
     async def ask(self, card: Card) -> Answer:
+        """Show a card and wait for its answer. The turn's clock stops while a card about a call is open."""
         async with self._one_at_a_time:
             with self._limits.paused() if card.call else nullcontext():
                 return await self._ask(card)
 
     async def _ask(self, card: Card) -> Answer:
-        self.open, self._answer = card, asyncio.get_running_loop().create_future()
+        self.open = card
+        self._answer = asyncio.get_running_loop().create_future()
         try:
             self._journal.record(Asked(card))
             answer = await self._answer
@@ -91,11 +107,20 @@ class Approvals:
         return answer
 
     def answer(self, answer: Answer) -> None:
-        """An answer to a card that is no longer open, or with a scope or option that it did not offer, is dropped."""
-        if self.open is None or self._answer is None or self._answer.done() or answer.card != self.open.id:
+        """Deliver an answer. One to a card that is no longer open, or that the card did not offer, is dropped."""
+        if self.open is None or self._answer is None or self._answer.done():
             return
-        if self.open.options and answer.choice != "decline" and answer.note not in self.open.options:
-            return
-        scope = self.open.scopes[answer.scope] if 0 <= answer.scope < len(self.open.scopes) else None
-        if answer.choice in ("approve", "decline") or (scope and (scope.savable or answer.choice == "trust")):
+        if answer.card == self.open.id and _offers(self.open, answer):
             self._answer.set_result(answer)
+
+
+def _offers(card: Card, answer: Answer) -> bool:
+    if answer.choice == "decline":
+        return True
+    if card.options and answer.note not in card.options:
+        return False
+    if answer.choice == "approve":
+        return True
+    if not 0 <= answer.scope < len(card.scopes):
+        return False
+    return answer.choice == "trust" or card.scopes[answer.scope].savable

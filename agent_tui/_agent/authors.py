@@ -1,4 +1,4 @@
-"""Who last changed each file, so that no agent of a family overwrites another's work unawares."""
+"""Tracks which agent last changed each file, so that none overwrites another's work unawares."""
 
 from collections.abc import Iterator, Mapping
 
@@ -24,7 +24,9 @@ class Authors(Mapping[str, str]):
     """The digest of each file as the acting agent knows it. One that another has changed this turn counts as stale."""
 
     def __init__(self, journal: Journal, main: History) -> None:
-        self._journal, self._main = journal, main
+        self._journal = journal
+        self._main = main
+        # Each holds an agent's id, by call, effect or path. The main agent's id is "".
         self._callers: dict[str, str] = {}
         self._effects: dict[str, str] = {}
         self._authors: dict[str, str] = {}
@@ -32,11 +34,15 @@ class Authors(Mapping[str, str]):
 
     @property
     def _seen(self) -> Mapping[str, str]:
-        return acting.loop.history.seen if (acting := ACTING.get()) else self._main.seen
+        acting = ACTING.get()
+        return acting.loop.history.seen if acting else self._main.seen
 
     def __getitem__(self, name: str) -> str:
-        own = acting.id if (acting := ACTING.get()) else ""
-        return self._seen[name] if name in self._seen or self._authors.get(name, own) == own else _NEVER_READ
+        acting = ACTING.get()
+        own = acting.id if acting else ""
+        if name not in self._seen and self._authors.get(name, own) != own:
+            return _NEVER_READ
+        return self._seen[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._seen)
@@ -47,18 +53,21 @@ class Authors(Mapping[str, str]):
     def _apply(self, event: Event) -> None:
         match event:
             case TurnStarted():
-                self._callers, self._effects, self._authors = {}, {}, {}
+                self._callers.clear()
+                self._effects.clear()
+                self._authors.clear()
             case Delegated(record=Decided() as decided):
                 self._callers[decided.id] = event.agent
             case EffectIntended():
                 self._effects[event.effect] = self._callers.pop(event.call, "")
-            case EffectRecorded() if (author := self._effects.pop(event.effect, None)) is not None:
-                self._changed(event, author)
+            case EffectRecorded() if event.effect in self._effects:
+                self._changed(event, self._effects.pop(event.effect))
 
     def _changed(self, event: EffectRecorded, author: str) -> None:
-        """A command cannot be held back beforehand, so the user is told afterwards."""
+        """Note the author of a change, and warn of an overwrite, since a command cannot be stopped beforehand."""
         for change in worth_naming(event.changes):
-            earlier, self._authors[change.path] = self._authors.get(change.path, author), author
+            earlier = self._authors.get(change.path, author)
+            self._authors[change.path] = author
             if earlier != author and self._seen.get(change.path) != change.before.content:
                 text = (
                     f"{author or 'The main agent'} changed {one_line(change.path)} without having read what "

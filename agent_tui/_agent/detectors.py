@@ -10,6 +10,12 @@ from agent_tui._protocol.events import Nudged, ToolResult
 from agent_tui._protocol.messages import Call
 
 _STEPS = 12
+"""How many recent steps the detectors remember."""
+_LONGEST_CYCLE = 4
+_SHORT_REPLY = 600
+_RUNAWAY_CHARACTERS = 2000
+_LONGEST_PERIOD = 400
+_RESULT_ID = re.compile(r"\b[ec]\d+\b")
 _FENCE = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```")
 _FILE = r"(?:[\w./-]*\w\.(?!g\b|e\b)[A-Za-z]\w{0,4}\b|\bfiles?\b)"
 _CHANGE = r"creat|updat|edit|modif|delet|remov|writ|wrote|fix|add|chang|renam|sav|replac|mov|append"
@@ -51,28 +57,35 @@ class Watch:
     tools: Collection[str]
     changed: Callable[[], Collection[str]]
     text: str = ""
-    """Of the latest reply."""
+    """The text of the latest reply."""
     steps: deque[tuple[str, str]] = field(default_factory=lambda: deque(maxlen=_STEPS))
-    """Of each recent step: its calls with their results, and its tools."""
+    """For each recent step: its calls with their results, and the names of its tools."""
     acted: bool = False
+    """Whether a call changed something."""
     refused: bool = False
+    """Whether a call was denied or declined."""
     looked: bool = False
+    """Whether the model made any call."""
 
     def saw(self, results: list[tuple[Call, ToolResult]], acted: bool) -> None:
-        calls = [
-            (call.name, call.arguments, re.sub(r"\b[ec]\d+\b", "", result.content[:2000])) for call, result in results
-        ]
-        kinds = {
-            call.arguments.get("kind") if call.name == "show" else call.name
-            for call, _ in results
-            if call.name != "show" or isinstance(call.arguments.get("kind"), str)
-        }
-        self.steps.append((json.dumps(calls, ensure_ascii=False), " ".join(sorted(map(str, kinds)))))
-        self.acted, self.looked = self.acted or acted, True
-        self.refused = self.refused or any(result.status in ("denied", "declined") for _, result in results)
+        """Take note of a step's calls and results."""
+        calls = []
+        kinds = set()
+        for call, result in results:
+            # Evidence and change ids differ every time, and would hide that a result is the same.
+            calls.append((call.name, call.arguments, _RESULT_ID.sub("", result.content[:2000])))
+            kind = call.arguments.get("kind") if call.name == "show" else call.name
+            if isinstance(kind, str):
+                kinds.add(kind)
+            if result.status in ("denied", "declined"):
+                self.refused = True
+        self.steps.append((json.dumps(calls, ensure_ascii=False), " ".join(sorted(kinds))))
+        self.acted = self.acted or acted
+        self.looked = True
 
     @property
     def prose(self) -> str:
+        """The latest reply without its code blocks and quotations."""
         return re.sub(r"(?m)^>.*", "", _FENCE.sub("", self.text)).strip()
 
     @property
@@ -82,6 +95,8 @@ class Watch:
 
 @dataclass(frozen=True)
 class Detector:
+    """One way of going wrong: the test for it, what the user is `shown`, and the `advice` that the model gets."""
+
     name: str
     shown: str
     advice: str
@@ -98,34 +113,41 @@ def _invented_result(watch: Watch) -> object:
 
 
 def _unrun_call(watch: Watch) -> object:
-    """The reply ends with a call that was not taken for one, and the user did not ask about calls."""
+    """Whether the reply ends with a call that was not taken for one, and the user did not ask about calls."""
+    if not watch.tools or _ONLY_TALK.search(watch.goal) or not watch.text.rstrip().endswith(("```", "}", ">")):
+        return False
     names = "|".join(map(re.escape, watch.tools))
-    call = re.search(rf'"name":\s*"({names})",\s*"(arguments|parameters|params)"|<function=({names})>', watch.text)
-    return names and call and watch.text.rstrip().endswith(("```", "}", ">")) and not _ONLY_TALK.search(watch.goal)
+    return re.search(rf'"name":\s*"({names})",\s*"(arguments|parameters|params)"|<function=({names})>', watch.text)
 
 
 def _false_claim(watch: Watch) -> bool:
-    claims = list(_CLAIM.finditer(prose := watch.prose))
+    """Whether the reply claims a change that the ledger does not hold."""
+    prose = watch.prose
+    claims = list(_CLAIM.finditer(prose))
     if not claims or not (watch.wants_a_change or watch.refused):
         return False
     changed = {path.rpartition("/")[2] for path in watch.changed()}
     for claim in claims:
-        name, sentence = claim["object"] or claim["subject"], re.split(r"\.\s|\n", prose[claim.start() :].lstrip())[0]
+        name = claim["object"] or claim["subject"]
+        sentence = re.split(r"\.\s|\n", prose[claim.start() :].lstrip())[0]
         if _SOURCE_FILE.search(name) and name in watch.goal and changed.isdisjoint(_WORD_OR_FILE.findall(sentence)):
             return True
-    return not (watch.acted or (changed and not watch.refused))
+    if watch.acted:
+        return False
+    # The claim may be about an earlier turn's change, unless a call was refused in this one.
+    return watch.refused or not changed
 
 
-def _tool_denial(watch: Watch) -> object:
-    return (
-        not watch.refused
-        and not watch.looked
-        and (match := _UNABLE.search(watch.prose))
-        and match.lastgroup in watch.tools
-    )
+def _tool_denial(watch: Watch) -> bool:
+    """Whether the model, before any call, says that it lacks a tool that it has."""
+    if watch.refused or watch.looked:
+        return False
+    match = _UNABLE.search(watch.prose)
+    return match is not None and match.lastgroup in watch.tools
 
 
 def _pasted_code(watch: Watch) -> object:
+    """Whether the model was asked to change a file, and only showed code."""
     pasted = any(
         (len(code.split("\n")) > 6 or not watch.prose) and language not in ("diff", "text", "console")
         for language, code in _FENCE.findall(watch.text)
@@ -134,20 +156,31 @@ def _pasted_code(watch: Watch) -> object:
     return pasted and idle and watch.wants_a_change and re.search(_FILE, watch.goal)
 
 
-def _announced(watch: Watch) -> object:
-    match = _ANNOUNCES.search(watch.prose[-300:]) if len(watch.text) < 600 and "```" not in watch.text else None
-    return match and not _WAITS.search(match[0]) and not watch.refused and not re.search(r"(?i)\bplan\b", watch.goal)
+def _announced(watch: Watch) -> bool:
+    """Whether a short reply ends by announcing an action that waits for nothing."""
+    if len(watch.text) >= _SHORT_REPLY or "```" in watch.text:
+        return False
+    if watch.refused or re.search(r"(?i)\bplan\b", watch.goal):
+        return False
+    match = _ANNOUNCES.search(watch.prose[-300:])
+    return match is not None and not _WAITS.search(match[0])
+
+
+def _todo_churn(watch: Watch) -> bool:
+    return [tools for _, tools in watch.steps][-3:] == ["checklist"] * 3
 
 
 def _cycle(watch: Watch) -> bool:
-    """The same calls with the same results, three times over. Paging, and waiting for a job, are neither."""
+    """Whether the same calls gave the same results three times over. Waiting for a job is not a cycle."""
     steps = [calls for calls, _ in watch.steps]
-    repeats = any(len(steps) >= 3 * n and steps[-n:] * 3 == steps[-3 * n :] for n in range(1, 5))
-    return repeats and not any(re.search(r'^\[\["job"|\bsleep \d', calls) for calls in steps[-4:])
+    if any(re.search(r'^\[\["job"|\bsleep \d', calls) for calls in steps[-_LONGEST_CYCLE:]):
+        return False
+    lengths = range(1, _LONGEST_CYCLE + 1)
+    return any(len(steps) >= 3 * length and steps[-length:] * 3 == steps[-3 * length :] for length in lengths)
 
 
 def _drift(watch: Watch) -> bool:
-    """The goal names something particular, and nothing of it has come up for a long while."""
+    """Whether the goal names something particular, and nothing of it has come up for a long while."""
     words = {word.lower() for word in re.findall(r"[^\W\d][\w.-]{2,}\w", watch.goal)}
     particular = re.search(r"\w[._/]\w\w|`", watch.goal)
     recent = " ".join(calls for calls, _ in watch.steps).lower()
@@ -155,54 +188,96 @@ def _drift(watch: Watch) -> bool:
 
 
 EMPTY = Detector(
-    "empty_reply", "The reply was empty, or only reasoning. Asking again.",
-    "Your reply had no answer and no tool call. Give one of them now.", lambda watch: not watch.text.strip(),
-)  # fmt: skip
+    name="empty_reply",
+    shown="The reply was empty, or only reasoning. Asking again.",
+    advice="Your reply had no answer and no tool call. Give one of them now.",
+    fires=lambda watch: not watch.text.strip(),
+)
 AT_THE_END = (
     EMPTY,
-    Detector("invented_result", "The model wrote a tool's result itself. Asking for a real call.",
-             "You wrote a tool result yourself. No tool ran. Make the real call, and wait for its result.",
-             _invented_result),
-    Detector("unrun_call", "The model wrote out a call, which did not run. Asking it to make the call.",
-             "The call that you wrote out did not run. If you meant it, make it, outside any code block.", _unrun_call),
-    Detector("false_claim", "The model claims a change that the ledger does not hold. Asking it to make it or say so.",
-             "You say that you changed something, and you did not. Do it, or say that it is not done.", _false_claim),
-    Detector("tool_denial", "The model says that it lacks a tool that it has. Reminding it.",
-             "You do have tools: {tools}. Use them.", _tool_denial),
-    Detector("pasted_code", "The model showed code but wrote no file. Asking it to.",
-             "Showing code changes no file. Write it with {writers}.", _pasted_code),
-    Detector("announced_action", "The model announced an action and did not take it. Asking it to.",
-             "You said what you would do, and made no call. Make it now.", _announced),
-)  # fmt: skip
+    Detector(
+        name="invented_result",
+        shown="The model wrote a tool's result itself. Asking for a real call.",
+        advice="You wrote a tool result yourself. No tool ran. Make the real call, and wait for its result.",
+        fires=_invented_result,
+    ),
+    Detector(
+        name="unrun_call",
+        shown="The model wrote out a call, which did not run. Asking it to make the call.",
+        advice="The call that you wrote out did not run. If you meant it, make it, outside any code block.",
+        fires=_unrun_call,
+    ),
+    Detector(
+        name="false_claim",
+        shown="The model claims a change that the ledger does not hold. Asking it to make it or say so.",
+        advice="You say that you changed something, and you did not. Do it, or say that it is not done.",
+        fires=_false_claim,
+    ),
+    Detector(
+        name="tool_denial",
+        shown="The model says that it lacks a tool that it has. Reminding it.",
+        advice="You do have tools: {tools}. Use them.",
+        fires=_tool_denial,
+    ),
+    Detector(
+        name="pasted_code",
+        shown="The model showed code but wrote no file. Asking it to.",
+        advice="Showing code changes no file. Write it with {writers}.",
+        fires=_pasted_code,
+    ),
+    Detector(
+        name="announced_action",
+        shown="The model announced an action and did not take it. Asking it to.",
+        advice="You said what you would do, and made no call. Make it now.",
+        fires=_announced,
+    ),
+)
 ALONG_THE_WAY = (
-    Detector("todo_churn", "The model keeps rewriting its to-do list. Asking it to take a step.",
-             "You have only changed your list for three steps. Do its next item.",
-             lambda watch: [tools for _, tools in watch.steps][-3:] == ["checklist"] * 3),
-    Detector("cycle", "The model is going round in circles. Asking it to try something else.",
-             "The same calls gave the same results three times. Do something else, or give your answer.", _cycle),
-    Detector("drift", "The model seems to have left its task. Reminding it.",
-             "Check that this still serves the user's request, which was: {goal}", _drift),
-)  # fmt: skip
+    Detector(
+        name="todo_churn",
+        shown="The model keeps rewriting its to-do list. Asking it to take a step.",
+        advice="You have only changed your list for three steps. Do its next item.",
+        fires=_todo_churn,
+    ),
+    Detector(
+        name="cycle",
+        shown="The model is going round in circles. Asking it to try something else.",
+        advice="The same calls gave the same results three times. Do something else, or give your answer.",
+        fires=_cycle,
+    ),
+    Detector(
+        name="drift",
+        shown="The model seems to have left its task. Reminding it.",
+        advice="Check that this still serves the user's request, which was: {goal}",
+        fires=_drift,
+    ),
+)
 RUNAWAY = Detector(
-    "runaway", "The reply was repeating itself, and was cut. Asking again.",
-    "Your reply repeated itself and was cut. Make a call, or give a short answer.", lambda _: True,
-)  # fmt: skip
+    name="runaway",
+    shown="The reply was repeating itself, and was cut. Asking again.",
+    advice="Your reply repeated itself and was cut. Make a call, or give a short answer.",
+    fires=lambda _: True,
+)
 WRAP_UP = Detector(
-    "wrap_up", "This is the turn's last step. Asking the model to sum up.",
-    "This is your last step. Make no call. Say what is done, what is not, and what should come next.", lambda _: True,
-)  # fmt: skip
+    name="wrap_up",
+    shown="This is the turn's last step. Asking the model to sum up.",
+    advice="This is your last step. Make no call. Say what is done, what is not, and what should come next.",
+    fires=lambda _: True,
+)
 
 
 def runaway_start(text: str) -> int | None:
     """Where a reply began to say the same words over and over, if it ends so. Code may repeat itself."""
-    tail = text[-2000:]
-    if len(tail) < 2000 or text.count("```") % 2:
+    tail = text[-_RUNAWAY_CHARACTERS:]
+    if len(tail) < _RUNAWAY_CHARACTERS or text.count("```") % 2:
         return None
-    period = len(tail) - 400 - tail.rfind(tail[-400:], 0, -1)
-    if (
-        period > 400
-        or tail[period:] != tail[:-period]
-        or len(set(re.findall(r"[^\W\d]{2,}", tail[:-period].partition(" ")[2].rpartition(" ")[0]))) < 2
-    ):
+    # The period is the distance from the ending to its previous occurrence.
+    previous = tail.rfind(tail[-_LONGEST_PERIOD:], 0, -1)
+    period = len(tail) - _LONGEST_PERIOD - previous
+    if period > _LONGEST_PERIOD or tail[period:] != tail[:-period]:
         return None
-    return text.find(tail[:400]) + 2 * period
+    # A run of one word, or of digits or punctuation, may be data that was asked for.
+    whole_words = tail[:-period].partition(" ")[2].rpartition(" ")[0]
+    if len(set(re.findall(r"[^\W\d]{2,}", whole_words))) < 2:
+        return None
+    return text.find(tail[:_LONGEST_PERIOD]) + 2 * period

@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
 from agent_tui._agent.context.units import Unit
+from agent_tui._config.error_log import traced
 from agent_tui._policy.policy import Decision
 from agent_tui._protocol.effects import Intent
-from agent_tui._protocol.errors import describe
 from agent_tui._protocol.events import Compacted
 from agent_tui._protocol.interfaces import ToolOutcome
 from agent_tui._protocol.messages import Call, Request
@@ -16,21 +16,25 @@ _STRICTNESS = ("allow", "ask", "deny")
 
 @dataclass
 class Hooks:
+    """The callbacks that run before and after each call, and before each request to the model."""
+
     before: list[Callable[[Call, Intent], Awaitable[Decision | None]]] = field(default_factory=list)
     after: list[Callable[[Call, Intent, ToolOutcome], Awaitable[str]]] = field(default_factory=list)
     """What they return is added to the result. They run inside the call's effect, so what they change is its own."""
     trim: list[Callable[[Sequence[Unit]], Awaitable[Compacted | None]]] = field(default_factory=list)
+    """They may shorten the history before a step."""
     assemble: list[Callable[[Request], Awaitable[Request]]] = field(default_factory=list)
+    """They may rewrite a request before it is sent."""
 
     async def review(self, call: Call, intent: Intent, decision: Decision) -> Decision:
-        """A hook can only tighten, and one that breaks denies."""
+        """Run the `before` hooks. A hook can only tighten the decision, and one that fails denies the call."""
         for hook in self.before:
             if decision.action == "deny":
                 break
             try:
                 said = await hook(call, intent)
             except Exception as error:
-                said = Decision("deny", f"a policy hook failed ({describe(error)})")
+                said = Decision("deny", f"a policy hook failed ({traced(error)})")
             if said and _STRICTNESS.index(said.action) > _STRICTNESS.index(decision.action):
                 decision = said
         return decision

@@ -13,12 +13,18 @@ _TRIES = 200
 
 
 def json_in(text: str, shape: type[T]) -> T:
-    """Fences and prose around it are ignored. Raises `ValueError` for none, or for two that disagree."""
-    text, decoder = _THOUGHT.sub("", text), json.JSONDecoder(strict=False)
+    """Return the JSON value of this shape in a reply, ignoring fences and prose around it.
+
+    Raises `ValueError` if there is none, or if there are two that disagree.
+    """
+    text = _THOUGHT.sub("", text)
+    decoder = json.JSONDecoder(strict=False)
     found: list[T] = []
-    at, problem = 0, "it holds no JSON"
+    at = 0
+    problem = "it holds no JSON"
     for _ in range(_TRIES):
-        if not (opening := _OPENING.search(text, at)):
+        opening = _OPENING.search(text, at)
+        if not opening:
             break
         try:
             value, at = decoder.raw_decode(text, opening.start())
@@ -27,6 +33,8 @@ def json_in(text: str, shape: type[T]) -> T:
             problem = f"its JSON has the wrong form ({error})"
         except (ValueError, RecursionError):
             at = opening.end()
-    if not found or any(each != found[0] for each in found):
-        raise ValueError("it holds answers that disagree" if found else problem)
+    if not found:
+        raise ValueError(problem)
+    if any(each != found[0] for each in found):
+        raise ValueError("it holds answers that disagree")
     return found[0]

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from agent_tui._agent.meter import Tally
 from agent_tui._config.settings import Settings
@@ -20,40 +20,75 @@ class TurnEnd:
     top_up: str = ""
 
 
+@dataclass
+class Budget:
+    """What has been spent since launch, against caps that a top-up raises. An agent and its subagents share one."""
+
+    settings: Settings
+    token_cap: int | None
+    cost_cap: float | None
+    spent: Tally = field(default_factory=Tally)
+
+    def overspent(self) -> TurnEnd | None:
+        settings = self.settings
+        spent = self.spent
+        if settings.max_cost and self.cost_cap and spent.priced >= self.cost_cap:
+            detail = f"{dollars(spent.priced)} is spent, and the cap is {dollars(self.cost_cap)}."
+            return TurnEnd("budget", detail, dollars(settings.max_cost))
+        if settings.max_tokens and self.token_cap and spent.tokens >= self.token_cap:
+            detail = f"{spent.tokens:,} tokens are used, and the cap is {self.token_cap:,}."
+            return TurnEnd("budget", detail, count(settings.max_tokens, "token"))
+        return None
+
+    def top_up(self) -> None:
+        settings = self.settings
+        spent = self.spent
+        if settings.max_cost and self.cost_cap and spent.priced >= self.cost_cap:
+            self.cost_cap = spent.priced + settings.max_cost
+        elif settings.max_tokens and self.token_cap and spent.tokens >= self.token_cap:
+            self.token_cap = spent.tokens + settings.max_tokens
+
+    def take_over(self, earlier: "Budget") -> None:
+        self.spent = earlier.spent
+        # A top-up holds only for as long as the setting that it raised stays the same.
+        if self.settings.max_tokens == earlier.settings.max_tokens:
+            self.token_cap = earlier.token_cap
+        if self.settings.max_cost == earlier.settings.max_cost:
+            self.cost_cap = earlier.cost_cap
+
+
 class Limits:
-    """A child's has steps of its own, and spends from its `parent`'s budget."""
+    """Enforces the caps on steps, time, tokens and dollars.
+
+    A subagent counts its own steps, and spends from the budget of its `parent`.
+    """
 
     def __init__(self, settings: Settings, parent: "Limits | None" = None) -> None:
+        self.budget: Budget = parent.budget if parent else Budget(settings, settings.max_tokens, settings.max_cost)
         self._settings = settings
-        self._root: Limits = parent._root if parent else self
         self._steps = 0
-        self._spent = Tally()
-        self._token_cap = settings.max_tokens
-        self._cost_cap = settings.max_cost
         self._clock: asyncio.Timeout | None = None
 
     def take_over(self, earlier: "Limits") -> None:
         """Go on from what was spent and topped up in the session before this one."""
-        self._spent = earlier._spent
-        if self._settings.max_tokens == earlier._settings.max_tokens:
-            self._token_cap = earlier._token_cap
-        if self._settings.max_cost == earlier._settings.max_cost:
-            self._cost_cap = earlier._cost_cap
+        self.budget.take_over(earlier.budget)
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
-        """Raises `TimeoutError` when the time is up, in the middle of a stream or a command too."""
+        """Count and time one turn. Raises `TimeoutError` when the time is up, even during a stream or a command."""
         self._steps = 0
         async with asyncio.timeout(self._settings.max_time) as self._clock:
             yield
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """The time that the user takes over a card is not the model's."""
-        clock, now = self._clock, asyncio.get_running_loop().time
-        if clock is None or (deadline := clock.when()) is None or clock.expired():
+        """Stop the turn's clock: the time that the user takes over a card is not the model's."""
+        clock = self._clock
+        deadline = clock.when() if clock else None
+        if clock is None or deadline is None or clock.expired():
             yield
             return
+        now = asyncio.get_running_loop().time
         left = deadline - now()
         clock.reschedule(None)
         try:
@@ -62,8 +97,10 @@ class Limits:
             clock.reschedule(now() + left)
 
     def spend(self, step: Replied) -> None:
-        self._steps += not step.aside
-        self._root._spent = self._root._spent.plus(step)
+        """Count a reply against the caps. An aside, such as a summary, costs tokens but is not a step."""
+        if not step.aside:
+            self._steps += 1
+        self.budget.spent = self.budget.spent.plus(step)
 
     def afresh(self) -> None:
         """Count steps from nothing, as for a new lap."""
@@ -71,23 +108,19 @@ class Limits:
 
     @property
     def at_last_step(self) -> bool:
-        """A cap of one or two steps leaves none to spare for summing up."""
-        return self._steps + 1 == self._settings.max_steps > 2
+        """Whether the next step is the last. A cap of one or two steps leaves none to spare for summing up."""
+        cap = self._settings.max_steps
+        return cap > 2 and self._steps + 1 == cap
 
     def reached(self) -> TurnEnd | None:
-        return self.overspent() or (self.out_of_steps() if self._steps >= self._settings.max_steps else None)
+        """The cap that forbids another step, if one does."""
+        if end := self.overspent():
+            return end
+        return self.out_of_steps() if self._steps >= self._settings.max_steps else None
 
     def overspent(self) -> TurnEnd | None:
-        if self._root is not self:
-            return self._root.overspent()
-        settings, spent = self._settings, self._spent
-        if settings.max_cost and self._cost_cap and spent.priced >= self._cost_cap:
-            detail = f"{dollars(spent.priced)} is spent, and the cap is {dollars(self._cost_cap)}."
-            return TurnEnd("budget", detail, dollars(settings.max_cost))
-        if settings.max_tokens and self._token_cap and spent.tokens >= self._token_cap:
-            detail = f"{spent.tokens:,} tokens are used, and the cap is {self._token_cap:,}."
-            return TurnEnd("budget", detail, count(settings.max_tokens, "token"))
-        return None
+        """The cap on dollars or tokens that is used up, if one is."""
+        return self.budget.overspent()
 
     def out_of_steps(self) -> TurnEnd:
         steps = count(self._settings.max_steps, "step")
@@ -99,8 +132,4 @@ class Limits:
 
     def top_up(self) -> None:
         """Allow as much again of the budget that `reached` names. Steps and time start afresh with every turn."""
-        settings, spent = self._settings, self._spent
-        if settings.max_cost and self._cost_cap and spent.priced >= self._cost_cap:
-            self._cost_cap = spent.priced + settings.max_cost
-        elif settings.max_tokens and self._token_cap and spent.tokens >= self._token_cap:
-            self._token_cap = spent.tokens + settings.max_tokens
+        self.budget.top_up()

@@ -11,7 +11,10 @@ from agent_tui._protocol.messages import Usage
 
 @dataclass(frozen=True)
 class Tally:
-    """`priced` is the cost of the steps whose price is known; `unpriced` counts the others."""
+    """The tokens and cost of some steps.
+
+    `priced` is the cost of the steps whose price is known; `unpriced` counts the others.
+    """
 
     usage: Usage = field(default_factory=Usage)
     priced: float = 0
@@ -42,10 +45,17 @@ class Tally:
         )
 
     def plus(self, step: Replied) -> "Tally":
-        return self + Tally(step.usage or Usage(), step.cost or 0, step.cost is None, step.estimate)
+        return self + Tally(
+            usage=step.usage or Usage(),
+            priced=step.cost or 0,
+            unpriced=1 if step.cost is None else 0,
+            estimated=step.estimate,
+        )
 
 
 class Meter:
+    """Running totals for the turn, the session and each caller, and the size of the context."""
+
     def __init__(self, window: int | None, has_price: bool) -> None:
         self.window = window
         self.has_price = has_price
@@ -61,20 +71,29 @@ class Meter:
 
     def apply(self, event: Event) -> None:
         if isinstance(event, TurnStarted):
-            self.turn, self.caller = Tally(), event.caller
+            self.turn = Tally()
+            self.caller = event.caller
         elif isinstance(event, Replied):
-            self.turn, self.session = self.turn.plus(event), self.session.plus(event)
-            self.callers[self.caller] = self.callers.get(self.caller, Tally()).plus(event)
-            self.has_price = self.has_price or bool(event.cost)
-            if not event.aside:
-                self.context = event.usage.total if event.usage else event.estimate
-                self.context_is_estimate, self.stand_in = event.usage is None, event.model
+            self._count(event)
         elif isinstance(event, Delegated) and isinstance(event.record, Replied):
-            self.apply(replace(event.record, aside=True))
+            # A subagent's reply is paid for, but says nothing about the main conversation's size.
+            self._count(replace(event.record, aside=True))
         elif isinstance(event, Compacted) and event.tokens:
-            self.context, self.context_is_estimate = event.tokens, True
+            self.context = event.tokens
+            self.context_is_estimate = True
+
+    def _count(self, reply: Replied) -> None:
+        self.turn = self.turn.plus(reply)
+        self.session = self.session.plus(reply)
+        self.callers[self.caller] = self.callers.get(self.caller, Tally()).plus(reply)
+        if reply.cost:
+            self.has_price = True
+        if not reply.aside:
+            self.context = reply.usage.total if reply.usage else reply.estimate
+            self.context_is_estimate = reply.usage is None
+            self.stand_in = reply.model
 
     @property
     def turn_cost(self) -> float | None:
-        """None, and never zero, for a model with no known price."""
+        """The turn's cost: None, and never zero, for a model with no known price."""
         return self.turn.cost if self.has_price else None

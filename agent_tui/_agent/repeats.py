@@ -17,7 +17,7 @@ def _signature(call: Call) -> str:
 
 
 class Repeats:
-    """Lives for one turn."""
+    """Counts the calls that fail again and again within one turn."""
 
     def __init__(self) -> None:
         self._streaks: Counter[str] = Counter()
@@ -26,9 +26,14 @@ class Repeats:
         self._failed_writes: dict[tuple[Path, ...], list[str]] = {}
 
     def after_step(self, results: list[tuple[Call, ToolResult]]) -> TurnEnd | None:
-        """A call counts once a step. A step without it ends its streak, and so does a change that went through."""
+        """Count a step's failed calls, and end the turn if one has failed too often.
+
+        A call counts once a step. A step without it ends its streak, and so does a change that went through.
+        """
         failed = {_signature(call): (call, result) for call, result in results if not result.ok}
-        self._streaks = Counter({key: 1 + self._streaks[key] * (not self.changed) for key in failed})
+        if self.changed:
+            self._streaks.clear()
+        self._streaks = Counter({key: self._streaks[key] + 1 for key in failed})
         self.changed = False
         for key, (call, result) in failed.items():
             if self._streaks[key] >= _TIMES:
@@ -41,7 +46,7 @@ class Repeats:
         self.changed = True
 
     def objection(self, call: Call, intent: Intent) -> str | None:
-        """A write that failed gets one correction, and never a repeat."""
+        """Why this write must not run, if it must not. A write that failed gets one correction, and never a repeat."""
         failures = self._failed_writes.get(intent.writes, [])
         if _signature(call) in failures:
             return "This very write has already failed, so it was not tried again. Correct it, or tell the user."
@@ -50,7 +55,7 @@ class Repeats:
         return None
 
     def after_write(self, call: Call, intent: Intent, verdict: Verdict) -> str:
-        """What the model is to do next."""
+        """Note how a write went, and return advice for the model if it failed."""
         if verdict.state != "failed":
             self._failed_writes.pop(intent.writes, None)
             return ""

@@ -1,4 +1,4 @@
-"""stash."""
+"""The `stash` tool, with which the model moves finished steps out of its context and brings them back."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from agent_tui._agent.context.compactor import Compactor
 from agent_tui._agent.context.history import History
+from agent_tui._agent.context.units import memory_in
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.events import Compacted
@@ -15,9 +16,11 @@ from agent_tui._protocol.text import count
 from agent_tui._tools.define import Arguments, ToolContext, define
 
 _MEMORY_BYTES = 6000
+_UNCUT = 1 << 30
 
 
 class Stash(Arguments):
+    # No docstring: it would go into the schema that the model is sent.
     summary: Annotated[str, Meta(description="What to remember of the steps so far")] = ""
     restore: Annotated[str, Meta(description="Such as s1")] = ""
 
@@ -36,29 +39,22 @@ def stash_tool(
             return ToolOutcome(summary="restored")
 
         async def stash(output: Output) -> ToolOutcome:
-            if not (rounds := [unit for unit in history.units if unit.kind == "round"]):
+            rounds = [unit for unit in history.units if unit.kind == "round"]
+            if not rounds:
                 raise ToolError("There is no finished step to stash.")
             kept = tool_context.evidence.create(tool_context.redactor.text, prefix="s")
-            kept.write("\n".join(unit.transcript(1 << 30) for unit in rounds))
+            kept.write("\n".join(unit.transcript(_UNCUT) for unit in rounds))
             kept.close()
-            earlier = next((unit.text for unit in history.units if unit.kind == "memory"), "")
-            memory = compactor.memory(
-                earlier, f"{compactor.work_in(earlier)}\nStash {kept.id}: {arguments.summary}", [], _MEMORY_BYTES
-            )
+            earlier = memory_in(history.units)
+            summary = f"{compactor.work_in(earlier)}\nStash {kept.id}: {arguments.summary}"
+            memory = compactor.memory(earlier, summary, removed=[], most=_MEMORY_BYTES)
             steps = count(len(rounds), "step")
-            record(
-                Compacted(
-                    f"The model's memory ends here: it stashed {steps} as {kept.id}.",
-                    (),
-                    tuple(unit.number for unit in rounds),
-                    memory,
-                )
-            )
+            shown = f"The model's memory ends here: it stashed {steps} as {kept.id}."
+            record(Compacted(shown, shrunk=(), removed=tuple(unit.number for unit in rounds), memory=memory))
             output.write(f'Stashed {steps}. stash(restore="{kept.id}") brings them back.')
             return ToolOutcome(summary=kept.id)
 
-        return Action(
-            Intent("stash", "read", arguments.restore or "finished work"), restore if arguments.restore else stash
-        )
+        intent = Intent("stash", "read", arguments.restore or "finished work")
+        return Action(intent, restore if arguments.restore else stash)
 
     return define("stash", "Put finished steps out of your context, or bring them back.", "read", Stash, prepare)

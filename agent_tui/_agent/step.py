@@ -36,7 +36,9 @@ from agent_tui._protocol.text import scrub
 CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _ABOUT_IMAGES = re.compile(r"(?i)\b(images?|image_url|vision|multi-?modal)\b")
 _OVERFLOWS = 2
+"""How often a request that was refused as too long is shrunk and sent again."""
 _CHECK_EVERY = 1000
+"""The characters streamed between two checks for a runaway reply."""
 
 
 class Runaway(Exception):
@@ -44,28 +46,40 @@ class Runaway(Exception):
 
 
 class _Streamed:
+    """The text and reasoning received so far, which are kept if the stream does not finish."""
+
     def __init__(self) -> None:
         self.said = {ReasoningDelta: "", TextDelta: ""}
         self._unchecked = 0
 
     def add(self, item: TextDelta | ReasoningDelta, guard: bool) -> None:
-        text = self.said[type(item)] = self.said[type(item)] + item.delta
+        kind = type(item)
+        self.said[kind] += item.delta
         self._unchecked += len(item.delta)
         if guard and self._unchecked > _CHECK_EVERY:
             self._unchecked = 0
-            if (start := runaway_start(text)) is not None:
-                self.said[type(item)] = text[:start]
+            start = runaway_start(self.said[kind])
+            if start is not None:
+                self.said[kind] = self.said[kind][:start]
                 raise Runaway
 
     def parts(self) -> tuple[Part, ...]:
-        """Unfinished reasoning has no signature, so it is kept for the user and never sent back."""
-        reasoning, text = map(scrub, self.said.values())
-        return (*[Thinking(reasoning, {})] * bool(reasoning), *[Text(text)] * bool(text.strip()))
+        parts: list[Part] = []
+        if reasoning := scrub(self.said[ReasoningDelta]):
+            # Unfinished reasoning has no signature, so it is kept for the user and never sent back.
+            parts.append(Thinking(reasoning, {}))
+        text = scrub(self.said[TextDelta])
+        if text.strip():
+            parts.append(Text(text))
+        return tuple(parts)
 
 
 @dataclass
 class Stepper:
-    """`guards` is whether a reply that runs away is cut."""
+    """Sends requests to the model and records its replies.
+
+    `guards` is whether a reply that keeps repeating itself is cut.
+    """
 
     provider: Provider
     price: Callable[[Usage], float | None]
@@ -81,12 +95,17 @@ class Stepper:
     """The model's name, where it is not the session's."""
     _warned: bool = False
     _own_window: tuple[int | None] | None = None
-    """The main model's window, while a fallback's smaller one is in force."""
+    """The main model's window, while a fallback's smaller one is in force. The tuple tells "unknown" from "unset"."""
 
     def use(self, provider: Provider, price: Callable[[Usage], float | None], takes_images: bool) -> None:
-        self.provider, self.price, self.takes_images, self._own_window = provider, price, takes_images, None
+        """Switch to another model."""
+        self.provider = provider
+        self.price = price
+        self.takes_images = takes_images
+        self._own_window = None
 
     async def step(self) -> Replied:
+        """Get the model's next reply, compacting the history first if it is too long."""
         for trim in self.hooks.trim:
             self.history.close_step()
             if trimmed := await trim(self.history.units):
@@ -94,14 +113,17 @@ class Stepper:
         for _ in range(2):  # what is left is denser than what went, so once may not be enough
             if not (self.compactor.is_tight and await self.make_room()):
                 break
-        window, reply = self.compactor.window, await self._fitted()
+        window = self.compactor.window
+        reply = await self._fitted()
         if reply.model and self.compactor.window != window:
             self._own_window = self._own_window or (window,)
         elif not reply.model and self._own_window:
-            (self.compactor.window,), self._own_window = self._own_window, None
+            self.compactor.window = self._own_window[0]
+            self._own_window = None
         return reply
 
     async def _fitted(self) -> Replied:
+        """Ask, and if the server refuses the request for its size or its earlier images, ask again with less."""
         for _ in range(_OVERFLOWS):
             try:
                 return await self.ask(await self._request())
@@ -131,20 +153,24 @@ class Stepper:
         return sent and error.fault != "context" and bool(_ABOUT_IMAGES.search(str(error)))
 
     async def make_room(self, focus: str | None = None) -> bool:
+        """Compact the history, and return whether anything changed. A `focus`, even "", means that the user asked."""
         optional = focus is not None and not self.compactor.is_tight
         if compacted := await self.compactor.make(partial(self._summarise, optional), focus):
             self.journal.record(compacted)
         return compacted is not None
 
     async def _summarise(self, optional: bool, request: Request) -> str:
-        """Where folding is `optional`, nothing is given up for want of a summary."""
+        """Ask for a summary, giving "" if none comes. An `optional` compaction is called off instead."""
+        summary = ""
+        why = "The model wrote no summary."
         try:
             reply = await self.ask(request, aside=True)
-            summary, why = text_of(reply.parts).strip() * (reply.stop == "end"), "The model wrote no summary."
+            if reply.stop == "end":
+                summary = text_of(reply.parts).strip()
         except (ProviderError, Runaway) as error:
-            summary, why = "", str(error) or "The model repeated itself."
+            why = str(error) or "The model repeated itself."
         if optional and not summary:
-            raise UsageError(f"Nothing was folded. {why}")
+            raise UsageError(f"Nothing was compacted. {why}")
         return summary
 
     async def ask(self, request: Request, aside: bool = False) -> Replied:
@@ -177,19 +203,22 @@ class Stepper:
         taken: set[str] = set()
         parts = tuple(self._identified(part, taken) if isinstance(part, Call) else part for part in completion.parts)
         cost = completion.cost if completion.cost is not None or usage is None else self.price(usage)
-        estimator, estimate = self.compactor.estimator, 0
+        estimator = self.compactor.estimator
+        estimate = 0
         if usage is None:
             asked = estimator.tokens(len(repr(request))) if aside else estimator.estimate(self.compactor.measure)
             estimate = asked + estimator.tokens(len(repr(parts)))
         elif usage.prompt and not aside:
             estimator.learn(self.compactor.measure, usage.prompt)
-        replied = Replied(parts, completion.stop, usage, cost, estimate, completion.model or self.stands_in, aside)
+        model = completion.model or self.stands_in
+        replied = Replied(parts, completion.stop, usage=usage, cost=cost, estimate=estimate, model=model, aside=aside)
         self.limits.spend(replied)
         self.journal.record(replied)
         if cost is None and self.price(Usage()) is not None and completion.stop not in ("cancelled", "error"):
             self._warn_unmetered()
-        for call in () if aside else map(unwrapped, calls_of(parts)):
-            self.journal.record(ToolCalled(call.id, call.name, call.arguments))
+        if not aside:
+            for call in map(unwrapped, calls_of(parts)):
+                self.journal.record(ToolCalled(call.id, call.name, call.arguments))
         return replied
 
     def _warn_unmetered(self) -> None:
@@ -200,7 +229,7 @@ class Stepper:
             )
 
     def _identified(self, call: Call, taken: set[str]) -> Call:
-        """The provider's id is kept, unless it is missing, used before or not one that every provider takes."""
+        """Give the call a new id if its own is missing, used before, or not one that every provider takes."""
         if not CALL_ID.fullmatch(call.id) or call.id in taken or call.id in self.history.call_ids:
             call = replace(call, id="c" + secrets.token_hex(4))
         taken.add(call.id)

@@ -1,4 +1,4 @@
-"""The one route for every call: validate, policy, ask, record intent, run, read back, redact, keep, record outcome."""
+"""Runs every tool call the same way: validate, policy, ask, record intent, run, read back, redact, keep, record."""
 
 import asyncio
 import dataclasses
@@ -8,22 +8,21 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from agent_tui._agent.approvals import Approvals
 from agent_tui._agent.authorizer import Authorizer, Origin, Refusal, usable
 from agent_tui._agent.context.history import INTERRUPTED
 from agent_tui._agent.context.instructions import Instructions
 from agent_tui._agent.hooks import Hooks
-from agent_tui._agent.on_demand import the_pair
+from agent_tui._agent.on_demand import describe_and_invoke
 from agent_tui._agent.repeats import Repeats
 from agent_tui._agent.result_view import model_view
+from agent_tui._config.error_log import traced
 from agent_tui._ledger.effect_index import Effect
 from agent_tui._ledger.ledger import Ledger
 from agent_tui._policy.policy import Policy
 from agent_tui._protocol.changes import in_git, tally, worth_naming
-from agent_tui._protocol.effects import Intent, Verdict
-from agent_tui._protocol.errors import ToolError, describe
+from agent_tui._protocol.effects import Change, Intent, Verdict
+from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.events import CallStatus, Notice, Progress, ToolResult
 from agent_tui._protocol.interfaces import Action, Log, Tool, ToolOutcome
 from agent_tui._protocol.messages import Call, ToolSpec
@@ -32,15 +31,15 @@ from agent_tui._store.evidence import Capture, Evidence
 from agent_tui._store.redact import Redactor
 from agent_tui._system.threads import finish, stop_all
 
-_OVERLAP = 8
+_MOST_READS_AT_ONCE = 8
 _PROGRESS_SECONDS = 0.2
 _DIFF_CHARACTERS = 20_000
-_NAMED = 8
+_MOST_NAMED_PATHS = 8
 
 
 @dataclass
 class _PendingCall:
-    """One call on its way."""
+    """A call that is being run, with its output so far."""
 
     call: Call
     capture: Capture
@@ -50,6 +49,8 @@ class _PendingCall:
 
 @dataclass
 class ToolRunner:
+    """Takes one agent's calls from the model's reply to their recorded results."""
+
     tools: dict[str, Tool]
     journal: Log
     policy: Policy
@@ -60,19 +61,27 @@ class ToolRunner:
     instructions: Instructions
     hooks: Hooks = field(default_factory=Hooks)
     changing: asyncio.Lock = field(default_factory=asyncio.Lock)
-    """A family's routes share it, so that each change has one author."""
+    """Held while a call changes anything. An agent and its subagents share it, so that each change has one author."""
     agent: str = ""
-    """A child's name, for its cards."""
+    """A subagent's name, for its cards."""
 
     @property
     def authorizer(self) -> Authorizer:
-        return Authorizer(self.tools, self.journal, self.policy, self.approvals, self.ledger, self.hooks, self.agent)
+        return Authorizer(
+            tools=self.tools,
+            journal=self.journal,
+            policy=self.policy,
+            approvals=self.approvals,
+            ledger=self.ledger,
+            hooks=self.hooks,
+            agent=self.agent,
+        )
 
     @property
     def offered(self) -> tuple[ToolSpec, ...]:
         """The tools of a request."""
         tools = usable(self.tools, self.policy)
-        return (*(tool.spec for tool in tools if not tool.on_demand), *the_pair(tools))
+        return (*(tool.spec for tool in tools if not tool.on_demand), *describe_and_invoke(tools))
 
     def offers(self, name: str) -> bool:
         return name in self.tools and not self.policy.refusal(name, self.tools[name].effect)
@@ -84,10 +93,11 @@ class ToolRunner:
         batch = [self._pending(call) for call in calls]
         reads: list[asyncio.Task[None]] = []
         authorizer = self.authorizer
+        most_reads = 1 if serial else _MOST_READS_AT_ONCE
         try:
             for pending in batch:
                 tool = self.tools.get(pending.call.name)
-                if len(reads) >= (1 if serial else _OVERLAP) or (tool and tool.effect != "read"):
+                if len(reads) >= most_reads or (tool and tool.effect != "read"):
                     await _join(reads)
                 with self._concluding(pending):
                     action = await authorizer.authorize(pending.call, repeats, origin, partial(_join, reads))
@@ -95,28 +105,39 @@ class ToolRunner:
                     if action.intent.effect == "read":
                         reads.append(asyncio.create_task(work()))
                         continue
-                    async with self.changing:  # a change to files is short, and is never left half done
-                        await (finish(work()) if action.intent.writes or action.atomic else work())
+                    async with self.changing:
+                        if action.intent.writes or action.atomic:
+                            await finish(work())  # a change to files is short, and is never left half done
+                        else:
+                            await work()
             await _join(reads)
         finally:
             try:
                 await stop_all(reads)
             finally:
-                for pending in (pending for pending in batch if pending.result is None):
-                    footer = "Stopped before it finished." if pending.started else "Not run: the turn was stopped."
-                    self._conclude(
-                        pending, "cancelled" if pending.started else "skipped", ToolOutcome(False, "", footer)
-                    )
+                self._conclude_unfinished(batch)
         return [(pending.call, pending.result) for pending in batch if pending.result]
 
+    def _conclude_unfinished(self, batch: list[_PendingCall]) -> None:
+        for pending in batch:
+            if pending.result is not None:
+                continue
+            if pending.started:
+                self._conclude(pending, "cancelled", ToolOutcome(ok=False, footer="Stopped before it finished."))
+            else:
+                self._conclude(pending, "skipped", ToolOutcome(ok=False, footer="Not run: the turn was stopped."))
+
     def skip(self, calls: list[Call], why: str) -> None:
+        """Give each call a result that says why it did not run."""
         for call in calls:
             self._conclude(self._pending(call), "skipped", ToolOutcome(False, why, f"Not run: {why}."))
 
     async def settle(self) -> None:
+        """Wait until the ledger has caught up with the folder."""
         await self.ledger.tracker.sync()
 
     def interrupted(self, calls: list[Call]) -> None:
+        """Give a result to each call that a crash left without one."""
         for call in calls:
             self._conclude(self._pending(call), "interrupted", ToolOutcome(False, "", INTERRUPTED))
 
@@ -124,7 +145,10 @@ class ToolRunner:
         return _PendingCall(call, self.evidence.create(self.redactor.text))
 
     async def _execute(self, pending: _PendingCall, action: Action, turn: int, repeats: Repeats) -> None:
-        call, capture, intent = pending.call, pending.capture, action.intent
+        """Run a call that is authorized, inside the ledger's recording if it can change anything."""
+        call = pending.call
+        capture = pending.capture
+        intent = action.intent
         if intent.shell:
             capture.redact = self.redactor.for_line(intent.shell)
         recorded = intent.effect != "read" and not intent.keeps_own_record
@@ -135,7 +159,8 @@ class ToolRunner:
                     pending.started = True
                     outcome = await action.run(capture)
                     if recording:
-                        recording.left, recording.values = outcome.left, outcome.values
+                        recording.left = outcome.left
+                        recording.values = outcome.values
                     for hook in self.hooks.after:
                         said = await hook(call, intent, outcome)
                         outcome = dataclasses.replace(outcome, footer=f"{outcome.footer} {said}".strip())
@@ -151,9 +176,10 @@ class ToolRunner:
             advice = repeats.after_write(call, intent, outcome.verdict) if outcome.verdict and intent.writes else ""
             for instructed in self.instructions.reached(intent.paths):
                 self.journal.record(instructed)
-            self._conclude(
-                pending, "ok" if outcome.ok else "failed", outcome, intent.diff if outcome.ok else "", advice
-            )
+            if outcome.ok:
+                self._conclude(pending, "ok", outcome, diff=intent.diff, advice=advice)
+            else:
+                self._conclude(pending, "failed", outcome, advice=advice)
 
     def _with_changes(self, outcome: ToolOutcome, effect: Effect | None, intent: Intent) -> ToolOutcome:
         """A command's outcome, with what the folder shows that it did."""
@@ -165,44 +191,53 @@ class ToolRunner:
         if effect is None or not effect.entries:
             return outcome
         changes = [entry.original for entry in effect.entries.values()]
-        named, folder = worth_naming(changes), self.policy.folder
-        said = "; ".join(filter(None, [tally(changes), *effect.refs[:3]]))
-        # What asked or was allowed by name needs no warning.
-        paths = [folder.root / each.path for each in changes if "dir" not in (each.before.kind, each.after.kind)]
-        if self.policy.mode == "undoable" and (
-            found := self.policy.protected([p for p in paths if _may_run(p, intent)])
-        ):
-            warning = (
-                f"That command changed {one_line(folder.name(found[0]))}, and {found[1]}. See {effect.id} in /ledger."
-            )
-            self.journal.record(Notice(warning, "warning"))
-        if not said:
+        if self.policy.mode == "undoable":
+            self._warn_of_protected(changes, effect, intent)
+        counted = "; ".join(filter(None, [tally(changes), *effect.refs[:3]]))
+        if not counted:
             return outcome
-        names = ", ".join(one_line(each.path, 100) for each in named[:_NAMED]) + ", ..." * (len(named) > _NAMED)
-        verdict = Verdict("verified", f"change {effect.id}: {said}{f': {names}' * bool(names)}")
-        summary = " · ".join(filter(None, [outcome.summary, said]))
-        return dataclasses.replace(outcome, summary=summary, verdict=outcome.verdict or verdict)
+        detail = f"change {effect.id}: {counted}"
+        if named := worth_naming(changes):
+            detail += ": " + ", ".join(one_line(each.path, 100) for each in named[:_MOST_NAMED_PATHS])
+            if len(named) > _MOST_NAMED_PATHS:
+                detail += ", ..."
+        summary = " · ".join(filter(None, [outcome.summary, counted]))
+        return dataclasses.replace(outcome, summary=summary, verdict=outcome.verdict or Verdict("verified", detail))
+
+    def _warn_of_protected(self, changes: list[Change], effect: Effect, intent: Intent) -> None:
+        """Tell the user if a command changed a protected file that it did not name."""
+        folder = self.policy.folder
+        files = [folder.root / each.path for each in changes if "dir" not in (each.before.kind, each.after.kind)]
+        if found := self.policy.protected([path for path in files if _may_need_warning(path, intent)]):
+            path, why = found
+            warning = f"That command changed {one_line(folder.name(path))}, and {why}. See {effect.id} in /ledger."
+            self.journal.record(Notice(warning, "warning"))
 
     async def _show_progress(self, pending: _PendingCall) -> None:
         shown = 0
         while True:
             await asyncio.sleep(_PROGRESS_SECONDS)
-            if shown != (shown := pending.capture.size):
+            if pending.capture.size != shown:
+                shown = pending.capture.size
                 self.journal.emit(Progress(pending.call.id, pending.capture.tail[-1000:].decode(errors="replace")))
 
     @contextmanager
     def _concluding(self, pending: _PendingCall) -> Iterator[None]:
-        """Whatever goes wrong with one call becomes its result."""
+        """Turn whatever goes wrong with one call into its result."""
         try:
             yield
         except Exception as error:
             if pending.result is not None:  # it is the journal that failed
                 raise
-            message = str(error) if isinstance(error, Refusal) else describe(error)
-            remedy = error.remedy if isinstance(error, ToolError) else None
-            advice = f" {remedy[1]}" if remedy and self.offers(remedy[0]) else ""
-            pending.capture.write(("\n" if pending.capture.size else "") + scrub(message) + advice)
+            message = str(error) if isinstance(error, Refusal) else traced(error)
+            text = scrub(message)
+            if isinstance(error, ToolError) and error.remedy:
+                tool, advice = error.remedy
+                if self.offers(tool):
+                    text += f" {advice}"
+            pending.capture.write(f"\n{text}" if pending.capture.size else text)
             if isinstance(error, Refusal):
+                # The user's note on a card reaches the model as it was typed, without redaction.
                 verbatim = scrub(message) if error.status == "declined" else None
                 self._conclude(pending, error.status, ToolOutcome(False, error.summary), content=verbatim)
             else:
@@ -217,35 +252,35 @@ class ToolRunner:
         advice: str = "",
         content: str | None = None,
     ) -> None:
-        capture, verdict = pending.capture, outcome.verdict
+        """Close the call's evidence and record its one result. `content` replaces what the model would be shown."""
+        capture = pending.capture
+        verdict = outcome.verdict
         capture.close()
         said = f" Verdict: {verdict.state} ({verdict.detail}).{advice}" if verdict else ""
         view, cut = model_view(capture, self.redactor.text(outcome.footer + said).strip(), self.offers("retrieve"))
-        result = ToolResult(
-            pending.call.id,
-            status,
-            capture.id,
-            view,
-            self.redactor.text(outcome.summary),
-            capture.size,
-            cut,
-            verdict,
-            diff[:_DIFF_CHARACTERS],
-            outcome.seen,
-            outcome.command,
+        pending.result = ToolResult(
+            id=pending.call.id,
+            status=status,
+            evidence=capture.id,
+            content=content if content and not cut else view,
+            summary=self.redactor.text(outcome.summary),
+            size=capture.size,
+            cut=cut,
+            verdict=verdict,
+            diff=diff[:_DIFF_CHARACTERS],
+            seen=outcome.seen,
+            command=outcome.command,
         )
-        pending.result = replace(result, content=content) if content and not cut else result
         self.journal.record(pending.result)
 
 
-def _may_run(path: Path, intent: Intent) -> bool:
-    """Of git's own files, only settings and hooks do."""
+def _may_need_warning(path: Path, intent: Intent) -> bool:
+    # A path that the command named was asked about or allowed by that name.
+    if path in intent.paths or path.suffix == ".sample":
+        return False
+    # Of git's own files, only settings and hooks can make code run.
     inside = in_git(str(path))
-    return (
-        path not in intent.paths
-        and (not inside or path.name == "config" or "hooks/" in inside[1])
-        and path.suffix != ".sample"
-    )
+    return not inside or path.name == "config" or "hooks/" in inside[1]
 
 
 async def _join(tasks: list[asyncio.Task[None]]) -> None:

@@ -167,7 +167,7 @@ async def test_compact_changes_nothing_when_no_summary_comes(agent):
     agent.server.add(Reply("bad key", status=401))
     agent.session.send(Compact("the plan"))
     await agent.session.idle()
-    assert agent.all(Notice)[-1].text.startswith("Nothing was folded.")
+    assert agent.all(Notice)[-1].text.startswith("Nothing was compacted.")
     await agent.turn("On.")
     assert "ALPHA" in agent.sent
 

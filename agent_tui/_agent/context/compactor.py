@@ -1,21 +1,27 @@
-"""Making room: results shrink, then finished work is folded, and only then is anything dropped."""
+"""Compaction: results shrink, then finished work is summarised, and only then is anything dropped."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from agent_tui._agent.context.history import History
 from agent_tui._agent.context.token_estimator import Measure, TokenEstimator, measure
-from agent_tui._agent.context.units import Unit, clipped, rules_in
+from agent_tui._agent.context.units import Unit, clipped, memory_in, rules_in
 from agent_tui._protocol.events import Compacted
 from agent_tui._protocol.messages import Request, UserMessage
 from agent_tui._protocol.text import count, one_line
 
 Summarise = Callable[[Request], Awaitable[str]]
-"""Gives "" where the model could not."""
+"""Asks the model for a summary, and gives "" if it wrote none."""
 
-_FULL, _AFTERWARDS = 0.92, 0.5
+_FULL = 0.92
+"""The share of the window, less the room for the reply, at which compaction starts."""
+_AFTERWARDS = 0.5
+"""The share of the space for the conversation that is in use after a compaction."""
+_ASSUMED_WINDOW = 200_000
+_ASSUMED_OUTPUT = 32_000
 _RECENT_ROUNDS = 2
 _WORTH_A_SUMMARY = 1500
+"""Fewer bytes of old steps than this are not worth a request."""
 _OPENING = (
     "[Earlier work was taken out of this conversation to save room. You still have all your tools, and retrieve "
     "still reads old results.]"
@@ -31,6 +37,11 @@ _SUMMARISE = (
 
 @dataclass
 class _Plan:
+    """A compaction being worked out: the units that are left, and what was shrunk or removed.
+
+    Sizes are in bytes. `fixed` is the size of the system prompt and the tools.
+    """
+
     units: list[Unit]
     fixed: int
     shrunk: dict[int, int] = field(default_factory=dict)
@@ -41,20 +52,29 @@ class _Plan:
         return self.fixed + sum(unit.size for unit in self.units)
 
     def size_with(self, units: list[Unit], share: int) -> int:
-        """What the size would be if these took up `share`."""
+        """What the size would be if these units took up `share`."""
         numbers = {unit.number for unit in units}
         return self.size - sum(unit.size for unit in self.units if unit.number in numbers) + share
 
     def shrink(self, units: Iterable[Unit], keep: int, target: int) -> None:
-        size, places = self.size, {unit.number: at for at, unit in enumerate(self.units)}
+        """Cut these units to `keep` characters a text, one by one, until the size is down to `target`."""
+        size = self.size
+        places = {unit.number: at for at, unit in enumerate(self.units)}
         for unit in units:
             at = places.get(unit.number)
-            if size > target and at is not None and (smaller := unit.shrunk(keep)).size < self.units[at].size:
-                size -= self.units[at].size - smaller.size
-                self.shrunk[unit.number], self.units[at] = keep, smaller
+            if size <= target or at is None:
+                continue
+            smaller = unit.shrunk(keep)
+            saved = self.units[at].size - smaller.size
+            if saved > 0:
+                size -= saved
+                self.shrunk[unit.number] = keep
+                self.units[at] = smaller
 
     def remove(self, units: Iterable[Unit], target: int) -> None:
-        size, sizes = self.size, {unit.number: unit.size for unit in self.units}
+        """Remove these units, one by one, until the size is down to `target`."""
+        size = self.size
+        sizes = {unit.number: unit.size for unit in self.units}
         for unit in units:
             if size > target and unit.number in sizes:
                 size -= sizes.pop(unit.number)
@@ -63,7 +83,10 @@ class _Plan:
 
 
 class Compactor:
-    """`standing` gives a line for each change that is still applied, by the id of the call that made it."""
+    """Keeps the conversation within the model's window.
+
+    `standing` gives a line for each change that is still applied, by the id of the call that made it.
+    """
 
     def __init__(self, history: History, standing: Callable[[], Mapping[str, str]]) -> None:
         self.estimator = TokenEstimator()
@@ -75,6 +98,7 @@ class Compactor:
 
     @property
     def _fixed(self) -> Measure:
+        """The size of the system prompt and the tools, measured again only when they change."""
         configured = self._history.configured
         if configured and self._prefix[0] is not configured:
             self._prefix = (
@@ -85,88 +109,107 @@ class Compactor:
 
     @property
     def measure(self) -> Measure:
-        """Of the next request."""
+        """The size of the next request."""
         self._history.close_step()
-        size, pieces, messages = map(
-            sum, zip(self._fixed, *(unit.measure for unit in self._history.units), strict=True)
-        )
+        measures = [self._fixed, *(unit.measure for unit in self._history.units)]
+        size, pieces, messages = map(sum, zip(*measures, strict=True))
         return size, pieces, messages
 
     @property
     def _budget(self) -> float:
-        """In tokens, leaving room for the reply."""
-        window = self.window or 200_000
-        return (window - min(self.most_output or 32_000, window // 4)) * _FULL
+        """The most tokens that a request may have, leaving room for the reply."""
+        window = self.window or _ASSUMED_WINDOW
+        return (window - min(self.most_output or _ASSUMED_OUTPUT, window // 4)) * _FULL
 
     @property
     def is_tight(self) -> bool:
+        """Whether the next request needs a compaction first."""
         return self.window is not None and self.estimator.estimate(self.measure) > self._budget
 
     def overflowed(self, window: int | None) -> None:
-        """The provider has refused the request as it stands. Believe it over the gauge."""
-        estimate = self.estimator.estimate(now := self.measure)
+        """Correct the estimate or the window after the provider has refused a request as too long."""
+        now = self.measure
+        estimate = self.estimator.estimate(now)
         self.window = window or self.window
+        # If the request can plausibly have had more tokens than the window, it was the estimate that was wrong.
         if self.window and estimate <= self.window <= min(now[0], 3 * estimate):
             self.estimator.learn(now, int(self.window * 1.1))
         if not self.is_tight:
             self.window = int(self.estimator.estimate(now) * 0.9)
 
     async def make(self, summarise: Summarise, focus: str | None = None) -> Compacted | None:
-        """With a `focus`, which may be empty, the user has asked for all finished work to be folded."""
-        before, fixed = self.estimator.estimate(self.measure), self._fixed[0]
-        units, limit = self._history.units, int(self._budget / self.estimator.ratio)
-        plan = _Plan([unit.without_thinking() for unit in units], fixed)
+        """Plan a compaction, or return None if nothing can go. docs/context.md gives the order in which things do.
+
+        With a `focus`, which may be empty, the user has asked for all finished work to be summarised.
+        """
+        requested = focus is not None
+        before = self.estimator.estimate(self.measure)
+        fixed = self._fixed[0]
+        limit = int(self._budget / self.estimator.ratio)
         space = max(limit - fixed, 1000)
-        target, memory_bytes = fixed + int(space * _AFTERWARDS), min(space // 6, 8000)
-        rounds, said = ([unit for unit in units if unit.kind == kind] for kind in ("round", "user"))
-        recent = rounds[-_RECENT_ROUNDS:] if focus is None else []
-        old = [
-            unit
-            for unit in units
-            if unit.kind in ("round", "note") and not (recent and unit.number >= recent[0].number)
-        ]
-        earlier = next((unit.text for unit in units if unit.kind == "memory"), "")
-        plan.shrink([unit for unit in old if unit.kind == "round"], 0, target)
-        summary, standing = "", self._standing()
+        target = fixed + int(space * _AFTERWARDS)
+        ceiling = fixed + space
+        memory_bytes = min(space // 6, 8000)
+
+        units = self._history.units
+        rounds = [unit for unit in units if unit.kind == "round"]
+        said = [unit for unit in units if unit.kind == "user"]
+        recent = [] if requested else rounds[-_RECENT_ROUNDS:]
+        old = [unit for unit in units if unit.kind in ("round", "note")]
+        if recent:
+            old = [unit for unit in old if unit.number < recent[0].number]
+        earlier = memory_in(units)
+        standing = self._standing()
         changing = [unit for unit in old if any(call.id in standing for call in unit.calls)]
-        if plan.size > target + space // 8 or focus is not None:
-            if old and (focus is not None or sum(unit.size for unit in old) > _WORTH_A_SUMMARY):
+
+        plan = _Plan([unit.without_thinking() for unit in units], fixed)
+        plan.shrink([unit for unit in old if unit.kind == "round"], keep=0, target=target)
+        summary = ""
+        if requested or plan.size > target + space // 8:
+            if old and (requested or sum(unit.size for unit in old) > _WORTH_A_SUMMARY):
                 told = sorted([*said, *old], key=lambda unit: unit.number)
                 summary = await summarise(self._question(earlier, told, focus or "", memory_bytes, limit))
-            plan.remove(old if summary or focus is not None else (), 0)
+            if summary or requested:
+                plan.remove(old, target=0)
+            # Without a summary, the steps whose changes are still in place are the last to go.
             plan.remove([unit for unit in old if unit not in changing], target - memory_bytes)
             plan.remove(changing, max(target + space // 8, plan.size_with(changing, space // 8)))
-        past = [unit for unit in said if unit.turn != said[-1].turn]
+
         # "Yes, go ahead" says nothing without them, so earlier messages only give way down to a share of their own.
+        past = [unit for unit in said if unit.turn != said[-1].turn]
         spared = max(target + space // 4, plan.size_with(past, space // 4))
-        plan.shrink(past, 0, spared)
+        plan.shrink(past, keep=0, target=spared)
         plan.remove(past[1:], spared)
-        for keep in (8000, 2000, 400):  # the latest results are what the model is waiting for, so they give way last
-            plan.shrink(recent, keep, fixed + space - memory_bytes)
-        plan.remove(recent[:-1], fixed + space - memory_bytes)
-        plan.remove(changing, fixed + space - memory_bytes)
-        plan.shrink(past, 0, fixed + space)
-        plan.remove(past[1:], fixed + space)
+
+        # The latest results are what the model is waiting for, so they give way only if the request would not fit.
+        for keep in (8000, 2000, 400):
+            plan.shrink(recent, keep, ceiling - memory_bytes)
+        plan.remove(recent[:-1], ceiling - memory_bytes)
+        plan.remove(changing, ceiling - memory_bytes)
+        plan.shrink(past, keep=0, target=ceiling)
+        plan.remove(past[1:], ceiling)
         if not plan.shrunk and not plan.removed:
             return None
-        memory = self.memory(earlier, summary, plan.removed, memory_bytes) if plan.removed else ""
-        after = self.estimator.tokens(plan.size + (len(memory) - len(earlier)) * bool(memory))
-        steps = sum(unit.kind == "round" for unit in plan.removed)
-        did = f"{count(steps, 'earlier step')} {'folded into a summary' if summary else 'dropped, leaving a list'}"
+
+        size = plan.size
+        memory = ""
         if plan.removed:
-            did = f"The model's memory ends here: {did}"
-        elif kept := max(plan.shrunk.values()):
-            did = f"To fit the window, the latest results were cut to {kept:,} characters"
-        else:
-            did = "Older results were shrunk to their evidence ids"
-        shown = f"{did}. {before:,} → {after:,} tokens."
-        return Compacted(shown, tuple(plan.shrunk.items()), tuple(unit.number for unit in plan.removed), memory, after)
+            memory = self.memory(earlier, summary, plan.removed, memory_bytes)
+            size += len(memory) - len(earlier)
+        after = self.estimator.tokens(size)
+        return Compacted(
+            f"{_in_words(plan, summary)}. {before:,} → {after:,} tokens.",
+            shrunk=tuple(plan.shrunk.items()),
+            removed=tuple(unit.number for unit in plan.removed),
+            memory=memory,
+            tokens=after,
+        )
 
     def _question(self, earlier: str, units: list[Unit], focus: str, memory_bytes: int, limit: int) -> Request:
-        """It is cut to fit, however much there is to summarise."""
+        """The request for a summary, cut to fit however much there is to summarise."""
         most = max(100, min(4000, limit // (4 * len(units))))
         record = clipped("\n".join([earlier, *(unit.transcript(most) for unit in units)]), limit * 2 // 5)
-        wish = f"\n\nAbove all, keep: {focus}" * bool(focus)
+        wish = f"\n\nAbove all, keep: {focus}" if focus else ""
         return Request(
             _SUMMARISE.format(max(40, memory_bytes // 12)),
             (),
@@ -174,19 +217,42 @@ class Compactor:
         )
 
     def work_in(self, memory: str) -> str:
+        """The account of earlier work in a memory, without its opening, its list of changes and its rules."""
         return memory.removeprefix(_OPENING).partition(_RULES)[0].partition("\n\nChanges still in place:")[0].strip()
 
     def memory(self, earlier: str, summary: str, removed: list[Unit], most: int) -> str:
         """What takes the place of everything removed. Rules that the user gave are carried over word for word."""
-        work, rules = self.work_in(earlier), earlier.partition(_RULES)[2]
-        added = (rule for unit in removed if unit.kind == "user" for rule in rules_in(unit.text))
-        kept = list(dict.fromkeys([*filter(None, rules.split("\n")), *added]))
-        listed = [
-            f"{unit.evidence.get(call.id, '')} {call.name} {one_line(str(next(iter(call.arguments.values()), '')), 60)}"
-            for unit in sorted(removed, key=lambda unit: unit.number)
-            for call in unit.calls
-        ]
-        text = clipped(summary.strip() or "\n".join(filter(None, [work, *listed])), most * 2 // 3)
-        changes = clipped("; ".join(self._standing().values()), most // 3)
-        parts = [_OPENING, text, f"Changes still in place: {changes}" * bool(changes)]
-        return "\n\n".join(filter(None, parts)) + (_RULES + clipped("\n".join(kept), most)) * bool(kept)
+        memory = _OPENING
+        work = summary.strip() or "\n".join(filter(None, [self.work_in(earlier), *_listed_calls(removed)]))
+        if work:
+            memory += "\n\n" + clipped(work, most * 2 // 3)
+        if changes := clipped("; ".join(self._standing().values()), most // 3):
+            memory += f"\n\nChanges still in place: {changes}"
+        rules = [rule for rule in earlier.partition(_RULES)[2].split("\n") if rule]
+        for unit in removed:
+            if unit.kind == "user":
+                rules += rules_in(unit.text)
+        if rules:
+            memory += _RULES + clipped("\n".join(dict.fromkeys(rules)), most)
+        return memory
+
+
+def _listed_calls(units: list[Unit]) -> list[str]:
+    """A line for each call, with its evidence id and first argument, for when there is no summary."""
+    lines = []
+    for unit in sorted(units, key=lambda unit: unit.number):
+        for call in unit.calls:
+            first_argument = next(iter(call.arguments.values()), "")
+            lines.append(f"{unit.evidence.get(call.id, '')} {call.name} {one_line(str(first_argument), 60)}")
+    return lines
+
+
+def _in_words(plan: _Plan, summary: str) -> str:
+    """What the user is told of a compaction."""
+    if plan.removed:
+        steps = count(sum(unit.kind == "round" for unit in plan.removed), "earlier step")
+        fate = "compacted into a summary" if summary else "dropped, leaving a list"
+        return f"The model's memory ends here: {steps} {fate}"
+    if kept := max(plan.shrunk.values()):
+        return f"To fit the window, the latest results were cut to {kept:,} characters"
+    return "Older results were shrunk to their evidence ids"

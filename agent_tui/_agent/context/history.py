@@ -33,6 +33,11 @@ _REVERTED = {
 
 
 class History:
+    """The messages of the next request, kept up to date by applying the journal's events.
+
+    A step stays open while its results come in. Notes that arrive meanwhile are placed after it.
+    """
+
     def __init__(self, *, in_memory: bool = False) -> None:
         self.configured: events.Configured | None = None
         self.digest: str | None = None
@@ -41,7 +46,7 @@ class History:
         self.seen: dict[str, str] = {}
         """The digest of each file as the model last knew it."""
         self.units: list[Unit] = []
-        """Without the step that is still open."""
+        """The conversation, without the step that is still open."""
         self._numbers = 0
         self._reply: AssistantMessage | None = None
         self._results: dict[str, events.ToolResult] = {}
@@ -82,23 +87,29 @@ class History:
             case events.Nudged():
                 self._notes.append(("note", event.text, ()))
             case events.Noted():
-                self._notes.append(("note", _REPORT * event.report + event.text, event.images))
+                text = _REPORT + event.text if event.report else event.text
+                self._notes.append(("note", text, event.images))
             case events.Reverted() if not event.by_model:
                 self._reverted.update((step.path, event.direction) for step in event.steps if step.change)
             case events.Compacted():
                 self._compact(event)
             case events.Rewound():
-                self.close_step()
-                first = bisect_left(self._uncompacted, event.turn, key=lambda kept: kept[0])
-                if first < len(self._uncompacted):
-                    self.units = self._uncompacted[first][1]
-                    self._uncompacted.truncate(first)
-                    self._forget_thinking()
-                self.units = [unit for unit in self.units if unit.turn < event.turn]
+                self._rewind(event.turn)
+
+    def _rewind(self, turn: int) -> None:
+        """Go back to just before this turn, taking back any compaction made since."""
+        self.close_step()
+        first = bisect_left(self._uncompacted, turn, key=lambda kept: kept[0])
+        if first < len(self._uncompacted):
+            self.units = self._uncompacted[first][1]
+            self._uncompacted.truncate(first)
+            self._forget_thinking()
+        self.units = [unit for unit in self.units if unit.turn < turn]
 
     def _start_turn(self, event: events.TurnStarted) -> None:
         self.close_step()
-        self.turn, self._command = event.turn, event.text if event.command else None
+        self.turn = event.turn
+        self._command = event.text if event.command else None
         if event.command:
             return
         if self.units and self.units[-1].messages == (UserMessage(event.text),):  # sent again after a failed request
@@ -116,10 +127,14 @@ class History:
         if not self.open_calls:  # as it was when the compaction was planned
             self.close_step()
         self._keep_for_a_rewind()
-        removed, shrunk = set(event.removed), dict(event.shrunk)
-        removed |= {unit.number for unit in self.units if unit.kind == "memory" and event.memory}
+        shrunk = dict(event.shrunk)
+        removed = set(event.removed)
+        if event.memory:
+            removed.update(unit.number for unit in self.units if unit.kind == "memory")
+        # The new memory goes where the last removed unit was.
         last = max((at for at, unit in enumerate(self.units) if unit.number in removed), default=-1)
-        units, self.units = self.units, []
+        units = self.units
+        self.units = []
         for at, unit in enumerate(units):
             if unit.number not in removed:
                 self.units.append(unit.shrunk(shrunk[unit.number]) if unit.number in shrunk else unit)
@@ -128,11 +143,16 @@ class History:
         self._forget_thinking()
 
     def adopt(self, steps: list[tuple[Message, ...]]) -> None:
-        """An outside loop's transcript takes the conversation's place. A reply that it ends with stays open."""
+        """Replace the conversation with an outside loop's transcript. A reply that it ends with stays open."""
         self._keep_for_a_rewind()
-        earlier, self.units, self._reply, self._notes = self.units, [], None, []
-        if steps and isinstance(last := steps[-1][-1], AssistantMessage):
-            steps, self._reply = steps[:-1], last
+        earlier = self.units
+        self.units = []
+        self._reply = None
+        self._notes = []
+        last = steps[-1][-1] if steps else None
+        if isinstance(last, AssistantMessage):
+            self._reply = last
+            steps = steps[:-1]
         for at, step in enumerate(steps):
             if at < len(earlier) and earlier[at].messages == step:
                 self.units.append(earlier[at])
@@ -147,57 +167,71 @@ class History:
 
     def _forget_thinking(self) -> None:
         self.units = [unit.without_thinking() for unit in self.units]
-        if self._reply and isinstance(reply := without_thinking(self._reply), AssistantMessage):
+        if self._reply:
+            reply = without_thinking(self._reply)
+            assert isinstance(reply, AssistantMessage)
             self._reply = reply
 
     @property
     def messages(self) -> list[Message]:
-        return [message for unit in (*self.units, *filter(None, [self._open_round()])) for message in unit.messages]
+        """The whole conversation, the open step included."""
+        open_round = self._open_round()
+        units = [*self.units, open_round] if open_round else self.units
+        return [message for unit in units for message in unit.messages]
 
     @property
     def open_calls(self) -> list[Call]:
-        return [call for call in calls_of(self._reply.parts) if call.id not in self._results] if self._reply else []
+        """The calls of the open step that have no result yet."""
+        if self._reply is None:
+            return []
+        return [call for call in calls_of(self._reply.parts) if call.id not in self._results]
 
     @property
     def has_earlier_images(self) -> bool:
         return any(unit.images and unit.turn < self.turn for unit in self.units)
 
     def request(self, earlier_images: bool = True) -> Request:
+        """Close the open step and build the next request."""
         assert self.configured
         self.close_step()
-        units = (unit if earlier_images or unit.turn == self.turn else unit.without_images() for unit in self.units)
-        # A reply that was stopped while it was still thinking has nothing that a provider would take back.
-        said = [
-            message
-            for unit in units
-            for message in unit.messages
-            if not isinstance(message, AssistantMessage) or any(not isinstance(p, Thinking) for p in message.parts)
-        ]
-        return Request(self.configured.system, self.configured.tools, tuple(said))
+        messages: list[Message] = []
+        for unit in self.units:
+            sent = unit if earlier_images or unit.turn == self.turn else unit.without_images()
+            messages += filter(_can_be_sent, sent.messages)
+        return Request(self.configured.system, self.configured.tools, tuple(messages))
 
     def _open_round(self) -> Unit | None:
-        """Each call has exactly one result, in the order of the calls, even where a record is missing."""
+        """The open step as a unit. Each call gets one result, in the order of the calls, even if none was recorded."""
         if self._reply is None:
             return None
-        results = [
-            ResultMessage(call.id, result.content, result.ok)
-            if (result := self._results.get(call.id))
-            else ResultMessage(call.id, INTERRUPTED, False)
-            for call in calls_of(self._reply.parts)
-        ]
+        results = []
+        for call in calls_of(self._reply.parts):
+            if result := self._results.get(call.id):
+                results.append(ResultMessage(call.id, result.content, result.ok))
+            else:
+                results.append(ResultMessage(call.id, INTERRUPTED, False))
         evidence = {name: result.evidence for name, result in self._results.items()}
         return Unit(self._numbers + 1, self.turn, "round", (self._reply, *results), evidence)
 
     def close_step(self) -> None:
+        """Move the open step, and the notes that waited for it, into `units`."""
         if unit := self._open_round():
             self._numbers += 1
             self.units.append(unit)
         for note in self._notes:
             self._add(*note)
-        self._reply, self._results, self._notes = None, {}, []
+        self._reply = None
+        self._results = {}
+        self._notes = []
+
+
+def _can_be_sent(message: Message) -> bool:
+    # A reply that was stopped while it was still thinking has nothing that a provider would take back.
+    return not isinstance(message, AssistantMessage) or any(not isinstance(part, Thinking) for part in message.parts)
 
 
 def _revert_notes(directions: dict[str, str]) -> Iterator[str]:
+    """Tell the model which of its changes the user has undone or redone since its last turn."""
     for direction, note in _REVERTED.items():
         if paths := [path for path, last in directions.items() if last == direction]:
             more = f" and {len(paths) - _LISTED} more" if len(paths) > _LISTED else ""

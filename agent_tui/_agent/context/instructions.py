@@ -14,6 +14,8 @@ _MAX_CHARACTERS = 40_000
 
 
 class Instructions:
+    """Finds and reads the instruction files, and gives each to the model once."""
+
     def __init__(self, folder: Folder, redactor: Redactor, hides: Callable[[Path], bool]) -> None:
         self._folder = folder
         self._redactor = redactor
@@ -30,7 +32,7 @@ class Instructions:
     def standing(self, settings_folder: Path) -> list[str]:
         """The user's file, then the project's from the top of its repository down to the folder."""
         root = self._folder.root
-        top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+        top = repository_top(root) or root
         chain = [folder for folder in (*reversed(root.parents), root) if folder.is_relative_to(top)]
         own = self._read([settings_folder], None) or self._read([Path.home() / ".claude"], None)
         return [each.text for each in (*own, *self._read(chain, top))]
@@ -45,8 +47,9 @@ class Instructions:
         found = []
         for folder in folders:
             try:
-                file = next((folder / name for name in _NAMES if (folder / name).is_file()), None)
-                if file and (text := self._text(file, within)):
+                file = _file_in(folder)
+                text = self._text(file, within) if file else ""
+                if file and text:
                     name = self._folder.name(file)
                     found.append(Instructed(name, scrub(f"Instructions from {name}:\n\n{text}")))
             except OSError as error:
@@ -54,6 +57,7 @@ class Instructions:
         return found
 
     def _text(self, file: Path, within: Path | None) -> str:
+        """The file's redacted text, or "" with a note in `problems`. A link must not lead out of `within`."""
         target = real(file)
         if self._hides(target) or (within and not target.is_relative_to(within)):
             self.problems.append(f"{file} was not read: it leads outside the project or to a closed file.")
@@ -66,3 +70,18 @@ class Instructions:
         if len(document.text) > _MAX_CHARACTERS:
             self.problems.append(f"Only the first {_MAX_CHARACTERS:,} characters of {file} were read.")
         return self._redactor.file(unify(document.text), target)[:_MAX_CHARACTERS].strip()
+
+
+def repository_top(start: Path) -> Path | None:
+    """The nearest folder, from `start` upwards, that has a `.git`."""
+    for folder in (start, *start.parents):
+        if (folder / ".git").exists():
+            return folder
+    return None
+
+
+def _file_in(folder: Path) -> Path | None:
+    for name in _NAMES:
+        if (folder / name).is_file():
+            return folder / name
+    return None

@@ -32,7 +32,8 @@ def system_prompt(
 ) -> str:
     guide = _GUIDE
     for advice, tools in _NEEDS.items():
-        guide = guide if any(map(offers, tools)) else guide.replace(advice, "")
+        if not any(map(offers, tools)):
+            guide = guide.replace(advice, "")
     day = time.strftime("%Y-%m-%d", time.localtime(started))
     setting = f"Working folder: {folder}\nSystem: {platform.system()}. The session began on {day}."
     if read_only:

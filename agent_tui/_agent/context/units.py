@@ -29,14 +29,18 @@ _RULE = re.compile(
 
 @dataclass(frozen=True)
 class Unit:
-    """`user` is a message of the user's, `rules` an instruction file, `memory` what stands for all that was removed."""
+    """Messages that are kept, shrunk or removed together.
+
+    The kinds are `user` for a message of the user's, `rules` for an instruction file, `note` for what the program
+    tells the model, `round` for a reply with its results, and `memory` for what stands for all that was removed.
+    """
 
     number: int
     turn: int
     kind: Literal["user", "rules", "note", "round", "memory"]
     messages: tuple[Message, ...]
     evidence: dict[str, str] = field(default_factory=dict)
-    """By call id."""
+    """The evidence id of each result, by call id."""
 
     @cached_property
     def measure(self) -> Measure:
@@ -69,13 +73,13 @@ class Unit:
         return replace(self, messages=(UserMessage(f"{self.text}\n{note}"),)) if self.images else self
 
     def shrunk(self, keep: int) -> "Unit":
-        """With `keep` characters of each result, or of a message. At 0, a result is just its evidence id."""
+        """A copy with `keep` characters of each result or message. At 0, a result is just its evidence id."""
 
         def smaller(message: Message) -> Message:
             if isinstance(message, UserMessage):
                 ends = clipped(message.text, max(keep, 2000))
                 rules = clipped(" ".join(rule for rule in rules_in(message.text) if rule not in ends), 1000)
-                mark = f"[... cut to save room{', but for: ' * bool(rules)}{rules} ...]"
+                mark = f"[... cut to save room, but for: {rules} ...]" if rules else "[... cut to save room ...]"
                 return UserMessage(clipped(message.text, max(keep, 2000), mark))
             if isinstance(message, AssistantMessage):
                 return AssistantMessage(tuple(_smaller_part(part, keep) for part in message.parts))
@@ -86,7 +90,7 @@ class Unit:
         return replace(self, messages=tuple(map(smaller, self.messages)))
 
     def transcript(self, most: int) -> str:
-        """As plain lines, with at most so many characters of each text."""
+        """The unit as plain lines, with at most so many characters of each text."""
         lines = []
         for message in self.messages:
             if isinstance(message, UserMessage):
@@ -105,12 +109,21 @@ class Unit:
         return "\n".join(lines)
 
 
+def memory_in(units: list[Unit]) -> str:
+    """The text that stands for what earlier compactions removed, or ""."""
+    for unit in units:
+        if unit.kind == "memory":
+            return unit.text
+    return ""
+
+
 def rules_in(text: str) -> list[str]:
     """The sentences that sound like a standing instruction."""
     return [each[:400] for each in re.split(r"(?<=[.!?])\s+|\n", text) if _RULE.search(each)]
 
 
 def clipped(text: str, keep: int, mark: str = "[...]") -> str:
+    """The two ends of a text, `keep` characters in all, around a mark. A text that would hardly shrink is kept."""
     if len(text) <= keep + len(mark) + 40:
         return text
     return "\n".join(filter(None, (text[: keep // 2], mark, text[len(text) - keep // 2 :])))
@@ -128,7 +141,7 @@ def _smaller_part(part: Part, keep: int) -> Part:
 
 
 def without_thinking(message: Message) -> Message:
-    """Thinking is signed together with the model and all that came before it, so it cannot outlive a change to them."""
+    """A message without its thinking, whose signature does not outlive a change of model or of earlier messages."""
     if not isinstance(message, AssistantMessage):
         return message
     parts = (part for part in message.parts if not isinstance(part, Thinking))
@@ -138,10 +151,12 @@ def without_thinking(message: Message) -> Message:
 
 
 def _texts(message: Message) -> list[str]:
-    """Roughly as a provider would be sent them."""
+    """A message's texts, roughly as a provider would be sent them."""
     if isinstance(message, AssistantMessage):
         return [
-            f"{p.id} {p.name} {json.dumps(p.arguments, ensure_ascii=False)}" if isinstance(p, Call) else p.text
-            for p in message.parts
+            f"{part.id} {part.name} {json.dumps(part.arguments, ensure_ascii=False)}"
+            if isinstance(part, Call)
+            else part.text
+            for part in message.parts
         ]
     return [message.text if isinstance(message, UserMessage) else f"{message.id} {message.content}"]
