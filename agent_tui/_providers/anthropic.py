@@ -1,4 +1,4 @@
-"""Anthropic Messages."""
+"""The wire format of Anthropic's Messages API."""
 
 import json
 import re
@@ -26,16 +26,29 @@ from agent_tui._providers.assembly import complete, dropped, expecting_shape, pa
 from agent_tui._providers.wire import Wire
 
 _STOPS: dict[str, ReplyStop] = {
-    "end_turn": "end", "stop_sequence": "end", "tool_use": "tool_calls", "max_tokens": "max_tokens",
-    "refusal": "refusal", "pause_turn": "pause", "model_context_window_exceeded": "context_exceeded",
-}  # fmt: skip
+    "end_turn": "end",
+    "stop_sequence": "end",
+    "tool_use": "tool_calls",
+    "max_tokens": "max_tokens",
+    "refusal": "refusal",
+    "pause_turn": "pause",
+    "model_context_window_exceeded": "context_exceeded",
+}
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _BEFORE_ADAPTIVE_THINKING = re.compile(r"claude-(3|[a-z]+-4(-[0-5])?(-\d{8}|-latest)?$)")
-_FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "signature",
-           "input_json_delta": "partial_json"}  # fmt: skip
+_FIELDS = {
+    "text_delta": "text",
+    "thinking_delta": "thinking",
+    "signature_delta": "signature",
+    "input_json_delta": "partial_json",
+}
+"""The field that each kind of delta carries."""
+_LEAST_THINKING_TOKENS = 1024
 
 
 class Anthropic(Wire):
+    """A provider that speaks the Messages API."""
+
     OPTIONAL: ClassVar = {"reasoning_effort": ("effort", "budget_tokens"), "thinking": ("adaptive", "thinking.")}
     path = "/v1/messages"
 
@@ -45,23 +58,11 @@ class Anthropic(Wire):
     def body(self, request: Request) -> dict[str, Any]:
         model = self.endpoint.model
         most = self.endpoint.most_output(request) or (8192 if model.startswith("claude-3") else 32_000)
-        messages: list[dict[str, Any]] = []
-        for message in request.messages:
-            role = "assistant" if isinstance(message, AssistantMessage) else "user"
-            if blocks := _blocks(message):
-                if not messages or messages[-1]["role"] != role:
-                    messages.append({"role": role, "content": []})
-                messages[-1]["content"] += blocks
-        # The end of the last request is marked too, since a cache hit is only looked for a few blocks back.
-        for entry in [entry for entry in messages if entry["role"] == "user"][-2:]:
-            entry["content"][-1] |= _CACHED
-        body: dict[str, Any] = {
-            "model": model,
-            "max_tokens": most,
-            "stream": True,
-            **({"system": [{"type": "text", "text": request.system, **_CACHED}]} if request.system else {}),
-            "messages": messages,
-        }
+        body: dict[str, Any] = {"model": model, "max_tokens": most, "stream": True}
+        if request.system:
+            body["system"] = [{"type": "text", "text": request.system, **_CACHED}]
+        body["messages"] = _messages(request)
+
         if request.tools:
             body["tools"] = [
                 {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
@@ -73,9 +74,25 @@ class Anthropic(Wire):
             body["thinking"] = {"type": "adaptive", "display": "summarized"}
         if adaptive and effort:
             body["output_config"] = {"effort": "low" if effort in ("none", "minimal") else effort}
-        elif effort and effort != "none" and most > 1024:
+        elif effort and effort != "none" and most > _LEAST_THINKING_TOKENS:
             body["thinking"] = {"type": "enabled", "budget_tokens": min(thinking_budget(effort), most - 1)}
         return body | self.sampling()
+
+
+def _messages(request: Request) -> list[dict[str, Any]]:
+    """The conversation with alternating roles, and with marks for the prompt cache."""
+    messages: list[dict[str, Any]] = []
+    for message in request.messages:
+        role = "assistant" if isinstance(message, AssistantMessage) else "user"
+        if blocks := _blocks(message):
+            if not messages or messages[-1]["role"] != role:
+                messages.append({"role": role, "content": []})
+            messages[-1]["content"] += blocks
+    # The end of the last request is marked too, since a cache hit is only looked for a few blocks back.
+    from_user = [entry for entry in messages if entry["role"] == "user"]
+    for entry in from_user[-2:]:
+        entry["content"][-1] |= _CACHED
+    return messages
 
 
 def _blocks(message: Message) -> list[dict[str, Any]]:
@@ -83,7 +100,7 @@ def _blocks(message: Message) -> list[dict[str, Any]]:
         sources = [{"type": "base64", "media_type": each.media_type, "data": each.data} for each in message.images]
         return [*({"type": "image", "source": source} for source in sources), {"type": "text", "text": message.text}]
     if isinstance(message, AssistantMessage):
-        return [block for part in message.parts if (block := _block(part))]
+        return [block for block in map(_block, message.parts) if block]
     failed = {} if message.ok else {"is_error": True}
     return [{"type": "tool_result", "tool_use_id": message.id, "content": message.content, **failed}]
 
@@ -97,6 +114,8 @@ def _block(part: Part) -> dict[str, Any]:
 
 
 class MessageReply:
+    """Assembles one reply from the events of a Messages stream."""
+
     def __init__(self) -> None:
         self._blocks: dict[int, dict[str, Any]] = {}
         self._fragments: dict[int, dict[str, list[str]]] = {}
@@ -114,7 +133,8 @@ class MessageReply:
                 self._fragments[event["index"]] = {}
                 yield from _shown("text", block.get("text"))
                 yield from _shown("thinking", block.get("thinking"))
-            case "content_block_delta" if name := _FIELDS.get(event["delta"].get("type")):
+            case "content_block_delta" if event["delta"].get("type") in _FIELDS:
+                name = _FIELDS[event["delta"]["type"]]
                 self._fragments[event["index"]].setdefault(name, []).append(event["delta"][name] or "")
                 yield from _shown(name, event["delta"][name])
             case "content_block_stop":
@@ -128,9 +148,13 @@ class MessageReply:
     def _count(self, usage: dict[str, Any] | None) -> Iterator[Usage]:
         if usage:
             self._usage |= {name: value for name, value in usage.items() if value is not None}
-            names = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
-            hour = self._usage.get("cache_creation", {}).get("ephemeral_1h_input_tokens") or 0
-            yield Usage(*(int(self._usage.get(name, 0)) for name in names), *[int(hour)])
+            yield Usage(
+                input=int(self._usage.get("input_tokens", 0)),
+                cache_read=int(self._usage.get("cache_read_input_tokens", 0)),
+                cache_write=int(self._usage.get("cache_creation_input_tokens", 0)),
+                output=int(self._usage.get("output_tokens", 0)),
+                cache_write_1h=int(self._usage.get("cache_creation", {}).get("ephemeral_1h_input_tokens") or 0),
+            )
 
     def completion(self) -> Completion:
         if not self._ended:

@@ -16,6 +16,7 @@ _MOST_TOKENS = 10**10
 
 
 def parse_call(identifier: str, name: str, arguments: str, extra: dict[str, Any] | None = None) -> Call:
+    """Make a call from its arguments as text. If they are not a JSON object, the call is marked `malformed`."""
     name = scrub(name) or "unnamed"
     with suppress(ValueError):
         value = strict_json.loads(arguments, raw_controls=True) if arguments.strip() else None
@@ -24,8 +25,8 @@ def parse_call(identifier: str, name: str, arguments: str, extra: dict[str, Any]
     return Call(identifier, name, {}, scrub(arguments), extra)
 
 
-def sound(item: Item) -> Item:
-    """What a server sent goes into the journal, where a field of the wrong type would make the record unreadable."""
+def validated(item: Item) -> Item:
+    """Check the types and ranges in what a server sent, since a wrong one would make the journal unreadable."""
     if isinstance(item, Usage):
         counts = [max(0, int(number)) for number in msgspec.structs.astuple(item)]
         if sum(counts) > _MOST_TOKENS:
@@ -37,7 +38,10 @@ def sound(item: Item) -> Item:
 
 
 def complete(parts: list[Part], stop: ReplyStop, cost: float | None = None) -> Completion:
-    """Whether tools run is decided by the calls, since servers disagree on the stop reason that goes with them."""
+    """Make a completion. A reply that was cut short loses its unfinished calls.
+
+    Whether tools run is decided by the calls, since servers disagree on the stop reason that goes with them.
+    """
     if stop in ("end", "tool_calls"):
         return Completion(tuple(parts), "tool_calls" if calls_of(tuple(parts)) else "end", cost)
     whole = (part for part in parts if not isinstance(part, Call) or part.malformed is None)
@@ -45,11 +49,13 @@ def complete(parts: list[Part], stop: ReplyStop, cost: float | None = None) -> C
 
 
 def dropped() -> ProviderError:
+    """The error for a stream that ended before its reply did."""
     return ProviderError("The connection was closed before the reply was complete. Send the message again.", "broken")
 
 
 @contextmanager
 def expecting_shape() -> Iterator[None]:
+    """Report a failure to read a server's JSON as that server's fault."""
     try:
         yield
     except (KeyError, TypeError, AttributeError, ValueError, IndexError, OverflowError, RecursionError) as error:
@@ -59,7 +65,7 @@ def expecting_shape() -> Iterator[None]:
 
 
 def thinking_budget(effort: str) -> int:
-    """For models that take a number of tokens in place of a level."""
+    """The tokens for a reasoning effort, for models that take a number in place of a level."""
     return {"none": 0, "minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384}.get(effort, 24_576)
 
 

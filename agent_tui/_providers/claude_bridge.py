@@ -14,44 +14,65 @@ from agent_tui import __version__
 from agent_tui._protocol.errors import ProviderError
 from agent_tui._protocol.messages import Image, Request
 from agent_tui._providers.endpoints import KEY_VARIABLES, Endpoint
-from agent_tui._providers.piped import Piped
+from agent_tui._providers.piped import ModelProgram
 
 PREFIX = "mcp__agent__"
 _FLAGS = (
-    "--print", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json",
-    "--include-partial-messages", "--no-session-persistence", "--disable-slash-commands", "--setting-sources", "",
-    "--tools", "", "--strict-mcp-config", "--permission-mode", "dontAsk", "--allowedTools", "mcp__agent",
-)  # fmt: skip
+    "--print",
+    "--verbose",
+    *("--input-format", "stream-json"),
+    *("--output-format", "stream-json"),
+    "--include-partial-messages",
+    "--no-session-persistence",
+    "--disable-slash-commands",
+    *("--setting-sources", ""),
+    *("--tools", ""),
+    "--strict-mcp-config",
+    *("--permission-mode", "dontAsk"),
+    *("--allowedTools", "mcp__agent"),
+)
 _SERVERS = json.dumps({"mcpServers": {"agent": {"type": "sdk", "name": "agent"}}})
 _OFF = (
-    "ATTACHMENTS", "FILE_MENTIONS",  # it would read any @path in a message, past the gate
-    "CLAUDE_MDS", "AUTO_MEMORY", "ENVIRONMENT_INFO", "NONESSENTIAL_TRAFFIC", "NONSTREAMING_FALLBACK",
+    # With these two it would read any @path in a message, without asking policy.
+    "ATTACHMENTS",
+    "FILE_MENTIONS",
+    "CLAUDE_MDS",
+    "AUTO_MEMORY",
+    "ENVIRONMENT_INFO",
+    "NONESSENTIAL_TRAFFIC",
+    "NONSTREAMING_FALLBACK",
     "BACKGROUND_TASKS",
-)  # fmt: skip
+)
 _VARIABLES = {
     **{f"CLAUDE_CODE_DISABLE_{name}": "1" for name in _OFF},
-    "DISABLE_AUTO_COMPACT": "1", "ENABLE_TOOL_SEARCH": "false", "CLAUDE_CODE_MAX_RETRIES": "1",
-    "MCP_TOOL_TIMEOUT": "2000000000", "MAX_MCP_OUTPUT_TOKENS": "1000000",  # a card may wait for days
-}  # fmt: skip
+    "DISABLE_AUTO_COMPACT": "1",
+    "ENABLE_TOOL_SEARCH": "false",
+    "CLAUDE_CODE_MAX_RETRIES": "1",
+    "MCP_TOOL_TIMEOUT": "2000000000",  # a card may wait for days
+    "MAX_MCP_OUTPUT_TOKENS": "1000000",
+}
 
 
 class Bridge:
-    """`request` is the last that it was asked."""
+    """Starts the Claude CLI and exchanges messages with it. `request` is the last that it was asked."""
 
     def __init__(self, endpoint: Endpoint, request: Request) -> None:
         self.request = request
-        self.program = Piped(endpoint)
+        self.program = ModelProgram(endpoint)
         self._endpoint = endpoint
         self._held: dict[str, dict[str, Any]] = {}
         self._results: dict[str, dict[str, Any]] = {}
 
     async def start(self) -> None:
-        """Without the providers' keys: with one, the CLI would bill it in place of the subscription."""
-        endpoint, system = self._endpoint, self.program.folder / "system.txt"
+        """Start the CLI without the providers' keys: with one, it would bill that in place of the subscription."""
+        endpoint = self._endpoint
+        system = self.program.folder / "system.txt"
         system.write_text(self.request.system, errors="replace", encoding="utf-8")
         arguments = [*_FLAGS, "--system-prompt-file", str(system)]
-        arguments += ["--mcp-config", _SERVERS] if self.request.tools else []
-        arguments += [f"--model={endpoint.model}"] if endpoint.model != "default" else []
+        if self.request.tools:
+            arguments += ["--mcp-config", _SERVERS]
+        if endpoint.model != "default":
+            arguments.append(f"--model={endpoint.model}")
         if effort := endpoint.effort:
             arguments += ["--effort", "low" if effort in ("none", "minimal") else effort]
         environment = {name: value for name, value in os.environ.items() if name not in KEY_VARIABLES} | _VARIABLES
@@ -60,18 +81,21 @@ class Bridge:
         await self.program.start(arguments, environment)
 
     def say(self, text: str, images: Sequence[Image]) -> None:
+        """Send a user message."""
         sources = [{"type": "base64", "media_type": each.media_type, "data": each.data} for each in images]
-        text = f"The user says: {text}" if text.lstrip().startswith("/") else text  # or it is taken for a command
+        if text.lstrip().startswith("/"):  # the CLI would take it for a command of its own
+            text = f"The user says: {text}"
         content = [*({"type": "image", "source": source} for source in sources), {"type": "text", "text": text}]
         self._send({"type": "user", "message": {"role": "user", "content": content}})
 
     def settle(self, call: str, ok: bool, text: str, images: Sequence[Image]) -> None:
+        """Supply the result of a call."""
         pictures = [{"type": "image", "mimeType": each.media_type, "data": each.data} for each in images]
         self._results[call] = {"content": [{"type": "text", "text": text}, *pictures], "isError": not ok}
         self._release(call)
 
     async def event(self) -> dict[str, Any]:
-        """The next one that is not for the server."""
+        """Read the CLI's next event, answering its requests to the MCP server on the way."""
         while line := await self.program.read(line=True):
             event = None
             with suppress(ValueError, RecursionError):  # a wrapper script may print lines of its own
@@ -81,14 +105,18 @@ class Bridge:
             if event.get("type") == "control_request":
                 self._serve(event)
                 continue
-            if event.get("subtype") == "init" and (own := [t for t in event["tools"] if not t.startswith(PREFIX)]):
-                raise ProviderError(
-                    f"{self._endpoint} kept tools of its own ({', '.join(own[:5])}), which would not ask you and could "
-                    "not be undone, so it was stopped. Check its command in the settings.",
-                    "rejected",
-                )
+            if event.get("subtype") == "init":
+                self._refuse_own_tools(event["tools"])
             return event
         raise await self.program.failure("ended before its reply was complete")
+
+    def _refuse_own_tools(self, tools: list[str]) -> None:
+        if own := [name for name in tools if not name.startswith(PREFIX)]:
+            raise ProviderError(
+                f"{self._endpoint} kept tools of its own ({', '.join(own[:5])}), which would not ask you and could "
+                "not be undone, so it was stopped. Check its command in the settings.",
+                "rejected",
+            )
 
     def _serve(self, event: dict[str, Any]) -> None:
         if event["request"]["subtype"] != "mcp_message":
@@ -101,11 +129,14 @@ class Bridge:
                 about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "agent-tui", "version": __version__}}
                 self._respond(event, result={"protocolVersion": message["params"]["protocolVersion"], **about})
             case "tools/list":
-                specs = self.request.tools
-                tools = [{"name": s.name, "description": s.description, "inputSchema": s.schema} for s in specs]
+                tools = [
+                    {"name": tool.name, "description": tool.description, "inputSchema": tool.schema}
+                    for tool in self.request.tools
+                ]
                 self._respond(event, result={"tools": tools})
             case "tools/call":
-                self._held[call := message["params"]["_meta"]["claudecode/toolUseId"]] = event
+                call = message["params"]["_meta"]["claudecode/toolUseId"]
+                self._held[call] = event
                 self._release(call)
             case method if method == "ping" or "id" not in message:
                 self._respond(event, result={})
@@ -113,7 +144,7 @@ class Bridge:
                 self._respond(event, error={"code": -32601, "message": "Method not found"})
 
     def _release(self, call: str) -> None:
-        """The CLI may ask for a result before the engine has it, or after."""
+        """Answer a call once the CLI has asked for it and its result is in. Either may come first."""
         if call in self._held and call in self._results:
             self._respond(self._held.pop(call), result=self._results.pop(call))
 
@@ -123,4 +154,4 @@ class Bridge:
         self._send({"type": "control_response", "response": response})
 
     def _send(self, message: dict[str, Any]) -> None:
-        self.program.input.write(json.dumps(message).encode() + b"\n")
+        self.program.write(json.dumps(message).encode() + b"\n")

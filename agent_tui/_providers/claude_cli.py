@@ -33,18 +33,21 @@ from agent_tui._providers.endpoints import Endpoint
 from agent_tui._providers.faults import fault, message_of
 from agent_tui._providers.piped import transcript
 
-_KEPT = 4
-"""Runs that wait for their next request. One that is ended is started again from the transcript."""
+_MOST_IDLE_RUNS = 4
+"""How many runs may wait for their next request. One that is ended is started again from the transcript."""
 
 
 @dataclass
-class _Waiting:
+class _IdleRun:
+    """A run of the CLI that has replied with `said`, and waits for the conversation to go on."""
+
     bridge: Bridge
     said: tuple[Part, ...]
 
     def news(self, request: Request) -> tuple[Message, ...]:
         """What a request adds to this conversation. Nothing if it is another, or its past has been rewritten."""
-        known, length = self.bridge.request, len(self.bridge.request.messages)
+        known = self.bridge.request
+        length = len(known.messages)
         if replace(request, messages=request.messages[:length]) != known or len(request.messages) < length + 2:
             return ()
         reply, *news = request.messages[length:]
@@ -56,28 +59,39 @@ class _Waiting:
         return () if speaks and calls_of(self.said) else tuple(news)
 
     def tell(self, news: Sequence[Message]) -> None:
+        """Pass on what `news` returned. Notes and images that follow results ride on the last of those."""
         notes = [each.text for each in news if isinstance(each, UserMessage)]
         results = [each for each in news if isinstance(each, ResultMessage)]
         if not results:
             self.bridge.say("\n\n".join(notes), _images(news))
         for call, result in zip(calls_of(self.said), results, strict=True):
-            last = result is results[-1]
-            text = "\n\n".join([result.content, *notes * last])
-            self.bridge.settle(call.id, result.ok, text, _images(news) * last)
+            if result is results[-1]:
+                self.bridge.settle(call.id, result.ok, "\n\n".join([result.content, *notes]), _images(news))
+            else:
+                self.bridge.settle(call.id, result.ok, result.content, ())
 
 
 class ClaudeCli:
+    """A provider that keeps one run of the Claude CLI for each conversation."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._waiting: list[_Waiting] = []
+        self._idle: list[_IdleRun] = []
+
+    def _run_for(self, request: Request) -> _IdleRun | None:
+        for run in self._idle:
+            if run.bridge.program.running and run.news(request):
+                return run
+        return None
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
-        waiting = next((each for each in self._waiting if each.bridge.program.running and each.news(request)), None)
-        bridge, kept = waiting.bridge if waiting else Bridge(self._endpoint, request), False
+        idle = self._run_for(request)
+        bridge = idle.bridge if idle else Bridge(self._endpoint, request)
+        kept = False
         try:
-            if waiting:
-                self._waiting.remove(waiting)
-                waiting.tell(waiting.news(request))
+            if idle:
+                self._idle.remove(idle)
+                idle.tell(idle.news(request))
                 bridge.request = request
             else:
                 await bridge.start()
@@ -85,32 +99,50 @@ class ClaudeCli:
             async with aclosing(self._step(bridge)) as items:
                 async for item in items:
                     if isinstance(item, Completion):
-                        kept, item = _goes_on(request, item), replace(item, parts=tuple(map(_ours, item.parts)))
-                        self._waiting += [_Waiting(bridge, item.parts)] * kept
+                        kept = _goes_on(request, item)
+                        item = replace(item, parts=tuple(map(_ours, item.parts)))
+                        if kept:
+                            self._idle.append(_IdleRun(bridge, item.parts))
                     yield item
         finally:
             if not kept:
                 await bridge.program.close()
-        while len(self._waiting) > _KEPT:
-            await self._waiting.pop(0).bridge.program.close()
+        while len(self._idle) > _MOST_IDLE_RUNS:
+            await self._idle.pop(0).bridge.program.close()
 
     async def _step(self, bridge: Bridge) -> AsyncGenerator[StreamItem, None]:
-        """Up to a reply with calls, or to the end of the CLI's turn. What it asks again by itself is counted too."""
-        reply, parts, earlier, total = MessageReply(), tuple[Part, ...](), Usage(), Usage()
+        """Stream up to a reply with calls, or to the end of the CLI's turn.
+
+        The CLI may ask its model again by itself. The parts and the usage of all those replies are added up.
+        """
+        reply = MessageReply()
+        parts: tuple[Part, ...] = ()
+        earlier = total = Usage()
         ended: Completion | None = None
         with expecting_shape():
-            while (event := await bridge.event())["type"] != "result":
+            while True:
+                event = await bridge.event()
+                if event["type"] == "result":
+                    break
                 if event.get("subtype") == "api_retry":
                     yield Waiting(f"{self._endpoint} is trying again.", event.get("retry_delay_ms", 0) / 1000)
                 if event["type"] != "stream_event":
                     continue
-                if (kind := event["event"]["type"]) == "message_start":
-                    reply, earlier, ended = MessageReply(), total, None
+                kind = event["event"]["type"]
+                if kind == "message_start":
+                    reply = MessageReply()
+                    earlier = total
+                    ended = None
                 for item in reply.take(event["event"]):
-                    yield (total := earlier + item) if isinstance(item, Usage) else item
+                    if isinstance(item, Usage):
+                        total = earlier + item
+                        yield total
+                    else:
+                        yield item
                 if kind == "message_stop":
                     ended = reply.completion()
-                    ended = replace(ended, parts=(parts := parts + ended.parts))
+                    parts += ended.parts
+                    ended = replace(ended, parts=parts)
                     if ended.stop != "end":
                         break
         if event.get("is_error") or ended is None:
@@ -128,18 +160,22 @@ class ClaudeCli:
         return ProviderError(str(error), "broken") if (status, error.fault) == (200, "rejected") else error
 
     async def close(self) -> None:
-        while self._waiting:
-            await self._waiting.pop().bridge.program.close()
+        while self._idle:
+            await self._idle.pop().bridge.program.close()
 
 
 def _goes_on(request: Request, completion: Completion) -> bool:
-    """A call that the CLI cannot pass to us, it answers itself, and its past is then no longer ours."""
+    """Whether the run can serve the next request.
+
+    The CLI itself answers a call that it cannot pass to us, and its history then differs from ours.
+    """
     offered = {PREFIX + tool.name for tool in request.tools}
     passed = all(call.name in offered and call.malformed is None for call in calls_of(completion.parts))
     return bool(offered) and passed and completion.stop in ("end", "tool_calls")
 
 
 def _ours(part: Part) -> Part:
+    """A part with our own name for its tool, and without a signature."""
     if isinstance(part, Call):
         return replace(part, name=part.name.removeprefix(PREFIX))
     return part if isinstance(part, Text) else Thinking(part.text, {})

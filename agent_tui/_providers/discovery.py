@@ -21,8 +21,12 @@ from agent_tui._providers.responses import Responses
 
 Transport = httpx.AsyncBaseTransport | None
 _WIRES: dict[str, Callable[[Connection], Provider]] = {
-    "anthropic": Anthropic, "chat": Chat, "responses": Responses, "gemini": Gemini, "ollama": Ollama,
-}  # fmt: skip
+    "anthropic": Anthropic,
+    "chat": Chat,
+    "responses": Responses,
+    "gemini": Gemini,
+    "ollama": Ollama,
+}
 _LISTINGS = {"anthropic": "/v1/models?limit=1000", "gemini": "/models?pageSize=1000", "ollama": "//api/tags"}
 _PROBE_SECONDS = 1
 _NO_MODEL = (
@@ -32,11 +36,12 @@ _NO_MODEL = (
 
 
 def make_provider(endpoint: Endpoint, transport: Transport = None) -> Provider:
+    """Make the provider that speaks this endpoint's wire format, or that runs its program."""
     if endpoint.program:
         from agent_tui._providers.claude_cli import ClaudeCli
-        from agent_tui._providers.piped import Pipe
+        from agent_tui._providers.piped import TextProgram
 
-        return ClaudeCli(endpoint) if endpoint.program.speaks == "claude" else Pipe(endpoint)
+        return ClaudeCli(endpoint) if endpoint.program.speaks == "claude" else TextProgram(endpoint)
     return _WIRES[endpoint.preset.wire](Connection(endpoint, transport))
 
 
@@ -55,19 +60,25 @@ async def list_models(endpoint: Endpoint, transport: Transport = None, seconds: 
             listing = await connection.get("//v1/models", seconds)
     finally:
         await connection.close()
+    return _chat_models(listing)
+
+
+def _chat_models(listing: object) -> list[str]:
     entries = listing.get("data") or listing.get("models") if isinstance(listing, dict) else None
-    chatting = [
-        entry
-        for entry in (entries if isinstance(entries, list) else ())
-        if isinstance(entry, dict) and "generateContent" in entry.get("supportedGenerationMethods", "generateContent")
-    ]
-    names = (str(entry.get("id") or entry.get("name") or "").removeprefix("models/") for entry in chatting)
+    if not isinstance(entries, list):
+        return []
+    names = []
+    for entry in entries:
+        # Only Gemini says what each model can do.
+        if isinstance(entry, dict) and "generateContent" in entry.get("supportedGenerationMethods", "generateContent"):
+            names.append(str(entry.get("id") or entry.get("name") or "").removeprefix("models/"))
     return [name for name in names if name and "embed" not in name.lower()]
 
 
 async def choose_endpoint(config: Config, transport: Transport = None) -> Endpoint:
-    """In order: options and settings, the set-up screen's choice, a key in the environment, a local server."""
-    settings, home = config.settings, config.home
+    """Choose the model: from options and settings, the set-up screen, a key in the environment, or a local server."""
+    settings = config.settings
+    home = config.home
     if settings.model:
         return resolve(settings.model, settings.base_url, settings, home)
     if settings.base_url:
@@ -84,14 +95,15 @@ async def choose_endpoint(config: Config, transport: Transport = None) -> Endpoi
     for name, preset in PRESETS.items():
         if any(os.environ.get(variable, "").strip() for variable in preset.key_variables):
             return resolve(f"{name}/{preset.model}", None, settings, home)
-    for name, models in zip(LOCAL, await asyncio.gather(*(_probe(name, transport) for name in LOCAL)), strict=True):
+    listings = await asyncio.gather(*(_probe(name, transport) for name in LOCAL))
+    for name, models in zip(LOCAL, listings, strict=True):
         if models:
             return resolve(f"{name}/{models[0]}", None, settings, home)
     raise NoModelError(_NO_MODEL)
 
 
 async def _probe(name: str, transport: Transport) -> list[str]:
-    """No key goes to a server that merely happens to be listening."""
+    """List the models at a local server's usual port. No key goes to a server that merely happens to be listening."""
     try:
         return await list_models(Endpoint(name, "", address_of(name, None)), transport, _PROBE_SECONDS)
     except AgentError:
@@ -99,7 +111,7 @@ async def _probe(name: str, transport: Transport) -> list[str]:
 
 
 async def models_on_offer(config: Config, transport: Transport = None) -> list[str]:
-    """Of the provider in use, of those with a key, and of local servers. One that fails to list is left out."""
+    """The models of the provider in use, of those with a key, and of local servers. One that fails is left out."""
 
     async def listed(endpoint: Endpoint | None, provider: str) -> list[str]:
         with suppress(AgentError):

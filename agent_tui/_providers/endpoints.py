@@ -22,12 +22,15 @@ START = "start"
 """In place of an address: start a server on this machine. `start:N` also gives its context size."""
 OWN_KEY_VARIABLE = "AGENT_TUI_API_KEY"
 NOT_OWN_KEY = ""
-"""As `api_key_env`: look for a key as usual, but that variable is another server's."""
+"""A value of `api_key_env`: look for a key as usual, but not in `OWN_KEY_VARIABLE`, which is another server's."""
 
 
 @dataclass(frozen=True)
 class Preset:
-    """`model` is what a key alone starts with. `catalog` is the provider's id in the price list."""
+    """A provider that can be named in `--model`.
+
+    `model` is the one used when only a key is given. `catalog` is the provider's id in the price list.
+    """
 
     label: str
     url: str = ""
@@ -39,30 +42,81 @@ class Preset:
 
 
 PRESETS = {
-    "anthropic": Preset("Anthropic", "https://api.anthropic.com", ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-                        "claude-sonnet-5-5", "anthropic", "ANTHROPIC_BASE_URL", "anthropic"),
-    "openai": Preset("OpenAI", "https://api.openai.com/v1", ("OPENAI_API_KEY",), "gpt-5.5", "openai",
-                     "OPENAI_BASE_URL", "responses"),
-    "gemini": Preset("Gemini", "https://generativelanguage.googleapis.com/v1beta",
-                     ("GEMINI_API_KEY", "GOOGLE_API_KEY"), "gemini-3.5-flash", "google", wire="gemini"),
-    "openrouter": Preset("OpenRouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",),
-                         "anthropic/claude-sonnet-4.6", "openrouter"),
-    "deepseek": Preset("DeepSeek", "https://api.deepseek.com", ("DEEPSEEK_API_KEY",), "deepseek-v4-pro", "deepseek"),
-    "mistral": Preset("Mistral", "https://api.mistral.ai/v1", ("MISTRAL_API_KEY",), "mistral-large-latest", "mistral"),
-    "groq": Preset("Groq", "https://api.groq.com/openai/v1", ("GROQ_API_KEY",), "openai/gpt-oss-120b", "groq"),
-    "xai": Preset("xAI", "https://api.x.ai/v1", ("XAI_API_KEY",), "grok-4", "x-ai"),
+    "anthropic": Preset(
+        label="Anthropic",
+        url="https://api.anthropic.com",
+        key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+        model="claude-sonnet-5-5",
+        catalog="anthropic",
+        url_variable="ANTHROPIC_BASE_URL",
+        wire="anthropic",
+    ),
+    "openai": Preset(
+        label="OpenAI",
+        url="https://api.openai.com/v1",
+        key_variables=("OPENAI_API_KEY",),
+        model="gpt-5.5",
+        catalog="openai",
+        url_variable="OPENAI_BASE_URL",
+        wire="responses",
+    ),
+    "gemini": Preset(
+        label="Gemini",
+        url="https://generativelanguage.googleapis.com/v1beta",
+        key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        model="gemini-3.5-flash",
+        catalog="google",
+        wire="gemini",
+    ),
+    "openrouter": Preset(
+        label="OpenRouter",
+        url="https://openrouter.ai/api/v1",
+        key_variables=("OPENROUTER_API_KEY",),
+        model="anthropic/claude-sonnet-4.6",
+        catalog="openrouter",
+    ),
+    "deepseek": Preset(
+        label="DeepSeek",
+        url="https://api.deepseek.com",
+        key_variables=("DEEPSEEK_API_KEY",),
+        model="deepseek-v4-pro",
+        catalog="deepseek",
+    ),
+    "mistral": Preset(
+        label="Mistral",
+        url="https://api.mistral.ai/v1",
+        key_variables=("MISTRAL_API_KEY",),
+        model="mistral-large-latest",
+        catalog="mistral",
+    ),
+    "groq": Preset(
+        label="Groq",
+        url="https://api.groq.com/openai/v1",
+        key_variables=("GROQ_API_KEY",),
+        model="openai/gpt-oss-120b",
+        catalog="groq",
+    ),
+    "xai": Preset(
+        label="xAI",
+        url="https://api.x.ai/v1",
+        key_variables=("XAI_API_KEY",),
+        model="grok-4",
+        catalog="x-ai",
+    ),
     "ollama": Preset("Ollama", "http://127.0.0.1:11434/v1", url_variable="OLLAMA_HOST", wire="ollama"),
     "llamacpp": Preset("llama-server", "http://127.0.0.1:8080/v1"),
     "lmstudio": Preset("LM Studio", "http://127.0.0.1:1234/v1"),
     "vllm": Preset("vLLM", "http://127.0.0.1:8000/v1"),
     "compatible": Preset("The server", url_variable="OPENAI_BASE_URL"),
-}  # fmt: skip
+}
 LOCAL = ("ollama", "llamacpp", "lmstudio")
 KEY_VARIABLES = (OWN_KEY_VARIABLE, *(name for preset in PRESETS.values() for name in preset.key_variables))
 
 
 @dataclass(frozen=True)
 class Endpoint:
+    """One model, with its server's address, its key and the user's options for it."""
+
     provider: str
     model: str
     url: str
@@ -73,15 +127,16 @@ class Endpoint:
     temperature: float | None = None
     stall_seconds: float | None = None
     window: int | None = None
-    """For a server that has to be told."""
+    """The context size, for a server that has to be told it."""
     program: Program | None = None
-    """Where a command stands for the model. `url` is then its path."""
+    """Set where a command stands for the model. `url` is then its path."""
 
     @property
     def preset(self) -> Preset:
         return Preset(str(self)) if self.program else PRESETS[self.provider]
 
     def most_output(self, request: Request) -> int | None:
+        """The lower of the request's and the user's limit on a reply's tokens, if there is either."""
         return min(filter(None, (request.max_output_tokens, self.max_output_tokens)), default=None)
 
     def __str__(self) -> str:
@@ -115,10 +170,10 @@ def address_of(provider: str, base_url: str | None) -> str:
     elif preset.wire == "gemini":
         path = path.removesuffix("/openai") or "/v1beta"
     elif provider in (*LOCAL, "vllm", "openai"):
-        path = (
-            path.removesuffix("/responses").removesuffix("/api/chat").removesuffix("/api" * (provider == "ollama"))
-            or "/v1"
-        )
+        path = path.removesuffix("/responses").removesuffix("/api/chat")
+        if provider == "ollama":
+            path = path.removesuffix("/api")
+        path = path or "/v1"
     if provider == "ollama" and "://" not in given:
         host = parts.netloc.replace("0.0.0.0", "127.0.0.1")
         parts = parts._replace(netloc=host if port else f"{host}:11434")
@@ -128,6 +183,7 @@ def address_of(provider: str, base_url: str | None) -> str:
 
 
 def resolve(name: str, base_url: str | None, settings: Settings, home: Home) -> Endpoint:
+    """Turn PROVIDER/NAME into an endpoint, finding its address and its key."""
     provider, _, model = name.strip().partition("/")
     if provider in settings.programs:
         return _program(provider, model or "default", settings)
@@ -142,7 +198,8 @@ def resolve(name: str, base_url: str | None, settings: Settings, home: Home) -> 
             raise UsageError(f'base_url = "{START}" only works with ollama and llamacpp models.')
         settings = replace(settings, base_url=None, context_window=settings.context_window or int(own[1] or 0) or None)
         return dataclasses.replace(resolve(name, PRESETS[provider].url, settings, home), url=START)
-    preset, url = PRESETS[provider], address_of(provider, base_url)
+    preset = PRESETS[provider]
+    url = address_of(provider, base_url)
     key, source = _find_key(provider, url, settings, home)
     if key is None and preset.key_variables and url == preset.url:
         raise NoModelError(f"{preset.label} needs a key. Set {preset.key_variables[0]}, or enter one in the app.")
@@ -150,13 +207,13 @@ def resolve(name: str, base_url: str | None, settings: Settings, home: Home) -> 
         provider,
         model,
         url,
-        key and clean_key(key, source),
-        source,
-        settings.max_output_tokens,
-        settings.reasoning_effort,
-        settings.temperature,
-        settings.stall_timeout,
-        settings.context_window,
+        key=key and clean_key(key, source),
+        key_source=source,
+        max_output_tokens=settings.max_output_tokens,
+        effort=settings.reasoning_effort,
+        temperature=settings.temperature,
+        stall_seconds=settings.stall_timeout,
+        window=settings.context_window,
     )
 
 
@@ -164,8 +221,10 @@ def _program(name: str, model: str, settings: Settings) -> Endpoint:
     if name in PRESETS:
         raise UsageError(f"[programs.{name}] has the name of a provider. Give it another.")
     program = settings.programs[name]
-    if not (path := shutil.which(first := program.words(model)[0])):
-        raise UsageError(f"{first} was not found, or cannot be run. Correct the command under [programs.{name}].")
+    command = program.words(model)[0]
+    path = shutil.which(command)
+    if not path:
+        raise UsageError(f"{command} was not found, or cannot be run. Correct the command under [programs.{name}].")
     return Endpoint(
         name,
         model,
@@ -179,6 +238,7 @@ def _program(name: str, model: str, settings: Settings) -> Endpoint:
 
 
 def clean_key(key: str, source: str) -> str:
+    """A key without the spaces and quotes that come with pasting."""
     key = key.strip().strip("\"'")
     if not (key.isascii() and key.isprintable()) or " " in key:
         raise UsageError(f"The key from {source} has a space or a character that no key has. Copy it again.")
@@ -186,18 +246,26 @@ def clean_key(key: str, source: str) -> str:
 
 
 def _find_key(provider: str, url: str, settings: Settings, home: Home) -> tuple[str | None, str]:
-    """A provider's key goes to that provider alone, or to a server on this machine that the user named."""
+    """Return the key for this address, and where it came from.
+
+    A provider's key goes to that provider alone, or to a server on this machine that the user named.
+    """
     if name := settings.api_key_env:
         if not os.environ.get(name):
             raise UsageError(f"api_key_env names {name}, which is not set. Set it, or remove that setting.")
         return os.environ[name], name
-    names = [*[OWN_KEY_VARIABLE] * (settings.api_key_env != NOT_OWN_KEY), *PRESETS[provider].key_variables]
-    stored = load_key(home, url)
-    if provider == "compatible" and not stored:
+    if stored := load_key(home, url):
+        return stored, "the set-up screen"
+    names = [] if settings.api_key_env == NOT_OWN_KEY else [OWN_KEY_VARIABLE]
+    names += PRESETS[provider].key_variables
+    if provider == "compatible":
         host = urlsplit(url).netloc
-        names += [name for each in PRESETS.values() if urlsplit(each.url).netloc == host for name in each.key_variables]
+        for preset in PRESETS.values():
+            if urlsplit(preset.url).netloc == host:
+                names += preset.key_variables
         if is_loopback(url) or host == urlsplit(os.environ.get("OPENAI_BASE_URL", "")).netloc:
             names.append("OPENAI_API_KEY")
-    if stored:
-        return stored, "the set-up screen"
-    return next(((os.environ[name], name) for name in names if os.environ.get(name, "").strip()), (None, ""))
+    for name in names:
+        if os.environ.get(name, "").strip():
+            return os.environ[name], name
+    return None, ""

@@ -1,4 +1,4 @@
-"""Turning a server's complaint into one message that names the mend."""
+"""Turning a server's complaint into one message that names the fix."""
 
 import json
 import re
@@ -42,42 +42,45 @@ def message_of(body: Any) -> str:
             body = body[0]
         elif isinstance(body, dict):
             body = body.get("error") or body.get("message") or body.get("detail") or json.dumps(body)
-    text = re.sub(r"<(script|style).*?</\1>|<[^>]*>", " ", str(body), flags=re.DOTALL) if "</" in str(body) else body
-    return " ".join(sanitise(str(text or "")).split())[:500]
+    text = str(body or "")
+    if "</" in text:  # a proxy's error page
+        text = re.sub(r"<(script|style).*?</\1>|<[^>]*>", " ", text, flags=re.DOTALL)
+    return " ".join(sanitise(text).split())[:500]
 
 
 def fault(endpoint: Endpoint, status: int, body: Any, headers: Mapping[str, str] | None = None) -> ProviderError:
-    """`status` is 200 for an error that arrived inside a stream."""
-    who, whole = endpoint.preset.label, json.dumps(body)
+    """Classify a server's error and word it for the user. `status` is 200 for one that arrived inside a stream."""
+    who = endpoint.preset.label
+    whole = json.dumps(body)
     words = message_of(body)
-    words = words.replace(endpoint.key, "the key") if endpoint.key and len(endpoint.key) >= 8 else words
+    if endpoint.key and len(endpoint.key) >= 8:  # a shorter one is a placeholder, and may be part of any word
+        words = words.replace(endpoint.key, "the key")
     said = ": ".join(filter(None, (f"HTTP {status}" if status != 200 else "", words.rstrip("."))))
     if status in (401, 403) or _BAD_KEY.search(whole):
         variable = next(iter(endpoint.preset.key_variables), OWN_KEY_VARIABLE)
         if not endpoint.key:
             return ProviderError(f"{who} wants a key ({said}). Set {variable}, or use /setup in the app.", "auth")
-        mend = "Correct it, or enter another with /setup in the app."
-        return ProviderError(f"{who} refused the key from {endpoint.key_source} ({said}). {mend}", "auth")
+        fix = "Correct it, or enter another with /setup in the app."
+        return ProviderError(f"{who} refused the key from {endpoint.key_source} ({said}). {fix}", "auth")
     if status == 402 or _QUOTA.search(whole):
         return ProviderError(f"{who} says that the account's quota is used up ({said}). Check its billing.", "quota")
     if (status != 429 or "Request too large" in whole) and _CONTEXT.search(whole):
-        window = int(next(filter(None, named.groups()))) if (named := _WINDOW.search(whole)) else None
+        named = _WINDOW.search(whole)
+        window = int(next(filter(None, named.groups()))) if named else None
         return ProviderError(f"{who} says that the request is too long ({said}).", "context", window=window)
     if _NO_TOOLS.search(whole):
         return ProviderError(f"{who} takes no tools for this model ({said}).", "no_tools")
     if _SLIP.search(whole):
         return ProviderError(f"{who} could not read the model's tool call ({said}).", "slip")
-    delay = re.search(r'"retryDelay": "(\d+(?:\.\d+)?)s"', whole)
     if status in (408, 409, 429) or status >= 500 or (status == 200 and _BUSY.search(whole)):
-        return ProviderError(
-            f"{who} is busy or failing ({said}).", "busy", float(delay[1]) if delay else _retry_after(headers or {})
-        )
+        delay = re.search(r'"retryDelay": "(\d+(?:\.\d+)?)s"', whole)
+        wait = float(delay[1]) if delay else _retry_after(headers or {})
+        return ProviderError(f"{who} is busy or failing ({said}).", "busy", wait)
     if status == 404 or 300 <= status < 400:
-        mend = "Check --model and --base-url."
-        return ProviderError(f"There is no model {endpoint.model!r} at {endpoint.url} ({said}). {mend}", "rejected")
-    return ProviderError(
-        f"{who} {'broke off the reply' if status == 200 else 'refused the request'} ({said}).", "rejected"
-    )
+        fix = "Check --model and --base-url."
+        return ProviderError(f"There is no model {endpoint.model!r} at {endpoint.url} ({said}). {fix}", "rejected")
+    did = "broke off the reply" if status == 200 else "refused the request"
+    return ProviderError(f"{who} {did} ({said}).", "rejected")
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -41,6 +41,8 @@ _UNSIGNED = "skip_thought_signature_validator"
 
 
 class Gemini(Wire):
+    """A provider that speaks Gemini's `streamGenerateContent`."""
+
     OPTIONAL: ClassVar = {"reasoning_effort": ("thinking", "budget"), "thoughts": ("thinking", "include_thoughts")}
 
     @property
@@ -51,45 +53,54 @@ class Gemini(Wire):
         return _Reply()
 
     def body(self, request: Request) -> dict[str, Any]:
-        contents: list[dict[str, Any]] = []
-        names: dict[str, dict[str, str]] = {}
-        for message in request.messages:
-            parts: list[dict[str, Any]]
-            if isinstance(message, AssistantMessage):
-                parts = _parts(message.parts, names)
-            elif isinstance(message, ResultMessage):
-                response = {"output" if message.ok else "error": message.content}
-                parts = [{"functionResponse": {**names[message.id], "response": response}}]
-            else:
-                images = [{"inlineData": {"mimeType": each.media_type, "data": each.data}} for each in message.images]
-                parts = [*images, {"text": message.text}]
-            role = "model" if isinstance(message, AssistantMessage) else "user"
-            # A turn of results holds nothing else.
-            if (
-                parts
-                and contents
-                and contents[-1]["role"] == role
-                and _is_result(parts[0]) == _is_result(contents[-1]["parts"][0])
-            ):
-                contents[-1]["parts"] += parts
-            elif parts:
-                contents.append({"role": role, "parts": parts})
-        if contents[-1]["role"] == "model":
-            contents.append({"role": "user", "parts": [{"text": "Continue."}]})
-        thinking: dict[str, Any] = {} if "thoughts" in self.rejected else {"includeThoughts": True}
-        if (effort := self.effort) and self.endpoint.model.startswith("gemini-2"):
-            thinking["thinkingBudget"] = thinking_budget(effort)
-        elif effort:
-            thinking["thinkingLevel"] = {"none": "minimal", "max": "xhigh"}.get(effort, effort).upper()
-        config = {"maxOutputTokens": self.endpoint.most_output(request), "thinkingConfig": thinking}
-        body: dict[str, Any] = {"systemInstruction": {"parts": [{"text": request.system}]}} if request.system else {}
+        body: dict[str, Any] = {}
+        if request.system:
+            body["systemInstruction"] = {"parts": [{"text": request.system}]}
+        config = {"maxOutputTokens": self.endpoint.most_output(request), "thinkingConfig": self._thinking()}
         body["generationConfig"] = {name: value for name, value in config.items() if value} | self.sampling()
         if request.tools:
             declared = [
-                {"name": t.name, "description": t.description, "parametersJsonSchema": t.schema} for t in request.tools
+                {"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.schema}
+                for tool in request.tools
             ]
             body["tools"] = [{"functionDeclarations": declared}]
-        return body | {"contents": contents}
+        return body | {"contents": _contents(request)}
+
+    def _thinking(self) -> dict[str, Any]:
+        thinking: dict[str, Any] = {} if "thoughts" in self.rejected else {"includeThoughts": True}
+        effort = self.effort
+        if effort and self.endpoint.model.startswith("gemini-2"):
+            thinking["thinkingBudget"] = thinking_budget(effort)
+        elif effort:
+            thinking["thinkingLevel"] = {"none": "minimal", "max": "xhigh"}.get(effort, effort).upper()
+        return thinking
+
+
+def _contents(request: Request) -> list[dict[str, Any]]:
+    """The conversation as Gemini's turns, of which the last must be the user's."""
+    contents: list[dict[str, Any]] = []
+    names: dict[str, dict[str, str]] = {}
+    for message in request.messages:
+        parts: list[dict[str, Any]]
+        if isinstance(message, AssistantMessage):
+            parts = _parts(message.parts, names)
+        elif isinstance(message, ResultMessage):
+            response = {"output" if message.ok else "error": message.content}
+            parts = [{"functionResponse": {**names[message.id], "response": response}}]
+        else:
+            images = [{"inlineData": {"mimeType": each.media_type, "data": each.data}} for each in message.images]
+            parts = [*images, {"text": message.text}]
+        if not parts:
+            continue
+        role = "model" if isinstance(message, AssistantMessage) else "user"
+        # A turn of results holds nothing else.
+        if contents and contents[-1]["role"] == role and _is_result(parts[0]) == _is_result(contents[-1]["parts"][0]):
+            contents[-1]["parts"] += parts
+        else:
+            contents.append({"role": role, "parts": parts})
+    if contents[-1]["role"] == "model":
+        contents.append({"role": "user", "parts": [{"text": "Continue."}]})
+    return contents
 
 
 def _is_result(part: dict[str, Any]) -> bool:
@@ -97,16 +108,18 @@ def _is_result(part: dict[str, Any]) -> bool:
 
 
 def _parts(parts: tuple[Part, ...], names: dict[str, dict[str, str]]) -> list[dict[str, Any]]:
-    """Notes in `names` how each call's result has to name it."""
+    """A reply's parts as Gemini takes them. Also notes in `names` how each call's result has to name it."""
     sent: list[dict[str, Any]] = []
     for part in parts:
         if isinstance(part, Call):
             extra = dict(part.extra or {})
             names[part.id] = {"name": part.name} | ({"id": extra.pop("id")} if "id" in extra else {})
+            # A turn's first call must have a signature. Its own, in `extra`, replaces this placeholder.
             first = {} if any("functionCall" in each for each in sent) else {_SIGNATURE: _UNSIGNED}
             sent.append({"functionCall": {**names[part.id], "args": part.arguments}, **first, **extra})
         elif isinstance(part, Text):
-            sent += [{"text": part.text}] * bool(part.text.strip())
+            if part.text.strip():
+                sent.append({"text": part.text})
         elif part.raw and sent and not part.text:  # the signature of the text before it
             sent[-1] = part.raw | sent[-1]
         elif part.raw and part.text:
@@ -115,6 +128,8 @@ def _parts(parts: tuple[Part, ...], names: dict[str, dict[str, str]]) -> list[di
 
 
 class _Reply:
+    """Assembles one reply from the chunks of a Gemini stream."""
+
     def __init__(self) -> None:
         self._parts: list[Part] = []
         self._reason: str | None = None
@@ -126,14 +141,15 @@ class _Reply:
             self._reason = candidate.get("finishReason") or self._reason
             for part in (candidate.get("content") or {}).get("parts") or ():
                 yield from self._take_part(part)
-        if (usage := event.get("usageMetadata") or {}).get("promptTokenCount"):
-            read, output = int(usage.get("cachedContentTokenCount", 0)), int(usage.get("candidatesTokenCount", 0))
-            yield Usage(
-                max(0, int(usage["promptTokenCount"]) - read), read, 0, output + int(usage.get("thoughtsTokenCount", 0))
-            )
+        usage = event.get("usageMetadata") or {}
+        if usage.get("promptTokenCount"):
+            read = int(usage.get("cachedContentTokenCount", 0))
+            output = int(usage.get("candidatesTokenCount", 0)) + int(usage.get("thoughtsTokenCount", 0))
+            yield Usage(input=max(0, int(usage["promptTokenCount"]) - read), cache_read=read, output=output)
 
     def _take_part(self, part: dict[str, Any]) -> Iterator[StreamItem]:
-        signature, text = {_SIGNATURE: part[_SIGNATURE]} if part.get(_SIGNATURE) else {}, scrub(part.get("text") or "")
+        signature = {_SIGNATURE: part[_SIGNATURE]} if part.get(_SIGNATURE) else {}
+        text = scrub(part.get("text") or "")
         last = self._parts[-1] if self._parts else None
         if call := part.get("functionCall"):
             extra = signature | ({"id": call["id"]} if call.get("id") else {})
@@ -141,20 +157,26 @@ class _Reply:
                 parse_call(call.get("id") or "", call["name"], json.dumps(call.get("args")), extra or None)
             )
         elif part.get("thought") and text:
-            earlier = last.text if isinstance(last, Thinking) and not last.raw else ""
-            self._parts[len(self._parts) - bool(earlier) :] = [Thinking(earlier + text, signature)]
+            if isinstance(last, Thinking) and not last.raw:
+                self._parts[-1] = Thinking(last.text + text, signature)
+            else:
+                self._parts.append(Thinking(text, signature))
             yield ReasoningDelta(text)
         else:
             if text:
-                earlier = last.text if isinstance(last, Text) else ""
-                self._parts[len(self._parts) - bool(earlier) :] = [Text(earlier + text)]
+                if isinstance(last, Text):
+                    self._parts[-1] = Text(last.text + text)
+                else:
+                    self._parts.append(Text(text))
                 yield TextDelta(text)
-            self._parts += [Thinking("", signature)] * bool(signature)
+            if signature:
+                self._parts.append(Thinking("", signature))
 
     def completion(self) -> Completion:
         if self._reason is None:
             raise dropped()
-        if (stop := "refusal" if self._reason in _REFUSALS else _STOPS.get(self._reason)) is None:
+        stop = "refusal" if self._reason in _REFUSALS else _STOPS.get(self._reason)
+        if stop is None:
             raise ProviderError(
                 f"The reply ended with the reason {self._reason!r}.", "slip" if self._reason in _SLIPS else "rejected"
             )

@@ -19,13 +19,16 @@ from agent_tui._providers.faults import fault
 
 DONE: dict[str, Any] = {"type": "[DONE]"}
 _BATCH_SECONDS = 0.03
-_STALL_SECONDS, _LOCAL_STALL_SECONDS = 300, 900
+_UNBATCHED_READS = 20
+"""The first reads of a stream are never delayed, so that a reply begins to show at once."""
+_STALL_SECONDS = 300
+_LOCAL_STALL_SECONDS = 900
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 _MAX_EVENT_BYTES = 32 << 20
 
 
 class Refused(ProviderError):
-    """A refusal with its status, for providers that can mend the request and try again."""
+    """A refusal with its status, for providers that can fix the request and try again."""
 
     def __init__(self, error: ProviderError, status: int) -> None:
         super().__init__(str(error), error.fault, error.retry_after, error.window)
@@ -33,7 +36,10 @@ class Refused(ProviderError):
 
 
 class Connection:
-    """`transport` replaces the network, in tests."""
+    """The HTTP client for one endpoint, which raises every failure as a `ProviderError`.
+
+    `transport` replaces the network, in tests.
+    """
 
     def __init__(self, endpoint: Endpoint, transport: httpx.AsyncBaseTransport | None = None) -> None:
         self.endpoint = endpoint
@@ -52,7 +58,9 @@ class Connection:
             elif endpoint.key:
                 headers["authorization"] = f"Bearer {endpoint.key}"
             if endpoint.preset.wire == "anthropic":
-                headers |= {"anthropic-version": "2023-06-01", **({"x-api-key": endpoint.key} if endpoint.key else {})}
+                headers["anthropic-version"] = "2023-06-01"
+                if endpoint.key:
+                    headers["x-api-key"] = endpoint.key
             local = is_loopback(endpoint.url)
             self._client = httpx.AsyncClient(
                 headers=headers,
@@ -65,12 +73,14 @@ class Connection:
         return self._client
 
     def _url(self, path: str) -> str:
-        """A path that starts with `//` lies beside the address's `/v1`, not below it."""
-        parts, (path, _, query) = urlsplit(self.endpoint.url), path.partition("?")
+        """The full address of a path. One that starts with `//` lies beside the address's `/v1`, not below it."""
+        parts = urlsplit(self.endpoint.url)
+        path, _, query = path.partition("?")
         path = parts.path.removesuffix("/v1") + path[1:] if path.startswith("//") else parts.path + path
         return parts._replace(path=path, query="&".join(filter(None, (parts.query, query)))).geturl()
 
     async def get(self, path: str, seconds: float, body: dict[str, Any] | None = None) -> Any:
+        """Fetch one JSON answer. With a `body`, the request is a POST."""
         with self._reaching():
             response = await self._open().request(
                 "POST" if body else "GET", self._url(path), json=body, timeout=seconds
@@ -88,9 +98,8 @@ class Connection:
                     await response.aread()
                     self._check(response)
                 self._heard = time.monotonic()
-                async for data in _event_data(
-                    self._watched(_batched(response.aiter_bytes())), path.startswith("//api/")
-                ):
+                chunks = self._watched(_batched(response.aiter_bytes()))
+                async for data in _event_data(chunks, bare_lines=path.startswith("//api/")):
                     event = DONE if data.strip() == b"[DONE]" else _parse(data)
                     if not isinstance(event, dict):
                         raise ProviderError(
@@ -98,13 +107,14 @@ class Connection:
                             "Check --base-url.",
                             "broken",
                         )
-                    self._heard = self._heard if event.get("type") == "ping" else time.monotonic()
+                    if event.get("type") != "ping":
+                        self._heard = time.monotonic()
                     yield event  # even an error may carry usage
                     if event.get("error") or event.get("object") == "error":
                         raise fault(self.endpoint, 200, event)
 
     async def _watched(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-        """A stream of nothing but keep-alives has stalled as surely as a silent one."""
+        """Time out a stream of nothing but keep-alives, which has stalled as surely as a silent one."""
         async for chunk in chunks:
             yield chunk
             if time.monotonic() - self._heard > self._stall:
@@ -121,10 +131,10 @@ class Connection:
         try:
             yield
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.InvalidURL, OSError) as error:
-            mend = (
+            fix = (
                 "Start the server, or correct --base-url." if is_loopback(url) else "Check the network and --base-url."
             )
-            raise ProviderError(f"Cannot connect to {url} ({error or 'timed out'}). {mend}", "unreachable") from error
+            raise ProviderError(f"Cannot connect to {url} ({error or 'timed out'}). {fix}", "unreachable") from error
         except httpx.TimeoutException as error:
             raise ProviderError(f"{url} sent nothing for {self._stall:g} s (see stall_timeout).", "stalled") from error
         except (ImportError, UnicodeError) as error:
@@ -140,6 +150,7 @@ class Connection:
 
 
 def certificates() -> ssl.SSLContext:
+    """The certificates to trust: those that the environment names, or else httpx's own."""
     names = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
     if name := next(filter(os.environ.get, names), None):
         try:
@@ -159,13 +170,17 @@ def _parse(data: bytes) -> Any:
 
 
 async def _batched(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """Waking for each token of a fast stream costs more than drawing it, so its tokens are left to pile up."""
-    loop, waited, reads, last = asyncio.get_running_loop(), asyncio.Event(), 0, 0.0
+    """Let the tokens of a fast stream pile up, since waking for each one costs more than drawing it."""
+    loop = asyncio.get_running_loop()
+    waited = asyncio.Event()
+    reads = 0
+    last = 0.0
     loop.call_soon(waited.set)
     async for chunk in chunks:
         yield chunk
         if waited.is_set():  # the loop has run, so this came from the socket and not from a buffer
-            if (reads := reads + 1) > 20 and len(chunk) < 32_000 and loop.time() - last < _BATCH_SECONDS:
+            reads += 1
+            if reads > _UNBATCHED_READS and len(chunk) < 32_000 and loop.time() - last < _BATCH_SECONDS:
                 await asyncio.sleep(_BATCH_SECONDS)
             last = loop.time()
             waited.clear()
@@ -173,12 +188,14 @@ async def _batched(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
 
 
 async def _event_data(chunks: AsyncIterator[bytes], bare_lines: bool) -> AsyncIterator[bytes]:
-    """Splits on LF alone, and gives a last event that has no blank line after it.
+    """The data of each server-sent event, also of a last one that has no blank line after it. Only LF ends a line.
 
     With `bare_lines`, each line of JSON is an event. Other lines that are no part of an event come last, as one:
     a server may answer with a bare JSON body.
     """
-    rest, data, stray = bytearray(), bytearray(), bytearray()
+    rest = bytearray()
+    data = bytearray()
+    stray = bytearray()
 
     def take(line: bytes) -> bytes | None:
         if bare_lines and line.startswith(b"{"):

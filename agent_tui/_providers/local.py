@@ -28,11 +28,12 @@ _START_SECONDS = 300
 
 
 def installed() -> list[str]:
+    """The providers whose server program is on the PATH."""
     return [provider for provider, program in PROGRAMS.items() if shutil.which(program)]
 
 
 def model_file(home: Home, model: str) -> Path:
-    """For llama-server, a model is a file's path, or OWNER/REPOSITORY/FILE on Hugging Face."""
+    """Where llama-server's model is. It is named by a file's path, or as OWNER/REPOSITORY/FILE on Hugging Face."""
     if model.startswith(("/", "~")):
         return Path(model).expanduser()
     if not re.fullmatch(r"(\w[\w.-]*/){2,}\w[\w.-]*\.gguf", model):
@@ -41,18 +42,23 @@ def model_file(home: Home, model: str) -> Path:
 
 
 class Server:
-    """On a port of its own, so that it never meets one that the user runs. It ends with the agent."""
+    """An Ollama or llama-server that we start, and that ends with the agent.
+
+    It has a port of its own, so that it never meets one that the user runs.
+    """
 
     def __init__(self, endpoint: Endpoint, home: Home) -> None:
         name = PROGRAMS[endpoint.provider]
-        if (program := shutil.which(name)) is None:
+        program = shutil.which(name)
+        if program is None:
             raise NoModelError(f"{name} is not installed, or not on the PATH.")
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         self.endpoint = replace(endpoint, url=f"http://127.0.0.1:{port}/v1")
         command = [program, "serve"]
         if endpoint.provider == "llamacpp":
-            if not (file := model_file(home, endpoint.model)).is_file():
+            file = model_file(home, endpoint.model)
+            if not file.is_file():
                 raise NoModelError(f"{file} is not there. Download it from the set-up screen.")
             command = [program, "-m", str(file), "--host", "127.0.0.1", "--port", str(port), "--jinja", "-np", "1"]
             command += ["-c", str(endpoint.window or DEFAULT_WINDOW)]
@@ -61,11 +67,13 @@ class Server:
         self._process = Process(command, Path("/"), environment, self._log)
 
     async def ready(self) -> None:
-        connection, ollama = Connection(self.endpoint), self.endpoint.provider == "ollama"
+        """Wait until the server answers. If it never does, stop it and raise."""
+        connection = Connection(self.endpoint)
+        probe = "//api/tags" if self.endpoint.provider == "ollama" else "//health"
         try:
             for _ in range(_START_SECONDS * 10):
                 with suppress(ProviderError):
-                    await connection.get("//api/tags" if ollama else "//health", 5)
+                    await connection.get(probe, 5)
                     return
                 await self._process.wait(0.1)
                 if self._process.exited.done():
@@ -84,7 +92,9 @@ class Server:
 
 async def pull(endpoint: Endpoint, progress: Progress) -> None:
     """Have a running Ollama download a model, unless it has it."""
-    connection, layers, status = Connection(endpoint), dict[str, tuple[int, int]](), ""
+    connection = Connection(endpoint)
+    layers: dict[str, tuple[int, int]] = {}
+    status = ""
     try:
         with suppress(ProviderError):
             await connection.get("//api/show", 30, {"model": endpoint.model})
@@ -94,7 +104,7 @@ async def pull(endpoint: Endpoint, progress: Progress) -> None:
                 status = event.get("status", "")
                 if event.get("total"):
                     layers[event.get("digest", "")] = event.get("completed", 0), event["total"]
-                    progress(*map(sum, zip(*layers.values(), strict=True)))
+                    progress(sum(done for done, _ in layers.values()), sum(size for _, size in layers.values()))
     finally:
         await connection.close()
     if status != "success":
@@ -103,10 +113,12 @@ async def pull(endpoint: Endpoint, progress: Progress) -> None:
 
 async def download(home: Home, model: str, progress: Progress) -> None:
     """Fetch a file for llama-server, unless it is there. A download that broke off is taken up again."""
-    if (file := model_file(home, model)).exists() or not file.is_relative_to(home.data):
+    file = model_file(home, model)
+    if file.exists() or not file.is_relative_to(home.data):
         return
     owner, repository, name = model.split("/", 2)
-    url = f"{os.environ.get('HF_ENDPOINT', 'https://huggingface.co').rstrip('/')}/{owner}/{repository}/resolve/main/{name}"
+    hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
+    url = f"{hub}/{owner}/{repository}/resolve/main/{name}"
     partial = private_folder(file.parent) / f"{file.name}.part"
     done = partial.stat().st_size if partial.exists() else 0
     headers = {"accept-encoding": "identity"} | ({"range": f"bytes={done}-"} if done else {})
@@ -119,9 +131,11 @@ async def download(home: Home, model: str, progress: Progress) -> None:
                 if response.status_code == httpx.codes.REQUESTED_RANGE_NOT_SATISFIABLE:
                     partial.unlink()
                 raise NoModelError(f"{url} answered HTTP {response.status_code}. Check the model's name.")
-            done *= response.status_code == 206
+            if response.status_code != httpx.codes.PARTIAL_CONTENT:  # the server starts from the beginning
+                done = 0
             total = done + int(response.headers.get("content-length", 0))
-            if total - done > (free := shutil.disk_usage(file.parent).free):
+            free = shutil.disk_usage(file.parent).free
+            if total - done > free:
                 raise NoModelError(f"The model needs {byte_size(total - done)}, and {byte_size(free)} is free.")
             with partial.open("ab" if done else "wb") as out:
                 async for chunk in response.aiter_bytes(1 << 20):

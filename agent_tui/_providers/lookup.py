@@ -1,4 +1,4 @@
-"""Asking a server what a model can do. No answer is no obstacle."""
+"""Asking a server what a model can do. A server that does not say is still used."""
 
 import asyncio
 from contextlib import suppress
@@ -14,33 +14,38 @@ from agent_tui._providers.ollama import DEFAULT_WINDOW
 from agent_tui._providers.pricing import Facts
 
 _SECONDS = 2
+_LEAST_WINDOW = 256
 
 
 async def looked_up(endpoint: Endpoint, facts: Facts, transport: httpx.AsyncBaseTransport | None = None) -> Facts:
-    """A window that the user set is kept."""
+    """Add what the server says of the model to `facts`. A window that the user set is kept."""
     if endpoint.program:
         return replace(facts, tools=False, images=False) if endpoint.program.speaks == "text" else facts
-    connection, found = Connection(endpoint, transport), dict[str, Any]()
+    connection = Connection(endpoint, transport)
+    found: dict[str, Any] = {}
     with suppress(AgentError, TimeoutError, LookupError, TypeError, AttributeError, ValueError):
         async with asyncio.timeout(_SECONDS):
             await _ask(connection, facts, found)
     await connection.close()
     window = found.pop("window", None)
-    window = window if isinstance(window, int) and window >= 256 else None
+    if not isinstance(window, int) or window < _LEAST_WINDOW:
+        window = None
     if endpoint.provider == "ollama":  # each further token of window costs memory
         window = min(window or DEFAULT_WINDOW, DEFAULT_WINDOW)
     return replace(facts, window=endpoint.window or window or facts.window, **found)
 
 
 async def _ask(connection: Connection, facts: Facts, found: dict[str, Any]) -> None:
-    provider, model = connection.endpoint.provider, connection.endpoint.model
+    """Fill in `found` bit by bit, so that what was learnt is kept if a later part of the answer cannot be read."""
+    provider = connection.endpoint.provider
+    model = connection.endpoint.model
     if provider == "ollama":
         shown = await connection.get("//api/show", _SECONDS, {"model": model})
         if abilities := shown.get("capabilities"):
             found |= {"tools": "tools" in abilities, "images": "vision" in abilities}
-        found["window"] = next(
-            (size for name, size in shown["model_info"].items() if name.endswith(".context_length")), None
-        )
+        for name, size in shown["model_info"].items():
+            if name.endswith(".context_length"):
+                found.setdefault("window", size)
     elif provider == "llamacpp" or (provider == "compatible" and is_loopback(connection.endpoint.url)):
         properties = await connection.get("//props", _SECONDS)
         found["window"] = properties.get("default_generation_settings", properties).get("n_ctx")

@@ -27,6 +27,8 @@ DEFAULT_WINDOW = 32_768
 
 
 class Ollama(Wire):
+    """A provider that speaks Ollama's `/api/chat`."""
+
     OPTIONAL: ClassVar = {"reasoning_effort": ("think",)}
     path = "//api/chat"
 
@@ -34,27 +36,9 @@ class Ollama(Wire):
         return _Reply(len(repr(request.messages)), self.endpoint.window or DEFAULT_WINDOW)
 
     def body(self, request: Request) -> dict[str, Any]:
-        messages: list[dict[str, Any]] = [{"role": "system", "content": request.system}] * bool(request.system)
-        names: dict[str, str] = {}
-        for message in request.messages:
-            if isinstance(message, AssistantMessage):
-                calls = calls_of(message.parts)
-                names |= {call.id: call.name for call in calls}
-                optional = {
-                    "thinking": "".join(part.text for part in message.parts if isinstance(part, Thinking)),
-                    "tool_calls": [{"id": c.id, "function": {"name": c.name, "arguments": c.arguments}} for c in calls],
-                }
-                messages.append(
-                    {"role": "assistant", "content": text_of(message.parts)} | {k: v for k, v in optional.items() if v}
-                )
-            elif isinstance(message, ResultMessage):
-                result = {"content": message.content, "tool_name": names[message.id], "tool_call_id": message.id}
-                messages.append({"role": "tool", **result})
-            else:
-                images = {"images": [image.data for image in message.images]} if message.images else {}
-                messages.append({"role": "user", "content": message.text, **images})
         options = {"num_ctx": self.endpoint.window or DEFAULT_WINDOW, **self.sampling()}
-        options |= {"num_predict": most} if (most := self.endpoint.most_output(request)) else {}
+        if most := self.endpoint.most_output(request):
+            options["num_predict"] = most
         # Without `truncate` and `shift`, an overflow would silently lose the start of the conversation.
         body: dict[str, Any] = {
             "model": self.endpoint.model,
@@ -65,10 +49,43 @@ class Ollama(Wire):
         }
         if effort := self.effort:
             body["think"] = {"none": False, "minimal": "low", "xhigh": "high", "max": "high"}.get(effort, effort)
-        return body | ({"tools": function_tools(request.tools)} if request.tools else {}) | {"messages": messages}
+        if request.tools:
+            body["tools"] = function_tools(request.tools)
+        return body | {"messages": _messages(request)}
+
+
+def _messages(request: Request) -> list[dict[str, Any]]:
+    messages: list[dict[str, Any]] = []
+    if request.system:
+        messages.append({"role": "system", "content": request.system})
+    names: dict[str, str] = {}
+    for message in request.messages:
+        if isinstance(message, AssistantMessage):
+            names |= {call.id: call.name for call in calls_of(message.parts)}
+            messages.append(_assistant(message))
+        elif isinstance(message, ResultMessage):
+            result = {"content": message.content, "tool_name": names[message.id], "tool_call_id": message.id}
+            messages.append({"role": "tool", **result})
+        else:
+            images = {"images": [image.data for image in message.images]} if message.images else {}
+            messages.append({"role": "user", "content": message.text, **images})
+    return messages
+
+
+def _assistant(message: AssistantMessage) -> dict[str, Any]:
+    entry: dict[str, Any] = {"role": "assistant", "content": text_of(message.parts)}
+    if thinking := "".join(part.text for part in message.parts if isinstance(part, Thinking)):
+        entry["thinking"] = thinking
+    if calls := calls_of(message.parts):
+        entry["tool_calls"] = [
+            {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}} for call in calls
+        ]
+    return entry
 
 
 class _Reply:
+    """Assembles one reply from the lines of an Ollama stream. `characters` is the size of what was sent."""
+
     def __init__(self, characters: int, window: int) -> None:
         self._characters = characters
         self._window = window
@@ -91,7 +108,9 @@ class _Reply:
         if event.get("done"):
             self._reason = event.get("done_reason") or "stop"
         if event.get("done") and "eval_count" in event:
-            yield Usage(read := int(event.get("prompt_eval_count") or 0), 0, 0, int(event["eval_count"]))
+            read = int(event.get("prompt_eval_count") or 0)
+            yield Usage(input=read, output=int(event["eval_count"]))
+            # No real text has twelve characters to a token, so the server must have left some out.
             if self._characters > 8000 and read < self._characters // 12:
                 said = (
                     f"Ollama reports reading only {read:,} tokens, so it may have cut the prompt to a window of "
@@ -102,8 +121,9 @@ class _Reply:
     def completion(self) -> Completion:
         if self._reason is None:
             raise dropped()
-        parts: list[Part] = [
-            *[Thinking(self._thinking, {})] * bool(self._thinking),
-            *[Text(self._text)] * bool(self._text),
-        ]
+        parts: list[Part] = []
+        if self._thinking:
+            parts.append(Thinking(self._thinking, {}))
+        if self._text:
+            parts.append(Text(self._text))
         return complete([*parts, *self._calls], "max_tokens" if self._reason == "length" else "end")

@@ -10,7 +10,7 @@ from agent_tui._providers.endpoints import Endpoint
 
 @dataclass(frozen=True)
 class Facts:
-    """None stands for unknown. `tools` is whether the server takes native tools for this model."""
+    """What is known of a model; None stands for unknown. `tools` is whether the server takes native tools for it."""
 
     price: Callable[[Usage], float | None] = lambda _: None
     window: int | None = None
@@ -23,22 +23,25 @@ class Facts:
 
 
 def facts_of(endpoint: Endpoint, settings: Settings) -> Facts:
-    """The user's settings come before the price list."""
+    """A model's price and window, from the user's settings or else from the price list."""
     return overruled(_listed(endpoint), str(endpoint), settings)
 
 
 def overruled(listed: Facts, name: str, settings: Settings) -> Facts:
+    """The listed price and window, each replaced by the user's own where the settings have one."""
+    window = settings.context_window or listed.window
     own = settings.prices.get(name) or settings.prices.get(name.partition("/")[2])
-    tiers = own if isinstance(own, list) else [own] if own else []
-    return Facts(
-        (lambda usage: _charge(tiers, usage)) if tiers else listed.price, settings.context_window or listed.window
-    )
+    if not own:
+        return Facts(listed.price, window)
+    tiers = own if isinstance(own, list) else [own]
+    return Facts(lambda usage: _charge(tiers, usage), window)
 
 
 def _charge(tiers: list[Price], usage: Usage) -> float:
-    """A cache class with no rate of its own costs what input does."""
+    """The cost in dollars, at the tier that the prompt reaches. A cache class with no rate costs what input does."""
     ordered = sorted(tiers, key=lambda tier: tier.above)
-    tier = next((tier for tier in reversed(ordered) if usage.prompt > tier.above), ordered[0])
+    reached = [tier for tier in ordered if usage.prompt > tier.above]
+    tier = reached[-1] if reached else ordered[0]
     write = tier.input if tier.cache_write is None else tier.cache_write
     return (
         usage.input * tier.input

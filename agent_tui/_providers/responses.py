@@ -27,11 +27,14 @@ from agent_tui._providers.faults import fault
 from agent_tui._providers.wire import Wire
 
 _INCOMPLETE: dict[str, ReplyStop] = {"max_output_tokens": "max_tokens", "content_filter": "refusal"}
+_LEAST_OUTPUT_TOKENS = 16
 _TEXT = ("response.output_text.delta", "response.refusal.delta")
 _REASONING = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
 
 
 class Responses(Wire):
+    """A provider that speaks the Responses API."""
+
     OPTIONAL: ClassVar = {
         "summary": ("reasoning.summary", "reasoning summar"),
         "reasoning_effort": ("effort", "is not supported with the"),
@@ -56,24 +59,24 @@ class Responses(Wire):
                 items.append({"role": "user", "content": [{"type": "input_text", "text": message.text}, *images]})
         thinks = not self.endpoint.model.startswith(("gpt-3", "gpt-4"))
         reasoning = {"effort": self.effort, "summary": "auto" if thinks and "summary" not in self.rejected else None}
+        most = self.endpoint.most_output(request)
         optional = {
             "tools": [
                 {"type": "function", **each["function"], "strict": False} for each in function_tools(request.tools)
             ],
             "reasoning": {name: value for name, value in reasoning.items() if value},
-            "include": ["reasoning.encrypted_content"] * thinks,
+            "include": ["reasoning.encrypted_content"] if thinks else None,
             "prompt_cache_key": hashlib.sha256(request.system.encode()).hexdigest()[:32],
-            "max_output_tokens": (most := self.endpoint.most_output(request)) and max(16, most),
+            "max_output_tokens": max(_LEAST_OUTPUT_TOKENS, most) if most else None,
             "instructions": request.system,
         }
-        return {
-            "model": self.endpoint.model, "stream": True, "store": False, **self.sampling(),
-            **{name: value for name, value in optional.items() if value and name not in self.rejected}, "input": items,
-        }  # fmt: skip
+        body = {"model": self.endpoint.model, "stream": True, "store": False, **self.sampling()}
+        body |= {name: value for name, value in optional.items() if value and name not in self.rejected}
+        return body | {"input": items}
 
 
 def _output(parts: tuple[Part, ...]) -> list[dict[str, Any]]:
-    """Messages and calls go back without their ids, which would tie each to the reasoning before it."""
+    """A reply as input items. Messages and calls lose their ids, which would tie each to the reasoning before it."""
     items: list[dict[str, Any]] = []
     phase: dict[str, Any] = {}
     for part in parts:
@@ -81,17 +84,21 @@ def _output(parts: tuple[Part, ...]) -> list[dict[str, Any]]:
             arguments = json.dumps(part.arguments, ensure_ascii=False)
             items.append({"type": "function_call", "call_id": part.id, "name": part.name, "arguments": arguments})
         elif isinstance(part, Text):
-            items += [{"role": "assistant", "content": part.text, **phase}] * bool(part.text.strip())
+            if part.text.strip():
+                items.append({"role": "assistant", "content": part.text, **phase})
         elif "phase" in part.raw:
             phase = part.raw
         elif part.raw:
             items.append(part.raw)
+    # The server refuses a reasoning item that nothing follows.
     while items and items[-1].get("type") == "reasoning":
         items.pop()
     return items
 
 
 class _Reply:
+    """Assembles one reply from the events of a Responses stream."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._items: dict[int, dict[str, Any]] = {}
@@ -99,7 +106,8 @@ class _Reply:
         self._end: dict[str, Any] | None = None
 
     def take(self, event: dict[str, Any]) -> Iterator[StreamItem]:
-        kind, index = event.get("type"), event.get("output_index", 0)
+        kind = event.get("type")
+        index = event.get("output_index", 0)
         if kind in _TEXT:
             self._streamed[index] = self._streamed.get(index, "") + event["delta"]
             yield TextDelta(scrub(event["delta"]))
@@ -113,7 +121,8 @@ class _Reply:
             self._end = response = {"status": kind.partition(".")[2], **event["response"]}
             if usage := response.get("usage"):
                 details = usage.get("input_tokens_details") or {}
-                read, write = (int(details.get(name) or 0) for name in ("cached_tokens", "cache_write_tokens"))
+                read = int(details.get("cached_tokens") or 0)
+                write = int(details.get("cache_write_tokens") or 0)
                 yield Usage(max(0, int(usage["input_tokens"]) - read - write), read, write, int(usage["output_tokens"]))
             if kind == "response.failed":
                 raise fault(self._endpoint, 200, response.get("error") or "no reason given")
@@ -128,17 +137,19 @@ class _Reply:
         streamed: dict[int, dict[str, Any]] = {
             at: {"type": "message", "content": [{"text": text}]} for at, text in self._streamed.items()
         }
-        items = streamed | dict(enumerate([] if self._items else self._end.get("output") or [])) | self._items
+        # A finished item is better than its deltas. The last event's list serves where none came on its own.
+        items = streamed | (self._items or dict(enumerate(self._end.get("output") or [])))
         parts: list[Part] = []
         for _, item in sorted(items.items()):
             if item["type"] == "function_call" and (item.get("arguments") or stop == "end"):
                 parts.append(parse_call(item.get("call_id") or "", item["name"], item.get("arguments") or ""))
             elif item["type"] == "message":
-                stop = "refusal" if any("refusal" in each for each in item["content"]) else stop
-                parts += [Thinking("", {"phase": item["phase"]})] if item.get("phase") else []
-                parts.append(
-                    Text(scrub("".join(each.get("text") or each.get("refusal") or "" for each in item["content"])))
-                )
+                if any("refusal" in each for each in item["content"]):
+                    stop = "refusal"
+                if item.get("phase"):
+                    parts.append(Thinking("", {"phase": item["phase"]}))
+                text = "".join(each.get("text") or each.get("refusal") or "" for each in item["content"])
+                parts.append(Text(scrub(text)))
             elif item["type"] == "reasoning":
                 text = "\n\n".join(each.get("text", "") for each in item.get("summary") or item.get("content") or ())
                 kept = {name: item[name] for name in ("type", "id", "summary", "encrypted_content") if name in item}

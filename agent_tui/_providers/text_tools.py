@@ -34,17 +34,22 @@ To use one, end your reply with its call, in this form:
 <tool_call>{{"name": "tool_name", "arguments": {{"argument": "value"}}}}</tool_call>
 The result then comes in a <tool_response>. Never write one yourself."""
 _THINK = re.compile(r"\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
+_JSON_CALL = ('{"name"', '{\n  "name"')
 _SLIPS = 2
+"""How many unreadable calls in a row make us give up the server's own tools."""
 
 
 def as_text(request: Request) -> Request:
+    """Rewrite a request for a server without tools: they go into the prompt, and calls and results become text."""
+
     def written(message: Message) -> Message:
         if isinstance(message, ResultMessage):
             return UserMessage(f"<tool_response>\n{message.content}\n</tool_response>")
         if isinstance(message, UserMessage):
             return message
         calls = [
-            json.dumps({"name": c.name, "arguments": c.arguments}, ensure_ascii=False) for c in calls_of(message.parts)
+            json.dumps({"name": call.name, "arguments": call.arguments}, ensure_ascii=False)
+            for call in calls_of(message.parts)
         ]
         lines = [text_of(message.parts), *(f"<tool_call>{call}</tool_call>" for call in calls)]
         return AssistantMessage((Text("\n".join(filter(None, lines))),))
@@ -54,7 +59,7 @@ def as_text(request: Request) -> Request:
     return replace(request, system=request.system + guide, tools=(), messages=tuple(map(written, request.messages)))
 
 
-class _Sieve:
+class _CallFilter:
     """Holds back what may turn out to be a call, and passes a leading <think> on as reasoning."""
 
     def __init__(self) -> None:
@@ -63,28 +68,42 @@ class _Sieve:
         self._state: Literal["start", "thinking", "text", "call"] = "start"
 
     def take(self, delta: str) -> list[TextDelta | ReasoningDelta]:
+        """Add a piece of the stream, and return what can now be shown."""
         self._held += delta
         items: list[TextDelta | ReasoningDelta] = []
-        start = self._held.lstrip() if self._state == "start" else ""
-        if start.startswith("<think>"):
-            self._state, self._held = "thinking", start.removeprefix("<think>")
-        elif start.startswith(('{"name"', '{\n  "name"')):
-            self._state = "call"
-        elif start and not any(each.startswith(start) for each in ("<think>", '{"name"', '{\n  "name"')):
-            self._state = "text"
+        if self._state == "start":
+            self._classify_start()
         if self._state == "thinking":
             thought, closed, rest = self._held.partition("</think>")
             end = len(thought) if closed else _safe_end(thought, ("</think>",))
-            items += [ReasoningDelta(thought[:end])] * bool(end)
-            self._state, self._held = ("text", rest) if closed else ("thinking", thought[end:])
+            if end:
+                items.append(ReasoningDelta(thought[:end]))
+            if closed:
+                self._state = "text"
+                self._held = rest
+            else:
+                self._held = thought[end:]
         if self._state == "text":
-            self._held = self._held if self.shown else self._held.lstrip()
-            end = _safe_end(self._held, OPENINGS)
-            items += [TextDelta(self._held[:end])] * bool(end)
-            self.shown, self._held = self.shown + end, self._held[end:]
+            if not self.shown:
+                self._held = self._held.lstrip()
+            if end := _safe_end(self._held, OPENINGS):
+                items.append(TextDelta(self._held[:end]))
+                self.shown += end
+                self._held = self._held[end:]
             if self._held.startswith(OPENINGS):
                 self._state = "call"
         return items
+
+    def _classify_start(self) -> None:
+        """Leave the first state once the reply has said enough to tell how it begins."""
+        start = self._held.lstrip()
+        if start.startswith("<think>"):
+            self._state = "thinking"
+            self._held = start.removeprefix("<think>")
+        elif start.startswith(_JSON_CALL):
+            self._state = "call"
+        elif not any(opening.startswith(start) for opening in ("<think>", *_JSON_CALL)):
+            self._state = "text"
 
 
 def _safe_end(text: str, marks: tuple[str, ...]) -> int:
@@ -97,7 +116,10 @@ def _safe_end(text: str, marks: tuple[str, ...]) -> int:
 
 
 class TextTools:
-    """`native` is whether the server's own tools are used. With `adapts`, it gives them up when they fail."""
+    """Wraps a provider, to read calls that are written as text and to offer tools as text where need be.
+
+    `native` is whether the server's own tools are used. With `adapts`, it gives them up when they fail.
+    """
 
     def __init__(self, inner: Provider, native: bool, adapts: bool) -> None:
         self._inner = inner
@@ -107,48 +129,51 @@ class TextTools:
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
         while True:
-            sieve = _Sieve()
+            call_filter = _CallFilter()
             try:
                 async with aclosing(self._inner.stream(request if self._native else as_text(request))) as items:
                     async for item in items:
                         if isinstance(item, TextDelta):
-                            for piece in sieve.take(item.delta):
+                            for piece in call_filter.take(item.delta):
                                 yield piece
                         elif isinstance(item, Completion):
-                            item, self._slips = self._read(item, request), 0
-                            if rest := text_of(item.parts).lstrip()[sieve.shown :]:
+                            self._slips = 0
+                            item = self._read(item, request)
+                            if rest := text_of(item.parts).lstrip()[call_filter.shown :]:
                                 yield TextDelta(rest)
                             yield item
                         else:
                             yield item
                 return
             except ProviderError as error:
-                self._slips += error.fault == "slip"
+                if error.fault == "slip":
+                    self._slips += 1
                 if not (self._native and self._adapts and (error.fault == "no_tools" or self._slips >= _SLIPS)):
                     raise
                 self._native = False
                 yield Notice(f"{error} Tools go through text from here on.", "warning")
-                if sieve.shown:
+                if call_filter.shown:
                     raise
 
     def _read(self, completion: Completion, request: Request) -> Completion:
+        """Move a leading <think> and any written calls out of the reply's text, into parts of their own."""
         text = original = text_of(completion.parts)
         kept = [part for part in completion.parts if not isinstance(part, Text)]
         if thought := _THINK.match(text):
-            kept, text = [Thinking(thought[1], {}), *kept], text[thought.end() :]
+            kept.insert(0, Thinking(thought[1], {}))
+            text = text[thought.end() :]
         last = request.messages[-1] if request.messages else None
         if completion.stop == "end" and not (isinstance(last, UserMessage) and ASKS_FOR_AN_EXAMPLE.search(last.text)):
             text, calls = written_calls(text, {tool.name: tool for tool in request.tools})
             kept += calls
         if text == original:
             return completion
-        thoughts = [part for part in kept if isinstance(part, Thinking)]
-        parts: tuple[Part, ...] = (*thoughts, *[Text(text)] * bool(text.strip()), *calls_of(tuple(kept)))
-        return replace(
-            completion,
-            parts=parts,
-            stop="tool_calls" if completion.stop == "end" and calls_of(parts) else completion.stop,
-        )
+        parts: list[Part] = [part for part in kept if isinstance(part, Thinking)]
+        if text.strip():
+            parts.append(Text(text))
+        calls = calls_of(tuple(kept))
+        stop = "tool_calls" if completion.stop == "end" and calls else completion.stop
+        return replace(completion, parts=(*parts, *calls), stop=stop)
 
     async def close(self) -> None:
         await self._inner.close()

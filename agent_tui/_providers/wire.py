@@ -10,19 +10,29 @@ from msgspec.structs import replace
 from agent_tui._protocol.events import Notice
 from agent_tui._protocol.interfaces import StreamItem
 from agent_tui._protocol.messages import AssistantMessage, Call, Completion, Message, Part, Request, Text, Thinking
-from agent_tui._providers.assembly import expecting_shape, sound
+from agent_tui._providers.assembly import expecting_shape, validated
 from agent_tui._providers.http import DONE, Connection, Refused
 
 _THE_USERS_OWN = ("temperature", "reasoning_effort", "max_output_tokens")
+"""The options that the user sets, and so is told about when they are left out."""
 
 
 class Reply(Protocol):
-    def take(self, event: dict[str, Any]) -> Iterator[StreamItem]: ...
+    """Assembles one reply from a stream's events."""
 
-    def completion(self) -> Completion: ...
+    def take(self, event: dict[str, Any]) -> Iterator[StreamItem]:
+        """Add an event, and give the text, reasoning or usage that it carries."""
+
+    def completion(self) -> Completion:
+        """The finished reply. Raises `ProviderError` if the stream ended early."""
 
 
 class Wire(ABC):
+    """The base of every HTTP provider. A subclass gives the `path`, the request's `body` and a reader for the `reply`.
+
+    `rejected` holds the optional things that this server has refused, which `body` then leaves out.
+    """
+
     OPTIONAL: ClassVar[dict[str, tuple[str, ...]]] = {}
     """What a request can do without, and the words by which a refusal names it."""
 
@@ -50,31 +60,35 @@ class Wire(ABC):
         return {} if temperature is None else {"temperature": temperature}
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
-        request, reply = replace(request, messages=tuple(map(self._readable, request.messages))), self.reply(request)
+        reply = self.reply(request)
+        request = replace(request, messages=tuple(map(self._readable, request.messages)))
         while True:
             body = self.body(request)
             try:
                 async with aclosing(self.connection.events(self.path, body)) as events:
                     async for event in events:
                         with expecting_shape():
-                            items = list(map(sound, reply.take(event)))
+                            items = list(map(validated, reply.take(event)))
                         for item in items:
                             yield item
                         if event is DONE:
                             break
                 break
             except Refused as error:
-                if (dropped := self.adapt(error, request, body)) is None:
+                dropped = self.adapt(error, request, body)
+                if dropped is None:
                     raise
                 if dropped in _THE_USERS_OWN:
                     yield Notice(f"{self.endpoint} does not take this {dropped}, so it is left out.", "warning")
         with expecting_shape():
-            completion = sound(reply.completion())
-        name = str(self.endpoint)
-        signed = (
-            part if isinstance(part, Text) or not _opaque(part) else replace(part, by=name) for part in completion.parts
-        )
-        yield replace(completion, parts=tuple(signed))
+            completion = validated(reply.completion())
+        yield replace(completion, parts=tuple(map(self._attributed, completion.parts)))
+
+    def _attributed(self, part: Part) -> Part:
+        """Note on a part that only its own model can read which model that is."""
+        if isinstance(part, Thinking) or (isinstance(part, Call) and part.extra is not None):
+            return replace(part, by=str(self.endpoint))
+        return part
 
     def adapt(self, error: Refused, request: Request, body: dict[str, Any]) -> str | None:
         """Leave out one thing that the server named, for good. None if there is nothing new to try."""
@@ -88,7 +102,7 @@ class Wire(ABC):
         return None
 
     def _readable(self, message: Message) -> Message:
-        """Signatures and encrypted reasoning only ever go back to the model that made them."""
+        """A message without other models' signatures and encrypted reasoning, which only their maker can read."""
         if not isinstance(message, AssistantMessage):
             return message
         parts: list[Part] = []
@@ -101,7 +115,3 @@ class Wire(ABC):
 
     async def close(self) -> None:
         await self.connection.close()
-
-
-def _opaque(part: Thinking | Call) -> bool:
-    return isinstance(part, Thinking) or part.extra is not None

@@ -32,13 +32,15 @@ _DECODER = json.JSONDecoder(strict=False)
 def written_calls(text: str, tools: Mapping[str, ToolSpec]) -> tuple[str, list[Call]]:
     """The text before the calls, and the calls. They must end the reply, and stand outside any code or quotation."""
     whole = text.strip()
-    if (tag := _NAMED_TAG.fullmatch(whole)) and tag[1] in tools:
+    tag = _NAMED_TAG.fullmatch(whole)
+    if tag and tag[1] in tools:
         return "", [parse_call("", tag[1], tag[2])]
-    starts = (match.start() for match in islice(_START.finditer(text), _MOST_QUOTED))
-    for start in (*[0] * whole.startswith(("{", "[{")), *starts):
+    starts = [match.start() for match in islice(_START.finditer(text), _MOST_QUOTED)]
+    if whole.startswith(("{", "[{")):
+        starts.insert(0, 0)
+    for start in starts:
         before = text[:start]
-        in_code = len(re.findall(r"(?m)^ *(?:```|~~~)", before)) % 2 or before.rpartition("\n")[2].count("`") % 2
-        if in_code or before.rpartition("\n")[2].startswith((">", "    ")):
+        if _ends_inside_code_or_quote(before):
             continue
         lead = before.rstrip().rpartition("\n\n")[2][-300:]
         is_example = _EXAMPLE.search(lead) or (_MAYBE_EXAMPLE.search(lead) and not _INTENT.search(lead))
@@ -47,31 +49,53 @@ def written_calls(text: str, tools: Mapping[str, ToolSpec]) -> tuple[str, list[C
     return text, []
 
 
+def _ends_inside_code_or_quote(text: str) -> bool:
+    line = text.rpartition("\n")[2]
+    fences = len(re.findall(r"(?m)^ *(?:```|~~~)", text))
+    return fences % 2 == 1 or line.count("`") % 2 == 1 or line.startswith((">", "    "))
+
+
 def _calls(text: str, tools: Mapping[str, ToolSpec]) -> list[Call] | None:
+    """Read a text that should be nothing but calls. None if it holds anything else."""
     calls: list[Call] = []
-    tagged, at = text.startswith(OPENINGS), 0
-    while (at := _skip(text, at)) < len(text) and not (calls and _INVENTED_RESULT.match(text, at)):
+    tagged = text.startswith(OPENINGS)
+    at = _skip(text, 0)
+    while at < len(text) and not (calls and _INVENTED_RESULT.match(text, at)):
         if xml := _XML.match(text, at):
             if xml[1] not in tools:
                 return None
             calls.append(_from_xml(tools[xml[1]], xml[2]))
-            at = xml.end()
+            at = _skip(text, xml.end())
             continue
         try:
-            value, at = _DECODER.raw_decode(text, at)
+            value, end = _DECODER.raw_decode(text, at)
         except (ValueError, RecursionError):
             named = re.match(r"""(?:\[?\s*\{\s*["']name["']:\s*["']|<function=)([\w-]+)""", text[at:])
-            # The error that such a call gets is what asks the model to try again.
-            return [*calls, Call("", named[1], {}, text[at:][:500])] if tagged and named and named[1] in tools else None
+            if tagged and named and named[1] in tools:
+                # The error that such a call gets is what asks the model to try again.
+                return [*calls, Call("", named[1], {}, malformed=text[at:][:500])]
+            return None
         for each in value if isinstance(value, list) else [value]:
-            if not isinstance(each, dict) or not isinstance(name := each.get("name"), str) or name not in tools:
+            call = _from_json(each, tools, tagged)
+            if call is None:
                 return None
-            key = next((key for key in ("arguments", "parameters", "params") if key in each), None)
-            if not tagged and (key is None or len(each) > 2):
-                return None
-            arguments = each[key] if key else {field: item for field, item in each.items() if field != "name"}
-            calls.append(parse_call("", name, arguments if isinstance(arguments, str) else json.dumps(arguments)))
+            calls.append(call)
+        at = _skip(text, end)
     return [call for at, call in enumerate(calls) if call not in calls[:at]]
+
+
+def _from_json(value: object, tools: Mapping[str, ToolSpec], tagged: bool) -> Call | None:
+    """The call that a JSON value stands for. Without a tag before it, it must be just a name and arguments."""
+    if not isinstance(value, dict):
+        return None
+    name = value.get("name")
+    if not isinstance(name, str) or name not in tools:
+        return None
+    keys = [key for key in ("arguments", "parameters", "params") if key in value]
+    if not tagged and (not keys or len(value) > 2):
+        return None
+    arguments = value[keys[0]] if keys else {field: item for field, item in value.items() if field != "name"}
+    return parse_call("", name, arguments if isinstance(arguments, str) else json.dumps(arguments))
 
 
 def _skip(text: str, at: int) -> int:
@@ -80,6 +104,7 @@ def _skip(text: str, at: int) -> int:
 
 
 def _from_xml(tool: ToolSpec, inside: str) -> Call:
+    """Read a call written with tags. Values are all text there, so the schema says which are to be parsed."""
     if inside.lstrip().startswith("{"):
         return parse_call("", tool.name, inside)
     arguments: dict[str, Any] = dict(_PARAMETER.findall(inside))

@@ -1,4 +1,4 @@
-"""What real providers refuse."""
+"""The checks by which the scripted server refuses a request that a real provider would refuse."""
 
 import hashlib
 import json
@@ -13,17 +13,19 @@ def turns_of(request: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def prefix(request: dict[str, Any], turns: int) -> str:
-    """What an Anthropic signature covers. Cache marks are no part of it."""
+    """A digest of the request up to this turn, without cache marks. It is what an Anthropic signature covers."""
     text = json.dumps([request.get("system"), request.get("tools"), turns_of(request)[:turns]])
     return hashlib.sha256(text.replace(', "cache_control": {"type": "ephemeral"}', "").encode()).hexdigest()
 
 
 def _pieces(turn: dict[str, Any]) -> list[dict[str, Any]]:
+    """A turn's blocks or parts, in any wire format."""
     inner = turn.get("parts", turn.get("content"))
     return inner if isinstance(inner, list) else [turn]
 
 
 def _calls(piece: dict[str, Any]) -> list[str]:
+    """The ids of the calls in a piece. Gemini's may have none, and then go by their tool's name."""
     if call := piece.get("functionCall"):
         return [call.get("id") or f"of {call['name']}"]
     calls = [piece] if piece.get("type") in ("tool_use", "function_call") else piece.get("tool_calls", [])
@@ -31,6 +33,7 @@ def _calls(piece: dict[str, Any]) -> list[str]:
 
 
 def _answered(piece: dict[str, Any]) -> str | None:
+    """The id of the call whose result this piece is, if it is one."""
     if response := piece.get("functionResponse"):
         return str(response.get("id") or f"of {response['name']}")
     return piece.get("tool_use_id") or piece.get("tool_call_id") or ("output" in piece and piece["call_id"]) or None
@@ -41,25 +44,21 @@ def _is_models(turn: dict[str, Any]) -> bool:
 
 
 def problems(request: dict[str, Any], wire: str, signed: dict[str, tuple[str, str, str]]) -> Iterator[str]:
-    """`signed` has the wire, the model and the prefix of each signature that was given out."""
+    """Say what a provider would find wrong with this request.
+
+    `signed` has the wire format, the model and the prefix of each signature that was given out.
+    """
     waiting: list[str] = []
     used: set[str] = set()
     turns = turns_of(request)
     for at, turn in enumerate(turns):
-        if not _pieces(turn) or (
-            turn.get("role") == "assistant" and turn.get("content", "") is None and not _calls(turn)
-        ):
-            yield "A message has no content"
-        if turn.get("type") == "reasoning" and not any(map(_is_models, turns[at + 1 : at + 2])):
-            yield "A reasoning item was provided without its required following item"
-        first_call = next((piece for piece in _pieces(turn) if "functionCall" in piece), None)
-        if first_call and "thoughtSignature" not in first_call:
-            yield "A function call is missing a thought_signature"
+        yield from _problems_of_turn(turn, following=turns[at + 1 : at + 2])
         for piece in _pieces(turn):
             if piece.get("type") == "text" and not piece["text"].strip():
                 yield "Text content blocks must contain non-whitespace text"
             signature = piece.get("signature") or piece.get("encrypted_content") or piece.get("thoughtSignature")
-            expected = wire, request.get("model", ""), prefix(request, at) if wire == "anthropic" and signature else ""
+            covered = prefix(request, at) if wire == "anthropic" and signature else ""
+            expected = (wire, request.get("model", ""), covered)
             if signature and signature != _UNSIGNED and signed.get(signature, expected) != expected:
                 yield "Invalid signature. The block is bound to a different conversation"
             if answered := _answered(piece):
@@ -76,3 +75,14 @@ def problems(request: dict[str, Any], wire: str, signed: dict[str, tuple[str, st
                 waiting.append(call)
     if waiting:
         yield f"The call {waiting[0]} has no result"
+
+
+def _problems_of_turn(turn: dict[str, Any], following: list[dict[str, Any]]) -> Iterator[str]:
+    says_nothing = turn.get("role") == "assistant" and turn.get("content", "") is None and not _calls(turn)
+    if says_nothing or not _pieces(turn):
+        yield "A message has no content"
+    if turn.get("type") == "reasoning" and not any(map(_is_models, following)):
+        yield "A reasoning item was provided without its required following item"
+    calls = [piece for piece in _pieces(turn) if "functionCall" in piece]
+    if calls and "thoughtSignature" not in calls[0]:
+        yield "A function call is missing a thought_signature"

@@ -29,6 +29,7 @@ class Reply:
 
 
 def _fragments(value: Mapping[str, Any] | str) -> list[str]:
+    """Cut a text, or arguments as JSON, into the small pieces in which a stream delivers it."""
     text = value if isinstance(value, str) else json.dumps(value)
     size = max(_FRAGMENT, len(text) // 200)
     return [text[start : start + size] for start in range(0, len(text), size)]
@@ -49,10 +50,10 @@ def chat_events(reply: Reply, number: int, signature: str) -> Iterator[Any]:
     reasons = {"end": "tool_calls" if reply.calls else "stop", "max_tokens": "length", "refusal": "content_filter"}
     yield chunk({}, reasons[reply.stop])
     if reply.usage is not None:
-        read, write = reply.usage.get("cache_read", 0), reply.usage.get("cache_write", 0)
+        prompt, read, write, output = _counts(reply)
         usage = {
-            "prompt_tokens": reply.usage.get("input", 0) + read + write,
-            "completion_tokens": reply.usage.get("output", 0),
+            "prompt_tokens": prompt,
+            "completion_tokens": output,
             "prompt_tokens_details": {"cached_tokens": read, "cache_write_tokens": write},
         }
         yield {"choices": [], "usage": usage}
@@ -74,9 +75,8 @@ def anthropic_events(reply: Reply, number: int, signature: str) -> Iterator[Any]
         signed = {"type": "signature_delta", "signature": signature}
         blocks.append(({"type": "thinking", "thinking": "", "signature": ""}, [*deltas, signed]))
     if reply.text:
-        blocks.append(
-            ({"type": "text", "text": ""}, [{"type": "text_delta", "text": p} for p in _fragments(reply.text)])
-        )
+        deltas = [{"type": "text_delta", "text": piece} for piece in _fragments(reply.text)]
+        blocks.append(({"type": "text", "text": ""}, deltas))
     for index, (name, arguments) in enumerate(reply.calls):
         deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in _fragments(arguments)]
         blocks.append(({"type": "tool_use", "id": f"toolu_{number}_{index}", "name": name, "input": {}}, deltas))
@@ -86,7 +86,9 @@ def anthropic_events(reply: Reply, number: int, signature: str) -> Iterator[Any]
         yield {"type": "content_block_stop", "index": index}
     if reply.stop in ("drop", "hang"):
         return
-    reason = reply.stop if reply.stop != "end" else "tool_use" if reply.calls else "end_turn"
+    reason: str = reply.stop
+    if reason == "end":
+        reason = "tool_use" if reply.calls else "end_turn"
     usage = reply.usage and {"output_tokens": reply.usage.get("output", 0)}
     yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}
     yield {"type": "message_stop"}
@@ -95,7 +97,8 @@ def anthropic_events(reply: Reply, number: int, signature: str) -> Iterator[Any]
 def _counts(reply: Reply) -> tuple[int, int, int, int]:
     """The whole prompt, cache reads, cache writes and output."""
     usage = reply.usage or {}
-    read, write = usage.get("cache_read", 0), usage.get("cache_write", 0)
+    read = usage.get("cache_read", 0)
+    write = usage.get("cache_write", 0)
     return usage.get("input", 0) + read + write, read, write, usage.get("output", 0)
 
 

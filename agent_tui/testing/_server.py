@@ -1,4 +1,4 @@
-"""The loopback server."""
+"""The scripted model server, which listens on a loopback port."""
 
 import json
 import threading
@@ -9,10 +9,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
 from agent_tui.testing import _script
-from agent_tui.testing._checks import prefix, problems
+from agent_tui.testing._checks import prefix, problems, turns_of
 from agent_tui.testing._script import Reply
 
 _Scripted = Reply | Callable[[dict[str, Any]], Reply]
+_NextReply = Callable[[dict[str, Any], dict[str, str], str], tuple[Reply, int, str]]
 _WIRES = {
     "/v1/messages": ("anthropic", _script.anthropic_events),
     "/v1/chat/completions": ("chat", _script.chat_events),
@@ -23,7 +24,14 @@ _WIRES = {
 
 
 class _Http(ThreadingHTTPServer):
+    """The listening socket, with what its handlers need of the `ModelServer`."""
+
     request_queue_size = 256
+
+    def __init__(self, next_reply: _NextReply) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.next_reply = next_reply
+        self.closing = threading.Event()
 
 
 class ModelServer:
@@ -41,16 +49,16 @@ class ModelServer:
         self.headers: list[dict[str, str]] = []
         self._replies: list[_Scripted] = []
         self._signed: dict[str, tuple[str, str, str]] = {}
-        self._closing = threading.Event()
         self._lock = threading.Lock()
         self.add(*replies)
-        self._http = _Http(("127.0.0.1", 0), type("Handler", (_Handler,), {"model": self}))
+        self._http = _Http(self._next)
 
     @property
     def url(self) -> str:
         return f"http://127.0.0.1:{self._http.server_port}/v1"
 
     def add(self, *replies: _Scripted | str) -> None:
+        """Add replies to the end of the script."""
         self._replies += [Reply(reply) if isinstance(reply, str) else reply for reply in replies]
 
     def __enter__(self) -> Self:
@@ -58,17 +66,21 @@ class ModelServer:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._closing.set()
+        self._http.closing.set()
         self._http.shutdown()
         self._http.server_close()
 
     def _next(self, request: dict[str, Any], headers: dict[str, str], wire: str) -> tuple[Reply, int, str]:
+        """Record a request, and return its reply, its number, and the signature for the reply's reasoning."""
         with self._lock:
             self.requests.append(request)
             self.headers.append(headers)
-            signature = f"signed-{(number := len(self._signed) + 1)}"
-            signature = signature if wire != "gemini" else b64encode(signature.encode()).decode()
-            self._signed[signature] = wire, request.get("model", ""), prefix(request, 1 << 30) * (wire == "anthropic")
+            number = len(self._signed) + 1
+            signature = f"signed-{number}"
+            if wire == "gemini":
+                signature = b64encode(signature.encode()).decode()
+            covered = prefix(request, len(turns_of(request))) if wire == "anthropic" else ""
+            self._signed[signature] = (wire, request.get("model", ""), covered)
             problem = next(problems(request, wire, self._signed), "")
             reply = self._replies.pop(0) if self._replies and not problem else self.otherwise
         if problem or reply is None:
@@ -77,7 +89,9 @@ class ModelServer:
 
 
 class _Handler(BaseHTTPRequestHandler):
-    model: ModelServer
+    """Answers one HTTP request."""
+
+    server: _Http
 
     def do_GET(self) -> None:
         self._start(200 if self.path.partition("?")[0] == "/v1/models" else 404, "application/json", {})
@@ -85,27 +99,28 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        wire, events = next(
-            (each for ending, each in _WIRES.items() if self.path.removesuffix("?beta=true").endswith(ending)),
-            ("", None),
-        )
-        reply, number, signature = Reply("No such route", status=404), 0, ""
-        if events:
-            headers = {name.lower(): value for name, value in self.headers.items()}
-            reply, number, signature = self.model._next(request, headers, wire)
-        self._start(
-            reply.status, "text/event-stream" if reply.status == 200 else "application/json", dict(reply.headers)
-        )
+        path = self.path.removesuffix("?beta=true")
+        matching = [each for ending, each in _WIRES.items() if path.endswith(ending)]
+        if not matching:
+            self._refuse(Reply("No such route", status=404))
+            return
+        wire, events = matching[0]
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        reply, number, signature = self.server.next_reply(request, headers, wire)
+        if reply.status != 200:
+            self._refuse(reply)
+            return
+        self._start(200, "text/event-stream", dict(reply.headers))
         with suppress(ConnectionError):
-            if events is None or reply.status != 200:
-                self.wfile.write(json.dumps({"error": {"message": reply.text}}).encode())
-                return
             for event in events(reply, number, signature):
-                line = event if isinstance(event, str) else json.dumps(event)
-                named = f"event: {event['type']}\n" if wire == "anthropic" else ""
-                self.wfile.write((f"{line}\n" if wire == "ollama" else f"{named}data: {line}\n\n").encode())
+                self.wfile.write(_framed(event, wire).encode())
             if reply.stop == "hang":
-                self.model._closing.wait()
+                self.server.closing.wait()
+
+    def _refuse(self, reply: Reply) -> None:
+        self._start(reply.status, "application/json", dict(reply.headers))
+        with suppress(ConnectionError):
+            self.wfile.write(json.dumps({"error": {"message": reply.text}}).encode())
 
     def _start(self, status: int, content_type: str, headers: dict[str, str]) -> None:
         self.send_response(status)
@@ -115,3 +130,13 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *args: Any) -> None:
         """Stay silent."""
+
+
+def _framed(event: Any, wire: str) -> str:
+    """An event as it is sent: a bare line for Ollama, and a server-sent event for the others."""
+    line = event if isinstance(event, str) else json.dumps(event)
+    if wire == "ollama":
+        return f"{line}\n"
+    if wire == "anthropic":
+        return f"event: {event['type']}\ndata: {line}\n\n"
+    return f"data: {line}\n\n"

@@ -22,9 +22,9 @@ from agent_tui._providers.lookup import looked_up
 from agent_tui._providers.pricing import Facts
 from agent_tui._session.setup import set_up_local
 from agent_tui.testing import ModelServer, Reply, _script, _server
-from tests.providers.test_streams import decode, provider, sse
 from tests.support.agent import Agent
 from tests.support.files import put
+from tests.support.streams import decode, provider, sse
 
 BUSY = Reply("Overloaded", status=529)
 
@@ -83,7 +83,7 @@ async def test_a_fallback_is_announced_priced_as_itself_and_left_when_the_first_
         assert (await agent.turn(*[BUSY] * 4)).cost == 1
         assert (await agent.turn()).text == "Still the spare."
         assert (len(server.requests), agent.session.meter.stand_in) == (4, "anthropic/spare")
-        agent.session.context.acting_agent().loop.stepper.provider._candidates[0].shunned_until = 1
+        agent.session.context.acting_agent().loop.stepper.provider._candidates[0].skipped_until = 1
         assert (await agent.turn("Back.")).cost == 100
     assert [each.text.rpartition("Switching to ")[2] for each in agent.all(Notice)] == [
         "anthropic/spare.",

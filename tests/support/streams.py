@@ -1,0 +1,57 @@
+"""Providers on a mock transport, and the streams that they are served."""
+
+import json
+import random
+
+import httpx
+
+from agent_tui._protocol.errors import ProviderError
+from agent_tui._protocol.events import ReasoningDelta, TextDelta
+from agent_tui._protocol.messages import Request, Usage, UserMessage, calls_of
+from agent_tui._providers.discovery import make_provider
+from agent_tui._providers.endpoints import Endpoint
+
+HELLO = Request("system", (), (UserMessage("hi"),))
+
+
+def provider(handler, name="compatible", model="m", url="http://model.invalid/v1", **options):
+    return make_provider(Endpoint(name, model, url, **options), httpx.MockTransport(handler))
+
+
+def serving(body, seed=None):
+    async def chunks():
+        position, chance = 0, random.Random(seed)
+        while position < len(body):
+            size = len(body) if seed is None else chance.choice([1, 2, 7, 300])
+            yield body[position : position + size]
+            position += size
+
+    return lambda request: httpx.Response(200, content=chunks())
+
+
+def sse(*events):
+    return "".join(
+        f"data: {e if isinstance(e, str) else json.dumps(e, ensure_ascii=False)}\r\n\r\n" for e in events
+    ).encode()
+
+
+def delta(reason=None, **fields):
+    return {"choices": [{"delta": fields, "finish_reason": reason}]}
+
+
+async def decode(provider, request=HELLO):
+    found = {"text": "", "reasoning": "", "tool_calls": [], "usage": None}
+    try:
+        async for item in provider.stream(request):
+            if isinstance(item, TextDelta | ReasoningDelta):
+                found["text" if isinstance(item, TextDelta) else "reasoning"] += item.delta
+            elif isinstance(item, Usage):
+                found["usage"] = {
+                    name: getattr(item, name) for name in ("input", "cache_read", "cache_write", "output")
+                }
+            else:
+                calls = [{"name": call.name, "arguments": call.arguments} for call in calls_of(item.parts)]
+                found |= {"stop": item.stop, "tool_calls": calls, "parts": item.parts}
+    except ProviderError as error:
+        found |= {"stop": "error", "error": str(error), "fault": error.fault}
+    return found
