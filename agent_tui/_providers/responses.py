@@ -152,7 +152,9 @@ class _Reply:
                 parts.append(Text(scrub(text)))
             elif item["type"] == "reasoning":
                 text = "\n\n".join(each.get("text", "") for each in item.get("summary") or item.get("content") or ())
-                kept = {name: item[name] for name in ("type", "id", "summary", "encrypted_content") if name in item}
+                kept: dict[str, Any] = {
+                    name: item[name] for name in ("type", "id", "summary", "encrypted_content") if name in item
+                }
                 parts.append(Thinking(scrub(text), kept if item.get("encrypted_content") else {}))
         cost = (self._end.get("usage") or {}).get("cost")
         return complete(parts, stop, float(cost) if isinstance(cost, int | float) else None)

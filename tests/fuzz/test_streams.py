@@ -10,30 +10,13 @@ from agent_tui._protocol.errors import ProviderError
 from agent_tui._protocol.events import Event, Replied
 from agent_tui._protocol.messages import AssistantMessage, Completion, Request, ResultMessage, Usage, calls_of
 from agent_tui.testing import Reply, _script
-from tests.support.streams import HELLO, provider, serving
+from tests.support.streams import HELLO, ODD, damaged, places, provider, serving  # noqa: F401
 
 WIRES = {
     "compatible": _script.chat_events, "anthropic": _script.anthropic_events, "openai": _script.responses_events,
     "gemini": _script.gemini_events, "ollama": _script.ollama_events,
 }  # fmt: skip
 REPLY = Reply("Hello", reasoning="Hm", calls=[("read_file", {"path": "a"})])
-ODD = [None, True, -1, 1.5, 10**30, float("nan"), float("inf"), "", "x", "\ud83d", [], [1], [{}], {}, {"a": None}]
-
-
-def places(value):
-    for key in list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
-        yield value, key
-        yield from places(value[key])
-
-
-def damaged(events, chance):
-    for _ in range(chance.randint(1, 3)):
-        holder, key = chance.choice(list(places(events)))
-        if chance.random() < 0.2 and len(events) > 1:
-            del holder[key]
-        else:
-            holder[key] = json.loads(json.dumps(chance.choice([*ODD, *ODD, holder[key], chance.choice(events)])))
-    return events
 
 
 @pytest.mark.parametrize("name", WIRES)

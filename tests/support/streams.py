@@ -55,3 +55,22 @@ async def decode(provider, request=HELLO):
     except ProviderError as error:
         found |= {"stop": "error", "error": str(error), "fault": error.fault}
     return found
+
+
+ODD = [None, True, -1, 1.5, 10**30, float("nan"), float("inf"), "", "x", "\ud83d", [], [1], [{}], {}, {"a": None}]
+
+
+def places(value):
+    for key in list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from places(value[key])
+
+
+def damaged(events, chance):
+    for _ in range(chance.randint(1, 3)):
+        holder, key = chance.choice(list(places(events)))
+        if chance.random() < 0.2 and len(events) > 1:
+            del holder[key]
+        else:
+            holder[key] = json.loads(json.dumps(chance.choice([*ODD, *ODD, holder[key], chance.choice(events)])))
+    return events
