@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -21,25 +22,30 @@ def _spec(pattern: str) -> GitIgnoreSpec:
 
 
 def covers_path(pattern: str, path: Path, root: Path) -> bool:
-    """Patterns are those of .gitignore, but `/`, `~` and `..` start a real path. Links in it are resolved."""
+    """Whether a rule's pattern matches a resolved path.
+
+    Patterns are those of .gitignore, but `/`, `~` and `..` start a real path, whose links are resolved.
+    """
     if "/" not in pattern.rstrip("/") and pattern not in (".", "..", "~"):
         name = pattern.rstrip("/")
         if path.is_relative_to(root) and _spec(name).match_file(path.relative_to(root)):
             return True
     segments = Path(os.path.expanduser(pattern)).parts
-    fixed = next((index for index, segment in enumerate(segments) if set(segment) & set("*?[\\")), len(segments))
-    base, rest = real(root.joinpath(*segments[:fixed])), "/".join(segments[fixed:])
+    fixed = list(takewhile(lambda segment: not set(segment) & set("*?[\\"), segments))
+    base = real(root.joinpath(*fixed))
+    rest = "/".join(segments[len(fixed) :])
     if not path.is_relative_to(base):
         return False
     return rest in ("", "**") or (path != base and _spec("/" + rest).match_file(path.relative_to(base)))
 
 
 def is_wide(rule: Rule) -> bool:
+    """Whether a shell rule leaves a command's further words open."""
     return rule.pattern is None or (rule.line is None and _spaced(rule.pattern).endswith(" *"))
 
 
 def allows_part(rule: Rule, part: ShellPart) -> bool:
-    """Word for word; a last `*` stands for any further words."""
+    """Whether an allow rule matches a command word for word. A last `*` stands for any further words."""
     if rule.pattern is None or rule.line is not None:
         return rule.pattern is None
     wanted = tuple(shlex.split(_spaced(rule.pattern)))
@@ -49,14 +55,18 @@ def allows_part(rule: Rule, part: ShellPart) -> bool:
 
 
 def denies_line(rule: Rule, line: ShellLine) -> bool:
-    """Wider than `allows_part`: it sees through paths, wrappers such as `sudo`, and words put in between."""
+    """Whether a deny rule matches any command of a line.
+
+    It is wider than `allows_part`: it sees through paths, wrappers such as `sudo`, and words put in between.
+    """
     if rule.pattern is None or rule.line is not None:
         return rule.line in (None, line.command.strip())
-    return any(_denies_part(each, part) for each in {rule.pattern, _spaced(rule.pattern)} for part in line.parts)
+    patterns = {rule.pattern, _spaced(rule.pattern)}
+    return any(_denies_part(pattern, part) for pattern in patterns for part in line.parts)
 
 
 def _spaced(pattern: str) -> str:
-    """`git push:*` is how Claude Code writes `git push *`."""
+    """Turn `git push:*`, which is how Claude Code writes it, into `git push *`."""
     return f"{pattern[:-2]} *" if pattern.endswith(":*") else pattern
 
 
@@ -69,5 +79,6 @@ def _denies_part(pattern: str, part: ShellPart) -> bool:
 
 
 def _in_order(wanted: Sequence[str], words: Sequence[str]) -> bool:
-    rest = iter(words)
+    """Whether each wanted pattern matches a word, in this order, with any others between."""
+    rest = iter(words)  # shared, so that each search goes on where the last one ended
     return all(any(fnmatchcase(word, pattern) for word in rest) for pattern in wanted if pattern != "*")

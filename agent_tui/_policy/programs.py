@@ -9,47 +9,51 @@ Arguments = Sequence[str]
 
 @dataclass(frozen=True)
 class Program:
-    """`short` and `long` are the options that write, run something, follow links or read files named elsewhere."""
+    """A program that only reads, and the conditions under which that holds."""
 
     short: str = ""
+    """The short options with which it writes, runs something, follows links or reads files named elsewhere."""
     long: str = ""
+    """The long options that do so, separated by spaces."""
     accepts: Callable[[Arguments], bool] = lambda _: True
+    """A further test that the arguments must pass."""
     takes_paths: bool = True
     verbatim: bool = False
     """It prints nothing of a file but whole lines, so redaction can hide a secret file's values."""
     recursive: Callable[[Arguments], bool] = lambda _: False
     """It reads the content of all files below the folders that it is given."""
-
     valued: str = ""
     """The short options that take a value."""
 
     def objection(self, arguments: Arguments) -> str | None:
-        # What follows a letter that takes a value is no option: -eREADME
-        rest = (
-            [re.sub(f"^(-[A-Za-z]*?[{self.valued}]).+", r"\1", each) for each in arguments]
-            if self.valued
-            else arguments
-        )
-        return find_option([each for each in rest if each != "--text"], self.short, self.long)
+        """Return the first option with which it would do more than read."""
+        if self.valued:  # what follows a letter that takes a value is no option: -eREADME
+            arguments = [re.sub(f"^(-[A-Za-z]*?[{self.valued}]).+", r"\1", each) for each in arguments]
+        # `--text` is an option of its own, not short for `--textconv`.
+        return find_option([each for each in arguments if each != "--text"], self.short, self.long)
 
 
 def find_option(arguments: Arguments, short: str, long: str = "") -> str | None:
-    """The first of these options, also where it stands in a cluster (`-no`) or is abbreviated (`--outp`)."""
+    """Return the first of these options, also where it stands in a cluster (`-no`) or is abbreviated (`--outp`)."""
     for argument in arguments:
         name = argument.partition("=")[0]
         if name.startswith("--"):
             if name[2:] and any(option.startswith(name[2:]) for option in long.split()):
                 return name
-        elif argument.startswith("-") and (letter := next((each for each in argument[1:] if each in short), None)):
-            return f"-{letter}"
+        elif argument.startswith("-"):
+            for letter in argument[1:]:
+                if letter in short:
+                    return f"-{letter}"
     return None
 
 
 def operands(arguments: Arguments) -> list[str]:
+    """Return the arguments that are not options."""
     end = arguments.index("--") if "--" in arguments else len(arguments)
     return [each for each in arguments[:end] if each == "-" or not each.startswith("-")] + [*arguments[end + 1 :]]
 
 
+# The scripts of sed and awk that can only print. Both languages can also write files and run commands.
 _ADDRESS = r"(?:\d+|\$|/(?:[^/\\\[\n]|\\.|\[[^]/\n]+\])*/)"
 _SUBSTITUTE = "|".join(
     r"s/(?:[^/\\\[\n]|\\.|\[[^]/\n]+\])*/(?:[^/\\\n]|\\.)*/[gIip\d]*".replace("/", each)
@@ -63,18 +67,21 @@ _FIND_ACTIONS = ("-exec", "-ok", "-delete", "-fprint", "-fls", "-follow", "-L", 
 
 
 def _script(form: re.Pattern[str], flags: str) -> Callable[[Arguments], bool]:
+    """Accept options that match `flags`, then one script of this form, then files."""
+
     def accepts(arguments: Arguments) -> bool:
         rest = list(arguments)
         while rest and re.fullmatch(flags, rest[0]):
-            del rest[: 2 if rest[0] == "-F" else 1]
-        rest = rest[rest[:1] == ["-e"] :]
+            rest = rest[2:] if rest[0] == "-F" else rest[1:]
+        if rest[:1] == ["-e"]:
+            del rest[0]
         return bool(rest and form.fullmatch(rest[0]) and not any(each.startswith("-") for each in rest))
 
     return accepts
 
 
 def _one_operand(valued: str) -> Callable[[Arguments], bool]:
-    """A second one would be written to. `valued` are the options that a number follows."""
+    """Accept at most one operand, since a second would be written to. A number follows each option in `valued`."""
 
     def accepts(arguments: Arguments) -> bool:
         rest = list(arguments)
@@ -93,13 +100,36 @@ def _version_only(arguments: Arguments) -> bool:
     return list(arguments) in (["--version"], ["-V"])
 
 
+def _no_arguments(arguments: Arguments) -> bool:
+    return not arguments
+
+
+def _always(_: Arguments) -> bool:
+    return True
+
+
+def _plain_printf(arguments: Arguments) -> bool:
+    """Refuse `-v` and `%n`, which set a variable."""
+    return not any(re.match(r"-v|.*%[^a-zA-Z]*n", each) for each in arguments[:2])
+
+
+def _only_formats(arguments: Arguments) -> bool:
+    """Refuse any operand of `date` but a format, since it would set the clock."""
+    return all(each.startswith("+") for each in operands(arguments))
+
+
+def _no_modules(arguments: Arguments) -> bool:
+    """Refuse a jq filter that loads other files."""
+    return not any(re.search("import|include", each) for each in arguments)
+
+
+_WITHOUT_PATHS = (
+    "echo pwd true false : whoami id uname nproc uptime basename dirname seq sleep tr which type printenv free "
+    "locale exit"
+).split()
 _GREP = Program("R", "dereference-recursive", verbatim=True, recursive=_recurses, valued="e")
 PROGRAMS: dict[str, Program] = {
-    **dict.fromkeys(
-        ("echo", "pwd", "true", "false", ":", "whoami", "id", "uname", "nproc", "uptime", "basename", "dirname", "seq",
-         "sleep", "tr", "which", "type", "printenv", "free", "locale", "exit"),
-        Program(takes_paths=False),
-    ),
+    **dict.fromkeys(_WITHOUT_PATHS, Program(takes_paths=False)),
     **dict.fromkeys(("cat", "stat", "realpath", "readlink", "df", "head", "tail", "nl", "tac"), Program(verbatim=True)),
     **dict.fromkeys(("cut", "paste", "comm", "cmp", "column", "rev", "fold", "od", "strings", "expand"), Program()),
     **dict.fromkeys(("md5sum", "sha1sum", "sha256sum", "sha512sum", "shasum"), Program("c", "check", verbatim=True)),
@@ -107,15 +137,13 @@ PROGRAMS: dict[str, Program] = {
     **dict.fromkeys(("python", "python3", "node", "gcc", "make", "bash", "npm"), Program(accepts=_version_only)),
     "ps": Program(accepts=lambda given: bool(re.fullmatch(r"-[efAaux]+|[auxw]*", " ".join(given))), takes_paths=False),
     "cd": Program(accepts=lambda arguments: len(arguments) == 1 and not arguments[0].startswith("-")),
-    "env": Program(accepts=lambda arguments: not arguments),
+    "env": Program(accepts=_no_arguments),
     "command": Program(accepts=lambda arguments: arguments[:1] in (["-v"], ["-V"]), takes_paths=False),
     "set": Program(accepts=lambda arguments: all(re.fullmatch(r"-[eux]*o?|pipefail", each) for each in arguments)),
-    "printf": Program(accepts=lambda given: not any(re.match(r"-v|.*%[^a-zA-Z]*n", each) for each in given[:2]),
-                      takes_paths=False),
+    "printf": Program(accepts=_plain_printf, takes_paths=False),
     "test": Program("vR", verbatim=True),
-    "date": Program("sf", "set file", lambda arguments: all(each.startswith("+") for each in operands(arguments)),
-                    valued="I"),
-    "hostname": Program(accepts=lambda arguments: not arguments),
+    "date": Program("sf", "set file", accepts=_only_formats, valued="I"),
+    "hostname": Program(accepts=_no_arguments),
     "ls": Program("L", "dereference", verbatim=True),
     "du": Program("L", "dereference files0-from", verbatim=True),
     "wc": Program("", "files0-from", verbatim=True),
@@ -125,16 +153,16 @@ PROGRAMS: dict[str, Program] = {
     "uniq": Program(accepts=_one_operand("fsw"), verbatim=True),
     "xxd": Program("r", accepts=_one_operand("lsgc")),
     "diff": Program("rl", "recursive paginate"),
-    "jq": Program("L", "library-path", lambda arguments: not any(re.search("import|include", a) for a in arguments)),
-    "rg": Program("Lz", "pre pre-glob follow hostname-bin search-zip", verbatim=True, recursive=lambda _: True),
+    "jq": Program("L", "library-path", accepts=_no_modules),
+    "rg": Program("Lz", "pre pre-glob follow hostname-bin search-zip", verbatim=True, recursive=_always),
     "find": Program(accepts=lambda arguments: not any(a.startswith(_FIND_ACTIONS) for a in arguments), verbatim=True),
     "sed": Program(accepts=_script(_SED_SCRIPT, r"-[nEr]+")),
     "awk": Program(accepts=_script(_AWK_SCRIPT, r"-F.*")),
-}  # fmt: skip
+}
 
 
 def _listing(flags: str) -> Callable[[Arguments], bool]:
-    """For `git branch` and `git tag`, where an operand creates something unless a flag makes it a filter."""
+    """Accept the forms of `git branch` and `git tag` that list. An operand creates, unless a flag makes it a filter."""
     filters = {"-l", "--list", "--contains", "--merged", "--no-merged", "--points-at"}
 
     def accepts(arguments: Arguments) -> bool:
@@ -148,41 +176,62 @@ def _listing(flags: str) -> Callable[[Arguments], bool]:
 
 
 def _starts(*allowed: str) -> Callable[[Arguments], bool]:
+    """Accept arguments that begin with one of these words."""
     return lambda arguments: (arguments[0] if arguments else "") in allowed
 
 
 def _gets_setting(arguments: Arguments) -> bool:
     one_name = len(arguments) == 1 and bool(re.fullmatch(r"\w+\.[\w.]+", arguments[0]))
-    return one_name or _starts("--get", "--get-all", "--list", "-l", "get", "list")(arguments)
+    return one_name or (bool(arguments) and arguments[0] in ("--get", "--get-all", "--list", "-l", "get", "list"))
 
 
 _GIT_RISKS = "output ext-diff textconv filters open-files-in-pager help show-signature"
+_GIT_QUERIES = (
+    "status ls-files ls-tree rev-parse rev-list describe shortlog merge-base show-ref name-rev for-each-ref "
+    "check-ignore count-objects --version version"
+).split()
 GIT: dict[str, Program] = {
-    **dict.fromkeys(
-        ("status", "ls-files", "ls-tree", "rev-parse", "rev-list", "describe", "shortlog", "merge-base", "show-ref",
-         "name-rev", "for-each-ref", "check-ignore", "count-objects", "--version", "version"),
-        Program("", _GIT_RISKS, verbatim=True),
-    ),
-    **dict.fromkeys(("log", "diff", "show", "blame", "cat-file"), Program("", _GIT_RISKS, recursive=lambda _: True)),
-    "grep": Program("O", _GIT_RISKS, recursive=lambda _: True),
+    **dict.fromkeys(_GIT_QUERIES, Program(long=_GIT_RISKS, verbatim=True)),
+    **dict.fromkeys(("log", "diff", "show", "blame", "cat-file"), Program("", _GIT_RISKS, recursive=_always)),
+    "grep": Program("O", _GIT_RISKS, recursive=_always),
     "branch": Program(accepts=_listing("-[arv]+|--all|--remotes|--verbose|--show-current")),
     "tag": Program(accepts=_listing(r"-n\d*")),
     "remote": Program(accepts=lambda arguments: list(arguments) in ([], ["-v"]) or arguments[0] == "get-url"),
-    "stash": Program("", _GIT_RISKS, _starts("list", "show"), recursive=lambda _: True),
+    "stash": Program("", _GIT_RISKS, _starts("list", "show"), recursive=_always),
     "worktree": Program(accepts=_starts("list")),
     "reflog": Program("", _GIT_RISKS, lambda arguments: not {"expire", "delete", "drop", "write"} & {*arguments}),
     "config": Program("e", "edit", _gets_setting),
-}  # fmt: skip
+}
 
 DESTROYERS = {
-    "rm": "deletes files", "rmdir": "deletes folders", "unlink": "deletes a file", "shred": "destroys files",
-    "mv": "can overwrite files", "cp": "can overwrite files", "dd": "can overwrite files and disks",
-    "truncate": "empties files", "tee": "overwrites files", "ln": "can replace files", "rsync": "can delete files",
-    "chmod": "changes permissions", "chown": "changes owners", "kill": "ends processes", "pkill": "ends processes",
-    "killall": "ends processes", "sudo": "runs as another user", "curl": "uses the network", "wget": "uses the network",
-    "ssh": "runs commands elsewhere", "scp": "copies files elsewhere",
-    "git clean": "deletes untracked files", "git reset": "can discard changes", "git restore": "can discard changes",
-    "git checkout": "can discard changes", "git switch": "can discard changes", "git push": "changes a remote",
-    "git rebase": "rewrites history", "git rm": "deletes files",
-}  # fmt: skip
+    "rm": "deletes files",
+    "rmdir": "deletes folders",
+    "unlink": "deletes a file",
+    "shred": "destroys files",
+    "mv": "can overwrite files",
+    "cp": "can overwrite files",
+    "dd": "can overwrite files and disks",
+    "truncate": "empties files",
+    "tee": "overwrites files",
+    "ln": "can replace files",
+    "rsync": "can delete files",
+    "chmod": "changes permissions",
+    "chown": "changes owners",
+    "kill": "ends processes",
+    "pkill": "ends processes",
+    "killall": "ends processes",
+    "sudo": "runs as another user",
+    "curl": "uses the network",
+    "wget": "uses the network",
+    "ssh": "runs commands elsewhere",
+    "scp": "copies files elsewhere",
+    "git clean": "deletes untracked files",
+    "git reset": "can discard changes",
+    "git restore": "can discard changes",
+    "git checkout": "can discard changes",
+    "git switch": "can discard changes",
+    "git push": "changes a remote",
+    "git rebase": "rewrites history",
+    "git rm": "deletes files",
+}
 """Known to be able to destroy something, with what to say of each."""

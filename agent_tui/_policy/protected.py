@@ -11,26 +11,36 @@ _GIT = "git runs what its settings and hooks say"
 _MCP = "MCP files name programs that agents start"
 _SHELL = "your shell runs it"
 _PLACES = {
-    ".git": _GIT, ".gitconfig": _GIT, ".config/git": _GIT, ".githooks": _GIT, ".husky": _GIT,
+    ".git": _GIT,
+    ".gitconfig": _GIT,
+    ".config/git": _GIT,
+    ".githooks": _GIT,
+    ".husky": _GIT,
     ".pre-commit-config.yaml": _GIT,
     PROJECT_FOLDER: "it holds this agent's settings and hooks",
-    ".mcp.json": _MCP, "mcp.json": _MCP, "mcp_config.json": _MCP, "claude_desktop_config.json": _MCP,
-    ".claude.json": _MCP, "mcp_servers.json": _MCP,
+    ".mcp.json": _MCP,
+    "mcp.json": _MCP,
+    "mcp_config.json": _MCP,
+    "claude_desktop_config.json": _MCP,
+    ".claude.json": _MCP,
+    "mcp_servers.json": _MCP,
     **dict.fromkeys((".agents", ".claude", ".codex", ".cursor", ".gemini"), "it holds an agent's settings and hooks"),
     **dict.fromkeys((".vscode/tasks.json", ".vscode/settings.json"), "your editor runs what it names"),
     **dict.fromkeys((".envrc", ".profile", ".bashrc", ".bash_profile", ".zshrc", ".zshenv", ".zprofile"), _SHELL),
     ".ssh": "it controls who can log in and what ssh runs",
-}  # fmt: skip
+}
 
 
 class Protected:
+    """Knows which paths are protected in one folder."""
+
     def __init__(self, folder: Folder, settings_folder: Path, mcp_files: Sequence[str]) -> None:
         self._mcp_files = mcp_files
         self._folder = folder
         self._settings_folder = settings_folder
 
     def places(self) -> dict[Path, str]:
-        """Where the protected names really lead, and the folders whose programs a plain `ls` would run."""
+        """Return the protected places that their names do not give away, such as the targets of links."""
         root = self._folder.root
         places = {real(root / name): why for name, why in _PLACES.items() if (root / name).is_symlink()}
         places[real(root / PROJECT_FOLDER / "settings.toml")] = _PLACES[PROJECT_FOLDER]
@@ -44,15 +54,25 @@ class Protected:
         return places
 
     def reason(self, paths: list[Path]) -> tuple[Path, str] | None:
-        """The first of these paths that is protected, and why."""
-        places = self.places() if paths else {}
-        on_path = {real(self._folder.root / entry) for entry in os.get_exec_path()} if paths else set()
+        """Return the first of these paths that is protected, and why."""
+        if not paths:
+            return None
+        places = self.places()
+        on_path = {real(self._folder.root / entry) for entry in os.get_exec_path()}
         for path in paths:
-            padded = f"/{self._folder.name(path).lower()}/"  # many file systems ignore case
-            why = next((why for name, why in _PLACES.items() if f"/{name}/" in padded), None)
-            why = why or next((why for place, why in places.items() if path.is_relative_to(place)), None)
-            if path.parent in on_path and (path.parent != self._folder.root or not path.suffix):
-                why = why or "it is on your PATH, so a command could run it"
-            if why:
+            if why := self._why(path, places, on_path):
                 return path, why
+        return None
+
+    def _why(self, path: Path, places: dict[Path, str], on_path: set[Path]) -> str | None:
+        padded = f"/{self._folder.name(path).lower()}/"  # many file systems ignore case
+        for name, why in _PLACES.items():
+            if f"/{name}/" in padded:
+                return why
+        for place, why in places.items():
+            if path.is_relative_to(place):
+                return why
+        # Where the folder itself is on the PATH, its ordinary files (those with a suffix) must stay writable.
+        if path.parent in on_path and (path.parent != self._folder.root or not path.suffix):
+            return "it is on your PATH, so a command could run it"
         return None

@@ -13,29 +13,42 @@ from tree_sitter import Node
 
 _MAX_MATCHES = 2000
 _ESCAPED = re.compile(r"\\.|[^\\]+|\\", re.DOTALL)
+# Braces with a list or a range, an expansion, a tilde after = or :, and the bracket forms that Python's glob lacks.
+_NOT_FOLLOWED = re.compile(r"\{.*(,|\.\.).*\}|[$`]|[=:]~|\[[\^:]|\[.*\[[:.=]", re.DOTALL)
+_ONE_BRACE_LIST = re.compile(r"([^{}]*)\{([^{},]*(?:,[^{},]*)+)\}([^{}]*)")
+_ONE_VARIABLE_IN_QUOTES = re.compile(r'"([\w ./:=-]*)(\$\w+|\$\{\w+\})([ ./:=-][\w ./:=-]*)?"', re.ASCII)
+
+_Piece = tuple[str, bool]
+"""A stretch of a word's text, and whether it is quoted."""
 
 
 @dataclass(frozen=True)
 class Word:
-    """`value` is None where it is only known at run time. `pattern` is set where bash will match it against files."""
+    """One word of a command, as far as it can be known before it runs."""
 
     value: str | None
+    """None where it is only known at run time."""
     pattern: str | None = None
+    """Set where bash will match it against files."""
     source: str = ""
     """For want of a value, the text without its outer quotes."""
     several: tuple["Word", ...] = ()
     """What braces make of it."""
 
     def expand(self, folders: Iterable[Path]) -> list[str | None]:
+        """Return the arguments that it becomes in any of these folders. None stands for those that are not known."""
         if self.several:
             return [each for word in self.several for each in word.expand(folders)]
-        if self.pattern is None:
+        pattern = self.pattern
+        if pattern is None:
             return [self.value]
-        if any(part[:1] == "." and part != ".." and fnmatchcase("..", part) for part in self.pattern.split("/")):
+        if any(part[:1] == "." and part != ".." and fnmatchcase("..", part) for part in pattern.split("/")):
             return [None]  # some versions of bash let it match ".."
-        found = (name for folder in folders for name in glob.iglob(self.pattern or "", root_dir=folder))
-        matches = list(islice(found, _MAX_MATCHES + 1))
-        return [None] if len(matches) > _MAX_MATCHES else [*sorted(matches)] or [self.value]
+        found = (name for folder in folders for name in glob.iglob(pattern, root_dir=folder))
+        matches = sorted(islice(found, _MAX_MATCHES + 1))
+        if len(matches) > _MAX_MATCHES:
+            return [None]
+        return [*matches] if matches else [self.value]
 
 
 def text_of(node: Node) -> str:
@@ -43,20 +56,22 @@ def text_of(node: Node) -> str:
 
 
 def read_word(node: Node, variables: Mapping[str, str] | None = None) -> Word:
-    """`variables` are those whose value is known."""
+    """Read a word from its syntax node, given the variables whose values are known."""
     pieces = _pieces(node, variables or {})
     if pieces is None:
         return Word(None, source=text_of(node).removeprefix('"').removesuffix('"'))
-    plain = "" if any(quoted for _, quoted in pieces) else "".join(text for text, _ in pieces)
-    if braces := re.fullmatch(r"([^{}]*)\{([^{},]*(?:,[^{},]*)+)\}([^{}]*)", plain):
-        choices = (braces[1] + choice + braces[3] for choice in braces[2].split(","))
+    if any(quoted for _, quoted in pieces):
+        return _word(pieces)
+    if braces := _ONE_BRACE_LIST.fullmatch("".join(text for text, _ in pieces)):
+        choices = [braces[1] + choice + braces[3] for choice in braces[2].split(",")]
         return Word(None, several=tuple(_word([(choice, False)]) for choice in choices if choice))
     return _word(pieces)
 
 
-def _word(pieces: list[tuple[str, bool]]) -> Word:
+def _word(pieces: list[_Piece]) -> Word:
+    # Quoted characters mean nothing to bash, so they are blanked out before looking for those that do.
     bare = "".join("x" * len(text) if quoted else text for text, quoted in pieces)
-    if re.search(r"\{.*(,|\.\.).*\}|[$`]|[=:]~|\[[\^:]|\[.*\[[:.=]", bare, re.DOTALL):
+    if _NOT_FOLLOWED.search(bare):
         return Word(None)
     value = "".join(text for text, _ in pieces)
     pattern = "".join(glob.escape(text) if quoted else text for text, quoted in pieces)
@@ -64,33 +79,50 @@ def _word(pieces: list[tuple[str, bool]]) -> Word:
         if bare != "~" and not bare.startswith("~/"):
             return Word(None)
         home = os.path.expanduser("~")
-        value, pattern = home + value[1:], glob.escape(home) + pattern[1:]
+        value = home + value[1:]
+        pattern = glob.escape(home) + pattern[1:]
     return Word(value, pattern if glob.has_magic(bare) else None)
 
 
-def _pieces(node: Node, variables: Mapping[str, str]) -> list[tuple[str, bool]] | None:
-    """The word's text in stretches, each with whether it is quoted."""
+def _pieces(node: Node, variables: Mapping[str, str]) -> list[_Piece] | None:
+    """Split a word into quoted and unquoted stretches, or return None if its text is not known."""
     text = text_of(node)
     match node.type:
         case "word" | "number" | "test_operator" | "==" | "=" if not node.named_children:
             return [(piece[-1], True) if piece[0] == "\\" else (piece, False) for piece in _ESCAPED.findall(text)]
         case "raw_string":
             return [(text[1:-1], True)]
-        case "string" if not re.search(r"`|\$[^\"\s/|)\\]", re.sub(r"\\.", "x", text)) and text.startswith('"'):
-            return [(re.sub(r'\\([$`"\\])', r"\1", text[1:-1].replace("\\\n", "")), True)]
-        case "simple_expansion" | "expansion" if re.fullmatch(r"[\w./-]+", value := _value(text, variables) or ""):
-            return [(value, True)]
-        case "string" if match := re.fullmatch(
-            r'"([\w ./:=-]*)(\$\w+|\$\{\w+\})([ ./:=-][\w ./:=-]*)?"', text, re.ASCII
-        ):
-            known = _value(match[2], variables)
-            return None if known is None else [(match[1] + known + (match[3] or ""), True)]
+        case "string":
+            content = _double_quoted(text, variables)
+            return None if content is None else [(content, True)]
+        case "simple_expansion" | "expansion":
+            value = _value(text, variables) or ""
+            if re.fullmatch(r"[\w./-]+", value):  # bash would split or glob any other
+                return [(value, True)]
         case "concatenation" | "command_name":
-            parts = [_pieces(child, variables) for child in node.children]
-            return None if None in parts else [piece for part in parts for piece in part or ()]
+            pieces = []
+            for child in node.children:
+                inner = _pieces(child, variables)
+                if inner is None:
+                    return None
+                pieces += inner
+            return pieces
+    return None
+
+
+def _double_quoted(text: str, variables: Mapping[str, str]) -> str | None:
+    """Return what a string in double quotes stands for, if that is known."""
+    expands = re.search(r"`|\$[^\"\s/|)\\]", re.sub(r"\\.", "x", text))
+    if text.startswith('"') and not expands:
+        return re.sub(r'\\([$`"\\])', r"\1", text[1:-1].replace("\\\n", ""))
+    if match := _ONE_VARIABLE_IN_QUOTES.fullmatch(text):
+        value = _value(match[2], variables)
+        if value is not None:
+            return match[1] + value + (match[3] or "")
     return None
 
 
 def _value(text: str, variables: Mapping[str, str]) -> str | None:
+    """Return the value of `$NAME` or `${NAME}`, if it is known."""
     match = re.fullmatch(r"\$(\w+)|\$\{(\w+)\}", text)
     return variables.get(match[1] or match[2]) if match else None

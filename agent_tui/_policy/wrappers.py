@@ -4,36 +4,59 @@ import os
 from collections.abc import Iterator, Sequence
 
 SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "fish", "eval"}
-WRAPPERS = {
-    "sudo", "doas", "env", "xargs", "nohup", "nice", "time", "timeout", "command", "builtin", "exec", "setsid",
-    "stdbuf", "ionice", "watch", "find", "busybox", "parallel", "flock", "strace", "taskset", "chrt", "npx", "uvx",
-}  # fmt: skip
+WRAPPERS = set(
+    "sudo doas env xargs nohup nice time timeout command builtin exec setsid stdbuf ionice watch find busybox "
+    "parallel flock strace taskset chrt npx uvx".split()
+)
 FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _RUNNERS = {
-    "uv run", "poetry run", "pipenv run", "pdm run", "conda run", "bundle exec", "npm exec", "pnpm exec", "yarn exec",
-}  # fmt: skip
-_OPERAND_FIRST = ("timeout", "flock", "taskset", "chrt", "parallel")
+    *(f"{name} run" for name in ("uv", "poetry", "pipenv", "pdm", "conda")),
+    *(f"{name} exec" for name in ("bundle", "npm", "pnpm", "yarn")),
+}
+# After these, there is no telling which word is the command.
+_UNCLEAR = ("flock", "taskset", "chrt", "parallel")
+_OPERAND_FIRST = ("timeout", *_UNCLEAR)
 
 
 def launches(words: Sequence[str | None]) -> Iterator[tuple[str, list[str]]]:
-    """Each program that a simple command may start, with its arguments. Where that is unsure, it lists too many."""
+    """Yield each program that a simple command may start, with its arguments. Where unsure, it lists too many."""
     rest = [word or "" for word in words]
-    start = next((index for index, word in enumerate(rest) if "=" not in word), 0)
-    searching, operand, unsure = False, False, False
-    for index in range(start, len(rest)):
-        word, before = rest[index], rest[index - 1] if index > start else ""
-        if (searching and before not in FIND_RUNS) or word.startswith("-"):
+    rest = rest[_count_assignments(rest) :]
+    in_find = False  # only a word after -exec and the like is a program
+    operand_next = False  # the wrapper's own operand comes before the program
+    unsure = False  # any later word may be a program
+    for index, word in enumerate(rest):
+        before = rest[index - 1] if index else ""
+        if (in_find and before not in FIND_RUNS) or word.startswith("-"):
             continue
-        name, arguments = os.path.basename(word), rest[index + 1 :]
+        name = os.path.basename(word)
+        arguments = rest[index + 1 :]
         yield name, arguments
         if name == "command" and arguments[:1] in (["-v"], ["-V"]):
             return
-        if name in WRAPPERS | SHELLS or {f"{name} {''.join(arguments[:1])}", f"{before} {name}"} & _RUNNERS:
-            unsure = unsure or name in _OPERAND_FIRST[1:] or (name == "find" and before.startswith("-"))
-            searching, operand = name == "find" and not unsure, name in _OPERAND_FIRST
-        elif searching:
+        if _starts_another(name, before, arguments):
+            if name in _UNCLEAR or (name == "find" and before.startswith("-")):
+                unsure = True
+            in_find = name == "find" and not unsure
+            operand_next = name in _OPERAND_FIRST
             continue
-        elif not (unsure or "=" in word or before.startswith("-") or not word):  # else it may be an option's value
-            if not operand and not set(FIND_RUNS) & set(arguments):
-                return
-            operand = False
+        may_be_value = "=" in word or before.startswith("-") or not word
+        if in_find or unsure or may_be_value:
+            continue
+        if not operand_next and not set(FIND_RUNS) & set(arguments):
+            return
+        operand_next = False
+
+
+def _count_assignments(words: list[str]) -> int:
+    """Count the NAME=VALUE words before the program. If there is nothing else, none is counted."""
+    for index, word in enumerate(words):
+        if "=" not in word:
+            return index
+    return 0
+
+
+def _starts_another(name: str, before: str, arguments: list[str]) -> bool:
+    """Whether a word is a wrapper, a shell, or either half of a runner such as `uv run`."""
+    after = arguments[0] if arguments else ""
+    return name in WRAPPERS or name in SHELLS or f"{name} {after}" in _RUNNERS or f"{before} {name}" in _RUNNERS

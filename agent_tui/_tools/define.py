@@ -24,7 +24,10 @@ from agent_tui._tools.secrets import SecretFiles
 
 
 class Arguments(msgspec.Struct, forbid_unknown_fields=True):
-    """The base of every tool's arguments. The schema that the model sees is made from the same class."""
+    """The base of every tool's arguments.
+
+    The schema that the model sees is made from the subclass, with its docstring. So notes on one go in comments.
+    """
 
 
 A = TypeVar("A", bound=msgspec.Struct)
@@ -32,15 +35,17 @@ A = TypeVar("A", bound=msgspec.Struct)
 
 @dataclass(frozen=True)
 class ToolContext:
-    """What tools work with. `hides` says which files policy has closed; `seen` is what the model knows of each."""
+    """What the built-in tools work with."""
 
     folder: Folder
     redactor: Redactor
     evidence: Evidence
     hides: Callable[[Path], bool]
+    """Whether policy has closed a file to reading."""
     seen: Mapping[str, str]
+    """By file name, the digest of the content that the model last saw."""
     ask: Callable[[Card], Awaitable[Answer | None]]
-    """Put a question to the user. None where there is nobody to ask."""
+    """Put a question to the user. The answer is None where there is nobody to ask."""
 
     @cached_property
     def secret_files(self) -> SecretFiles:
@@ -49,21 +54,26 @@ class ToolContext:
 
 @cache
 def schema_of(shape: type[msgspec.Struct]) -> dict[str, Any]:
-    """Without references, titles and empty defaults, which some providers refuse and all bill."""
+    """Return a JSON schema without references, titles and empty defaults, which some providers refuse and all bill."""
     whole = msgspec.json.schema(shape)
 
     def inlined(node: dict[str, Any]) -> dict[str, Any]:
-        node = {**whole["$defs"][node["$ref"].rpartition("/")[2]], **node} if "$ref" in node else node
+        if "$ref" in node:
+            definition = whole["$defs"][node["$ref"].rpartition("/")[2]]
+            node = {**definition, **node}
         kept = {key: value for key, value in node.items() if key not in ("$ref", "$defs", "title")}
-        if not kept.get("default", True):
+        if "default" in kept and not kept["default"]:
             del kept["default"]
-        if not re.fullmatch(r"\^.*\$", kept.get("pattern", "^$")):
+        if "pattern" in kept and not re.fullmatch(r"\^.*\$", kept["pattern"]):
             del kept["pattern"]  # llama-server would refuse the whole request; the arguments are still held to it
         if "properties" in kept:
             kept["properties"] = {name: inlined(field) for name, field in kept["properties"].items()}
         for key in ("items", "additionalProperties", "anyOf", "prefixItems"):
-            if isinstance(inner := kept.get(key), dict | list):
-                kept[key] = inlined(inner) if isinstance(inner, dict) else list(map(inlined, inner))
+            inner = kept.get(key)
+            if isinstance(inner, dict):
+                kept[key] = inlined(inner)
+            elif isinstance(inner, list):
+                kept[key] = [inlined(each) for each in inner]
         return kept
 
     return inlined(whole)
@@ -77,6 +87,10 @@ def define(
     prepare: Callable[[A], Action],
     on_demand: bool = False,
 ) -> Tool:
+    """Make a tool whose arguments are checked against `shape` before `prepare` gets them.
+
+    `effect` is the mildest that a call can have. A tool that is `on_demand` is left out of the request's tool list.
+    """
     schema = schema_of(shape)
 
     def validate(arguments: dict[str, Any]) -> Action:
@@ -85,7 +99,7 @@ def define(
         try:
             valid = msgspec.convert(given, shape)
         except msgspec.ValidationError as error:
-            takes = ", ".join(f"{key}{'' if key in schema['required'] else '?'}" for key in schema["properties"])
+            takes = ", ".join(key if key in schema["required"] else f"{key}?" for key in schema["properties"])
             raise ToolError(f"Invalid arguments, so nothing ran: {error}. The form is {name}({takes}).") from error
         return prepare(valid)
 
@@ -93,6 +107,7 @@ def define(
 
 
 def require_file(path: Path, name: str) -> os.stat_result:
+    """Return the status of a regular file, or raise a `ToolError` that says what is there instead."""
     try:
         info = path.stat()
     except (FileNotFoundError, NotADirectoryError):

@@ -18,6 +18,8 @@ _ENDED_LISTED = 50
 
 @dataclass(frozen=True)
 class BackgroundJob:
+    """A command that went on after its call returned, with the output that it has printed since."""
+
     command: str
     process: Process
     capture: Capture
@@ -32,34 +34,41 @@ class BackgroundJob:
 
 
 class Jobs:
-    """A job's id is also the evidence id of its output."""
+    """A session's background jobs. A job's id is also the evidence id of its output."""
 
     def __init__(self, tool_context: ToolContext) -> None:
         self._tool_context = tool_context
         self.all: dict[str, BackgroundJob] = {}
 
     def adopt(self, command: str, process: Process) -> str:
+        """Make a job of a running process, and return its id."""
         capture = self._tool_context.evidence.create(self._tool_context.redactor.output, prefix="j")
         process.pour_into(capture)
         process.gone.add_done_callback(lambda _: capture.close())
-        for name in [name for name, job in self.all.items() if not job.running][:-_ENDED_LISTED]:
+        ended = [name for name, job in self.all.items() if not job.running]
+        for name in ended[:-_ENDED_LISTED]:
             del self.all[name]
         self.all[capture.id] = BackgroundJob(command, process, capture)
         return capture.id
 
     def processes(self) -> list[int]:
-        return [pid for job in list(self.all.values()) for pid in job.process.pids()]
+        """Return the ids of all the jobs' processes."""
+        jobs = list(self.all.values())  # a copy, since this runs in a thread
+        return [pid for job in jobs for pid in job.process.pids()]
 
     async def close(self) -> None:
         await asyncio.gather(*(job.process.stop() for job in self.all.values()))
 
 
+# The arguments of job.
 class JobRequest(Arguments):
     action: Literal["list", "output", "stop"]
     id: str = ""
 
 
 def job_tool(jobs: Jobs) -> Tool:
+    """Make `job`, which lists, shows and stops background jobs."""
+
     def prepare(arguments: JobRequest) -> Action:
         async def run(output: Output) -> ToolOutcome:
             listing = "\n".join(map(str, jobs.all.values())) or "There are no jobs."
@@ -68,12 +77,15 @@ def job_tool(jobs: Jobs) -> Tool:
                 return ToolOutcome()
             if (job := jobs.all.get(arguments.id)) is None:
                 raise ToolError(f"There is no job {arguments.id!r}. {listing}")
+            verdict = None
             if arguments.action == "stop":
                 await job.process.stop()
+                verdict = Verdict("verified", "its processes have ended")
             output.write(job.capture.tail[-_RECENT_BYTES:].replace(b"\0", b""))
-            earlier = f' For earlier output: retrieve(id="{arguments.id}").' if job.capture.size > _RECENT_BYTES else ""
-            verdict = Verdict("verified", "its processes have ended") if arguments.action == "stop" else None
-            return ToolOutcome(summary="running" if job.running else "ended", footer=f"{job}{earlier}", verdict=verdict)
+            footer = str(job)
+            if job.capture.size > _RECENT_BYTES:
+                footer += f' For earlier output: retrieve(id="{arguments.id}").'
+            return ToolOutcome(summary="running" if job.running else "ended", footer=footer, verdict=verdict)
 
         # Stopping is a read as far as policy goes: it only ends what an allowed call started.
         return Action(Intent("job", "read", f"{arguments.action} {arguments.id}".strip()), run)

@@ -1,4 +1,4 @@
-"""read_file."""
+"""The read_file tool."""
 
 import io
 from collections.abc import Generator
@@ -21,8 +21,10 @@ from agent_tui._tools.define import Arguments, ToolContext, define, require_file
 
 GUTTER = "│"
 _BLOCK = 4 << 20
+_LONGEST_CHARACTER = 4
 
 
+# The arguments of read_file.
 class Read(Arguments):
     path: str
     offset: Annotated[int, Meta(ge=0, description="First line")] = 0
@@ -30,10 +32,12 @@ class Read(Arguments):
 
 
 def redacted_blocks(path: Path, redactor: Redactor) -> Generator[str, None, None]:
-    """A text file with LF endings, in blocks that end at a line's end wherever lines are of a sane length."""
+    """Yield a text file with LF endings and its secrets hidden. A block ends with a line, unless that is huge."""
     with path.open("rb") as file:
         start = file.read(_BLOCK)
-        bom, encoding = sniff(start if len(start) < _BLOCK else start[: start.rfind(b"\n") + 1] or start[:-4])
+        if len(start) == _BLOCK:  # half a character at the end would look like another encoding
+            start = start[: start.rfind(b"\n") + 1] or start[:-_LONGEST_CHARACTER]
+        bom, encoding = sniff(start)
         if encoding is None:
             raise ToolError(f"{path.name} is a binary file of {byte_size(path.stat().st_size)}, not text.")
         file.seek(len(bom))
@@ -42,7 +46,39 @@ def redacted_blocks(path: Path, redactor: Redactor) -> Generator[str, None, None
             yield scrub(redactor.file(block + text.readline(_BLOCK), path))
 
 
+class _LineRange:
+    """Picks the lines from `first` to `last` out of a file's blocks, and numbers them."""
+
+    def __init__(self, first: int, last: int | None) -> None:
+        self._first = first
+        self._last = last
+        self._at_line_start = True
+        self.number = 0
+        """The number of the latest line that was looked at."""
+        self.shown = 0
+        self.passed_last = False
+
+    def take(self, block: str) -> str:
+        """Return what is to be shown of the next block."""
+        wanted = []
+        for line in io.StringIO(block):
+            if self._at_line_start:
+                self.number += 1
+            if self._last is not None and self.number > self._last:
+                self.passed_last = True
+                break
+            if self.number >= self._first:
+                if self._at_line_start:
+                    wanted.append(f"{self.number}{GUTTER}")
+                    self.shown += 1
+                wanted.append(line)
+            self._at_line_start = line.endswith("\n")
+        return "".join(wanted)
+
+
 def read_tool(tool_context: ToolContext) -> Tool:
+    """Make `read_file`."""
+
     def prepare(arguments: Read) -> Action:
         path, note = tool_context.folder.find(arguments.path)
         name = tool_context.folder.name(path)
@@ -52,29 +88,26 @@ def read_tool(tool_context: ToolContext) -> Tool:
         async def run(output: Output) -> ToolOutcome:
             editable = require_file(path, name).st_size <= MAX_EDIT_BYTES
             seen = ((name, await in_thread(lambda: digest_of(path))),) if editable else ()
-            number, shown, fresh, hidden, ended = 0, 0, True, False, False
+            lines = _LineRange(first, last)
+            has_secret = False
             with closing(redacted_blocks(path, tool_context.redactor)) as blocks:
-                while not output.full and not ended and (block := await in_thread(lambda: next(blocks, ""))):
-                    wanted = []
-                    for line in io.StringIO(block):
-                        number += fresh
-                        if ended := last is not None and number > last:
-                            break
-                        if number >= first:
-                            wanted.append(f"{number}{GUTTER}{line}" if fresh else line)
-                            shown += fresh
-                        fresh = line.endswith("\n")
-                    output.write(text := "".join(wanted))
-                    hidden = hidden or MARKER in text
-            if first > max(number, 1):
-                raise ToolError(f"{name} has only {count(number, 'line')}.")
-            notes = [
-                note,
-                "The file is empty." if not number else "",
-                f"The file goes on after line {last}." if ended else "",
-                f"{MARKER} stands for a hidden secret." if hidden else "",
-            ]
-            return ToolOutcome(summary=count(shown, "line"), footer=" ".join(filter(None, notes)), seen=seen)
+                while not output.full and not lines.passed_last:
+                    block = await in_thread(lambda: next(blocks, ""))
+                    if not block:
+                        break
+                    text = lines.take(block)
+                    output.write(text)
+                    has_secret = has_secret or MARKER in text
+            if first > max(lines.number, 1):
+                raise ToolError(f"{name} has only {count(lines.number, 'line')}.")
+            notes = [note] if note else []
+            if not lines.number:
+                notes.append("The file is empty.")
+            if lines.passed_last:
+                notes.append(f"The file goes on after line {last}.")
+            if has_secret:
+                notes.append(f"{MARKER} stands for a hidden secret.")
+            return ToolOutcome(summary=count(lines.shown, "line"), footer=" ".join(notes), seen=seen)
 
         return Action(Intent("read_file", "read", name, reads=(path,)), run)
 

@@ -1,4 +1,4 @@
-"""delete and move."""
+"""The delete and move tools."""
 
 import hashlib
 import os
@@ -24,10 +24,12 @@ MAX_BYTES = 2_000_000_000
 _NAMED = 200
 
 
+# The arguments of delete.
 class Delete(Arguments):
     path: str
 
 
+# The arguments of move.
 class Move(Arguments):
     source: str
     destination: str
@@ -42,6 +44,7 @@ class _Tree:
 
     @classmethod
     def at(cls, tool_context: ToolContext, path: Path) -> "_Tree":
+        """Take stock of a path. Raises `ToolError` if it must be left alone."""
         name = tool_context.folder.name(path)
         if not os.path.lexists(path):
             raise ToolError(f"{name} does not exist.")
@@ -69,82 +72,98 @@ class _Tree:
 
     @property
     def stamp(self) -> str:
+        """A digest that changes with the content. It is stored with calls that wait, so its form must stay."""
         facts = [(str(path), info.st_ino, info.st_size, info.st_mtime_ns) for path, info in self.infos.items()]
         return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
     def permanent(self, tool_context: ToolContext) -> str | None:
-        unsaved = next((path for path, info in self.infos.items() if not can_save(path, info)), None)
-        if unsaved is None:
-            return None
-        return f"no copy can be saved of {one_line(tool_context.folder.name(unsaved))} (over 1 GB, unreadable or not a file)"
+        """Say why removing it could not be undone, if it could not."""
+        for path, info in self.infos.items():
+            if not can_save(path, info):
+                name = one_line(tool_context.folder.name(path))
+                return f"no copy can be saved of {name} (over 1 GB, unreadable or not a file)"
+        return None
 
 
-def _action(intent: Intent, said: str, perform: Callable[[], object], holds: Callable[[], bool]) -> Action:
+def _checked_action(
+    intent: Intent, *, perform: Callable[[], object], is_done: Callable[[], bool], message: str
+) -> Action:
+    """Make an action that gives `message` only once the disk shows that it is done."""
+
     async def run(output: Output) -> ToolOutcome:
         try:
             await in_thread(perform)
-            verdict = (
-                Verdict("verified", "checked on disk") if holds() else Verdict("failed", "the disk shows otherwise")
-            )
+            if is_done():
+                verdict = Verdict("verified", "checked on disk")
+            else:
+                verdict = Verdict("failed", "the disk shows otherwise")
         except OSError as error:
             verdict = Verdict("failed", describe(error))
         if verdict.state == "failed":
             output.write(f"The {intent.tool} of {intent.subject} did not finish.")
-            return ToolOutcome(False, verdict.detail, verdict=verdict)
-        output.write(said)
+            return ToolOutcome(ok=False, summary=verdict.detail, verdict=verdict)
+        output.write(message)
         return ToolOutcome(summary=intent.summary.partition("\n")[0], verdict=verdict)
 
     return Action(intent, run)
 
 
 def delete_tool(tool_context: ToolContext) -> Tool:
+    """Make `delete`."""
+
     def prepare(arguments: Delete) -> Action:
         path, note = tool_context.folder.find(arguments.path, follow=False)
-        name, tree = tool_context.folder.name(path), _Tree.at(tool_context, path)
+        name = tool_context.folder.name(path)
+        tree = _Tree.at(tool_context, path)
         is_folder = stat.S_ISDIR(tree.infos[path].st_mode)
         names = [one_line(tool_context.folder.name(file)) for file in tree.files[:_NAMED]] if is_folder else []
-        names += [f"and {len(tree.files) - _NAMED:,} more"] if len(tree.files) > _NAMED else []
-        permanent, hunks = tree.permanent(tool_context), ""
+        if len(tree.files) > _NAMED:
+            names.append(f"and {len(tree.files) - _NAMED:,} more")
+        permanent = tree.permanent(tool_context)
+        hunks = ""
         if stat.S_ISREG(tree.infos[path].st_mode) and tree.size <= diffs.MAX_BYTES and not permanent:
             hunks = diffs.diff(path.read_bytes(), b"", lambda text: tool_context.redactor.file(text, path))
         intent = Intent(
             "delete",
             "destructive",
-            name + "/" * is_folder,
+            f"{name}/" if is_folder else name,
             writes=tuple(tree.infos),
             summary="\n".join([tree.summary, *names]),
             diff=hunks,
             permanent=permanent,
             target_state=tree.stamp,
         )
-        remove = (lambda: shutil.rmtree(path)) if is_folder else path.unlink
-        return _action(
-            intent, f"Deleted {name} ({tree.summary}). {note}".strip(), remove, lambda: not os.path.lexists(path)
+        return _checked_action(
+            intent,
+            perform=lambda: shutil.rmtree(path) if is_folder else path.unlink(),
+            is_done=lambda: not os.path.lexists(path),
+            message=f"Deleted {name} ({tree.summary}). {note}".strip(),
         )
 
     return define("delete", "Delete a file, or a folder with all in it.", "destructive", Delete, prepare)
 
 
 def move_tool(tool_context: ToolContext) -> Tool:
+    """Make `move`."""
+
     def prepare(arguments: Move) -> Action:
         source, note = tool_context.folder.find(arguments.source, follow=False)
         target = tool_context.folder.resolve(arguments.destination, follow=False)
         if target.is_dir() or arguments.destination.endswith("/"):
             target = tool_context.folder.resolve(arguments.destination) / source.name
-        names = tool_context.folder.name(source), tool_context.folder.name(target)
+        source_name = tool_context.folder.name(source)
+        target_name = tool_context.folder.name(target)
         tree = _Tree.at(tool_context, source)
         if target.is_relative_to(source):
-            raise ToolError(f"{names[0]} cannot be moved onto or into itself.")
+            raise ToolError(f"{source_name} cannot be moved onto or into itself.")
         replaced = _Tree.at(tool_context, target) if os.path.lexists(target) else None
         if replaced and (not arguments.overwrite or target.is_dir() or source.is_dir()):
-            raise ToolError(f"{names[1]} exists, so nothing was moved. Only a file can be replaced, with overwrite.")
+            raise ToolError(f"{target_name} exists, so nothing was moved. Only a file can be replaced, with overwrite.")
         arrivals = [target / path.relative_to(source) for path in tree.infos]
         permanent = tree.permanent(tool_context) or (replaced.permanent(tool_context) if replaced else None)
-        caution = f"it replaces {one_line(names[1])}" if replaced else permanent
-        if any(
-            tool_context.redactor.hides(old) and not tool_context.redactor.hides(new)
-            for old, new in zip(tree.infos, arrivals, strict=True)
-        ):
+        caution = f"it replaces {one_line(target_name)}" if replaced else permanent
+        hides = tool_context.redactor.hides
+        if any(hides(old) and not hides(new) for old, new in zip(tree.infos, arrivals, strict=True)):
             caution = "under its new name, a secret file's values would no longer be hidden"
 
         def perform() -> None:
@@ -154,16 +173,18 @@ def move_tool(tool_context: ToolContext) -> Tool:
         intent = Intent(
             "move",
             "destructive" if caution else "write",
-            " → ".join(names),
+            f"{source_name} → {target_name}",
             writes=(*tree.infos, *arrivals),
             summary=tree.summary,
             caution=caution,
             permanent=permanent,
             target_state=tree.stamp + (replaced.stamp if replaced else ""),
         )
-        said = f"Moved {names[0]} to {names[1]}. {note}".strip()
-        return _action(
-            intent, said, perform, lambda: not os.path.lexists(source) and all(map(os.path.lexists, arrivals))
+        return _checked_action(
+            intent,
+            perform=perform,
+            is_done=lambda: not os.path.lexists(source) and all(map(os.path.lexists, arrivals)),
+            message=f"Moved {source_name} to {target_name}. {note}".strip(),
         )
 
     return define("move", "Move or rename a file or folder.", "write", Move, prepare)

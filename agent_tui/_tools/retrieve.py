@@ -1,4 +1,4 @@
-"""retrieve."""
+"""The retrieve tool, which reads or searches the stored output of an earlier call."""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -13,8 +13,11 @@ from agent_tui._system.threads import in_thread
 from agent_tui._tools.define import Arguments, ToolContext, define
 
 _PAGE = 22_000
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+_LONGEST_CHARACTER = 4
 
 
+# The arguments of retrieve.
 class Retrieve(Arguments):
     id: Annotated[str, Meta(description="Such as e3")]
     grep: Annotated[str, Meta(description="Regular expression")] = ""
@@ -23,27 +26,18 @@ class Retrieve(Arguments):
 
 
 def retrieve_tool(tool_context: ToolContext) -> Tool:
+    """Make `retrieve`."""
+
     def prepare(arguments: Retrieve) -> Action:
         first, last = parse_range(arguments.lines) if arguments.lines else (1, None)
         pattern = compile_pattern(arguments.grep) if arguments.grep else None
 
         def fetch(reader: Reader) -> tuple[str, str]:
-            total = f"{arguments.id} has {count(reader.line_count(), 'line')}."
             if pattern:
-                text, more = _fill(reader.grep(pattern, first, last))
-                return text, "There are more matches: narrow grep or lines." if more else "" if text else "No matches."
-            start = arguments.offset or reader.offset_of(first)
-            end = reader.size if last is None else reader.offset_of(last + 1)
-            data = reader.read(start, min(_PAGE, end - start))
-            if start + len(data) >= end:
-                return data.decode(errors="replace"), total
-            if whole := data.rfind(b"\n") + 1:
-                onward = f'lines="{reader.line_at(start + whole)}:{last or ""}"'
-            else:
-                whole = len(data.rstrip(bytes(range(0x80, 0xC0)))) - 1 if data[-1] > 0x7F else len(data)
-                whole = max(whole, len(data) - 4)
-                onward = f"offset={start + whole}"
-            return data[:whole].decode(errors="replace"), f"{total} Go on with {onward}."
+                return _page_of_matches(reader.grep(pattern, first, last))
+            text, onward = _page_of_text(reader, start=arguments.offset or reader.offset_of(first), last=last)
+            footer = f"{arguments.id} has {count(reader.line_count(), 'line')}."
+            return text, f"{footer} Go on with {onward}." if onward else footer
 
         async def run(output: Output) -> ToolOutcome:
             with tool_context.evidence.open(arguments.id) as reader:
@@ -51,17 +45,40 @@ def retrieve_tool(tool_context: ToolContext) -> Tool:
             output.write(sanitise(text))
             return ToolOutcome(summary=count(len(text.splitlines()), "line"), footer=footer)
 
-        subject = " ".join(filter(None, (arguments.id, arguments.lines, arguments.grep and f"/{arguments.grep}/")))
+        search = f"/{arguments.grep}/" if arguments.grep else ""
+        subject = " ".join(filter(None, (arguments.id, arguments.lines, search)))
         return Action(Intent("retrieve", "read", subject), run)
 
     return define("retrieve", "Read or search the whole of an earlier result.", "read", Retrieve, prepare)
 
 
-def _fill(lines: Iterator[str]) -> tuple[str, bool]:
-    """As many lines as fit on a page, and whether more were left."""
+def _page_of_matches(lines: Iterator[str]) -> tuple[str, str]:
+    """Return as many lines as fit on a page, and the footer."""
     text = ""
     for line in lines:
         if text and len(text) + len(line) > _PAGE:
-            return text, True
+            return text, "There are more matches: narrow grep or lines."
         text += line + "\n"
-    return text, False
+    return text, "" if text else "No matches."
+
+
+def _page_of_text(reader: Reader, *, start: int, last: int | None) -> tuple[str, str]:
+    """Return a page from byte `start` up to line `last`, and the argument that fetches the next, if there is one."""
+    end = reader.size if last is None else reader.offset_of(last + 1)
+    data = reader.read(start, min(_PAGE, end - start))
+    if start + len(data) >= end:
+        return data.decode(errors="replace"), ""
+    if length := data.rfind(b"\n") + 1:
+        onward = f'lines="{reader.line_at(start + length)}:{last or ""}"'
+    else:
+        length = _whole_characters(data)
+        onward = f"offset={start + length}"
+    return data[:length].decode(errors="replace"), onward
+
+
+def _whole_characters(data: bytes) -> int:
+    """Return a length at which UTF-8 can be cut without splitting the last character."""
+    if data[-1:].isascii():
+        return len(data)
+    last_start = len(data.rstrip(_CONTINUATION_BYTES)) - 1
+    return max(last_start, len(data) - _LONGEST_CHARACTER)

@@ -1,4 +1,4 @@
-"""list_files and grep."""
+"""The list_files and grep tools."""
 
 import base64
 import json
@@ -25,17 +25,21 @@ from agent_tui._tools.read import redacted_blocks
 _MAX_FILES = 100_000
 _MAX_MATCHES = 20_000
 _LINE_CHARACTERS = 400
+_NAME_CHARACTERS = 4096
+_MAX_BRACES = 4
 _KEY_MATERIAL = re.compile(r"[A-Za-z0-9+/=]{40}")
 _ONLY_UNICODE = "Letters outside ASCII only match in UTF-8 and UTF-16 files. For others, put (?-u:.) in their place."
 _Glob = Annotated[str, Meta(description="Such as *.py or src/**/*.ts")]
 
 
+# The arguments of list_files.
 class ListFiles(Arguments):
     path: str = "."
     glob: _Glob = ""
     include_ignored: bool = False
 
 
+# The arguments of grep.
 class Grep(Arguments):
     pattern: str
     path: str = "."
@@ -50,7 +54,7 @@ class _Selection:
 
     def __init__(self, tool_context: ToolContext, arguments: ListFiles | Grep) -> None:
         self._tool_context = tool_context
-        self.path = tool_context.folder.find(arguments.path or ".")[0]
+        self.path, _ = tool_context.folder.find(arguments.path or ".")
         self.name = tool_context.folder.name(self.path)
         self.options = ["--no-ignore"] if arguments.include_ignored else []
         try:
@@ -59,25 +63,34 @@ class _Selection:
             raise ToolError(f"{arguments.glob!r} is not a valid glob.") from error
 
     def require(self) -> None:
+        """Raise `ToolError` unless the path is a file or a folder."""
         if not self.path.exists():
             raise ToolError(f"{self.name} does not exist.")
         if not self.path.is_dir() and not self.path.is_file():
             raise ToolError(f"{self.name} is a device, pipe or socket.")
 
     def takes(self, file: Path) -> bool:
+        """Whether a file matches the glob, from the folder or from the searched path, and may be read."""
         names = (self._tool_context.folder.name(file), os.path.relpath(file, self.path))
-        return (not self._spec or any(map(self._spec.match_file, names))) and not self._tool_context.hides(file)
+        if self._spec and not any(map(self._spec.match_file, names)):
+            return False
+        return not self._tool_context.hides(file)
 
 
 def _alternatives(glob: str) -> list[str]:
+    """Turn a glob into .gitignore patterns, which have no braces."""
     glob = glob.removeprefix("./")
-    if not (match := re.search(r"\{([^{}]*,[^{}]*)\}", glob)) or glob.count("{") > 4:
+    match = re.search(r"\{([^{}]*,[^{}]*)\}", glob)
+    if not match or glob.count("{") > _MAX_BRACES:
+        # An exclusion needs something to exclude from.
         return ["*", glob] if glob.startswith("!") else [glob]
     choices = (glob[: match.start()] + choice + glob[match.end() :] for choice in match[1].split(","))
     return [each for choice in choices for each in _alternatives(choice)]
 
 
 def list_tool(tool_context: ToolContext) -> Tool:
+    """Make `list_files`."""
+
     def prepare(arguments: ListFiles) -> Action:
         selection = _Selection(tool_context, arguments)
 
@@ -87,12 +100,13 @@ def list_tool(tool_context: ToolContext) -> Tool:
             command = ["--files", "--null", *selection.options, "--", str(selection.path)]
             async with aclosing(ripgrep(command, tool_context.folder.root, b"\0")) as records:
                 async for record in records:
-                    if selection.takes(file := Path(os.fsdecode(record))):
-                        names.append(one_line(tool_context.folder.name(file), 4096))
+                    file = Path(os.fsdecode(record))
+                    if selection.takes(file):
+                        names.append(one_line(tool_context.folder.name(file), _NAME_CHARACTERS))
                     if len(names) == _MAX_FILES:
                         break
             output.write("".join(f"{name}\n" for name in sorted(names)))
-            return _outcome(len(names), _MAX_FILES, "file", "files", arguments)
+            return _outcome(len(names), arguments, limit=_MAX_FILES, noun="file", plural="files")
 
         subject = os.path.normpath(os.path.join(selection.name, arguments.glob))
         return Action(Intent("list_files", "read", subject, reads=(selection.path,)), run)
@@ -101,14 +115,20 @@ def list_tool(tool_context: ToolContext) -> Tool:
 
 
 def grep_tool(tool_context: ToolContext) -> Tool:
+    """Make `grep`."""
+
     def prepare(arguments: Grep) -> Action:
         selection = _Selection(tool_context, arguments)
-        options = [*selection.options, f"--context={arguments.context}", *(["-i"] if arguments.ignore_case else [])]
+        options = [*selection.options, f"--context={arguments.context}"]
+        if arguments.ignore_case:
+            options.append("-i")
 
         async def run(output: Output) -> ToolOutcome:
             selection.require()
             found: dict[Path, list[str]] = {}
-            matches, takes, lines = 0, lru_cache(1)(selection.takes), _Lines(tool_context)
+            matches = 0
+            takes = lru_cache(1)(selection.takes)  # ripgrep reports one file after another
+            lines = _Lines(tool_context)
             command = ["--json", "--crlf", *options, "--regexp", arguments.pattern, "--", str(selection.path)]
             async with aclosing(ripgrep(command, tool_context.folder.root, b"\n")) as records:
                 async for record in records:
@@ -116,18 +136,21 @@ def grep_tool(tool_context: ToolContext) -> Tool:
                     if event["type"] not in ("match", "context"):
                         continue
                     file = Path(os.fsdecode(_bytes(event["data"]["path"])))
-                    if takes(file) and (line := lines.show(file, event)) is not None:
-                        found.setdefault(file, []).append(line)
-                        matches += event["type"] == "match"
+                    line = lines.show(file, event) if takes(file) else None
+                    if line is None:
+                        continue
+                    found.setdefault(file, []).append(line)
+                    if event["type"] == "match":
+                        matches += 1
                     if matches == _MAX_MATCHES:
                         break
             output.write("".join(line for file in sorted(found) for line in found[file]))
-            outcome = _outcome(matches, _MAX_MATCHES, "match", "matches", arguments)
-            return (
-                outcome if arguments.pattern.isascii() else replace(outcome, footer=f"{outcome.footer} {_ONLY_UNICODE}")
-            )
+            outcome = _outcome(matches, arguments, limit=_MAX_MATCHES, noun="match", plural="matches")
+            if arguments.pattern.isascii():
+                return outcome
+            return replace(outcome, footer=f"{outcome.footer} {_ONLY_UNICODE}")
 
-        subject = arguments.pattern + ("" if selection.name == "." else f" in {selection.name}")
+        subject = arguments.pattern if selection.name == "." else f"{arguments.pattern} in {selection.name}"
         return Action(Intent("grep", "read", subject, reads=(selection.path,)), run)
 
     return define("grep", "Search the content of files with a regular expression.", "read", Grep, prepare)
@@ -147,31 +170,48 @@ class _Lines:
             return []
 
     def show(self, file: Path, event: dict[str, Any]) -> str | None:
-        data, redactor = event["data"], self._tool_context.redactor
-        raw, number = _bytes(data["lines"]), data["line_number"]
-        text = raw.decode(errors="replace").rstrip("\r\n")
-        hits = [raw[hit["start"] : hit["end"]].decode(errors="replace") for hit in data["submatches"][:20]]
-        whole = self._redacted(file) if redactor.hides(file) or _KEY_MATERIAL.search(text) else []
-        all_hidden = number <= len(whole) and whole[number - 1].startswith(MARKER)
-        shown = MARKER if all_hidden else redactor.file(text, file)
+        """Format a line that ripgrep reported, or return None if even its match must stay hidden."""
+        data = event["data"]
+        raw = _bytes(data["lines"])
+        number = data["line_number"]
+        shown = self._redacted_line(file, raw.decode(errors="replace").rstrip("\r\n"), number)
+        hit = data["submatches"][0] if data["submatches"] else None
         # Saying that a guess matches inside a hidden value would give the value away.
-        if hits and redactor.hides(file) and data["submatches"][0]["end"] > len(shown.partition(MARKER)[0].encode()):
+        if hit and self._tool_context.redactor.hides(file) and hit["end"] > len(shown.partition(MARKER)[0].encode()):
             return None
         if len(shown) > _LINE_CHARACTERS:
-            start = max(0, shown.find(hits[0]) - _LINE_CHARACTERS // 4) if hits else 0
-            shown = ("…" if start else "") + shown[start : start + _LINE_CHARACTERS] + "…"
+            matched = raw[hit["start"] : hit["end"]].decode(errors="replace") if hit else ""
+            shown = _excerpt(shown, around=matched)
         sign = ":" if event["type"] == "match" else "-"
-        return f"{one_line(self._tool_context.folder.name(file), 4096)}{sign}{number}{sign}{shown}\n"
+        return f"{one_line(self._tool_context.folder.name(file), _NAME_CHARACTERS)}{sign}{number}{sign}{shown}\n"
+
+    def _redacted_line(self, file: Path, text: str, number: int) -> str:
+        redactor = self._tool_context.redactor
+        if redactor.hides(file) or _KEY_MATERIAL.search(text):
+            in_context = self._redacted(file)
+            if number <= len(in_context) and in_context[number - 1].startswith(MARKER):
+                return MARKER
+        return redactor.file(text, file)
+
+
+def _excerpt(line: str, *, around: str) -> str:
+    """Cut a long line down to the stretch around a match."""
+    start = max(0, line.find(around) - _LINE_CHARACTERS // 4)
+    excerpt = line[start : start + _LINE_CHARACTERS]
+    return f"…{excerpt}…" if start else f"{excerpt}…"
 
 
 def _bytes(field: dict[str, str]) -> bytes:
+    """Read a field of ripgrep's JSON, which holds base64 where it is not UTF-8."""
     return field["text"].encode() if "text" in field else base64.b64decode(field["bytes"])
 
 
-def _outcome(found: int, limit: int, noun: str, plural: str, arguments: ListFiles | Grep) -> ToolOutcome:
+def _outcome(found: int, arguments: ListFiles | Grep, *, limit: int, noun: str, plural: str) -> ToolOutcome:
     footer = ""
     if found == limit:
         footer = f"Stopped after {limit:,} {plural}; there may be more. Narrow the search."
     elif not found:
-        footer = f"No {plural}." + ("" if arguments.include_ignored else " Ignored files were left out.")
+        footer = f"No {plural}."
+        if not arguments.include_ignored:
+            footer += " Ignored files were left out."
     return ToolOutcome(summary=count(found, noun, plural), footer=footer)

@@ -1,4 +1,4 @@
-"""shell."""
+"""The shell tool."""
 
 import asyncio
 import shutil
@@ -28,7 +28,8 @@ from agent_tui._tools.jobs import Jobs
 
 _DRAIN_SECONDS = 0.1
 _START_SECONDS = 0.5
-_MAX_COMMAND_BYTES = 120_000
+_MAX_COMMAND_BYTES = 120_000  # Linux takes no argument of more than 128 KiB
+_PRINT_FILES = ("cat", "head", "tail", "sed", "nl", "awk")
 # For lines that run unasked: files that the model could have written must not make git run a program.
 _GUARDED_GIT = {
     "GIT_CONFIG_PARAMETERS": "'safe.bareRepository=explicit' 'core.fsmonitor=false'",
@@ -36,6 +37,7 @@ _GUARDED_GIT = {
 }
 
 
+# The arguments of shell.
 class Shell(Arguments):
     command: Annotated[str, Meta(min_length=1)]
     timeout: Annotated[float, Meta(gt=0, description="Seconds")] = 120
@@ -52,32 +54,37 @@ class Runner:
     unattended: Callable[[], bool]
     """Whether commands may now be running unasked, for being undoable."""
     previews: bool
+    """Whether a command that asks is tried out for its card."""
 
 
 def shell_tool(tool_context: ToolContext, jobs: Jobs, runner: Runner) -> Tool:
-    secret_files, sandbox = tool_context.secret_files, runner.sandbox
+    """Make `shell`."""
+    secret_files = tool_context.secret_files
+    sandbox = runner.sandbox
 
     def prepare(arguments: Shell) -> Action:
-        command, bash = arguments.command, shutil.which("bash")
+        command = arguments.command
+        bash = shutil.which("bash")
         if bash is None:
             raise ToolError("bash is not installed, so no command can run here.")
         if "\0" in command or len(command.encode()) > _MAX_COMMAND_BYTES:
             raise ToolError("The command holds a NUL character or is over 120 KB. Write a script file instead.")
-        line, bare = parse_line(command, tool_context.folder.root), [bash, "-c", "--", command]
+        line = parse_line(command, tool_context.folder.root)
+        bare = [bash, "-c", "--", command]
         if MARKER in command and not line.only_reads:
             raise ToolError(
                 f"The command holds {MARKER}, which could end up in place of a real secret. It did not run."
             )
-        intent = _intent(tool_context, line, runner, arguments.outside_sandbox)
+        intent = _intent(tool_context, line, runner, outside=arguments.outside_sandbox)
 
-        def ready() -> tuple[list[str], dict[str, str]]:
+        def set_up() -> tuple[list[str], dict[str, str]]:
             secret_files.learn(intent.paths)
             if intent.sandbox == "left":
                 return bare, {}
             return sandbox.wrap(bare, strict=runner.unattended(), jobs=jobs.processes)
 
         async def run(output: Output) -> ToolOutcome:
-            wrapped, variables = await in_thread(ready)
+            wrapped, variables = await in_thread(set_up)
             seen = await in_thread(lambda: tuple(_shown_files(tool_context, line)))
             guard = _GUARDED_GIT if line.only_reads else {}
             process = Process(wrapped, tool_context.folder.root, {**runner.environment, **variables, **guard}, output)
@@ -86,68 +93,91 @@ def shell_tool(tool_context: ToolContext, jobs: Jobs, runner: Runner) -> Tool:
             except BaseException:
                 await finish(process.stop())
                 raise
-            blocked = not outcome.ok and intent.sandbox != "left" and not line.only_reads
-            hint = sandbox.hint(output.tail.decode(errors="replace")) if blocked else ""
+            hint = ""
+            if not outcome.ok and intent.sandbox != "left" and not line.only_reads:
+                hint = sandbox.hint(output.tail.decode(errors="replace"))
             left = None if process.gone.done() else process.gone
             return replace(outcome, footer=f"{outcome.footer} {hint}".strip(), seen=seen, left=left)
 
         previewer = Previewer(sandbox, line, tool_context.redactor.file)
-        preview = partial(previewer.preview, bare, runner.environment, intent.sandbox == "tight")
+        preview = partial(previewer.preview, bare, runner.environment, confined=intent.sandbox == "tight")
         return Action(intent, run, preview if runner.previews and not line.only_reads else None)
 
     description = "Run a bash command. Each starts afresh in the working folder, with no input and no terminal."
     return define("shell", description, "read", Shell, prepare)
 
 
-def _intent(tool_context: ToolContext, line: ShellLine, runner: Runner, outside: bool) -> Intent:
+def _intent(tool_context: ToolContext, line: ShellLine, runner: Runner, *, outside: bool) -> Intent:
+    """Describe a line for policy and the card: where it will run, and what of it could not be undone."""
     if line.only_reads:
         return Intent("shell", "read", line.command, shell=line)
-    sandbox, acts = runner.sandbox, partial(Intent, "shell", "destructive", line.command, shell=line)
+    sandbox = runner.sandbox
+    intent = partial(Intent, "shell", "destructive", line.command, shell=line, summary=sandbox.summary)
     if not sandbox.kind:
-        written = [
-            *line.outputs,
-            *(path for part in line.parts if part.words[0] in DESTROYERS for path in part.touches),
-        ]
-        beyond = None if all(map(tool_context.folder.holds, written)) else "it may change files outside the folder"
-        return acts(summary=sandbox.summary, permanent=reaches_out(line) or beyond)
+        return intent(permanent=reaches_out(line) or _writes_outside(tool_context, line))
     if outside:
-        permanent = "what it does outside the folder is not recorded"
-        return acts(sandbox="left", summary="Outside the sandbox: it can reach all that you can.", permanent=permanent)
-    if leak := sandbox.leak(runner.unattended()):
-        return acts(sandbox="leaky", summary=sandbox.summary, caution=leak, permanent=reaches_out(line))
-    return acts(sandbox="tight", summary=sandbox.summary)
+        return intent(
+            sandbox="left",
+            summary="Outside the sandbox: it can reach all that you can.",
+            permanent="what it does outside the folder is not recorded",
+        )
+    if leak := sandbox.leak(strict=runner.unattended()):
+        return intent(sandbox="leaky", caution=leak, permanent=reaches_out(line))
+    return intent(sandbox="tight")
+
+
+def _writes_outside(tool_context: ToolContext, line: ShellLine) -> str | None:
+    written = list(line.outputs)
+    for part in line.parts:
+        if part.words[0] in DESTROYERS:
+            written += part.touches
+    return None if all(map(tool_context.folder.holds, written)) else "it may change files outside the folder"
 
 
 def _shown_files(tool_context: ToolContext, line: ShellLine) -> Iterator[tuple[str, str]]:
-    """A file that the model reads through the shell is guarded against a stale write like any other."""
-    for part in line.parts if line.only_reads else ():
-        for path in part.reads if part.words[0] in ("cat", "head", "tail", "sed", "nl", "awk") else ():
+    """Yield the name and digest of each file that a line prints, to guard it against a stale write like any other."""
+    if not line.only_reads:
+        return
+    for part in line.parts:
+        if part.words[0] not in _PRINT_FILES:
+            continue
+        for path in part.reads:
             with suppress(OSError):
                 if path.is_file() and path.stat().st_size <= MAX_EDIT_BYTES:
                     yield tool_context.folder.name(path), digest_of(path)
 
 
 async def _supervise(process: Process, arguments: Shell, jobs: Jobs) -> ToolOutcome:
+    """Wait for a command to exit, to time out or to become a job."""
     await process.wait(_START_SECONDS if arguments.background else arguments.timeout)
-    if not process.exited.done():
-        if arguments.background:
-            job = jobs.adopt(arguments.command, process)
-            verdict = Verdict("unverified", f'it is still running; job(action="output", id="{job}") would settle it')
-            return ToolOutcome(
-                summary=f"job {job}", footer=f"Started as job {job}.", verdict=verdict, command=CommandEnd(job=job)
-            )
-        await process.stop()
-        footer = f"Timed out after {arguments.timeout:g} s and was stopped. Raise timeout, or set background."
+    if process.exited.done():
+        return await _exited(process, arguments.command, jobs)
+    if arguments.background:
+        job = jobs.adopt(arguments.command, process)
         return ToolOutcome(
-            False, f"timed out after {arguments.timeout:g} s", footer, command=CommandEnd(timed_out=True)
+            summary=f"job {job}",
+            footer=f"Started as job {job}.",
+            verdict=Verdict("unverified", f'it is still running; job(action="output", id="{job}") would settle it'),
+            command=CommandEnd(job=job),
         )
+    await process.stop()
+    return ToolOutcome(
+        ok=False,
+        summary=f"timed out after {arguments.timeout:g} s",
+        footer=f"Timed out after {arguments.timeout:g} s and was stopped. Raise timeout, or set background.",
+        command=CommandEnd(timed_out=True),
+    )
+
+
+async def _exited(process: Process, command: str, jobs: Jobs) -> ToolOutcome:
+    """Report a command's exit. What it left running becomes a job."""
     status = process.exited.result()
     summary = f"exit {status}" if status >= 0 else f"killed by signal {-status}"
     footer = f"Exit status {status}." if status >= 0 else f"Killed by signal {-status}."
     await asyncio.wait([process.gone], timeout=_DRAIN_SECONDS)
     job = ""
     if not process.gone.done():
-        job = jobs.adopt(arguments.command, process)
+        job = jobs.adopt(command, process)
         summary += f", left job {job}"
         footer += f" It left processes running, now job {job}; they end with the session."
-    return ToolOutcome(status == 0, summary, footer, command=CommandEnd(status, job=job))
+    return ToolOutcome(ok=status == 0, summary=summary, footer=footer, command=CommandEnd(status, job=job))

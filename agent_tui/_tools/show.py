@@ -1,4 +1,4 @@
-"""show."""
+"""The show tool, which puts a block or a question before the user."""
 
 import secrets
 from dataclasses import replace
@@ -12,6 +12,8 @@ from agent_tui._tools.define import ToolContext, define
 
 
 def show_tool(tool_context: ToolContext) -> Tool:
+    """Make `show`."""
+
     def prepare(exhibit: Exhibit) -> Action:
         exhibit.check()
 
@@ -19,14 +21,14 @@ def show_tool(tool_context: ToolContext) -> Tool:
             if not exhibit.asks:
                 output.write("Shown to the user.")
                 return ToolOutcome()
-            name, options = f"question-{secrets.token_hex(4)}", tuple(exhibit.items)
+            name = f"question-{secrets.token_hex(4)}"
             card = Card(
                 name,
                 exhibit.title,
                 "",
                 call=name,
                 no="none of these",
-                options=options,
+                options=tuple(exhibit.items),
                 searchable=exhibit.kind == "pick",
             )
             if (answer := await tool_context.ask(card)) is None:
@@ -34,7 +36,8 @@ def show_tool(tool_context: ToolContext) -> Tool:
                     "There is no screen on which to ask. Decide yourself, or put the question in your reply."
                 )
             if answer.choice == "decline":
-                output.write("The user chose none of these." + f" Their note: {answer.note}" * bool(answer.note))
+                note = f" Their note: {answer.note}" if answer.note else ""
+                output.write(f"The user chose none of these.{note}")
                 return ToolOutcome(summary=answer.note or "none of these")
             output.write(f"The user chose: {answer.note}")
             return ToolOutcome(summary=answer.note)

@@ -1,4 +1,4 @@
-"""undo."""
+"""The undo tool, with which the model takes back one of its own changes."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -16,30 +16,39 @@ from agent_tui._protocol.text import one_line
 from agent_tui._tools.define import Arguments, ToolContext, define
 
 _LISTED = 20
+_NAMED = 200
 
 
+# The arguments of undo.
 class Undo(Arguments):
     id: Annotated[str, Meta(description="Such as c3; the latest if left out")] = ""
 
 
 def undo_tool(tool_context: ToolContext, ledger: Ledger) -> Tool:
-    def standing() -> Iterator[Effect]:
+    """Make `undo`."""
+
+    def undoable() -> Iterator[Effect]:
+        """Yield the effects that can be undone, the latest first."""
         return (effect for effect in ledger.effect_index.effects.scan(backwards=True) if effect.todo("undo"))
 
+    def find(wanted: str) -> Effect:
+        for effect in undoable():
+            if not wanted or effect.id == wanted:
+                return effect
+        rows = [f"{each.id} {each.tool} {one_line(each.subject, 80)}" for each in islice(undoable(), _LISTED)]
+        if not rows:
+            raise ToolError("Nothing can be undone.")
+        raise ToolError("\n".join(["That cannot be undone. These can:", *reversed(rows)]))
+
     def prepare(arguments: Undo) -> Action:
-        effect = next((each for each in standing() if arguments.id in ("", each.id)), None)
-        if effect is None:
-            rows = [f"{each.id} {each.tool} {one_line(each.subject, 80)}" for each in islice(standing(), _LISTED)][::-1]
-            raise ToolError(
-                "\n".join(["That cannot be undone. These can:", *rows]) if rows else "Nothing can be undone."
-            )
+        effect = find(arguments.id)
         names = [entry.original.path for entry in effect.todo("undo")]
 
         async def run(output: Output) -> ToolOutcome:
             report = await ledger.revert(Revert("undo", (effect.id,)), by_model=True)
             output.write(report.text())
             verdict = Verdict("verified", "read back from disk") if report.complete else None
-            return ToolOutcome(report.complete, report.headline.rstrip("."), verdict=verdict)
+            return ToolOutcome(ok=report.complete, summary=report.headline.rstrip("."), verdict=verdict)
 
         caution = "some of these changes may be your own" if effect.uncertain else None
         intent = Intent(
@@ -47,7 +56,7 @@ def undo_tool(tool_context: ToolContext, ledger: Ledger) -> Tool:
             "destructive" if caution else "write",
             f"{effect.id} ({one_line(effect.subject, 60)})",
             writes=tuple(tool_context.folder.root / name for name in names),
-            summary="\n".join(map(one_line, names[:200])),
+            summary="\n".join(map(one_line, names[:_NAMED])),
             caution=caution,
             keeps_own_record=True,
         )
