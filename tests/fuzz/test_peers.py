@@ -13,9 +13,9 @@ from agent_tui._features.mcp.files import _parsed
 from agent_tui._features.mcp.schemas import read_listing
 from agent_tui._protocol.errors import ToolError, UsageError
 from agent_tui.testing import Reply
-from tests.fuzz.test_streams import damaged
 from tests.support import mcp_toy as toy
 from tests.support.agent import PATIENCE
+from tests.support.streams import damaged
 
 IMAGE = {"type": "image", "url": "data:image/png;base64,iVBORw0KGgo="}
 THOUGHT = {"type": "thinking", "text": "Hm"}
