@@ -76,7 +76,7 @@ class Laps:
             self._show([self._rows[-1]], "Going on.")
         lap = Lap(time.monotonic(), context.meter.session)
         last_effect = context.changes.last_effect
-        context.main.loop.said = ""  # what it said in the lap before is no claim about this one
+        context.set_answer("")  # what it said in the lap before is no claim about this one
         if note:
             context.note(note)
         message = note if self.all and note else f"{self._goal()}\n\n{note}".strip()

@@ -26,6 +26,8 @@ class Refined:
 
 @dataclass
 class _Rounds(CheckedWork):
+    """A generator and its judge, as work for the driver."""
+
     goal: str
     generate: Generate
     judge: Judge

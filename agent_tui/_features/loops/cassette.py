@@ -1,4 +1,4 @@
-"""Recorded laps, which stand in for an agent."""
+"""Cassettes: recorded laps, which the runner `stub` replays in place of an agent."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,22 +8,24 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from agent_tui._features.loops.programs import LapError
-from agent_tui._features.loops.reading import bad, read_json, shaped
+from agent_tui._features.loops.reading import field_error, read_json, shaped
 from agent_tui._features.loops.scratch import matches
 from agent_tui._system.folder import real
 
 
 class Write(Struct, frozen=True, tag="write_file"):
+    """An action that writes a file of the scratch copy."""
+
     path: str
     content: str
 
 
 class Noop(Struct, frozen=True, tag="noop"):
-    pass
+    """An action that does nothing."""
 
 
 class Entry(Struct, frozen=True):
-    """Its `changed` is not read: progress is judged from the files."""
+    """One recorded lap. The format's `changed` is not read, since progress is judged from the files."""
 
     lap: int | Literal["*"]
     agent_output: str = ""
@@ -33,35 +35,50 @@ class Entry(Struct, frozen=True):
 
 
 class _File(Struct):
+    """A cassette as it is written."""
+
     version: Any
     interactions: Annotated[list[Entry], Meta(min_length=1)]
 
 
 @dataclass(frozen=True)
 class Cassette:
+    """The entries of a cassette by their lap. The one for "*" serves every lap that has none."""
+
     entries: dict[int | str, Entry]
 
     @classmethod
     def read(cls, path: Path) -> "Cassette":
-        file, entries = shaped(path, read_json(path), _File), dict[int | str, Entry]()
+        """Read a cassette, whose laps have to count from 1 without a gap."""
+        file = shaped(path, read_json(path), _File)
         if file.version != 1:
-            raise bad(path, "version", f"is {file.version!r}, and only 1 is known")
+            raise field_error(path, "version", f"is {file.version!r}, and only 1 is known")
+        entries: dict[int | str, Entry] = {}
+        due = 1
         for index, entry in enumerate(file.interactions):
-            due = len(entries) + ("*" not in entries)
             if entry.lap in entries or entry.lap not in (due, "*"):
-                raise bad(path, f"interactions[{index}].lap", f"is {entry.lap!r}, where lap {due} is due")
+                raise field_error(path, f"interactions[{index}].lap", f"is {entry.lap!r}, where lap {due} is due")
             entries[entry.lap] = entry
+            if entry.lap != "*":
+                due += 1
         return cls(entries)
 
     def play(self, lap: int, root: Path, forbidden: Sequence[str]) -> Entry:
-        if (entry := self.entries.get(lap) or self.entries.get("*")) is None:
+        """Carry out a lap's actions in the scratch copy at `root`, and return its entry."""
+        entry = self.entries.get(lap) or self.entries.get("*")
+        if entry is None:
             raise LapError(f"the cassette has no entry for lap {lap}")
         for action in entry.actions:
             if isinstance(action, Write):
-                if "\0" in action.path or not (path := real(root / action.path)).is_relative_to(root):
-                    raise LapError(f"the cassette writes to {action.path}, which is outside the scratch copy")
-                if matches(str(path.relative_to(root)), forbidden):
-                    raise LapError(f"{action.path} is protected, and the cassette writes to it")
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(action.content.encode(errors="replace"))
+                _write(action, root, forbidden)
         return entry
+
+
+def _write(action: Write, root: Path, forbidden: Sequence[str]) -> None:
+    path = None if "\0" in action.path else real(root / action.path)
+    if path is None or not path.is_relative_to(root):
+        raise LapError(f"the cassette writes to {action.path}, which is outside the scratch copy")
+    if matches(str(path.relative_to(root)), forbidden):
+        raise LapError(f"{action.path} is protected, and the cassette writes to it")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(action.content.encode(errors="replace"))

@@ -1,7 +1,8 @@
-"""The gates. Each passes or fails; one that cannot tell raises, and is never taken as a pass."""
+"""The gates of a loop. Each passes or fails; one that cannot tell raises, and is never taken as a pass."""
 
 import importlib.util
 import re
+import shlex
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,22 +11,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from msgspec import Struct
-
-from agent_tui._features.loops.manifest import GateFields, Manifest, inside, words
-from agent_tui._features.loops.programs import TAIL, LapError, execute, installed, locate
-from agent_tui._features.loops.reading import bad, read_json
-from agent_tui._features.loops.scanners import PAGES, REPORT, SCANNERS
+from agent_tui._features.checks.driver import Ruling
+from agent_tui._features.loops.manifest import GateFields, Manifest, path_inside, split_words
+from agent_tui._features.loops.programs import TAIL, Finished, LapError, execute, installed, locate
+from agent_tui._features.loops.reading import field_error, read_json
+from agent_tui._features.loops.scanners import PAGES, REPORT, SCANNERS, Scanner
 from agent_tui._protocol.errors import UsageError, describe
 from agent_tui._protocol.text import count, one_line
 
-_NAMED = 20
-
-
-class Verdict(Struct, frozen=True):
-    passed: bool
-    detail: str
-    output: str = ""
+_LISTED_FINDINGS = 20
 
 
 @dataclass(frozen=True)
@@ -37,8 +31,14 @@ class Check:
     schema: Any = None
     source: str = ""
 
-    def require(self, root: Path) -> None:
-        """Raises where its tool is missing, so that no lap is paid for in vain."""
+    @property
+    def shown(self) -> str:
+        """What it does, for the preview and the runner's prompt."""
+        action = shlex.join(self.command) or f"output.json against {self.source}"
+        return f"{self.kind}: {action}"
+
+    def require_installed(self, root: Path) -> None:
+        """Raise `LapError` if its tool is missing, so that no lap is paid for in vain."""
         if self.kind == "pytest" and not available("pytest"):
             raise LapError(f"pytest is not installed for {sys.executable}")
         if self.command and "/" not in self.command[0]:
@@ -46,53 +46,72 @@ class Check:
 
 
 def available(kind: str) -> bool:
+    """Whether the tool for this kind of gate is installed."""
     if kind == "pytest":
         return importlib.util.find_spec("pytest") is not None
     return kind not in SCANNERS or installed(SCANNERS[kind].program) is not None
 
 
 def kinds() -> list[dict[str, Any]]:
+    """List the kinds of gate, with what each runs and whether that is installed."""
     runs = {
-        "command": "`run`, without a shell", "pytest": "python -m pytest -q",
-        "jsonschema": "output.json against `schema`", "composite": "all of `gates`",
-    }  # fmt: skip
+        "command": "`run`, without a shell",
+        "pytest": "python -m pytest -q",
+        "jsonschema": "output.json against `schema`",
+        "composite": "all of `gates`",
+    }
     runs |= {kind: scanner.command for kind, scanner in SCANNERS.items()}
     return [{"kind": kind, "available": available(kind), "runs": text} for kind, text in runs.items()]
 
 
 def checks_of(manifest: Manifest, override: str | None) -> tuple[Check, ...]:
-    """The schema of bounds.yaml holds whatever the gate is."""
+    """List what has to pass: the gate, or the command that overrides it, and the schema of bounds.yaml."""
     gate = manifest.fields.gate
     if override is not None:
-        checks = [Check("command", words("The command line", "--gate", override))]
+        checks = [Check("command", split_words("The command line", "--gate", override))]
     elif gate.kind == "composite":
         checks = [_check(manifest, f"gate.gates[{index}]", child) for index, child in enumerate(gate.gates)]
     else:
         checks = [_check(manifest, "gate", gate)]
-    if manifest.bounds.schema and (bound := _check(manifest, "", GateFields("jsonschema"))) not in checks:
-        checks.append(bound)
+    if manifest.bounds.schema:
+        bound = _schema_check(manifest, "", GateFields("jsonschema"))
+        if bound not in checks:
+            checks.append(bound)
     return tuple(checks)
 
 
 def _check(manifest: Manifest, field: str, gate: GateFields) -> Check:
     if gate.kind == "command":
-        return Check("command", words(manifest.file, f"{field}.run", gate.run))
+        return Check("command", split_words(manifest.file, f"{field}.run", gate.run))
     if gate.kind == "pytest":
+        # Our own pytest is a dependency for this: a seed brings no environment, and the PATH may have none.
         return Check("pytest", (sys.executable, "-m", "pytest", "-q", *gate.args))
     if scanner := SCANNERS.get(gate.kind):
-        values = {"config": gate.config or scanner.config, "severity": gate.severity, "checkpoint": gate.checkpoint}
-        command = []
-        for word in scanner.command.split():
-            if not (named := re.search("{(config|severity|checkpoint)}", word)):
-                command.append(word)
-            elif value := values[named[1]]:
-                command.append(word.replace(named[0], value))
-        return Check(gate.kind, (*command, *gate.args))
+        return Check(gate.kind, (*_scanner_command(scanner, gate), *gate.args))
+    return _schema_check(manifest, field, gate)
+
+
+def _scanner_command(scanner: Scanner, gate: GateFields) -> list[str]:
+    """Put the gate's fields into a scanner's command. A word whose field is not set is left out."""
+    values = {"config": gate.config or scanner.config, "severity": gate.severity, "checkpoint": gate.checkpoint}
+    command = []
+    for word in scanner.command.split():
+        placeholder = re.search("{(config|severity|checkpoint)}", word)
+        if placeholder is None:
+            command.append(word)
+        elif value := values[placeholder[1]]:
+            command.append(word.replace(placeholder[0], value))
+    return command
+
+
+def _schema_check(manifest: Manifest, field: str, gate: GateFields) -> Check:
     bounds_file = manifest.folder / manifest.fields.bounds
-    if not (name := gate.schema or manifest.bounds.schema):
-        raise bad(bounds_file, "schema", "is missing, and a jsonschema gate needs it")
-    file, field = (manifest.file, f"{field}.schema") if gate.schema else (bounds_file, "schema")
-    path = inside(file, field, name, folder=manifest.folder)
+    if gate.schema:
+        path = path_inside(manifest.file, f"{field}.schema", gate.schema)
+    elif manifest.bounds.schema:
+        path = path_inside(bounds_file, "schema", manifest.bounds.schema, folder=manifest.folder)
+    else:
+        raise field_error(bounds_file, "schema", "is missing, and a jsonschema gate needs it")
     return Check("jsonschema", schema=_read_schema(path), source=str(path.relative_to(manifest.folder)))
 
 
@@ -105,35 +124,38 @@ def _read_schema(path: Path) -> Any:
     try:
         validators.validator_for(schema).check_schema(schema)
     except SchemaError as error:
-        raise bad(path, error.json_path.removeprefix("$."), f"is not valid in a schema: {error.message}") from error
+        field = error.json_path.removeprefix("$.")
+        raise field_error(path, field, f"is not valid in a schema: {error.message}") from error
     except (TypeError, AttributeError) as error:
-        raise bad(path, "$schema", "must be text") from error
+        raise field_error(path, "$schema", "must be text") from error
     return schema
 
 
-async def judge(checks: Sequence[Check], root: Path, variables: Mapping[str, str]) -> Verdict:
-    """All are run, so that the runner learns of every failure at once."""
-    verdicts = [await _judge(check, root, variables) for check in checks]
-    if len(verdicts) == 1:
-        return verdicts[0]
-    if not (failed := [each for each in verdicts if not each.passed]):
-        return Verdict(True, f"all {len(verdicts)} checks passed")
-    detail = f"{len(failed)} of {len(verdicts)} checks failed: {'; '.join(each.detail for each in failed)}"
-    return Verdict(False, detail, "\n\n".join(f"{each.detail}\n{each.output}".strip() for each in failed))
+async def judge(checks: Sequence[Check], root: Path, variables: Mapping[str, str]) -> Ruling:
+    """Run every check, even after one has failed, so that the runner learns of all failures at once."""
+    rulings = [await _judge(check, root, variables) for check in checks]
+    if len(rulings) == 1:
+        return rulings[0]
+    failed = [each for each in rulings if not each.passed]
+    if not failed:
+        return Ruling(True, f"all {len(rulings)} checks passed")
+    detail = f"{len(failed)} of {len(rulings)} checks failed: {'; '.join(each.detail for each in failed)}"
+    return Ruling(False, detail, "\n\n".join(f"{each.detail}\n{each.output}".strip() for each in failed))
 
 
-async def _judge(check: Check, root: Path, variables: Mapping[str, str]) -> Verdict:
+async def _judge(check: Check, root: Path, variables: Mapping[str, str]) -> Ruling:
     if check.kind == "jsonschema":
         return _validate(check, root / "output.json")
     if check.kind in SCANNERS:
         return await _scan(check, root, variables)
-    done, name = await execute(check.command, root, variables), "pytest" if check.kind == "pytest" else "the command"
+    done = await execute(check.command, root, variables)
+    name = "pytest" if check.kind == "pytest" else "the command"
     if done.code not in (0, 1):
         raise LapError(f"{name} ended with status {done.code}, which is neither a pass (0) nor a fail (1)\n{done.tail}")
-    return Verdict(done.code == 0, f"{name} {'failed' if done.code else 'passed'}", done.tail)
+    return Ruling(done.code == 0, f"{name} {'failed' if done.code else 'passed'}", done.tail)
 
 
-def _validate(check: Check, file: Path) -> Verdict:
+def _validate(check: Check, file: Path) -> Ruling:
     from jsonschema import validators
     from referencing import Registry
     from referencing.exceptions import Unresolvable
@@ -141,29 +163,41 @@ def _validate(check: Check, file: Path) -> Verdict:
     try:
         value = read_json(file)
     except UsageError as error:
-        return Verdict(False, str(error).replace(str(file), file.name).removesuffix("."))
+        return Ruling(False, str(error).replace(str(file), file.name).removesuffix("."))
+    # With an empty registry, no reference is fetched from the network.
     validator = validators.validator_for(check.schema)(check.schema, registry=Registry())
     try:
-        errors = [
-            f"{each.json_path}: {one_line(each.message)}" for each in islice(validator.iter_errors(value), _NAMED)
-        ]
+        errors = list(islice(validator.iter_errors(value), _LISTED_FINDINGS))
     except Unresolvable as error:
         raise LapError(f"{check.source} refers to {error.ref}, and no reference is fetched") from error
-    return Verdict(not errors, f"output.json {'does not fit' if errors else 'fits'} {check.source}", "\n".join(errors))
+    if not errors:
+        return Ruling(True, f"output.json fits {check.source}")
+    listed = "\n".join(f"{each.json_path}: {one_line(each.message)}" for each in errors)
+    return Ruling(False, f"output.json does not fit {check.source}", listed)
 
 
-async def _scan(check: Check, root: Path, variables: Mapping[str, str]) -> Verdict:
-    scanner = SCANNERS[check.kind]
-    with TemporaryDirectory(prefix="agent-tui-") as place:
-        file = Path(place, "report.json")
-        stand_ins = {REPORT: [str(file)]}
-        if PAGES in check.command:
-            stand_ins[PAGES] = [page.as_uri() for page in sorted(root.glob("seed/**/*.html"))]
-        command = [each for word in check.command for each in stand_ins.get(word, [word])]
+async def _run_scanner(check: Check, root: Path, variables: Mapping[str, str]) -> Finished:
+    """Run a scanner. Its report is in `report`, whether it printed it or wrote it to a file."""
+    with TemporaryDirectory(prefix="agent-tui-") as temporary:
+        file = Path(temporary, "report.json")
+        command = []
+        for word in check.command:
+            if word == REPORT:
+                command.append(str(file))
+            elif word == PAGES:
+                command += [page.as_uri() for page in sorted(root.glob("seed/**/*.html"))]
+            else:
+                command.append(word)
         done = await execute(command, root, variables, report=True)
-        if REPORT in check.command:
-            written = file.read_text(errors="replace") if file.exists() else ""
-            done = replace(done, log=done.log + done.report, report=written)
+        if REPORT not in check.command:
+            return done
+        written = file.read_text(errors="replace") if file.exists() else ""
+        return replace(done, log=done.log + done.report, report=written)
+
+
+async def _scan(check: Check, root: Path, variables: Mapping[str, str]) -> Ruling:
+    scanner = SCANNERS[check.kind]
+    done = await _run_scanner(check, root, variables)
     if done.code not in (0, *scanner.failing):
         raise LapError(f"{scanner.program} ended with status {done.code}\n{done.tail}")
     try:
@@ -173,5 +207,5 @@ async def _scan(check: Check, root: Path, variables: Mapping[str, str]) -> Verdi
         raise LapError(f"the report of {scanner.program} cannot be used: {why}\n{done.tail}") from error
     if done.code and not found:
         raise LapError(f"{scanner.program} ended with status {done.code}, but reported no finding\n{done.tail}")
-    listed = "\n".join(one_line(each) for each in found[:_NAMED])
-    return Verdict(not found, f"{scanner.program}: {count(len(found), 'finding')}", listed[: 2 * TAIL])
+    listed = "\n".join(one_line(each) for each in found[:_LISTED_FINDINGS])
+    return Ruling(not found, f"{scanner.program}: {count(len(found), 'finding')}", listed[: 2 * TAIL])

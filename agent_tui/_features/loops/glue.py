@@ -16,7 +16,8 @@ def main() -> None:
     result = getattr(importlib.import_module(module), function)(prompt, os.getcwd())
     if not isinstance(result, dict):
         sys.exit(f"{module}.{function} returned {type(result).__name__}, not a dict")
-    claim, tokens = bool(result.get("agent_claimed_done")), int(result.get("tokens") or 0)
+    claim = bool(result.get("agent_claimed_done"))
+    tokens = int(result.get("tokens") or 0)
     with open(file, "w") as out:
         json.dump([str(result.get("log", "")), claim, max(0, tokens)], out)
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from agent_tui._features.loops.reading import bad, read_text, read_yaml
+from agent_tui._features.loops.reading import field_error, read_text, read_yaml
 from agent_tui._features.loops.scanners import SCANNERS
 from agent_tui._protocol.errors import UsageError
 from agent_tui._system.folder import real
@@ -17,14 +17,22 @@ from agent_tui._system.folder import real
 MAX_LAPS = 1000
 GATES = ("command", "pytest", "jsonschema", "composite", *SCANNERS)
 _PATTERNS = (
-    "augmented-llm", "prompt-chaining", "routing", "parallelization", "orchestrator-workers", "evaluator-optimizer",
+    "augmented-llm",
+    "prompt-chaining",
+    "routing",
+    "parallelization",
+    "orchestrator-workers",
+    "evaluator-optimizer",
     "agents",
-)  # fmt: skip
+)
+_DEFAULT_SECONDS = 3600
 _DEFAULT_RUNNERS = ("stub", "shell", "python_callable")
 Text = Annotated[str, Meta(min_length=1)]
 
 
 class RunnerFields(Struct, frozen=True):
+    """The `runner` of loop.yaml."""
+
     default: str
     cassette: Text | None = None
     agent_cmd: str = "true"
@@ -36,6 +44,8 @@ class RunnerFields(Struct, frozen=True):
 
 
 class GateFields(Struct, frozen=True):
+    """The `gate` of loop.yaml, or one of the gates of a composite."""
+
     kind: str
     run: str | None = None
     mode: str = "all"
@@ -48,6 +58,8 @@ class GateFields(Struct, frozen=True):
 
 
 class LoopFields(Struct, frozen=True):
+    """The fields of loop.yaml."""
+
     name: Text
     description: str
     pattern: str
@@ -62,6 +74,8 @@ class LoopFields(Struct, frozen=True):
 
 
 class Bounds(Struct, frozen=True):
+    """The fields of bounds.yaml."""
+
     max_iterations: Annotated[int, Meta(ge=1, le=MAX_LAPS)]
     no_progress_window: int = 3
     max_tokens: Annotated[int, Meta(ge=0)] | None = None
@@ -74,11 +88,13 @@ class Bounds(Struct, frozen=True):
 
     @property
     def seconds(self) -> float:
-        return 3600 if self.max_wallclock_s is None else self.max_wallclock_s
+        return _DEFAULT_SECONDS if self.max_wallclock_s is None else self.max_wallclock_s
 
 
 @dataclass(frozen=True)
 class Manifest:
+    """A loop folder, read and checked. `task` and `memory` are the texts of its prompt and its notes."""
+
     folder: Path
     fields: LoopFields
     bounds: Bounds
@@ -92,7 +108,7 @@ class Manifest:
 
 
 def find_loops(root: Path) -> list[Path]:
-    """The folder itself, or the loops of a catalog: those just below it, or below its `loops/`."""
+    """Return the folder itself, or the loops of a catalog: those just below it, or below its `loops/`."""
     if root.name == "loop.yaml" and root.is_file():
         root = root.parent
     if not root.is_dir():
@@ -104,68 +120,88 @@ def find_loops(root: Path) -> list[Path]:
 
 
 def load(folder: Path) -> Manifest:
-    folder, warnings = real(folder), list[str]()
-    fields = read_yaml(file := folder / "loop.yaml", LoopFields, warnings)
+    """Read a loop's folder. Raises `UsageError`, which names the file and the field."""
+    folder = real(folder)
+    file = folder / "loop.yaml"
+    warnings: list[str] = []
+    fields = read_yaml(file, LoopFields, warnings)
+    _check_fields(file, fields)
+    bounds = read_yaml(path_inside(file, "bounds", fields.bounds), Bounds, warnings)
+    task = read_text(path_inside(file, "spec", fields.spec)).strip()
+    notes = path_inside(file, "memory", fields.memory, needed=False)
+    memory = read_text(notes) if notes.exists() else ""
+    return Manifest(folder=folder, fields=fields, bounds=bounds, task=task, memory=memory, warnings=tuple(warnings))
+
+
+def _check_fields(file: Path, fields: LoopFields) -> None:
     _one_of(file, "pattern", fields.pattern, _PATTERNS)
     _one_of(file, "rung", fields.rung, ("L1", "L2", "L3"))
     _one_of(file, "runner.default", fields.runner.default, _DEFAULT_RUNNERS)
     _one_of(file, "runner.approve_policy", fields.runner.approve_policy or "none", ("none", "plan", "all"))
     if fields.runner.default == "python_callable" and not fields.runner.module_path:
-        raise bad(file, "runner.module_path", "is missing, and python_callable needs it")
+        raise field_error(file, "runner.module_path", "is missing, and python_callable needs it")
     for name in fields.runner.env_passthrough or ():
         if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
-            raise bad(file, "runner.env_passthrough", f"holds {name!r}, which is not a variable's name")
+            raise field_error(file, "runner.env_passthrough", f"holds {name!r}, which is not a variable's name")
     _check_gate(file, "gate", fields.gate)
-    bounds = read_yaml(inside(file, "bounds", fields.bounds), Bounds, warnings)
-    task, memory = read_text(inside(file, "spec", fields.spec)), inside(file, "memory", fields.memory, needed=False)
-    return Manifest(folder, fields, bounds, task.strip(), read_text(memory) if memory.exists() else "", (*warnings,))
 
 
 def listing(folder: Path) -> dict[str, Any]:
-    """A row of a catalog. A bad folder has an `error` in place of its fields."""
+    """Describe a loop as a row of a catalog. A bad folder has an `error` in place of its fields."""
     try:
         fields = load(folder).fields
     except UsageError as error:
         return {"folder": str(folder), "error": str(error)}
     return {
-        "folder": str(folder), "name": fields.name, "description": " ".join(fields.description.split()),
-        "role": list(fields.role), "rung": fields.rung, "runner": fields.runner.default, "gate": fields.gate.kind,
-    }  # fmt: skip
+        "folder": str(folder),
+        "name": fields.name,
+        "description": " ".join(fields.description.split()),
+        "role": list(fields.role),
+        "rung": fields.rung,
+        "runner": fields.runner.default,
+        "gate": fields.gate.kind,
+    }
 
 
-def inside(file: Path, field: str, name: str, needed: bool = True, folder: Path | None = None) -> Path:
-    """The path that a field of `file` names."""
+def path_inside(file: Path, field: str, name: str, *, needed: bool = True, folder: Path | None = None) -> Path:
+    """Resolve the path that a field of `file` names. It has to be in `folder`, which by default is the file's own."""
     folder = folder or file.parent
-    if "\0" in name or not (path := real(folder / name)).is_relative_to(folder):
-        raise bad(file, field, f"names {name}, which is outside the loop's folder")
+    path = None if "\0" in name else real(folder / name)
+    if path is None or not path.is_relative_to(folder):
+        raise field_error(file, field, f"names {name}, which is outside the loop's folder")
     if needed and not path.exists():
-        raise bad(file, field, f"names {name}, which is missing")
+        raise field_error(file, field, f"names {name}, which is missing")
     return path
 
 
-def words(file: Path | str, field: str, line: str | None) -> tuple[str, ...]:
+def split_words(file: Path | str, field: str, line: str | None) -> tuple[str, ...]:
+    """Split a field's command line into words, as a shell would."""
     try:
-        if found := shlex.split(line or ""):
-            if "\0" in "".join(found):
-                raise ValueError("it holds a NUL character")
-            return tuple(found)
+        words = shlex.split(line or "")
     except ValueError as error:
-        raise bad(Path(file), field, f"cannot be split into words: {str(error).lower()}") from error
-    raise bad(Path(file), field, "is missing or empty")
+        raise field_error(Path(file), field, f"cannot be split into words: {str(error).lower()}") from error
+    if not words:
+        raise field_error(Path(file), field, "is missing or empty")
+    if any("\0" in word for word in words):
+        raise field_error(Path(file), field, "cannot be split into words: it holds a NUL character")
+    return tuple(words)
 
 
 def _one_of(file: Path, field: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
-        raise bad(file, field, f"is {value!r}, and must be one of {', '.join(choices)}")
+        raise field_error(file, field, f"is {value!r}, and must be one of {', '.join(choices)}")
 
 
 def _check_gate(file: Path, field: str, gate: GateFields) -> None:
-    _one_of(file, f"{field}.kind", gate.kind, [kind for kind in GATES if kind != "composite" or field == "gate"])
+    kinds = list(GATES)
+    if field != "gate":
+        kinds.remove("composite")  # composites do not nest
+    _one_of(file, f"{field}.kind", gate.kind, kinds)
     if gate.kind == "command":
-        words(file, f"{field}.run", gate.run)
+        split_words(file, f"{field}.run", gate.run)
     elif gate.kind == "composite":
         _one_of(file, "gate.mode", gate.mode, ("all",))
         if not gate.gates:
-            raise bad(file, "gate.gates", "is missing or empty")
+            raise field_error(file, "gate.gates", "is missing or empty")
         for index, child in enumerate(gate.gates):
             _check_gate(file, f"gate.gates[{index}]", child)

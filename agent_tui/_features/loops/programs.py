@@ -14,6 +14,8 @@ from agent_tui._system.process import Collected, Process
 ALLOWED = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "SHELL")
 PASSTHROUGH = "BOUNDED_LOOPS_ENV_PASSTHROUGH_ALLOW"
 TAIL = 2000
+"""How many characters of a program's output go into a receipt."""
+_POLL_SECONDS = 0.5
 _KEPT_BYTES = 1 << 16
 _REPORT_BYTES = 100_000_000
 
@@ -24,7 +26,10 @@ class LapError(AgentError):
 
 @dataclass(frozen=True)
 class Finished:
-    """`log` is the end of what it printed, but for `report`, which is its standard output where that was wanted."""
+    """A program that has exited.
+
+    `report` is its standard output, where that was asked for. `log` is the end of all else that it printed.
+    """
 
     code: int
     log: str
@@ -36,6 +41,7 @@ class Finished:
 
 
 def environment(further: Sequence[str] = ()) -> dict[str, str]:
+    """Return the variables for a loop's programs: the few that all get, and `further` ones."""
     kept = {name: os.environ[name] for name in (*ALLOWED, *further) if name in os.environ}
     # A relative entry would find a program that the runner wrote.
     kept["PATH"] = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
@@ -43,22 +49,24 @@ def environment(further: Sequence[str] = ()) -> dict[str, str]:
 
 
 def passable() -> list[str]:
-    """The further variables that the user lets a loop ask for."""
+    """List the further variables that the user lets a loop ask for."""
     return [name.strip() for name in os.environ.get(PASSTHROUGH, "").split(",")]
 
 
 def new_redactor() -> Redactor:
-    """For all that a loop's programs print or write."""
+    """Make the redactor for all that a loop's programs print or write."""
     redactor = Redactor(os.environ.get(name, "") for name in passable())
     redactor.learn_environment(os.environ)
     return redactor
 
 
 def installed(program: str) -> str | None:
+    """Return the path of a program, or None if a loop would not find it."""
     return shutil.which(program, path=environment()["PATH"])
 
 
 def locate(program: str, cwd: Path) -> str:
+    """Return the path of a program, or raise `LapError` with why there is none."""
     if found := installed(str(cwd / program) if "/" in program else program):
         return found
     if program in ("cd", "export", "source", ".") or "=" in program:
@@ -67,18 +75,18 @@ def locate(program: str, cwd: Path) -> str:
 
 
 async def execute(
-    command: Sequence[str], cwd: Path, variables: Mapping[str, str], given: str = "", report: bool = False
+    command: Sequence[str], cwd: Path, variables: Mapping[str, str], *, text: str = "", report: bool = False
 ) -> Finished:
-    """When the program exits or the task is cancelled, all that it started is ended."""
+    """Run a program with `text` as its input. When it exits or the task is cancelled, all that it started is ended."""
     log = Collected(_KEPT_BYTES)
     with TemporaryFile() as stdin, TemporaryFile() as stdout:
-        stdin.write(given.encode(errors="replace"))
+        stdin.write(text.encode(errors="replace"))
         stdin.seek(0)
         command = [locate(command[0], cwd), *command[1:]]
         process = Process(command, cwd, variables, log, stdin=stdin, stdout=stdout if report else None)
         try:
             while not process.exited.done():
-                await process.wait(0.5)
+                await process.wait(_POLL_SECONDS)
                 if os.fstat(stdout.fileno()).st_size > _REPORT_BYTES:
                     raise LapError(f"{Path(command[0]).name} printed more than 100 MB")
         finally:

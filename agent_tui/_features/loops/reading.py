@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,9 +17,15 @@ from agent_tui._system.document import text_of_file
 T = TypeVar("T")
 _MAX_BYTES = 50_000_000
 _KINDS = {
-    "str": "text", "int": "a whole number", "float": "a number", "bool": "true or false", "array": "a list",
-    "object": "a mapping", "null": "nothing",
-}  # fmt: skip
+    "str": "text",
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "array": "a list",
+    "object": "a mapping",
+    "null": "nothing",
+}
+"""Plain words for the names that msgspec gives to types."""
 
 
 def read_text(path: Path) -> str:
@@ -35,56 +42,70 @@ def read_json(path: Path) -> Any:
 
 
 def read_yaml(path: Path, shape: type[T], warnings: list[str]) -> T:
-    """Fields that are unknown or repeated are allowed, as the format allows them, but each gets a warning."""
+    """Read a YAML file as `shape`. The format allows unknown and repeated fields, so each only adds to `warnings`."""
     text = read_text(path)
     try:
-        raw, tree = yaml.safe_load(text), yaml.compose(text, yaml.SafeLoader)
+        raw = yaml.safe_load(text)
+        tree = yaml.compose(text, yaml.SafeLoader)  # only this still shows a repeated field
     except yaml.MarkedYAMLError as error:
         where = f" in line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = " It holds a no-break space, which YAML does not take for a space." * ("\xa0" in text)
+        hint = " It holds a no-break space, which YAML does not take for a space." if "\xa0" in text else ""
         raise UsageError(f"{path} is not valid YAML{where}: {error.problem}.{hint}") from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid YAML: {' '.join(str(error).split())}.") from error
     value = shaped(path, {} if raw is None else raw, shape)
-    warnings += [f"{path}: {oddity}" for oddity in _oddities(tree, value, "")]
+    warnings += [f"{path}: {warning}" for warning in _field_warnings(tree, value, "")]
     return value
 
 
-def _oddities(node: yaml.Node | None, value: Any, prefix: str) -> list[str]:
-    found: list[str] = []
+def _field_warnings(node: yaml.Node | None, value: Any, prefix: str) -> Iterator[str]:
+    """Yield a warning for each unknown or repeated field below `node`, which was read as `value`."""
     if isinstance(node, yaml.SequenceNode) and isinstance(value, tuple):
-        for index, pair in enumerate(zip(node.value, value, strict=False)):
-            found += _oddities(*pair, f"{prefix[:-1]}[{index}].")
+        for index, (child, item) in enumerate(zip(node.value, value, strict=False)):
+            yield from _field_warnings(child, item, f"{prefix.removesuffix('.')}[{index}].")
     elif isinstance(node, yaml.MappingNode) and isinstance(value, msgspec.Struct):
-        fields = {str(key.value): inner for key, inner in node.value if key.value != "<<"}
-        for name, inner in fields.items():
-            if sum(key.value == name for key, _ in node.value) > 1:
-                found.append(f"`{prefix}{name}` is given more than once, and the last one counts.")
+        names = [key.value for key, _ in node.value]
+        fields = {str(key.value): child for key, child in node.value if key.value != "<<"}
+        for name, child in fields.items():
+            if names.count(name) > 1:
+                yield f"`{prefix}{name}` is given more than once, and the last one counts."
             if name in value.__struct_fields__:
-                found += _oddities(inner, getattr(value, name), f"{prefix}{name}.")
+                yield from _field_warnings(child, getattr(value, name), f"{prefix}{name}.")
             else:
-                found.append(f"`{prefix}{name}` is not a field, and is ignored.{close(name, value.__struct_fields__)}")
-    return found
+                yield f"`{prefix}{name}` is not a field, and is ignored.{_suggestion(name, value.__struct_fields__)}"
 
 
-def close(name: str, names: tuple[str, ...]) -> str:
-    return "".join(f" Did you mean `{each}`?" for each in difflib.get_close_matches(name.lower(), names, n=1))
+def _suggestion(name: str, names: tuple[str, ...]) -> str:
+    similar = difflib.get_close_matches(name.lower(), names, n=1)
+    return f" Did you mean `{similar[0]}`?" if similar else ""
 
 
 def shaped(path: Path, raw: Any, shape: type[T]) -> T:
+    """Convert what was read from `path` to `shape`, or raise `UsageError`."""
     try:
         return msgspec.convert(raw, shape)
     except msgspec.ValidationError as error:
-        problem, _, place = str(error).partition(" - at `")
-        field = place.rpartition("$")[2].strip(".`")
-        if missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
-            raise bad(path, f"{field}.{missing[1]}".lstrip("."), "is missing") from error
-        problem = re.sub(r"`([\w |]+)`", lambda m: _KINDS.get(m[1].split(" | ")[0], m[1]), problem)
-        problem = problem.replace("Invalid enum value", "It cannot be")
-        hint = " (put it in quotes)" * bool(re.match(r"Expected text, got (true|a whole|a number|date)", problem))
-        what = f"is wrong: {problem[0].lower()}{problem[1:]}{hint}"
-        raise (bad(path, field, what) if field else UsageError(f"{path} {what}.")) from error
+        raise _in_plain_words(path, error) from error
 
 
-def bad(path: Path, field: str, problem: str) -> UsageError:
+def _in_plain_words(path: Path, error: msgspec.ValidationError) -> UsageError:
+    """Reword a message such as "Expected `str`, got `int` - at `$.gate.run`", which is all that msgspec gives."""
+    problem, _, place = str(error).partition(" - at `")
+    field = place.rpartition("$")[2].strip(".`")
+    if missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
+        return field_error(path, f"{field}.{missing[1]}".lstrip("."), "is missing")
+    problem = re.sub(r"`([\w |]+)`", _plain_kind, problem)
+    problem = problem.replace("Invalid enum value", "It cannot be")
+    if re.match(r"Expected text, got (true|a whole|a number|date)", problem):
+        problem += " (put it in quotes)"
+    what = f"is wrong: {problem[0].lower()}{problem[1:]}"
+    return field_error(path, field, what) if field else UsageError(f"{path} {what}.")
+
+
+def _plain_kind(quoted: re.Match[str]) -> str:
+    first_of_union = quoted[1].partition(" | ")[0]
+    return _KINDS.get(first_of_union, quoted[1])
+
+
+def field_error(path: Path, field: str, problem: str) -> UsageError:
     return UsageError(f"{path}: `{field}` {problem}.")

@@ -18,9 +18,8 @@ import msgspec
 from msgspec import Struct
 
 from agent_tui._config.home import Home, locked, private_folder, read_json
-from agent_tui._features.loops.gates import Verdict
 from agent_tui._features.loops.plan import Overrides
-from agent_tui._features.loops.scratch import ODD, Changes, Files
+from agent_tui._features.loops.scratch import SPECIAL, Changes, Files, digest_in
 from agent_tui._protocol.errors import StoreError, UsageError, describe
 from agent_tui._system.files import digest_of, write_file
 
@@ -29,7 +28,7 @@ Status = Literal["DONE", "HALT", "PAUSE", "KILLED", "ERROR"]
 
 
 class Start(Struct, frozen=True, tag="start"):
-    """A run begins or is resumed. `plan` is what was shown, and `consent` its digest."""
+    """The receipt for the start of a run, or of a resume. `plan` is what was shown, and `consent` its digest."""
 
     run: str
     loop: str
@@ -40,8 +39,19 @@ class Start(Struct, frozen=True, tag="start"):
     seed: Files
 
 
+class Verdict(Struct, frozen=True):
+    """What the gate said of a lap, redacted."""
+
+    passed: bool
+    detail: str
+    output: str = ""
+
+
 class Lap(Struct, frozen=True, tag="lap"):
-    """`verdict` is None where the gate gave none. `decision` is "continue", or a status in lower case."""
+    """The receipt for a lap.
+
+    `verdict` is None where the gate gave none. `decision` is "continue", or a status in lower case.
+    """
 
     lap: int
     verdict: Verdict | None
@@ -56,10 +66,16 @@ class Lap(Struct, frozen=True, tag="lap"):
 
 
 class End(Struct, frozen=True, tag="end"):
+    """The receipt for the end of a run. `workspace` is the scratch copy, if that was kept."""
+
     status: Status
     reason: str
     output: str = ""
     workspace: str | None = None
+    idle: bool = False
+    """Whether it halted because its laps changed nothing."""
+    tampered: str = ""
+    """The protected file whose change ended it."""
 
 
 Receipt = Start | Lap | End
@@ -74,10 +90,16 @@ def _line(fields: dict[str, Any]) -> bytes:
 
 
 class Run:
-    """`problem` is the first thing wrong with the chain. The receipts from there on are not loaded."""
+    """A run's folder, and the receipts that it holds.
+
+    `problem` is the first thing wrong with the chain. The receipts from there on are not loaded.
+    `head` is the hash of the last receipt, and `time` that at which the first was written.
+    """
 
     def __init__(self, path: Path) -> None:
-        self.id, self.path, self.file = path.name, path, path / "receipts.jsonl"
+        self.id = path.name
+        self.path = path
+        self.file = path / "receipts.jsonl"
         self.reload()
 
     @classmethod
@@ -85,8 +107,11 @@ class Run:
         return cls(private_folder(private_folder(home.data) / "loops" / secrets.token_hex(4)))
 
     def reload(self) -> None:
+        """Read the receipts from the disk."""
         self.receipts: list[Receipt] = []
-        self.head = self.time = self.problem = self._folder = ""
+        self.head = ""
+        self.time = ""
+        self._folder = ""
         self._size = 0
         try:
             self.problem = self._load()
@@ -94,44 +119,56 @@ class Run:
             self.problem = describe(error)
 
     def _load(self) -> str:
-        anchor, hashes = read_json(self.path / "head.json"), [""]
+        """Load receipts for as long as they are sound, and return what is wrong, if anything."""
+        anchor = read_json(self.path / "head.json")
         self._folder = str(anchor.get("folder", ""))
         if anchor.get("format", FORMAT) != FORMAT:
             return f"it has format {anchor['format']}, and this version reads only {FORMAT}"
-        *lines, torn = (self.file.read_bytes() if self.file.exists() else b"").split(b"\n")
+        content = self.file.read_bytes() if self.file.exists() else b""
+        *lines, torn = content.split(b"\n")
+        previous = ""
         for number, line in enumerate(lines, 1):
-            try:
-                fields = {key: value for key, value in json.loads(line).items() if key != "hash"}
-                if _line(fields) != line + b"\n":
-                    return f"line {number} was changed"
-                if fields["previous"] != self.head:
-                    return f"line {number} does not follow the one before: a line was removed, moved or rewritten"
-                self.receipts.append(msgspec.convert(fields, Receipt))
-                self.head, self.time, self._size = (
-                    _hash(fields),
-                    self.time or fields["time"],
-                    self._size + len(line) + 1,
-                )
-            except (ValueError, KeyError, AttributeError):
-                return f"line {number} is not a receipt"
-            hashes.append(self.head)
+            previous = self.head
+            if problem := self._load_line(line + b"\n"):
+                return f"line {number} {problem}"
         # The head is written second, so a crash can leave it one line behind, or leave half a line.
         # Where it has moved on meanwhile, the run is still writing.
-        if anchor.get("head", "") not in hashes[-2:] and anchor == read_json(self.path / "head.json"):
+        if anchor.get("head", "") not in (previous, self.head) and anchor == read_json(self.path / "head.json"):
             return f"its end is missing or was rewritten: line {len(lines)} is not the last that head.json names"
-        if torn and isinstance(self.receipts[-1] if lines else None, End):
+        if torn and self.end:
             return f"line {len(lines) + 1} is not a receipt"
-        return "" if not lines or isinstance(self.receipts[0], Start) else "line 1 is not the start of a run"
+        if self.receipts and not isinstance(self.receipts[0], Start):
+            return "line 1 is not the start of a run"
+        return ""
+
+    def _load_line(self, line: bytes) -> str:
+        try:
+            fields = {key: value for key, value in json.loads(line).items() if key != "hash"}
+            if _line(fields) != line:
+                return "was changed"
+            if fields["previous"] != self.head:
+                return "does not follow the one before: a line was removed, moved or rewritten"
+            self._advance(msgspec.convert(fields, Receipt), fields, len(line))
+        except (ValueError, KeyError, AttributeError):
+            return "is not a receipt"
+        return ""
+
+    def _advance(self, receipt: Receipt, fields: dict[str, Any], size: int) -> None:
+        """Take in a receipt that is in the file as these `fields`, in a line of `size` bytes."""
+        self.time = self.time or fields["time"]
+        self.receipts.append(receipt)
+        self.head = _hash(fields)
+        self._size += size
 
     def verify(self, head: str | None = None) -> str:
-        """What is wrong, if anything. `head` is a hash that was noted elsewhere."""
+        """Check the receipts and the stored files, and return what is wrong. `head` is a hash noted elsewhere."""
         if self.problem or not self.receipts:
             return self.problem or "it has no receipts"
         if head is not None and head != self.head:
             return f"its last hash is {self.head}, not {head}"
         for lap in self.laps:
             for name, state in lap.changes.items():
-                if state and state != ODD and not ((copy := self.stored(state)).is_file() and _fits(copy)):
+                if state and state != SPECIAL and not _is_intact(self.stored(state)):
                     return f"the copy of {name} from lap {lap.lap} is missing or was changed"
         return ""
 
@@ -140,34 +177,41 @@ class Run:
             raise StoreError(f"The receipts of run {self.id} cannot be trusted: {problem}.")
 
     def append(self, receipt: Receipt) -> None:
+        """Add a receipt to the chain. It is on the disk when this returns."""
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
         fields = {**msgspec.to_builtins(receipt), "time": now, "previous": self.head}
+        line = _line(fields)
         try:
             with open(os.open(self.file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as file:
                 file.truncate(self._size)  # half a line, which a crash left
-                file.write(line := _line(fields))
+                file.write(line)
                 file.flush()
                 os.fsync(file.fileno())
-            self.receipts.append(receipt)
-            self.head, self.time, self._size = _hash(fields), self.time or now, self._size + len(line)
+            self._advance(receipt, fields, len(line))
             anchor = {"format": FORMAT, "head": self.head, "folder": self.start.folder}
             write_file(self.path / "head.json", [json.dumps(anchor).encode()], 0o600)
         except OSError as error:
             raise StoreError(f"Cannot write the receipts: {describe(error)}") from error
 
     def stored(self, state: str) -> Path:
-        return self.path / "files" / state.removesuffix("x")
+        """Return the path of the copy of a file that had this state."""
+        return self.path / "files" / digest_in(state)
 
-    def keep(self, root: Path, changes: Changes) -> None:
+    def store_files(self, root: Path, changes: Changes) -> None:
+        """Keep a copy of each file that a lap wrote in `root`."""
         for name, state in changes.items():
-            if state and state != ODD and not (copy := self.stored(state)).exists():
-                shutil.copyfile(root / name, partial := private_folder(copy.parent) / "partial")
+            if not state or state == SPECIAL:
+                continue
+            copy = self.stored(state)
+            if not copy.exists():
+                partial = private_folder(copy.parent) / "partial"
+                shutil.copyfile(root / name, partial)
                 partial.chmod(0o600)
                 partial.rename(copy)
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """Be the run's one writer."""
+        """Hold the run's lock, so as to be its one writer."""
         with ExitStack() as stack:
             if self.running:
                 raise UsageError(f"Run {self.id} is still running. `agent-tui loop kill {self.id}` stops it.")
@@ -184,12 +228,16 @@ class Run:
 
     @property
     def kill_file(self) -> Path:
+        """The file that another process makes in order to stop the run."""
         return self.path / "kill"
 
     @property
     def start(self) -> Start:
-        unknown = Start(self.id, "?", self._folder, [], "", Overrides(), {})
-        return next((each for each in reversed(self.receipts) if isinstance(each, Start)), unknown)
+        """The latest start receipt, or a blank one for a run that is too damaged to have any."""
+        for receipt in reversed(self.receipts):
+            if isinstance(receipt, Start):
+                return receipt
+        return Start(run=self.id, loop="?", folder=self._folder, plan=[], consent="", overrides=Overrides(), seed={})
 
     @property
     def laps(self) -> list[Lap]:
@@ -197,13 +245,16 @@ class Run:
 
     @property
     def end(self) -> End | None:
-        return last if self.receipts and isinstance(last := self.receipts[-1], End) else None
+        last = self.receipts[-1] if self.receipts else None
+        return last if isinstance(last, End) else None
 
     @property
     def status(self) -> str:
         if self.problem:
             return "DAMAGED"
-        return self.end.status if self.end else "RUNNING" if self.running else "INTERRUPTED"
+        if self.end:
+            return self.end.status
+        return "RUNNING" if self.running else "INTERRUPTED"
 
     @property
     def tokens(self) -> int:
@@ -211,7 +262,7 @@ class Run:
 
     @property
     def cost(self) -> float:
-        """Of the laps that reported one."""
+        """The cost of the laps that reported one."""
         return sum(lap.cost_usd or 0.0 for lap in self.laps)
 
     @property
@@ -221,42 +272,64 @@ class Run:
     @property
     def changes(self) -> Changes:
         """What all laps together did to the seed."""
-        total, seed = {name: state for lap in self.laps for name, state in lap.changes.items()}, self.start.seed
+        total: Changes = {}
+        for lap in self.laps:
+            total |= lap.changes
+        seed = self.start.seed
         return {name: state for name, state in sorted(total.items()) if state != seed.get(name)}
 
     def summary(self) -> dict[str, Any]:
-        costs, end = [lap.cost_usd for lap in self.laps], self.end
+        """Return the run as `--json` prints it."""
+        laps = self.laps
+        end = self.end
+        is_priced = bool(laps) and all(lap.cost_usd is not None for lap in laps)
         return {
-            "status": self.status, "reason": self.problem or (end.reason if end else ""), "laps": len(self.laps),
-            "run": self.id, "loop": self.start.loop, "folder": self.start.folder, "started": self.time,
-            "tokens": self.tokens, "cost_usd": self.cost if costs and None not in costs else None,
-            "seconds": round(self.seconds, 3), "changed": list(self.changes), "receipts": str(self.file),
-            "head": self.head, "workspace": end.workspace if end else None,
-        }  # fmt: skip
+            "status": self.status,
+            "reason": self.problem or (end.reason if end else ""),
+            "laps": len(laps),
+            "run": self.id,
+            "loop": self.start.loop,
+            "folder": self.start.folder,
+            "started": self.time,
+            "tokens": self.tokens,
+            "cost_usd": self.cost if is_priced else None,
+            "seconds": round(self.seconds, 3),
+            "changed": list(self.changes),
+            "receipts": str(self.file),
+            "head": self.head,
+            "workspace": end.workspace if end else None,
+        }
 
     def details(self) -> dict[str, Any]:
+        """Return the summary, with every lap's receipt and what `verify` finds."""
         return self.summary() | {"lap_receipts": msgspec.to_builtins(self.laps), "problem": self.verify() or None}
 
 
-def _fits(copy: Path) -> bool:
-    return digest_of(copy) == copy.name
+def _is_intact(copy: Path) -> bool:
+    return copy.is_file() and digest_of(copy) == copy.name
 
 
 def list_runs(home: Home, under: Path | None = None) -> list[Run]:
-    """Latest first, after any too damaged to tell its time. One whose folder cannot be told is always listed."""
+    """List the runs of the loops `under` a folder, or all runs, latest first.
+
+    A damaged run is not to be missed: it comes first if its time is lost, and is always listed if its folder is.
+    """
     runs = [Run(path) for path in (home.data / "loops").glob("*/")]
     runs = [run for run in runs if run.receipts or run.problem]
-    kept = [run for run in runs if not (under and run.start.folder) or Path(run.start.folder).is_relative_to(under)]
-    return sorted(kept, key=lambda run: run.time or "?", reverse=True)
+    if under:
+        runs = [run for run in runs if not run.start.folder or Path(run.start.folder).is_relative_to(under)]
+    return sorted(runs, key=lambda run: run.time or "?", reverse=True)  # "?" sorts after every digit
 
 
 def find_run(home: Home, name: str) -> Run:
-    """By its id or the start of it; or the latest of the loops in a folder."""
+    """Find a run by its id or the start of that. A folder stands for the latest run of the loops in it."""
     named = [path for path in (home.data / "loops").glob("*/") if name and path.name.startswith(name)]
     if Path(name).is_dir() and not any(path.name == name for path in named):
-        if runs := [run for run in list_runs(home, Path(name).resolve()) if run.start.folder]:
-            return runs[0]
-        raise UsageError(f"No loop in {Path(name).resolve()} has been run.")
+        folder = Path(name).resolve()
+        for run in list_runs(home, folder):
+            if run.start.folder:
+                return run
+        raise UsageError(f"No loop in {folder} has been run.")
     if len(named) != 1:
         problem = "Several runs have an id that starts with" if named else "No run has the id"
         raise UsageError(f"{problem} {name!r}. `agent-tui loop runs --all` lists them.")

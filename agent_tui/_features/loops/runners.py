@@ -1,4 +1,4 @@
-"""The runners: what works on the scratch copy for one lap. Nothing that one says ends the loop."""
+"""The runners that a loop can name, and how each is made from the loop's folder."""
 
 import json
 import os
@@ -6,9 +6,8 @@ import secrets
 import shlex
 import shutil
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,130 +15,110 @@ from tempfile import TemporaryDirectory
 from agent_tui._config.settings import Config
 from agent_tui._features.loops import scratch
 from agent_tui._features.loops.cassette import Cassette
-from agent_tui._features.loops.manifest import Manifest, inside, words
+from agent_tui._features.loops.manifest import Manifest, path_inside, split_words
 from agent_tui._features.loops.programs import Finished, LapError, execute
-from agent_tui._features.loops.reading import bad
+from agent_tui._features.loops.reading import field_error
+from agent_tui._features.loops.runner import Attempt, LapRunner, OpenRunner, Runner, Workspace
 from agent_tui._system.folder import real
 from agent_tui._system.threads import finish, in_thread
 
 _GLUE = str(Path(__file__).with_name("glue.py"))
+_DOCKER_FAILURES = (125, 126, 127)
+_APPROVE_BY_RUNG = {"L1": "none", "L2": "plan", "L3": "all"}
+_CLAUDE_TOKEN_KINDS = ("input", "output", "cache_creation_input", "cache_read_input")
 
 
-@dataclass
-class Work:
-    """One lap. A runner fills in what it learns as it goes, so that a lap that is cut short still counts its tokens.
-
-    `claim` is None where a runner has no way to claim success. `halt` names a bound of the runner's own.
-    """
-
-    lap: int
-    prompt: str
-    output: str = ""
-    claim: bool | None = None
-    tokens: int = 0
-    cost: float | None = None
-    turn_end: str = ""
+def _stateless(lap: Callable[[Workspace, Attempt], Awaitable[None]]) -> OpenRunner:
+    """Open a runner that has nothing to set up or to close."""
+    return lambda workspace: nullcontext(partial(lap, workspace))
 
 
-@dataclass(frozen=True)
-class Place:
-    """`tokens` is what is left of the budget, and `spent` the cost of the laps before a resume.
+def _program(
+    command: tuple[str, ...], read: Callable[[Finished, Attempt], None], *, variables: tuple[str, ...] = ()
+) -> Runner:
+    """Make a runner of a program that gets the prompt as its input. `read` fills in the attempt from its output."""
 
-    `files` are those of the loop's folder, as consented to. `tell` takes a line on what is going on within a lap.
-    """
-
-    root: Path
-    variables: Mapping[str, str]
-    files: scratch.Files
-    tokens: int | None
-    spent: float
-    kept: bool
-    tell: Callable[[str], None]
-
-
-LapRunner = Callable[[Work], Awaitable[None]]
-
-
-@dataclass(frozen=True)
-class Runner:
-    """`shown` is what it will do. `variables` are those that it needs beyond the allowlist."""
-
-    shown: str
-    open: Callable[[Place], AbstractAsyncContextManager[LapRunner]]
-    command: tuple[str, ...] = ()
-    variables: tuple[str, ...] = ()
-
-
-def _simple(lap: Callable[[Place, Work], Awaitable[None]]) -> Callable[[Place], AbstractAsyncContextManager[LapRunner]]:
-    return lambda place: nullcontext(partial(lap, place))
-
-
-def _program(command: tuple[str, ...], read: Callable[[Finished, Work], None], *variables: str) -> Runner:
-    async def lap(place: Place, work: Work) -> None:
-        done = await execute(command, place.root, place.variables, work.prompt, report=True)
+    async def lap(workspace: Workspace, attempt: Attempt) -> None:
+        done = await execute(command, workspace.root, workspace.variables, text=attempt.prompt, report=True)
         try:
-            read(done, work)
+            read(done, attempt)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise LapError(f"what {command[0]} printed cannot be read (status {done.code})\n{done.tail}") from error
 
-    return Runner(shlex.join(command), _simple(lap), command, variables)
+    return Runner(shlex.join(command), _stateless(lap), command, variables)
 
 
 def _stub(manifest: Manifest, _: Config) -> Runner:
     name = manifest.fields.runner.cassette or "cassettes/default.json"
-    cassette = Cassette.read(inside(manifest.file, "runner.cassette", name))
+    cassette = Cassette.read(path_inside(manifest.file, "runner.cassette", name))
 
-    async def lap(place: Place, work: Work) -> None:
-        entry = cassette.play(work.lap, place.root, manifest.fields.forbid or ())
-        work.output, work.claim, work.tokens = entry.agent_output, entry.agent_claimed_done, entry.tokens
+    async def lap(workspace: Workspace, attempt: Attempt) -> None:
+        entry = cassette.play(attempt.lap, workspace.root, manifest.fields.forbid or ())
+        attempt.output = entry.agent_output
+        attempt.claim = entry.agent_claimed_done
+        attempt.tokens = entry.tokens
 
-    return Runner(f"replays {name}", _simple(lap))
-
-
-def _command(manifest: Manifest) -> tuple[str, ...]:
-    return words(manifest.file, "runner.agent_cmd", manifest.fields.runner.agent_cmd)
+    return Runner(f"replays {name}", _stateless(lap))
 
 
-def _printed(done: Finished, work: Work) -> None:
-    """The exit status is not the runner's to give."""
-    work.output = done.report or done.log
+def _agent_command(manifest: Manifest) -> tuple[str, ...]:
+    return split_words(manifest.file, "runner.agent_cmd", manifest.fields.runner.agent_cmd)
+
+
+def _read_printed(done: Finished, attempt: Attempt) -> None:
+    # The exit status is ignored, since only the gate says how the work went.
+    attempt.output = done.report or done.log
 
 
 def _shell(manifest: Manifest, _: Config) -> Runner:
-    return _program(_command(manifest), _printed)
+    return _program(_agent_command(manifest), _read_printed)
 
 
-def _callable(manifest: Manifest, _: Config) -> Runner:
-    fields, folder = manifest.fields.runner, manifest.folder
-    if not (module := fields.module_path):
-        raise bad(manifest.file, "runner.module_path", "is missing, and python_callable needs it")
-    # A catalog names `loops.NAME.glue`, which is this folder's glue wherever the folder now lies.
-    parts = module.removesuffix(".py").split(".")
-    own = (parts[start:] for start in range(len(parts)) if Path(folder, "/".join(parts[start:]) + ".py").is_file())
-    name = ".".join(next(own, parts))
-    further = [os.path.abspath(each) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each]
+def _python_callable(manifest: Manifest, _: Config) -> Runner:
+    module = manifest.fields.runner.module_path
+    function = manifest.fields.runner.function_name
+    if not module:
+        raise field_error(manifest.file, "runner.module_path", "is missing, and python_callable needs it")
+    name = _module_name(manifest.folder, module)
+    python_path = [os.path.abspath(each) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each]
 
     @asynccontextmanager
-    async def opened(place: Place) -> AsyncIterator[LapRunner]:
-        with TemporaryDirectory(prefix="agent-tui-") as side:
-            copy, result = Path(side, "loop"), Path(side, "result.json")
-            for each, state in place.files.items():
-                scratch.put(copy / each, folder / each, state)
-                if scratch.state_of(copy / each) != state:
-                    raise LapError(f"{each} changed while it was being copied")
-            command = [sys.executable, "-P", _GLUE, name, fields.function_name, str(result), str(copy), *further]
+    async def opened(workspace: Workspace) -> AsyncIterator[LapRunner]:
+        with TemporaryDirectory(prefix="agent-tui-") as temporary:
+            copy = Path(temporary, "loop")
+            result = Path(temporary, "result.json")
+            _copy_consented(workspace.files, manifest.folder, copy)
+            # With -P, the script's own folder is not searched, where our modules could shadow the loop's.
+            command = [sys.executable, "-P", _GLUE, name, function, str(result), str(copy), *python_path]
 
-            async def lap(work: Work) -> None:
+            async def lap(attempt: Attempt) -> None:
                 result.unlink(missing_ok=True)
-                done = await execute(command, place.root, place.variables, work.prompt)
+                done = await execute(command, workspace.root, workspace.variables, text=attempt.prompt)
                 if done.code or not result.exists():
-                    last = done.tail.rpartition("\n")[2] or f"status {done.code}"
-                    raise LapError(f"{module}.{fields.function_name} failed: {last}\n{done.tail}")
-                work.output, work.claim, work.tokens = json.loads(result.read_bytes())
+                    last_line = done.tail.rpartition("\n")[2] or f"status {done.code}"
+                    raise LapError(f"{module}.{function} failed: {last_line}\n{done.tail}")
+                attempt.output, attempt.claim, attempt.tokens = json.loads(result.read_bytes())
 
             yield lap
 
-    return Runner(f"calls {module}.{fields.function_name}, from {' or '.join(['its folder', *further])}", opened)
+    return Runner(f"calls {module}.{function}, from {' or '.join(['its folder', *python_path])}", opened)
+
+
+def _module_name(folder: Path, module: str) -> str:
+    """Shorten a catalog's `loops.NAME.glue` to `glue`, so that it is found wherever the folder now lies."""
+    parts = module.removesuffix(".py").split(".")
+    for start in range(len(parts)):
+        if Path(folder, "/".join(parts[start:]) + ".py").is_file():
+            return ".".join(parts[start:])
+    return ".".join(parts)
+
+
+def _copy_consented(files: scratch.Files, source: Path, target: Path) -> None:
+    """Copy the files and read them back, so that only the bytes that the user consented to are run."""
+    for name, state in files.items():
+        scratch.put(target / name, source / name, state)
+        if scratch.state_of(target / name) != state:
+            raise LapError(f"{name} changed while it was being copied")
 
 
 def _only_reads(manifest: Manifest) -> bool:
@@ -147,100 +126,135 @@ def _only_reads(manifest: Manifest) -> bool:
 
 
 def _codex(manifest: Manifest, _: Config) -> Runner:
-    def read(done: Finished, work: Work) -> None:
-        for event in (json.loads(line) for line in done.report.split("\n") if line.startswith("{")):
-            if event["type"] == "turn.failed":
-                raise LapError(f"codex failed: {event['error']['message']}")
-            if event["type"] == "turn.completed":
-                work.tokens += int(event["usage"]["input_tokens"]) + int(event["usage"]["output_tokens"])
-                work.claim = True
-            elif event["type"] == "item.completed" and event["item"]["type"] == "agent_message":
-                work.output = str(event["item"]["text"])
-        if done.code or not work.claim:
-            raise LapError(f"codex did not finish its turn (status {done.code})\n{done.tail}")
-
     mode = "read-only" if _only_reads(manifest) else "workspace-write"
     command = ("codex", "exec", "--json", "--sandbox", mode, "--skip-git-repo-check", "-")
-    return _program(command, read, "CODEX_HOME", "CODEX_API_KEY", "OPENAI_API_KEY")
+    return _program(command, _read_codex, variables=("CODEX_HOME", "CODEX_API_KEY", "OPENAI_API_KEY"))
 
 
-def _claude(manifest: Manifest, _: Config) -> Runner:
-    def read(done: Finished, work: Work) -> None:
-        result = json.loads(done.report)
-        tiers = ("input", "output", "cache_creation_input", "cache_read_input")
-        work.tokens = sum(int(result["usage"].get(f"{tier}_tokens") or 0) for tier in tiers)
-        work.output, cost = str(result.get("result", "")), result.get("total_cost_usd")
-        work.cost = None if cost is None else float(cost)
-        if done.code or result.get("is_error"):
-            raise LapError(f"claude failed: {work.output or result.get('subtype')}")
-        work.claim = True
+def _read_codex(done: Finished, attempt: Attempt) -> None:
+    for line in done.report.split("\n"):
+        if not line.startswith("{"):
+            continue
+        event = json.loads(line)
+        if event["type"] == "turn.failed":
+            raise LapError(f"codex failed: {event['error']['message']}")
+        if event["type"] == "turn.completed":
+            attempt.tokens += int(event["usage"]["input_tokens"]) + int(event["usage"]["output_tokens"])
+            attempt.claim = True
+        elif event["type"] == "item.completed" and event["item"]["type"] == "agent_message":
+            attempt.output = str(event["item"]["text"])
+    if done.code or not attempt.claim:
+        raise LapError(f"codex did not finish its turn (status {done.code})\n{done.tail}")
 
+
+def _claude_code(manifest: Manifest, _: Config) -> Runner:
     # With nobody to ask, it would otherwise refuse every edit.
     edits = () if _only_reads(manifest) else ("--permission-mode", "acceptEdits")
     command = ("claude", "-p", "--output-format", "json", "--bare", *edits)
-    return _program(command, read, "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "CLAUDE_CONFIG_DIR")
+    variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "CLAUDE_CONFIG_DIR")
+    return _program(command, _read_claude_code, variables=variables)
+
+
+def _read_claude_code(done: Finished, attempt: Attempt) -> None:
+    result = json.loads(done.report)
+    attempt.tokens = sum(int(result["usage"].get(f"{kind}_tokens") or 0) for kind in _CLAUDE_TOKEN_KINDS)
+    attempt.output = str(result.get("result", ""))
+    cost = result.get("total_cost_usd")
+    if cost is not None:
+        attempt.cost = float(cost)
+    if done.code or result.get("is_error"):
+        raise LapError(f"claude failed: {attempt.output or result.get('subtype')}")
+    attempt.claim = True
 
 
 def _antigravity(manifest: Manifest, _: Config) -> Runner:
-    def read(done: Finished, work: Work) -> None:
-        if done.code or not done.report.strip():
-            raise LapError(f"agy gave no answer (status {done.code})\n{done.tail}")
-        work.output = done.report
+    policy = manifest.fields.runner.approve_policy or _APPROVE_BY_RUNG[manifest.fields.rung]
+    return _program(("agy", "-p", "--headless", "--approve", policy), _read_antigravity)
 
-    policy = manifest.fields.runner.approve_policy or {"L1": "none", "L2": "plan", "L3": "all"}[manifest.fields.rung]
-    return _program(("agy", "-p", "--headless", "--approve", policy), read)
+
+def _read_antigravity(done: Finished, attempt: Attempt) -> None:
+    if done.code or not done.report.strip():
+        raise LapError(f"agy gave no answer (status {done.code})\n{done.tail}")
+    attempt.output = done.report
 
 
 def _docker(manifest: Manifest, _: Config) -> Runner:
-    fields, command = manifest.fields.runner, _command(manifest)
+    fields = manifest.fields.runner
+    command = _agent_command(manifest)
     if fields.image.startswith("-"):
-        raise bad(manifest.file, "runner.image", "is not the name of an image")
+        raise field_error(manifest.file, "runner.image", "is not the name of an image")
 
-    async def lap(place: Place, work: Work) -> None:
+    async def lap(workspace: Workspace, attempt: Attempt) -> None:
         name = f"agent-tui-{secrets.token_hex(6)}"
-        line = ["docker", "run", "--rm", "-i", "--name", name, "-v", f"{place.root}:/workspace", "-w", "/workspace"]
-        line += ["--user", f"{os.getuid()}:{os.getgid()}", *(f"--env={each}" for each in fields.env_passthrough or ())]
+        line = ["docker", "run", "--rm", "-i", "--name", name]
+        line += ["-v", f"{workspace.root}:/workspace", "-w", "/workspace"]
+        line += ["--user", f"{os.getuid()}:{os.getgid()}"]
+        line += [f"--env={variable}" for variable in fields.env_passthrough or ()]
+        line += [fields.image, *command]
         try:
-            done = await execute([*line, fields.image, *command], place.root, place.variables, work.prompt, report=True)
+            done = await execute(line, workspace.root, workspace.variables, text=attempt.prompt, report=True)
         except BaseException:  # ending the client does not end the container
             with suppress(LapError):
-                await finish(execute(["docker", "rm", "--force", name], place.root, place.variables))
+                await finish(execute(["docker", "rm", "--force", name], workspace.root, workspace.variables))
             raise
-        if done.code in (125, 126, 127):
+        if done.code in _DOCKER_FAILURES:
             raise LapError(f"docker could not run it (status {done.code})\n{done.tail}")
-        _printed(done, work)
+        _read_printed(done, attempt)
 
-    shown = f"{shlex.join(command)}, in the image {fields.image}"
-    return Runner(shown, _simple(lap), ("docker", "run", fields.image, *command), ("DOCKER_HOST", "DOCKER_CONTEXT"))
+    return Runner(
+        f"{shlex.join(command)}, in the image {fields.image}",
+        _stateless(lap),
+        command=("docker", "run", fields.image, *command),
+        variables=("DOCKER_HOST", "DOCKER_CONTEXT"),
+    )
 
 
 def _worktree(manifest: Manifest, _: Config) -> Runner:
-    command = _command(manifest)
+    command = _agent_command(manifest)
 
-    def mirror(source: Path, target: Path) -> None:
-        for path in (path for path in target.iterdir() if path.name != ".git"):
-            scratch.remove(path) if path.is_dir() and not path.is_symlink() else path.unlink()
-        shutil.copytree(source, target, True, lambda at, _: [".git"] * (Path(at) == source), dirs_exist_ok=True)
+    async def lap(workspace: Workspace, attempt: Attempt) -> None:
+        with TemporaryDirectory(prefix="agent-tui-") as temporary:
+            tree = real(temporary) / "worktree"
+            await in_thread(partial(scratch.git, workspace.root, "worktree", "prune"))
+            await in_thread(partial(scratch.git, workspace.root, "worktree", "add", "--detach", str(tree)))
+            await in_thread(partial(_replace_contents, workspace.root, tree))
+            done = await execute(command, tree, workspace.variables, text=attempt.prompt, report=True)
+            _read_printed(done, attempt)
+            await in_thread(partial(_replace_contents, tree, workspace.root))
 
-    async def lap(place: Place, work: Work) -> None:
-        with TemporaryDirectory(prefix="agent-tui-") as side:
-            tree = real(side) / "worktree"
-            await in_thread(partial(scratch.git, place.root, "worktree", "prune"))
-            await in_thread(partial(scratch.git, place.root, "worktree", "add", "--detach", str(tree)))
-            await in_thread(partial(mirror, place.root, tree))
-            _printed(await execute(command, tree, place.variables, work.prompt, report=True), work)
-            await in_thread(partial(mirror, tree, place.root))
+    return Runner(f"{shlex.join(command)}, in a git worktree", _stateless(lap), command)
 
-    return Runner(f"{shlex.join(command)}, in a git worktree", _simple(lap), command)
+
+def _replace_contents(source: Path, target: Path) -> None:
+    """Make `target` hold what `source` does. Each keeps its own .git."""
+    for path in target.iterdir():
+        if path.name == ".git":
+            continue
+        if path.is_dir() and not path.is_symlink():
+            scratch.remove(path)
+        else:
+            path.unlink()
+
+    def ignored(folder: str, _: list[str]) -> list[str]:
+        return [".git"] if Path(folder) == source else []
+
+    shutil.copytree(source, target, symlinks=True, ignore=ignored, dirs_exist_ok=True)
 
 
 def _agent(_: Manifest, config: Config) -> Runner:
-    from agent_tui._features.loops.own import own_runner
+    from agent_tui._features.loops.agent_runner import agent_runner
 
-    return own_runner(config)
+    return agent_runner(config)
 
 
 RUNNERS: dict[str, Callable[[Manifest, Config], Runner]] = {
-    "stub": _stub, "shell": _shell, "python_callable": _callable, "agent": _agent, "codex": _codex,
-    "claude-code": _claude, "antigravity": _antigravity, "docker": _docker, "worktree": _worktree,
-}  # fmt: skip
+    "stub": _stub,
+    "shell": _shell,
+    "python_callable": _python_callable,
+    "agent": _agent,
+    "codex": _codex,
+    "claude-code": _claude_code,
+    "antigravity": _antigravity,
+    "docker": _docker,
+    "worktree": _worktree,
+}

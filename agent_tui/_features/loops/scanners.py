@@ -1,4 +1,4 @@
-"""The typed gates: how each tool is called, and a reader of its report.
+"""The gates that run a scanner: how each tool is called, and a reader of its report.
 
 A reader returns the findings. It indexes the report strictly, so that any other shape raises and is an ERROR.
 """
@@ -12,12 +12,14 @@ REPORT = "{report}"
 """Stands for a file outside the scratch copy, to which the tool writes."""
 PAGES = "{pages}"
 """Stands for the address of every HTML file of the seed."""
+_TRIVY_IDS = {"Vulnerabilities": "VulnerabilityID", "Secrets": "RuleID", "Misconfigurations": "ID"}
 
 
 @dataclass(frozen=True)
 class Scanner:
-    """In `command`, {config}, {severity} and {checkpoint} are the gate's fields; a word with an unset one is left out.
+    """A tool that reports findings.
 
+    In `command`, {config}, {severity} and {checkpoint} stand for the gate's fields.
     `failing` are the exit statuses that go with findings. Any other but 0 is an ERROR.
     """
 
@@ -32,35 +34,39 @@ class Scanner:
         return self.command.split()[0]
 
 
-def _list(value: Any, optional: bool = False) -> list[Any]:
+def _list(value: Any, *, optional: bool = False) -> list[Any]:
+    """Return a value of the report that has to be a list. An `optional` one may be null."""
     if not isinstance(value, list) and not (optional and value is None):
         raise TypeError("a list was expected")
     return value or []
 
 
 def _osv(report: Any) -> list[str]:
-    return [
-        f"{each['package']['name']} {each['package']['version']}: {flaw['id']}"
-        for source in _list(report["results"], optional=True)
-        for each in _list(source["packages"])
-        for flaw in _list(each.get("vulnerabilities"), optional=True)
-    ]
+    found = []
+    for source in _list(report["results"], optional=True):
+        for entry in _list(source["packages"]):
+            for flaw in _list(entry.get("vulnerabilities"), optional=True):
+                package = entry["package"]
+                found.append(f"{package['name']} {package['version']}: {flaw['id']}")
+    return found
 
 
 def _checkov(report: Any) -> list[str]:
-    parts = report if isinstance(report, list) else [report]
-    sums = [part.get("summary", part) for part in parts]
-    found = [
-        f"{check['file_path'].lstrip('/')}: {check['check_id']} {check['check_name']} ({check['resource']})"
-        for part, summary in zip(parts, sums, strict=True)
-        if summary["failed"]
-        for check in _list(part["results"]["failed_checks"])
-    ]
-    if not found and any(each["failed"] or each["parsing_errors"] for each in sums):
+    parts = report if isinstance(report, list) else [report]  # one for each framework that it found
+    summaries = [part.get("summary", part) for part in parts]
+    found = []
+    for part, summary in zip(parts, summaries, strict=True):
+        if summary["failed"]:
+            for check in _list(part["results"]["failed_checks"]):
+                file = check["file_path"].lstrip("/")
+                found.append(f"{file}: {check['check_id']} {check['check_name']} ({check['resource']})")
+    if found:
+        return found
+    if any(summary["failed"] or summary["parsing_errors"] for summary in summaries):
         raise ValueError("some files could not be parsed")
-    if not found and not any(each["passed"] or each["resource_count"] for each in sums):
+    if not any(summary["passed"] or summary["resource_count"] for summary in summaries):
         raise ValueError("nothing was scanned")
-    return found
+    return []
 
 
 def _gitleaks(report: Any) -> list[str]:
@@ -72,33 +78,36 @@ def _semgrep(report: Any) -> list[str]:
         f"{each['path']}:{each['start']['line']}: {each['check_id']} {each['extra']['message']}"
         for each in _list(report["results"])
     ]
-    if not found and (errors := [each for each in _list(report["errors"]) if each["level"] == "error"]):
+    if found:
+        return found
+    if errors := [each for each in _list(report["errors"]) if each["level"] == "error"]:
         raise ValueError(errors[0].get("message", "the scan had errors"))
-    if not found and not report["paths"]["scanned"]:
+    if not report["paths"]["scanned"]:
         raise ValueError("nothing was scanned")
-    return found
+    return []
 
 
 def _trivy(report: Any) -> list[str]:
     if report["SchemaVersion"] != 2:
         raise ValueError("its SchemaVersion is not 2")
-    return [
-        f"{result['Target']}: {each[key]} {each.get('PkgName') or each.get('Title', '')}"
-        for result in _list(report.get("Results"), optional=True)
-        for kind, key in (("Vulnerabilities", "VulnerabilityID"), ("Secrets", "RuleID"), ("Misconfigurations", "ID"))
-        for each in _list(result.get(kind), optional=True)
-        if each.get("Status") != "PASS"
-    ]
+    found = []
+    for result in _list(report.get("Results"), optional=True):
+        for kind, id_key in _TRIVY_IDS.items():
+            for each in _list(result.get(kind), optional=True):
+                if each.get("Status") != "PASS":
+                    found.append(f"{result['Target']}: {each[id_key]} {each.get('PkgName') or each.get('Title', '')}")
+    return found
 
 
 def _promptfoo(report: Any) -> list[str]:
-    if not (results := _list(report["results"]["results"])):
+    results = _list(report["results"]["results"])
+    if not results:
         raise ValueError("no test was run")
     return [f"test {each['testIdx'] + 1}: {each.get('error')}" for each in results if each["success"] is not True]
 
 
 def _great_expectations(text: str) -> list[str]:
-    """Its command line has no report but what it prints, and exits with 1 for a broken project too."""
+    """Read what it prints: it writes no report, and exits with 1 for a broken project too."""
     if "Validation failed!" in text:
         return [" ".join(line.split()) for line in text.split("\n") if "Failed" in line] or ["Validation failed"]
     if "Validation succeeded!" not in text:
@@ -109,12 +118,13 @@ def _great_expectations(text: str) -> list[str]:
 def _axe(report: Any) -> list[str]:
     if not _list(report):
         raise ValueError("no page was checked")
-    return [
-        f"{page['url'].rpartition('/seed/')[2]}: {flaw['id']} {flaw['help']} ({node['html']})"
-        for page in report
-        for flaw in _list(page["violations"])
-        for node in flaw["nodes"] or [{"html": ""}]
-    ]
+    found = []
+    for page in report:
+        for flaw in _list(page["violations"]):
+            file = page["url"].rpartition("/seed/")[2]
+            elements = [node["html"] for node in flaw["nodes"] or ()] or [""]
+            found += [f"{file}: {flaw['id']} {flaw['help']} ({element})" for element in elements]
+    return found
 
 
 SCANNERS = {
@@ -127,7 +137,7 @@ SCANNERS = {
     ),
     "semgrep": Scanner("semgrep scan --json --config={config} .", _semgrep, config="auto"),
     "trivy": Scanner("trivy fs --format json --severity={severity} .", _trivy),
-    "promptfoo": Scanner(f"promptfoo eval --config={{config}} --output {REPORT}", _promptfoo, (1, 100)),
+    "promptfoo": Scanner(f"promptfoo eval --config={{config}} --output {REPORT}", _promptfoo, failing=(1, 100)),
     "great_expectations": Scanner(
         "great_expectations --config={config} checkpoint run {checkpoint}", _great_expectations, parse=str
     ),

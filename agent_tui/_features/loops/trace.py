@@ -13,8 +13,10 @@ _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT
 
 @contextmanager
 def tracing(wanted: bool, name: str) -> Iterator[Span]:
-    """To the collector that the usual variables name, else to the provider of a program that embeds us."""
-    own = _exporting() if wanted and any(map(os.environ.get, _ENDPOINTS)) else None
+    """Trace a run, to the collector that the usual variables name, or else through a program that embeds us."""
+    has_collector = any(os.environ.get(variable) for variable in _ENDPOINTS)
+    own = _exporting_provider() if wanted and has_collector else None
+    # If nothing has loaded OpenTelemetry, nobody is listening, and loading it would only cost time.
     if not wanted or "opentelemetry.trace" not in sys.modules:
         yield lambda *_: None
         return
@@ -38,7 +40,8 @@ def tracing(wanted: bool, name: str) -> Iterator[Span]:
             own.shutdown()
 
 
-def _exporting() -> Any:
+def _exporting_provider() -> Any:
+    """Make a tracer provider that sends to the collector. Returns None if the packages for it are missing."""
     try:
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
         from opentelemetry.sdk.resources import Resource

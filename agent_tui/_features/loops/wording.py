@@ -1,51 +1,85 @@
-"""Laps, runs and findings as lines for people."""
+"""Laps, runs and lint findings as lines for people."""
 
 from agent_tui._features.loops.lint import Findings
-from agent_tui._features.loops.receipts import Lap, Run
-from agent_tui._features.loops.scratch import ODD
+from agent_tui._features.loops.receipts import End, Lap, Run
+from agent_tui._features.loops.scratch import SPECIAL
 from agent_tui._protocol.text import count, dollars, one_line
+
+_QUOTED_LINES = 15
 
 
 def _spent(tokens: int, cost: float | None, seconds: float) -> str:
-    return ", ".join([count(tokens, "token"), *([dollars(cost)] if cost else []), f"{seconds:.1f} s"])
+    parts = [count(tokens, "token")]
+    if cost:
+        parts.append(dollars(cost))
+    parts.append(f"{seconds:.1f} s")
+    return ", ".join(parts)
 
 
 def lap_line(lap: Lap) -> str:
-    verdict = f"{'pass' if lap.verdict.passed else 'FAIL'}  {lap.verdict.detail}" if lap.verdict else "no verdict"
-    belied = ", though the runner claimed to be done" * bool(lap.claim and lap.verdict and not lap.verdict.passed)
+    """Sum up a lap: its verdict, what it changed and what it spent."""
+    if lap.verdict is None:
+        verdict = "no verdict"
+    elif lap.verdict.passed:
+        verdict = one_line(f"pass  {lap.verdict.detail}")
+    else:
+        verdict = one_line(f"FAIL  {lap.verdict.detail}")
+        if lap.claim:
+            verdict += ", though the runner claimed to be done"
     changed = f"{count(len(lap.changes), 'file')} changed"
-    return f"lap {lap.lap}  {one_line(verdict)}{belied} ({changed}, {_spent(lap.tokens, lap.cost_usd, lap.seconds)})"
+    return f"lap {lap.lap}  {verdict} ({changed}, {_spent(lap.tokens, lap.cost_usd, lap.seconds)})"
 
 
 def run_line(run: Run) -> str:
+    """Sum up a run: its status, the reason and what it spent."""
     facts = run.summary()
     spent = _spent(run.tokens, facts["cost_usd"], run.seconds)
-    reason = f": {facts['reason']}" * bool(facts["reason"])
+    reason = f": {facts['reason']}" if facts["reason"] else ""
     return one_line(f"{run.status}  {run.start.loop}{reason} ({count(len(run.laps), 'lap')}, {spent})", 900)
 
 
 def next_step(run: Run) -> str:
-    """With what the gate or the failing program said last."""
+    """Say what the user can do with a run that has ended."""
     if not run.end:
         return ""
-    kept = f"\nThe scratch copy is kept in {run.end.workspace}" * bool(run.end.workspace)
+    text = _advice(run, run.end)
+    if run.end.workspace:
+        text += f"\nThe scratch copy is kept in {run.end.workspace}"
+    return text
+
+
+def _advice(run: Run, end: End) -> str:
     look = f"`agent-tui loop runs {run.id} --diff` shows the result"
-    if run.status in ("DONE", "PAUSE"):
-        verb, does = ("apply", "applies") if run.status == "DONE" else ("approve", "approves")
-        return f"{look}, and `agent-tui loop {verb} {run.id}` {does} it.{kept}"
+    if run.status == "DONE":
+        return f"{look}, and `agent-tui loop apply {run.id}` applies it."
+    if run.status == "PAUSE":
+        return f"{look}, and `agent-tui loop approve {run.id}` approves it."
+    quoted = _last_output(run, end)
+    changes = run.changes
+    if SPECIAL in changes.values() or end.tampered in changes:
+        return f"{quoted}{look}. The run cannot be resumed."
+    condition = ", once its bounds allow it" if run.status == "HALT" and not end.idle else ""
+    return f"{quoted}`agent-tui loop resume {run.id}` goes on from here{condition}."
+
+
+def _last_output(run: Run, end: End) -> str:
+    """Quote the last lines of the program that failed, or else of the gate."""
+    output = end.output
     verdict = run.laps[-1].verdict if run.laps else None
-    said = (run.end.output or (verdict.output if verdict else "")).strip().split("\n")[-15:]
-    quoted = "".join(f"  | {line}\n" for line in said) if any(said) else ""
-    if ODD in run.changes.values() or any(run.end.reason.startswith(f"{name} is protected") for name in run.changes):
-        return f"{quoted}{look}. The run cannot be resumed.{kept}"
-    given = ", once its bounds allow it" if run.status == "HALT" and "progress" not in run.end.reason else ""
-    return f"{quoted}`agent-tui loop resume {run.id}` goes on from here{given}.{kept}"
+    if verdict and not output:
+        output = verdict.output
+    if not output.strip():
+        return ""
+    return "".join(f"  | {line}\n" for line in output.strip().split("\n")[-_QUOTED_LINES:])
 
 
 def findings_lines(findings: Findings) -> list[str]:
-    proved = ", ".join(findings.proved) or ("" if findings.errors else "nothing was run")
-    return [
-        f"{'FAIL' if findings.errors else 'ok':<5} {findings.folder}{f': {proved}' * bool(proved)}",
-        *(f"      error: {text}" for text in findings.errors),
-        *(f"      warning: {text}" for text in findings.warnings),
-    ]
+    """Report on one linted folder: a heading, then its errors and warnings."""
+    heading = f"{'FAIL' if findings.errors else 'ok':<5} {findings.folder}"
+    if findings.proved:
+        heading += f": {', '.join(findings.proved)}"
+    elif not findings.errors:
+        heading += ": nothing was run"
+    errors = [f"      error: {text}" for text in findings.errors]
+    warnings = [f"      warning: {text}" for text in findings.warnings]
+    return [heading, *errors, *warnings]

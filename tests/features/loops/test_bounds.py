@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 
 from agent_tui._features.loops.run import approve, run_loop
+from agent_tui._features.registry import open_session
 from agent_tui._protocol.errors import UsageError
-from tests.features.loops.support import CHECK, FIX, busy, ending, lap, make, plan, result, run
 from tests.support.agent import until
 from tests.support.files import processes_in, put, tree
+from tests.support.loops import CHECK, FIX, busy, ending, lap, make, plan, result, run
 
 
 async def test_a_claim_of_success_is_recorded_and_only_the_gate_ends_the_loop(folder, tmp_path):
@@ -166,7 +167,7 @@ async def test_the_clock_stops_a_runner_in_the_middle_of_its_lap(folder, tmp_pat
 
 async def test_a_gate_that_hangs_is_an_error(folder, monkeypatch, tmp_path):
     now = [0]
-    monkeypatch.setattr("agent_tui._features.loops.run.monotonic", lambda: now[0])
+    monkeypatch.setattr("agent_tui._features.loops.bounds.monotonic", lambda: now[0])
     running = asyncio.create_task(run(make(folder, files={"seed/check.sh": f"touch {tmp_path}/begun; sleep 600"})))
     await until((tmp_path / "begun").exists)
     now[0] = 3601
@@ -180,7 +181,9 @@ async def test_the_kill_variable_stops_a_loop_before_its_first_lap(folder, monke
 
 async def test_a_cancelled_run_keeps_its_work_and_leaves_nothing_running(folder, tmp_path):
     runs, script = [], f"echo half > seed/answer.txt; touch {tmp_path}/begun; sleep 600"
-    task = asyncio.create_task(run_loop(plan(make(folder, script=script)), watch=lambda run, _: runs.append(run)))
+    task = asyncio.create_task(
+        run_loop(plan(make(folder, script=script)), open_session=open_session, watch=lambda run, _: runs.append(run))
+    )
     await until((tmp_path / "begun").exists)
     task.cancel()
     with pytest.raises(asyncio.CancelledError):

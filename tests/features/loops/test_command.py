@@ -9,10 +9,10 @@ from types import SimpleNamespace
 import pytest
 
 from agent_tui._cli.main import main
-from tests.features.loops.support import busy, lap, make
 from tests.support.agent import PATIENCE
 from tests.support.command import PROGRAM, command, events, start, wait_until
 from tests.support.files import processes_in, put, tree
+from tests.support.loops import busy, lap, make
 
 
 @pytest.fixture

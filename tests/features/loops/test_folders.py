@@ -7,9 +7,10 @@ from agent_tui._features.loops import lint
 from agent_tui._features.loops.manifest import find_loops
 from agent_tui._features.loops.run import run_loop
 from agent_tui._features.loops.templates import create
+from agent_tui._features.registry import open_session
 from agent_tui._protocol.errors import UsageError
-from tests.features.loops.support import CATALOG, ending, make, plan, run
 from tests.support.files import put
+from tests.support.loops import CATALOG, ending, make, plan, run
 from tests.support.needs import need
 
 _ENTRY = '{"version": 1, "interactions": [%s]}'
@@ -90,7 +91,7 @@ async def test_consent_does_not_cover_a_file_that_changes_afterwards(folder, nam
         file.write("\n")
     assert plan(folder).digest != shown.digest
     with pytest.raises(UsageError, match=f"{name} changed after the preview"):
-        await run_loop(shown)
+        await run_loop(shown, open_session=open_session)
 
 
 async def test_deny_rules_and_read_only_hold_for_loops(folder, home):
@@ -128,7 +129,7 @@ async def test_each_loop_of_the_catalog_fails_untouched_and_passes_with_its_fix(
 async def test_a_new_loop_fails_untouched_and_passes_with_its_fix(folder, home, template, bare_pytest):
     need(template != "node" or shutil.which("node"), "node")
     create(template, made := folder / "my: loop")
-    await lint.prove_fix_passes(findings := await linted(made, home))
+    await lint.prove_fix_passes(findings := await linted(made, home), open_session=open_session)
     assert (findings.errors, findings.warnings, len(findings.proved)) == ([], [], 2)
     with pytest.raises(UsageError, match="not an empty folder"):
         create(template, made)

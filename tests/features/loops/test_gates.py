@@ -8,8 +8,8 @@ from agent_tui._features.loops.gates import checks_of, judge
 from agent_tui._features.loops.manifest import load
 from agent_tui._features.loops.programs import LapError, environment
 from agent_tui._features.loops.scanners import SCANNERS
-from tests.features.loops.support import FIX, ending, lap, make, run, stand_in
 from tests.support.files import put
+from tests.support.loops import FIX, ending, lap, make, run, stand_in
 
 _SUMS = {"passed": 1, "failed": 0, "parsing_errors": 0, "resource_count": 1}
 _CHECK = {"file_path": "/a", "check_id": "FLAW", "check_name": "n", "resource": "r"}

@@ -7,12 +7,13 @@ from agent_tui._config.settings import load_config
 from agent_tui._features.loops.receipts import Run, _line, list_runs
 from agent_tui._features.loops.result import apply
 from agent_tui._features.loops.wording import next_step
+from agent_tui._features.registry import open_session
 from agent_tui._features.undo_handlers import open_saved
 from agent_tui._protocol.commands import Revert
 from agent_tui._protocol.errors import AgentError, StoreError, UsageError
 from agent_tui._session.store import list_sessions
-from tests.features.loops.support import FIX, busy, ending, lap, make, run
 from tests.support.files import put, tree
+from tests.support.loops import FIX, busy, ending, lap, make, run
 
 
 @pytest.fixture
@@ -47,7 +48,7 @@ async def test_a_changed_copy_a_lost_head_and_another_head_are_noticed(done, hom
     assert "not 123" in done.verify("123") and done.verify(done.head) == ""
     done.stored(done.changes["seed/answer.txt"]).write_text("forged")
     with pytest.raises(StoreError, match=r"the copy of seed/answer\.txt from lap 3"):
-        await apply(done, load_config(home, home.config))
+        await apply(done, load_config(home, home.config), open_session=open_session)
     (done.path / "head.json").unlink()
     assert list_runs(home)[0].status == "DAMAGED"
 
@@ -106,12 +107,12 @@ async def test_applying_is_one_effect_which_undo_takes_back(folder, outside, hom
     files = dict.fromkeys(["seed/old", "seed/was-a-file", "seed/was-a-folder/c/d", "seed/tool", "seed/.env"], "x")
     before = tree(loop := make(folder / "loop" if inside else outside, script=script, files=files))
     done = await run(loop)
-    session, _ = await apply(done, load_config(home, folder))
+    session, _ = await apply(done, load_config(home, folder), open_session=open_session)
     after = tree(loop)
     assert after["seed/new/deep/a"] == ("-rwxr-xr-x", b"1\n") and after["seed/tool"][0] == "-rwxr-xr-x"
     assert {after[name][1] for name in ("seed/was-a-file/b", "seed/was-a-folder", "output.json")} == {b"1\n"}
     assert "seed/old" not in after and all(after[name] == before[name] for name in ("loop.yaml", "seed/.env"))
-    assert await apply(done, load_config(home, folder)) == ("", [])
+    assert await apply(done, load_config(home, folder), open_session=open_session) == ("", [])
 
     store = await open_saved(home, folder, None)
     assert (store.entry.id, [effect.tool for effect in store.effects]) == (session, ["apply_loop"])
@@ -124,18 +125,18 @@ async def test_applying_never_overwrites_later_work_or_follows_a_link(folder, ou
     done = await run(make(folder, lap({"seed/a/new": "1", **FIX})))
     put(folder, {"seed/answer.txt": "mine"})
     with pytest.raises(AgentError, match=r"answer\.txt is not as the run found it"):
-        await apply(done, load_config(home, folder))
+        await apply(done, load_config(home, folder), open_session=open_session)
     put(folder, {"seed/answer.txt": "wrong\n"})
     (folder / "seed/a").symlink_to(outside)
     with pytest.raises(AgentError, match="new is not as the run found it"):
-        await apply(done, load_config(home, folder))
+        await apply(done, load_config(home, folder), open_session=open_session)
     assert not (outside / "new").exists() and not list_sessions(home)
 
 
 async def test_only_a_result_that_is_done_and_that_policy_allows_is_applied(folder, home):
     with pytest.raises(UsageError, match="loop approve"):
-        await apply(await run(make(folder, rung="L2")), load_config(home, folder))
+        await apply(await run(make(folder, rung="L2")), load_config(home, folder), open_session=open_session)
     put(home.config, {"settings.toml": 'deny = ["write(seed/**)"]'})
     with pytest.raises(AgentError, match="Denied by policy"):
-        await apply(await run(make(folder)), load_config(home, folder))
+        await apply(await run(make(folder)), load_config(home, folder), open_session=open_session)
     assert (folder / "seed/answer.txt").read_text() == "wrong\n"

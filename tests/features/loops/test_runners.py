@@ -8,9 +8,10 @@ import pytest
 
 from agent_tui._features.loops.result import diff
 from agent_tui._features.loops.run import run_loop
+from agent_tui._features.registry import open_session
 from agent_tui.testing import Reply
-from tests.features.loops.support import CHECK, FIX, busy, ending, lap, make, plan, result, run, stand_in
 from tests.support.agent import call, until
+from tests.support.loops import CHECK, FIX, busy, ending, lap, make, plan, result, run, stand_in
 
 MEND = 'echo "$@" > seed/arguments; cat > seed/prompt; echo right > seed/answer.txt'
 
@@ -117,7 +118,9 @@ async def test_an_outside_agent_that_fails_is_an_error(folder, runner, program, 
 
 async def test_killing_a_lap_removes_its_container(folder, tmp_path):
     stand_in("docker", f'echo "$@" >> {tmp_path}/calls; [ $1 = rm ] || sleep 600')
-    task = asyncio.create_task(run_loop(plan(make(folder), runner="docker"), kill=(kill := asyncio.Event())))
+    task = asyncio.create_task(
+        run_loop(plan(make(folder), runner="docker"), open_session=open_session, kill=(kill := asyncio.Event()))
+    )
     await until(lambda: (tmp_path / "calls").exists() and (tmp_path / "calls").read_text())
     kill.set()
     assert (await task).status == "KILLED"
@@ -154,7 +157,9 @@ async def test_the_token_budget_holds_inside_a_lap_of_our_own_engine(folder, ser
 async def test_a_lap_that_is_killed_in_mid_stream_still_counts_its_tokens(folder, server):
     server.add(call("read_file", path="seed/answer.txt"), Reply("Hm", stop="hang", usage=None))
     task = asyncio.create_task(
-        run_loop(plan(make(folder), model(server), runner="agent"), kill=(kill := asyncio.Event()))
+        run_loop(
+            plan(make(folder), model(server), runner="agent"), open_session=open_session, kill=(kill := asyncio.Event())
+        )
     )
     await until(lambda: len(server.requests) == 2)
     kill.set()

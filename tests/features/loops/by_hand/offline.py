@@ -16,8 +16,8 @@ from tempfile import TemporaryDirectory
 from agent_tui._features.loops.scanners import SCANNERS
 from agent_tui._features.loops.templates import create
 from agent_tui.testing import ModelServer, Reply
-from tests.features.loops.support import lap, make, run
 from tests.support.files import put
+from tests.support.loops import lap, make, run
 
 TOKEN = "token = 'ghp_" + "Zq81LmN0pQrStUv23WxYzAbCdEf45GhIjKl6'\n"
 DOCKERFILE = "FROM debian:12\nUSER nobody\nHEALTHCHECK CMD true\n"
