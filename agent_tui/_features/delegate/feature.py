@@ -1,4 +1,4 @@
-"""The delegate tool, /delegate and /agents."""
+"""Attaches the delegate tool, and the slash commands /delegate and /agents."""
 
 from functools import partial
 
@@ -15,27 +15,31 @@ from agent_tui._session.responses import Perform, leading_options
 
 
 class Delegation(Struct, frozen=True):
+    """The options of /delegate."""
+
     role: str = ""
     model: str = ""
     read_only: bool = False
 
 
 def delegate(context: FeatureContext, tasks: list[str], how: Delegation) -> Perform:
+    """Prepare a turn in which a child agent works on each task."""
     if not tasks:
         raise UsageError("Write a task after /delegate, or several, one to a line.")
-
     if not context.config.settings.children.depth:
         raise UsageError("Child agents are turned off (the setting children.depth).")
 
     async def work() -> TurnEnd:
         result = await context.call("delegate", {"tasks": tasks, **structs.asdict(how)}, "user")
-        if not (children := [child for child in context.subagents.children if child.agent.depth == 1]):
+        children = [child for child in context.subagents.children if child.agent.depth == 1]
+        if not children:
             return TurnEnd("denied" if result.status in ("denied", "declined") else "error", result.content.strip())
         context.report(result.content)
         if result.ok and all(child.state == "done" for child in children):
             return TurnEnd("end")
-        spent = context.overspent()  # with no top-up, which would start every task again
-        return TurnEnd("budget", spent.detail) if spent else TurnEnd("error", "Not every child finished.")
+        if spent := context.overspent():
+            return TurnEnd("budget", spent.detail)  # with no top-up, which would start every task again
+        return TurnEnd("error", "Not every child finished.")
 
     return Perform("\n".join(["/delegate", *tasks]), work)
 
@@ -57,7 +61,7 @@ def _agents(context: FeatureContext, _: str) -> Notice:
 
 async def attach(context: FeatureContext) -> None:
     if context.config.settings.children.depth:
-        context.add_tool(delegate_tool(context, context.subagents))
+        context.add_tool(delegate_tool(context))
     context.add_command(
         "delegate", "[--role NAME] TASK", "Hand tasks to child agents, one to a line", partial(_delegate, context)
     )

@@ -1,1 +1,1 @@
-"""Plan, execute, report."""
+"""Plans: a goal is split into steps, which child agents carry out in parallel."""

@@ -1,10 +1,6 @@
-"""Getting a plan from the model, or from the cache."""
+"""Getting a plan from a model."""
 
-import hashlib
-import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -12,14 +8,13 @@ from msgspec import Meta, Struct
 
 from agent_tui._agent.json_answers import json_in
 from agent_tui._agent.subagents import Child
-from agent_tui._config.home import read_json, updating_json
 from agent_tui._features.plans.graph import PlanStep, checked
-from agent_tui._protocol.errors import AgentError, BudgetError, StoreError, UsageError
+from agent_tui._protocol.errors import AgentError, BudgetError, UsageError
 from agent_tui._protocol.messages import text_of
 from agent_tui._session.feature_context import FeatureContext
 
-_CACHED, _CACHE_SECONDS = 50, 7 * 86400
-PLANNER = (
+_TRIES = 2
+_PLANNER = (
     "You plan work, and do none of it. Each step goes to an agent that sees only the goal, its own step and the "
     "results of the steps that it comes after. Steps run at the same time unless one comes after the other, so two "
     "that change one file must be ordered. End with a JSON array of {} steps, such as "
@@ -31,6 +26,8 @@ _Needs = list[str | int] | str | int | None
 
 
 class _Proposed(Struct):
+    """A step as models write it."""
+
     id: str | int
     action: str
     after: _Needs = None
@@ -40,44 +37,62 @@ class _Proposed(Struct):
 
     @property
     def needs(self) -> tuple[str, ...]:
-        """Under every name that models give them, since one passed over would let a step start too early."""
-        given = self.after, self.depends_on, self.depends_on_too, self.dependencies
-        return tuple(str(name) for each in given if each for name in (each if isinstance(each, list) else [each]))
+        """The steps before it, under any name that models use. One that was missed would let it start too early."""
+        names = []
+        for given in (self.after, self.depends_on, self.depends_on_too, self.dependencies):
+            if isinstance(given, list):
+                names += given
+            elif given:
+                names.append(given)
+        return tuple(str(name) for name in names)
 
 
 _Steps = Annotated[list[_Proposed], Meta(min_length=1)]
 
 
 class _Wrapped(Struct):
+    """The steps inside an object, as some models give them."""
+
     steps: _Steps
 
 
+def planner_prompt(steps: int | None = None) -> str:
+    """Return the instructions for a model that plans, in so many steps or else in a few."""
+    return _PLANNER.format(steps or "2 to 7")
+
+
 async def quick_plan(context: FeatureContext, goal: str, steps: int | None = None) -> tuple[PlanStep, ...]:
-    """From one request, without looking at the folder."""
+    """Get a plan from a model that has no tools, and so does not look at the folder."""
     said = ""
 
     async def ask(text: str) -> str:
         nonlocal said
-        earlier = f"{goal}\n\nYou answered:\n{said}\n\n" * bool(said)
-        return (said := text_of((await context.ask(PLANNER.format(steps or "2 to 7"), earlier + text)).parts))
+        if said:  # each request has a fresh context, so a second one has to repeat the first
+            text = f"{goal}\n\nYou answered:\n{said}\n\n{text}"
+        reply = await context.ask(planner_prompt(steps), text)
+        said = text_of(reply.parts)
+        return said
 
     return await _plan_from(ask, goal)
 
 
 async def explored_plan(planner: Child, request: str) -> tuple[PlanStep, ...]:
-    """From a child that has `PLANNER` for its persona."""
+    """Get a plan from a child agent that has `planner_prompt` for its persona."""
 
     async def ask(text: str) -> str:
-        if (result := await planner.run(text)).stop != "end":
-            raise (BudgetError if result.stop == "budget" else AgentError)(f"No plan was made. {result.detail}")
-        return result.text
+        result = await planner.run(text)
+        if result.stop == "end":
+            return result.text
+        error = BudgetError if result.stop == "budget" else AgentError
+        raise error(f"No plan was made. {result.detail}")
 
     return await _plan_from(ask, request)
 
 
 async def _plan_from(ask: Callable[[str], Awaitable[str]], request: str) -> tuple[PlanStep, ...]:
+    """Ask for a plan, and once more if the first cannot be used."""
     problem = ""
-    for _ in range(2):
+    for _ in range(_TRIES):
         reply = await ask(f"That plan cannot be used: {problem} Give it again." if problem else request)
         try:
             plan: _Steps | _Wrapped = json_in(reply, _Steps | _Wrapped)  # type: ignore[arg-type]
@@ -88,34 +103,11 @@ async def _plan_from(ask: Callable[[str], Awaitable[str]], request: str) -> tupl
 
 
 def _numbered(proposed: list[_Proposed]) -> tuple[PlanStep, ...]:
-    steps = checked([PlanStep(str(p.id), p.action, p.needs) for p in proposed])
+    """Check the steps, and number them from 1 with one line each, as a plan's text needs."""
+    steps = checked([PlanStep(str(each.id), each.action, each.needs) for each in proposed])
     numbers = {step.id: str(number) for number, step in enumerate(steps, 1)}
-    return tuple(
-        PlanStep(numbers[s.id], " ".join(s.action.split()), tuple(dict.fromkeys(map(numbers.__getitem__, s.after))))
-        for s in steps
-    )
-
-
-def cached(context: FeatureContext, goal: str) -> tuple[PlanStep, ...] | None:
-    with suppress(StoreError, LookupError, TypeError, ValueError, UsageError):
-        entry = read_json(_cache(context))[_key(context, goal)]
-        if time.time() - entry["time"] < _CACHE_SECONDS:
-            return checked(msgspec.convert(entry["steps"], list[PlanStep]))
-    return None
-
-
-def cache(context: FeatureContext, goal: str, steps: tuple[PlanStep, ...]) -> None:
-    if not context.config.start.ephemeral:
-        with suppress(StoreError), updating_json(_cache(context)) as entries:
-            entries.pop(key := _key(context, goal), None)
-            entries[key] = {"time": time.time(), "steps": msgspec.to_builtins(steps)}
-            for old in list(entries)[:-_CACHED]:
-                del entries[old]
-
-
-def _cache(context: FeatureContext) -> Path:
-    return context.config.home.data / "plans.json"
-
-
-def _key(context: FeatureContext, goal: str) -> str:
-    return hashlib.sha256(ascii((context.config.folder, goal.split())).encode()).hexdigest()
+    numbered = []
+    for step in steps:
+        after = dict.fromkeys(numbers[name] for name in step.after)
+        numbered.append(PlanStep(numbers[step.id], " ".join(step.action.split()), tuple(after)))
+    return tuple(numbered)
