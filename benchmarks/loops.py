@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tests.features.loops.by_hand.compare import original
-from tests.features.loops.support import busy, make
+from tests.support.loops import busy, make
 
 LAPS, ROUNDS = 100, 3
 EDIT = "echo $$ > seed/answer.txt"
