@@ -91,7 +91,7 @@ def theme_files(home: Home) -> dict[str, Path]:
     shipped = package / "_themes"
     if not shipped.is_dir():  # a checkout, and not an installed package
         shipped = package.parent / "themes"
-    files = {}
+    files: dict[str, Path] = {}
     for folder in (shipped, home.config / "themes"):
         files |= {file.stem: file for file in sorted(folder.glob("*.toml"))}
     return files
