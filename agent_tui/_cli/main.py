@@ -189,7 +189,7 @@ def _open_app(config: Config, prompt: str, *, demo: bool, plain: bool) -> int:
         from agent_tui._frontends.tui.launch import launch
 
         typed, light = heard()
-        return launch(config, prompt, demo=demo, typed=typed, light=light)
+        return launch(config, prompt, demo=demo, typed=typed, light=light, on_loaded=startup.after_app_loads)
 
 
 @commands.command()
