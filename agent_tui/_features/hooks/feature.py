@@ -1,4 +1,4 @@
-"""The shell hooks of the settings."""
+"""Attaches the `[[hooks]]` of the settings to a session, and runs them."""
 
 import json
 import tempfile
@@ -18,28 +18,28 @@ from agent_tui._system.process import Collected, Process
 from agent_tui._system.threads import finish
 
 _OUTPUT_BYTES = 64_000
-_SAID = 1200
+_KEPT_CHARACTERS = 1200
 
 
 async def _run(context: FeatureContext, hook: Hook, call: Call, intent: Intent, **more: Any) -> tuple[int, str]:
+    """Run a hook, with the facts of the call as JSON on its input. Returns its exit status and its last output."""
     paths = [str(path) for path in dict.fromkeys(intent.writes or intent.paths)]
     facts = {"tool": call.name, "arguments": call.arguments, "effect": intent.effect, "paths": paths}
-    variables = {"AGENT_TUI_TOOL": call.name, "AGENT_TUI_PATH": next(iter(paths), "")}
+    variables = {"AGENT_TUI_TOOL": call.name, "AGENT_TUI_PATH": paths[0] if paths else ""}
     output = Collected(_OUTPUT_BYTES)
     with tempfile.TemporaryFile("w+") as given:
         json.dump({"on": hook.on, "agent": context.agent_id, **facts, **more}, given)
         given.seek(0)
-        process = Process(
-            ["bash", "-c", hook.run], context.config.folder, context.environment | variables, output, given
-        )
+        environment = context.environment | variables
+        process = Process(["bash", "-c", hook.run], context.config.folder, environment, output, given)
         try:
             await process.wait(hook.timeout)
             if not process.exited.done():
                 raise AgentError(f"`{one_line(hook.run, 60)}` took over {hook.timeout:g} s")
         finally:
             await finish(process.stop())
-    said = context.redactor.output(sanitise(output.tail.decode(errors="replace")))
-    return process.exited.result(), said.strip()[-_SAID:]
+    printed = context.redactor.output(sanitise(output.tail.decode(errors="replace")))
+    return process.exited.result(), printed.strip()[-_KEPT_CHARACTERS:]
 
 
 def _covers(hook: Hook, call: Call) -> bool:
@@ -47,20 +47,31 @@ def _covers(hook: Hook, call: Call) -> bool:
 
 
 async def _before(context: FeatureContext, hook: Hook, call: Call, intent: Intent) -> Decision | None:
-    status, said = await _run(context, hook, call, intent) if _covers(hook, call) else (0, "")
-    return Decision("deny", f"a hook refused it ({one_line(said, 600) or f'exit {status}'})") if status else None
+    """Deny the call if the hook exits with any status but 0."""
+    if not _covers(hook, call):
+        return None
+    status, printed = await _run(context, hook, call, intent)
+    if status == 0:
+        return None
+    reason = one_line(printed, 600) or f"exit {status}"
+    return Decision("deny", f"a hook refused it ({reason})")
 
 
 async def _after(context: FeatureContext, hook: Hook, call: Call, intent: Intent, outcome: ToolOutcome) -> str:
+    """Run the hook, and return what is to be added to the call's result."""
+    if not _covers(hook, call):
+        return ""
     try:
-        status, said = await _run(context, hook, call, intent, ok=outcome.ok) if _covers(hook, call) else (0, "")
+        status, printed = await _run(context, hook, call, intent, ok=outcome.ok)
     except (AgentError, OSError) as error:
         return f"A hook failed: {describe(error)}."
-    return f"A hook failed with exit {status}: {said}" if status else f"A hook says: {said}" * bool(said)
+    if status != 0:
+        return f"A hook failed with exit {status}: {printed}"
+    return f"A hook says: {printed}" if printed else ""
 
 
 async def _at_end(context: FeatureContext, hook: Hook) -> None:
-    """As the user's own command, so that the ledger has what it changes."""
+    """Run the hook as the user's own command, so that the ledger has what it changes."""
     await context.call("shell", {"command": hook.run, "timeout": hook.timeout, "outside_sandbox": True}, "user")
 
 
@@ -69,7 +80,7 @@ async def attach(context: FeatureContext) -> None:
         if hook.on == "before_call":
             context.hooks.before.append(partial(_before, context, hook))
         elif context.config.settings.read_only:
-            continue
+            continue  # the other kinds of hook may change files
         elif hook.on == "after_call":
             context.hooks.after.append(partial(_after, context, hook))
         else:

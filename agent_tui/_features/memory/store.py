@@ -1,4 +1,4 @@
-"""Our memory store, on SQLite's full-text search."""
+"""The built-in memory store, on SQLite's full-text search."""
 
 import asyncio
 import re
@@ -15,13 +15,15 @@ _SCHEMA = """CREATE VIRTUAL TABLE memories USING fts5(
     id UNINDEXED, text, folder UNINDEXED, created UNINDEXED, tokenize = 'porter unicode61 remove_diacritics 2'
 )"""
 _MOST_WORDS = 64
+_SHORTEST_PREFIX = 3
 _THREAD = ThreadPoolExecutor(1, "memory")
-"""Its own, since the shared threads may all be preparing calls that wait for the store."""
+"""A thread of its own, since the shared threads may all be preparing calls that wait for the store."""
 _IN_FOLDER = "SELECT * FROM memories WHERE (?1 IS NULL OR folder IN ('', ?1))"
+_LATEST = "ORDER BY created DESC, rowid DESC LIMIT ?2"
 
 
 class SqliteStore:
-    """There is no file until something is remembered."""
+    """The memories of all folders, in one database. There is no file until something is remembered."""
 
     def __init__(self, home: Home) -> None:
         self._path = home.data / "memory.db"
@@ -30,28 +32,31 @@ class SqliteStore:
         await self._run(
             "INSERT OR REPLACE INTO memories (rowid, id, text, folder, created) "
             "VALUES ((SELECT rowid FROM memories WHERE id = ?1), ?1, ?2, ?3, ?4)",
-            memory.id, memory.text, _stored(memory.folder), memory.created, create=True,
-        )  # fmt: skip
+            memory.id,
+            memory.text,
+            _stored(memory.folder),
+            memory.created,
+            create=True,
+        )
 
     async def get(self, id: str) -> Memory | None:
-        return next(iter(await self._run("SELECT * FROM memories WHERE id = ?", id)), None)
+        found = await self._run("SELECT * FROM memories WHERE id = ?", id)
+        return found[0] if found else None
 
     async def delete(self, id: str) -> None:
         await self._run("DELETE FROM memories WHERE id = ?", id)
 
     async def search(self, query: str, folder: str | None, limit: int) -> Sequence[Memory]:
-        latest, place = "ORDER BY created DESC, rowid DESC LIMIT ?2", folder and _stored(folder)
+        place = _stored(folder) if folder else folder
         if not query.strip():
-            return await self._run(f"{_IN_FOLDER} {latest}", place, limit)
-        # Quoted, so that nothing in a question is taken for the syntax of a search.
-        words = " OR ".join(
-            f'"{word}"*' if word[2:] else f'"{word}"' for word in re.findall(r"\w+", query)[:_MOST_WORDS]
-        )
-        ranked = f"{_IN_FOLDER} AND memories MATCH ?3 ORDER BY rank LIMIT ?2"
-        found = await self._run(ranked, place, limit, words) if words else []
+            return await self._run(f"{_IN_FOLDER} {_LATEST}", place, limit)
+        if words := _any_word_of(query):
+            found = await self._run(f"{_IN_FOLDER} AND memories MATCH ?3 ORDER BY rank LIMIT ?2", place, limit, words)
+            if found:
+                return found
         # Chinese and Japanese have no spaces at which to find words.
-        inside = f"{_IN_FOLDER} AND instr(lower(text), lower(?3)) {latest}"
-        return found or await self._run(inside, place, limit, query.strip())
+        containing = f"{_IN_FOLDER} AND instr(lower(text), lower(?3)) {_LATEST}"
+        return await self._run(containing, place, limit, query.strip())
 
     async def _run(self, statement: str, *values: object, create: bool = False) -> list[Memory]:
         def run() -> list[Memory]:
@@ -64,8 +69,14 @@ class SqliteStore:
         return await finish(asyncio.get_running_loop().run_in_executor(_THREAD, run))
 
 
+def _any_word_of(query: str) -> str:
+    """A full-text query for any of the words. They are quoted, so that none is taken for the syntax of a search."""
+    words = re.findall(r"\w+", query)[:_MOST_WORDS]
+    return " OR ".join(f'"{word}"*' if len(word) >= _SHORTEST_PREFIX else f'"{word}"' for word in words)
+
+
 def _stored(folder: str) -> str | bytes:
-    """SQLite takes no text that is not Unicode, which a folder's name need not be."""
+    """A folder's name as SQLite takes it: text has to be Unicode, which a name need not be."""
     return folder if folder.isprintable() else folder.encode(errors="surrogateescape")
 
 

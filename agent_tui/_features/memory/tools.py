@@ -1,4 +1,4 @@
-"""remember, recall and forget."""
+"""The model's memory tools: remember, recall and forget."""
 
 import asyncio
 from typing import Annotated
@@ -16,6 +16,9 @@ from agent_tui._tools.define import Arguments, define
 
 _STORE_SECONDS = 60
 _EVERYWHERE = "sessions in every folder will be told of it"
+_RECALL = "Search what was remembered in earlier sessions."
+_REMEMBER = "Keep a fact for later sessions: a preference, a decision, something hard to find out. Never a secret."
+_FORGET = "Delete a memory that is wrong or out of date."
 
 
 class Remember(Arguments):
@@ -34,30 +37,38 @@ class Forget(Arguments):
 
 
 def memory_tools(memories: ScopedMemory) -> list[Tool]:
-    """Made on the event loop, to which `prepare` comes back for the store."""
+    """Make the three tools. Call it on the event loop: a call is prepared in a thread, but the store needs the loop."""
     loop = asyncio.get_running_loop()
 
     def known(name: str) -> Memory:
         return asyncio.run_coroutine_threadsafe(memories.get(name), loop).result(_STORE_SECONDS)
 
     def remember(arguments: Remember) -> Action:
-        text, old = memories.cleaned(arguments.text), known(arguments.id) if arguments.id else None
+        text = memories.cleaned(arguments.text)
+        old = known(arguments.id) if arguments.id else None
         if old and old.folder and arguments.everywhere:
             raise ToolError(f"{old.id} is this folder's. Remember the text without an id, and forget {old.id}.")
         everywhere = not old.folder if old else arguments.everywhere
 
         async def run(output: Output) -> ToolOutcome:
-            memory, changes = await (memories.edit(old, text) if old else memories.add(text, everywhere))
-            output.write(f"{'Remembered' if changes else 'It is already remembered'} as {memory.id}.")
-            return ToolOutcome(
-                summary=memory.id, footer="A secret in it was left out." * (MARKER in text), values=changes
-            )
+            if old:
+                memory, changes = await memories.edit(old, text)
+            else:
+                memory, changes = await memories.add(text, everywhere)
+            output.write(f"Remembered as {memory.id}." if changes else f"It is already remembered as {memory.id}.")
+            footer = "A secret in it was left out." if MARKER in text else ""
+            return ToolOutcome(summary=memory.id, footer=footer, values=changes)
 
         intent = Intent(
-            "remember", "write", one_line(text, 100), summary=f"Was: {old.text}\nNow: {text}" if old else text,
-            caution=_EVERYWHERE if everywhere else None, question=f"Remember this{' everywhere' * everywhere}?",
-            target="everywhere" if everywhere else "here", target_state=old.text if old else "",
-        )  # fmt: skip
+            "remember",
+            "write",
+            one_line(text, 100),
+            summary=f"Was: {old.text}\nNow: {text}" if old else text,
+            caution=_EVERYWHERE if everywhere else None,
+            question="Remember this everywhere?" if everywhere else "Remember this?",
+            target="everywhere" if everywhere else "here",
+            target_state=old.text if old else "",
+        )
         return Action(intent, run, atomic=True)
 
     def recall(arguments: Recall) -> Action:
@@ -82,9 +93,8 @@ def memory_tools(memories: ScopedMemory) -> list[Tool]:
         )
         return Action(intent, run, atomic=True)
 
-    keep = "Keep a fact for later sessions: a preference, a decision, something hard to find out. Never a secret."
     return [
-        define("recall", "Search what was remembered in earlier sessions.", "read", Recall, recall, True),
-        define("remember", keep, "write", Remember, remember, True),
-        define("forget", "Delete a memory that is wrong or out of date.", "destructive", Forget, forget, True),
+        define("recall", _RECALL, "read", Recall, recall, on_demand=True),
+        define("remember", _REMEMBER, "write", Remember, remember, on_demand=True),
+        define("forget", _FORGET, "destructive", Forget, forget, on_demand=True),
     ]

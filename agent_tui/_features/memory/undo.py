@@ -1,4 +1,4 @@
-"""Memories as values of the ledger."""
+"""Undo and redo of changes to memories."""
 
 import json
 
@@ -9,13 +9,14 @@ from agent_tui._protocol.extension import Memory, MemoryStore
 
 
 def state_of(memory: Memory | None) -> State:
-    """The text follows a line of JSON, so that the ledger's diff can be read."""
+    """A memory as the ledger stores it: a line of JSON and then the text, so that a diff of it can be read."""
     if memory is None:
         return ABSENT
     return State("value", f"{json.dumps({'folder': memory.folder, 'created': memory.created})}\n{memory.text}")
 
 
 async def keep_in(store: MemoryStore, change: Change, force: bool) -> bool:
+    """Make a change in a store. False if the memory has been edited since, unless `force` is set."""
     name = change.path.partition(":")[2]
     if not force and state_of(await store.get(name)) not in (change.before, change.after):
         return False
@@ -28,4 +29,5 @@ async def keep_in(store: MemoryStore, change: Change, force: bool) -> bool:
 
 
 async def keep(home: Home, change: Change, force: bool) -> bool:
+    """The undo handler for the built-in store."""
     return await keep_in(SqliteStore(home), change, force)

@@ -20,7 +20,10 @@ from agent_tui._tools.define import Arguments, define
 
 
 class Function:
-    """The ledger keeps a call's arguments and result, which are all that its inverse and a redo get."""
+    """A program's function, with the tool that calls it and the handler that undoes it.
+
+    The ledger keeps a call's arguments and result, which are all that its inverse and a redo get.
+    """
 
     def __init__(self, given: Callable[..., object], redact: Callable[[str], str]) -> None:
         self._redact = redact
@@ -33,21 +36,24 @@ class Function:
             if not re.fullmatch(r"[A-Za-z][\w-]{0,63}", self.name, re.ASCII):
                 raise TypeError("its name has to be 1 to 64 plain letters, digits and underscores")
             self._shape = _shape_of(function)
-            description, effect, on_demand = (
+            self.tool: Tool = define(
+                self.name,
                 inspect.getdoc(function) or self.name,
                 self._given.effect,
-                self._given.on_demand,
+                self._shape,
+                self._prepare,
+                on_demand=self._given.on_demand,
             )
-            self.tool: Tool = define(self.name, description, effect, self._shape, self._prepare, on_demand)
         except (TypeError, NameError, RecursionError) as error:
             raise UsageError(f"{self.name or function!r} cannot be a tool. {describe(error)}") from error
 
     @property
     def undo_handlers(self) -> dict[str, UndoHandler]:
-        return {self.name: self._keep} if self._given.inverse else {}
+        return {self.name: self._undo_or_redo} if self._given.inverse else {}
 
     def _prepare(self, arguments: Any) -> Action:
-        given, plain = self._given, _plain(arguments)
+        given = self._given
+        plain = _plain(arguments)
 
         async def run(output: Output) -> ToolOutcome:
             result = _plain(await eventually(given.function, **msgspec.structs.asdict(arguments)))
@@ -65,11 +71,13 @@ class Function:
         )
         return Action(intent, run, atomic=bool(given.inverse))
 
-    async def _keep(self, change: Change, _: bool) -> bool | State:
+    async def _undo_or_redo(self, change: Change, _: bool) -> bool | State:
+        """Call the inverse, or for a redo the function again. A redo returns the state with its new result."""
         kept = json.loads(change.before.content or change.after.content)
         arguments = msgspec.structs.asdict(msgspec.convert(kept["arguments"], self._shape))
         if change.after != ABSENT:
-            return self._state(kept["arguments"], _plain(await eventually(self._given.function, **arguments)))
+            result = await eventually(self._given.function, **arguments)
+            return self._state(kept["arguments"], _plain(result))
         assert self._given.inverse
         if "result" not in kept and kept["withheld"] not in self._withheld:
             raise AgentError("its result held a secret, and was not kept after its session closed")
@@ -78,24 +86,31 @@ class Function:
         return True
 
     def _state(self, arguments: object, result: object) -> State:
-        kept = {"arguments": arguments, "result": result}
-        if self._redact(text := _text(result)) != text:
-            self._withheld[key := secrets.token_hex(8)] = result
-            kept = {"arguments": arguments, "withheld": key}
-        return State("value", json.dumps(kept))
+        """What the ledger stores of a call. A result with a secret stays in memory, under a key that is stored."""
+        text = _text(result)
+        if self._redact(text) == text:
+            return State("value", json.dumps({"arguments": arguments, "result": result}))
+        key = secrets.token_hex(8)
+        self._withheld[key] = result
+        return State("value", json.dumps({"arguments": arguments, "withheld": key}))
 
 
 def _shape_of(function: Callable[..., object]) -> type[msgspec.Struct]:
-    hints, fields = get_type_hints(function, include_extras=True), list[Any]()
+    """Make the type of a tool's arguments from a function's signature."""
+    hints = get_type_hints(function, include_extras=True)
+    fields: list[Any] = []
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY) or name not in hints:
             raise TypeError(f"its parameter {name} needs a type, and has to be one that can be given by name")
-        fields.append((name, hints[name], *[parameter.default] * (parameter.default is not parameter.empty)))
+        if parameter.default is parameter.empty:
+            fields.append((name, hints[name]))
+        else:
+            fields.append((name, hints[name], parameter.default))
     return msgspec.defstruct("Given", fields, bases=(Arguments,), kw_only=True)
 
 
 def _plain(value: object) -> Any:
-    """It does not fail, since the call that gave the value has happened, and belongs in the ledger."""
+    """A value as JSON can hold it. This never fails, since the call that gave it has to reach the ledger."""
     try:
         return msgspec.to_builtins(value, enc_hook=str, str_keys=True)
     except (TypeError, RecursionError):

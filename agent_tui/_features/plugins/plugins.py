@@ -12,22 +12,25 @@ _GROUP = "agent_tui.plugins"
 
 
 def extensions_of(config: Config) -> list[Extension]:
+    """The plug-ins that the settings name, and then the program's own extensions."""
     return [*map(_plugin, dict.fromkeys(config.settings.plugins)), *config.extensions]
 
 
 def own_provider(config: Config) -> tuple[Provider, Facts] | None:
-    """Where the model's provider is an extension's."""
-    name, settings = config.settings.model or "", config.settings
+    """The provider and facts of the configured model, if an extension provides it."""
+    name = config.settings.model or ""
     functions = {prefix: function for each in extensions_of(config) for prefix, function in each.providers.items()}
-    if (function := functions.get(name.partition("/")[0])) is None:
+    function = functions.get(name.partition("/")[0])
+    if function is None:
         return None
     from agent_tui._features.plugins.requests import OwnProvider
 
-    return OwnProvider(name, function), overruled(Facts(), name, settings)
+    return OwnProvider(name, function), overruled(Facts(), name, config.settings)
 
 
 @cache
 def _plugin(name: str) -> Extension:
+    """Load an installed plug-in by the name of its entry point."""
     from importlib.metadata import entry_points
 
     installed = entry_points(group=_GROUP)

@@ -33,7 +33,7 @@ from agent_tui._protocol.text import count, scrub, scrub_json
 from agent_tui._system.threads import eventually
 
 
-def _outward(message: Message) -> public.Message:
+def _public_message(message: Message) -> public.Message:
     if isinstance(message, UserMessage):
         return public.Message("user", message.text)
     if isinstance(message, ResultMessage):
@@ -43,74 +43,86 @@ def _outward(message: Message) -> public.Message:
 
 
 def _parts(text: str, calls: Sequence[public.Call]) -> tuple[Part, ...]:
-    made = (Call(call.id, call.name, scrub_json(to_builtins(dict(call.arguments)))) for call in calls)
-    return (*[Text(scrub(text))] * bool(text), *made)
+    parts: list[Part] = [Text(scrub(text))] if text else []
+    for call in calls:
+        parts.append(Call(call.id, call.name, scrub_json(to_builtins(dict(call.arguments)))))
+    return tuple(parts)
 
 
-def _inward(message: public.Message) -> Message:
+def _internal_message(message: public.Message) -> Message:
     if message.role == "assistant":
         return AssistantMessage(_parts(message.text, message.calls))
     text = scrub(message.text)
     return UserMessage(text) if message.role == "user" else ResultMessage(message.call_id, text, True)
 
 
-def _public(model: str, request: Request) -> public.Request:
+def _public_request(model: str, request: Request) -> public.Request:
     tools = tuple(map(structs.asdict, request.tools))
-    return public.Request(model, request.system, tuple(map(_outward, request.messages)), tools)
+    return public.Request(model, request.system, tuple(map(_public_message, request.messages)), tools)
 
 
 @dataclass
 class OwnProvider:
+    """A program's function as a provider. It returns a `Reply`, or yields pieces of text and then one."""
+
     model: str
     function: public.Provider
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
-        said, reply = "", None
+        streamed = ""
         try:
-            if inspect.isasyncgen(reply := await eventually(self.function, _public(self.model, request))):
+            reply = await eventually(self.function, _public_request(self.model, request))
+            if inspect.isasyncgen(reply):
                 async with aclosing(reply) as pieces:
                     async for reply in pieces:
                         if isinstance(reply, str):
-                            said += reply
+                            streamed += reply
                             yield TextDelta(scrub(reply))
             if not isinstance(reply, public.Reply):
                 raise TypeError("it has to end with a Reply")
-            parts = _parts(said or reply.text, reply.calls)
+            parts = _parts(streamed or reply.text, reply.calls)
         except Exception as error:
             raise ProviderError(f"The provider of {self.model} failed. {describe(error)}", "broken") from error
-        if reply.text and not said:
+        if reply.text and not streamed:
             yield TextDelta(scrub(reply.text))
         if reply.input_tokens is not None:
             yield Usage(input=reply.input_tokens, output=reply.output_tokens)
         cost = reply.cost_usd if reply.cost_usd is not None and math.isfinite(reply.cost_usd) else None
-        yield Completion(parts, "tool_calls" if reply.calls and reply.stop == "end" else reply.stop, cost)
+        wants_calls = reply.calls and reply.stop == "end"
+        yield Completion(parts, "tool_calls" if wants_calls else reply.stop, cost)
 
     async def close(self) -> None:
         pass
 
 
 async def assembled(hook: Callable[..., Any], model: str, request: Request) -> Request:
-    """A message that the hook passes on keeps what the public form leaves out, such as its images."""
-    given = _public(model, request)
+    """The request as an `assemble` hook rewrites it.
+
+    A message that the hook passes on keeps what the public form leaves out, such as its images.
+    """
+    given = _public_request(model, request)
     made: public.Request = await eventually(hook, given)
     if made == given:
         return request
     originals = {id(outer): inner for outer, inner in zip(given.messages, request.messages, strict=True)}
-    # A signature of thinking covers all that came before it.
-    messages = tuple(without_thinking(originals.get(id(each)) or _inward(each)) for each in made.messages)
+    # The signature on thinking covers all that came before it, so after any change the thinking has to go.
+    messages = tuple(without_thinking(originals.get(id(each)) or _internal_message(each)) for each in made.messages)
     tools = tuple(ToolSpec(**tool) for tool in made.tools)
     return structs.replace(request, system=scrub(made.system), tools=tools, messages=messages)
 
 
 async def trimmed(hook: Callable[..., Any], units: Sequence[Unit]) -> Compacted | None:
-    """A call and its result go together. The latest step and the user's latest message always stay."""
-    given = [(unit, _outward(message)) for unit in units for message in unit.messages]
-    kept = set(map(id, list(await eventually(hook, [message for _, message in given]))))
-    latest = next((unit for unit in reversed(units) if unit.kind == "user"), None)
-    gone = (unit for unit, message in given if id(message) not in kept and unit is not latest and unit is not units[-1])
-    removed = tuple(dict.fromkeys(unit.number for unit in gone))
-    return (
-        Compacted(f"A hook took {count(len(removed), 'step')} out of the context.", removed=removed)
-        if removed
-        else None
-    )
+    """What a `trim` hook takes out of the context, if anything.
+
+    A call and its result go together. The latest step and the user's latest message always stay.
+    """
+    given = [(unit, _public_message(message)) for unit in units for message in unit.messages]
+    returned = list(await eventually(hook, [message for _, message in given]))
+    kept = {id(message) for message in returned}
+    from_user = [unit for unit in units if unit.kind == "user"]
+    staying = {unit.number for unit in (*units[-1:], *from_user[-1:])}
+    dropped = dict.fromkeys(unit.number for unit, message in given if id(message) not in kept)
+    removed = tuple(number for number in dropped if number not in staying)
+    if not removed:
+        return None
+    return Compacted(f"A hook took {count(len(removed), 'step')} out of the context.", removed=removed)

@@ -18,25 +18,37 @@ from agent_tui._session.store import pick_session
 
 
 def _pinned(config: Config, **options: Any) -> dict[str, Any]:
-    """The waker runs in another folder, and the settings may name another model by then."""
+    """The options to store with a job, in a form that means the same later and from any other folder."""
     files = [str(config.folder / os.path.expanduser(name)) for name in config.options.get("mcp_config", ())]
     given = {**config.options, "mcp_config": files or None, **options}
     return {name: value for name, value in given.items() if value is not None}
 
 
 def options_of(context: FeatureContext) -> dict[str, Any]:
-    mode = context.approval if context.approval != context.config.settings.approve else None
-    reached_by = context.model_options
-    return _pinned(context.config, model=context.main_model.name, **reached_by, **({"approve": mode} if mode else {}))
+    """The options that give a job's session the model and approval mode that this one has now."""
+    options = {"model": context.main_model.name, **context.model_options}
+    if context.approval != context.config.settings.approve:
+        options["approve"] = context.approval
+    return _pinned(context.config, **options)
 
 
-def new_job(folder: Path, when: When, prompt: str, options: dict[str, Any], **more: Any) -> ScheduledJob:
+def new_job(
+    folder: Path,
+    when: When,
+    prompt: str,
+    options: dict[str, Any],
+    *,
+    resume: str | None = None,
+    ephemeral: bool = False,
+) -> ScheduledJob:
+    """Make a job of the user's own prompt."""
     if not prompt.strip():
         raise UsageError("The prompt is empty.")
-    return ScheduledJob(str(folder), when, options, prompt.strip(), **more)
+    return ScheduledJob(str(folder), when, options, prompt.strip(), resume=resume, ephemeral=ephemeral)
 
 
 async def _model_of(config: Config) -> dict[str, str | None]:
+    """The options that name today's model, since the settings may name another by the time a job runs."""
     if own_provider(config):
         return {"model": config.settings.model}
     endpoint = await choose_endpoint(config)
@@ -45,17 +57,25 @@ async def _model_of(config: Config) -> dict[str, str | None]:
 
 
 async def add_job(config: Config, when: str, prompt: str, zone: str = "") -> tuple[ScheduledJob, str]:
-    """Also returns a warning, where the job could not run as things stand."""
-    timing, start, settings, warning = parse_when(when, time.time(), zone), config.start, config.settings, ""
-    resume = None
-    if start.latest or start.resume is not None:
-        if (entry := pick_session(config.home, config.folder, start.resume)) is None or entry.folder != config.folder:
-            raise UsageError("This folder has no such session to go on with. `agent-tui sessions` lists them.")
-        resume = entry.id
+    """Queue a prompt. Returns the job, and a warning if it could not run as things stand."""
+    timing = parse_when(when, time.time(), zone)
+    resume = _session_to_resume(config)
+    warning = ""
     try:
         options = _pinned(config, **await _model_of(config))
     except NoModelError as error:
-        options = _pinned(config, model=settings.model, base_url=settings.base_url)
+        options = _pinned(config, model=config.settings.model, base_url=config.settings.base_url)
         warning = f"As things stand, the job will fail. {error}"
-    job = new_job(config.folder, timing, prompt, options, resume=resume, ephemeral=start.ephemeral)
+    job = new_job(config.folder, timing, prompt, options, resume=resume, ephemeral=config.start.ephemeral)
     return Queue(config.home).add(job), warning
+
+
+def _session_to_resume(config: Config) -> str | None:
+    """The id of the session that --continue or --resume names now."""
+    start = config.start
+    if not start.latest and start.resume is None:
+        return None
+    entry = pick_session(config.home, config.folder, start.resume)
+    if entry is None or entry.folder != config.folder:
+        raise UsageError("This folder has no such session to go on with. `agent-tui sessions` lists them.")
+    return entry.id

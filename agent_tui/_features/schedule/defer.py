@@ -1,18 +1,18 @@
-"""defer."""
+"""The defer tool, with which the model queues a call or a prompt."""
 
 import json
 import time
-from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
 
 from msgspec import Meta
 
 from agent_tui._features.schedule import jobs
+from agent_tui._features.schedule.adding import options_of
 from agent_tui._features.schedule.queue import Queue
 from agent_tui._features.schedule.rights import rights_of
 from agent_tui._features.schedule.undo import queued
-from agent_tui._features.schedule.when import FORMS, parse_when
+from agent_tui._features.schedule.when import FORMS, When, parse_when
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
@@ -32,11 +32,10 @@ class Defer(Arguments):
     prompt: Annotated[str, Meta(description="In place of a tool: a whole task, for a session that knows no more")] = ""
 
 
-def defer_tool(context: FeatureContext, options: Callable[[], dict[str, Any]]) -> Tool:
-    """`options` gives those with which the job's session is to be opened."""
-
+def defer_tool(context: FeatureContext) -> Tool:
     def prepare(arguments: Defer) -> Action:
-        tool, prompt = arguments.tool.strip(), context.redacted(arguments.prompt.strip())
+        tool = arguments.tool.strip()
+        prompt = context.redacted(arguments.prompt.strip())
         if bool(tool) == bool(prompt):
             raise ToolError("Give either a tool with its arguments, or a prompt.")
         if tool in OF_THIS_SESSION:
@@ -45,29 +44,57 @@ def defer_tool(context: FeatureContext, options: Callable[[], dict[str, Any]]) -
         what = prompt or context.redacted(f"{tool} {json.dumps(arguments.arguments, ensure_ascii=False)}")
 
         async def run(output: Output) -> ToolOutcome:
-            action, waits = None, ""
-            if tool:
-                intent, decision = await context.check(tool, arguments.arguments)
-                asks = decision.reason if decision.action == "ask" else ""
-                action = jobs.Action(
-                    tool, arguments.arguments, context.redacted(intent.subject), intent.target_state, asks
-                )
-                waits = f" It needs approval ({asks}), so it will then wait in the user's inbox." * bool(asks)
-            job = jobs.ScheduledJob(str(context.config.folder), when, options(), prompt, action, rights_of(context))
+            action = await _checked(context, tool, arguments.arguments) if tool else None
+            job = jobs.ScheduledJob(
+                folder=str(context.config.folder),
+                when=when,
+                options=options_of(context),
+                prompt=prompt,
+                action=action,
+                rights=rights_of(context),
+            )
             job = await in_thread(partial(Queue(context.config.home).add, job))
             due = when.shown(when.first)
-            output.write(
+            text = (
                 f"Queued as {job.id} for {due}. It has not run, and fires only while the app is open or "
-                f"`agent-tui schedule tick` is run.{waits}"
+                "`agent-tui schedule tick` is run."
             )
+            if action and action.asks:
+                text += f" It needs approval ({action.asks}), so it will then wait in the user's inbox."
+            output.write(text)
             return ToolOutcome(summary=f"{job.id}, due {due}", values=(queued(job),))
 
-        caution = "it starts a turn that nobody watches" if prompt else "it repeats until it is removed" * when.repeats
         intent = Intent(
-            "defer", "write", one_line(f"{when.text}: {what}", 100), caution=caution or None, target=tool or "prompt",
-            summary=f"{when.text}, first at {when.shown(when.first)}:\n{what}", question="Queue this for later?",
-        )  # fmt: skip
+            "defer",
+            "write",
+            one_line(f"{when.text}: {what}", 100),
+            caution=_caution(prompt, when),
+            target=tool or "prompt",
+            summary=f"{when.text}, first at {when.shown(when.first)}:\n{what}",
+            question="Queue this for later?",
+        )
         return Action(intent, run, atomic=True)
 
     description = "Queue one tool call, or a prompt, for a later time. Policy is checked now, and again then."
     return define("defer", description, "write", Defer, prepare, on_demand=True)
+
+
+async def _checked(context: FeatureContext, tool: str, arguments: dict[str, Any]) -> jobs.Action:
+    """The call to store, with what policy says of it now. An invalid or denied one raises `ToolError`."""
+    intent, decision = await context.check(tool, arguments)
+    return jobs.Action(
+        tool=tool,
+        arguments=arguments,
+        subject=context.redacted(intent.subject),
+        target_state=intent.target_state,
+        asks=decision.reason if decision.action == "ask" else "",
+    )
+
+
+def _caution(prompt: str, when: When) -> str | None:
+    """Why queuing this needs the user's approval, if it does."""
+    if prompt:
+        return "it starts a turn that nobody watches"
+    if when.repeats:
+        return "it repeats until it is removed"
+    return None

@@ -1,13 +1,13 @@
-"""The inbox, in a session with somebody to ask: each waiting call gets its card."""
+"""/inbox: shows the card of each call that waits for an approval, and runs those that the user approves."""
 
 from functools import partial
 
 from agent_tui._agent.agent import ACTING
 from agent_tui._agent.limits import TurnEnd
 from agent_tui._features.schedule.job_session import make_call
-from agent_tui._features.schedule.jobs import Action, Run, ScheduledJob
+from agent_tui._features.schedule.jobs import KEPT_CHARACTERS, Action, Run, ScheduledJob
 from agent_tui._features.schedule.queue import Queue
-from agent_tui._features.schedule.rights import stand_in
+from agent_tui._features.schedule.rights import confined_agent
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Notice
 from agent_tui._session.feature_context import FeatureContext
@@ -15,11 +15,17 @@ from agent_tui._session.responses import Perform
 
 
 def inbox(context: FeatureContext, name: str) -> Perform | Notice:
-    queue, here = Queue(context.config.home), str(context.config.folder)
-    waiting = [job for job in ([queue.get(name)] if name else queue.jobs()) if job.state == "waiting"]
-    if not (ours := [job for job in waiting if job.folder == here]):
-        folders = ", ".join(dict.fromkeys(job.folder for job in waiting))
-        return Notice("No call waits for an approval here." + f" Some do in {folders}." * bool(folders))
+    """Go through this folder's waiting calls, or only the one with this name."""
+    queue = Queue(context.config.home)
+    jobs = [queue.get(name)] if name else queue.jobs()
+    waiting = [job for job in jobs if job.state == "waiting"]
+    ours = [job for job in waiting if job.folder == str(context.config.folder)]
+    if not ours:
+        text = "No call waits for an approval here."
+        if waiting:
+            folders = dict.fromkeys(job.folder for job in waiting)
+            text += f" Some do in {', '.join(folders)}."
+        return Notice(text)
     if not context.attended:
         raise UsageError("There is nobody to ask. `agent-tui schedule approve ID` runs a call of the inbox.")
     return Perform(f"/inbox {name}".strip(), partial(_ask_all, context, queue, ours))
@@ -29,7 +35,7 @@ async def _ask_all(context: FeatureContext, queue: Queue, jobs: list[ScheduledJo
     for job in jobs:
         assert job.action and job.rights
         try:
-            acting = ACTING.set(stand_in(context.main, context.config, job, job.rights))
+            acting = ACTING.set(confined_agent(context, job, job.rights))
         except UsageError as error:
             context.emit(Notice(str(error), "warning"))
             continue
@@ -43,16 +49,18 @@ async def _ask_all(context: FeatureContext, queue: Queue, jobs: list[ScheduledJo
 
 
 async def _ask(context: FeatureContext, queue: Queue, job: ScheduledJob, action: Action) -> None:
-    """One that is stopped at its card, or that this session's policy denies, stays in the inbox."""
-    known = len(results := context.store.results)
+    """Make one call, with its card. It stays in the inbox if it is stopped there, or denied by this session."""
+    results = context.store.results
+    known = len(results)
     try:
         await make_call(context, action, "returned")
     finally:
+        # A call that is cancelled returns nothing, so its result is read from the store.
         result = next(results.scan(backwards=True)).result if len(results) > known else None
         if result is None or result.status in ("skipped", "denied"):
             queue.put_back(job)
         elif result.status == "declined":
             queue.finish(job, Run("failed", "You declined it.", context.session_id))
         else:
-            said = context.store.seen(result.evidence)[:500]
-            queue.finish(job, Run("done" if result.ok else "failed", said, context.session_id))
+            output = context.store.seen(result.evidence)[:KEPT_CHARACTERS]
+            queue.finish(job, Run("done" if result.ok else "failed", output, context.session_id))

@@ -1,8 +1,9 @@
-"""What is kept of a job. The fields are a stored format: add them with defaults, and never rename one."""
+"""A job as it is stored. The fields are a stored format: add them with defaults, and never rename one."""
 
 import secrets
 import time
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import Struct, field
@@ -16,10 +17,14 @@ KEPT_CHARACTERS = 500
 """How much of a run's answer is stored with its job."""
 
 
-class Rights(Struct, frozen=True):
-    """What the agent that queued a job could do. `hooks` counts its policy hooks.
+def new_id() -> str:
+    return "s" + secrets.token_hex(3)
 
-    `guards` is a digest of the settings of which neither of two values is plainly the stricter.
+
+class Rights(Struct, frozen=True):
+    """What the agent that queued a job could do.
+
+    `hooks` is the number of its policy hooks. `guards` is a digest of the settings that have no stricter value.
     """
 
     settings: dict[str, Any]
@@ -31,7 +36,7 @@ class Rights(Struct, frozen=True):
 
 
 class Action(Struct, frozen=True):
-    """One call. `asks` says why it needs approval, and `target_state` is what its target was when it was queued."""
+    """A queued call. `asks` says why it needs approval. `target_state` is what its target was when it was queued."""
 
     tool: str
     arguments: dict[str, Any]
@@ -44,7 +49,7 @@ class Action(Struct, frozen=True):
 
 
 class Run(Struct, frozen=True):
-    """How a firing ended. `text` is the start of its answer, or the cause of its failure."""
+    """How one run of a job ended. `text` is the start of its answer, or the cause of its failure."""
 
     state: Literal["done", "failed", "waiting"]
     text: str
@@ -55,9 +60,10 @@ class Run(Struct, frozen=True):
 
 
 class ScheduledJob(Struct, frozen=True):
-    """A prompt or an `action`. One that is `waiting` is in the inbox, and one that is `cancelled` was undone.
+    """A prompt or a call (`action`) that is to run later.
 
-    `rights` are set where a model queued it. `resume` is the session that it goes on with.
+    A `waiting` job is in the inbox, and a `cancelled` one was undone. `options` are those that its session is opened
+    with, and `resume` is the session that it goes on with. `rights` are set only where a model queued it.
     """
 
     folder: str
@@ -68,7 +74,7 @@ class ScheduledJob(Struct, frozen=True):
     rights: Rights | None = None
     resume: str | None = None
     ephemeral: bool = False
-    id: str = field(default_factory=lambda: "s" + secrets.token_hex(3))
+    id: str = field(default_factory=new_id)
     state: JobState = "pending"
     due: float | None = None
     last: Run | None = None
@@ -92,35 +98,53 @@ class ScheduledJob(Struct, frozen=True):
         return self.last is not None and self.last.state == "failed"
 
     def line(self) -> str:
+        """The job as a line of a listing."""
         timing = f"due {self.when.shown(self.due)}" if self.due and self.state == "pending" else self.state
-        return f"{self.id}  {timing}{f' ({self.when.text})' * self.when.repeats}  {one_line(self.title, 100)}"
+        if self.when.repeats:
+            timing += f" ({self.when.text})"
+        return f"{self.id}  {timing}  {one_line(self.title, 100)}"
+
+    def place(self, *, seen_from: Path) -> str:
+        """Words to append that name the job's folder, if it is another."""
+        return "" if self.folder == str(seen_from) else f" in {one_line(self.folder)}"
 
     def outcome(self) -> str:
-        """Of its last firing, in a line."""
-        if (run := self.last) is None:
+        """How its last run ended, in one line."""
+        run = self.last
+        if run is None:
             return ""
-        facts = [self.when.shown(run.ended), run.session and f"session {run.session}", run.cost and dollars(run.cost)]
+        facts = [self.when.shown(run.ended)]
+        if run.session:
+            facts.append(f"session {run.session}")
+        if run.cost:
+            facts.append(dollars(run.cost))
         text = one_line(" ".join(run.text.split()), 300)
         warnings = "".join(f" Warning: {one_line(warning, 300)}" for warning in run.warnings)
-        return f"{run.state} ({', '.join(fact for fact in facts if fact)}): {text}{warnings}"
+        return f"{run.state} ({', '.join(facts)}): {text}{warnings}"
 
     def as_json(self) -> dict[str, Any]:
-        def iso(moment: float | None) -> str | None:
-            return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds") if moment else None
-
-        run, action = self.last, self.action
+        """The job as `--json` and the Python API give it."""
+        call = None
+        if action := self.action:
+            call = {"name": action.tool, "arguments": action.arguments}
+        last = None
+        if run := self.last:
+            last = {"state": run.state, "ended": _iso(run.ended), "text": run.text, "session": run.session or None}
         return {
             "id": self.id,
             "state": self.state,
             "when": self.when.text,
             "zone": self.when.zone or None,
-            "due": iso(self.due),
+            "due": _iso(self.due),
             "folder": self.folder,
             "model": self.options.get("model"),
             "prompt": self.prompt or None,
-            "call": action and {"name": action.tool, "arguments": action.arguments},
+            "call": call,
             "runs": self.runs,
             "failures": self.failures,
-            "last": run
-            and {"state": run.state, "ended": iso(run.ended), "text": run.text, "session": run.session or None},
+            "last": last,
         }
+
+
+def _iso(moment: float | None) -> str | None:
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds") if moment else None

@@ -1,6 +1,5 @@
-"""A deferred job may do only what was allowed when it was queued, and still is."""
+"""The rights of a deferred job: it may do only what was allowed when it was queued, and still is."""
 
-import copy
 from dataclasses import replace
 from hashlib import sha256
 from typing import Any
@@ -19,98 +18,122 @@ from agent_tui._protocol.messages import Call
 from agent_tui._session.feature_context import FeatureContext
 
 _MODES = ("ask", "undoable", "all")
+"""The approval modes, strictest first."""
 _CAPS = ("max_steps", "max_time", "max_tokens", "max_cost")
-_TIGHTEN = ("read_only", "ask_writes")
-_LOOSEN = ("show_secret_files", "sandbox_network")
-_PLACES = ("folders", "sandbox_writable")
-NARROWING = ("approve", "sandbox", *_CAPS, *_TIGHTEN, *_LOOSEN, *_PLACES)
-_THEN = "the session that queued this"
+_STRICTER_IF_ON = ("read_only", "ask_writes")
+_STRICTER_IF_OFF = ("show_secret_files", "sandbox_network")
+_PATH_LISTS = ("folders", "sandbox_writable")
+NARROWING = ("approve", "sandbox", *_CAPS, *_STRICTER_IF_ON, *_STRICTER_IF_OFF, *_PATH_LISTS)
+"""The settings for which one of any two values is the stricter."""
+_FIXED_ONCE_OPEN = ("sandbox", *_STRICTER_IF_OFF, *_PATH_LISTS)
+_QUEUING_SESSION = "the session that queued this"
 
 
 def rights_of(context: FeatureContext) -> Rights:
-    """Those of the acting agent."""
-    tool_runner, policy = context.agent.tool_runner, context.policy
+    """What the acting agent may do now."""
+    policy = context.policy
     settings = {name: getattr(policy.settings, name) for name in NARROWING}
-    settings["approve"] = min(policy.mode, context.main.tool_runner.policy.mode, key=_MODES.index)
-    allow, deny = tuple(map(str, policy.allow)), tuple(map(str, policy.deny))
+    settings["approve"] = _stricter("approve", policy.mode, context.approval)
     return Rights(
-        settings, allow, deny, tuple(tool_runner.tools), len(tool_runner.hooks.before), _guards(policy.settings)
+        settings=settings,
+        allow=tuple(map(str, policy.allow)),
+        deny=tuple(map(str, policy.deny)),
+        tools=tuple(context.tools),
+        hooks=len(context.hooks.before),
+        guards=_guards(policy.settings),
     )
 
 
 def _guards(settings: Settings) -> str:
+    """A digest of the settings that guard calls but have no stricter value, so can only be compared."""
     return sha256(json.encode([settings.hooks, settings.plugins, settings.web, settings.programs])).hexdigest()[:16]
 
 
+def _stricter(name: str, one: Any, other: Any) -> Any:
+    """The stricter of two values of a setting in `NARROWING`."""
+    if name == "approve":
+        return min(one, other, key=_MODES.index)
+    if name == "sandbox":
+        return other if one == "off" else one
+    if name in _CAPS:
+        return min((cap for cap in (one, other) if cap), default=None)
+    if name in _PATH_LISTS:
+        return tuple(path for path in one if path in other)
+    if name in _STRICTER_IF_ON:
+        return one or other
+    return one and other
+
+
 def narrowed(settings: Settings, limits: dict[str, Any]) -> Settings:
-    """For each setting that `limits` has, the stricter of the two."""
-
-    def stricter(name: str, one: Any, other: Any) -> Any:
-        if name == "approve":
-            return min(one, other, key=_MODES.index)
-        if name == "sandbox":
-            return other if one == "off" else one
-        if name in _CAPS:
-            return min(filter(None, (one, other)), default=None)
-        if name in _PLACES:
-            return tuple(each for each in one if each in other)
-        return (one or other) if name in _TIGHTEN else (one and other)
-
-    names = (name for name in NARROWING if name in limits)
-    return structs.replace(settings, **{name: stricter(name, getattr(settings, name), limits[name]) for name in names})
+    """The settings, with the stricter of the two values for each one that `limits` has too."""
+    changes = {name: _stricter(name, getattr(settings, name), limits[name]) for name in NARROWING if name in limits}
+    return structs.replace(settings, **changes)
 
 
 def confined(config: Config, rights: Rights) -> Config:
-    deny = (*config.deny, *(Rule.parse(text, _THEN) for text in rights.deny))
-    settings = structs.replace(narrowed(config.settings, rights.settings), harness=None)  # it has tools of its own
+    """The configuration with a job's stricter settings and its deny rules. `confine` applies its other rights."""
+    deny = (*config.deny, *(Rule.parse(text, _QUEUING_SESSION) for text in rights.deny))
+    # A harness has tools of its own, which these rights would not bind.
+    settings = structs.replace(narrowed(config.settings, rights.settings), harness=None)
     return replace(config, settings=settings, deny=deny)
 
 
 def confine(tool_runner: ToolRunner, job: ScheduledJob, rights: Rights) -> None:
-    """The rest, for a session that was opened `confined`. It cannot defer, so no chain of jobs keeps itself going."""
-    tool_runner.policy.allow[:] = [rule for rule in tool_runner.policy.allow if str(rule) in rights.allow]
-    unguarded = len(tool_runner.hooks.before) < rights.hooks or _guards(tool_runner.policy.settings) != rights.guards
+    """Take away the allow rules and tools that a job did not have, and ask where its guards have changed.
+
+    A job cannot defer, so no chain of jobs keeps itself going.
+    """
+    policy = tool_runner.policy
+    policy.allow[:] = [rule for rule in policy.allow if str(rule) in rights.allow]
+    guards_differ = len(tool_runner.hooks.before) < rights.hooks or _guards(policy.settings) != rights.guards
 
     def is_closed(tool: str) -> bool:
         return tool == "defer" or (tool in tool_runner.tools and tool not in rights.tools)
 
     async def review(call: Call, intent: Intent) -> Decision | None:
+        # Tools that come later, such as an MCP server's, are still there to be called.
         if is_closed(call.name):
-            return Decision("deny", f"{_THEN} did not have that tool")
-        if unguarded:
-            return Decision("ask", f"{_THEN} had other hooks, plug-ins, or settings for the web or programs")
-        if (action := job.action) and (call.name, call.arguments) == (action.tool, action.arguments):
+            return Decision("deny", f"{_QUEUING_SESSION} did not have that tool")
+        if guards_differ:
+            return Decision("ask", f"{_QUEUING_SESSION} had other hooks, plug-ins, or settings for the web or programs")
+        if job.action and job.action.matches(call):
             if target_has_changed(job, intent):
                 return Decision("ask", "its target has changed since it was queued")
-            return Decision("ask", action.asks) if action.asks else None
+            if job.action.asks:
+                return Decision("ask", job.action.asks)
         return None
 
-    for name in [name for name in tool_runner.tools if is_closed(name)]:
-        del tool_runner.tools[name]
+    for name in list(tool_runner.tools):
+        if is_closed(name):
+            del tool_runner.tools[name]
     tool_runner.hooks.before.append(review)
 
 
-def stand_in(agent: Agent, config: Config, job: ScheduledJob, rights: Rights) -> Agent:
-    """An agent of a session that is already open, with a job's rights. Its sandbox cannot be made any tighter."""
-    tool_runner, policy, config = agent.tool_runner, copy.copy(agent.tool_runner.policy), confined(config, rights)
-    fixed = ("sandbox", *_LOOSEN, *_PLACES)
-    if wider := [name for name in fixed if getattr(config.settings, name) != getattr(policy.settings, name)]:
-        raise UsageError(
-            f"{job.id} was queued with a stricter `{wider[0]}` than this session has. "
-            f"`agent-tui schedule approve {job.id}` runs it with its own."
-        )
-    policy.settings, policy.deny, policy.allow = config.settings, config.deny, [*policy.allow]
-    policy.mode = min(policy.mode, rights.settings["approve"], key=_MODES.index)
-    tool_runner = replace(
-        tool_runner,
-        tools={**tool_runner.tools},
-        policy=policy,
-        hooks=replace(tool_runner.hooks, before=[*tool_runner.hooks.before]),
-    )
+def confined_agent(context: FeatureContext, job: ScheduledJob, rights: Rights) -> Agent:
+    """A copy of an open session's agent that has only a job's rights.
+
+    Raises `UsageError` if the job needs a tighter sandbox, which an open session cannot give it.
+    """
+    config = confined(context.config, rights)
+    for name in _FIXED_ONCE_OPEN:
+        if getattr(config.settings, name) != getattr(context.policy.settings, name):
+            raise UsageError(
+                f"{job.id} was queued with a stricter `{name}` than this session has. "
+                f"`agent-tui schedule approve {job.id}` runs it with its own."
+            )
+    policy = context.policy.restricted(settings=config.settings, deny=config.deny)
+    policy.mode = _stricter("approve", policy.mode, rights.settings["approve"])
+    # `confine` changes the allow rules, tools and hooks in place, so it gets copies.
+    policy.allow = list(policy.allow)
+    hooks = replace(context.hooks, before=list(context.hooks.before))
+    agent = context.acting_agent()
+    tool_runner = replace(agent.tool_runner, tools=dict(context.tools), policy=policy, hooks=hooks)
     confine(tool_runner, job, rights)
     return replace(agent, tool_runner=tool_runner)
 
 
 def target_has_changed(job: ScheduledJob, intent: Intent) -> bool:
-    """One that repeats changes its own target."""
-    return bool(job.action and not job.when.repeats and job.action.target_state != intent.target_state)
+    """Whether a queued call's target is no longer as it was. Never for one that repeats: it changes its own."""
+    if job.action is None or job.when.repeats:
+        return False
+    return job.action.target_state != intent.target_state

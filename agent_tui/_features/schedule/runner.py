@@ -9,13 +9,14 @@ from typing import Any
 
 from msgspec import structs
 
+from agent_tui._config.error_log import traced
 from agent_tui._config.home import Home
 from agent_tui._config.settings import Config, Start, load_config
 from agent_tui._features.schedule.job_session import STOPPED, JobSession
 from agent_tui._features.schedule.jobs import Run, ScheduledJob
 from agent_tui._features.schedule.queue import Queue
 from agent_tui._features.schedule.rights import NARROWING, confined, narrowed
-from agent_tui._protocol.errors import AgentError, UsageError, describe
+from agent_tui._protocol.errors import AgentError, UsageError
 from agent_tui._protocol.extension import Extension
 from agent_tui._session.opening import SessionOpener
 
@@ -25,7 +26,7 @@ async def tick(
     options: dict[str, Any] | None = None,
     extensions: Sequence[Extension] = (),
     *,
-    open_session: SessionOpener | None = None,
+    open_session: SessionOpener,
 ) -> AsyncIterator[ScheduledJob]:
     """Run the jobs that are due, one after another, and yield each as it is afterwards.
 
@@ -40,7 +41,7 @@ async def tick(
 
 
 async def approve(
-    home: Home, name: str, extensions: Sequence[Extension] = (), *, open_session: SessionOpener | None = None
+    home: Home, name: str, extensions: Sequence[Extension] = (), *, open_session: SessionOpener
 ) -> ScheduledJob:
     """Run a call of the inbox, as one that the user has approved."""
     job = Queue(home).get(name)
@@ -56,13 +57,9 @@ async def _run(
     job: ScheduledJob,
     options: dict[str, Any],
     extensions: Sequence[Extension],
-    open_session: SessionOpener | None,
+    open_session: SessionOpener,
 ) -> ScheduledJob | None:
     """Claim a job, run it and record how it ended. None where another process claimed it first."""
-    if open_session is None:  # until every caller passes it
-        from agent_tui._features import registry
-
-        open_session = registry.open_session
     queue = Queue(home)
     job_session = JobSession(job)
     with queue.claimed(job) as ours:
@@ -73,7 +70,7 @@ async def _run(
             config = replace(_config(home, job, options), extensions=tuple(extensions))
             run = await job_session.run(config, open_session)
         except Exception as error:
-            run = Run("failed", describe(error))
+            run = Run("failed", traced(error))
         finally:
             still_waits = job.state == "waiting" and not job_session.approved
             if still_waits:

@@ -1,4 +1,6 @@
-"""Deferred jobs as values of the ledger. An undo only marks a job, so that a redo can never fire it a second time."""
+"""Undo and redo of a deferred job. An undo only marks the job, so that a redo can never run it a second time."""
+
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -11,25 +13,35 @@ from agent_tui._system.threads import in_thread
 
 
 def queued(job: ScheduledJob) -> Change:
+    """The change that the ledger records when a job is queued."""
     return Change(f"job:{job.id}", ABSENT, State("value", f"{job.when.text}: {job.title}"))
 
 
 async def keep(home: Home, change: Change, force: bool) -> bool:
-    def turn() -> None:
-        with Queue(home).changing() as jobs:
-            job, undo = jobs.get(change.path.partition(":")[2]), change.after == ABSENT
-            if job is None:
-                if not undo:
-                    raise UsageError("it has been removed")
-            elif job.state == "running":
-                raise UsageError("it is running")
-            elif job.state in ("done", "failed"):
-                where = job.last.session if job.last else ""
-                hint = f"; `agent-tui undo --session {where}` takes back what it did" * bool(where)
-                if not force:
-                    raise UsageError(f"it has already fired{hint}")
-            else:
-                jobs[job.id] = replace(job, state="cancelled" if undo else "pending" if job.due else "waiting")
-
-    await in_thread(turn)
+    """The undo handler for jobs: cancel one, or queue it again. Raises `UsageError` with the reason if it cannot."""
+    await in_thread(partial(_apply, Queue(home), change, force))
     return True
+
+
+def _apply(queue: Queue, change: Change, force: bool) -> None:
+    is_undo = change.after == ABSENT
+    with queue.changing() as jobs:
+        job = jobs.get(change.path.partition(":")[2])
+        if job is None:
+            if not is_undo:
+                raise UsageError("it has been removed")
+        elif job.state == "running":
+            raise UsageError("it is running")
+        elif job.state in ("done", "failed"):
+            if not force:
+                raise UsageError(_has_run(job))
+        elif is_undo:
+            jobs[job.id] = replace(job, state="cancelled")
+        else:
+            jobs[job.id] = replace(job, state="pending" if job.due else "waiting")
+
+
+def _has_run(job: ScheduledJob) -> str:
+    if job.last and job.last.session:
+        return f"it has already run; `agent-tui undo --session {job.last.session}` takes back what it did"
+    return "it has already run"

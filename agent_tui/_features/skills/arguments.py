@@ -7,21 +7,34 @@ _PLACE = re.compile(r"\$ARGUMENTS\b|\$([1-9])(?![.,]?\d)")
 
 
 def filled(body: str, argument: str) -> str:
-    """A number for which there is no word stays, as it may be a price. What has no place goes at the end."""
-    lexer = shlex.shlex(argument, posix=True)
-    lexer.whitespace_split, lexer.commenters, lexer.escape, lexer.quotes = True, "", "", '"'
-    try:
-        words = list(lexer)
-    except ValueError:
-        words = argument.split()
-    placed: set[int] = set()
+    """Put the argument in place of $ARGUMENTS, and its words in place of $1 to $9.
+
+    A number for which there is no word stays, as it may be a price. If a word has no place, the whole argument is
+    added at the end.
+    """
+    words = _words(argument)
+    unplaced = set(range(len(words)))
 
     def value(place: re.Match[str]) -> str:
         if not place[1]:
-            placed.update(range(len(words)))
+            unplaced.clear()
             return argument
-        placed.add(at := int(place[1]) - 1)
-        return words[at] if at < len(words) else place[0]
+        index = int(place[1]) - 1
+        unplaced.discard(index)
+        return words[index] if index < len(words) else place[0]
 
     text = _PLACE.sub(value, body)
-    return text if placed.issuperset(range(len(words))) else f"{text}\n\n{argument}"
+    return f"{text}\n\n{argument}" if unplaced else text
+
+
+def _words(argument: str) -> list[str]:
+    """Split at spaces outside double quotes. This is prose, so apostrophes, backslashes and # mean nothing."""
+    lexer = shlex.shlex(argument, posix=True)
+    lexer.whitespace_split = True
+    lexer.commenters = ""
+    lexer.escape = ""
+    lexer.quotes = '"'
+    try:
+        return list(lexer)
+    except ValueError:  # a quote is not closed
+        return argument.split()

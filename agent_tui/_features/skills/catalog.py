@@ -21,9 +21,10 @@ _DEPTH = 3
 
 @dataclass(frozen=True)
 class Skill:
-    """It is offered only where each pattern of `needs` matches a tool. `tools` are added when it is opened.
+    """A named set of instructions, from a file or from a program.
 
-    A command is one that is not `for_model`. The files of `folder` can be read through the skill.
+    It is offered only where each pattern of `needs` matches a tool. `tools` are added when it is opened, and the
+    files of `folder` can be read through it. A user's command is a skill that is not `for_model`.
     """
 
     name: str
@@ -42,34 +43,53 @@ class Skill:
 
 @dataclass
 class Catalog:
-    """`problems` name the files that were passed over."""
+    """The skills that were found, by name, and a message for each file that was left out."""
 
     skills: dict[str, Skill] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
 
 def find_skills(home: Home, root: Path, hides: Callable[[Path], bool]) -> Catalog:
-    """Of two with one name, the nearer counts."""
-    catalog, seen, user = Catalog(), set(), real(Path.home())
-    top = next((each for each in (root, *root.parents) if (each / ".git").exists()), root)
-    project = [each for each in (root, *root.parents) if each.is_relative_to(top) and each != user]
-    places: list[tuple[Path, Path | None]] = [
-        *((each / name, top) for each in project for name in (PROJECT_FOLDER, ".agents", ".claude")),
-        *((each, None) for each in (home.config, user / ".agents", user / ".claude")),
-    ]
-    for place, within in places:
+    """Read the skills and commands for the folder `root`. Of two with one name, the nearer counts."""
+    catalog = Catalog()
+    seen: set[Path] = set()
+    for place, project in _places(home, root):
         for path, command in (*_skill_files(place / "skills"), *_command_files(place / "commands")):
-            if (target := real(path)) in seen:
+            target = real(path)
+            if target in seen:
                 continue
             seen.add(target)
             try:
-                if hides(target) or (within and not all(real(at).is_relative_to(within) for at in (path, path.parent))):
+                if hides(target) or (project and _leads_outside(path, project)):
                     raise UsageError(f"{path} leads outside the project or to a closed file.")
                 skill = _read(path, command)
                 catalog.skills.setdefault(skill.name, skill)
             except UsageError as error:
                 catalog.problems.append(f"A {'command' if command else 'skill'} was left out. {error}")
     return catalog
+
+
+def _places(home: Home, root: Path) -> Iterator[tuple[Path, Path | None]]:
+    """The folders to look in, nearest first. Each comes with the project that its links must stay in, if any."""
+    user = real(Path.home())
+    top = _repository_top(root)
+    for folder in (root, *root.parents):
+        if folder.is_relative_to(top) and folder != user:
+            for name in (PROJECT_FOLDER, ".agents", ".claude"):
+                yield folder / name, top
+    for folder in (home.config, user / ".agents", user / ".claude"):
+        yield folder, None
+
+
+def _repository_top(root: Path) -> Path:
+    for folder in (root, *root.parents):
+        if (folder / ".git").exists():
+            return folder
+    return root
+
+
+def _leads_outside(path: Path, project: Path) -> bool:
+    return not (real(path).is_relative_to(project) and real(path.parent).is_relative_to(project))
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -80,16 +100,18 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def _skill_files(folder: Path, depth: int = 0) -> Iterator[tuple[Path, str]]:
+    """Each SKILL.md below a folder, with the empty name that marks it as no command."""
     entries = _entries(folder)
-    if depth and (file := next((each for each in entries if each.name.lower() == "skill.md"), None)):
-        yield file, ""
+    files = [entry for entry in entries if entry.name.lower() == "skill.md"]
+    if depth and files:
+        yield files[0], ""
     elif depth < _DEPTH:
         for entry in entries:
             yield from _skill_files(entry, depth + 1)
 
 
 def _command_files(folder: Path, above: tuple[str, ...] = ()) -> Iterator[tuple[Path, str]]:
-    """Each with its name, in which a colon follows a subfolder's."""
+    """Each command's file below a folder, with its name: git/sync.md is git:sync."""
     for entry in _entries(folder):
         if entry.suffix.lower() == ".md":
             yield entry, ":".join((*above, entry.stem))
@@ -98,6 +120,7 @@ def _command_files(folder: Path, above: tuple[str, ...] = ()) -> Iterator[tuple[
 
 
 def _read(path: Path, command: str) -> Skill:
+    """Read a skill's file, or that of the command with this name."""
     written, body = read_front_matter(path)
     fields = {key.lower().replace("_", "-"): value for key, value in written.items()}
     name = re.sub(r"[\s.]+", "-", command or _line(fields.get("name")) or path.parent.name).lower()
@@ -105,13 +128,12 @@ def _read(path: Path, command: str) -> Skill:
         raise UsageError(f"{path}: {name!r} cannot be a name. Use up to 64 letters, digits and hyphens.")
     if not body:
         raise UsageError(f"{path} has no instructions in it.")
-    needs = re.findall(r"[\w*-]+", re.sub(r"\([^)]*\)", "", _line(fields.get("allowed-tools") or fields.get("tools"))))
     hint = fields.get("argument-hint")
     return Skill(
         name,
         _line(fields.get("description")) or body.partition("\n")[0].strip("# "),
         body,
-        needs=() if command else tuple(dict.fromkeys(map(_our_name, needs))),
+        needs=() if command else _needs(fields),
         path=path,
         target=real(path),
         folder=None if command else real(path.parent),
@@ -121,13 +143,22 @@ def _read(path: Path, command: str) -> Skill:
     )
 
 
+def _needs(fields: dict[str, Any]) -> tuple[str, ...]:
+    """The tools that a skill's front matter lists, by our names. `Bash(git log:*)` just needs the shell."""
+    listed = _line(fields.get("allowed-tools") or fields.get("tools"))
+    names = re.findall(r"[\w*-]+", re.sub(r"\([^)]*\)", "", listed))
+    return tuple(dict.fromkeys(map(_our_name, names)))
+
+
 def _line(value: Any) -> str:
-    """One level deep only, since YAML's aliases can nest without end."""
+    """A field's text, or the texts in its list, as one line."""
+    # It goes no deeper, since YAML's aliases can nest without end.
     items = value if isinstance(value, list) else [value]
     return " ".join(" ".join(item for item in items if isinstance(item, str)).split())
 
 
 def _our_name(tool: str) -> str:
+    """Our name or pattern for a tool that is named as other agents name it."""
     if tool.startswith("mcp__"):
         server, _, name = tool.removeprefix("mcp__").partition("__")
         return f"{server}_{name or '*'}"

@@ -1,4 +1,4 @@
-"""Skills, and the slash commands that users write."""
+"""Attaches skills to a session: a slash command for each, and /skills."""
 
 import asyncio
 import re
@@ -16,7 +16,8 @@ from agent_tui._session.responses import Perform
 
 
 async def attach(context: FeatureContext) -> None:
-    config, registry = context.config, SkillRegistry(context)
+    config = context.config
+    registry = SkillRegistry(context)
     catalog = await asyncio.to_thread(find_skills, config.home, config.folder, context.policy.hides)
     context.share(registry)
     context.before_turn(registry.before_turn)
@@ -26,13 +27,15 @@ async def attach(context: FeatureContext) -> None:
 
 
 def add_skills(context: FeatureContext, *skills: Skill) -> None:
-    """For an extension. A skill takes the place of one with its name, and never that of a built-in command."""
+    """Add skills while a session opens. Each replaces a skill with its name, but never a built-in command."""
     registry = context.shared(SkillRegistry)
     for name in (skill.name for skill in skills):
         if not re.fullmatch(r"[\w:-]+", name) or name != name.lower():
             raise UsageError(f"{name!r} cannot be a skill's name. Use small letters, digits and hyphens.")
     taken = context.command_names
-    for skill in (skill for skill in skills if skill.for_user):
+    for skill in skills:
+        if not skill.for_user:
+            continue
         name = registry.slashes.setdefault(skill.name, f"my:{skill.name}" if skill.name in taken else skill.name)
         context.add_command(
             name, one_line(skill.hint, 40), one_line(skill.description, 80), partial(_run, skill, context)
@@ -41,27 +44,33 @@ def add_skills(context: FeatureContext, *skills: Skill) -> None:
 
 
 def _run(skill: Skill, context: FeatureContext, argument: str) -> Send | Perform:
-    """A command is its text. A skill's is long, so the transcript shows only what was typed."""
-    registry, text = context.shared(SkillRegistry), f"/{skill.name} {argument}".strip()
+    """Run a skill's slash command.
+
+    A command's text is sent as the user's message. A skill's is long, so the transcript shows only what was typed.
+    """
+    registry = context.shared(SkillRegistry)
     if not (skill.for_model or skill.folder):
         return Send(registry.open(skill, argument))
-    opened: list[str] = []
+    request = ""
 
     async def work() -> TurnEnd:
-        if not opened:  # a top-up comes here again
-            opened.append(f"[The user asks you to follow the skill {skill.name}:]\n{registry.open(skill, argument)}")
-            context.note(opened[0])
+        nonlocal request
+        if not request:  # a top-up comes here again
+            request = f"[The user asks you to follow the skill {skill.name}:]\n{registry.open(skill, argument)}"
+            context.note(request)
             context.offer_tools()
-        return await context.pursue(opened[0])
+        return await context.pursue(request)
 
-    return Perform(text, work)
+    return Perform(f"/{skill.name} {argument}".strip(), work)
 
 
 def _list(context: FeatureContext, _: str) -> Notice:
     registry = context.shared(SkillRegistry)
-    lines = [
-        f"{f'/{registry.slashes[skill.name]}' if skill.for_user else skill.name}  {one_line(skill.description, 100)}"
-        + (f" (not offered: it needs {', '.join(missing)})" if (missing := registry.missing(skill)) else "")
-        for skill in registry.skills.values()
-    ]
+    lines = []
+    for skill in registry.skills.values():
+        name = f"/{registry.slashes[skill.name]}" if skill.for_user else skill.name
+        line = f"{name}  {one_line(skill.description, 100)}"
+        if missing := registry.missing(skill):
+            line += f" (not offered: it needs {', '.join(missing)})"
+        lines.append(line)
     return Notice("\n".join(lines) or NONE_FOUND)

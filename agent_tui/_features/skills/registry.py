@@ -31,9 +31,9 @@ _HOW = 'Where a task fits one of these skills, first open it: invoke(name="skill
 _LISTED_CHARACTERS = 6000
 _FITTING_CHARACTERS = 650
 """What the first request has room for, beside a few memories, within 8 KB."""
-_SUMMARIES = (600, 400, 300, 200, 150, 120, 100)
-_FILES = 50
-_SPECS = 8
+_SUMMARY_LENGTHS = (600, 400, 300, 200, 150, 120, 100)
+_MOST_FILES = 50
+_MOST_DESCRIBED = 8
 
 
 class Open(Arguments):
@@ -42,6 +42,8 @@ class Open(Arguments):
 
 
 class SkillRegistry:
+    """One session's skills, with which of them the model has been told of and has opened."""
+
     def __init__(self, context: FeatureContext) -> None:
         self.skills: dict[str, Skill] = {}
         self.slashes: dict[str, str] = {}
@@ -56,42 +58,49 @@ class SkillRegistry:
             self._opened.add(event.data["opened"])
 
     def add(self, *skills: Skill) -> None:
-        """For a session that is being opened."""
+        """Add skills, and list them in the system prompt. Only while the session opens."""
         self.skills.update((skill.name, skill) for skill in skills)
         if any(skill.for_model or skill.folder for skill in skills):
             self._context.add_tool(self._tool())
-        if listing := self._news():
+        if listing := self._new_listing():
             self._context.prompt.append(listing)
 
     async def before_turn(self) -> None:
-        """Some tools come after the prompt is fixed, and with them the skills that need them."""
-        for skill in filter(None, map(self.skills.get, sorted(self._opened))):
-            self._unlock(skill)
-        if listing := self._news():
+        """Bring back the tools of opened skills, and tell the model of skills that it can use by now.
+
+        Some tools come after the prompt is fixed, and with them the skills that need them.
+        """
+        for name in sorted(self._opened):
+            if skill := self.skills.get(name):
+                self._unlock(skill)
+        if listing := self._new_listing():
             self._context.note(f"[{listing}]")
 
     def _usable(self) -> dict[str, Tool]:
-        tool_runner = self._context.agent.tool_runner
-        return {tool.spec.name: tool for tool in usable(tool_runner.tools, tool_runner.policy)}
+        return {tool.spec.name: tool for tool in usable(self._context.tools, self._context.policy)}
 
     def missing(self, skill: Skill) -> list[str]:
-        """The tools that it needs, and that the acting agent lacks."""
-        names = [*self._usable(), *(tool.spec.name for tool in skill.tools)] if skill.needs else []
+        """The tools that a skill needs and that the acting agent lacks."""
+        if not skill.needs:
+            return []
+        names = [*self._usable(), *(tool.spec.name for tool in skill.tools)]
         return [need for need in skill.needs if not matching(names, need)]
 
     def offered(self) -> list[Skill]:
+        """The skills that the acting agent can open."""
         if not self.skills or "skill" not in self._usable():
             return []
         policy = self._context.policy
         skills = (each for each in self.skills.values() if each.for_model and not self.missing(each))
         return [each for each in skills if policy.judge(_intent(each.name)).action != "deny"]
 
-    def _news(self) -> str:
-        """Summaries shrink as the skills grow in number."""
-        if not (skills := [skill for skill in self.offered() if skill.name not in self._told]):
+    def _new_listing(self) -> str:
+        """List the skills that the model has not been told of. The more there are, the shorter their summaries."""
+        skills = [skill for skill in self.offered() if skill.name not in self._told]
+        if not skills:
             return ""
         self._told.update(skill.name for skill in skills)
-        for length in _SUMMARIES:
+        for length in _SUMMARY_LENGTHS:
             listing = "\n".join(f"- {skill.name}: {_summary(skill.description, length)}" for skill in skills)
             if len(listing) <= _FITTING_CHARACTERS:
                 break
@@ -102,35 +111,50 @@ class SkillRegistry:
         return self._context.redacted("\n".join([_HOW, *lines]))
 
     def _unlock(self, skill: Skill) -> None:
-        """A skill's tool never takes the place of another."""
+        """Give the acting agent a skill's tools. They never take the place of others."""
         for tool in skill.tools:
-            self._context.agent.tool_runner.tools.setdefault(
-                tool.spec.name, Tool(tool.spec, tool.effect, tool.prepare, True)
-            )
+            if tool.spec.name not in self._context.tools:
+                self._context.add_tool(Tool(tool.spec, tool.effect, tool.prepare, on_demand=True))
 
     def open(self, skill: Skill, argument: str = "") -> str:
-        """Its instructions as they are now, its files, and how to call its tools."""
+        """Unlock a skill's tools, and return its instructions as they are now, its files and how to call its tools."""
         if missing := self.missing(skill):
             raise ToolError(f"The skill {skill.name} needs tools that are not here: {', '.join(missing)}.")
         if skill.path and self._is_closed(skill, real(skill.path)):
             raise ToolError(f"{skill.path} has come to lead to another file. Start a new session to use it.")
-        body = self._context.redacted(read_front_matter(skill.path)[1] if skill.path else skill.body)
-        pieces = [filled(body, argument)]
+        body = skill.body
+        if skill.path:
+            _, body = read_front_matter(skill.path)
+        pieces = [filled(self._context.redacted(body), argument)]
         if skill.tools:
             self._unlock(skill)
             self._context.record(FeatureState("skills", {"opened": skill.name}))
-        if skill.folder and (files := list(islice(self._files(skill, skill.folder), _FILES + 1))):
-            listed = ", ".join(files[:_FILES]) + ", and more" * (len(files) > _FILES)
-            pieces.append(f"[Its files are in {skill.folder}, and skill(name, file) reads them: {listed}]")
-        tools = self._usable()
-        further = [name for name, tool in tools.items() if tool.on_demand and name not in ("describe", "skill")]
-        patterns = (*(tool.spec.name for tool in skill.tools), *skill.needs)
-        names = list(dict.fromkeys(name for pattern in patterns for name in matching(further, pattern)))
-        pieces += [description([tools[name]], name) for name in names[:_SPECS]]
-        pieces += [f"describe shows its other tools: {', '.join(names[_SPECS:])}"] * (len(names) > _SPECS)
+        if files := self._file_listing(skill):
+            pieces.append(f"[Its files are in {skill.folder}, and skill(name, file) reads them: {files}]")
+        pieces += self._tool_descriptions(skill)
         return "\n\n".join(pieces)
 
+    def _file_listing(self, skill: Skill) -> str:
+        if not skill.folder:
+            return ""
+        files = list(islice(self._files(skill, skill.folder), _MOST_FILES + 1))
+        if len(files) > _MOST_FILES:
+            files[-1] = "and more"
+        return ", ".join(files)
+
+    def _tool_descriptions(self, skill: Skill) -> list[str]:
+        """Describe the tools that a skill brings or needs, and that are not in the request."""
+        tools = self._usable()
+        on_demand = [name for name, tool in tools.items() if tool.on_demand and name not in ("describe", "skill")]
+        patterns = (*(tool.spec.name for tool in skill.tools), *skill.needs)
+        names = list(dict.fromkeys(name for pattern in patterns for name in matching(on_demand, pattern)))
+        descriptions = [description([tools[name]], name) for name in names[:_MOST_DESCRIBED]]
+        if others := names[_MOST_DESCRIBED:]:
+            descriptions.append(f"describe shows its other tools: {', '.join(others)}")
+        return descriptions
+
     def _is_closed(self, skill: Skill, target: Path) -> bool:
+        """Whether a resolved path is hidden by policy, or is not one of the skill's own files."""
         beside = skill.folder is not None and target.is_relative_to(skill.folder)
         return self._context.tool_context.hides(target) or not (beside or target == skill.target)
 
@@ -138,15 +162,21 @@ class SkillRegistry:
         for parent, folders, names in os.walk(folder):
             folders[:] = sorted(name for name in folders if not name.startswith((".", "__")) and name != "node_modules")
             for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
-                if (target := real(path)) != skill.target and not self._is_closed(skill, target):
+                target = real(path)
+                if target != skill.target and not self._is_closed(skill, target):
                     yield one_line(str(path.relative_to(folder)))
 
     async def _read(self, skill: Skill, file: str, output: Output) -> None:
-        if not skill.folder or "\0" in file or self._is_closed(skill, path := real(skill.folder / file)):
+        """Write one of a skill's files to the output, redacted."""
+        path = real(skill.folder / file) if skill.folder and "\0" not in file else None
+        if path is None or self._is_closed(skill, path):
             raise ToolError(f"{file} is not among the files of the skill {skill.name}.")
         require_file(path, file)
         with closing(redacted_blocks(path, self._context.redactor)) as blocks:
-            while not output.full and (block := await in_thread(lambda: next(blocks, ""))):
+            while not output.full:
+                block = await in_thread(lambda: next(blocks, ""))
+                if not block:
+                    break
                 output.write(block)
 
     def _tool(self) -> Tool:
@@ -168,16 +198,19 @@ class SkillRegistry:
 
             return Action(_intent(name), run)
 
-        return define("skill", "Open a skill: get its instructions and its tools.", "read", Open, prepare, True)
+        return define(
+            "skill", "Open a skill: get its instructions and its tools.", "read", Open, prepare, on_demand=True
+        )
 
 
 def _summary(description: str, length: int) -> str:
-    """The sentence that says when to use a skill is what the model chooses by, so it gets half of the room."""
+    """Shorten a description. The model chooses by the sentence on when to use the skill, so that gets half."""
     when = re.search(r"(?<=\. )(?:Use|Trigger)\b[^.]*\bwhen", description)
     if len(description) <= length or not when:
         return one_line(description, length)
-    what = one_line(description[: when.start()].strip(), max(length // 2, length - len(description) + when.start()))
-    return f"{what} {one_line(description[when.start() :], length - len(what))}"
+    use = description[when.start() :]
+    what = one_line(description[: when.start()].strip(), max(length // 2, length - len(use)))
+    return f"{what} {one_line(use, length - len(what))}"
 
 
 def _intent(name: str) -> Intent:

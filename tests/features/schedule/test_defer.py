@@ -153,7 +153,7 @@ async def test_undo_takes_a_job_back_and_redo_never_fires_it_twice(agent, folder
     session = agent.session.id
     assert (await agent.redo()).complete and len(await fire()) == 1
     await agent.open(start=Start(resume=session))
-    assert "already fired" in (await agent.undo()).text()
+    assert "already run" in (await agent.undo()).text()
     assert (await agent.undo(force=True)).complete
     await agent.redo()
     assert await fire() == []
