@@ -28,7 +28,9 @@ class GitResult:
 
 def find_git() -> str | None:
     """Return the path of git, or None if it is not installed."""
-    return shutil.which("git")
+    found = shutil.which("git")
+    # A relative entry of PATH would lead to another program in the folder where git is started.
+    return os.path.abspath(found) if found else None
 
 
 def run_git(

@@ -35,6 +35,17 @@ def test_missing_git_is_a_status_and_not_an_exception(tmp_path, monkeypatch):
     assert run_git("status", cwd=tmp_path).status == 127
 
 
+def test_a_relative_path_entry_does_not_find_git_in_the_folder_where_it_runs(tmp_path, monkeypatch):
+    for name in ("ours", "theirs"):
+        program = tmp_path / name / "bin/git"
+        program.parent.mkdir(parents=True)
+        program.write_text(f"#!/bin/sh\necho {name}\n")
+        program.chmod(0o755)
+    monkeypatch.chdir(tmp_path / "ours")
+    monkeypatch.setenv("PATH", "bin")
+    assert run_git("status", cwd=tmp_path / "theirs").output == b"ours\n"
+
+
 def test_a_stamp_is_not_trusted_within_the_tick_of_its_change(tmp_path):
     path = tmp_path / "file"
     assert stored_stamp(path) == ""
