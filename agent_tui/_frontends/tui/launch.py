@@ -1,7 +1,6 @@
 """Running the app, and cleaning up however it ends."""
 
 import asyncio
-import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -14,15 +13,7 @@ from agent_tui._frontends.tui.app import AgentApp
 from agent_tui._protocol.text import sanitise
 
 
-def _resume_gc() -> None:
-    if not gc.isenabled():  # all that was made so far lives as long as the app, and need never be looked at again
-        gc.freeze()
-        gc.enable()
-
-
-def launch(
-    config: Config, prompt: str, demo: bool, typed: str, light: bool, on_loaded: Callable[[], None] = _resume_gc
-) -> int:
+def launch(config: Config, prompt: str, *, demo: bool, typed: str, light: bool, on_loaded: Callable[[], None]) -> int:
     """Run the app, and return the exit status. `on_loaded` is called after each attempt to open a session."""
 
     async def run() -> int:

@@ -17,7 +17,7 @@ def test_a_crash_is_logged_and_prints_no_local_variables(agent, monkeypatch, cap
     monkeypatch.setattr(AgentApp, "run_async", partialmethod(AgentApp.run_async, headless=True))
     monkeypatch.setattr(Chat, "connect", lambda chat: getattr(chat, start)(fail))
     config = agent.config()
-    assert launch(config, "", demo=False, typed="", light=False) == 1
+    assert launch(config, "", demo=False, typed="", light=False, on_loaded=lambda: None) == 1
     log = error_log_path(config.home)
     out, err = capfd.readouterr()
     assert out + err == f"agent-tui: RuntimeError: a bug with 9 letters (the traceback is in {log})\n"
