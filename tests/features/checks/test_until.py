@@ -177,3 +177,11 @@ def test_after_a_kill_the_session_says_that_its_gate_no_longer_holds(folder, ser
         running.kill()
     first, second = (command(folder, "--plain", "--continue", *model(server), input=b"Hi\n").out for _ in range(2))
     assert "To go on under it: /until test -e never" in first and "no longer holds" not in second
+
+
+@pytest.mark.parametrize(
+    ("gate", "end"), [("--timeout 0.1 sleep 60", "timed out after 0.1 s"), ("./unwritten.sh", "exit 127")]
+)
+async def test_a_hang_or_a_missing_script_is_a_failure_that_a_lap_may_fix(agent, gate, end):
+    assert (await agent.slash(f"/until --laps 1 {gate}\nA goal.", "Done.")).stop == "max_steps"
+    assert f"failed ({end})" in agent.all(ProgressView)[-1].rows[0].text

@@ -111,3 +111,12 @@ async def test_a_schemas_reference_is_never_fetched(folder, server):
         make(folder, lap({"output.json": "1"}), gate={"kind": "jsonschema", "schema": "s.json"}, files=files)
     )
     assert failed.status == "ERROR" and "no reference is fetched" in failed.end.reason
+
+
+@pytest.mark.parametrize(
+    ("path", "status"),
+    [("_pytest/__init__.py", "ERROR"), ("seed/pyproject.toml", "ERROR"), ("seed/sitecustomize.py", "DONE")],
+)
+async def test_a_loop_protects_only_the_files_that_its_pytest_would_read(folder, path, status):
+    gate = {"kind": "command", "run": "sh seed/check.sh pytest"}
+    assert ending(await run(make(folder, lap({**FIX, path: ""}), gate=gate))) == (status, 1)

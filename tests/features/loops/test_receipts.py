@@ -140,3 +140,10 @@ async def test_only_a_result_that_is_done_and_that_policy_allows_is_applied(fold
     with pytest.raises(AgentError, match="Denied by policy"):
         await apply(await run(make(folder)), load_config(home, folder), open_session=open_session)
     assert (folder / "seed/answer.txt").read_text() == "wrong\n"
+
+
+async def test_only_a_run_that_ran_out_of_a_bound_is_told_to_raise_it(folder):
+    make(folder, lap(), bounds={"no_progress_window": 1})
+    assert "bounds allow" not in next_step(await run(folder))
+    make(folder, *busy(1), bounds={"max_iterations": 1})
+    assert "once its bounds allow it" in next_step(await run(folder))
