@@ -7,9 +7,9 @@ import random
 from agent_tui._frontends.serve import jsonl
 from agent_tui._frontends.serve.acp import server as acp_server
 from agent_tui.testing import Reply
-from tests.fuzz.test_streams import ODD, places
 from tests.support.agent import PATIENCE
 from tests.support.pipes import PNG, piped, valid
+from tests.support.streams import ODD, places
 
 WORDS = ["\0", "..", "../x", "/", "x" * 300, "²", "9" * 5000, "0:0", "2:1", "(", "a{9999999999}", "e²", "file://["]
 BYTES = [b"\xff", b"\0", b"\r", b'"', b"\\", b"[" * 70, b"{", b"}", b",", b"\xef\xbb\xbf", b"\xe2\x80\xa8"]
