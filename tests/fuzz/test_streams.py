@@ -10,7 +10,7 @@ from agent_tui._protocol.errors import ProviderError
 from agent_tui._protocol.events import Event, Replied
 from agent_tui._protocol.messages import AssistantMessage, Completion, Request, ResultMessage, Usage, calls_of
 from agent_tui.testing import Reply, _script
-from tests.support.streams import HELLO, ODD, damaged, places, provider, serving  # noqa: F401
+from tests.support.streams import HELLO, damaged, provider, serving
 
 WIRES = {
     "compatible": _script.chat_events, "anthropic": _script.anthropic_events, "openai": _script.responses_events,
