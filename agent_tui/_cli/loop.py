@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agent_tui._cli.options import F, config_from, folder_config, model_options, offering
+from agent_tui._cli.startup import open_session_lazily
 from agent_tui._config.home import Home
 from agent_tui._config.settings import Config
 from agent_tui._protocol.errors import AgentError, UsageError
@@ -132,7 +133,7 @@ def run(
         tell("agent-tui: --model is used only with --runner agent.")
     if config.start.ephemeral:
         tell("agent-tui: a loop's receipts and result are kept, even with --ephemeral.")
-    console = Console(config, as_json=as_json, keep=keep, apply=apply)
+    console = Console(config, as_json=as_json, keep=keep, apply=apply, open_session=open_session_lazily)
     return console.run(plans, yes, jobs)
 
 
@@ -148,7 +149,7 @@ def resume(*, name: str, yes: bool, as_json: bool, keep: bool, apply: bool, **op
 
     config, overrides = _settings(options)
     earlier = find_run(config.home, name)
-    console = Console(config, as_json=as_json, keep=keep, apply=apply)
+    console = Console(config, as_json=as_json, keep=keep, apply=apply, open_session=open_session_lazily)
     earlier.require_sound()
     if earlier.status in ("PAUSE", "DONE"):
         return console.conclude(earlier)
@@ -175,7 +176,7 @@ def apply(name: str) -> None:
     from agent_tui._features.loops import receipts, terminal
 
     passed = receipts.find_run(Home.locate(), name)
-    click.echo(terminal.apply_result(passed, folder_config()))
+    click.echo(terminal.apply_result(passed, folder_config(), open_session=open_session_lazily))
 
 
 @command.command()
@@ -294,7 +295,7 @@ def _add_check(name: str, summary: str) -> None:
         async def prove(findings: lint.Findings, _: object) -> None:
             await lint.prove_seed_fails(findings)
             if name == "audit":
-                await lint.prove_fix_passes(findings)
+                await lint.prove_fix_passes(findings, open_session=open_session_lazily)
 
         config = folder_config()
         found = [lint.inspect(folder, config) for folder in _folders(roots)]

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from mcp.server.mcpserver import Context
 
 from agent_tui._config.settings import Config
+from agent_tui._features import registry
 from agent_tui._features.loops import gates, lint, receipts
 from agent_tui._features.loops.manifest import find_loops, listing
 from agent_tui._features.loops.plan import Overrides, Plan, make_plan
@@ -85,7 +86,7 @@ class Loops:
                 reports.append(asyncio.ensure_future(report))
 
         try:
-            run = await self._shielded(run_loop(plan, watch=watch))
+            run = await self._shielded(run_loop(plan, watch=watch, open_session=registry.open_session))
             return run.details()
         finally:
             await asyncio.gather(*reports, return_exceptions=True)

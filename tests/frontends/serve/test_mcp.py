@@ -11,9 +11,9 @@ from agent_tui._features.loops.receipts import list_runs
 from agent_tui._frontends.serve.mcp import build
 from agent_tui._frontends.serve.mcp_loops import Loops
 from agent_tui._frontends.serve.mcp_records import Records
-from tests.features.loops.support import FIX, busy, lap, make
 from tests.support.agent import until
 from tests.support.files import processes_in, put
+from tests.support.loops import FIX, busy, lap, make
 
 
 def installed(folder):
