@@ -12,7 +12,7 @@ from agent_tui._config.settings import Config
 from agent_tui._features.loops.gates import Check, judge
 from agent_tui._features.loops.plan import Plan, make_plan
 from agent_tui._features.loops.programs import environment, new_redactor
-from agent_tui._features.loops.run import default_opener, run_loop, scratch_copy
+from agent_tui._features.loops.run import run_loop, scratch_copy
 from agent_tui._features.loops.scratch import matches
 from agent_tui._protocol.errors import AgentError, UsageError, describe
 from agent_tui._protocol.text import count
@@ -107,7 +107,7 @@ async def prove_seed_fails(findings: Findings) -> None:
         findings.proved.append("the seed fails")
 
 
-async def prove_fix_passes(findings: Findings, *, open_session: "SessionOpener" = default_opener) -> None:
+async def prove_fix_passes(findings: Findings, *, open_session: "SessionOpener") -> None:
     """Replay the loop's cassette, which has to pass. Other runners may cost money, and are not tried."""
     plan = findings.plan
     if plan is None or findings.errors or plan.runner_name != "stub":

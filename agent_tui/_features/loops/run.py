@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
@@ -31,13 +31,6 @@ if TYPE_CHECKING:
 _REASON_CHARACTERS = 500
 
 
-async def default_opener(*arguments: Any, **options: Any) -> Any:
-    """Stands in until every caller passes `open_session`."""
-    from agent_tui._features.registry import open_session
-
-    return await open_session(*arguments, **options)
-
-
 @asynccontextmanager
 async def scratch_copy(plan: Plan, *, keep: bool = False) -> AsyncIterator[Scratch]:
     """Copy the plan's seed to a temporary folder, which is removed afterwards unless `keep` is set."""
@@ -54,7 +47,7 @@ async def scratch_copy(plan: Plan, *, keep: bool = False) -> AsyncIterator[Scrat
 async def run_loop(
     plan: Plan,
     *,
-    open_session: "SessionOpener" = default_opener,
+    open_session: "SessionOpener",
     resume: Run | None = None,
     keep: bool = False,
     watch: Callable[[Run, Receipt], None] | None = None,

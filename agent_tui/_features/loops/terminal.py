@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 from agent_tui._config.settings import Config
 from agent_tui._features.loops.plan import Plan
 from agent_tui._features.loops.receipts import Lap, Receipt, Run, Start
-from agent_tui._features.loops.run import approve, default_opener, run_loop
+from agent_tui._features.loops.run import approve, run_loop
 from agent_tui._features.loops.wording import lap_line, next_step, run_line
 from agent_tui._protocol.errors import AgentError, UsageError
 from agent_tui._protocol.text import count, one_line, reveal, sanitise
@@ -108,7 +108,7 @@ class Console:
     keep: bool = False
     apply: bool = False
     _: KW_ONLY
-    open_session: "SessionOpener" = default_opener
+    open_session: "SessionOpener"
     _exit_status: int = 0
 
     def run(self, plans: Sequence[Plan], yes: bool, jobs: int = 1, resume: Run | None = None) -> int:
@@ -181,7 +181,7 @@ def _ask_for_approval(run: Run) -> None:
         tell("")
 
 
-def apply_result(run: Run, config: Config, *, open_session: "SessionOpener" = default_opener) -> str:
+def apply_result(run: Run, config: Config, *, open_session: "SessionOpener") -> str:
     """Write a run's result to the loop's folder, and return what to tell the user."""
     from agent_tui._features.loops.result import applicable, apply
 

@@ -1,1 +1,0 @@
-from tests.support.loops import FIX, busy, lap, make  # noqa: F401
