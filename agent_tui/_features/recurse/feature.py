@@ -1,4 +1,4 @@
-"""The recurse tool and /recurse."""
+"""Attaches recurse to a session: its tool, and /recurse."""
 
 from functools import partial
 

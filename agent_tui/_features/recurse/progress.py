@@ -15,10 +15,14 @@ from agent_tui._protocol.effects import Intent, State
 from agent_tui._protocol.interfaces import ToolOutcome
 from agent_tui._protocol.messages import Call
 from agent_tui._system.files import digest_of
+from agent_tui._system.stamps import stored_stamp
 
 
 class Part(Struct):
-    """`before` has what each file that it changed held until then. `read` are the other files that its calls named."""
+    """A finished part, as it is saved.
+
+    `before` has what each file that it changed held until then. `read` are the other files that its calls named.
+    """
 
     title: str
     answer: str
@@ -28,31 +32,37 @@ class Part(Struct):
 
 
 class _State(Struct):
+    """All that is saved of a run."""
+
     plan: tuple[PlanStep, ...] = ()
     parts: dict[str, Part] = {}
     stamps: dict[str, str] = {}
-    """Of the files that were read, as the run left them: what its own parts did to them outdates nothing."""
+    """The stamps of the files that were read, as the run left them, so that its own changes outdate no part."""
 
 
 class Progress:
-    """A part whose changes have been taken back since, or that read a file that has changed since, is not finished."""
+    """A run's plan and finished parts, starting with those of an earlier run that still hold."""
 
     def __init__(self, saved: Saved, folder: Path) -> None:
-        self._saved, self._folder = saved, folder
+        self._saved = saved
+        self._folder = folder
         self._named: dict[str, set[str]] = {}
+        """The files that each agent's calls have named."""
         state = msgspec.json.decode(saved.get("") or "{}", type=_State)
         self.plan = state.plan
-        self.parts = {
-            key: part
-            for key, part in state.parts.items()
-            if not any(_is_back(folder / path, before) for path, before in part.before.items())
-            and all(_stamp(Path(path)) == state.stamps.get(path) for path in part.read)
-        }
+        self.parts = {key: part for key, part in state.parts.items() if self._still_holds(part, state.stamps)}
         self.outdated = len(state.parts) - len(self.parts)
 
+    def _still_holds(self, part: Part, stamps: dict[str, str]) -> bool:
+        """Whether none of a part's changes has been taken back, and no file that it read has changed."""
+        if any(_is_back(self._folder / path, before) for path, before in part.before.items()):
+            return False
+        return all(stored_stamp(Path(path)) == stamps.get(path) for path in part.read)
+
     def follow(self, child: Child) -> None:
-        """Its children inherit the hook, so what they read counts for it too."""
-        named, tool_runner = self._named.setdefault(child.agent.id, set()), child.agent.tool_runner
+        """Keep track of the files that a worker's calls name. Its children inherit the hook, so theirs count too."""
+        named = self._named.setdefault(child.agent.id, set())
+        tool_runner = child.agent.tool_runner
 
         async def note(_: Call, intent: Intent, __: ToolOutcome) -> str:
             named.update(str(path) for path in intent.paths if str(path).isprintable() and not os.path.isdir(path))
@@ -60,8 +70,8 @@ class Progress:
 
         tool_runner.hooks = replace(tool_runner.hooks, after=[*tool_runner.hooks.after, note])
 
-    def finish(self, key: str, title: str, answer: str, leaf: bool, agents: list[Child]) -> None:
-        """`agents` are the part's own, and then those below it."""
+    def finish(self, key: str, title: str, answer: str, *, leaf: bool, agents: list[Child]) -> None:
+        """Save a finished part. `agents` are the part's own, and then those below it."""
         effects = (effect for agent in agents for effect in agent.effects)
         changes = worth_naming([entry.original for effect in effects for entry in effect.entries.values()])
         first = {change.path: change.before for change in reversed(changes) if change.path.isprintable()}
@@ -72,19 +82,12 @@ class Progress:
         self.save()
 
     def save(self) -> None:
-        stamps = {path: _stamp(Path(path)) for part in self.parts.values() for path in part.read}
+        stamps = {path: stored_stamp(Path(path)) for part in self.parts.values() for path in part.read}
         self._saved.put([("", msgspec.json.encode(_State(self.plan, self.parts, stamps)).decode())])
 
 
-def _stamp(path: Path) -> str:
-    try:
-        status = path.stat()
-    except OSError:
-        return ""
-    return f"{status.st_size} {status.st_mtime_ns}"
-
-
 def _is_back(path: Path, before: State) -> bool:
+    """Whether a file is as it was before a part changed it."""
     if before.kind == "absent":
         return not os.path.lexists(path)
     return before.kind == "file" and path.is_file() and digest_of(path) == before.content

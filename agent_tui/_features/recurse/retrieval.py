@@ -11,7 +11,7 @@ from agent_tui._features.recurse.job import RecurseJob
 from agent_tui._features.scan.corpus import Corpus
 from agent_tui._features.scan.result import Scanned
 from agent_tui._features.scan.run import Scan
-from agent_tui._features.scan.tool import written
+from agent_tui._features.scan.tool import write_result
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
 from agent_tui._protocol.text import count, one_line
@@ -20,14 +20,18 @@ from agent_tui._system.threads import in_thread
 from agent_tui._tools.define import A, Arguments, define
 
 Way = Literal["scan", "search", "exact", "worker", "partition"]
-_WHOLE = r"(?:how many|count|(?:what is )?(?:the )?number of"
-_WHOLE += r"|which (?:of|\w{3,}s|are|have)|(?:list|find|show) (?:all|every))\b"
-_COUNTS = re.compile(rf"\b(?:{_WHOLE}|how often|percent|(?:share|fraction|proportion) of)")
-_FURTHER = re.compile(r"[.?;]\s+\w|\b(?:and|then),? (?:how|why|what|which|who|when|list|say|explain|summari[sz]e)\b")
+
+# The shapes of question that `way_for` tells apart.
+_ABOUT_ALL = (
+    r"(?:how many|count|(?:what is )?(?:the )?number of"
+    r"|which (?:of|\w{3,}s|are|have)|(?:list|find|show) (?:all|every))\b"
+)
+_COUNTS = re.compile(rf"\b(?:{_ABOUT_ALL}|how often|percent|(?:share|fraction|proportion) of)")
+_ASKS_MORE = re.compile(r"[.?;]\s+\w|\b(?:and|then),? (?:how|why|what|which|who|when|list|say|explain|summari[sz]e)\b")
 _SURVEYS = re.compile(r"\b(?:summari[sz]e|summary|overview|themes?|trends?|(?:each|every) \w+|most common)\b")
 _COMPARES = re.compile(r"\b(?:most|least|best|worst|the \w{3,}est)\b")
 _LITERAL = re.compile(r"""["“`][^"”`]+["”`]|\b[a-z]+[-_]?\d{2,}\b""")
-_NEEDLE = re.compile(r"(?:find|who|when|where|what did|is there|was there|did|look (?:up|for))\b")
+_LOOKS_UP = re.compile(r"(?:find|who|when|where|what did|is there|was there|did|look (?:up|for))\b")
 _Text = Annotated[str, Meta(pattern=r"\S")]
 
 
@@ -36,23 +40,34 @@ def asks_for_a_count(job: RecurseJob) -> bool:
 
 
 def way_for(job: RecurseJob) -> Way:
-    """It reads English. Any other question is left to the worker, who has every way."""
+    """Choose how a job's records are reached.
+
+    It goes by the English words of the task. Any other question is left to the worker, who has every way.
+    """
     task = job.task.strip().lower()
     counts = asks_for_a_count(job)
-    only_counts = bool(re.match(_WHOLE, task)) and not any(
-        each.search(task) for each in (_FURTHER, _SURVEYS, _COMPARES)
-    )
-    if job.retrieval == "scan" or (only_counts and job.retrieval in ("auto", "search")):
+    if job.retrieval == "scan" or (_only_counts(task) and job.retrieval in ("auto", "search")):
         return "scan"
     if job.mode == "partition":
         return "partition"
+    if counts and job.retrieval == "search":  # a search cannot count
+        return "worker"
     if job.retrieval != "auto":
-        return "worker" if counts and job.retrieval == "search" else job.retrieval
+        return job.retrieval
     if counts:
         return "worker"
     if _SURVEYS.search(task) and job.mode == "auto":
         return "partition"
-    return "exact" if _LITERAL.search(task) else "search" if _NEEDLE.match(task) else "worker"
+    if _LITERAL.search(task):
+        return "exact"
+    return "search" if _LOOKS_UP.match(task) else "worker"
+
+
+def _only_counts(task: str) -> bool:
+    """Whether a task asks how many or which, and nothing else, so that a scan answers it."""
+    if not re.match(_ABOUT_ALL, task):
+        return False
+    return not any(shape.search(task) for shape in (_ASKS_MORE, _SURVEYS, _COMPARES))
 
 
 class _Search(Arguments):
@@ -68,21 +83,21 @@ class _Count(Arguments):
     question: _Text
 
 
-def handles(
-    context: FeatureContext, corpus: Corpus, way: Way, heard: Callable[[str, Scanned], None], notes: list[str]
+def record_tools(
+    context: FeatureContext, corpus: Corpus, way: Way, on_scan: Callable[[str, Scanned], None], notes: list[str]
 ) -> list[Tool]:
-    """They read the corpus, which policy has already let be read, one at a time."""
-    turn = asyncio.Lock()
+    """Make the tools with which workers reach the records. Policy has already allowed the file to be read."""
+    one_at_a_time = asyncio.Lock()  # the corpus has one connection, and one table of verdicts
 
-    def tool(name: str, says: str, shape: type[A], work: Callable[[A, Output], Awaitable[ToolOutcome]]) -> Tool:
+    def tool(name: str, description: str, shape: type[A], work: Callable[[A, Output], Awaitable[ToolOutcome]]) -> Tool:
         def prepare(arguments: A) -> Action:
             async def run(output: Output) -> ToolOutcome:
-                async with turn:
+                async with one_at_a_time:
                     return await work(arguments, output)
 
             return Action(Intent(name, "read", corpus.name), run)
 
-        return define(name, says, "read", shape, prepare)
+        return define(name, description, "read", shape, prepare)
 
     async def search(arguments: _Search, output: Output) -> ToolOutcome:
         found = await in_thread(lambda: corpus.search(arguments.query, arguments.limit))
@@ -104,8 +119,9 @@ def handles(
         return ToolOutcome(summary=found, footer=f"Holding every term: {found}.")
 
     async def scan(arguments: _Count, output: Output) -> ToolOutcome:
-        heard(arguments.question, result := await Scan(context, corpus, arguments.question).run())
-        return written(result, output)
+        result = await Scan(context, corpus, arguments.question).run()
+        on_scan(arguments.question, result)
+        return write_result(result, output)
 
     tools = {
         "search": tool("search_records", "Find a few records by keywords. It cannot count.", _Search, search),

@@ -19,17 +19,22 @@ def room(context: FeatureContext) -> int:
 
 
 def sections(parts: Sequence[tuple[str, str]]) -> list[str]:
+    """Each pair of a title and an answer as a section of Markdown."""
     return [f"## {title}\n\n{answer}" for title, answer in parts]
 
 
-async def merged(context: FeatureContext, persona: str, goal: str, texts: Sequence[str], last_word: str = "") -> str:
-    """What does not fit one request is merged in groups first. Raises `BudgetError` or `ProviderError`."""
+async def merged(context: FeatureContext, persona: str, goal: str, texts: Sequence[str], objection: str = "") -> str:
+    """Have the model merge texts into one answer. What does not fit one request is merged in halves first.
+
+    Raises `BudgetError` or `ProviderError`.
+    """
     if len(texts) > 2 and sum(map(len, texts)) > room(context):
-        halves = texts[: len(texts) // 2], texts[len(texts) // 2 :]
-        texts = [await merged(context, persona, goal, half) if half[1:] else half[0] for half in halves]
-    reply = await context.ask(
-        f"{_MERGE}\n\n{persona}".strip(), "\n\n".join([f"The task: {goal}", *texts, last_word]).strip()
-    )
-    if reply.stop != "end" or not (text := text_of(reply.parts).strip()):
+        middle = len(texts) // 2
+        halves = (texts[:middle], texts[middle:])
+        texts = [half[0] if len(half) == 1 else await merged(context, persona, goal, half) for half in halves]
+    system = f"{_MERGE}\n\n{persona}".strip()
+    reply = await context.ask(system, "\n\n".join([f"The task: {goal}", *texts, objection]).strip())
+    text = text_of(reply.parts).strip()
+    if reply.stop != "end" or not text:
         raise ProviderError(f"The merged answer was empty or cut ({reply.stop}).", "broken")
     return context.redacted(text)

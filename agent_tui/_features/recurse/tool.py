@@ -1,8 +1,8 @@
-"""recurse as a call, which is how the user's own runs take the route too. It loads the rest only when it runs."""
+"""The recurse tool, which the user's own runs go through too. The rest of the feature is loaded only when it runs."""
 
 from dataclasses import dataclass, replace
 from os import PathLike, fspath
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta, structs
 
@@ -22,6 +22,7 @@ _DESCRIPTION = (
 )
 
 
+# The options that the tool, /recurse and the command line share. A docstring here would be sent to the model.
 class Options(Arguments, kw_only=True):
     mode: Mode = "auto"
     count: Annotated[int, Meta(ge=1, le=MOST_PARTS)] | None = None
@@ -47,7 +48,7 @@ class RecurseArguments(Options):
 
 @dataclass
 class Recursing:
-    """One user's run. `result` is set however it ends, once it has started."""
+    """A run that the user or a program asked for. `result` is set however it ends, once it has started."""
 
     context: FeatureContext
     subagents: Subagents
@@ -57,14 +58,16 @@ class Recursing:
     """There is no result, and the job, its file or policy is the cause."""
 
     async def run(self) -> Recursed:
-        """Within a turn. Raises `UsageError` for a job that cannot be started."""
-        job, earlier = self.job, self.result
-        records = job.source if job.source is None or isinstance(job.source, str | PathLike) else list(job.source)
-        self.job = job = replace(job, source=records, fresh=job.fresh and not earlier)  # a top-up goes on
-        told = {name: value for name, value in vars(job).items() if name != "source" and not callable(value)}
-        told = {name: value for name, value in told.items() if value != getattr(RecurseJob, name, None)}
-        told |= {"file": fspath(job.source)} if isinstance(job.source, str | PathLike) else {}
-        called = await self.context.call(recurse_tool(self.context, self.subagents, self), told, "user")
+        """Run the job, within a turn. Raises `UsageError` for one that cannot be started."""
+        earlier = self.result
+        # A top-up comes here again. It reads the records a second time, and goes on from where the run stopped.
+        source = self.job.source
+        if source is not None and not isinstance(source, str | PathLike):
+            self.job = replace(self.job, source=list(source))
+        if earlier:
+            self.job = replace(self.job, fresh=False)
+        tool = recurse_tool(self.context, self.subagents, self)
+        called = await self.context.call(tool, _as_arguments(self.job), "user")
         if self.result is None or self.result is earlier:
             self.refused = True
             raise UsageError(called.content)
@@ -82,10 +85,23 @@ class Recursing:
         return self.context.overspent() or TurnEnd("error", "The answer is incomplete.")
 
 
+def _as_arguments(job: RecurseJob) -> dict[str, Any]:
+    """A job as the journal shows its call: without defaults, and without the functions and records of a program."""
+    arguments = {}
+    for name, value in vars(job).items():
+        if name != "source" and not callable(value) and value != getattr(RecurseJob, name, None):
+            arguments[name] = value
+    if isinstance(job.source, str | PathLike):
+        arguments["file"] = fspath(job.source)
+    return arguments
+
+
 def recurse_tool(context: FeatureContext, subagents: Subagents, own: Recursing | None = None) -> Tool:
+    """Make the tool. `own` is the user's run that it is for, if any."""
+
     def prepare(arguments: RecurseArguments) -> Action:
         job = own.job if own else arguments.job(arguments.task)
-        _require_sense(job)
+        _validate(job)
         path = context.folder.find(fspath(job.source))[0] if isinstance(job.source, str | PathLike) else None
 
         async def run(output: Output) -> ToolOutcome:
@@ -95,11 +111,11 @@ def recurse_tool(context: FeatureContext, subagents: Subagents, own: Recursing |
             try:
                 result = await running.run(job.source if isinstance(job.source, list) else path)
             finally:  # the report of a stopped run points to the evidence too
-                if running.result:
+                if running.started:
                     _write(running.result, output)
                     if own:
                         own.result = running.result
-            return ToolOutcome(not result.incomplete, result.headline.rstrip("."), result.headline)
+            return ToolOutcome(ok=not result.incomplete, summary=result.headline.rstrip("."), footer=result.headline)
 
         return Action(Intent("recurse", "read", one_line(job.task, 100), reads=(path,) if path else ()), run)
 
@@ -109,11 +125,12 @@ def recurse_tool(context: FeatureContext, subagents: Subagents, own: Recursing |
 def _write(result: Recursed, output: Output) -> None:
     output.write(result.report() + "\n")
     for asked, scanned in result.scans.items():
-        output.write(f"\nEvery id that matches {one_line(asked)}\n" * bool(scanned.ids))
-        output.write("".join(f"{one_line(str(each))}\n" for each in scanned.ids))
+        if scanned.ids:
+            output.write(f"\nEvery id that matches {one_line(asked)}\n")
+            output.write("".join(f"{one_line(str(each))}\n" for each in scanned.ids))
 
 
-def _require_sense(job: RecurseJob) -> None:
+def _validate(job: RecurseJob) -> None:
     if not job.task.strip():
         raise ToolError("The task is empty.")
     if job.source is None and (job.mode == "partition" or job.retrieval != "auto"):

@@ -33,11 +33,12 @@ _SPLIT = (
 
 
 class Unfinished(Exception):
-    """`best` is the last answer that was given, if any."""
+    """A worker has no answer that can be accepted. `best` is the last one that it gave, if any."""
 
     def __init__(self, blocker: Blocker, reason: str, best: str = "") -> None:
         super().__init__(reason)
-        self.blocker, self.best = blocker, best
+        self.blocker = blocker
+        self.best = best
 
 
 class _Split(Arguments):
@@ -46,7 +47,7 @@ class _Split(Arguments):
 
 @dataclass
 class Workers:
-    """`tools` are given to every worker, and `facts` told to each."""
+    """Starts and follows the agents of one run. Each is given `tools` and told `facts`."""
 
     context: FeatureContext
     subagents: Subagents
@@ -57,27 +58,36 @@ class Workers:
     tools: Sequence[Tool]
     facts: str
     roots: list[Child] = field(default_factory=list)
+    """The workers that no other worker started."""
     reused: int = 0
+    """How many answers were taken from an earlier run."""
     _parents: set[str] = field(default_factory=set)
     """The agents that have split their task. The others are leaves."""
 
-    async def do(self, title: str, task: str, splits: bool = False, earlier: str = "") -> str | None:
-        """A part's answer, or None, and then the result has its gap. `earlier` is no part of what the task is."""
-        gaps = self.result.gaps
-        if (part := self.progress.parts.get(_key(task))) and await self._still_passes(task, part):
+    async def do(self, title: str, task: str, *, may_split: bool = False, earlier: str = "") -> str | None:
+        """Get a part done, and return its answer. If there is none, the result has a gap for it.
+
+        `earlier` is told to the worker too, but does not count in recognising the task in a later run.
+        """
+        part = self.progress.parts.get(_key(task))
+        if part and await self._still_passes(task, part):
             self.reused += 1
             return part.answer
-        gaps[:] = [gap for gap in gaps if gap.part != title]  # this is another try
-        gaps.append(under_way := Gap(title, "stopped", "it was stopped"))
+        self.result.forget_gaps(title)
+        gaps = self.result.gaps
+        # This gap stays only if the run is stopped meanwhile.
+        under_way = Gap(title, "stopped", "it was stopped")
+        gaps.append(under_way)
         child: Child | None = None
         try:
-            child = await self._spawn(title, splits)
+            child = await self._spawn(title, may_split)
             message = "\n\n".join(filter(None, [self.facts, earlier, f"Your task: {task}", _HOW]))
             answer = await self._answer(child, task, message)
         except Unfinished as error:
             gaps.append(Gap(title, error.blocker, self.context.redacted(str(error))))
             if child:
-                child.state, child.doing = "failed", one_line(str(error), 80)
+                child.state = "failed"
+                child.doing = one_line(str(error), 80)
             if task == self.job.task:
                 self.result.best = error.best
             elif error.best:
@@ -90,28 +100,34 @@ class Workers:
         return answer
 
     async def revise(self, child: Child, task: str, critique: str) -> str:
-        """Raises `Unfinished`."""
+        """Have a worker answer again, after the verifier's critique. Raises `Unfinished`."""
         message = f"A reviewer turned your answer down:\n{critique}\n\n{_AGAIN}"
-        self._keep(child, task, answer := await self._answer(child, task, message))
+        answer = await self._answer(child, task, message)
+        self._keep(child, task, answer)
         return answer
 
     async def _still_passes(self, task: str, part: Part) -> bool:
-        """The check may not be the one that an earlier run had."""
+        """Check a saved answer again, since an earlier run may have had another check."""
+        if self.check is None or not part.leaf:
+            return True
         try:
-            return not (self.check and part.leaf) or (await judged(self.check, task, part.answer)).status == "satisfied"
+            judgement = await judged(self.check, task, part.answer)
         except BrokenJudge:
             return False
+        return judgement.status == "satisfied"
 
     def _keep(self, child: Child, task: str, answer: str) -> None:
-        """Not an answer that may rest on a missing part, or on a count that was not finished."""
-        lacking = child.agent.id in self._parents and any(gap.blocker != "stopped" for gap in self.result.gaps)
-        if not lacking and not any(each.incomplete for each in self.result.scans.values()):
-            below = [each for each, _ in descendants(self.subagents, [child])]
-            self.progress.finish(
-                _key(task), self.context.redacted(child.title), answer, child.agent.id not in self._parents, below
-            )
+        """Save an answer for a later run, unless it may rest on a missing part or on an unfinished count."""
+        is_leaf = child.agent.id not in self._parents
+        if not is_leaf and any(gap.blocker != "stopped" for gap in self.result.gaps):
+            return
+        if any(scanned.incomplete for scanned in self.result.scans.values()):
+            return
+        agents = [agent for agent, _ in descendants(self.subagents, [child])]
+        self.progress.finish(_key(task), self.context.redacted(child.title), answer, leaf=is_leaf, agents=agents)
 
     async def _say(self, child: Child, text: str) -> str:
+        """Send a worker a message, and return its answer. Raises `Unfinished` if it has none."""
         said = await child.run(self.context.redacted(text))
         answer = self.context.redacted(said.text.strip())
         if said.stop != "end":
@@ -120,32 +136,36 @@ class Workers:
             raise Unfinished("worker", answer or "its agent gave no answer")
         return answer
 
-    async def _spawn(self, title: str, splits: bool) -> Child:
-        context, parent = self.context, self.context.agent
-        if spent := parent.loop.limits.overspent():
+    async def _spawn(self, title: str, may_split: bool) -> Child:
+        context = self.context
+        if spent := context.overspent():
             raise Unfinished("budget", spent.detail)
         # Other ways to start agents are closed, since what became of those would not be known here.
-        tools = [name for name in parent.tool_runner.tools if name not in ("delegate", "recurse", "split")]
-        splits = splits and parent.depth + 1 < context.config.settings.children.depth
+        tools = [name for name in context.tools if name not in ("delegate", "recurse", "split")]
         extra = [tool for tool in self.tools if not tool.on_demand or tool.spec.name in tools]
-        brief = SubagentSpec(title, self.job.persona, tools=tools, extra=extra + [self._split_tool()] * splits)
+        if may_split and context.acting_agent().depth + 1 < context.config.settings.children.depth:
+            extra.append(self._split_tool())
+        spec = SubagentSpec(title, self.job.persona, tools=tools, extra=extra)
         try:
-            child = await self.subagents.spawn(brief)
+            child = await self.subagents.spawn(spec)
         except ToolError as error:
             raise Unfinished("worker", str(error)) from error
         self.progress.follow(child)
         self.result.agents += 1
-        self.roots += [child] * (parent.id not in self._parents)
+        if context.agent_id not in self._parents:
+            self.roots.append(child)
         return child
 
     async def _answer(self, child: Child, task: str, message: str) -> str:
+        """Get a worker's answer. That of a leaf has to pass the check, in at most the job's rounds."""
         answer = await self._say(child, message)
         if self.check is None or child.agent.id in self._parents:
             return answer
 
         async def generate(critique: str | None) -> str:
-            again = f"Your answer did not pass the check:\n{critique}\n\n{_AGAIN}"
-            return answer if critique is None else await self._say(child, again)
+            if critique is None:
+                return answer
+            return await self._say(child, f"Your answer did not pass the check:\n{critique}\n\n{_AGAIN}")
 
         refined = await refine(task, generate, self.check, self.job.rounds)
         if refined.status == "broken":
@@ -162,17 +182,20 @@ class Workers:
             async def run(output: Output) -> ToolOutcome:
                 self.subagents.require_room(len(tasks))
                 self._parents.add(self.context.agent_id)
-                running = [asyncio.create_task(self.do(task, task, splits=True)) for task in tasks]
+                running = [asyncio.create_task(self.do(task, task, may_split=True)) for task in tasks]
                 try:
                     answers = await asyncio.gather(*running)
                 finally:
                     await stop_all(running)
                 reasons = {gap.part: gap.reason for gap in self.result.gaps}
                 for task, answer in zip(tasks, answers, strict=True):
-                    output.write(f"## {one_line(task)}\n{answer or f'MISSING: {reasons.get(task)}'}\n\n")
-                done = f"{sum(map(bool, answers))} of {count(len(tasks), 'part')} done"
-                again = " To try one again, give the very same text." * (not all(answers))
-                return ToolOutcome(all(answers), done, f"{done}.{again}")
+                    text = answer or f"MISSING: {reasons.get(task)}"
+                    output.write(f"## {one_line(task)}\n{text}\n\n")
+                finished = [answer for answer in answers if answer]
+                complete = len(finished) == len(tasks)
+                summary = f"{len(finished)} of {count(len(tasks), 'part')} done"
+                again = "" if complete else " To try one again, give the very same text."
+                return ToolOutcome(ok=complete, summary=summary, footer=f"{summary}.{again}")
 
             return Action(Intent("split", "read", count(len(tasks), "part")), run)
 
@@ -180,4 +203,5 @@ class Workers:
 
 
 def _key(task: str) -> str:
+    """The name under which a task's answer is saved."""
     return hashlib.sha256(task.encode(errors="replace")).hexdigest()

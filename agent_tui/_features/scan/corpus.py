@@ -23,8 +23,9 @@ from agent_tui._tools.define import ToolContext, require_file
 Source = Path | Iterable[Mapping[str, Any] | str]
 """A file that policy has let be read, or the records themselves."""
 _BATCH = 1000
-_NOTE = 240
+_NOTE_CHARACTERS = 240
 _FRAME = len('"id": "", ')
+"""What `Entry.shown` adds to a record's id and body."""
 _SCHEMA = """
 PRAGMA cache_size = -500;
 CREATE TABLE records (number INTEGER PRIMARY KEY, line INTEGER, last INTEGER, id, body TEXT, fault TEXT);
@@ -32,29 +33,35 @@ CREATE TABLE records (number INTEGER PRIMARY KEY, line INTEGER, last INTEGER, id
 
 
 class Entry(NamedTuple):
-    """`body` is the record's other fields, as a JSON object."""
+    """A stored record. `body` is its fields other than the id, as a JSON object."""
 
     number: int
     id: Id
     body: str
 
     def shown(self, label: Id | None = None) -> str:
-        """One line of JSON, which nothing in the record can break out of."""
+        """The record as the model sees it: one line of JSON, which nothing in the record can break out of."""
         head = json.dumps(self.id if label is None else label, ensure_ascii=False)
-        return f'{{"id": {head}{", " * (self.body != "{}")}{self.body[1:]}'
+        comma = "" if self.body == "{}" else ", "
+        return f'{{"id": {head}{comma}{self.body[1:]}'
 
 
 class Corpus:
-    """Records are told apart by their `number`, never by their id. `size` is in characters, as shown."""
+    """The records of one source. They are told apart by their `number`, never by their id."""
 
     def __init__(self, name: str, database: sqlite3.Connection) -> None:
-        self.name, self.database = name, database
+        self.name = name
+        self.database = database
         self.notes: list[str] = []
-        self.total = self.size = self.unreadable = 0
+        self.total = 0
+        """The number of readable records."""
+        self.unreadable = 0
+        self.size = 0
+        """The characters of all records, as they are shown."""
         self._indexed = False
 
     def entries(self, where: str = "1", *values: object) -> Iterator[Entry]:
-        """The readable ones in order, fetched in pages so that the database may be written meanwhile."""
+        """The readable records in order, fetched in pages so that the database may be written meanwhile."""
         query = f"SELECT number, id, body FROM records WHERE number > ? AND fault = '' AND {where} ORDER BY 1 LIMIT 200"
         after = 0
         while page := self.database.execute(query, (after, *values)).fetchall():
@@ -62,6 +69,7 @@ class Corpus:
             after = page[-1][0]
 
     def faults(self) -> list[tuple[int, str]]:
+        """The line and the fault of each record that could not be read."""
         return self.database.execute("SELECT line, fault FROM records WHERE fault != ''").fetchall()
 
     def digest(self) -> str:
@@ -71,15 +79,15 @@ class Corpus:
         return whole.hexdigest()
 
     def containing(self, terms: Iterable[str]) -> Iterator[Entry]:
-        """Those whose values hold every term, in any case."""
-        folded = [_folded(term) for term in terms]
+        """The records whose values hold every term, in any case."""
+        wanted = [_normalised(term) for term in terms]
         for entry in self.entries():
-            text = _folded(f"{entry.id}\n{_words(entry.body)}")
-            if all(term in text for term in folded):
+            text = _normalised(f"{entry.id}\n{_words(entry.body)}")
+            if all(term in text for term in wanted):
                 yield entry
 
     def search(self, query: str, limit: int) -> list[Entry]:
-        """The best by BM25. What it leaves out may match too, so this cannot count."""
+        """The records that fit a query best, by BM25. What it leaves out may match too, so this cannot count."""
         if not self._indexed:
             self._index()
         sought = " OR ".join(f'"{word}"' for word in re.findall(r"\w+", query)) or '""'
@@ -103,30 +111,33 @@ class Corpus:
             body = json.dumps(_redacted(record.fields, redactor), ensure_ascii=False, default=str)
             name = scrub(redactor.text(record.id)) if isinstance(record.id, str) else record.id
             rows.append((record.line, record.last, name, scrub(redactor.text(body)), record.fault))
-            self.total += not record.fault
-            self.unreadable += bool(record.fault)
+            if record.fault:
+                self.unreadable += 1
+            else:
+                self.total += 1
             self.size += len(body) + len(str(name)) + _FRAME
         self.database.executemany("INSERT INTO records (line, last, id, body, fault) VALUES (?, ?, ?, ?, ?)", rows)
         return bool(rows)
 
     def settle_ids(self) -> None:
-        run = self.database.execute
+        """Give an id to each record that has none, and note those and any that share one."""
         query = (
             "SELECT count(*), min(id) FROM (SELECT id FROM records WHERE id NOTNULL GROUP BY id HAVING count(*) > 1)"
         )
-        shared, example = run(query).fetchone()
+        shared, example = self.database.execute(query).fetchone()
         if shared:
             self.notes.append(
                 f"Records share an id, for {count(shared, 'id')} such as {one_line(str(example), 40)}. "
                 "Each record counts."
             )
-        if nameless := run("UPDATE records SET id = 'line ' || line WHERE id ISNULL AND fault = ''").rowcount:
-            self.notes.append(f"Named by line, for want of an id: {count(nameless, 'record')}.")
+        named = self.database.execute("UPDATE records SET id = 'line ' || line WHERE id ISNULL AND fault = ''")
+        if named.rowcount:
+            self.notes.append(f"Named by line, for want of an id: {count(named.rowcount, 'record')}.")
 
 
 @asynccontextmanager
 async def opened(tool_context: ToolContext, source: Source, header: int | None = None) -> AsyncIterator[Corpus]:
-    """Raises `ToolError` for a source with no readable record."""
+    """Read a source into a corpus. Raises `ToolError` if it has no readable record."""
     with closing(sqlite3.connect("", check_same_thread=False)) as database:
         database.executescript(_SCHEMA)
         corpus = Corpus(tool_context.folder.name(source) if isinstance(source, Path) else "the records", database)
@@ -143,8 +154,10 @@ async def opened(tool_context: ToolContext, source: Source, header: int | None =
             while await in_thread(lambda: corpus.take(records, tool_context.redactor)):
                 pass
             await in_thread(corpus.settle_ids)
-        # They quote the file, and a secret that was cut first would not be known for one.
-        corpus.notes[:] = [one_line(scrub(tool_context.redactor.text(note, "output")), _NOTE) for note in corpus.notes]
+        # Notes quote the file. They are redacted before they are cut, since half a secret is not recognised.
+        corpus.notes[:] = [
+            one_line(scrub(tool_context.redactor.text(note, "output")), _NOTE_CHARACTERS) for note in corpus.notes
+        ]
         if not corpus.total:
             first = database.execute("SELECT line, fault FROM records").fetchone()
             why = " that can be read. On line {}, {}".format(*first) if first else ""
@@ -153,7 +166,7 @@ async def opened(tool_context: ToolContext, source: Source, header: int | None =
 
 
 def _redacted(value: Any, redactor: Redactor) -> Any:
-    """Each string by itself, since JSON's escapes would hide a secret's shape."""
+    """Redact each string in a value by itself, since JSON's escapes would hide a secret's shape."""
     if isinstance(value, Mapping):
         return {str(key): _redacted(each, redactor) for key, each in value.items()}
     if isinstance(value, list | tuple):
@@ -161,12 +174,14 @@ def _redacted(value: Any, redactor: Redactor) -> Any:
     return redactor.text(value, "output") if isinstance(value, str) else value
 
 
-def _folded(text: str) -> str:
-    """macOS writes accents as characters of their own, and web pages have spaces that do not break."""
+def _normalised(text: str) -> str:
+    """Text for comparing: macOS writes accents as characters of their own, and web pages have no-break spaces."""
     return unicodedata.normalize("NFKC", text).casefold()
 
 
 def _words(body: str) -> str:
+    """A record's values without its keys, for searching."""
+
     def values(value: Any) -> Iterator[str]:
         if isinstance(value, dict | list):
             for each in value.values() if isinstance(value, dict) else value:

@@ -1,4 +1,4 @@
-"""The scan tool and /scan."""
+"""Attaches scan to a session: its tool, and /scan."""
 
 import os
 import re
@@ -20,15 +20,23 @@ async def attach(context: FeatureContext) -> None:
 
 
 def _scan(context: FeatureContext, argument: str) -> Perform:
-    """The question needs no quotes, and the file may stand first."""
-    fresh = re.search(r"(?<!\S)--fresh(?!\S)", argument)
-    rest, readings = argument.replace(fresh[0], "", 1).strip() if fresh else argument.strip(), []
+    rest, fresh = re.subn(r"(?<!\S)--fresh(?!\S)", "", argument, count=1)
+    question, file = _question_and_file(context, rest.strip())
+    return Perform(f"/scan {argument}", Scanning(context, question, file, fresh=bool(fresh)).turn)
+
+
+def _question_and_file(context: FeatureContext, text: str) -> tuple[str, str]:
+    """Split what follows /scan. The question needs no quotes, and the file stands last or, if it exists, first."""
+    readings = []
     for form in (rf"(?P<question>.+?)\s+{_FILE}", rf"{_FILE}\s+(?P<question>.+)"):
-        if match := re.fullmatch(form, rest, re.DOTALL):
+        if match := re.fullmatch(form, text, re.DOTALL):
+            question = re.sub(r"""(?s)^(["'])(.*)\1$""", r"\2", match["question"])
             file = match["double"] or match["single"] or match["bare"].replace("\\ ", " ")
-            readings.append((re.sub(r"""(?s)^(["'])(.*)\1$""", r"\2", match["question"]), file))
+            readings.append((question, file))
     if not readings:
         raise UsageError("Write /scan QUESTION FILE, such as /scan Which are about billing? tickets.csv")
-    found = (each for each in readings if os.path.isfile(context.folder.find(each[1])[0]))
-    question, file = next(found, readings[0])
-    return Perform(f"/scan {argument}", Scanning(context, question, file, fresh=bool(fresh)).turn)
+    for question, file in readings:
+        path, _ = context.folder.find(file)
+        if os.path.isfile(path):
+            return question, file
+    return readings[0]

@@ -18,6 +18,8 @@ _LONGEST_ID = 40
 _KEY = re.compile(r"(?i)(?:match(?:ing|ed|es)?)?[_ ]?(?:records?)?[_ ]?(?:ids)?|results?|answer")
 _VERDICT_KEY = re.compile(r"(?i)(?:is_?)?match(?:es|ed|ing)?|relevant|verdict|answer|result")
 _WORDS = {"true": True, "yes": True, "false": False, "no": False}
+_THINKING = re.compile(r"(?s)\A\s*<(think|thinking)>.*?(?:</\1>|\Z)")
+_MEANT_AS_JSON = re.compile(r'[\[{]\s*["\'{\[]|\{\s*\w+\s*:')
 _OPENING = re.compile(r"[\[{]")
 _JSON = json.JSONDecoder()
 
@@ -27,7 +29,7 @@ class Unusable(Exception):
 
 
 def labelled(entries: Sequence[Entry]) -> dict[str, Entry]:
-    """By their own ids where those are short and tell them apart, and else by number."""
+    """Label records for the judge: by their ids if those are short and tell them apart, or else by number."""
     own = {str(entry.id): entry for entry in entries}
     if len(own) == len(entries) and all(len(name) <= _LONGEST_ID and name.isprintable() for name in own):
         return own
@@ -35,15 +37,23 @@ def labelled(entries: Sequence[Entry]) -> dict[str, Entry]:
 
 
 def message(question: str, labels: dict[str, Entry], complaint: str = "") -> str:
+    """The request for one slice. `complaint` is what was wrong with the last answer."""
     records = "\n".join(entry.shown(label) for label, entry in labels.items())
-    again = f" Your last answer {complaint}." * bool(complaint)
+    again = f" Your last answer {complaint}." if complaint else ""
     return f"Question: {question}\n\nRecords:\n{records}\n\nGive the JSON object with the ids that match.{again}"
 
 
 def matches(reply: str, labels: Sequence[str]) -> set[str]:
-    """Raises `Unusable` unless the reply holds exactly one answer, and that is about these records alone."""
-    text = re.sub(r"(?s)\A\s*<(think|thinking)>.*?(?:</\1>|\Z)", "", reply)
-    answers = [found for value in _candidates(text) if (found := _answer(value, labels)) is not None]
+    """Read the labels of the matching records from a reply.
+
+    Raises `Unusable` unless the reply holds exactly one answer, and that is about these records alone.
+    """
+    text = _THINKING.sub("", reply)
+    answers = []
+    for value in _candidates(text):
+        answer = _answer(value, labels)
+        if answer is not None:
+            answers.append(answer)
     if not answers:
         raise Unusable("was not the JSON that was asked for" if text.strip() else "was empty")
     if any(each != answers[0] for each in answers):
@@ -52,25 +62,31 @@ def matches(reply: str, labels: Sequence[str]) -> set[str]:
 
 
 def _candidates(text: str) -> Iterator[Any]:
-    """Outermost JSON values. A list in the middle of a sentence is no answer, and a broken value spoils them all."""
+    """Find the outermost JSON values. A list within a sentence is no answer, and a broken value spoils them all."""
     end = 0
     while opening := _OPENING.search(text, end):
         start = opening.start()
         try:
             value, end = _JSON.raw_decode(text, start)
         except (ValueError, RecursionError):
-            if re.match(r'[\[{]\s*["\'{\[]|\{\s*\w+\s*:', text[start : start + 100]):
+            if _MEANT_AS_JSON.match(text[start : start + 100]):
                 raise Unusable("was not valid JSON") from None
             end = start + 1
             continue
-        before, after = text[:start].rpartition("\n")[2].strip("` \t"), text[end:].partition("\n")[0]
-        apart = (before in ("", "json") or (value and before.endswith(":"))) and not after.strip("`. \t\r")
-        if isinstance(value, dict) or apart:
+        if isinstance(value, dict) or _stands_apart(value, text[:start], text[end:]):
             yield value
 
 
+def _stands_apart(items: list[Any], before: str, after: str) -> bool:
+    """Whether a list has its line to itself, or ends one after a colon. An empty list has to be by itself."""
+    if after.partition("\n")[0].strip("`. \t\r"):
+        return False
+    lead = before.rpartition("\n")[2].strip("` \t")
+    return lead in ("", "json") or (bool(items) and lead.endswith(":"))
+
+
 def _answer(value: Any, labels: Sequence[str]) -> set[str] | None:
-    """None for a value that is not meant as one."""
+    """The labels that a JSON value gives as matches. None for a value that is not meant as an answer."""
     if isinstance(value, list):
         return _listed(value, labels)
     if value.get("error"):
@@ -81,22 +97,29 @@ def _answer(value: Any, labels: Sequence[str]) -> set[str] | None:
         if value.get("count", len(found)) not in (len(found), str(len(found))):
             raise Unusable("gave a count that its list does not have")
         return found
-    return _verdicts(list(value.items()), labels) if value and set(value) <= set(labels) else None
+    if value and set(value) <= set(labels):
+        return _verdicts(list(value.items()), labels)
+    return None
 
 
 def _listed(items: list[Any], labels: Sequence[str]) -> set[str]:
+    """Read a list of ids, of objects with an id and a verdict, or of objects with an id and at most a reason."""
     if not (items and all(isinstance(item, dict) for item in items)):
         return {_label(item, labels) for item in items}
-    said = [[each for key, each in item.items() if _VERDICT_KEY.fullmatch(key)] for item in items]
-    if all(len(each) == 1 for each in said):
-        return _verdicts([(item.get("id"), each[0]) for item, each in zip(items, said, strict=True)], labels)
+    pairs = [(item.get("id"), _verdict_fields(item)) for item in items]
+    if all(len(fields) == 1 for _, fields in pairs):
+        return _verdicts([(name, fields[0]) for name, fields in pairs], labels)
     if all(set(item) <= {"id", "reason"} for item in items):
         return {_label(item.get("id"), labels) for item in items}
     raise Unusable("was not a list of ids")
 
 
+def _verdict_fields(item: dict[str, Any]) -> list[Any]:
+    return [value for key, value in item.items() if _VERDICT_KEY.fullmatch(key)]
+
+
 def _verdicts(pairs: list[tuple[Any, Any]], labels: Sequence[str]) -> set[str]:
-    """A yes or no for each record. One that is left out has not been judged."""
+    """Read a yes or no for each record. One that is left out has not been judged."""
     verdicts = {_label(name, labels): _WORDS.get(str(said).lower()) for name, said in pairs}
     if len(pairs) != len(labels) or len(verdicts) != len(labels) or None in verdicts.values():
         raise Unusable("did not say yes or no once for every record")
@@ -104,6 +127,7 @@ def _verdicts(pairs: list[tuple[Any, Any]], labels: Sequence[str]) -> set[str]:
 
 
 def _label(item: Any, labels: Sequence[str]) -> str:
-    if type(item) not in (str, int) or (label := str(item).strip()) not in labels:
+    label = str(item).strip()
+    if type(item) not in (str, int) or label not in labels:
         raise Unusable(f"named an id that is not in the slice ({one_line(json.dumps(item), 30)})")
     return label

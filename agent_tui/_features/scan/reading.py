@@ -19,38 +19,55 @@ _BLOCK = 1 << 17
 _JSON = json.JSONDecoder(strict=False)
 _BETWEEN = re.compile(r"[\s,\ufeff\x1e]*")
 _FENCE = re.compile(r"```\w*\s*")
-_PROSE = (".txt", ".log", ".md")
+_DOCUMENT_START = re.compile(r'\[\s*(?:[{"]|\]\s*$)|\{\s*\n')
+"""A list of records, or an object that goes on over several lines."""
+_OBJECT_START = re.compile(r'\{\s*"')
+_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_PROSE_SUFFIXES = (".txt", ".log", ".md")
+_HEADER_WITHIN_LINES = 10
 
 
 def records_of(path: Path, header: int | None, notes: list[str]) -> Iterator[Record]:
-    """What a reader should know of how the file was taken is added to `notes`."""
+    """Read a file's records. What was assumed about the file is added to `notes`."""
     with path.open("rb") as file:
         text = io.TextIOWrapper(file, _encoding(file, path.name), errors="replace")
-        lines = ("\n" if _FENCE.fullmatch(line) else line.removeprefix("\ufeff") for line in _bounded(text, path.name))
+        lines = _lines(text, path.name)
         sample = list(islice(lines, SAMPLE_LINES))
-        opening, suffix, whole = "".join(sample).lstrip(), path.suffix.lower(), chain(sample, lines)
-        if re.match(r'\[\s*(?:[{"]|\]\s*$)|\{\s*\n', opening) or (suffix == ".json" and _is_one_value(opening)):
+        opening = "".join(sample).lstrip()
+        suffix = path.suffix.lower()
+        whole = chain(sample, lines)
+        if _DOCUMENT_START.match(opening) or (suffix == ".json" and _is_one_value(opening)):
             if path.stat().st_size > _MAX_DOCUMENT_BYTES:
                 most = byte_size(_MAX_DOCUMENT_BYTES)
                 raise ToolError(f"{path.name} is one JSON value of over {most}. Write it as JSONL, a record to a line.")
             yield from _document("".join(whole), path.name, notes)
-        elif suffix in (".jsonl", ".ndjson", ".json") or re.match(r'\{\s*"', opening):
+        elif suffix in _JSON_SUFFIXES or _OBJECT_START.match(opening):
             yield from _json_lines(whole, notes)
-        elif suffix in _PROSE and header is None and not (suffix == ".txt" and names_its_columns(sample[:10])):
-            numbered = enumerate(whole, 1)
-            yield from (Record(at, at, at, {"text": line.strip()}) for at, line in numbered if line.strip())
+        elif header is None and _is_prose(suffix, sample):
+            for number, line in enumerate(whole, 1):
+                if line.strip():
+                    yield Record(number, number, number, {"text": line.strip()})
         else:
             yield from table(whole, header, notes)
 
 
-def _bounded(text: io.TextIOWrapper, name: str) -> Iterator[str]:
+def _is_prose(suffix: str, sample: list[str]) -> bool:
+    """Whether each line is a record. Spreadsheets save tables as .txt too."""
+    if suffix == ".txt":
+        return not names_its_columns(sample[:_HEADER_WITHIN_LINES])
+    return suffix in _PROSE_SUFFIXES
+
+
+def _lines(text: io.TextIOWrapper, name: str) -> Iterator[str]:
+    """A file's lines, without Markdown's code fences or the byte order marks that joining files leaves."""
     for number, line in enumerate(iter(lambda: text.readline(_MAX_DOCUMENT_BYTES + 1), ""), 1):
         if len(line) > _MAX_DOCUMENT_BYTES:
             raise ToolError(f"Line {number} of {name} is longer than {byte_size(_MAX_DOCUMENT_BYTES)}.")
-        yield line
+        yield "\n" if _FENCE.fullmatch(line) else line.removeprefix("\ufeff")
 
 
 def record_of(value: Any, line: int, last: int) -> Record:
+    """Make a record of a JSON value, or of one that a program gave."""
     if isinstance(value, Mapping):
         return Record.of(line, last, {str(key): each for key, each in value.items()})
     if isinstance(value, str):
@@ -59,12 +76,14 @@ def record_of(value: Any, line: int, last: int) -> Record:
 
 
 def _encoding(file: BinaryIO, name: str) -> str:
-    """It shows in the first block that is not plain ASCII. Leaves the file after its byte order mark."""
-    bom, encoding = sniff(block := file.read(_BLOCK) + file.readline(_BLOCK))
-    while encoding == "utf-8" and not bom and block.isascii() and (block := file.read(_BLOCK) + file.readline(_BLOCK)):
+    """Tell a file's encoding by its first block that is not plain ASCII. Leaves the file after its byte order mark."""
+    block = _next_block(file)
+    bom, encoding = sniff(block)
+    while encoding == "utf-8" and not bom and block.isascii():
+        block = _next_block(file)
         if not block.isascii():
             encoding = sniff(block)[1] or encoding
-        elif b"\0" in block:
+        elif not block or b"\0" in block:
             break
     if encoding is None:
         raise ToolError(f"{name} is not text. Save it as CSV or JSONL.")
@@ -72,23 +91,33 @@ def _encoding(file: BinaryIO, name: str) -> str:
     return encoding
 
 
+def _next_block(file: BinaryIO) -> bytes:
+    """Read a block, and on to the end of its line so that no character is cut."""
+    return file.read(_BLOCK) + file.readline(_BLOCK)
+
+
 def _values(text: str) -> Iterator[Any]:
-    """JSON values that follow each other."""
-    end = 0
-    while (start := _skip(text, end)) < len(text):
+    """Read JSON values that follow each other."""
+    start = _skip(text, 0)
+    while start < len(text):
         value, end = _JSON.raw_decode(text, start)
         yield value
+        start = _skip(text, end)
 
 
 def _skip(text: str, at: int) -> int:
+    """The place of the next value, past any spaces and separators."""
     between = _BETWEEN.match(text, at)
     return between.end() if between else at
 
 
 def _json_lines(lines: Iterator[str], notes: list[str]) -> Iterator[Record]:
-    begun, skipped = False, 0
+    """Read JSON lines. Comments are left out, and so is any text before the first record."""
+    begun = False
+    skipped = 0
     for number, line in enumerate(lines, 1):
-        if line.lstrip().startswith(("#", "//")) or not (begun or re.search(r'[{}"]', line) or not line.strip()):
+        is_title = not begun and line.strip() and not re.search(r'[{}"]', line)
+        if is_title or line.lstrip().startswith(("#", "//")):
             skipped += 1
             continue
         begun = begun or bool(line.strip())
@@ -108,7 +137,7 @@ def _is_one_value(text: str) -> bool:
 
 
 def _document(text: str, name: str, notes: list[str]) -> Iterator[Record]:
-    """JSON that is not one record a line. Its records are numbered in place of lines."""
+    """Read JSON that is not one record a line. Its records are numbered in place of lines."""
     try:
         values = list(_values(text))
         if len(values) == 1 and isinstance(values[0], dict):
@@ -130,15 +159,20 @@ def _unwrapped(whole: dict[str, Any], name: str, notes: list[str]) -> list[Any]:
         notes.append(f"Each member of {name} is taken for a record.")
         return [{"id": key, **each} for key, each in whole.items()]
     lists = dict(_lists(whole))
+    # Lists of objects are likelier to be the records than lists of strings beside them.
     lists = {path: each for path, each in lists.items() if isinstance(each[0], dict)} or lists
     paths = one_line(", ".join(lists), 200)
     if len(lists) > 1:
         raise ToolError(f"{name} holds several lists ({paths}). Save the one to scan in a file of its own.")
-    notes += [f"The list under {paths} is taken for the records."] * bool(lists)
-    return next(iter(lists.values()), [whole])
+    if not lists:
+        return [whole]
+    notes.append(f"The list under {paths} is taken for the records.")
+    [records] = lists.values()
+    return records
 
 
 def _lists(value: dict[str, Any], above: str = "") -> Iterator[tuple[str, list[Any]]]:
+    """The lists of objects or strings within an object, each with its dotted path."""
     for key, each in value.items():
         if isinstance(each, dict):
             yield from _lists(each, f"{above}{key}.")

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 Id = str | int
+_SQLITE_INTEGERS = 1 << 63
 _ID_LIKE = re.compile(r"(?i:.*[\s_-](?:id|no\.?|nr\.?|number|#)|_id|uuid|key|#)|.*[a-z]I[dD]")
 
 
 @dataclass(frozen=True)
 class Record:
-    """It stands on the lines from `line` to `last`. One with a `fault` could not be read, and cannot be judged."""
+    """A record, from the lines `line` to `last` of its file. One with a `fault` could not be read."""
 
     line: int
     last: int
@@ -21,15 +22,25 @@ class Record:
 
     @classmethod
     def of(cls, line: int, last: int, fields: dict[str, Any]) -> "Record":
+        """Make a record, with its id taken out of its fields."""
         name = id_field(fields)
-        value = fields.get(name or "")
-        if type(value) is not int or abs(value) >= 1 << 63:
-            value = None if value is None else str(value).strip() or None
-        return cls(line, last, value, {key: each for key, each in fields.items() if key != name})
+        others = {key: value for key, value in fields.items() if key != name}
+        return cls(line, last, _as_id(fields.get(name or "")), others)
+
+
+def _as_id(value: Any) -> Id | None:
+    """A whole number that SQLite can hold stays one. Anything else becomes text, and nothing becomes None."""
+    if value is None or (type(value) is int and abs(value) < _SQLITE_INTEGERS):
+        return value
+    return str(value).strip() or None
 
 
 def id_field(names: Iterable[str]) -> str | None:
-    """`id` in any case, or else a first field such as `Ticket ID`."""
+    """Find the field that holds the id: `id` in any case, or else a first field such as `Ticket ID`."""
     names = list(names)
-    exact = next((name for name in names if name.strip().lower() == "id"), None)
-    return exact or next((name for name in names[:1] if _ID_LIKE.fullmatch(name.strip())), None)
+    for name in names:
+        if name.strip().lower() == "id":
+            return name
+    if names and _ID_LIKE.fullmatch(names[0].strip()):
+        return names[0]
+    return None

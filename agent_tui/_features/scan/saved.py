@@ -6,22 +6,23 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from weakref import WeakKeyDictionary
 
 from agent_tui._session.feature_context import FeatureContext
 from agent_tui._store.database import connect, storing
-from agent_tui._store.journal import Journal
 
 _SCHEMA = "CREATE TABLE parts (run BLOB, part BLOB, value TEXT, time INTEGER, PRIMARY KEY (run, part)) WITHOUT ROWID"
 _KEPT_SECONDS = 30 * 86400
-_EPHEMERAL: WeakKeyDictionary[Journal, sqlite3.Connection] = WeakKeyDictionary()
 
 
 class Saved:
-    """A part is known by a digest of what it was about, so one that has changed since is done afresh."""
+    """The saved results of one run's parts.
+
+    A part is known by a digest of what it was about, so one that has changed since is done afresh.
+    """
 
     def __init__(self, database: sqlite3.Connection, run: bytes) -> None:
-        self._database, self._run = database, run
+        self._database = database
+        self._run = run
 
     def __bool__(self) -> bool:
         return bool(self._database.execute("SELECT 1 FROM parts WHERE run = ?", (self._run,)).fetchone())
@@ -32,6 +33,7 @@ class Saved:
         return str(found[0]) if found else None
 
     def put(self, parts: Iterable[tuple[str, str]]) -> None:
+        """Save pairs of a part and its result, all or none."""
         rows = [(self._run, _digest(part), value, int(time.time())) for part, value in parts]
         with storing("save the progress"), self._database:
             self._database.execute("BEGIN IMMEDIATE")
@@ -43,14 +45,20 @@ class Saved:
             self._database.executescript("PRAGMA incremental_vacuum")
 
 
+class _InMemory:
+    """The progress database of an ephemeral session, which is gone when the session closes."""
+
+    def __init__(self, context: FeatureContext) -> None:
+        self.database = context.resources.enter_context(closing(connect(None, _SCHEMA)))
+
+
 @contextmanager
 def saved(context: FeatureContext, *run: object) -> Iterator[Saved]:
-    """The same run is one with the same `run`, folder and model."""
+    """Open the saved progress of a run, which is known by the values of `run`, the folder and the model."""
     key = _digest(json.dumps([str(context.config.folder), context.model.name, *run], default=str))
     if context.config.start.ephemeral:
-        if context.journal not in _EPHEMERAL:
-            _EPHEMERAL[context.journal] = context.resources.enter_context(closing(connect(None, _SCHEMA)))
-        yield Saved(_EPHEMERAL[context.journal], key)
+        in_memory = context.shared(_InMemory, lambda: _InMemory(context))
+        yield Saved(in_memory.database, key)
         return
     with closing(connect(context.config.home.data / "unfinished.db", _SCHEMA)) as database:
         with storing("read the saved progress"):

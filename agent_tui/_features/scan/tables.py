@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice, pairwise
+from typing import NamedTuple
 
 from agent_tui._features.scan.record import Record, id_field
 from agent_tui._protocol.errors import ToolError
@@ -12,71 +13,112 @@ from agent_tui._protocol.text import count
 
 SAMPLE_LINES = 200
 _SEPARATORS = ",;\t|"
-_TEXTS = (
-    "text", "body", "message", "description", "comment", "comments", "content", "subject", "summary", "review", "title",
-    "feedback", "complaint", "notes",
-)  # fmt: skip
+_TEXT_COLUMNS = frozenset(
+    "text body message description comment comments content subject summary review title feedback complaint "
+    "notes".split()
+)
 _NAME = re.compile(r"#|[^\W\d][^\n@]{0,39}(?<![.!?])")
-_Row = tuple[int, int, list[str] | None]
-"""Its first and last line, and its cells. They are None where a quote is not closed."""
-_END: _Row = (0, 0, None)
+"""What could be a column's name: it is short, starts with a letter, and is no sentence or e-mail address."""
+_LARGEST_CELL = 1 << 30
+_HEADER_WITHIN_ROWS = 30
+_MOST_FULL_ROWS_ABOVE_HEADER = 3
+
+
+class _Row(NamedTuple):
+    """A row, with its first and last line. `cells` is None where a quote is not closed."""
+
+    first: int
+    last: int
+    cells: list[str] | None
+
+
+_END = _Row(0, 0, None)
 
 
 def names_its_columns(sample: list[str]) -> bool:
-    return any(_is_known(cells) for each in _SEPARATORS for _, _, cells in _rows(iter(sample), each) if cells)
+    """Whether some line is plainly a header, with any of the separators."""
+    return any(_has_plain_header(list(_rows(iter(sample), separator))) for separator in _SEPARATORS)
 
 
 def table(lines: Iterator[str], header: int | None, notes: list[str]) -> Iterator[Record]:
-    """`header` is the line of the column names, 0 if there is none, or None to find it."""
-    csv.field_size_limit(1 << 30)
+    """Read a table's records. `header` is the line of the column names, 0 if there is none, or None to find it."""
+    csv.field_size_limit(_LARGEST_CELL)
     sample = list(islice(lines, SAMPLE_LINES + (header or 0)))
-    if sample and (declared := re.fullmatch(r'"?sep=(.)"?\s*', sample[0])):
-        separator, sample[0] = declared[1], "\n"
+    declared = re.fullmatch(r'"?sep=(.)"?\s*', sample[0]) if sample else None  # Excel's way to name it
+    if declared:
+        separator = declared[1]
+        sample[0] = "\n"
     else:
         separator = max(_SEPARATORS, key=lambda each: _fit(list(_rows(iter(sample), each))))
-    rows = list(_rows(iter(sample), separator))
+    sample_rows = list(_rows(iter(sample), separator))
     if header is None:
-        header = _header(rows)
-    if (top := next((row for row in rows if row[0] == header), None)) is None:
-        if header:
-            raise ToolError(f"No row starts on line {header}, so it cannot be the header.")
+        header = _find_header(sample_rows)
+    heading = _heading(sample_rows, header, notes)
+    body = (row for row in _rows(chain(sample, lines), separator) if row.first > header)
+    yield from _records(body, heading, separator, notes)
+
+
+def _heading(rows: list[_Row], header: int, notes: list[str]) -> list[str]:
+    """The cells of the row on the line `header`. Unless that is the obvious choice, a note says what was taken."""
+    if not header:
         notes.append("No line is taken for a header, so the first row is a record too. --header LINE names one.")
-    elif not (_is_known(top[2] or []) and id_field(top[2] or [])) or top is not rows[0]:
-        above = sum(first < header for first, _, _ in rows)
-        skipped = f", and {count(above, 'row')} above it left out" * bool(above)
-        notes.append(f"Line {header} is taken for the header{skipped}: {', '.join(top[2] or [])}.")
-    heading = top[2] or [] if top else []
-    names = [
-        name if name and name not in heading[:at] else f"{name} column {at + 1}".strip()
-        for at, name in enumerate(heading)
-    ]
-    repeats, merged, example = 0, 0, ""
-    for (first, last, cells), following in pairwise(chain(_rows(chain(sample, lines), separator), [_END])):
-        if first <= header:
-            continue
+        return []
+    starts = [row.first for row in rows]
+    if header not in starts:
+        raise ToolError(f"No row starts on line {header}, so it cannot be the header.")
+    above = starts.index(header)
+    cells = rows[above].cells or []
+    if above or not (_is_plain_header(cells) and id_field(cells)):
+        skipped = f", and {count(above, 'row')} above it left out" if above else ""
+        notes.append(f"Line {header} is taken for the header{skipped}: {', '.join(cells)}.")
+    return cells
+
+
+def _column_names(heading: list[str]) -> list[str]:
+    """A name for each column. One that is empty or repeated gets the column's number."""
+    names = []
+    for at, name in enumerate(heading):
+        if name and name not in heading[:at]:
+            names.append(name)
+        else:
+            names.append(f"{name} column {at + 1}".strip())
+    return names
+
+
+def _records(rows: Iterator[_Row], heading: list[str], separator: str, notes: list[str]) -> Iterator[Record]:
+    """Make records of the rows below the header, and note what was left out or looks wrong."""
+    names = _column_names(heading)
+    repeated_headers = 0
+    merged = 0
+    first_merged = ""
+    for (first, last, cells), following in pairwise(chain(rows, [_END])):
         if cells is None:
             yield Record(first, last, fault=f"a quote that opens on line {first} is not closed")
         elif cells == heading:
-            repeats += 1
+            repeated_headers += 1
         elif following is _END and _is_total(cells):
             notes.append(f"Line {first} is taken for a row of totals, and left out.")
         else:
             if last > first and _holds_rows(cells, separator, len(heading or cells)):
-                merged, example = merged + 1, example or f"lines {first} to {last}"
+                merged += 1
+                first_merged = first_merged or f"lines {first} to {last}"
             further = (f"column {at + 1}" for at in range(len(names), len(cells)))
             named = zip([*names, *further], cells, strict=False)
             yield Record.of(first, last, {name: cell for name, cell in named if cell or name in heading})
-    if repeats:
-        notes.append(f"Left out for repeating the header: {count(repeats, 'row')}.")
+    if repeated_headers:
+        notes.append(f"Left out for repeating the header: {count(repeated_headers, 'row')}.")
     if merged:
         notes.append(
-            f"The count may be too low: in {count(merged, 'record')}, first on {example}, quotes enclose what looks "
-            "like further rows. If those quotes are strays, remove them."
+            f"The count may be too low: in {count(merged, 'record')}, first on {first_merged}, quotes enclose what "
+            "looks like further rows. If those quotes are strays, remove them."
         )
 
 
 def _holds_rows(cells: list[str], separator: str, width: int) -> bool:
-    """Two stray quotes make valid CSV of the rows between them. Those show by their width and by how they begin."""
+    """Whether a row of several lines looks like several rows, by their width and by how they begin.
+
+    Two stray quotes make one valid row of all that lies between them.
+    """
 
     def shape(cell: str) -> tuple[bool, bool]:
         return bool(re.search(r"\d", cell)), " " in cell.strip()
@@ -87,13 +129,14 @@ def _holds_rows(cells: list[str], separator: str, width: int) -> bool:
 
 
 def _rows(lines: Iterator[str], separator: str) -> Iterator[_Row]:
-    """Those that are not blank. Reading is strict, since a stray quote would otherwise swallow rows unnoticed."""
+    """Read the rows that are not blank. It is strict, since a stray quote would otherwise swallow rows unnoticed."""
     latest = ""
 
     def watched() -> Iterator[str]:
         nonlocal latest
         for line in lines:
-            yield (latest := line)
+            latest = line
+            yield line
 
     reader = csv.reader(watched(), delimiter=separator, skipinitialspace=True, strict=True)
     while True:
@@ -104,59 +147,98 @@ def _rows(lines: Iterator[str], separator: str) -> Iterator[_Row]:
             return
         except csv.Error:
             if reader.line_num > first:
-                yield first, reader.line_num, None
+                yield _Row(first, reader.line_num, None)
                 continue
+            # A stray quote within one line swallows nothing, so that line can be read leniently.
             cells = next(csv.reader([latest], delimiter=separator, skipinitialspace=True))
-        if any(cells := [cell.strip() for cell in cells]):
-            yield first, reader.line_num, cells
+        cells = [cell.strip() for cell in cells]
+        if any(cells):
+            yield _Row(first, reader.line_num, cells)
 
 
 def _fit(rows: list[_Row]) -> tuple[bool, float, int]:
-    """How well a separator cuts: into a header that is known, into rows of one width, into many columns."""
-    widths = Counter(len(cells) for _, _, cells in rows if cells)
-    width, times = max(widths.items(), key=lambda pair: (pair[1], pair[0]), default=(1, 0))
-    return any(_is_known(cells) for _, _, cells in rows if cells), (width > 1) * times / max(len(rows), 1), width
+    """How well a separator cuts: first into a plain header, then into rows of one width, then into many columns."""
+    widths = [len(row.cells) for row in rows if row.cells]
+    width = _commonest(widths) or 1
+    evenness = widths.count(width) / len(rows) if width > 1 else 0
+    return _has_plain_header(rows), evenness, width
 
 
-def _is_known(cells: list[str]) -> bool:
-    named = [cell for cell in cells if cell]
-    telling = id_field(named) or any(cell.lower() in _TEXTS for cell in named)
-    return len(named) > 1 and bool(telling) and all(_NAME.fullmatch(cell) or cell == "_id" for cell in named)
+def _commonest(numbers: list[int]) -> int:
+    """The number that occurs most often, the largest in a tie. 0 if there are none."""
+    times = Counter(numbers)
+    return max(times, key=lambda number: (times[number], number), default=0)
 
 
-def _header(rows: list[_Row]) -> int:
-    """In doubt there is none: a header that is judged as a record does less harm than a record that is left out."""
-    whole = [(first, cells) for first, _, cells in rows if cells]
-    filled = Counter(sum(map(bool, cells)) for _, cells in whole)
-    usual = max(filled, key=lambda width: (filled[width], width), default=0)
-    for first, cells in whole[:30]:
-        if "id" in (names := {cell.lower() for cell in cells}) and not names.isdisjoint(_TEXTS):
-            return first
-    above: list[list[str]] = []
-    for first, cells in whole[:30]:
-        named = [cell for cell in cells if cell]
-        if len(named) == 1 and named[0].lower() in _TEXTS and (usual == 1 or not cells[0]):
-            return first
-        if _is_known(cells) and len(named) >= usual and sum(len(row) >= usual for row in above) < 4:
-            return first
-        above.append(named)
-    for at, (first, cells) in enumerate(whole[:30]):
-        if len(named := [cell for cell in cells if cell]) >= usual:
-            worded = all(_NAME.fullmatch(cell) and not re.search(r"\d", cell) for cell in named)
-            below = [each for _, each in whole[at + 1 :]]
-            stands_out = any(
-                2 * sum(_is_value(row[column]) for row in below if column < len(row)) > len(below)
-                for column in range(len(cells))
-            )
-            return first if worded and stands_out and len(set(named)) == len(named) else 0
+def _filled(cells: list[str]) -> list[str]:
+    return [cell for cell in cells if cell]
+
+
+def _has_plain_header(rows: list[_Row]) -> bool:
+    return any(_is_plain_header(row.cells) for row in rows if row.cells)
+
+
+def _is_plain_header(cells: list[str]) -> bool:
+    """Whether a row is several names, among them that of an id or of a text."""
+    names = _filled(cells)
+    if len(names) < 2 or not all(_NAME.fullmatch(name) or name == "_id" for name in names):
+        return False
+    return bool(id_field(names)) or any(name.lower() in _TEXT_COLUMNS for name in names)
+
+
+def _find_header(rows: list[_Row]) -> int:
+    """Find the header's line, trying the surest signs first.
+
+    In doubt it is 0: a header that is judged as a record does less harm than a record that is left out.
+    """
+    readable = [(row.first, row.cells) for row in rows if row.cells]
+    candidates = readable[:_HEADER_WITHIN_ROWS]
+    usual_width = _commonest([len(_filled(cells)) for _, cells in readable])
+
+    # A row that names both an id and a text.
+    for line, cells in candidates:
+        lowered = {cell.lower() for cell in cells}
+        if "id" in lowered and not lowered.isdisjoint(_TEXT_COLUMNS):
+            return line
+
+    # A text's name by itself, or a plain header with little but a title above it.
+    full_rows_above = 0
+    for line, cells in candidates:
+        names = _filled(cells)
+        if len(names) == 1 and names[0].lower() in _TEXT_COLUMNS and (usual_width == 1 or not cells[0]):
+            return line
+        if len(names) >= usual_width:
+            if _is_plain_header(cells) and full_rows_above <= _MOST_FULL_ROWS_ABOVE_HEADER:
+                return line
+            full_rows_above += 1
+
+    # The first full row, if it is unlike those below it.
+    for at, (line, cells) in enumerate(candidates):
+        if len(_filled(cells)) >= usual_width:
+            below = [each for _, each in readable[at + 1 :]]
+            return line if _stands_out(cells, below) else 0
     return 0
 
 
+def _stands_out(cells: list[str], below: list[list[str]]) -> bool:
+    """Whether a row is distinct names, with mostly values below it in some column."""
+    names = _filled(cells)
+    if any(map(_is_value, names)) or len(set(names)) != len(names):
+        return False
+    for column in range(len(cells)):
+        values = [row for row in below if column < len(row) and _is_value(row[column])]
+        if 2 * len(values) > len(below):
+            return True
+    return False
+
+
 def _is_total(cells: list[str]) -> bool:
-    label, *figures = filter(None, cells)
+    """Whether a row is a label such as Total, and then figures with no words."""
+    label, *figures = _filled(cells)
     is_label = re.fullmatch(r"(?i)(?:grand )?totals?:?|sum", label)
     return bool(is_label and figures) and not any(re.search(r"[^\W\d]{4}", cell) for cell in figures)
 
 
 def _is_value(cell: str) -> bool:
+    """Whether a cell holds something that is unlikely to be a column's name."""
     return bool(cell and (re.search(r"\d", cell) or not _NAME.fullmatch(cell)))

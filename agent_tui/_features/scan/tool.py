@@ -1,4 +1,4 @@
-"""scan as a call, which is how the user's own scans take the route too. It loads the rest only when it runs."""
+"""The scan tool, which the user's own scans go through too. The rest of the feature is loaded only when it runs."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -23,7 +23,9 @@ _DESCRIPTION = (
     'Answer "how many" or "which" about the records of a JSONL, CSV or text file, where it takes reading and not a '
     "pattern. A model judges every record and code counts, so use it in place of reading and counting yourself."
 )
-_REPORTED_IDS, _REPORTED_GAPS = 100, 20
+_REPORTED_IDS = 100
+_REPORTED_GAPS = 20
+_IDS_PER_WRITE = 1000
 
 
 class ScanArguments(Arguments):
@@ -36,7 +38,7 @@ class ScanArguments(Arguments):
 
 @dataclass
 class Scanning:
-    """One user's scan. `result` is set however it ends, once the records have been read."""
+    """A scan that the user or a program asked for. `result` is set however it ends, once the records have been read."""
 
     context: FeatureContext
     question: str
@@ -49,17 +51,20 @@ class Scanning:
     """There is no result, and the file or policy is the cause."""
 
     async def run(self) -> "Scanned":
-        """Within a turn. Raises `UsageError` for a source that cannot be read."""
+        """Scan, within a turn. Raises `UsageError` for a source that cannot be read."""
         if isinstance(self.source, str | PathLike):
             path = fspath(self.source)
         else:
-            path, self.source = "the records", list(self.source)  # a top-up reads them again
-        options = {"header": self.header, "slice": self.slice, "fresh": self.fresh and not self.result}
-        given = {key: value for key, value in options.items() if value is not False and value is not None}
+            path = "the records"
+            self.source = list(self.source)  # a top-up reads them again
         earlier = self.result
-        called = await self.context.call(
-            scan_tool(self.context, self), {"question": self.question, "path": path, **given}, "user"
-        )
+        arguments: dict[str, Any] = {"question": self.question, "path": path}
+        if self.header is not None:
+            arguments["header"] = self.header
+        arguments["slice"] = self.slice
+        if self.fresh and not earlier:  # a top-up goes on from where the scan stopped
+            arguments["fresh"] = True
+        called = await self.context.call(scan_tool(self.context, self), arguments, "user")
         if self.result is None or self.result is earlier:
             self.refused = True
             raise UsageError(called.content)
@@ -79,8 +84,10 @@ class Scanning:
 
 
 def scan_tool(
-    context: FeatureContext, own: Scanning | None = None, heard: Callable[[str, "Scanned"], None] | None = None
+    context: FeatureContext, own: Scanning | None = None, on_result: Callable[[str, "Scanned"], None] | None = None
 ) -> Tool:
+    """Make the tool. `own` is the user's scan that it is for, if any. `on_result` gets each question and result."""
+
     def prepare(arguments: ScanArguments) -> Action:
         if not arguments.question.strip():
             raise ToolError("The question is empty.")
@@ -92,39 +99,42 @@ def scan_tool(
             from agent_tui._features.scan.run import Scan
 
             async with opened(context.tool_context, path if records is None else records, arguments.header) as corpus:
-                corpus.notes += [note] * bool(note)
-                scanning = Scan(context, corpus, arguments.question, arguments.slice)
+                if note:
+                    corpus.notes.append(note)
+                scan = Scan(context, corpus, arguments.question, arguments.slice)
+                is_top_up = own is not None and own.result is not None
                 try:
-                    await scanning.run(arguments.fresh, asks=not (own and own.result))
+                    await scan.run(arguments.fresh, asks=not is_top_up)
                 finally:  # the report of a stopped scan points to the evidence too
-                    outcome = written(scanning.result, output)
+                    outcome = write_result(scan.result, output)
                     if own:
-                        own.result = scanning.result
-                    if heard:
-                        heard(f"{arguments.question} ({corpus.name})", scanning.result)
+                        own.result = scan.result
+                    if on_result:
+                        on_result(f"{arguments.question} ({corpus.name})", scan.result)
             return outcome
 
         name = context.folder.name(path)
-        return Action(Intent("scan", "read", name, reads=(path,) * (records is None)), run)
+        return Action(Intent("scan", "read", name, reads=(path,) if records is None else ()), run)
 
     return define("scan", _DESCRIPTION, "read", ScanArguments, prepare, on_demand=True)
 
 
-def written(result: "Scanned", output: Output) -> ToolOutcome:
-    """The headline is the footer, which the model gets however long the list is."""
+def write_result(result: "Scanned", output: Output) -> ToolOutcome:
+    """Write a result as a tool's output. The headline is the footer, which the model gets however long the list is."""
     output.write("".join(f"{line}\n" for line in (*result.notes, *result.gaps())))
-    output.write("Matching ids:\n" * bool(result.ids))
-    for start in range(0, len(result.ids), 1000):
-        output.write("".join(f"{one_line(str(each))}\n" for each in result.ids[start : start + 1000]))
-    return ToolOutcome(
-        not result.incomplete, "incomplete" if result.incomplete else result.headline[:-1], result.headline
-    )
+    if result.ids:
+        output.write("Matching ids:\n")
+    for start in range(0, len(result.ids), _IDS_PER_WRITE):
+        output.write("".join(f"{one_line(str(each))}\n" for each in result.ids[start : start + _IDS_PER_WRITE]))
+    summary = "incomplete" if result.incomplete else result.headline.removesuffix(".")
+    return ToolOutcome(ok=not result.incomplete, summary=summary, footer=result.headline)
 
 
 def report(result: "Scanned") -> str:
-    """As Markdown."""
-    ids = ", ".join("`{}`".format(one_line(str(each), 80).replace("`", "'")) for each in result.ids[:_REPORTED_IDS])
-    if (more := len(result.ids) - _REPORTED_IDS) > 0:
+    """A result for the user, as Markdown."""
+    shown = [one_line(str(each), 80).replace("`", "'") for each in result.ids[:_REPORTED_IDS]]
+    ids = ", ".join(f"`{each}`" for each in shown)
+    if more := len(result.ids) - len(shown):
         ids += f" and {more:,} more, which are in the scan's evidence."
     listed = "\n".join(f"- {line}" for line in (*result.notes, *result.gaps(_REPORTED_GAPS)))
     return "\n\n".join(filter(None, [f"**{result.headline}**", listed, ids]))

@@ -8,9 +8,9 @@ from agent_tui._protocol.commands import Cancel
 from agent_tui._protocol.events import Done, ProgressView, ToolResult
 from agent_tui._session.slash import run_slash
 from agent_tui.testing import Reply
-from tests.features.recurse.team import Team, gaps, recursed
 from tests.support.agent import call, until
 from tests.support.command import command, model
+from tests.support.workers import Team, gaps, recursed
 
 DEAD = Reply("No such thing", status=400)
 SPLITS = {"Paint it": [call("split", tasks=["Do red", "Do blue"]), "All painted."]}

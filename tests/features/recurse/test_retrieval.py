@@ -12,9 +12,9 @@ from agent_tui._features.scan.tool import Scanning
 from agent_tui._protocol.events import Done
 from agent_tui._session.responses import Perform
 from agent_tui.testing import Reply
-from tests.features.recurse.team import Team, gaps, recursed
-from tests.features.scan.judging import QUESTION, failing_on, shown, tickets
 from tests.support.agent import call
+from tests.support.judging import QUESTION, failing_on, shown, tickets
+from tests.support.workers import Team, gaps, recursed
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import json
 from collections import Counter
 
 from agent_tui.testing import Reply
-from tests.features.scan.judging import QUESTION, right, shown, tickets
 from tests.support.command import command, model
+from tests.support.judging import QUESTION, right, shown, tickets
 
 FAULTS = (
     Reply("I found no matches."), Reply('{"ids": ["t0"]}'), Reply('{"ids": ["t', stop="drop"), Reply(""),

@@ -10,8 +10,8 @@ from agent_tui._protocol.commands import Cancel
 from agent_tui._protocol.events import Done, ProgressView, ToolResult
 from agent_tui._session.slash import run_slash
 from agent_tui.testing import Reply
-from tests.features.scan.judging import QUESTION, failing_on, right, scanned, shown, tickets
 from tests.support.agent import call, until
+from tests.support.judging import QUESTION, failing_on, right, scanned, shown, tickets
 
 
 def asked(server):

@@ -185,9 +185,7 @@ async def test_the_slash_command_finds_where_the_time_ends(agent, queue, typed, 
         queue.get(job.id)
 
 
-@pytest.mark.parametrize(
-    ("stored", "cause"), [('{"format": 2}', "newer"), ('{"jobs": [1]}', "Fix"), ("{", "Fix")]
-)
+@pytest.mark.parametrize(("stored", "cause"), [('{"format": 2}', "newer"), ('{"jobs": [1]}', "Fix"), ("{", "Fix")])
 async def test_a_newer_or_damaged_file_is_refused_untouched(agent, home, launch, stored, cause):
     home.data.mkdir(parents=True)
     (home.data / "schedule.json").write_text(stored)

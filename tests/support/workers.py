@@ -7,7 +7,7 @@ from agent_tui._features.recurse.job import RecurseJob
 from agent_tui._features.recurse.tool import Recursing
 from agent_tui._session.responses import Perform
 from agent_tui.testing import Reply
-from tests.features.scan.judging import right
+from tests.support.judging import right
 
 ROLES = {"You plan work": "planner", "You judge": "verifier", "You make one": "merger", "You sort": "judge"}
 PLAN = [{"id": 1, "action": "Do red"}, {"id": 2, "action": "Do blue"}, {"id": 3, "action": "Do mix", "after": [1]}]
