@@ -176,6 +176,11 @@ class FeatureContext:
         return self._agent.id
 
     @property
+    def depth(self) -> int:
+        """How many agents are above the acting one."""
+        return self._agent.depth
+
+    @property
     def model(self) -> ModelHandle:
         return self._agent.model_handle
 
