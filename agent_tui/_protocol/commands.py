@@ -7,6 +7,7 @@ from msgspec import Struct
 from agent_tui._protocol.messages import Image
 
 Choice = Literal["approve", "trust", "save", "decline"]
+Mode = Literal["ask", "undoable", "all", "read-only"]
 
 
 class Send(Struct, frozen=True, tag="send"):
@@ -31,7 +32,7 @@ class RunCommand(Struct, frozen=True, tag="run_command"):
 class SetApproval(Struct, frozen=True, tag="set_approval"):
     """Change what runs without a card."""
 
-    mode: Literal["ask", "undoable", "all"]
+    mode: Mode
 
 
 class Compact(Struct, frozen=True, tag="compact"):

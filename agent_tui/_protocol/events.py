@@ -26,6 +26,8 @@ Stop = Literal[
 ]
 CallStatus = Literal["ok", "failed", "denied", "declined", "cancelled", "skipped", "interrupted"]
 RowState = Literal["pending", "running", "waiting", "done", "failed", "cancelled"]
+Consequence = Literal["harmless", "undoable", "permanent"]
+"""A call changes nothing; or undo can take back all that it does; or undo cannot take back some of it."""
 
 
 class Scope(Struct, frozen=True):
@@ -33,6 +35,22 @@ class Scope(Struct, frozen=True):
 
     rules: tuple[str, ...]
     savable: bool = True
+    words: str = ""
+    """What they allow, to follow "Trust", as in "`git commit` with any arguments". Empty in older records."""
+
+
+class Preview(Struct, frozen=True):
+    """What a command would do. Each line comes with whether it is a loss that git could not make good.
+
+    Losses come first, and a folder of dependencies, build output or caches takes one line.
+    `caveat` says why the trial was partial or failed, or that this is only an estimate.
+    """
+
+    state: Literal["running", "complete", "partial", "failed", "estimate"]
+    summary: str = ""
+    lines: tuple[tuple[bool, str], ...] = ()
+    diff: str = ""
+    caveat: str = ""
 
 
 class Card(Struct, frozen=True):
@@ -57,6 +75,16 @@ class Card(Struct, frozen=True):
     searchable: bool = False
     where: str = ""
     """What confines a command."""
+    consequence: Consequence | None = None
+    """None where the card is not about a call."""
+    sandboxed: bool | None = None
+    """None where the card is not about a command."""
+    preview: Preview | None = None
+    """What is known at once of what would be lost. A `Previewed` may replace it."""
+    also: tuple[str, ...] = ()
+    """The ids of further, like calls of the same reply, for which the one answer holds too."""
+    afterwards: bool = False
+    """The command has run already, and `preview` has what it destroyed. To decline is to take it back."""
 
     @property
     def is_top_up(self) -> bool:
@@ -87,26 +115,14 @@ class Progress(Struct, frozen=True, tag="progress"):
     tail: str
 
 
-class Preview(Struct, frozen=True):
-    """What a command would do. Each line comes with whether it is a loss that git could not make good.
-
-    `caveat` says why the trial was partial or failed, or that this is only an estimate.
-    """
-
-    state: Literal["running", "complete", "partial", "failed", "estimate"]
-    summary: str = ""
-    lines: tuple[tuple[bool, str], ...] = ()
-    diff: str = ""
-    caveat: str = ""
-
-
 class Previewed(Struct, frozen=True, tag="previewed"):
-    """More is known of an open card. `undo` and `undoable`, where given, replace the card's own."""
+    """More is known of an open card. `undo`, where given, replaces the card's own, along with the fields after it."""
 
     card: str
     preview: Preview | None = None
     undo: str = ""
     undoable: bool = False
+    consequence: Consequence | None = None
 
 
 class Capturing(Struct, frozen=True, tag="capturing"):
