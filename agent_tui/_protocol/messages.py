@@ -98,12 +98,14 @@ class ResultMessage(Struct, frozen=True):
 Message = UserMessage | AssistantMessage | ResultMessage
 
 
-class ToolSpec(Struct, frozen=True):
+class ToolSpec(Struct, frozen=True, omit_defaults=True):
     """A tool as the model is told of it."""
 
     name: str
     description: str
     schema: dict[str, Any]
+    grammar: str = ""
+    """For a tool whose one argument is the string `input`: its Lark grammar, for wires that have free-form tools."""
 
 
 class Request(Struct, frozen=True):
