@@ -143,7 +143,7 @@ class Workers:
         # Other ways to start agents are closed, since what became of those would not be known here.
         tools = [name for name in context.tools if name not in ("delegate", "recurse", "split")]
         extra = [tool for tool in self.tools if not tool.on_demand or tool.spec.name in tools]
-        if may_split and context.acting_agent().depth + 1 < context.config.settings.children.depth:
+        if may_split and context.depth + 1 < context.config.settings.children.depth:
             extra.append(self._split_tool())
         spec = SubagentSpec(title, self.job.persona, tools=tools, extra=extra)
         try:
