@@ -86,6 +86,8 @@ class Intent(Struct, frozen=True):
     """It goes into the ledger by itself, as an undo does."""
     target_state: str = ""
     """Changes whenever the target does, so that an approval is never spent on something else."""
+    also: tuple[tuple[str, Path], ...] = ()
+    """Other tools whose work it does, each with the path, such as a delete in a patch. Their rules bear on it too."""
 
     @property
     def is_command(self) -> bool:
