@@ -25,6 +25,7 @@ PASSING = (_DISK, _QUOTA)
 """Reasons that may have gone by the next command."""
 _TREES = {"node_modules", ".venv", "venv", "site-packages", ".tox", ".nox", "target", ".gradle", "Pods", ".terraform"}
 _NAMED_PATHS = 3
+_MOST_PLACES = 100
 
 
 def dependency_tree(folder: str) -> str:
@@ -88,6 +89,16 @@ class Allowance:
         self._disk -= 2 * info.st_size
         self._quota -= info.st_size
         return None
+
+
+def places(gaps: Mapping[str, str]) -> list[str]:
+    """The paths that have no copy. Where there are too many to list, folders stand for what is below them."""
+    names = {dependency_tree(path) if reason == _DEPENDENCIES else path for path, reason in gaps.items()}
+    depth = max((name.count("/") for name in names), default=0)
+    while len(names) > _MOST_PLACES and depth >= 0:
+        names = {os.path.dirname(name) if name.count("/") == depth else name for name in names}
+        depth -= 1
+    return sorted(names)
 
 
 def word_gaps(gaps: Mapping[str, str]) -> str:

@@ -98,6 +98,11 @@ class Tracker:
         await self.sync(always=True)
         return limits.word_gaps(self._snapshot.gaps) if self._snapshot else ""
 
+    def uncovered(self) -> tuple[Path, ...]:
+        """The files and folders that had no copy at the last look."""
+        gaps = self._snapshot.gaps if self._snapshot else {}
+        return tuple(self._folder.root / name for name in limits.places(gaps))
+
     async def hard_links(self, path: Path) -> list[str]:
         """The names of a file that has several, all of which a write in place changes."""
         try:

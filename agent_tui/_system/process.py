@@ -68,7 +68,8 @@ class Process:
     """A command that runs under the supervisor, so that nothing which it starts can outlive the agent.
 
     It has no terminal and no input. Its output and errors go to `output`, in the order written, and it is stopped
-    when `output` is full. `stdin` and `stdout` are files to use instead.
+    when `output` is full. `stdin` and `stdout` are files to use instead. `needs_privileges` says that it may
+    run a program such as `sudo`.
     """
 
     def __init__(
@@ -79,6 +80,8 @@ class Process:
         output: Output,
         stdin: IO[Any] | int | None = None,
         stdout: IO[Any] | int | None = None,
+        *,
+        needs_privileges: bool = True,
     ) -> None:
         self._sink = output
         self._loop = asyncio.get_running_loop()
