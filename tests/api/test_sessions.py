@@ -10,7 +10,7 @@ from agent_tui import api
 from agent_tui._features.plugins import plugins
 from agent_tui.api import Extension, UsageError, open_session, tool
 from agent_tui.testing import Reply
-from tests.features.scan.judging import right
+from tests.support.judging import right
 from tests.support.agent import call, until
 
 
