@@ -25,7 +25,7 @@ async def measure(root, url):
         model, started = await choose_model(config), time.perf_counter()
         session = await open_session(config, model, attended=True)
         opened = time.perf_counter()
-        await feature.attach(session)
+        await feature.attach(session.context)
         opening.append(opened - started)
         attaching.append(time.perf_counter() - opened)
         if not last:

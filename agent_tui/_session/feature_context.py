@@ -420,20 +420,6 @@ class FeatureContext:
         )
         self.record(structs.replace(view, rows=rows, summary=self.redacted(view.summary)))
 
-    # Going away.
-
-    @property
-    def main(self) -> Agent:
-        return self._parts.main
-
-    @property
-    def agent(self) -> Agent:
-        return self._agent
-
-    @property
-    def journal(self) -> Any:
-        return self._parts.store.journal
-
 
 def _new_call(name: str, arguments: dict[str, Any]) -> Call:
     return Call("k" + secrets.token_hex(6), name, arguments)

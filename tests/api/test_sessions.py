@@ -10,8 +10,8 @@ from agent_tui import api
 from agent_tui._features.plugins import plugins
 from agent_tui.api import Extension, UsageError, open_session, tool
 from agent_tui.testing import Reply
-from tests.support.judging import right
 from tests.support.agent import call, until
+from tests.support.judging import right
 
 
 def using(**parts):
