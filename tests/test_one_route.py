@@ -12,11 +12,11 @@ from agent_tui._features.undo_handlers import open_saved
 from agent_tui._protocol.commands import Revert
 from agent_tui._store.secret_files import MARKER
 from agent_tui.testing import Reply
-from tests.frontends.serve.test_acp import Editor
-from tests.frontends.serve.test_jsonl import Client
 from tests.support.agent import call
+from tests.support.editor import Editor
 from tests.support.files import put
 from tests.support.harness_examples import PYTHON_LOOP
+from tests.support.jsonl_client import Client
 from tests.support.mcp_official import program
 
 SECRET = "plum-orchard-sixty"
