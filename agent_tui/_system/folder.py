@@ -5,9 +5,12 @@ import re
 import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from agent_tui._protocol.errors import ToolError
+
+_MOST_TRACKED_FILES = 200_000
 
 
 def real(path: Path | str) -> Path:
@@ -24,6 +27,8 @@ class Folder:
     """The folders that the user added."""
     private: tuple[Path, ...] = ()
     """The agent's own data, closed to every tool."""
+    narrow: bool = False
+    """Below the top of a repository, undo and the sandbox keep to this folder."""
 
     def holds(self, path: Path) -> bool:
         """Whether a resolved path lies in the working folder or an added one."""
@@ -31,18 +36,48 @@ class Folder:
 
     @property
     def holds_home(self) -> bool:
-        return real(Path.home()).is_relative_to(self.root)
+        return _holds_home(self.root)
 
     def outer_git(self) -> tuple[Path, ...]:
         """Return where git keeps its records, if that is outside: in a worktree, or below the top of a repository."""
-        for place in (self.root, *self.root.parents):
-            if real(Path.home()).is_relative_to(place):
-                break
-            with suppress(OSError, ValueError):
-                git = _git_folder(place)
-                if (git / "HEAD").is_file():
-                    return () if self.holds(real(git)) else (real(git),)
-        return ()
+        top = work_tree_of(self.root)
+        if top is None or _holds_home(top):
+            return ()
+        git = real(_git_folder(top))
+        return () if self.holds(git) else (git,)
+
+    @cached_property
+    def _above(self) -> tuple[Path | None, str]:
+        """The top of the repository, if that is outside, and the reason not to cover it, if there is one."""
+        top = work_tree_of(self.root)
+        if top is None or self.holds(top):
+            return None, ""
+        if _holds_home(top):
+            return top, "it is your home folder"
+        if self.narrow:
+            return top, "`whole_repository` is off"
+        if _tracked_files(top) > _MOST_TRACKED_FILES:
+            return top, f"it tracks over {_MOST_TRACKED_FILES:,} files"
+        return top, ""
+
+    @property
+    def repository(self) -> Path | None:
+        """The top of the repository that the folder lies in, where all of that is covered too."""
+        top, objection = self._above
+        return None if objection else top
+
+    @property
+    def uncovered(self) -> str:
+        """A sentence for the user, where the folder lies in a repository of which the rest is not covered."""
+        top, objection = self._above
+        return (
+            f"Undo covers this folder, but not the rest of the repository at {top}: {objection}." if objection else ""
+        )
+
+    def beyond(self) -> tuple[Path, ...]:
+        """Return what undo covers and a command may change, besides the working folder. One may lie in another."""
+        repository = (self.repository,) if self.repository else ()
+        return (*self.further, *repository, *self.outer_git())
 
     def is_private(self, path: Path) -> bool:
         return any(path.is_relative_to(private) for private in self.private)
@@ -71,6 +106,29 @@ class Folder:
         if path != named:
             return path, f"{self.name(named)} is a link to {self.name(path)}."
         return path, ""
+
+
+def _holds_home(place: Path) -> bool:
+    return real(Path.home()).is_relative_to(place)
+
+
+def work_tree_of(path: Path) -> Path | None:
+    """Return the top of the nearest repository that a folder is, or lies in."""
+    for place in (path, *path.parents):
+        with suppress(OSError, ValueError):
+            if (_git_folder(place) / "HEAD").is_file():
+                return place
+    return None
+
+
+def _tracked_files(top: Path) -> int:
+    """Return the number of entries in a repository's index, which its header gives."""
+    entry = top / ".git"
+    with suppress(OSError, ValueError):
+        git = top / entry.read_text().removeprefix("gitdir:").strip() if entry.is_file() else entry
+        with (git / "index").open("rb") as index:
+            return int.from_bytes(index.read(12)[8:])
+    return 0
 
 
 def _git_folder(place: Path) -> Path:
