@@ -74,6 +74,8 @@ class Intent(Struct, frozen=True):
     """Why the call cannot be undone, if it cannot."""
     gaps: str = ""
     """What a command could change of which there is no copy."""
+    uncovered: tuple[Path, ...] = ()
+    """Those files and folders themselves. Where there are many, a folder stands for all that is below it."""
     sandbox: Literal["tight", "leaky", "none", "left"] = "none"
     """Where a command runs: in one that lets nothing out, in one that does, where there is none, or outside it."""
     question: str = ""

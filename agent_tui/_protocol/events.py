@@ -316,6 +316,14 @@ class EffectRecorded(Struct, frozen=True, tag="effect_recorded"):
     uncertain: bool = False
     refs: tuple[str, ...] = ()
     permanent: str | None = None
+    doubtful: tuple[str, ...] = ()
+    """The paths whose author is not known. If an `uncertain` effect names none, that is all of them."""
+    mixed: tuple[str, ...] = ()
+    """The paths that somebody else wrote too, in a way that cannot be told apart."""
+    linked: tuple[str, ...] = ()
+    """The files that were changed in place while they had further hard links."""
+    moved_in: tuple[str, ...] = ()
+    """The files that came from outside the covered folders, and are gone from there."""
 
 
 class Reverting(Struct, frozen=True, tag="reverting"):
