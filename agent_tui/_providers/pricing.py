@@ -1,11 +1,12 @@
 """What a model costs and how much it can hold. Nothing is guessed: an unlisted model has no price."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from agent_tui._config.settings import Price, Settings
 from agent_tui._protocol.messages import Usage
 from agent_tui._providers.endpoints import Endpoint
+from agent_tui._providers.vision import ImageLimits, image_limits, sees_images
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Facts:
     window: int | None = None
     tools: bool | None = None
     images: bool | None = None
+    image_limits: ImageLimits = field(default_factory=ImageLimits)
 
     @property
     def has_price(self) -> bool:
@@ -24,7 +26,10 @@ class Facts:
 
 def facts_of(endpoint: Endpoint, settings: Settings) -> Facts:
     """A model's price and window, from the user's settings or else from the price list."""
-    return overruled(_listed(endpoint), str(endpoint), settings)
+    facts = replace(_listed(endpoint), image_limits=image_limits(endpoint.provider))
+    if not endpoint.program:
+        facts = replace(facts, images=sees_images(endpoint.model))
+    return overruled(facts, str(endpoint), settings)
 
 
 def overruled(listed: Facts, name: str, settings: Settings) -> Facts:
@@ -32,9 +37,9 @@ def overruled(listed: Facts, name: str, settings: Settings) -> Facts:
     window = settings.context_window or listed.window
     own = settings.prices.get(name) or settings.prices.get(name.partition("/")[2])
     if not own:
-        return Facts(listed.price, window)
+        return replace(listed, window=window)
     tiers = own if isinstance(own, list) else [own]
-    return Facts(lambda usage: _charge(tiers, usage), window)
+    return replace(listed, price=lambda usage: _charge(tiers, usage), window=window)
 
 
 def _charge(tiers: list[Price], usage: Usage) -> float:
