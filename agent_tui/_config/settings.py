@@ -96,6 +96,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
     folders: tuple[str, ...] = ()
+    whole_repository: bool = True
     show_secret_files: bool = False
 
     sandbox: Literal["auto", "bubblewrap", "landlock", "off"] = "auto"

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from agent_tui._protocol.effects import Change
 from agent_tui._protocol.messages import Image
 
 Choice = Literal["approve", "trust", "save", "decline"]
@@ -55,10 +56,20 @@ class Answer(Struct, frozen=True, tag="answer"):
     choice: Choice
     scope: int = 0
     note: str = ""
+    unticked: tuple[int, ...] = ()
+    """Of a card with `ticks`, the indexes of those that the user left out."""
 
 
 class Cancel(Struct, frozen=True, tag="cancel"):
     """Stop whatever is running."""
+
+
+class Hunk(Struct, frozen=True):
+    """One hunk of a change's diff. `old` and `new` are its lines on each side, as the bounds of a slice."""
+
+    change: Change
+    old: tuple[int, int]
+    new: tuple[int, int]
 
 
 class Revert(Struct, frozen=True, tag="revert"):
@@ -69,6 +80,10 @@ class Revert(Struct, frozen=True, tag="revert"):
     everything: bool = False
     excepted: tuple[str, ...] = ()
     force: bool = False
+    paths: tuple[str, ...] = ()
+    """Only these files and folders."""
+    hunk: Hunk | None = None
+    """Undo just this, in place of any effect."""
 
 
 Command = Send | Steer | RunCommand | SetApproval | Compact | Rewind | Answer | Cancel | Revert

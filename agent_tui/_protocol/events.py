@@ -75,6 +75,8 @@ class Card(Struct, frozen=True):
     searchable: bool = False
     where: str = ""
     """What confines a command."""
+    ticks: tuple[str, ...] = ()
+    """Lines that the user can leave out one by one. All start ticked, and `detail` has them as plain text."""
     consequence: Consequence | None = None
     """None where the card is not about a call."""
     sandboxed: bool | None = None

@@ -104,6 +104,7 @@ async def open_session(
             store.unfinished_undo(),
             *main.tool_runner.instructions.problems,
             *model.notices,
+            parts.store.folder.uncovered,
         ]
         if configured and configured.model != model.name:
             warnings.append(f"This session last used {configured.model}, and goes on with {model.name}.")
@@ -209,7 +210,7 @@ def _folder(config: Config) -> Folder:
     data = real(config.home.data)
     if config.folder.is_relative_to(data):
         raise UsageError(f"This folder is inside the agent's own data ({data}). Start in another folder.")
-    return Folder(config.folder, further, (data,))
+    return Folder(config.folder, further, (data,), narrow=not config.settings.whole_repository)
 
 
 def _entry(config: Config) -> SessionEntry:

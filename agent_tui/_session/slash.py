@@ -1,6 +1,7 @@
 """The slash commands. A front end runs one and acts on what it returns."""
 
 import os
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from functools import partial
@@ -30,19 +31,28 @@ _INIT = (
 
 def _revert(direction: Literal["undo", "redo"], _: Session, argument: str) -> Revert:
     targets = []
-    excepted = []
+    paths: dict[str, list[str]] = {"--path": [], "--except": []}
     flags = set()
     rest = iter(words(argument))
     for word in rest:
-        if word == "--except":
-            excepted.append(next(rest, ""))
+        if word in paths:
+            paths[word].append(next(rest, ""))
+            if not paths[word][-1]:
+                raise UsageError(f"{word} needs a path.")
         elif word in ("all", "--all", "--force"):
             flags.add(word.lstrip("-"))
-        else:
+        elif re.fullmatch(r"[ct]?\d+", word, re.IGNORECASE):
             targets.append(word)
-    if "" in excepted:
-        raise UsageError("--except needs a path.")
-    return Revert(direction, tuple(targets), "all" in flags, tuple(excepted), "force" in flags)
+        else:
+            paths["--path"].append(word)
+    return Revert(
+        direction,
+        tuple(targets),
+        everything="all" in flags,
+        excepted=tuple(paths["--except"]),
+        force="force" in flags,
+        paths=tuple(paths["--path"]),
+    )
 
 
 def revoke(session: Session, rule: Rule) -> Notice:
@@ -87,8 +97,8 @@ def _review(session: Session, argument: str) -> Send:
 SLASHES = {
     slash.name: slash
     for slash in (
-        Slash("undo", "[ID|all] [--except PATH]", "Take back the last turn's changes", partial(_revert, "undo")),
-        Slash("redo", "[ID|all]", "Bring back what was undone", partial(_revert, "redo")),
+        Slash("undo", "[ID|all] [PATH]", "Take back the last turn's changes", partial(_revert, "undo")),
+        Slash("redo", "[ID|all] [PATH]", "Bring back what was undone", partial(_revert, "redo")),
         Slash("rewind", "", "Go back to an earlier message", choices.rewind),
         shown("ledger", "", "See every change, with diffs"),
         shown("diff", "", "See all that this session changed"),
