@@ -14,11 +14,13 @@ from typing import Any, Protocol
 import msgspec
 
 from agent_tui._config.home import Home, locked, private_folder
+from agent_tui._ledger.effect_diff import EffectDiff
 from agent_tui._ledger.effect_index import Effect, EffectIndex
 from agent_tui._ledger.ledger import Ledger
 from agent_tui._ledger.report import Report
 from agent_tui._ledger.values import UndoHandler
 from agent_tui._protocol.changes import verb
+from agent_tui._protocol.effects import Change
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import (
     Compacted,
@@ -83,6 +85,12 @@ class StoreView(Protocol):
     def results(self) -> PagedDict[str, Result]: ...
 
     @property
+    def prompts(self) -> PagedDict[int, str]: ...
+
+    @property
+    def tasks(self) -> PagedDict[str, str]: ...
+
+    @property
     def evidence(self) -> Evidence: ...
 
     @property
@@ -97,6 +105,8 @@ class StoreView(Protocol):
 
     def net_diff(self) -> str: ...
 
+    def file_diff(self, change: Change) -> str: ...
+
     def audit(self) -> Iterator[str]: ...
 
 
@@ -109,6 +119,10 @@ class SessionStore:
         self.redactor = redactor
         self.results = PagedDict[str, Result](in_memory=entry.path is None)
         """By evidence id."""
+        self.prompts = PagedDict[int, str](in_memory=entry.path is None)
+        """The start of each turn's message, by the turn's number."""
+        self.tasks = PagedDict[str, str](in_memory=entry.path is None)
+        """The start of each child agent's task, by the child's id."""
         self._calls: dict[str, tuple[str, str]] = {}
         with ExitStack() as stack:
             if entry.path is None:
@@ -127,8 +141,13 @@ class SessionStore:
 
     def _apply(self, event: Event) -> None:
         match event:
+            case Delegated(record=TurnStarted() as started):
+                if event.agent not in self.tasks:
+                    self.tasks[event.agent] = started.text[:200]
             case Delegated():
                 self._apply(event.record)
+            case TurnStarted(resumed=False):
+                self.prompts[event.turn] = f"!{event.text[:200]}" if event.command else event.text[:200]
             case ToolCalled():
                 self._calls[event.id] = event.name, str(next(iter(event.arguments.values()), ""))[:200]
             case Decided() if event.subject and event.id in self._calls:
@@ -168,6 +187,10 @@ class SessionStore:
     def net_diff(self) -> str:
         """All that the session's changes still amount to."""
         return self.ledger.net_diff(self.redactor.file)
+
+    def file_diff(self, change: Change) -> str:
+        """The hunks of one path's change, and remarks on what no hunk can show."""
+        return EffectDiff(self.folder.root, self.copies, self.redactor.file).of(change)
 
     def damage(self) -> str | None:
         if lost := len(self.journal.damaged):
