@@ -15,7 +15,7 @@ from agent_tui._config.mcp import Mcp
 from agent_tui._config.programs import Program
 from agent_tui._config.rules import Rule
 from agent_tui._config.toml import read_toml
-from agent_tui._config.web import Web
+from agent_tui._config.web import Place, Web
 from agent_tui._protocol.errors import UsageError
 
 if TYPE_CHECKING:
@@ -102,6 +102,8 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     sandbox: Literal["auto", "bubblewrap", "landlock", "off"] = "auto"
     sandbox_network: bool = False
     sandbox_writable: tuple[str, ...] = ()
+    sandbox_hosts: tuple[str, ...] = ()
+    pass_env: tuple[str, ...] = ()
     preview: bool = True
     undo_quota_mb: Count = 10_000
 
@@ -124,6 +126,10 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     notify: Literal["bell", "desktop", "off"] = "bell"
     mouse: bool = True
     kitty_keys: bool = True
+
+    def __post_init__(self) -> None:
+        for text in self.sandbox_hosts:
+            Place.parse(text, "sandbox_hosts")
 
 
 @dataclass(frozen=True)

@@ -15,18 +15,18 @@ _HIGHEST_PORT = 65535
 
 @dataclass(frozen=True)
 class Place:
-    """An entry of `allow_private`: a name's pattern or a network, on one port or on all."""
+    """An entry of `allow_private` or `sandbox_hosts`: a name's pattern or a network, on one port or on all."""
 
     where: str | IPv4Network | IPv6Network
     port: int | None = None
 
     @classmethod
-    def parse(cls, text: str) -> "Place":
+    def parse(cls, text: str, setting: str = "allow_private") -> "Place":
         with suppress(ValueError):
             return cls(ip_network(text.strip(), strict=False))
         match = _PLACE.fullmatch(text.strip().lower())
         if not match or int(match[3] or 0) > _HIGHEST_PORT:
-            raise ValueError(f"{text!r} in allow_private is not like localhost:3000, *.lan or 192.168.1.0/24")
+            raise ValueError(f"{text!r} in {setting} is not like localhost:3000, *.lan or 192.168.1.0/24")
         host = match[1] or match[2]
         port = int(match[3]) if match[3] else None
         with suppress(ValueError):

@@ -78,6 +78,10 @@ class Intent(Struct, frozen=True):
     """Those files and folders themselves. Where there are many, a folder stands for all that is below it."""
     sandbox: Literal["tight", "leaky", "none", "left"] = "none"
     """Where a command runs: in one that lets nothing out, in one that does, where there is none, or outside it."""
+    guards: bool = False
+    """The sandbox can keep a command from writing chosen paths inside the folder."""
+    hides: bool = False
+    """The sandbox keeps a command from reading denied paths and credential stores."""
     question: str = ""
     """The card's title, where the usual one would not do."""
     target: str = ""

@@ -1,8 +1,9 @@
 """The interfaces through which the agent uses providers and tools."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 
 from agent_tui._protocol.effects import Change, CommandEnd, EffectClass, Intent, Verdict
@@ -67,16 +68,23 @@ class ToolOutcome:
     command: CommandEnd | None = None
 
 
+Run = Callable[[Output], Awaitable[ToolOutcome]]
+
+
 @dataclass(frozen=True)
 class Action:
     """A validated call that has not changed anything yet."""
 
     intent: Intent
-    run: Callable[[Output], Awaitable[ToolOutcome]]
+    run: Run
     preview: Callable[[], Awaitable[Preview]] | None = None
     """Finds out what the call would do, and touches nothing."""
     atomic: bool = False
     """It is short, and a cancel waits for its end, so that its `values` reach the ledger."""
+    guarded: Callable[[Sequence[Path]], Run] | None = None
+    """Returns a `run` that cannot write these paths, for a command that nobody was asked about."""
+    reached: Callable[[], str] = str
+    """Says which hosts it has reached since this was last called, as what undo cannot take back."""
 
 
 @dataclass(frozen=True)

@@ -22,10 +22,10 @@ _MODES = ("ask", "undoable", "all")
 _CAPS = ("max_steps", "max_time", "max_tokens", "max_cost")
 _STRICTER_IF_ON = ("read_only", "ask_writes")
 _STRICTER_IF_OFF = ("show_secret_files", "sandbox_network")
-_PATH_LISTS = ("folders", "sandbox_writable")
-NARROWING = ("approve", "sandbox", *_CAPS, *_STRICTER_IF_ON, *_STRICTER_IF_OFF, *_PATH_LISTS)
+_LISTS = ("folders", "sandbox_writable", "sandbox_hosts", "pass_env")
+NARROWING = ("approve", "sandbox", *_CAPS, *_STRICTER_IF_ON, *_STRICTER_IF_OFF, *_LISTS)
 """The settings for which one of any two values is the stricter."""
-_FIXED_ONCE_OPEN = ("sandbox", *_STRICTER_IF_OFF, *_PATH_LISTS)
+_FIXED_ONCE_OPEN = ("sandbox", *_STRICTER_IF_OFF, *_LISTS)
 _QUEUING_SESSION = "the session that queued this"
 
 
@@ -57,7 +57,7 @@ def _stricter(name: str, one: Any, other: Any) -> Any:
         return other if one == "off" else one
     if name in _CAPS:
         return min((cap for cap in (one, other) if cap), default=None)
-    if name in _PATH_LISTS:
+    if name in _LISTS:
         return tuple(path for path in one if path in other)
     if name in _STRICTER_IF_ON:
         return one or other
