@@ -126,6 +126,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     notify: Literal["bell", "desktop", "off"] = "bell"
     mouse: bool = True
     kitty_keys: bool = True
+    keys: dict[str, str] = {}
 
     def __post_init__(self) -> None:
         for text in self.sandbox_hosts:
