@@ -8,7 +8,7 @@ from agent_tui._agent.limits import Limits
 from agent_tui._policy.policy import Decision, Policy
 from agent_tui._protocol.commands import Answer
 from agent_tui._protocol.effects import Intent
-from agent_tui._protocol.events import Answered, Asked, Card
+from agent_tui._protocol.events import Answered, Asked, Card, Consequence
 from agent_tui._protocol.messages import Call
 from agent_tui._store.journal import Journal
 
@@ -25,26 +25,26 @@ _TITLES = {
 }
 
 
-def undo_note(intent: Intent) -> tuple[str, bool]:
-    """What a card says of undo, and whether all of the call can be undone."""
+def undo_note(intent: Intent) -> tuple[str, Consequence]:
+    """What a card says of undo, and the consequence in one word."""
     if intent.effect == "read" and not intent.permanent:
-        return "Changes nothing, but the model will see what it reads.", True
+        return "Changes nothing, but the model will see what it reads.", "harmless"
     if intent.permanent:
         extent = " in full" if intent.is_command else ""
         gaps = f" There is no copy of {intent.gaps}." if intent.gaps else ""
-        return f"Cannot be undone{extent}: {intent.permanent}.{gaps}", False
+        return f"Cannot be undone{extent}: {intent.permanent}.{gaps}", "permanent"
     if intent.gaps:
-        return f"Can be undone, except for {intent.gaps}.", False
+        return f"Can be undone, except for {intent.gaps}.", "permanent"
     if intent.shell:
-        return "What it changes in the folder can be undone, ignored files too.", True
+        return "What it changes in the folder can be undone, ignored files too.", "undoable"
     if intent.writes:
-        return "Can be undone: a copy is saved first.", True
-    return "Can be undone.", True
+        return "Can be undone: a copy is saved first.", "undoable"
+    return "Can be undone.", "undoable"
 
 
 def card_for(call: str, intent: Intent, decision: Decision, agent: str = "") -> Card:
     """Build the card that asks about a call. `agent` names the subagent that made it, if one did."""
-    undo, undoable = undo_note(intent)
+    undo, consequence = undo_note(intent)
     title = intent.question or _TITLES.get(intent.tool, f"Run {intent.tool} on {{}}?").replace("{}", intent.subject)
     return Card(
         id=f"card-{call}",
@@ -56,8 +56,10 @@ def card_for(call: str, intent: Intent, decision: Decision, agent: str = "") -> 
         detail="" if intent.shell else intent.summary,
         where=intent.summary if intent.shell else "",
         undo=undo,
-        undoable=undoable,
+        undoable=consequence != "permanent",
         scopes=decision.scopes,
+        consequence=consequence,
+        sandboxed=intent.sandbox in ("tight", "leaky") if intent.is_command else None,
     )
 
 

@@ -124,6 +124,9 @@ class Authorizer:
                     "Its target changed while the user was being asked, so it did not run. Look again first."
                 )
             intent = await self.ledger.assessed(fresh.intent)
+            latest = self.policy.judge(intent)
+            if latest.action == "deny":  # the user switched to read-only while the card was open
+                self._decide(call, intent, latest)
             if intent.gaps in ("", shown.gaps) and intent.permanent in (None, shown.permanent):
                 return replace(fresh, intent=intent)
 
@@ -135,7 +138,10 @@ class Authorizer:
         async def assess() -> None:
             nonlocal shown
             shown = await self.ledger.assessed(intent)
-            self.journal.emit(Previewed(card.id, None, *undo_note(shown)))
+            undo, consequence = undo_note(shown)
+            self.journal.emit(
+                Previewed(card.id, undo=undo, undoable=consequence != "permanent", consequence=consequence)
+            )
 
         async def preview(find_out: Callable[[], Awaitable[Preview]]) -> None:
             self.journal.emit(Previewed(card.id, Preview("running")))

@@ -19,6 +19,7 @@ from agent_tui._policy.matching import allows_part, covers_path, denies_line, is
 from agent_tui._policy.parts import UNMASKS
 from agent_tui._policy.protected import Protected
 from agent_tui._policy.scopes import path_scopes, shell_scopes
+from agent_tui._protocol.commands import Mode
 from agent_tui._protocol.effects import EffectClass, Intent, ShellLine, ShellPart
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Scope
@@ -32,6 +33,7 @@ SAVED = "this project's saved rules"
 _DENIES_READING = ("read", "read_file")
 _DENIES_WRITING = ("write", "write_file", "edit_file")
 _READ_ONLY = "the session is read-only"
+_SWITCHED_TO_READ_ONLY = "the session is read-only until the user switches the mode"
 _WRITES_ASK = "writes ask first (ask_writes)"
 _MAX_REASONS = 3
 
@@ -54,6 +56,13 @@ class Decision:
         if cause in self.causes:
             return self
         return replace(self, reason=f"{self.reason}; {cause}", causes=(*self.causes, cause))
+
+
+@dataclass
+class _Switch:
+    """Something that is on or off for a policy and all its restricted copies."""
+
+    on: bool = False
 
 
 @dataclass
@@ -107,6 +116,7 @@ class Policy:
         self.settings = config.settings
         self.mode = config.settings.approve
         self.folder = folder
+        self._only_reading = _Switch()
         self._protected = Protected(folder, config.home.config, config.settings.mcp_config)
         self._grants = Grants(config.home, folder.root)
         self.deny = config.deny
@@ -121,6 +131,20 @@ class Policy:
         narrower.deny = self.deny if deny is None else deny
         narrower.folder = folder or self.folder
         return narrower
+
+    @property
+    def shown_mode(self) -> Mode:
+        """The mode as the user sees it. Read-only, whether configured or switched to, stands above the others."""
+        return "read-only" if self.settings.read_only or self._only_reading.on else self.mode
+
+    def switch(self, mode: Mode) -> None:
+        """Change the mode. A configured `read_only` holds whatever the mode is.
+
+        Switching to read-only refuses calls but withdraws no tool, since the requests' prefix has to stay the same.
+        """
+        self._only_reading.on = mode == "read-only"
+        if mode != "read-only":
+            self.mode = mode
 
     def grant(self, rules: Iterable[str], save: bool) -> None:
         """Add allow rules for this session, and with `save` for the project's later sessions too."""
@@ -195,6 +219,8 @@ class Policy:
             return "the agent's own data is closed to tools"
         if self.settings.read_only and intent.effect != "read":
             return _READ_ONLY
+        if self._only_reading.on and intent.effect != "read":
+            return _SWITCHED_TO_READ_ONLY
         rule = self._denying_line(intent, intent.shell) if intent.shell else self._denying_call(intent)
         return _cite(rule, "deny") if rule else None
 
