@@ -156,13 +156,16 @@ class Config:
     start: Start
     extensions: tuple["Extension", ...] = ()
     """Given by the program that opens the session."""
+    on_screen: bool = False
+    """It is for the app or plain mode, where `approve` defaults to `undoable`."""
 
     def reloaded(self, **options: Any) -> "Config":
         """Load the settings again with further options, as if from the command line. None takes an option away."""
         merged = dict(self.options)
         _overlay(merged, options)
         given = {key: value for key, value in merged.items() if value is not None}
-        return replace(load_config(self.home, self.folder, given, self.start), extensions=self.extensions)
+        config = load_config(self.home, self.folder, given, self.start, on_screen=self.on_screen)
+        return replace(config, extensions=self.extensions)
 
     def trusted(self) -> "Config":
         """Accept the withheld settings, as they are now."""
@@ -171,7 +174,14 @@ class Config:
         return self.reloaded()
 
 
-def load_config(home: Home, folder: Path, options: dict[str, Any] | None = None, start: Start | None = None) -> Config:
+def load_config(
+    home: Home,
+    folder: Path,
+    options: dict[str, Any] | None = None,
+    start: Start | None = None,
+    *,
+    on_screen: bool = False,
+) -> Config:
     """Read and merge the layers. Project settings that loosen anything are left out until they are trusted."""
     options = options or {}
     project_file = folder / PROJECT_FOLDER / "settings.toml"
@@ -185,7 +195,7 @@ def load_config(home: Home, folder: Path, options: dict[str, Any] | None = None,
     else:
         withheld = ""
 
-    merged: dict[str, Any] = {}
+    merged: dict[str, Any] = {"approve": "undoable"} if on_screen else {}
     for layer in (user, project, options):
         _overlay(merged, layer)
     try:
@@ -209,6 +219,7 @@ def load_config(home: Home, folder: Path, options: dict[str, Any] | None = None,
         withheld=withheld,
         options=options,
         start=start or Start(),
+        on_screen=on_screen,
     )
 
 

@@ -34,7 +34,7 @@ def record_settings(parts: SessionParts) -> None:
         max_steps=settings.max_steps,
         context_window=parts.main.model_handle.facts.window,
         max_output_tokens=settings.max_output_tokens,
-        approve=parts.policy.mode,
+        approve=parts.policy.shown_mode,
     )
     parts.store.journal.record(changed)
 

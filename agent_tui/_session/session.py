@@ -22,6 +22,7 @@ from agent_tui._protocol.commands import (
     Cancel,
     Command,
     Compact,
+    Mode,
     Revert,
     Rewind,
     RunCommand,
@@ -89,6 +90,11 @@ class Session:
     @property
     def approval(self) -> str:
         return self._parts.policy.mode
+
+    @property
+    def mode(self) -> Mode:
+        """What the footer shows: `read-only`, or else `approval`."""
+        return self._parts.policy.shown_mode
 
     @property
     def card(self) -> Card | None:
@@ -226,7 +232,7 @@ class Session:
             case Cancel():
                 self._cancel()
             case SetApproval():
-                self._parts.policy.mode = command.mode
+                self._parts.policy.switch(command.mode)
                 record_settings(self._parts)
             case Compact():
                 self._begin(self._compact, command.focus)
