@@ -1,6 +1,9 @@
 """Commands that go on in the background, and the tool that looks after them."""
 
 import asyncio
+from asyncio import FIRST_COMPLETED
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,18 +14,23 @@ from agent_tui._protocol.text import one_line
 from agent_tui._store.evidence import Capture
 from agent_tui._system.process import Process
 from agent_tui._tools.define import Arguments, ToolContext, define
+from agent_tui._tools.shell_arguments import Seconds, in_seconds
 
 _RECENT_BYTES = 8000
 _ENDED_LISTED = 50
 
 
-@dataclass(frozen=True)
+@dataclass
 class BackgroundJob:
     """A command that went on after its call returned, with the output that it has printed since."""
 
     command: str
     process: Process
     capture: Capture
+    addresses: tuple[str, ...] = ()
+    """Where this machine's browser can open its servers."""
+    shown: int = 0
+    """How many bytes it had printed when the model last looked."""
 
     @property
     def running(self) -> bool:
@@ -30,6 +38,8 @@ class BackgroundJob:
 
     def __str__(self) -> str:
         state = "running" if self.running else f"ended with status {self.process.exited.result()}"
+        if self.running and self.addresses:
+            state += f" at {', '.join(self.addresses)}"
         return f"{self.capture.id} {state}: {one_line(self.command, 80)} {self.capture.loss}".strip()
 
 
@@ -39,6 +49,24 @@ class Jobs:
     def __init__(self, tool_context: ToolContext) -> None:
         self._tool_context = tool_context
         self.all: dict[str, BackgroundJob] = {}
+        self._foreground: list[asyncio.Future[None]] = []
+
+    @contextmanager
+    def foreground(self) -> Iterator[asyncio.Future[None]]:
+        """Mark a command as being waited for. The future is done once the user sends it to the background."""
+        sent: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._foreground.append(sent)
+        try:
+            yield sent
+        finally:
+            self._foreground.remove(sent)
+
+    def send_to_background(self) -> bool:
+        """Make jobs of the commands that are being waited for, and return whether there was any."""
+        waiting = [sent for sent in self._foreground if not sent.done()]
+        for sent in waiting:
+            sent.set_result(None)
+        return bool(waiting)
 
     def adopt(self, command: str, process: Process) -> str:
         """Make a job of a running process, and return its id."""
@@ -62,12 +90,13 @@ class Jobs:
 
 # The arguments of job.
 class JobRequest(Arguments):
-    action: Literal["list", "output", "stop"]
+    action: Literal["list", "output", "wait", "stop"]
     id: str = ""
+    timeout: Seconds = 120
 
 
 def job_tool(jobs: Jobs) -> Tool:
-    """Make `job`, which lists, shows and stops background jobs."""
+    """Make `job`, which lists, shows, waits for and stops background jobs."""
 
     def prepare(arguments: JobRequest) -> Action:
         async def run(output: Output) -> ToolOutcome:
@@ -78,16 +107,24 @@ def job_tool(jobs: Jobs) -> Tool:
             if (job := jobs.all.get(arguments.id)) is None:
                 raise ToolError(f"There is no job {arguments.id!r}. {listing}")
             verdict = None
+            note = ""
             if arguments.action == "stop":
                 await job.process.stop()
                 verdict = Verdict("verified", "its processes have ended")
-            output.write(job.capture.tail[-_RECENT_BYTES:].replace(b"\0", b""))
-            footer = str(job)
-            if job.capture.size > _RECENT_BYTES:
+            elif arguments.action == "wait":
+                seconds, note = in_seconds(arguments.timeout)
+                with jobs.foreground() as interrupted:
+                    await asyncio.wait([job.process.gone, interrupted], timeout=seconds, return_when=FIRST_COMPLETED)
+            wanted = job.capture.size - job.shown if arguments.action == "wait" else job.capture.size
+            job.shown = job.capture.size
+            if wanted:
+                output.write(job.capture.tail[-min(wanted, _RECENT_BYTES) :].replace(b"\0", b""))
+            footer = f"{job} {note}".strip()
+            if wanted > _RECENT_BYTES:
                 footer += f' For earlier output: retrieve(id="{arguments.id}").'
             return ToolOutcome(summary="running" if job.running else "ended", footer=footer, verdict=verdict)
 
         # Stopping is a read as far as policy goes: it only ends what an allowed call started.
         return Action(Intent("job", "read", f"{arguments.action} {arguments.id}".strip()), run)
 
-    return define("job", "List background jobs, see one's latest output, or stop one.", "read", JobRequest, prepare)
+    return define("job", "List background jobs, or see, wait for or stop one.", "read", JobRequest, prepare)

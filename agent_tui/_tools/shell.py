@@ -1,14 +1,13 @@
 """The shell tool."""
 
 import asyncio
+import shlex
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Annotated
-
-from msgspec import Meta
+from pathlib import Path
 
 from agent_tui._policy.dangers import reaches_out
 from agent_tui._policy.programs import DESTROYERS
@@ -23,8 +22,9 @@ from agent_tui._system.process import Process
 from agent_tui._system.sandbox.preview import Previewer
 from agent_tui._system.sandbox.sandbox import Sandbox
 from agent_tui._system.threads import finish, in_thread
-from agent_tui._tools.define import Arguments, ToolContext, define
+from agent_tui._tools.define import ToolContext, define
 from agent_tui._tools.jobs import Jobs
+from agent_tui._tools.shell_arguments import Shell, in_seconds, tidied
 
 _DRAIN_SECONDS = 0.1
 _START_SECONDS = 0.5
@@ -35,14 +35,6 @@ _GUARDED_GIT = {
     "GIT_CONFIG_PARAMETERS": "'safe.bareRepository=explicit' 'core.fsmonitor=false'",
     "GIT_OPTIONAL_LOCKS": "0",
 }
-
-
-# The arguments of shell.
-class Shell(Arguments):
-    command: Annotated[str, Meta(min_length=1)]
-    timeout: Annotated[float, Meta(gt=0, description="Seconds")] = 120
-    background: Annotated[bool, Meta(description="For servers and watchers: return a job id at once")] = False
-    outside_sandbox: Annotated[bool, Meta(description="Only if it needs the network, or to write elsewhere")] = False
 
 
 @dataclass(frozen=True)
@@ -69,6 +61,10 @@ def shell_tool(tool_context: ToolContext, jobs: Jobs, runner: Runner) -> Tool:
             raise ToolError("bash is not installed, so no command can run here.")
         if "\0" in command or len(command.encode()) > _MAX_COMMAND_BYTES:
             raise ToolError("The command holds a NUL character or is over 120 KB. Write a script file instead.")
+        workdir = _workdir(tool_context, arguments.workdir)
+        if workdir != tool_context.folder.root:
+            # Policy, the card and the ledger then all see where it runs.
+            command = f"cd {shlex.quote(_cd_target(tool_context, workdir))} || exit\n{command}"
         line = parse_line(command, tool_context.folder.root)
         bare = [bash, "-c", "--", command]
         if MARKER in command and not line.only_reads:
@@ -97,14 +93,28 @@ def shell_tool(tool_context: ToolContext, jobs: Jobs, runner: Runner) -> Tool:
             if not outcome.ok and intent.sandbox != "left" and not line.only_reads:
                 hint = sandbox.hint(output.tail.decode(errors="replace"))
             left = None if process.gone.done() else process.gone
-            return replace(outcome, footer=f"{outcome.footer} {hint}".strip(), seen=seen, left=left)
+            _, note = in_seconds(arguments.timeout)
+            return replace(outcome, footer=" ".join(filter(None, [outcome.footer, note, hint])), seen=seen, left=left)
 
         previewer = Previewer(sandbox, line, tool_context.redactor.file)
         preview = partial(previewer.preview, bare, runner.environment, confined=intent.sandbox == "tight")
         return Action(intent, run, preview if runner.previews and not line.only_reads else None)
 
     description = "Run a bash command. Each starts afresh in the working folder, with no input and no terminal."
-    return define("shell", description, "read", Shell, prepare)
+    tool = define("shell", description, "read", Shell, prepare)
+    return replace(tool, prepare=lambda arguments: tool.prepare(tidied(arguments)))
+
+
+def _workdir(tool_context: ToolContext, name: str) -> Path:
+    path = tool_context.folder.resolve(name or ".")
+    if not path.is_dir():
+        raise ToolError(f"The workdir {name} is not a folder, so nothing ran.")
+    return path
+
+
+def _cd_target(tool_context: ToolContext, workdir: Path) -> str:
+    name = tool_context.folder.name(workdir)
+    return f"./{name}" if name.startswith("-") else name
 
 
 def _intent(tool_context: ToolContext, line: ShellLine, runner: Runner, *, outside: bool) -> Intent:
@@ -149,22 +159,25 @@ def _shown_files(tool_context: ToolContext, line: ShellLine) -> Iterator[tuple[s
 
 async def _supervise(process: Process, arguments: Shell, jobs: Jobs) -> ToolOutcome:
     """Wait for a command to exit, to time out or to become a job."""
-    await process.wait(_START_SECONDS if arguments.background else arguments.timeout)
+    seconds, _ = in_seconds(arguments.timeout)
+    with jobs.foreground() as moved:
+        patience = _START_SECONDS if arguments.background else seconds
+        await asyncio.wait([process.exited, moved], timeout=patience, return_when=asyncio.FIRST_COMPLETED)
     if process.exited.done():
         return await _exited(process, arguments.command, jobs)
-    if arguments.background:
+    if arguments.background or moved.done():
         job = jobs.adopt(arguments.command, process)
         return ToolOutcome(
             summary=f"job {job}",
-            footer=f"Started as job {job}.",
+            footer=f"The user moved it to the background, as job {job}." if moved.done() else f"Started as job {job}.",
             verdict=Verdict("unverified", f'it is still running; job(action="output", id="{job}") would settle it'),
             command=CommandEnd(job=job),
         )
     await process.stop()
     return ToolOutcome(
         ok=False,
-        summary=f"timed out after {arguments.timeout:g} s",
-        footer=f"Timed out after {arguments.timeout:g} s and was stopped. Raise timeout, or set background.",
+        summary=f"timed out after {seconds:g} s",
+        footer=f"Timed out after {seconds:g} s and was stopped. Raise timeout, or set background.",
         command=CommandEnd(timed_out=True),
     )
 

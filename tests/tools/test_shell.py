@@ -134,3 +134,40 @@ async def test_only_the_latest_ended_jobs_are_listed_and_the_output_of_all_is_ke
         await agent.do("job", action="stop", id=f"j{number}")
     assert list(agent.session.jobs.all) == ["j1", "j3", "j4"]
     assert "job 2" in (await agent.do("retrieve", id="j2")).content
+
+
+async def test_other_agents_habits_are_forgiven_but_not_an_argument_that_matters(agent, folder):
+    (folder / "my app").mkdir()
+    result = await agent.run("pwd", workdir="my app", description="Where am I", timeout=300_000)
+    assert result.content.startswith(f"{folder}/my app\n")
+    assert "taken as milliseconds (300 s)" in result.content
+    assert "Timed out after 0.2 s" in (await agent.do("shell", cmd="sleep 60", timeout_ms=200)).content
+    assert "not a folder" in (await agent.run("touch made", workdir="absent")).content
+    assert "unknown field `env`" in (await agent.run("touch made", env={"A": "1"})).content
+    assert not (folder / "made").exists()
+
+
+async def test_policy_judges_a_line_from_its_workdir(agent, folder):
+    (folder / "secrets").mkdir()
+    (folder / "secrets/key").write_text("hidden")
+    await agent.open(approve="all", deny=["read(secrets/key)"])
+    assert (await agent.run("cat key", workdir="secrets")).status == "denied"
+
+
+async def test_waiting_for_a_job_gives_only_its_new_output(agent, folder):
+    line = "wait_for() { until [ -e $1 ]; do sleep 0.02; done; }; wait_for a; echo one; wait_for b; printf two"
+    await agent.run(line, background=True)
+    (folder / "a").touch()
+    await until(lambda: agent.evidence("j1"))
+    assert (await agent.do("job", action="wait", id="j1", timeout=0.05)).content.startswith("one\n[j1 running")
+    (folder / "b").touch()
+    assert (await agent.do("job", action="wait", id="j1")).content.startswith("two\n[j1 ended with status 0")
+
+
+async def test_the_user_can_send_a_running_command_to_the_background(agent):
+    assert not agent.session.jobs.send_to_background()
+    await agent.begin(call("shell", command="sleep 600"), "Done.")
+    await until(agent.session.jobs.send_to_background)
+    await agent.finish()
+    assert "moved it to the background, as job j1" in agent.sent
+    assert agent.session.jobs.all["j1"].running
