@@ -17,15 +17,22 @@ def _make_command(direction: Literal["undo", "redo"], summary: str) -> click.Com
     @click.command(direction, help=f"{summary}\n\n{_IDS}", short_help=summary)
     @click.argument("targets", metavar="[ID]...", nargs=-1)
     @click.option("--all", "everything", is_flag=True, help=f"{direction.capitalize()} every change of the session.")
+    @click.option("--path", "paths", metavar="PATH", multiple=True, help="Only this file or folder.")
     @click.option("--except", "excepted", metavar="PATH", multiple=True, help="Leave this file or folder as it is.")
     @click.option("--force", is_flag=True, help="Overwrite later edits, saving a copy of them first.")
     @session_option
     def command(
-        *, targets: tuple[str, ...], everything: bool, excepted: tuple[str, ...], force: bool, session: str | None
+        *,
+        targets: tuple[str, ...],
+        everything: bool,
+        paths: tuple[str, ...],
+        excepted: tuple[str, ...],
+        force: bool,
+        session: str | None,
     ) -> int:
         if targets and everything:
             raise UsageError("Give either ids or --all.")
-        request = Revert(direction, targets=targets, everything=everything, excepted=excepted, force=force)
+        request = Revert(direction, targets=targets, everything=everything, excepted=excepted, force=force, paths=paths)
         return _revert(request, session)
 
     return command
@@ -40,7 +47,7 @@ def _revert(request: Revert, session: str | None) -> int:
     direction = request.direction
     with saved_session(session) as store:
         if store is None:
-            if request.targets:
+            if request.targets or request.paths:
                 raise UsageError(no_session_message())
             click.echo(f"Nothing to {direction}. {no_session_message()}")
             return 0

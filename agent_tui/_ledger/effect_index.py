@@ -7,12 +7,14 @@ from typing import Literal
 
 from agent_tui._protocol.commands import Revert
 from agent_tui._protocol.effects import Change, RevertStep, State
-from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import EffectIntended, EffectRecorded, Event, Reverted, Reverting, TurnStarted
 from agent_tui._store.paged import PagedDict
 
 _SLOW_TO_READ_BACK = 1000
 """An effect with more paths than this is never paged out."""
+
+HUNK_TOOL = "undo"
+"""In place of a tool's name, marks an effect that took one hunk back."""
 
 Status = Literal["applied", "undone", "partly undone", "permanent", "running"]
 
@@ -64,6 +66,8 @@ class Effect:
     """An undo or redo of it that has no outcome."""
     passed: bool = False
     """An undo has said that this cannot be taken back, so the next one moves on to an earlier turn."""
+    hunk_in: int = 0
+    """For an effect that took one hunk back, the number of that undo."""
 
     @property
     def number(self) -> int:
@@ -150,7 +154,9 @@ class EffectIndex:
             permanent=event.permanent,
             pending=event.before,
             watched=event.watched,
+            hunk_in=self.last_batch + 1 if event.tool == HUNK_TOOL else 0,
         )
+        self.last_batch = max(self.last_batch, effect.hunk_in)
         self.effects[effect.id] = effect
         self._unsettled[effect.id] = effect
         self.last_effect = max(self.last_effect, effect.number)
@@ -255,10 +261,17 @@ class EffectIndex:
     def paths(self) -> set[str]:
         return {path for effect in self.effects.scan() for path in effect.entries}
 
-    def net_changes(self) -> list[Change]:
-        """For each path, from before the first change that still stands to after the last."""
+    def latest_turn_of(self, path: str) -> int:
+        """The turn of the last change to a path that still stands, or 0."""
+        for effect in self.effects.scan(backwards=True):
+            if path in effect.entries and not effect.entries[path].undone_in:
+                return effect.turn
+        return 0
+
+    def net_changes(self, turn: int | None = None) -> list[Change]:
+        """For each path, from before the first change that still stands to after the last. `turn` keeps to one."""
         net: dict[str, Change] = {}
-        _add_net(net, self.effects.scan())
+        _add_net(net, self.effects.scan() if turn is None else self.of_turn(turn))
         return _real(net)
 
     def net_changes_quickly(self) -> list[Change]:
@@ -268,56 +281,6 @@ class EffectIndex:
             _add_net(net, self.effects.scan())
             self._net = net
         return _real(self._net)
-
-    def select(self, request: Revert) -> list[tuple[Effect, list[Entry]]]:
-        """The effects and entries that a request means, in the order in which to work on them."""
-        named = {effect.number: effect for target in request.targets for effect in self._named(target)}
-        among = [named[number] for number in sorted(named)] if named else self.effects.scan()
-        latest_only = not request.targets and not request.everything
-        if request.direction == "undo":
-            return _to_undo(among, latest_only=latest_only)
-        return _to_redo(among, latest_only=latest_only)
-
-    def _named(self, target: str) -> list[Effect]:
-        name = f"c{target}" if target.isdecimal() else target.lower()
-        one = self.effects.get(name)
-        found = [one] if one else [effect for effect in self.effects.scan() if name == f"t{effect.turn}"]
-        if not found:
-            raise UsageError(f"The ledger has no {target!r}. Name a change (c1) or a turn that made one (t1).")
-        return found
-
-
-def _to_undo(among: Iterable[Effect], *, latest_only: bool) -> list[tuple[Effect, list[Entry]]]:
-    if latest_only:
-        effects = _of_latest_turn(effect for effect in among if effect.open_to_undo)
-    else:
-        effects = [effect for effect in among if effect.open_to_undo or effect.permanent]
-    return [(effect, effect.todo("undo")) for effect in reversed(effects) if effect.pending is None]
-
-
-def _of_latest_turn(effects: Iterable[Effect]) -> list[Effect]:
-    """The effects with the highest turn. They need not come last: a job's belong to the turn that started it."""
-    latest: list[Effect] = []
-    for effect in effects:
-        if not latest or effect.turn > latest[0].turn:
-            latest = [effect]
-        elif effect.turn == latest[0].turn:
-            latest.append(effect)
-    return latest
-
-
-def _to_redo(among: Iterable[Effect], *, latest_only: bool) -> list[tuple[Effect, list[Entry]]]:
-    effects = [effect for effect in among if effect.todo("redo")]
-    # Redo goes back through the undos in the opposite order.
-    batches = sorted({entry.undone_in for effect in effects for entry in effect.todo("redo")}, reverse=True)
-    if latest_only:
-        batches = batches[:1]
-    chosen = []
-    for batch in batches:
-        for effect in effects:
-            if entries := [entry for entry in effect.todo("redo") if entry.undone_in == batch]:
-                chosen.append((effect, entries))
-    return chosen
 
 
 def _add_net(net: dict[str, Change], effects: Iterable[Effect]) -> None:

@@ -9,17 +9,19 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agent_tui._config.home import locked, private_folder
+from agent_tui._ledger import hunks
 from agent_tui._ledger.effect_diff import EffectDiff, Mask
-from agent_tui._ledger.effect_index import Effect, EffectIndex, Entry
+from agent_tui._ledger.effect_index import HUNK_TOOL, Effect, EffectIndex, Entry
 from agent_tui._ledger.report import Report
 from agent_tui._ledger.restore import Restorer
+from agent_tui._ledger.selection import Chosen, Selection
 from agent_tui._ledger.states import read_state
 from agent_tui._ledger.tracker import Recording, Tracker
 from agent_tui._ledger.values import UndoHandler, turn_back
 from agent_tui._protocol.changes import in_git, worth_naming
-from agent_tui._protocol.commands import Revert
+from agent_tui._protocol.commands import Hunk, Revert
 from agent_tui._protocol.effects import ABSENT, Change, Intent, RevertStep, State
-from agent_tui._protocol.errors import StoreError, UsageError
+from agent_tui._protocol.errors import StoreError
 from agent_tui._protocol.events import EffectIntended, EffectRecorded, Reverted, Reverting
 from agent_tui._store.copies import Copies
 from agent_tui._store.journal import Journal
@@ -124,11 +126,14 @@ class Ledger:
 
     async def uncertain(self, request: Revert) -> list[str]:
         """The paths of an undo whose changes may be the user's own."""
+        if request.hunk:
+            return []
         await self.tracker.sync()
         self._journal.read_new()
-        excepted = self._excepted(request)
+        selection = Selection(request, self.effect_index, self._folder)
+        excepted = selection.excepted
         found: dict[str, str] = {}
-        for effect, entries in self.effect_index.select(request):
+        for effect, entries in selection.chosen:
             if not effect.uncertain:
                 continue
             changes = [entry.original for entry in entries]
@@ -150,18 +155,48 @@ class Ledger:
                 ours.update(step.path for step in report.steps if step.change)
             return report
 
-    def _excepted(self, request: Revert) -> list[Path]:
-        return [self._folder.resolve(path, follow=False) for path in request.excepted]
+    def _restorer(self, request: Revert) -> Restorer:
+        excepted = [self._folder.resolve(path, follow=False) for path in request.excepted]
+        return Restorer(self._folder.root, self.effect_index, self._copies, force=request.force, excepted=excepted)
 
     async def _revert(self, request: Revert, by_model: bool) -> Report:
-        excepted = self._excepted(request)
-        restorer = Restorer(self._folder.root, self.effect_index, self._copies, force=request.force, excepted=excepted)
+        restorer = self._restorer(request)
         for effect in self.effect_index.unsettled():
-            if effect.interrupted and effect.interrupted.direction != request.direction:
+            if effect.interrupted and (request.hunk or effect.interrupted.direction != request.direction):
                 await self._finish(effect, restorer)
-        chosen = self.effect_index.select(request)
+        if request.hunk:
+            return await self._take_back_hunk(request.hunk, restorer)
+        selection = Selection(request, self.effect_index, self._folder)
+        steps = await self._play_back(request, selection, selection.chosen, by_model=by_model)
+        # To bring a hunk back is to undo the entry that took it out.
+        steps += await self._play_back(
+            replace(request, direction="undo"), selection, selection.hunks, by_model=by_model
+        )
+        return Report(request.direction, tuple(steps))
+
+    async def _take_back_hunk(self, hunk: Hunk, restorer: Restorer) -> Report:
+        """Undo one hunk, as an effect of its own in the turn that last changed the file."""
+        change = await in_thread(partial(hunks.change_of, hunk, self._copies))
+        effect = self.effect_index.next_effect
+        steps = await in_thread(partial(restorer.plan, effect, [Entry(change, change)]))
+        before = tuple((step.path, step.change.before) for step in steps if step.change)
+        if not before:
+            return Report("undo", tuple(steps))
+        turn = self.effect_index.latest_turn_of(change.path)
+        subject = f"a hunk of {change.path}, at line {hunk.new[0] + 1}"
+        self._journal.record(EffectIntended(effect, call="", turn=turn, tool=HUNK_TOOL, subject=subject, before=before))
+        steps = await in_thread(partial(restorer.carry_out, steps))
+        await self._settle(self.effect_index.effects[effect], uncertain=False)
+        # This record tells the model. Under the new effect's id, it would mark that effect as undone.
+        told = tuple(replace(step, effect="a hunk") for step in steps)
+        self._journal.record(Reverted("undo", self.effect_index.last_batch, told))
+        return Report("undo", told)
+
+    async def _play_back(
+        self, request: Revert, selection: Selection, chosen: Chosen, *, by_model: bool
+    ) -> list[RevertStep]:
+        restorer = self._restorer(request)
         effects = [effect for effect, _ in chosen]
-        self._check_excepted(request, excepted, effects)
         batch = self._batch_for(effects)
         report: list[RevertStep] = []
 
@@ -182,7 +217,10 @@ class Ledger:
                 entries = [entry for entry in entries if entry.original.path not in done]
             files = [entry for entry in entries if not entry.original.is_value]
             planned = await in_thread(partial(restorer.plan, effect.id, files)) if files else []
-            decided = await self._revert_other_than_files(request, effect, entries)
+            decided = [_permanent(effect)] if selection.tells_permanent(effect) else []
+            for entry in entries:
+                if entry.original.is_value:
+                    decided.append(await turn_back(self.undo_handlers, effect.id, entry, request.force))
             await run(planned, decided, unlink=effect.may_relink)
         # Removing one emptied folder can empty the one above it.
         while request.direction == "undo" and report:
@@ -192,19 +230,7 @@ class Ledger:
             await run(emptied, [])
             if not all(step.outcome == "restored" for step in report[-len(emptied) :]):
                 break
-        return Report(request.direction, tuple(report))
-
-    def _check_excepted(self, request: Revert, excepted: list[Path], effects: list[Effect]) -> None:
-        """Refuse an exception that matches nothing: after a slip in its name, the file would be overwritten."""
-        if not excepted:
-            return
-        touched: set[Path] = set()
-        for effect in effects:
-            for path in map(self._path, effect.entries):
-                touched.update((path, *path.parents))
-        for text, path in zip(request.excepted, excepted, strict=True):
-            if path not in touched:
-                raise UsageError(f"{text} is not among the files to {request.direction}, so nothing was done.")
+        return report
 
     def _batch_for(self, effects: list[Effect]) -> int:
         """The number of this undo or redo. One that was cut short goes on under its own."""
@@ -212,18 +238,6 @@ class Ledger:
             if effect.interrupted:
                 return effect.interrupted.batch
         return self.effect_index.last_batch + 1
-
-    async def _revert_other_than_files(self, request: Revert, effect: Effect, entries: list[Entry]) -> list[RevertStep]:
-        """Take back an effect's values, and say what of it is permanent."""
-        steps = []
-        if effect.permanent and request.direction == "undo":
-            subject_is_enough = effect.lost or effect.tool in ("shell", "job")
-            call = effect.subject if subject_is_enough else f"{effect.tool} {effect.subject}"
-            steps.append(RevertStep(effect.id, call, "permanent", detail=effect.permanent))
-        for entry in entries:
-            if entry.original.is_value:
-                steps.append(await turn_back(self.undo_handlers, effect.id, entry, request.force))
-        return steps
 
     async def _finish(self, effect: Effect, restorer: Restorer) -> list[RevertStep]:
         """Carry out the rest of a plan that a crash cut short. A new one would not know what it had overwritten."""
@@ -253,6 +267,13 @@ class Ledger:
         refs = [line for effect in applied for line in effect.refs]
         entries = {change.path: Entry(change, change) for change in self.effect_index.net_changes()}
         return EffectDiff(self._folder.root, self._copies, mask).text(entries, refs, _MOST_IN_NET_DIFF)
+
+
+def _permanent(effect: Effect) -> RevertStep:
+    """The step that says what of an effect cannot be undone."""
+    subject_is_enough = effect.lost or effect.tool in ("shell", "job")
+    call = effect.subject if subject_is_enough else f"{effect.tool} {effect.subject}"
+    return RevertStep(effect.id, call, "permanent", detail=effect.permanent or "")
 
 
 def _is_empty_folder(path: Path) -> bool:

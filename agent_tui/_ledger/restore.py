@@ -2,7 +2,6 @@
 
 import io
 import os
-from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 
 from agent_tui._ledger import gitdirs, merge
 from agent_tui._ledger.effect_index import EffectIndex, Entry
+from agent_tui._ledger.renames import renames
 from agent_tui._ledger.states import has_stamp, permitted, put_state
 from agent_tui._ledger.states import read_own_state as read_state
 from agent_tui._protocol.changes import in_git, is_cache, worth_naming
@@ -21,20 +21,6 @@ from agent_tui._system.folder import real
 
 _SYNCED_ONE_BY_ONE = 50
 """With more steps than this, one sync of everything at the end is quicker."""
-
-
-def renames(changes: list[Change]) -> dict[str, str]:
-    """For each file that arrived, the one path that the same content left."""
-    left = [change for change in changes if change.before.kind == "file" and change.after == ABSENT]
-    came = [change for change in changes if change.after.kind == "file" and change.before == ABSENT]
-    sources = {change.before.content: change.path for change in left}
-    departures = Counter(change.before.content for change in left)
-    arrivals = Counter(change.after.content for change in came)
-    return {
-        change.path: sources[change.after.content]
-        for change in came
-        if departures[change.after.content] == arrivals[change.after.content] == 1
-    }
 
 
 def _order(step: RevertStep) -> tuple[int, int]:
@@ -113,7 +99,8 @@ class Restorer:
 
     def _keep_remains(self, effect: str, entries: list[Entry], steps: dict[str, RevertStep]) -> None:
         """Where an effect destroyed a file that has no copy, leave the files that it made (`gzip big.sql`)."""
-        lost = self._effect_index.effects[effect].lost
+        known = self._effect_index.effects.get(effect)
+        lost = known.lost if known else None
         if not lost:
             return
         for entry in entries:

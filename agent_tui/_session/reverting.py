@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from agent_tui._ledger.report import Report
 from agent_tui._protocol.commands import Revert, Rewind
 from agent_tui._protocol.errors import UsageError
@@ -105,5 +107,5 @@ class Reverter:
         )
         if await self.confirm(card):
             effects = tuple(dict.fromkeys(step.effect for step in report.conflicts))
-            forced = Revert(request.direction, effects, excepted=request.excepted, force=True)
+            forced = replace(request, targets=effects, everything=False, force=True)
             await self._carry_out(forced, forgotten=forgotten)

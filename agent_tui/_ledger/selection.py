@@ -1,0 +1,134 @@
+"""Which effects, and which of their paths, an undo or redo means."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from agent_tui._ledger.effect_index import Effect, EffectIndex, Entry
+from agent_tui._ledger.renames import renames
+from agent_tui._protocol.changes import in_git
+from agent_tui._protocol.commands import Revert
+from agent_tui._protocol.errors import UsageError
+from agent_tui._system.folder import Folder
+
+Chosen = list[tuple[Effect, list[Entry]]]
+
+
+class Selection:
+    """A request, read against the ledger. Raises `UsageError` for an id or a path that the ledger does not have."""
+
+    def __init__(self, request: Revert, effect_index: EffectIndex, folder: Folder) -> None:
+        self.excepted = [folder.resolve(path, follow=False) for path in request.excepted]
+        self._request = request
+        self._effect_index = effect_index
+        self._folder = folder
+        self._paths = [folder.resolve(path, follow=False) for path in request.paths]
+        self._latest_only = not request.targets and not request.everything
+        among = self._among()
+        self.hunks: Chosen = []
+        """The entries that took a hunk back, and that a redo has to reverse."""
+        self.chosen: Chosen = self._to_undo(among) if request.direction == "undo" else self._to_redo(among)
+        """What to work on, in order."""
+        self._check_excepted()
+
+    def tells_permanent(self, effect: Effect) -> bool:
+        """Whether the report has to say what of an effect cannot be undone."""
+        if not effect.permanent or self._request.direction != "undo":
+            return False
+        lost = (name for name, entry in effect.entries.items() if not entry.reversible)
+        return not self._paths or any(map(self._is_named, lost))
+
+    def _among(self) -> list[Effect]:
+        named = {effect.number: effect for target in self._request.targets for effect in self._named(target)}
+        effects = [named[number] for number in sorted(named)] if named else list(self._effect_index.effects.scan())
+        if not self._paths:
+            return effects
+        touched = self._touched(effects)
+        for text, path in zip(self._request.paths, self._paths, strict=True):
+            if path not in touched:
+                where = ", ".join(self._request.targets) or "The ledger"
+                raise UsageError(f"{where} has no change to {text}, so nothing was done.")
+        return [effect for effect in effects if any(map(self._is_named, effect.entries))]
+
+    def _named(self, target: str) -> list[Effect]:
+        effects = self._effect_index.effects
+        name = f"c{target}" if target.isdecimal() else target.lower()
+        one = effects.get(name)
+        found = [one] if one else [effect for effect in effects.scan() if name == f"t{effect.turn}"]
+        if not found:
+            raise UsageError(f"The ledger has no {target!r}. Name a change (c1) or a turn that made one (t1).")
+        return found
+
+    def _to_undo(self, among: list[Effect]) -> Chosen:
+        chosen = []
+        for effect in among:
+            entries = self._todo(effect, "undo")
+            has_news = self.tells_permanent(effect) and not (self._latest_only and effect.passed)
+            if effect.pending is None and (entries or has_news):
+                chosen.append((effect, entries))
+        if self._latest_only and chosen:
+            # It need not come last: a job's effects belong to the turn that started it.
+            turn = max(effect.turn for effect, _ in chosen)
+            chosen = [(effect, entries) for effect, entries in chosen if effect.turn == turn]
+        return chosen[::-1]
+
+    def _to_redo(self, among: list[Effect]) -> Chosen:
+        undone = [(effect, entries) for effect in among if (entries := self._todo(effect, "redo"))]
+        # A hunk's entry that was undone by itself has brought the hunk back, which a redo must not take out again.
+        ordinary = (entries for effect, entries in undone if not effect.hunk_in)
+        # Redo goes back through the undos in the opposite order.
+        batches = sorted({entry.undone_in for entries in ordinary for entry in entries}, reverse=True)
+        self.hunks = [(effect, effect.todo("undo")) for effect in among[::-1] if effect.hunk_in and effect.todo("undo")]
+        if self._latest_only:
+            batches = batches[:1]
+            self.hunks = [hunk for hunk in self.hunks[:1] if hunk[0].hunk_in > max(batches, default=0)]
+            if self.hunks:
+                return []
+        chosen = []
+        for batch in batches:
+            for effect, entries in undone:
+                if of_batch := [entry for entry in entries if entry.undone_in == batch]:
+                    chosen.append((effect, of_batch))
+        return chosen
+
+    def _todo(self, effect: Effect, direction: str) -> list[Entry]:
+        """An effect's entries under the request's paths, with those that cannot be parted from them."""
+        entries = effect.todo(direction)
+        if not self._paths:
+            return entries
+        names = {entry.last.path for entry in entries if self._is_named(entry.last.path)}
+        # A moved file goes back to where it came from, and is not just removed.
+        names |= {source for target, source in renames([entry.last for entry in entries]).items() if target in names}
+        repositories = {inside[0] for inside in map(in_git, names) if inside}
+        names |= {entry.last.path for entry in entries if (in_git(entry.last.path) or ("",))[0] in repositories}
+        above = _folders_above(names)
+        still_needed = _folders_above({entry.last.path for entry in entries} - names - above)
+        for entry in entries:
+            if entry.last.path in above and (entry.last.before.kind == "dir" or entry.last.path not in still_needed):
+                names.add(entry.last.path)
+        return [entry for entry in entries if entry.last.path in names]
+
+    def _is_named(self, name: str) -> bool:
+        return any(map((self._folder.root / name).is_relative_to, self._paths))
+
+    def _touched(self, effects: Iterable[Effect]) -> set[Path]:
+        """The paths of some effects, and all folders above them."""
+        touched: set[Path] = set()
+        for effect in effects:
+            for name in effect.entries:
+                path = self._folder.root / name
+                touched.update((path, *path.parents))
+        return touched
+
+    def _check_excepted(self) -> None:
+        """Refuse an exception that matches nothing: after a slip in its name, the file would be overwritten."""
+        if not self.excepted:
+            return
+        touched = self._touched(effect for effect, _ in (*self.chosen, *self.hunks))
+        for text, path in zip(self._request.excepted, self.excepted, strict=True):
+            if path not in touched:
+                raise UsageError(f"{text} is not among the files to {self._request.direction}, so nothing was done.")
+
+
+def _folders_above(names: set[str]) -> set[str]:
+    parents = {Path(name).parent for name in names}
+    return {str(folder) for parent in parents for folder in (parent, *parent.parents)}
