@@ -326,6 +326,8 @@ class EffectRecorded(Struct, frozen=True, tag="effect_recorded"):
     """The files that were changed in place while they had further hard links."""
     moved_in: tuple[str, ...] = ()
     """The files that came from outside the covered folders, and are gone from there."""
+    git_context: tuple[tuple[str, str], ...] = ()
+    """The refs that its changes to a repository rest on, each with its value. Undo needs them to be the same."""
 
 
 class Reverting(Struct, frozen=True, tag="reverting"):
