@@ -36,6 +36,12 @@ def scratch(tmp_path, monkeypatch):
         "LANG": "C.UTF-8", "PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring", "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_AUTHOR_NAME": "Test", "GIT_COMMITTER_NAME": "Test", "EMAIL": "test@example.invalid",
     }  # fmt: skip
+    # Without these, the clouds' libraries look for credentials at a metadata address.
+    environment |= {
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "NO_GCE_CHECK": "true",
+        "AZURE_TOKEN_CREDENTIALS": "EnvironmentCredential",
+    }
     for name, value in environment.items():
         monkeypatch.setenv(name, str(value))
     monkeypatch.setattr(discovery, "LOCAL", ())

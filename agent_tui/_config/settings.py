@@ -1,6 +1,7 @@
 """Settings, layered: the user's file, then the project's, then the command line."""
 
 import json
+import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -27,6 +28,7 @@ Rate = Annotated[float, Meta(ge=0)]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 _HARMLESS = ("deny", "theme", "notify", "mouse", "kitty_keys")
+_FOR_ONE_SERVER = ("api_key_command", "headers")
 _CAPS = ("max_steps", "max_time", "max_tokens", "max_cost")
 _STRICTEST = {
     "read_only": True,
@@ -55,6 +57,8 @@ class Fallback(Struct, frozen=True, forbid_unknown_fields=True):
     model: str
     base_url: str | None = None
     api_key_env: str | None = None
+    api_key_command: str | None = None
+    headers: dict[str, str] = {}
 
 
 class Children(Struct, frozen=True, forbid_unknown_fields=True):
@@ -80,6 +84,8 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     model: str | None = None
     base_url: str | None = None
     api_key_env: str | None = None
+    api_key_command: str | None = None
+    headers: dict[str, str] = {}
     context_window: Count | None = None
     max_output_tokens: Count | None = None
     prices: dict[str, Price | list[Price]] = {}
@@ -227,15 +233,22 @@ def _overlay(merged: dict[str, Any], layer: dict[str, Any]) -> None:
     """Put a layer on top of `merged`: lists add up, tables merge by key, and other values replace."""
     if layer.get("model") and merged.get("model") and layer["model"].split("/")[0] != merged["model"].split("/")[0]:
         # An address and a key belong to the provider beside which they were written.
-        merged.pop("base_url", None)
-        merged.pop("api_key_env", None)
+        for key in ("base_url", "api_key_env", *_FOR_ONE_SERVER):
+            merged.pop(key, None)
+    if layer.get("base_url") and merged.get("base_url") and _host(layer["base_url"]) != _host(merged["base_url"]):
+        for key in _FOR_ONE_SERVER:
+            merged.pop(key, None)
     for key, value in layer.items():
         if isinstance(value, list):
             merged[key] = [*merged.get(key, []), *value]
-        elif isinstance(value, dict):
+        elif isinstance(value, dict) and key not in _FOR_ONE_SERVER:
             merged[key] = {**merged.get(key, {}), **value}
         else:
             merged[key] = value
+
+
+def _host(address: str) -> str:
+    return address.strip().split("://", 1)[-1].partition("/")[0].lower()
 
 
 def _tightens(key: str, value: Any, user: Settings) -> bool:

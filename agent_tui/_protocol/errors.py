@@ -5,9 +5,21 @@ from typing import Literal, Self
 from agent_tui._protocol.effects import Intent
 
 ProviderFault = Literal[
-    "auth", "unreachable", "busy", "quota", "context", "rejected", "broken", "stalled", "no_tools", "slip"
+    "auth",
+    "unreachable",
+    "busy",
+    "failing",
+    "quota",
+    "context",
+    "rejected",
+    "broken",
+    "stalled",
+    "no_tools",
+    "slip",
+    "thinking",
 ]
-"""`no_tools`: the server takes no native tools for this model. `slip`: it could not parse the model's call."""
+"""`busy` is an overload, which passes; `failing` is any other error of the server's own. `no_tools`: it takes no native
+tools for this model. `slip`: it could not parse the model's call. `thinking`: it refuses earlier signed reasoning."""
 
 
 class AgentError(Exception):
