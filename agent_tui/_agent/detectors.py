@@ -31,6 +31,24 @@ _CLAIM = re.compile(
 _SOURCE_FILE = re.compile(
     r"/|\.(py|[cm]?[jt]sx?|go|rs|java|kt|c|h|cpp|cs|rb|php|sh|sql|html|css|md|txt|toml|ya?ml|json)$"
 )
+# A claim of success that names no file. It has to start its sentence, so "check that it is fixed" is none.
+_CLAIMS_SUCCESS = re.compile(
+    r"(?im)(?:^|[.!] +)(?:(?:all )?(?:done|fixed)[.!]"
+    r"|I(?:'ve| have)? (?:now |just |successfully )*"
+    r"(?:fixed|corrected|updated|renamed|removed|deleted|applied|patched) "
+    r"|(?:the|that|this|it|your)\b[\w`' -]{0,40}? (?:is now|are now|is|are|has been|have been) (?:now )?"
+    r"(?:fixed|corrected|updated|renamed|removed|deleted|applied|patched)[.!])"
+)
+_CLAIMS_A_RUN = re.compile(
+    r"(?im)(?:^|[.!,] +|\band )I(?:'ve| have)? (?:just |also |now )*(?:re-?)?(?:ran|run|executed) "
+    r"(?:[\w`./-]+ ){0,4}?`?(?:(?:py)?tests?|suite|build|linter|checks?|script|command)\b"
+)
+# What is asked for is a text to read or paste, even if the request names a file that it is about.
+_WANTS_A_TEXT = re.compile(
+    r"(?i)\b(?:write|draft|create|make|give)(?: \w+){0,4}? (?:message|description|summary|e-?mail|reply|answer|post"
+    r"|announcement|review|poem|outline|one-liner|query|regex|snippet)\b"
+    r"(?! (?:in|to|as) \S*\w\.[a-z]|.*\b(?:into|save|put)\b)"
+)
 _WORD_OR_FILE = re.compile(r"[\w.@+-]*\w")
 _ANNOUNCES = re.compile(
     r"(?i)(?:^|[.!]\s+|\n)(?:(?:now|next|first|ok(?:ay)?),? )*(?:I(?:'ll| will| am going to|'m going to)"
@@ -56,6 +74,8 @@ class Watch:
     goal: str
     tools: Collection[str]
     changed: Callable[[], Collection[str]]
+    called_earlier: bool = False
+    """Whether the conversation has calls from before this turn, to which a claim may refer."""
     text: str = ""
     """The text of the latest reply."""
     steps: deque[tuple[str, str]] = field(default_factory=lambda: deque(maxlen=_STEPS))
@@ -90,7 +110,9 @@ class Watch:
 
     @property
     def wants_a_change(self) -> bool:
-        return bool(_WANTS_A_CHANGE.search(self.goal) and not _ONLY_TALK.search(self.goal))
+        if _ONLY_TALK.search(self.goal) or _WANTS_A_TEXT.search(self.goal):
+            return False
+        return bool(_WANTS_A_CHANGE.search(self.goal))
 
 
 @dataclass(frozen=True)
@@ -136,6 +158,22 @@ def _false_claim(watch: Watch) -> bool:
         return False
     # The claim may be about an earlier turn's change, unless a call was refused in this one.
     return watch.refused or not changed
+
+
+def _unfounded_claim(watch: Watch) -> bool:
+    """Whether the reply reports a fix or a run, though the turn has made no call."""
+    if watch.looked or not watch.tools:
+        return False
+    prose = watch.prose
+    # Unless this message asks for work, the report may be of what an earlier turn did.
+    asks_for_a_run = re.search(r"(?i)(?:^|[.!,] |please |you |and )(?:re-?)?(?:run|test|check|verify)\b", watch.goal)
+    if watch.called_earlier and not (watch.wants_a_change or asks_for_a_run):
+        return False
+    if _CLAIMS_A_RUN.search(prose) and not re.search(r"(?i)\b(earlier|already|before|previous)", prose):
+        return not _WANTS_A_TEXT.search(watch.goal)
+    # A text that the user pasted can be fixed in the reply itself.
+    holds_the_work = "```" in watch.text or "\n>" in watch.text or ":" in prose or len(prose) > _SHORT_REPLY
+    return watch.wants_a_change and not holds_the_work and bool(_CLAIMS_SUCCESS.search(prose))
 
 
 def _tool_denial(watch: Watch) -> bool:
@@ -214,6 +252,12 @@ AT_THE_END = (
         fires=_false_claim,
     ),
     Detector(
+        name="unfounded_claim",
+        shown="The model reports work, but has made no call. Asking it to do the work or say so.",
+        advice="You report work, and you made no call in this turn. Do it, or say that it is not done.",
+        fires=_unfounded_claim,
+    ),
+    Detector(
         name="tool_denial",
         shown="The model says that it lacks a tool that it has. Reminding it.",
         advice="You do have tools: {tools}. Use them.",
@@ -269,7 +313,7 @@ WRAP_UP = Detector(
 def runaway_start(text: str) -> int | None:
     """Where a reply began to say the same words over and over, if it ends so. Code may repeat itself."""
     tail = text[-_RUNAWAY_CHARACTERS:]
-    if len(tail) < _RUNAWAY_CHARACTERS or text.count("```") % 2:
+    if len(tail) < _RUNAWAY_CHARACTERS:
         return None
     # The period is the distance from the ending to its previous occurrence.
     previous = tail.rfind(tail[-_LONGEST_PERIOD:], 0, -1)
@@ -279,5 +323,8 @@ def runaway_start(text: str) -> int | None:
     # A run of one word, or of digits or punctuation, may be data that was asked for.
     whole_words = tail[:-period].partition(" ")[2].rpartition(" ")[0]
     if len(set(re.findall(r"[^\W\d]{2,}", whole_words))) < 2:
+        return None
+    # Last, since it alone looks at the whole text.
+    if text.count("```") % 2:
         return None
     return text.find(tail[:_LONGEST_PERIOD]) + 2 * period

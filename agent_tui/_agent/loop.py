@@ -244,7 +244,8 @@ class Loop:
     def _new_watch(self) -> Watch:
         goal = next((unit.text for unit in reversed(self.history.units) if unit.kind == "user"), "")
         tools = self.history.configured.tools if self.history.configured else ()
-        return Watch(goal, [tool.name for tool in tools], self.changed)
+        called_earlier = any(unit.evidence for unit in self.history.units)
+        return Watch(goal, [tool.name for tool in tools], self.changed, called_earlier)
 
     def _before_step(self, watch: Watch) -> None:
         while self.steering:

@@ -145,14 +145,14 @@ def _assemble(
         approvals=approvals,
         ledger=store.ledger,
         evidence=store.evidence,
-        redactor=redactor,
+        redactor=store.result_redactor,
         instructions=instructions,
     )
     main = Agent.build(tool_runner, model.handle, settings=settings, limits=limits)
 
     tool_context = ToolContext(
         folder=folder,
-        redactor=redactor,
+        redactor=store.result_redactor,
         evidence=store.evidence,
         hides=policy.hides,
         seen=Authors(journal, main.loop.history),

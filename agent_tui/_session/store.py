@@ -36,6 +36,7 @@ from agent_tui._protocol.events import (
     TurnStarted,
     undelegated,
 )
+from agent_tui._store.authored import Authored
 from agent_tui._store.catalog import SessionEntry, find_session, list_sessions
 from agent_tui._store.copies import Copies
 from agent_tui._store.evidence import Evidence
@@ -117,6 +118,10 @@ class SessionStore:
         self.entry = entry
         self.folder = folder
         self.redactor = redactor
+        """For what outlives the conversation or leaves it: titles, memories, exports and logs."""
+        self._authored = Authored()
+        self.result_redactor = redactor.sparing(self._authored.holds)
+        """For results and diffs. It shows what the user or the model wrote in this session."""
         self.results = PagedDict[str, Result](in_memory=entry.path is None)
         """By evidence id."""
         self.prompts = PagedDict[int, str](in_memory=entry.path is None)
@@ -138,6 +143,7 @@ class SessionStore:
             self.ledger = Ledger(folder, self.journal, self.copies, self._place, shared)
             self._cleanup = stack.pop_all()
         self.journal.watch(self._apply)
+        self.journal.watch(self._authored.apply)
 
     def _apply(self, event: Event) -> None:
         match event:
@@ -182,11 +188,11 @@ class SessionStore:
         return self.ledger.effect_index
 
     def diff(self, effect: Effect, most_files: int = 200) -> str:
-        return self.ledger.diff(effect, self.redactor.file, most_files)
+        return self.ledger.diff(effect, self.result_redactor.file, most_files)
 
     def net_diff(self) -> str:
         """All that the session's changes still amount to."""
-        return self.ledger.net_diff(self.redactor.file)
+        return self.ledger.net_diff(self.result_redactor.file)
 
     def file_diff(self, change: Change) -> str:
         """The hunks of one path's change, and remarks on what no hunk can show."""

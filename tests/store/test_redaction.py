@@ -9,12 +9,13 @@ from agent_tui._store.evidence import Evidence
 from agent_tui._store.redact import Redactor
 from agent_tui._store.secret_files import MARKER
 from tests.support.files import put, repository
+from tests.support.secret_forms import SECRET_FORMS
 
 # Made up, and put together here so that no scanner takes this file for a leak.
 BODY = "Zq3vX9kT7mB2nW5cR8yL1dF4hJ6pS0aGu2Ee"
 PRIVATE_KEY = f"-----BEGIN RSA {'PRIVATE'} KEY-----\n{BODY}{BODY}\n{BODY[::-1]}==\n-----END RSA PRIVATE KEY-----\n"
 ENV = f'# Local\nNODE_ENV=development\nexport PIN=4711\nDB_PASSWORD="correct horse 9"\nODD={BODY}\nCERT="one\ntwo=2"\n'
-VALUES = ("development", "4711", "correct horse", BODY, "two=2")
+VALUES = ("4711", "correct horse", BODY, "two=2")
 
 
 @pytest.mark.parametrize(
@@ -179,3 +180,67 @@ async def test_an_edit_that_uncovers_a_secret_asks(agent, folder):
     put(folder, {".env": "PW=swordfish\n"})
     await agent.do("edit_file", path=".env", old_string="PW=", new_string="#")
     assert "no longer be hidden" in agent.cards[0].reason
+
+
+@pytest.mark.parametrize(("name", "template"), SECRET_FORMS)
+def test_a_secret_in_a_usual_format_is_hidden_and_nothing_else_is(name, template):
+    secret = BODY if "{long}" in template else "Tr0ub4dor9x"
+    text, expected = (template.replace("{long}", "{}").replace("{}", value) for value in (secret, MARKER))
+    redactor = Redactor()
+    assert redactor.file(text, PurePath(name)) == expected
+    assert redactor.output(text) == redactor.output(expected) == expected.replace("\r", "")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("az.json", '{"password": "Pasword", "newPassword": "Salasana", "secret": "秘密鍵を入力"}'),
+        ("hi.yml", "password: पासवर्ड\nold_password: Jelszó:"),
+        ("README.md", "postgres://USER:PASSWORD@HOST/db, https://user:pass@example.com, curl -u me:$TOKEN x"),
+        ("page.json", f'{{"nextPageToken": "{BODY}", "NextToken": "{BODY}", "continuation_token": "{BODY}"}}'),
+        ("page.log", f"GET /files?pageToken={BODY} NEXT_PAGE_TOKEN={BODY}"),
+        ("pod.yaml", "secret: app-tls-secret\n- name: DB_PASSWORD\n  valueFrom:\n- name: HOST\n  value: db.internal"),
+        ("map.yaml", "kind: Secret\ntype: Opaque\n---\nkind: ConfigMap\ndata:\n  colour: purple\n"),
+        ("compose.yml", "SECRET_KEY: ${SECRET_KEY:?Variable not set}\nkind: Secret\nstringData:\n  port: '5432'\n"),
+        (".env", "MAIL_FROM=info@example.com\nDATABASE_URL=postgresql://app:${PASSWORD}@localhost:5432/app"),
+        ("ci.yml", "id-token: write\nsecrets: inherit\npersist-credentials: false\nproxy_pass: backend"),
+        ("grammar.js", 'token: \'keyword.control.es6\', "auth": "authenticated"'),
+        ("run.sh", 'mysql -u root -p mydatabase; mysql -p"$DB_PASSWORD"; mysql --port=3306; mkdir -p mysql/data'),
+        (".env", "PORT=3000\nDEBUG=true\nNODE_ENV=production\nAPI_URL=https://api.example.com/v1\nDB_USER=app"),
+        (".env", "API_KEY=your-key-here\nDB_PASSWORD=${PGPASSWORD}\nTOKEN_EXPIRES_IN=15m\nAUTH_ENABLED=false"),
+    ],
+)
+def test_labels_placeholders_cursors_and_plain_settings_stay_visible(name, text):
+    redactor = Redactor()
+    if name == ".env":
+        redactor.learn_file(text)
+    assert redactor.file(text, PurePath(name)) == redactor.output(text) == text
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["PIN=4711", "FRUIT=plum", "DATABASE_URL=mysql://app:swordfish@db", f"HOOK_URL=https://x.example/{BODY}", "PW=a.b"],
+)
+def test_a_value_of_a_secret_file_is_hidden_unless_it_is_known_to_be_plain(line):
+    assert Redactor().file(line, PurePath(".env")) == f"{line.partition('=')[0]}={MARKER}"
+
+
+async def test_what_the_user_or_the_model_wrote_stays_visible_after_a_resume_too(agent, folder):
+    put(folder, {"old.py": 'password = "users-0wn-one"\nsecret = "never-typ3d"\ntoken = "users-0wn-one-l0nger1"\n'})
+    await agent.turn("Noted.", text="The test account's password is users-0wn-one.")
+    await agent.do("write_file", path="new.py", content='password = "dummy-pw-123"\n')
+    await agent.do("write_file", path=".env", content="DB_PASSWORD=dummy-pw-456\n")
+    await agent.resume()
+    assert "dummy-pw-123" in (await agent.do("read_file", path="new.py")).content
+    printed = (await agent.run("cat old.py new.py .env")).content
+    assert all(each in printed for each in ('"users-0wn-one"', "dummy-pw-123", "dummy-pw-456"))
+    assert printed.count(MARKER) == 2
+    assert "dummy-pw-123" in agent.session.store.net_diff()
+    assert "dummy-pw-123" not in "".join(agent.session.store.audit())
+
+
+async def test_the_agents_own_key_stays_hidden_though_the_user_typed_it(agent, folder, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "the-agents-own-key")
+    put(folder, {"a.txt": "the-agents-own-key\n"})
+    await agent.turn("Noted.", text="My key is the-agents-own-key")
+    assert (await agent.do("read_file", path="a.txt")).content.startswith(f"1│{MARKER}\n")
