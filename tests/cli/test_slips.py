@@ -1,6 +1,7 @@
 """Command lines that do not do what their writer meant are told so."""
 
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -50,3 +51,10 @@ def test_a_new_conversation_does_not_renew_the_budget(folder, server):
     server.add("Hello.")
     said = command(folder, "--plain", "--max-tokens", "1", *model(server), input=b"Hi\n/clear\nHi\nn\n").out
     assert "the cap is 1." in said and len(server.requests) == 1
+
+
+def test_windows_gets_one_sentence_and_no_traceback():
+    as_on_windows = "import runpy, sys; sys.platform = 'win32'; sys.modules['fcntl'] = None"
+    program = f"{as_on_windows}; runpy.run_module('agent_tui', run_name='__main__')"
+    done = subprocess.run([sys.executable, "-c", program, "--version"], capture_output=True, text=True)
+    assert done.returncode == 1 and "WSL" in done.stderr and done.stderr.count("\n") == 1
