@@ -6,7 +6,7 @@ from functools import partial
 from typing import Literal
 
 from agent_tui._config.settings import Start
-from agent_tui._protocol.commands import Rewind, SetApproval
+from agent_tui._protocol.commands import Mode, Rewind, SetApproval
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Card, Notice, TurnStarted
 from agent_tui._protocol.text import one_line
@@ -15,11 +15,14 @@ from agent_tui._session.responses import Confirm, Item, Pick, Reopen, Response
 from agent_tui._session.session import Session
 from agent_tui._store.catalog import list_sessions
 
-MODES: dict[Literal["ask", "undoable", "all"], str] = {
+MODES: dict[Mode, str] = {
     "ask": "Commands and deletions ask first.",
     "undoable": "What is sandboxed and can be undone runs unasked, known destructive commands apart.",
     "all": "Nothing asks. Deny rules and the sandbox still hold, but the model may leave the sandbox.",
 }
+_ALL_MODES: dict[Mode, str] = {**MODES, "read-only": "The model can read, and change nothing."}
+# No key leads to `all` by accident.
+_NEXT_MODE: dict[Mode, Mode] = {"ask": "undoable", "undoable": "read-only", "read-only": "ask", "all": "ask"}
 _REWINDS: dict[Literal["conversation", "files", "both"], str] = {
     "both": "The conversation and the files",
     "conversation": "Only the conversation",
@@ -70,22 +73,26 @@ async def model(session: Session, name: str) -> Response:
 
 
 def approve(session: Session, name: str) -> Response:
-    def choose(mode: Literal["ask", "undoable", "all"]) -> Notice:
+    """Switch to the mode that is named, or with `next` to the next in the round. With no name, offer the list."""
+
+    def choose(mode: Mode) -> Notice:
+        if session.config.settings.read_only and mode != "read-only":
+            raise UsageError("This session was opened read-only, by --read-only or a setting, and stays so.")
         session.send(SetApproval(mode))
-        text = f"Approval: {mode}. {MODES[mode]}"
+        text = f"Approval: {mode}. {_ALL_MODES[mode]}"
         if mode == "undoable" and session.protection.done() and session.protection.result() == "no sandbox":
             text += " There is no sandbox here, so commands still ask."
         return Notice(text)
 
     if not name:
-        return Pick(
-            "What runs unasked",
-            [Item(mode, partial(choose, mode), text, mode == session.approval) for mode, text in MODES.items()],
-        )
-    for mode in MODES:
+        items = [Item(mode, partial(choose, mode), text, mode == session.mode) for mode, text in _ALL_MODES.items()]
+        return Pick("What runs unasked", items)
+    if name == "next":
+        return choose(_NEXT_MODE[session.mode])
+    for mode in _ALL_MODES:
         if mode == name:
             return choose(mode)
-    raise UsageError(f"There is no approval mode {name!r}. Choose one of: {', '.join(MODES)}.")
+    raise UsageError(f"There is no approval mode {name!r}. Choose one of: {', '.join(_ALL_MODES)}.")
 
 
 def rewind(session: Session, _: str) -> Pick:
