@@ -1,7 +1,9 @@
 """The `agent-tui` command: its list of commands, the app, and how errors become exit statuses."""
 
 import os
+import re
 import sys
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -17,6 +19,8 @@ from agent_tui._protocol.errors import AgentError, UsageError, describe
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
+# No option has white space in its name, so this is text, such as a Markdown list.
+_DASHED_TEXT = re.compile(r"-[^=\s]*\s")
 # The commands that other modules of this package define, as `module:name`.
 _LAZY_COMMANDS = {
     "audit": "records:audit",
@@ -86,7 +90,33 @@ class _Commands(click.Group):
         elif {"--help", "-h", "--version"}.isdisjoint(options):
             self._refuse_a_typo(ctx, words)
             args = ["app", *args]
+        if any(map(_DASHED_TEXT.match, args)):
+            args = self._with_text_behind_options(ctx, args)
         return super().parse_args(ctx, args)
+
+    def _with_text_behind_options(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """The same arguments with `--` before those that are not options, so that a prompt may start with a dash."""
+        command: click.Command | None = self
+        rest = list(args)
+        options = []
+        while isinstance(command, click.Group) and rest:
+            options.append(rest.pop(0))
+            command = command.get_command(ctx, options[-1])
+        if command is None:
+            return args
+        valued = _valued_options(command)
+        words = []
+        remaining = iter(rest)
+        for word in remaining:
+            if word == "--":
+                words += remaining
+            elif word in valued:
+                options += [word, *islice(remaining, 1)]
+            elif _is_option(word):
+                options.append(word)
+            else:
+                words.append(word)
+        return [*options, "--", *words]
 
     def _refuse_a_typo(self, ctx: click.Context, words: list[str]) -> None:
         """Raise for a mistyped command, which would otherwise go to the model as a prompt."""
@@ -116,15 +146,22 @@ class _Commands(click.Group):
             formatter.write_dl(summaries)
 
 
+def _is_option(word: str) -> bool:
+    return word.startswith("-") and word != "-" and not _DASHED_TEXT.match(word)
+
+
+def _valued_options(command: click.Command) -> set[str]:
+    """The names of the options that take a value."""
+    options = [each for each in command.params if isinstance(each, click.Option) and not each.is_flag]
+    return {name for option in options for name in option.opts}
+
+
 def _first_word(args: list[str]) -> int:
-    """The position of the first argument that is neither one of the app's options nor the value of one."""
-    take_a_value = set()
-    for parameter in app.params:
-        if isinstance(parameter, click.Option) and not parameter.is_flag:
-            take_a_value.update(parameter.opts)
+    """The position of the first argument that is neither one of the app's options nor its value."""
+    valued = _valued_options(app)
     position = 0
-    while position < len(args) and args[position].startswith("-") and args[position] != "--":
-        position += 2 if args[position] in take_a_value else 1
+    while position < len(args) and _is_option(args[position]) and args[position] != "--":
+        position += 2 if args[position] in valued else 1
     return position
 
 

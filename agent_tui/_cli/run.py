@@ -13,6 +13,7 @@ _SECONDS = click.FloatRange(min=0, max=1e9, min_open=True)
 @click.command("run")
 @click.argument("prompt", required=False)
 @json_option
+@click.option("--stdin", "with_input", is_flag=True, help="Add standard input to the prompt.")
 @click.option(
     "--until", metavar="COMMAND", help="Keep working until COMMAND, the gate, exits with 0. PROMPT is then optional."
 )
@@ -37,7 +38,7 @@ _SECONDS = click.FloatRange(min=0, max=1e9, min_open=True)
 )
 @click.option("--gate-unsandboxed", "unsandboxed", is_flag=True, help="With --until: run the gate outside the sandbox.")
 @model_options
-def command(prompt: str | None, as_json: bool, until: str | None, **options: Any) -> int:
+def command(prompt: str | None, as_json: bool, with_input: bool, until: str | None, **options: Any) -> int:
     """Send one prompt and print the answer, without opening the app.
 
     A PROMPT of - is read from standard input. Nobody can be asked, so a call that needs approval is declined.
@@ -53,8 +54,8 @@ def command(prompt: str | None, as_json: bool, until: str | None, **options: Any
         if value := options.pop(name):
             terms[name] = value
     config = config_from(options)
-    has_only_a_gate = prompt is None and until is not None
-    goal = "" if has_only_a_gate else read_prompt(prompt or "")
+    has_only_a_gate = prompt is None and until is not None and not with_input
+    goal = "" if has_only_a_gate else read_prompt(prompt or "", with_input=with_input)
     if until is None:
         if terms:
             raise UsageError("The options of a gate need --until COMMAND.")

@@ -46,15 +46,18 @@ def _input_is_waiting() -> bool:
     return False
 
 
-def read_prompt(prompt: str) -> str:
-    """The prompt itself, or standard input for -.
+def read_prompt(prompt: str, *, with_input: bool = False) -> str:
+    """The prompt itself, or standard input for -. `with_input` adds standard input to the prompt.
 
     Otherwise input is left unread: it may be meant for the shell loop around this command, or never end.
     """
     if prompt == "-":
         prompt = read_text(sys.stdin.buffer, "Standard input")
+    elif with_input:
+        piped = read_text(sys.stdin.buffer, "Standard input")
+        prompt = "\n\n".join(part for part in (prompt, piped) if part.strip())
     elif _input_is_waiting():
-        how = "To send it too, put the prompt in with it: { echo PROMPT; COMMAND; } | agent-tui run -"
+        how = "`agent-tui run PROMPT --stdin` sends both."
         print(f"agent-tui: Standard input is read only for a prompt of -. {how}", file=sys.stderr)
     if not prompt.strip():
         raise UsageError("The prompt is empty.")

@@ -93,7 +93,7 @@ def _secret_in(match: re.Match[str], kind: Kind) -> Span | None:
         is_secret = len(value) >= SHORTEST_SECRET and not is_placeholder(value)
     elif before.endswith("${"):  # ${NAME:-default} may hold a secret, and ${NAME:?message} holds none.
         value = value.partition("}")[0]
-        is_secret = not value.startswith("?") and _may_be_secret(name, value.lstrip("-"))
+        is_secret = not value.startswith(("?", "+")) and _may_be_secret(name, value.lstrip("-"))
     elif is_compared or not _may_be_secret(name, value) or (sign != "=" and _is_label(name, value)):
         is_secret = False
     elif group != "bare":

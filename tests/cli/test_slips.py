@@ -58,3 +58,17 @@ def test_windows_gets_one_sentence_and_no_traceback():
     program = f"{as_on_windows}; runpy.run_module('agent_tui', run_name='__main__')"
     done = subprocess.run([sys.executable, "-c", program, "--version"], capture_output=True, text=True)
     assert done.returncode == 1 and "WSL" in done.stderr and done.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "piped", "prompt"),
+    [
+        (["run", "Explain:", "--stdin"], b"a log\n", "Explain:\n\na log\n"),
+        (["run", "- one\n- two", "--max-steps", "3"], b"", "- one\n- two"),
+        (["--max-steps=3", "run", "--fix is the flag to add"], b"", "--fix is the flag to add"),
+    ],
+)
+def test_the_prompt_is_what_was_given(folder, server, arguments, piped, prompt):
+    server.add("Fine.")
+    assert command(folder, *arguments, *model(server), input=piped).out == "Fine.\n"
+    assert server.requests[0]["messages"][-1]["content"] == prompt
