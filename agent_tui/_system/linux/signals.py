@@ -1,0 +1,63 @@
+"""Passing signals between a session's commands. It runs in the supervisor.
+
+Landlock keeps each command from signalling any process but its own, which shuts out the session's other commands too.
+"""
+
+import os
+import signal
+
+_MARK = b"session="
+
+
+def relay(pid: int, number: int) -> bool:
+    """Do what `kill(pid, number)` asks if that aims at another command of this session, and return whether it did."""
+    if pid > 0:
+        targets = [pid]
+    elif pid < -1:
+        targets = [each for each in map(int, filter(str.isdigit, os.listdir("/proc"))) if _family(each)[1] == -pid]
+    else:
+        return False
+    sent = [_send_to_peer(target, number) for target in targets]
+    return any(sent)
+
+
+def _send_to_peer(pid: int, number: int) -> bool:
+    try:
+        # The descriptor is taken first, so that the process which is judged is the one that gets the signal.
+        descriptor = os.pidfd_open(pid)
+        try:
+            if not _is_peer(pid):
+                return False
+            signal.pidfd_send_signal(descriptor, number)
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return False
+    return True
+
+
+def _is_peer(pid: int) -> bool:
+    """Whether a process is below another supervisor of this session."""
+    agent = os.getppid()
+    supervisor = pid
+    while supervisor:
+        parent, _ = _family(supervisor)
+        if parent == agent:
+            return supervisor not in (pid, os.getpid()) and _session(supervisor) == _session(os.getpid())
+        supervisor = parent
+    return False
+
+
+def _family(pid: int) -> tuple[int, int]:
+    """Return a process's parent and its group, or zeros if it has gone."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            _, parent, group, *_ = file.read().rpartition(b")")[2].split()
+    except (OSError, ValueError):
+        return 0, 0
+    return int(parent), int(group)
+
+
+def _session(supervisor: int) -> bytes | None:
+    with open(f"/proc/{supervisor}/cmdline", "rb") as file:
+        return next((word for word in file.read().split(b"\0") if word.startswith(_MARK)), None)
