@@ -66,6 +66,8 @@ class ToolOutcome:
     values: tuple[Change, ...] = ()
     """What it changed that is no file, for the ledger."""
     command: CommandEnd | None = None
+    numbered: bool = False
+    """The output is a file's numbered lines, so a long one is given from its start."""
 
 
 Run = Callable[[Output], Awaitable[ToolOutcome]]
