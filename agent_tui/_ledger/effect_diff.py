@@ -28,13 +28,16 @@ class EffectDiff:
         shown = [entry for name, entry in entries.items() if not in_git(name)]
         shown.sort(key=lambda entry: is_cache(entry.original.path))
         for entry in shown[:most]:
-            sections += _heading(entry)
-            sections.append(self._hunks(entry.original))
+            sections += [_heading(entry), self.of(entry.original)]
         if len(shown) > most:
             sections.append(f"= and {len(shown) - most:,} more")
         if inside_git := len(entries) - len(shown):
             sections.append(f"= and {inside_git:,} of git's own files")
         return "\n".join(filter(None, sections))
+
+    def of(self, change: Change) -> str:
+        """The remarks and hunks of one path."""
+        return "\n".join(filter(None, [*_remarks(change), self._hunks(change)]))
 
     def _hunks(self, change: Change) -> str:
         if "unsaved" in (change.before.kind, change.after.kind):
@@ -56,18 +59,22 @@ class EffectDiff:
         return self._copies.read(state.content) if state.kind == "file" else b""
 
 
-def _heading(entry: Entry) -> list[str]:
-    """The line that names a path, and remarks on what no hunk can show."""
+def _heading(entry: Entry) -> str:
+    """The line that names a path."""
     change = entry.original
-    before = change.before
-    after = change.after
     name = change.path.replace("\n", "\\n")
-    if "dir" in (before.kind, after.kind):
+    if "dir" in (change.before.kind, change.after.kind):
         name += "/"
     if entry.undone_in:
         name += " (undone)"
-    lines = [f"= {verb(change)} {name}"]
-    lines += [f"\\ Link to {state.content!r}" for state in (before, after) if state.kind == "link"]
+    return f"= {verb(change)} {name}"
+
+
+def _remarks(change: Change) -> list[str]:
+    """What no hunk can show."""
+    before = change.before
+    after = change.after
+    lines = [f"\\ Link to {state.content!r}" for state in (before, after) if state.kind == "link"]
     if before.kind == after.kind and before.mode != after.mode:
         lines.append(f"\\ Mode {before.mode:o} → {after.mode:o}")
     return lines

@@ -7,7 +7,7 @@ from agent_tui._frontends.plain.narrator import Narrator
 from agent_tui._frontends.shared import desktop, text_views
 from agent_tui._frontends.shared.commands import by_topic
 from agent_tui._protocol.errors import UsageError
-from agent_tui._protocol.events import Notice
+from agent_tui._protocol.events import Delegated, Notice
 from agent_tui._session.responses import Item, Pick, SlashResult
 from agent_tui._session.session import Session
 from agent_tui._session.slash import revoke, write_new
@@ -33,7 +33,13 @@ def _diff(narrator: Narrator, session: Session, _: str) -> None:
     narrator.diff(text_views.diff_text(session.store))
 
 
-def _evidence(narrator: Narrator, session: Session, argument: str) -> Notice:
+def _evidence(narrator: Narrator, session: Session, argument: str) -> Notice | None:
+    if argument in session.store.tasks:
+        child = Narrator(in_memory=True)
+        for event in session.past():
+            if isinstance(event, Delegated) and event.agent == argument:
+                child.apply(event.record, past=True)
+        return None
     return Notice(text_views.evidence_text(session.store, argument, most_bytes=_EVIDENCE_BYTES))
 
 

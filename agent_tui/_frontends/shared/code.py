@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from rich.segment import Segment
 
-from agent_tui._frontends.shared.layout import Line, fill, hard_wrap, indent, text_of
+from agent_tui._frontends.shared.hunks import DiffLine, Hunk, changed_words, parse
+from agent_tui._frontends.shared.layout import Line, fill, hard_wrap, indent, marked, text_of
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._protocol.text import reveal
 
@@ -32,7 +33,11 @@ _KINDS = (
     ("Token.Generic.Deleted", "number"),
 )
 _MAX_HIGHLIGHTED = 200_000
-_HUNK = re.compile(r"@@ -(\d+),\d+ \+(\d+),\d+ @@")
+_CHUNK_LINES = 100
+_LONGEST_LINE = 10_000
+_LONGEST_HIGHLIGHTED = 1000
+_LANGUAGES = {"h": "c", "hpp": "cpp", "cc": "cpp", "mjs": "js", "cjs": "js", "kt": "kotlin", "pyi": "py", "yml": "yaml"}
+"""The endings of file names that are not also Pygments' name for the language."""
 
 
 @lru_cache(maxsize=64)
@@ -85,45 +90,95 @@ def shortened_diff(diff: str) -> str:
 
 def draw_diff(diff: str, name: str, palette: Palette, width: int) -> list[Line]:
     """Draw hunks, where `=` opens a file and `\\` a remark. `name` is the file's, until a `=` line gives another."""
-    if not diff:
-        return []
+    pieces = parse(diff)
+    digits = number_width(pieces)
     lines: list[Line] = []
-    old = new = 0  # the line numbers on each side
-    last_start = max((int(match[2]) for match in _HUNK.finditer(diff)), default=0)
-    digits = len(str(last_start + diff.count("\n")))
-    after_hunk = False
-    for row in reveal(diff).split("\n"):
-        sign = row[:1]
-        text = row[1:]
-        if sign == "=":
-            name = text.removesuffix(" (undone)")
-            if lines and (old or new):
-                lines.append([])
-            lines += hard_wrap([Segment(text.strip().expandtabs(4), palette.strong)], width)
-            old = new = 0
-            after_hunk = False
-        elif hunk := _HUNK.fullmatch(row):
-            old, new = map(int, hunk.groups())
-            if after_hunk:
-                lines.append([Segment("⋮".rjust(digits + 1), palette.muted)])
-            after_hunk = True
-        elif sign in ("+", "-", " "):
-            number = str(old if sign == "-" else new).rjust(digits)
-            code = highlight(text, name.rpartition(".")[2], palette)[0]
-            lines += _draw_diff_line(number, sign, code, palette, width)
-            if sign != "+":
-                old += 1
-            if sign != "-":
-                new += 1
+    follows_hunk = False
+    for piece in pieces:
+        if isinstance(piece, Hunk):
+            if follows_hunk:
+                lines.append([Segment("···".rjust(digits + 1), palette.muted)])
+            for line in piece.lines:
+                code = code_of(piece, line, name, palette)
+                lines += draw_diff_line(f" {line.number:>{digits}}", line.sign, code, palette, width)
         else:
-            lines += hard_wrap([Segment(text.strip().expandtabs(4), palette.muted)], width)
+            is_heading = piece.startswith("=")
+            if is_heading:
+                name = piece.removesuffix(" (undone)").rpartition(" ")[2]
+            if is_heading and follows_hunk:
+                lines.append([])
+            text = _shown(piece[1:].strip())
+            lines += hard_wrap([Segment(text, palette.strong if is_heading else palette.muted)], width)
+        follows_hunk = isinstance(piece, Hunk)
     return lines
 
 
-def _draw_diff_line(number: str, sign: str, code: Line, palette: Palette, width: int) -> list[Line]:
+def number_width(pieces: list[Hunk | str]) -> int:
+    """How many digits the line numbers of a diff take."""
+    last_lines = (piece.lines[-1] for piece in pieces if isinstance(piece, Hunk) and piece.lines)
+    return len(str(max((max(line.old, line.new) for line in last_lines), default=0)))
+
+
+def draw_diff_line(number: str, sign: str, code: Line, palette: Palette, width: int) -> list[Line]:
+    """One line of a diff behind its number and sign, wrapped and filled to the width."""
     mark = {"+": palette.success, "-": palette.error}.get(sign, palette.muted)
-    gutter = [Segment(f" {number} ", palette.muted), Segment(f"{sign} ", mark)]
-    rows = indent(hard_wrap(code, width - len(number) - 4), gutter)
+    gutter = [Segment(f"{number} ", mark), Segment(f"{sign} ", mark)]
+    rows = indent(_wrapped(code, width - len(number) - 3), gutter)
     if background := {"+": palette.added, "-": palette.removed}.get(sign):
         return [fill(row, width, background) for row in rows]
     return rows
+
+
+def _wrapped(code: Line, width: int) -> list[Line]:
+    """Break a line after a space where there is one near the edge, and otherwise at the edge. Nothing is dropped."""
+    text = text_of(code)
+    width = max(width, 2)
+    if len(text) <= width or not text.isascii():  # a character may not be one cell wide
+        return hard_wrap(code, width)
+    cuts = [0]
+    while len(text) - cuts[-1] > width:
+        edge = cuts[-1] + width
+        cuts.append(text.rfind(" ", edge - width // 3, edge) + 1 or edge)
+    return list(Segment.divide(code, [*cuts[1:], len(text)]))
+
+
+def code_of(hunk: Hunk, line: DiffLine, name: str, palette: Palette) -> Line:
+    """The text of a hunk's line, highlighted, with the words that changed marked."""
+    is_removed = line.sign == "-"
+    if palette.tinted:
+        chunk = line.position // _CHUNK_LINES
+        code = _highlighted(hunk, chunk, "+" if is_removed else "-", name, palette)[line.position]
+    else:  # colour is all that tells a changed line, so it cannot tell the syntax too
+        ink = {"+": palette.success, "-": palette.error}.get(line.sign, palette.text)
+        code = [Segment(_shown(line.text), ink)]
+    if opposite := hunk.opposite(line):
+        old, new = (line, opposite) if is_removed else (opposite, line)
+        old_spans, new_spans = changed_words(_shown(old.text), _shown(new.text))
+        for start, end in old_spans if is_removed else new_spans:
+            code = marked(code, start, end, palette.removed_word if is_removed else palette.added_word)
+    return code
+
+
+@lru_cache(maxsize=64)
+def _highlighted(hunk: Hunk, chunk: int, without: str, name: str, palette: Palette) -> dict[int, Line]:
+    """One side of a part of a hunk, by position. It is lexed as a whole, for strings and comments of several lines."""
+    lines = [line for line in hunk.lines[chunk * _CHUNK_LINES : (chunk + 1) * _CHUNK_LINES] if line.sign != without]
+    texts = [_shown(line.text) for line in lines]
+    ending = name.rpartition("/")[2].rpartition(".")[2]
+    language = "" if max(map(len, texts)) > _LONGEST_HIGHLIGHTED else _LANGUAGES.get(ending, ending)
+    starts_inside = hunk.new[0] > 0 and _ends_a_long_string(texts)
+    opening = ['"""'] if starts_inside else []
+    drawn = highlight("\n".join([*opening, *texts]), language, palette)[len(opening) :]
+    return {line.position: code for line, code in zip(lines, drawn, strict=True)}
+
+
+def _ends_a_long_string(texts: list[str]) -> bool:
+    """Whether the first triple quote closes a string. Taken as an opening, it would swap the colours of all below."""
+    first = next((text for text in texts if '"""' in text), "")
+    return first.count('"""') == 1 and re.search(r'(^|[.\s])"""$', first) is not None and "=" not in first
+
+
+def _shown(text: str) -> str:
+    if len(text) > _LONGEST_LINE:
+        text = f"{text[:_LONGEST_LINE]}… and {len(text) - _LONGEST_LINE:,} more characters"
+    return reveal(text).expandtabs(4)

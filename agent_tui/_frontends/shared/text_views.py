@@ -1,9 +1,13 @@
 """The ledger, the evidence and the diff as text, for plain mode, the servers and the command line."""
 
+import re
 from collections.abc import Iterable, Iterator
 
+from agent_tui._frontends.shared.searching import CHILD_ID, EVIDENCE_ID, failure_in, hits_summary, search_all
+from agent_tui._frontends.shared.transcript_model import TranscriptModel
 from agent_tui._protocol.changes import tally
 from agent_tui._protocol.errors import UsageError
+from agent_tui._protocol.events import Delegated, Event, RevertReported
 from agent_tui._protocol.text import byte_size, one_line
 from agent_tui._session.responses import Breakdown, Item, Slash
 from agent_tui._session.store import Effect, StoreView, compile_pattern, parse_range
@@ -12,8 +16,10 @@ EMPTY_LEDGER = "Nothing has been changed yet."
 EMPTY_DIFF = "Nothing is changed."
 _MAY_BE_YOURS = "some of its changes may be your own"
 _PAGE_LINES = 200
+_LINES_BEFORE_FAILURE = 20
 _PAGE_BYTES = 20_000
 _NOTE_COLUMN = 25
+_REPORTED_LINES = 2
 
 
 # The ledger.
@@ -66,12 +72,35 @@ def ledger_text(store: StoreView, argument: str) -> str:
     return "\n".join(rows) or EMPTY_LEDGER
 
 
+def revert_line(report: RevertReported) -> str:
+    """The outcome of an undo or redo, short enough for a panel's foot."""
+    lines = [f"{text[:1].upper()}{text[1:]}." for _, text in report.lines[:_REPORTED_LINES]]
+    if len(report.lines) > _REPORTED_LINES:
+        lines.append("The conversation lists the rest.")
+    return " ".join([report.headline, *lines])
+
+
 def diff_text(store: StoreView) -> str:
     """What `/diff` shows."""
     return store.net_diff() or EMPTY_DIFF
 
 
 # The evidence.
+
+
+def evidence_names(store: StoreView, also: Iterable[str] = ()) -> list[str]:
+    """The ids of all results, in order. Those of `also` that no call returned, such as a job's, come first."""
+    results = sorted(store.results, key=lambda name: int(name[1:]))
+    return [*dict.fromkeys(name for name in also if name and name not in store.results), *results]
+
+
+def child_transcript(events: Iterable[Event], name: str) -> TranscriptModel:
+    """The conversation of one child agent, from all of a session's events."""
+    transcript = TranscriptModel(in_memory=True)
+    for event in events:
+        if isinstance(event, Delegated) and event.agent == name:
+            transcript.apply(event.record)
+    return transcript
 
 
 def evidence_rows(store: StoreView) -> Iterator[str]:
@@ -101,15 +130,54 @@ def clipped(blocks: Iterable[bytes], most: int) -> tuple[str, bool]:
     return found[:most].decode(errors="replace"), len(found) > most
 
 
+def evidence_request(store: StoreView, argument: str) -> tuple[str, str]:
+    """Read the argument of `/evidence`: the id of a result or a child, if any, and what is wanted of it or of all.
+
+    Raises for an id that the session does not have. In quotes, text that looks like an id is searched for.
+    """
+    argument = argument.strip()
+    name, wanted = [*re.split(r"[:\s]\s*", argument, maxsplit=1), ""][:2]
+    if EVIDENCE_ID.fullmatch(name):
+        store.evidence.open(name).close()
+        return name, wanted
+    if CHILD_ID.fullmatch(argument):
+        if argument not in store.tasks:
+            raise UsageError(f"There is no child agent {argument}.")
+        return argument, ""
+    quoted = re.fullmatch(r"""(["'])(.+)\1""", argument)
+    return "", quoted[2] if quoted else argument
+
+
 def evidence_text(store: StoreView, argument: str, *, most_bytes: int = _PAGE_BYTES) -> str:
-    """What `/evidence [ID [FIRST:LAST|PATTERN]]` shows: the list of results, or a page of one."""
-    name, _, wanted = argument.strip().partition(" ")
+    """What `/evidence [ID [FIRST:LAST|PATTERN] | TEXT]` shows: the results, a page of one, or the hits in all."""
+    name, wanted = evidence_request(store, argument)
     if not name:
-        return "\n".join(evidence_rows(store)) or "No tool has run yet."
+        return _hits(store, wanted) if wanted else "\n".join(evidence_rows(store)) or "No tool has run yet."
+    if name in store.tasks:
+        raise UsageError(f"{name} is a child agent, whose transcript the app and plain mode show.")
     is_pattern = bool(wanted.strip("0123456789: "))
     if is_pattern:
         return _matching_lines(store, name, wanted, most_bytes)
-    return _page(store, name, wanted or f"1:{_PAGE_LINES}", most_bytes)
+    return _page(store, name, wanted or _first_page(store, name), most_bytes)
+
+
+def _first_page(store: StoreView, name: str) -> str:
+    """The lines to show unasked: the first or, of a long result of a failed call, those around the failure."""
+    first = 1
+    call = store.results.get(name)
+    if call and not call.result.ok:
+        with store.evidence.open(name) as reader:
+            if reader.line_count() > _PAGE_LINES:
+                first = max(1, reader.line_at(failure_in(reader)) - _LINES_BEFORE_FAILURE)
+    return f"{first}:{first + _PAGE_LINES - 1}"
+
+
+def _hits(store: StoreView, query: str) -> str:
+    hits, _ = search_all(store, evidence_names(store), query)
+    rows = [f"{hit.evidence}:{hit.line}: {hit.text}" for hit in hits[:_PAGE_LINES]]
+    if len(hits) > _PAGE_LINES:
+        rows.append(f"and {len(hits) - _PAGE_LINES:,} more")
+    return "\n".join([*rows, hits_summary(hits, query)])
 
 
 def _matching_lines(store: StoreView, name: str, pattern: str, most_bytes: int) -> str:
@@ -126,6 +194,8 @@ def _page(store: StoreView, name: str, lines: str, most_bytes: int) -> str:
         text, cut = clipped(reader.lines(first, last), most_bytes)
         total = reader.line_count()
     footer = f"{name} has {total:,} lines."
+    if first > 1:
+        footer += f" These start at line {first:,}."
     if cut:
         footer += f" There is more. /evidence {name} takes FIRST:LAST or a pattern."
     elif last and last < total:

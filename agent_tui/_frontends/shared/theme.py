@@ -10,9 +10,12 @@ from rich.style import Style
 
 from agent_tui._config.home import Home
 from agent_tui._config.toml import read_toml
+from agent_tui._frontends.shared.shades import faintest_of_256, has_only_256_colours, mixed, nearest_of_256
 from agent_tui._protocol.errors import UsageError
 
 _COLOUR = re.compile("#[0-9a-fA-F]{6}|default|(bright_)?(black|red|green|yellow|blue|magenta|cyan|white)")
+_WORD_TINT = 0.25
+"""How far a changed word's background lies from its line's, towards the colour of its sign."""
 
 
 class _Colours(Struct, forbid_unknown_fields=True):
@@ -57,8 +60,12 @@ class Palette:
     def __init__(self, name: str, file: _File) -> None:
         self.name = name
         self.dark = file.dark
-        self.colours = colours = file.colors
         self.colourless = bool(os.environ.get("NO_COLOR"))
+        tints = file.colors
+        is_limited = has_only_256_colours()
+        if is_limited:
+            file = _within_256(file)
+        self.colours = colours = file.colors
         self.native = self.colourless or not colours.background.startswith("#")
         """It leaves the background to the terminal."""
 
@@ -79,10 +86,28 @@ class Palette:
         self.warning = ink(colours.warning)
         self.error = ink(colours.error)
         self.surface = paper(colours.surface)
-        self.added = paper(colours.added)
-        self.removed = paper(colours.removed)
+        self.tinted = not (self.native or is_limited)
+        """Whether added and removed lines have a background. If not, their text is coloured."""
+        self.added = paper(colours.added) if self.tinted else Style()
+        self.removed = paper(colours.removed) if self.tinted else Style()
+
+        def changed_word(tint: str, colour: str) -> Style:
+            if self.native or not (tint.startswith("#") and colour.startswith("#")):
+                return Style(reverse=True)
+            return self.strong + paper(faintest_of_256(tint) if is_limited else mixed(tint, colour, _WORD_TINT))
+
+        self.added_word = changed_word(tints.added, colours.success)
+        self.removed_word = changed_word(tints.removed, colours.error)
         self.selection = Style(reverse=True) if self.native else paper(colours.selection)
         self.found = Style(reverse=True, bold=True) if self.native else ink(colours.background) + paper(colours.warning)
+
+
+def _within_256(file: _File) -> _File:
+    """A theme for 256 colours. Their faintest green and red glare over whole lines, which therefore get no tint."""
+    colours = {name: nearest_of_256(colour) for name, colour in asdict(file.colors).items()}
+    colours["added"] = colours["removed"] = colours["background"]
+    syntax = {name: nearest_of_256(colour) for name, colour in asdict(file.syntax).items()}
+    return _File(file.dark, _Colours(**colours), _Syntax(**syntax))
 
 
 def theme_files(home: Home) -> dict[str, Path]:

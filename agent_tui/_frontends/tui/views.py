@@ -1,6 +1,7 @@
 """The views that slash commands open in the app. Each panel is imported when it is first opened."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -8,10 +9,13 @@ from typing import TYPE_CHECKING
 
 from agent_tui._config.home import shortened
 from agent_tui._config.settings import Start
+from agent_tui._frontends.shared.searching import CHILD_ID, EVIDENCE_ID
+from agent_tui._frontends.shared.text_views import effects_named, evidence_request
 from agent_tui._frontends.shared.theme import load_palette, theme_files
 from agent_tui._frontends.tui.app import AgentApp
 from agent_tui._protocol.errors import AgentError, NoModelError, UsageError
 from agent_tui._protocol.events import Notice
+from agent_tui._session.file_text import file_text
 from agent_tui._session.responses import Item, Pick, Show, SlashResult
 from agent_tui._session.session import Session
 from agent_tui._session.slash import write_new
@@ -43,7 +47,7 @@ def _open_setup(chat: "Chat", problem: str) -> None:
         elif chat.controller.session is None:
             chat.app.exit()
 
-    chat.app.push_screen(Setup(chat.controller, problem), finished)
+    chat.app.push_screen(Setup(problem), finished)
 
 
 def _setup(chat: "Chat", session: Session, argument: str) -> None:
@@ -51,28 +55,66 @@ def _setup(chat: "Chat", session: Session, argument: str) -> None:
     _open_setup(chat, "")
 
 
-def _ledger(chat: "Chat", session: Session, argument: str) -> None:
+def open_link(chat: "Chat", target: str) -> SlashResult:
+    """Open what a link points to: `e3` or `e3:120`, `c3`, `a1`, or `PATH[:LINE]`. Raises if that is nothing."""
+    session = chat.controller.opened
+    name = target.partition(":")[0]
+    if EVIDENCE_ID.fullmatch(name) or CHILD_ID.fullmatch(target):
+        return _evidence(chat, session, target)
+    if re.fullmatch("c[0-9]+", target):
+        return _ledger(chat, session, target)
+    return _open_place(chat, session, target)
+
+
+async def _open_place(chat: "Chat", session: Session, target: str) -> None:
+    """Open the review at a line that it shows as it is now, and otherwise the file."""
+    from agent_tui._frontends.shared.review import Scope, place_named
+    from agent_tui._frontends.tui.panels.reading import FilePanel
+    from agent_tui._frontends.tui.panels.review import ReviewPanel, load_review
+
+    name, line = place_named(session.store, target)
+    review = await load_review(session.store, Scope())
+    part = next((part for part in review.files if part.change.path == name), None)
+    if part:
+        await asyncio.to_thread(review.read, [part])
+        if line is None or any(hunk.new[0] < line <= hunk.new[1] for hunk in part.hunks):
+            chat.app.push_screen(ReviewPanel(chat, review, (part, line)))
+            return
+    text = await asyncio.to_thread(file_text, session.store, name)
+    chat.app.push_screen(FilePanel(name, text, line))
+
+
+def _ledger(chat: "Chat", session: Session, argument: str) -> SlashResult:
     from agent_tui._frontends.tui.panels.ledger import LedgerPanel
 
-    chat.app.push_screen(LedgerPanel(session, chat.controller))
-
-
-async def _diff(chat: "Chat", session: Session, argument: str) -> Notice | None:
-    from agent_tui._frontends.tui.panels.diff import DiffPanel
-
-    diff = await asyncio.to_thread(session.store.net_diff)
-    if not diff:
-        return Notice("Nothing that this session changed is still in place.")
-    chat.app.push_screen(DiffPanel(("Diff", "all that this session changed"), diff))
+    if argument:
+        effects_named(session.store, argument)  # raises for an unknown id, before the panel opens
+    chat.app.push_screen(LedgerPanel(chat, argument))
     return None
 
 
-def _evidence(chat: "Chat", session: Session, argument: str) -> None:
+async def _diff(chat: "Chat", session: Session, argument: str) -> Notice | None:
+    from agent_tui._frontends.shared.review import scope_of
+    from agent_tui._frontends.tui.panels.review import ReviewPanel, load_review
+
+    scope, line = scope_of(session.store, argument)
+    review = await load_review(session.store, scope)
+    if not (review.parts or review.refs):
+        return Notice(review.nothing)
+    chat.app.push_screen(ReviewPanel(chat, review, (review.parts[0], line) if line and review.parts else None))
+    return None
+
+
+def _evidence(chat: "Chat", session: Session, argument: str) -> SlashResult:
+    from agent_tui._frontends.tui.panels.child import ChildPanel
     from agent_tui._frontends.tui.panels.evidence import EvidencePanel
 
-    if argument:
-        session.store.evidence.open(argument).close()  # raises for an unknown id, before the panel opens
-    chat.app.push_screen(EvidencePanel(session, argument))
+    name, wanted = evidence_request(session.store, argument)
+    if name in session.store.tasks:
+        chat.app.push_screen(ChildPanel(session, name))
+    else:
+        chat.app.push_screen(EvidencePanel(session, name, wanted))
+    return None
 
 
 def _rules(chat: "Chat", session: Session, argument: str) -> None:

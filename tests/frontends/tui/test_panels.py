@@ -16,7 +16,7 @@ async def test_the_ledger_shows_diffs_and_undoes_one_change_a_turn_or_all(screen
         await ui.sees("Two.")
         await ui.idle()
         await ui.send("/ledger")
-        await ui.sees("created c", "+ text of c")
+        await ui.sees("c  created", "+ text of c")
         for key, said, left in (
             ("u", "Undid c3.", "ab"),
             ("r", "Redid c3.", "abc"),
@@ -35,7 +35,7 @@ async def test_a_conflict_in_the_ledger_leads_to_its_question(screen, folder):
         await ui.idle()
         put(folder, {"a": "user"})
         await ui.send("/ledger")
-        await ui.sees("created a")
+        await ui.sees("a  created")
         await ui.press("u")
         await ui.sees("Undo 1 file anyway?", "left a")
         await ui.answer("n")

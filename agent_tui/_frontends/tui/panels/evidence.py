@@ -1,204 +1,230 @@
-"""Evidence: any result in full, beside exactly what the model saw of it."""
+"""Evidence: any result in full and, where the model got less of it, exactly what it saw."""
 
 import asyncio
-import io
-import re
-from collections.abc import Callable
 from functools import partial
 from typing import ClassVar
 
-import regex
 from rich.segment import Segment
 from textual import work
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.containers import Container
-from textual.widgets import Input, OptionList
+from textual.content import Content
 
-from agent_tui._frontends.shared.layout import Line
-from agent_tui._frontends.tui.fields import Field
-from agent_tui._frontends.tui.lines import palette_of
+from agent_tui._frontends.shared.layout import Line, clip
+from agent_tui._frontends.shared.searching import (
+    CHILD_ID,
+    Hit,
+    Pattern,
+    failure_in,
+    hits_summary,
+    search_all,
+    with_matches,
+)
+from agent_tui._frontends.shared.text_views import child_transcript, evidence_names
+from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.tui.panels.pager import Pager
-from agent_tui._frontends.tui.panels.panel import Panel, option_text
+from agent_tui._frontends.tui.panels.panel import bindings
+from agent_tui._frontends.tui.panels.reading import Reading, text_opener
+from agent_tui._frontends.tui.panels.rows import Rows
 from agent_tui._protocol.errors import AgentError
 from agent_tui._protocol.text import byte_size, one_line
 from agent_tui._session.session import Session
-from agent_tui._session.store import Reader, compile_pattern
-
-_BACKWARD_STRIDE = 1 << 18
-"""A search backwards reads this many bytes at a time."""
 
 
-class EvidencePanel(Panel):
-    """The list of results and jobs, over two pagers: the full result, and what the model saw."""
+class EvidencePanel(Reading):
+    """A list of results, or of the hits of a search, over the one that is chosen.
 
-    HEADING = ("Evidence", "every result in full, beside what the model saw")
-    KEYS = (("/", "search"), ("n N", "next, previous"), (":", "line"), ("g G", "ends"), ("tab", "pane"))
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("slash", "ask('/')"),
-        Binding("colon", "ask(':')"),
-        Binding("n", "search(True)"),
-        Binding("N", "search(False)"),
-        Binding("escape", "back"),
-    ]
+    With `chosen` it opens on that result, where `wanted` is a line's number or text to find. Without, `wanted` is text
+    to find in all results.
+    """
 
-    def __init__(self, session: Session, chosen: str) -> None:
+    HEADING = ("Evidence", "every result in full")
+    KEYS = (
+        ("next previous", "result"),
+        ("search", "search"),
+        ("next_match previous_match", "match"),
+        ("line", "line"),
+        ("pane", "pane"),
+    )
+    BINDINGS: ClassVar[list[BindingType]] = bindings("next previous")
+
+    def __init__(self, session: Session, chosen: str = "", wanted: str = "") -> None:
         super().__init__()
+        self._session = session
         self._store = session.store
-        self._jobs = session.jobs.all
-        self._model_copy = session.model_copy
-        results = sorted(self._store.results, key=lambda name: int(name[1:]))
-        unlisted = [chosen] if chosen and chosen not in results else []
-        self._names = list(dict.fromkeys([*unlisted, *self._jobs, *results]))
+        self._names = evidence_names(session.store, also=(chosen, *session.jobs.all))
         self._chosen = chosen
-        self._list = OptionList()
-        self._input = Field(compact=True)
-        self._full = Pager("Full result")
+        self._wanted = wanted
+        self._pattern: Pattern | None = None
+        """What found the hits, while those are listed."""
+        self._list: Rows[str | Hit] = Rows(self._draw_row, self._show_current, id="list")
+        self._full = Pager("")
         self._seen = Pager("What the model saw")
-        self._target = self._full
-        """The pager that the input is for."""
-        self._openers: dict[Pager, Callable[[], Reader]] = {}
-        self._asking = ""
-        """What the input is for: `/` for a search, `:` for a line."""
-        self._query = ""
-        self._input.display = False
+        self._seen.display = False
+        self.panes = [self._list, self._full, self._seen]
 
     def body(self) -> ComposeResult:
-        yield from (self._list, Container(self._full, self._seen, id="panes"), self._input)
+        yield self._list
+        yield Container(self._full, self._seen, id="panes")
 
     def on_mount(self) -> None:
-        self._list.set_options([option_text(self._row(name)) for name in self._names])
-        if not self._names:
-            self.say("No tool has run yet.", went_well=False)
-            return
-        self._list.highlighted = self._names.index(self._chosen) if self._chosen else len(self._names) - 1
         self.set_focus(self._full if self._chosen else self._list)
+        if self._wanted and not self._chosen:
+            self._search_all(self._wanted)
+        else:
+            self._list_results()
 
-    def _row(self, name: str) -> Line:
-        palette = palette_of(self)
+    # The list.
+
+    def _list_results(self) -> None:
+        self._pattern = None
+        rows: list[str | Hit] = [*self._store.tasks, *self._names]
+        self._fill(rows, rows.index(self._chosen) if self._chosen else len(rows), "Results")
+        if not rows:
+            self.say("No tool has run yet.", went_well=False)
+
+    def _fill(self, rows: list[str | Hit], cursor: int, title: str) -> None:
+        self._list.border_title = Content(title)
+        self._list.styles.height = len(rows) + self._list.styles.gutter.height
+        self._list.set_class(self._pattern is not None, "-hits")
+        self._list.show(rows, cursor)
+        self._show_current()
+
+    def _draw_row(self, row: str | Hit, palette: Palette, width: int) -> list[Line]:
+        if not isinstance(row, Hit):
+            return [clip([Segment(f"{row:<5}", palette.muted), *self._about(row, palette)], width)]
+        place = Segment(f"{row.evidence}:{row.line}".ljust(9) + " ", palette.accent)
+        source = Segment(f"{one_line(self._subject(row.evidence), width // 4):<{width // 4 + 1}} ", palette.muted)
+        return [clip([place, source, *with_matches([Segment(row.text, palette.text)], self._pattern, palette)], width)]
+
+    def _about(self, name: str, palette: Palette) -> Line:
         call = self._store.results.get(name)
         if call is None:
-            job = str(self._jobs.get(name, ""))[3:]  # without its id
-            return [Segment(f"{name:<5}", palette.muted), Segment(one_line(job), palette.text)]
+            return [Segment(self._subject(name), palette.text)]
         result = call.result
         return [
-            Segment(f"{name:<5}", palette.muted),
             Segment(f"{result.status:<10}", palette.success if result.ok else palette.warning),
-            Segment(f"{byte_size(result.size):>8} {'cut' if result.cut else '':<4} ", palette.muted),
+            Segment(f"{byte_size(result.size):>8} {'cut' if result.cut else '':<4}", palette.muted),
             Segment(f"{one_line(call.tool)} ", palette.strong),
             Segment(one_line(call.subject), palette.text),
         ]
 
-    def on_option_list_option_highlighted(self, message: OptionList.OptionHighlighted) -> None:
-        self._load(self._names[message.option_index])
+    def _subject(self, name: str) -> str:
+        if call := self._store.results.get(name):
+            return one_line(f"{call.tool} {call.subject}")
+        if name in self._store.tasks:
+            return f"child agent: {one_line(self._store.tasks[name])}"
+        return one_line(str(self._session.jobs.all.get(name, "")).removeprefix(name).lstrip(": "))
 
-    def on_option_list_option_selected(self) -> None:
-        self.set_focus(self._full)
+    def action_next(self) -> None:
+        self._list.go(self._list.cursor + 1)
 
-    @work(group="load", exclusive=True)
-    async def _load(self, name: str) -> None:
-        call = self._store.results.get(name)
-        seen = (self._store.seen(name) if call else "The model reads a job's output with the job tool.").encode()
-        self._openers = {
-            self._seen: lambda: Reader(io.BytesIO(seen)),
-            self._full: partial(self._store.evidence.open, name),
-        }
-        held = len((self._model_copy(name) or "").encode())
-        warning = ""
-        if 0 < held < len(seen):
-            warning = (
-                f"It was cut further to make room: the model has {byte_size(held)} of these {byte_size(len(seen))}."
-            )
-        self.say(warning, went_well=False)
-        for pager, opener in self._openers.items():
-            try:
-                reader = opener()
-            except AgentError as error:
-                self.say(str(error), went_well=False)
-                reader = Reader(io.BytesIO())
-            pager.load(reader, await asyncio.to_thread(reader.line_count))
+    def action_previous(self) -> None:
+        self._list.go(self._list.cursor - 1)
 
-    def action_ask(self, kind: str) -> None:
-        self._target = self._seen if self.focused is self._seen else self._full
-        self._asking = kind
-        self._input.value = ""
-        self._input.display = True
-        self._input.placeholder = "Search (a regular expression)" if kind == "/" else "Go to line"
-        self.set_focus(self._input)
+    def open(self) -> None:
+        row = self._list.current
+        if isinstance(row, str) and CHILD_ID.fullmatch(row):
+            from agent_tui._frontends.tui.panels.child import ChildPanel
 
-    async def action_back(self) -> None:
-        if self._input.display:
-            self._close_input()
+            self.app.push_screen(ChildPanel(self._session, row))
         else:
-            await self.action_dismiss()
+            self.set_focus(self.pager)
 
-    def _close_input(self) -> None:
-        self.set_focus(self._target)
-        self._input.display = False
+    # Searching all results.
 
-    def on_input_submitted(self, message: Input.Submitted) -> None:
-        self._close_input()
-        pager = self._target
-        number = message.value.replace(",", "").strip()
-        if self._asking == "/":
-            self._query = message.value or self._query
-            pager.match = None
-            self.action_search(forwards=True)
-        elif pager.reader and re.fullmatch(r"[1-9][0-9]{0,11}", number) and int(number) <= pager.reader.line_count():
-            pager.reveal(pager.reader.offset_of(int(number)), None)
+    def action_search(self) -> None:
+        if self.pane is self._list:
+            self.ask("Search all results", "text, or a regular expression; nothing lists them all", self._ask_all)
         else:
-            self.say(f"There is no line {message.value}.", went_well=False)
+            super().action_search()
 
-    def action_search(self, forwards: bool) -> None:
-        pager = self.focused if isinstance(self.focused, Pager) else self._target
-        if self._query and pager in self._openers:
-            self._search(pager, forwards)
+    def _ask_all(self, query: str) -> None:
+        if query:
+            self._search_all(query)
+        else:
+            self._list_results()
 
     @work(group="search", exclusive=True)
-    async def _search(self, pager: Pager, forwards: bool) -> None:
-        opener = self._openers[pager]
-        ignore_case = self._query.islower()
-        try:
-            needle = compile_pattern(self._query, ignore_case)
-        except AgentError:  # what is no regular expression is looked for as it stands
-            needle = compile_pattern(re.escape(self._query), ignore_case)
-        origin = pager.top[0] if pager.match is None else pager.match
-        if pager.match is not None and forwards:
-            origin += 1  # past the match that is shown
+    async def _search_all(self, query: str) -> None:
         self.say("Searching…")
         try:
-            found = await asyncio.to_thread(_find, opener, needle, origin, forwards)
+            hits, pattern = await asyncio.to_thread(search_all, self._store, self._names, query)
         except AgentError as error:
             self.say(str(error), went_well=False)
             return
-        if found is None:
-            self.say(f"{one_line(self._query)} was not found.", went_well=False)
-        elif pager.reader and self._openers.get(pager) is opener:
-            pager.reveal(found, needle)
-            wrapped = ", after going round" if (found < origin) == forwards else ""
-            self.say(f"Found on line {pager.reader.line_at(min(found, pager.reader.size)):,}{wrapped}.")
+        self.sought = query
+        self._wanted = ""
+        if hits:
+            self._pattern = pattern
+            self._fill([*hits], 0, hits_summary(hits, query).removesuffix("."))
+            self.say("")
+        else:
+            self._list_results()
+            self.say(hits_summary(hits, query), went_well=False)
 
+    def action_next_match(self) -> None:
+        if self._pattern and self.pane is self._list:
+            self.action_next()
+        else:
+            super().action_next_match()
 
-def _find(opener: Callable[[], Reader], pattern: "regex.Pattern[str]", origin: int, forwards: bool) -> int | None:
-    """The nearest match in one direction, going round at the end. It has a reader of its own, being in a thread."""
-    with opener() as reader:
-        after = (origin, reader.size)
-        before = (0, origin)
-        for start, end in (after, before) if forwards else (before, after):
-            if forwards:
-                found = next(reader.matches(pattern, start, end), None)
-            else:
-                found = _last_match(reader, pattern, start, end)
-            if found is not None:
-                return found
-    return None
+    def action_previous_match(self) -> None:
+        if self._pattern and self.pane is self._list:
+            self.action_previous()
+        else:
+            super().action_previous_match()
 
+    # The chosen result.
 
-def _last_match(reader: Reader, pattern: "regex.Pattern[str]", start: int, end: int) -> int | None:
-    while end > start:
-        low = reader.piece_around(max(start, end - _BACKWARD_STRIDE))[0]
-        high = reader.piece_around(end - 1)[1]
-        if earlier := [offset for offset in reader.matches(pattern, low, high) if offset < end]:
-            return earlier[-1]
-        end = low
-    return None
+    def _show_current(self) -> None:
+        if (row := self._list.current) is not None:
+            self._list.border_subtitle = f"{self._list.cursor + 1:,} of {len(self._list.items):,}"
+            self._show(row)
+
+    @work(group="load", exclusive=True)
+    async def _show(self, row: str | Hit) -> None:
+        name = row.evidence if isinstance(row, Hit) else row
+        call = self._store.results.get(name)
+        self._full.border_title = Content(f"{name} {self._subject(name)}")
+        self._full.numbered = self._seen.numbered = not (call and call.tool == "read_file")
+        if name in self._store.tasks:
+            opener = text_opener(child_transcript(self._session.past(), name).markdown())
+        elif call and not call.result.size:  # such as a denial, which is all in what the model was told
+            opener = text_opener(self._store.seen(name))
+        else:
+            opener = partial(self._store.evidence.open, name)
+        await self._show_models_copy(name)
+        await self.load(self._full, opener)
+        wanted = self._wanted
+        self._wanted = ""
+        if isinstance(row, Hit):
+            self._full.reveal(row.offset, self._pattern)
+        elif wanted.isdecimal():
+            self.go_to_line(wanted)
+        elif wanted:
+            self.search(wanted)
+        elif call and not call.result.ok and self._full.opener is opener:
+            with opener() as reader:
+                self._full.reveal(await asyncio.to_thread(failure_in, reader), None)
+
+    async def _show_models_copy(self, name: str) -> None:
+        """Open the second pane if the model got, or still has, less than the whole result."""
+        call = self._store.results.get(name)
+        seen = self._store.seen(name) if call else ""
+        held = self._session.model_copy(name) or seen
+        was_shrunk = len(held) < len(seen)
+        differs = was_shrunk or (call is not None and call.result.cut)
+        if self.focused is self._seen and not differs:
+            self.set_focus(self._full)
+        self._seen.display = differs
+        if differs:
+            self._seen.border_title = "What the model has of it now" if was_shrunk else "What the model saw"
+            await self.load(self._seen, text_opener(held))
+            self._seen.reveal(held.encode(errors="replace").find(b"\n[Cut: ") + 1, None)
+        if was_shrunk:
+            sizes = f"{byte_size(len(held.encode()))} of the {byte_size(len(seen.encode()))}"
+            self.say(f"It was cut further to make room: the model has {sizes} that it was given.", went_well=False)
+        elif self._pattern or not self.sought:
+            self.say("")

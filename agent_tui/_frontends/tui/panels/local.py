@@ -5,7 +5,6 @@ from textual import work
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
-from agent_tui._frontends.shared.controller import SessionController
 from agent_tui._frontends.shared.layout import Line, progress_bar, wrap
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.tui.fields import Field
@@ -26,9 +25,8 @@ class LocalSetup(Panel):
 
     KEYS = (("enter", "download and start"), ("tab", "next field"))
 
-    def __init__(self, controller: SessionController, provider: str, model: str) -> None:
+    def __init__(self, provider: str, model: str) -> None:
         super().__init__()
-        self._controller = controller
         self._provider = provider
         self._model = Field(model)
         self._model.border_title = "Model"
@@ -68,8 +66,8 @@ class LocalSetup(Panel):
         self.say("Working…")
         try:
             model = self._model.value.strip()
-            self._controller.config, said = await set_up_local(
-                self._controller.config, self._provider, model, self._context_size.value, self._advance
+            self.controller.config, said = await set_up_local(
+                self.controller.config, self._provider, model, self._context_size.value, self._advance
             )
         except AgentError as error:
             self._model.disabled = False

@@ -1,24 +1,19 @@
 """A pager that holds one screenful, wherever in a result that is."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import ClassVar
 
-import regex
 from rich.cells import chop_cells
 from rich.segment import Segment
-from textual import events
-from textual.binding import Binding, BindingType
+from textual.content import Content
 from textual.strip import Strip
 from textual.widget import Widget
 
 from agent_tui._frontends.shared.layout import Line, fill, hard_wrap
+from agent_tui._frontends.shared.searching import Pattern, with_matches
 from agent_tui._frontends.tui.lines import palette_of, to_strip
 from agent_tui._protocol.text import byte_size, reveal
 from agent_tui._session.store import Reader
-
-_MARK_SECONDS = 0.05
-"""A pattern that takes longer than this on one piece is no longer marked."""
 
 Position = tuple[int, int]
 """The offset of a piece of the result, and a row of it as it is wrapped. A piece is a line, or part of a long one."""
@@ -28,28 +23,29 @@ class Pager(Widget, can_focus=True):
     """Shows a result of any size with line numbers, reading only what is in view."""
 
     ALLOW_SELECT = False
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("down,j", "move(1)"),
-        Binding("up,k", "move(-1)"),
-        Binding("pagedown,space", "page(1)"),
-        Binding("pageup,b", "page(-1)"),
-        Binding("home,g", "start"),
-        Binding("end,G", "end"),
-    ]
 
-    def __init__(self, title: str) -> None:
+    def __init__(self, title: Content | str) -> None:
         super().__init__()
         self.border_title = title
         self.reader: Reader | None = None
+        self.opener: Callable[[], Reader] | None = None
+        """Opens the same result again, for a search in a thread."""
         self.top: Position = (0, 0)
+        self._revealed = False
+        """The user has not moved since `match` was brought into view, so it stays there through a resize."""
         self.match: int | None = None
-        self._needle: regex.Pattern[str] | None = None
+        self._needle: Pattern | None = None
+        self.numbered = True
+        """False for text that has the numbers of its lines in it."""
         self._total = 0
         self._rows: list[Line] | None = None
 
-    def load(self, reader: Reader, lines: int) -> None:
+    def load(self, reader: Reader, lines: int, opener: Callable[[], Reader]) -> None:
         """Show another result, which has this many lines. The pager closes its reader."""
         self.on_unmount()
+        self.opener = opener
+        self._needle = None
+        self._revealed = False
         self.reader = reader
         self._total = lines
         self.match = None
@@ -60,9 +56,12 @@ class Pager(Widget, can_focus=True):
             self.reader.close()
 
     def on_resize(self) -> None:
-        self._go((self.top[0], 0))
+        if self._revealed and self.match is not None:
+            self.reveal(self.match, self._needle)
+        else:
+            self._go((self.top[0], 0))
 
-    def reveal(self, offset: int, needle: "regex.Pattern[str] | None") -> None:
+    def reveal(self, offset: int, needle: Pattern | None) -> None:
         """Bring an offset into view, and mark what `needle` matches."""
         if self.reader and offset < self.reader.size:
             self.match = offset
@@ -70,7 +69,8 @@ class Pager(Widget, can_focus=True):
             start = self.reader.piece_around(offset)[0]
             before = _shown(self.reader.read(start, offset - start))
             self.top = start, max(0, len(chop_cells(before + ".", self._text_width)) - 1)
-            self.action_move(-(self.size.height // 3))
+            self.step(-(self.size.height // 3))
+            self._revealed = True
 
     @property
     def _text_width(self) -> int:
@@ -82,18 +82,8 @@ class Pager(Widget, can_focus=True):
         palette = palette_of(self)
         start, end = self.reader.piece_around(offset)
         text = _shown(self.reader.read(start, end - start))
-        try:
-            matches = list(self._needle.finditer(text, timeout=_MARK_SECONDS)) if self._needle else []
-        except TimeoutError:
-            matches = []
-            self._needle = None
-        spans = []
-        position = 0
-        for match in matches:
-            spans += [Segment(text[position : match.start()], palette.text), Segment(match[0], palette.found)]
-            position = match.end()
-        style = palette.warning if text.startswith("[Cut: ") else palette.text
-        return start, end, hard_wrap([*spans, Segment(text[position:], style)], self._text_width)
+        line = [Segment(text, palette.warning if text.startswith("[Cut: ") else palette.text)]
+        return start, end, hard_wrap(with_matches(line, self._needle, palette), self._text_width)
 
     def _forwards(self) -> Iterator[tuple[Position, Line, int]]:
         """Each row from the top of the view on, with its position and the end of its piece."""
@@ -119,13 +109,14 @@ class Pager(Widget, can_focus=True):
 
     def _go(self, position: Position) -> None:
         self.top = position
+        self._revealed = False
         self._rows = None
         if self.reader:
             line = self.reader.line_at(position[0]) if self._total else 0
             self.border_subtitle = f"line {line:,} of {self._total:,} · {byte_size(self.reader.size)}"
         self.refresh()
 
-    def action_move(self, rows: int) -> None:
+    def step(self, rows: int) -> None:
         if self.reader is None:
             return
         ahead = [position for position, _, _ in islice(self._forwards(), max(0, rows) + self.size.height)]
@@ -134,21 +125,18 @@ class Pager(Widget, can_focus=True):
         else:
             self._go(self._back(self.top, max(-rows, self.size.height - len(ahead))))
 
-    def action_page(self, direction: int) -> None:
-        self.action_move(direction * max(1, self.size.height - 1))
+    def page(self, direction: int) -> None:
+        self.step(direction * max(1, self.size.height - 1))
 
-    def action_start(self) -> None:
-        self._go((0, 0))
-
-    def action_end(self) -> None:
+    def jump(self, *, to_end: bool) -> None:
         if self.reader:
-            self._go(self._back((self.reader.size, 0), self.size.height))
+            self._go(self._back((self.reader.size, 0), self.size.height) if to_end else (0, 0))
 
-    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
-        self.action_move(3)
+    def on_mouse_scroll_down(self) -> None:
+        self.step(3)
 
-    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
-        self.action_move(-3)
+    def on_mouse_scroll_up(self) -> None:
+        self.step(-3)
 
     def _visible(self) -> Iterator[Line]:
         assert self.reader
@@ -159,8 +147,10 @@ class Pager(Widget, can_focus=True):
             opens = depth == 0 or (index == 0 and self.reader.read(start - 1, 1) == b"\n")
             if opens:
                 number += 1
-            line = [Segment(f"{number if opens else '':>{digits}} ", palette.muted), *row]
-            yield fill(line, self.size.width, palette.selection) if start <= (self.match or -1) < end else line
+            gutter = Segment(f"{number if opens else '':>{digits}} ", palette.muted)
+            line = [gutter, *row] if self.numbered else row
+            is_match = self.match is not None and start <= self.match < end
+            yield fill(line, self.size.width, palette.selection) if is_match else line
 
     def render_line(self, y: int) -> Strip:
         if self._rows is None:

@@ -1,15 +1,11 @@
 """The set-up screen: a key, an address, or the demo."""
 
-from typing import ClassVar
-
 from rich.segment import Segment
 from textual import work
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.widgets import Input, OptionList
 
-from agent_tui._frontends.shared.controller import SessionController
 from agent_tui._frontends.shared.layout import Line, wrap
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.tui.fields import Field
@@ -31,11 +27,9 @@ class Setup(Panel):
     """The form for choosing a model. Its result is what to tell the user once connected, or None if they left."""
 
     KEYS = (("enter", "go on"), ("tab", "next field"))
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "back")]
 
-    def __init__(self, controller: SessionController, problem: str) -> None:
+    def __init__(self, problem: str) -> None:
         super().__init__()
-        self._controller = controller
         self._problem = problem
         self._ways = OptionList()
         self._providers = OptionList(*KEYED_PROVIDERS.values())
@@ -48,7 +42,7 @@ class Setup(Panel):
 
     def compose(self) -> ComposeResult:
         fields = (self._ways, self._address, self._key, self._providers, self._model)
-        yield Vertical(Label(_draw_welcome), *fields, self.foot, id="form")
+        yield Vertical(Label(self._draw_welcome), *fields, self.foot, id="form")
 
     def on_mount(self) -> None:
         palette = palette_of(self)
@@ -77,14 +71,14 @@ class Setup(Panel):
         elif way == "local":
             self._offer_local()
         elif way == "demo":
-            self._controller.demo = True
+            self.controller.demo = True
             self.dismiss("")
         else:
             self.on_input_submitted()
 
     def _offer_local(self) -> None:
         if offer := local_offer():
-            self.app.push_screen(LocalSetup(self._controller, *offer), self._local_is_ready)
+            self.app.push_screen(LocalSetup(*offer), self._local_is_ready)
         else:
             self.say(local_advice(), went_well=False)
 
@@ -108,24 +102,26 @@ class Setup(Panel):
         provider = "compatible" if by_address else list(KEYED_PROVIDERS)[self._providers.highlighted or 0]
         address = self._address.value if by_address else ""
         try:
-            self._controller.config, note = await connect(
-                self._controller.config, provider, self._key.value, address, self._model.value
+            self.controller.config, note = await connect(
+                self.controller.config, provider, self._key.value, address, self._model.value
             )
         except AgentError as error:
             self.say(str(error), went_well=False)
         else:
-            self._controller.demo = False
+            self.controller.demo = False
             self.dismiss(note)
 
-    def action_back(self) -> None:
+    def action_close(self) -> None:
         if self._ways.display:
             self.dismiss(None)
         else:
             self.workers.cancel_node(self)
             self._show(self._ways)
 
-
-def _draw_welcome(palette: Palette, width: int) -> list[Line]:
-    title = [Segment(" agent-tui", palette.key), Segment("  Choose a model to work with.", palette.text)]
-    note = " A running Ollama, llama-server or LM Studio is found at start."
-    return [*wrap(title, width), *wrap([Segment(note, palette.muted)], width)]
+    def _draw_welcome(self, palette: Palette, width: int) -> list[Line]:
+        title = [Segment(" agent-tui", palette.key), Segment("  Choose a model to work with.", palette.text)]
+        lines = wrap(title, width)
+        if self.controller.session is None and not self.controller.config.settings.model:  # so it was looked for
+            note = " No key is set, and no running Ollama, llama-server or LM Studio was found."
+            lines += wrap([Segment(note, palette.muted)], width)
+        return lines
