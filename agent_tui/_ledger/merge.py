@@ -1,6 +1,7 @@
 """Three-way merge of text, by `git merge-file`, which needs no repository."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,9 +17,9 @@ def merge(current: bytes, base: bytes, wanted: bytes) -> bytes | None:
     document = Document.decode(current)
     if document is None:
         return None
-    if not document.encoding.startswith(("utf-16", "utf-32")):
+    if b"\0" not in current:
         return _git_merge(versions)
-    # Git takes these encodings for binary, so they are merged as UTF-8.
+    # Git takes UTF-16 and UTF-32 for binary, so they are merged as UTF-8.
     as_utf8 = []
     for version in versions:
         decoded = Document.decode(version)
@@ -28,7 +29,7 @@ def merge(current: bytes, base: bytes, wanted: bytes) -> bytes | None:
     merged = _git_merge(as_utf8)
     if merged is None:
         return None
-    return Document(merged.decode("utf-8", "surrogatepass"), document.encoding, document.bom).encode()
+    return replace(document, text=merged.decode("utf-8", "surrogatepass")).encode()
 
 
 def _git_merge(versions: list[bytes]) -> bytes | None:
