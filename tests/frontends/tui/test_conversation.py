@@ -27,7 +27,7 @@ async def test_reads_fold_into_one_receipt_and_a_call_opens_to_its_details(scree
         await ui.pilot.click(offset=(5, row_of(ui, "Read b")))
         await ui.sees("1│beta", "a read inside the folder", "/evidence e2")
         await ui.pilot.click(offset=(107, row_of(ui, "Read a")))
-        await ui.sees("What the model saw", "1│alpha")
+        await ui.sees("e1 read_file a", "1│alpha")
 
 
 async def test_text_is_searched_selected_copied_and_exported(screen, folder, tmp_path, monkeypatch):
@@ -119,7 +119,7 @@ async def test_the_users_own_command_goes_through_the_ledger_and_the_model_hears
         await ui.send("!rm a; echo gone")
         await ui.sees("deleted 1 file", "1 file changed")
         await ui.send("/diff")
-        await ui.sees("deleted a", "- A")
+        await ui.sees("a  deleted", "- A")
         await ui.press("escape")
         await ui.send("/undo")
         await ui.sees("Undid c1.", "restored a")
