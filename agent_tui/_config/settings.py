@@ -36,6 +36,7 @@ _STRICTEST = {
     "show_secret_files": False,
     "sandbox_network": False,
     "preview": False,
+    "whole_repository": False,
 }
 
 

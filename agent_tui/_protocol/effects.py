@@ -134,6 +134,17 @@ class Change(Struct, frozen=True, array_like=True):
         return "value" in (self.before.kind, self.after.kind)
 
 
+class GitContext(Struct, frozen=True, omit_defaults=True):
+    """How a repository stood when an effect changed its git folder. `refs` has names, with values before and after."""
+
+    git: str
+    refs: tuple[tuple[str, str, str], ...] = ()
+    part: str = ""
+    """The only folder of the work tree that was covered, if not all of it was."""
+    raced: bool = False
+    """Somebody else had used git by the time that the refs were read."""
+
+
 StepOutcome = Literal["restored", "merged", "forced", "kept", "conflict", "failed", "permanent", "excepted"]
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from agent_tui._protocol.commands import Choice
-from agent_tui._protocol.effects import Change, CommandEnd, EffectClass, RevertStep, State, Verdict
+from agent_tui._protocol.effects import Change, CommandEnd, EffectClass, GitContext, RevertStep, State, Verdict
 from agent_tui._protocol.messages import Image, Part, ReplyStop, ToolSpec, Usage
 
 Stop = Literal[
@@ -326,8 +326,7 @@ class EffectRecorded(Struct, frozen=True, tag="effect_recorded"):
     """The files that were changed in place while they had further hard links."""
     moved_in: tuple[str, ...] = ()
     """The files that came from outside the covered folders, and are gone from there."""
-    git_context: tuple[tuple[str, str], ...] = ()
-    """The refs that its changes to a repository rest on, each with its value. Undo needs them to be the same."""
+    git_context: tuple[GitContext, ...] = ()
 
 
 class Reverting(Struct, frozen=True, tag="reverting"):

@@ -366,15 +366,16 @@ class Session:
             self.busy = busy
             self._journal.emit(Activity(busy))
 
-    async def _confirm(self, card: Card) -> bool:
-        """Ask for a yes or a no, without keeping the user from doing something else."""
+    async def _confirm(self, card: Card) -> Answer | None:
+        """Ask without keeping the user from doing something else. Returns the answer if it is a yes."""
         if not self._parts.approvals.attended or self._task is not asyncio.current_task():
-            return False
+            return None
         asyncio.get_running_loop().call_soon(self._set_busy, False)
         answer = await self._parts.approvals.ask(card)
-        if answer.choice == "approve":
-            self._set_busy(True)
-        return answer.choice == "approve"
+        if answer.choice != "approve":
+            return None
+        self._set_busy(True)
+        return answer
 
 
 def _top_up_card(end: TurnEnd) -> Card:
