@@ -58,7 +58,8 @@ class Result:
 class Child:
     """A child agent, with what the progress view shows of it."""
 
-    def __init__(self, agent: Agent, title: str) -> None:
+    def __init__(self, agent: Agent, title: str, prepare: Callable[[], Awaitable[None]]) -> None:
+        self._prepare = prepare
         self.agent = agent
         self.title = title
         self.state: RowState = "pending"
@@ -104,7 +105,7 @@ class Child:
         assert running
         cancels = running.cancelling()
         try:
-            turn_end = await loop.turn(scrub(task), resumed=self.result is not None)
+            turn_end = await loop.turn(scrub(task), resumed=self.result is not None, prepare=self._prepare)
         finally:
             ACTING.reset(acting)
         self.result = Result(turn_end.stop, loop.said or "", turn_end.detail)
@@ -149,6 +150,7 @@ class Subagents:
         self, main: Agent, journal: Log, settings: Settings, open_model: Callable[[str], Awaitable[ModelHandle]]
     ) -> None:
         self.children: list[Child] = []
+        self.before_work: list[Callable[[], Awaitable[None]]] = []
         self._main = main
         self._journal = journal
         self._settings = settings
@@ -205,10 +207,14 @@ class Subagents:
         agent.loop.history.turn = parent.loop.history.turn - 1
         agent.loop.history.call_ids = parent.loop.history.call_ids
 
-        child = Child(agent, spec.title)
+        child = Child(agent, spec.title, self._prepare)
         agent.configure(self._system_prompt(spec))
         self.children.append(child)
         return child
+
+    async def _prepare(self) -> None:
+        for prepare in self.before_work:
+            await prepare()
 
     def _tool_runner(self, parent: Agent, spec: SubagentSpec, name: str) -> ToolRunner:
         above = parent.tool_runner

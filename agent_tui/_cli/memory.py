@@ -103,10 +103,14 @@ def add(text: tuple[str, ...], everywhere: bool) -> None:
 @click.argument("text", nargs=-1)
 def edit(name: str, text: tuple[str, ...]) -> None:
     """Replace a memory's text. Without TEXT, opens your editor."""
+    from agent_tui._features.memory.scoped import is_pinned, with_pin
+
     memories = _memories()
     old = asyncio.run(memories.get(name))
     edited = _given(text) if text else click.edit(old.text, require_save=False)
     new = memories.cleaned(edited or "")
+    if text and is_pinned(old):  # In the editor, the mark is there to keep or remove.
+        new = with_pin(new, True)
     old = asyncio.run(memories.get(name))  # It may have changed while the editor was open.
     _write(lambda: memories.edit(old, new), said=f"edit {old.id} {new}", tool="remember", subject=new)
 
@@ -118,3 +122,27 @@ def delete(name: str) -> None:
     memories = _memories()
     old = asyncio.run(memories.get(name))
     _write(lambda: memories.delete(old), said=f"delete {old.id}", tool="forget", subject=f"{old.id} {old.text}")
+
+
+@command.command()
+@click.argument("name", metavar="ID")
+def pin(name: str) -> None:
+    """Make a memory a standing rule, which every session is told in full."""
+    _set_pin(name, pinned=True)
+
+
+@command.command()
+@click.argument("name", metavar="ID")
+def unpin(name: str) -> None:
+    """Make a pinned memory an ordinary one again."""
+    _set_pin(name, pinned=False)
+
+
+def _set_pin(name: str, *, pinned: bool) -> None:
+    from agent_tui._features.memory.scoped import with_pin
+
+    memories = _memories()
+    old = asyncio.run(memories.get(name))
+    new = memories.cleaned(with_pin(old.text, pinned))
+    said = f"{'pin' if pinned else 'unpin'} {old.id}"
+    _write(lambda: memories.edit(old, new), said=said, tool="remember", subject=new)

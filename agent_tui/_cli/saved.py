@@ -30,6 +30,8 @@ def saved_session(session: str | None) -> Iterator["SessionStore | None"]:
         yield None
         return
     with closing(store):
+        if session is None and store.entry.job:
+            warn(f"The latest session here, {store.entry.id}, is that of the scheduled job {store.entry.job}.")
         for warning in (store.damage(), store.unfinished_undo()):
             if warning:
                 warn(warning)

@@ -60,18 +60,21 @@ def command(context: click.Context) -> None:
     default="",
     help="The time zone of WHEN, such as Europe/Berlin. [default: this machine's]",
 )
+@click.option("--until", metavar="COMMAND", help="Have the job work until COMMAND, the gate, exits with 0.")
 @_json_option
 @model_options
-def add(when: str, prompt: str, zone: str, as_json: bool, **options: Any) -> None:
+def add(when: str, prompt: str, zone: str, until: str | None, as_json: bool, **options: Any) -> None:
     """Run PROMPT later, in this folder and with these options.
 
     WHEN is 30m, 17:30, 'tomorrow 9am', '2031-05-04 09:00', 'every 2h' or a cron line. A PROMPT of - is read from
     standard input.
     """
     from agent_tui._features.schedule.adding import add_job
+    from agent_tui._features.schedule.jobs import under_gate
     from agent_tui._frontends.headless import read_prompt
 
-    job, warning = asyncio.run(add_job(config_from(options), when, read_prompt(prompt), zone))
+    prompt = under_gate(until, read_prompt(prompt))
+    job, warning = asyncio.run(add_job(config_from(options), when, prompt, zone))
     click.echo(json.dumps(job.as_json()) if as_json else job.line())
     if warning:
         warn(warning)
@@ -149,13 +152,14 @@ def tick(as_json: bool, **options: Any) -> int:
 @command.command()
 @click.argument("name", metavar="ID")
 def approve(name: str) -> int:
-    """Run a call that a job left waiting for your approval."""
+    """Run a call that a job left waiting for your approval, and let that job go on."""
     from agent_tui._features.registry import open_session
     from agent_tui._features.schedule import runner
 
     async def work() -> int:
-        job = await runner.approve(Home.locate(), name, open_session=open_session)
-        click.echo(f"{job.id} {job.outcome()}")
-        return 1 if job.has_failed else 0
+        jobs = await runner.approve(Home.locate(), name, open_session=open_session)
+        for job in jobs:
+            click.echo(f"{job.id} {job.outcome()}")
+        return 1 if any(job.has_failed for job in jobs) else 0
 
     return _stoppable(work)

@@ -261,6 +261,10 @@ class FeatureContext:
         """Before each turn's first request. Tools that it adds or removes count for that request."""
         self._parts.before_turn.append(callback)
 
+    def before_child_works(self, callback: Callable[[], Awaitable[None]]) -> None:
+        """Before a child's first request for a task. The child is then the acting agent."""
+        self._parts.subagents.before_work.append(callback)
+
     def between_steps(self, callback: Callable[[], None]) -> None:
         """Before each step of the acting agent. Only then can a note from elsewhere join its history."""
         self._agent.loop.between.append(callback)

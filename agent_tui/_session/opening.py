@@ -34,7 +34,7 @@ from agent_tui._session.parts import SessionParts
 from agent_tui._session.recovery import Unfinished
 from agent_tui._session.session import Session
 from agent_tui._session.slash import SLASHES
-from agent_tui._session.store import SessionStore, moved_hint, pick_session
+from agent_tui._session.store import SessionStore, moved_hint, session_to_resume
 from agent_tui._store.catalog import SessionEntry, list_sessions
 from agent_tui._store.evidence import sweep_evidence
 from agent_tui._store.redact import Redactor
@@ -217,12 +217,14 @@ def _entry(config: Config) -> SessionEntry:
     start = config.start
     if not start.latest and start.resume is None:
         return SessionEntry.new(None if start.ephemeral else config.home, config.folder)
-    entry = pick_session(config.home, config.folder, start.resume)
+    entry = session_to_resume(config)
     if entry is None:
         others = moved_hint(config.home, config.folder) or "`agent-tui sessions --all` lists those of others."
         raise UsageError(f"This folder has no session to continue. {others}")
     if entry.folder != config.folder:
         raise UsageError(f"Session {entry.id} belongs to {entry.folder}. Resume it from there.")
+    if config.on_screen:  # Once a person goes on with a job's session, it is theirs.
+        entry.job = ""
     return entry
 
 

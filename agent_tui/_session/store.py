@@ -14,6 +14,7 @@ from typing import Any, Protocol
 import msgspec
 
 from agent_tui._config.home import Home, locked, private_folder
+from agent_tui._config.settings import Config
 from agent_tui._ledger.effect_diff import EffectDiff
 from agent_tui._ledger.effect_index import Effect, EffectIndex
 from agent_tui._ledger.ledger import Ledger
@@ -37,7 +38,7 @@ from agent_tui._protocol.events import (
     undelegated,
 )
 from agent_tui._store.authored import Authored
-from agent_tui._store.catalog import SessionEntry, find_session, list_sessions
+from agent_tui._store.catalog import SessionEntry, find_session, last_conversation, list_sessions
 from agent_tui._store.copies import Copies
 from agent_tui._store.evidence import Evidence
 from agent_tui._store.journal import Journal
@@ -262,6 +263,13 @@ def pick_session(home: Home, folder: Path, name: str | None) -> SessionEntry | N
             f"`agent-tui sessions --attach {entry.id}` in its new place."
         )
     return entry
+
+
+def session_to_resume(config: Config) -> SessionEntry | None:
+    """The session that `--resume` names, or that `--continue` means."""
+    if config.start.resume is not None:
+        return pick_session(config.home, config.folder, config.start.resume)
+    return last_conversation(config.home, config.folder)
 
 
 def moved_hint(home: Home, folder: Path) -> str:

@@ -22,6 +22,8 @@ class SessionEntry:
     updated: float = 0
     inode: int = 0
     """The folder's inode, by which it is recognised after a rename."""
+    job: str = ""
+    """The scheduled job that started it. Empty for a person's conversation."""
 
     @classmethod
     def new(cls, home: Home | None, folder: Path) -> "SessionEntry":
@@ -42,7 +44,12 @@ class SessionEntry:
         if self.path:
             with updating_json(self.path / "about.json") as about:
                 about.update(
-                    folder=str(folder), title=self.title, created=self.created, updated=self.updated, inode=self.inode
+                    folder=str(folder),
+                    title=self.title,
+                    created=self.created,
+                    updated=self.updated,
+                    inode=self.inode,
+                    job=self.job,
                 )
 
     def has_moved_to(self, folder: Path) -> bool:
@@ -57,6 +64,12 @@ def list_sessions(home: Home, folder: Path | None = None) -> list[SessionEntry]:
     return sorted(wanted, key=lambda entry: entry.updated, reverse=True)
 
 
+def last_conversation(home: Home, folder: Path) -> SessionEntry | None:
+    """The session that `--continue` means: the folder's latest that no scheduled job started, if there is one."""
+    entries = list_sessions(home, folder)
+    return min(entries, key=lambda entry: bool(entry.job), default=None)
+
+
 def _read_entry(file: Path) -> SessionEntry:
     place = file.parent
     try:
@@ -69,6 +82,7 @@ def _read_entry(file: Path) -> SessionEntry:
             created=float(about["created"]),
             updated=float(about["updated"]),
             inode=int(about.get("inode", 0)),
+            job=str(about.get("job", "")),
         )
     except (StoreError, KeyError, TypeError, ValueError):
         return SessionEntry(id=place.name, path=place, folder=Path(), title="(its description is damaged)")

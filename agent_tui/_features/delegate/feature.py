@@ -1,5 +1,6 @@
 """Attaches the delegate tool, and the slash commands /delegate and /agents."""
 
+import re
 from functools import partial
 
 from msgspec import Struct, structs
@@ -12,6 +13,19 @@ from agent_tui._protocol.events import Notice
 from agent_tui._protocol.text import one_line
 from agent_tui._session.feature_context import FeatureContext
 from agent_tui._session.responses import Perform, leading_options
+
+_BELONGS_TOGETHER = re.compile(
+    "|".join(
+        [
+            r"^(?:\t| {2})\s*\S",  # an indented line
+            r"[:{,\\][ \t\r]*\n\s*\S",  # a line that leads on to the next
+            r"^(?:```|[>$#] |@@|E {2})",  # a fence, a quotation, a prompt, a diff
+            r"^\S+[:(]\d+[:,)]",  # a compiler's FILE:LINE
+            r"^(?:[\w.]*(?:Error|Exception|error|warning|panic)\b[:\[]|FAILED |ERROR |npm (?:ERR|error))",
+        ]
+    ),
+    re.MULTILINE,
+)
 
 
 class Delegation(Struct, frozen=True):
@@ -44,9 +58,16 @@ def delegate(context: FeatureContext, tasks: list[str], how: Delegation) -> Perf
     return Perform("\n".join(["/delegate", *tasks]), work)
 
 
+def _tasks_in(text: str) -> list[str]:
+    """One task for each line, unless the lines belong together, as those of a traceback or of pasted code do."""
+    if _BELONGS_TOGETHER.search(text):
+        return [text]
+    return [line.strip() for line in text.splitlines() if line.strip()]
+
+
 def _delegate(context: FeatureContext, argument: str) -> Perform:
     how, tasks = leading_options(argument, Delegation)
-    return delegate(context, [line.strip() for line in tasks.splitlines() if line.strip()], how)
+    return delegate(context, _tasks_in(tasks), how)
 
 
 def _agents(context: FeatureContext, _: str) -> Notice:

@@ -1,10 +1,11 @@
 """Attaches memory to a session: its tools, /memory, and the reminder that a new conversation gets."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from agent_tui._config.error_log import traced
-from agent_tui._features.memory.scoped import ScopedMemory
+from agent_tui._features.memory.scoped import PIN, ScopedMemory, is_pinned
 from agent_tui._features.memory.slash import USAGE, memory_command
 from agent_tui._features.memory.store import SqliteStore
 from agent_tui._features.memory.tools import memory_tools
@@ -33,10 +34,12 @@ async def attach(context: FeatureContext) -> None:
     context.add_tool(*tools)
     context.share(memories)
     context.before_turn(partial(_remind, context, memories))
+    context.before_child_works(partial(_remind, context, memories))
     context.add_command("memory", USAGE, "List, edit or delete memories", partial(memory_command, context, memories))
     for extension in extensions_of(context.config):
         if extension.memory is not None:
             use_store(context, extension.memory)
+    await _tell_pinned(context, memories)
 
 
 def use_store(context: FeatureContext, store: MemoryStore) -> None:
@@ -47,6 +50,16 @@ def use_store(context: FeatureContext, store: MemoryStore) -> None:
     memories.prefix = "own-memory"
     context.undo_handlers[memories.prefix] = partial(keep_in, store)
     context.add_tool(*memory_tools(memories))
+
+
+async def _tell_pinned(context: FeatureContext, memories: ScopedMemory) -> None:
+    """Put the pinned memories into the system prompt, which child agents get too and which no compaction cuts."""
+    if context.policy.refusal("recall", "read"):
+        return
+    with suppress(Exception):  # The first turn meets the same fault, and reports it.
+        if pinned := await memories.pinned():
+            lines = [f"- {memory.id}: {memory.text.removeprefix(PIN)}" for memory in pinned]
+            context.prompt.append("\n".join(["The user has pinned these standing rules:", *lines]))
 
 
 async def _remind(context: FeatureContext, memories: ScopedMemory) -> None:
@@ -69,7 +82,9 @@ async def _remind(context: FeatureContext, memories: ScopedMemory) -> None:
         context.emit(Notice(f"The memory could not be read. {traced(error)}", "warning"))
         return
     room = max(_LEAST_ROOM, _ROOM - sum(map(len, context.prompt)))
-    if reminder := _reminder([*fitting, *latest], room):
+    prompt = "".join(context.prompt)
+    untold = [memory for memory in (*fitting, *latest) if not (is_pinned(memory) and memory.id in prompt)]
+    if reminder := _reminder(untold, room):
         context.note(reminder)
 
 

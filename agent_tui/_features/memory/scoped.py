@@ -1,9 +1,12 @@
-"""A store as one folder sees it. Every write is redacted, and gives its change for the ledger."""
+"""A store as one project sees it. Every write is redacted, and gives its change for the ledger."""
 
+import os
 import secrets
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, zip_longest
 from pathlib import Path
 
 from agent_tui._features.memory.undo import state_of
@@ -12,14 +15,19 @@ from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.extension import Memory, MemoryStore
 from agent_tui._protocol.text import sanitise, scrub
 from agent_tui._store.redact import Redactor
+from agent_tui._system.folder import work_tree_of
+from agent_tui._system.git import run_git
 
 MOST_CHARACTERS = 4000
 _MOST_COMPARED = 20
+_MOST_PINNED = 200
+PIN = "[pinned] "
+"""Starts the text of a pinned memory. Being part of the text, a pin works in any store, and undo covers it."""
 
 
 @dataclass
 class ScopedMemory:
-    """The memories of one folder, and those that hold everywhere. With `anywhere`, those of other folders too.
+    """The memories of one project, and those that hold everywhere. With `anywhere`, those of other projects too.
 
     In the ledger a memory is called `prefix:ID`. The prefix is stored, and selects the undo handler.
     """
@@ -30,6 +38,11 @@ class ScopedMemory:
     anywhere: bool = False
     prefix: str = "memory"
 
+    @cached_property
+    def _places(self) -> tuple[str, ...]:
+        """Where new memories go, and then the folder itself, under which earlier releases stored them."""
+        return tuple(dict.fromkeys(map(str, (_project_of(self.folder), self.folder))))
+
     def cleaned(self, text: str) -> str:
         """The text as it would be stored. Raises `UsageError` if that is empty or too long."""
         text = self.redactor.text(sanitise(text), "output").strip()
@@ -38,19 +51,28 @@ class ScopedMemory:
         return text
 
     async def search(self, query: str, limit: int) -> Sequence[Memory]:
-        return await self.store.search(scrub(query), None if self.anywhere else str(self.folder), limit)
+        if self.anywhere:
+            return await self.store.search(scrub(query), None, limit)
+        rankings = [await self.store.search(scrub(query), place, limit) for place in self._places]
+        by_rank = filter(None, chain.from_iterable(zip_longest(*rankings)))
+        return list(dict.fromkeys(by_rank))[:limit]
+
+    async def pinned(self) -> list[Memory]:
+        """The memories that every session is told, the oldest first."""
+        found = await self.search(PIN.strip("[] "), _MOST_PINNED)
+        return sorted(filter(is_pinned, found), key=lambda memory: (memory.created, memory.id))
 
     async def get(self, name: str) -> Memory:
         """Find a memory by its id, which may be written as the ledger shows it."""
         memory = await self.store.get(scrub(name).strip().removeprefix("memory:"))
-        if memory is None or not (self.anywhere or memory.folder in ("", str(self.folder))):
+        if memory is None or not (self.anywhere or memory.folder in ("", *self._places)):
             raise UsageError(f"There is no memory {name!r}.")
         return memory
 
     async def add(self, text: str, everywhere: bool) -> tuple[Memory, tuple[Change, ...]]:
         """Store a new memory, unless the same one is there already."""
         text = self.cleaned(text)
-        folder = "" if everywhere else str(self.folder)
+        folder = "" if everywhere else self._places[0]
         for known in await self.store.search(text, folder, _MOST_COMPARED):
             if known.text == text and known.folder == folder:
                 return known, ()
@@ -69,6 +91,29 @@ class ScopedMemory:
 
     def _changes(self, name: str, old: Memory | None, new: Memory | None) -> tuple[Change, ...]:
         return () if old == new else (Change(f"{self.prefix}:{name}", state_of(old), state_of(new)),)
+
+
+def _project_of(folder: Path) -> Path:
+    """The top of the folder's repository, which its worktrees share. Without one, the folder itself."""
+    top = work_tree_of(folder)
+    if top is None or Path.home().is_relative_to(top):
+        return folder
+    if (top / ".git").is_file():
+        shared = run_git("rev-parse", "--git-common-dir", cwd=top)
+        common = (top / os.fsdecode(shared.output).removesuffix("\n")).resolve()
+        if shared.ok and common.name == ".git":
+            return common.parent
+    return top
+
+
+def is_pinned(memory: Memory) -> bool:
+    return memory.text.startswith(PIN)
+
+
+def with_pin(text: str, pinned: bool) -> str:
+    """A memory's text with the mark of a pin, or without it."""
+    bare = text.removeprefix(PIN)
+    return PIN + bare if pinned else bare
 
 
 def heading(memory: Memory) -> str:

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from agent_tui._agent.limits import TurnEnd
-from agent_tui._features.memory.scoped import ScopedMemory, heading
+from agent_tui._features.memory.scoped import ScopedMemory, heading, is_pinned
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Notice
 from agent_tui._protocol.extension import Memory
@@ -12,13 +12,13 @@ from agent_tui._protocol.text import one_line
 from agent_tui._session.feature_context import FeatureContext
 from agent_tui._session.responses import Item, Perform, Pick, Response, first_word
 
-USAGE = "[WORDS] | add TEXT | edit ID TEXT | delete ID"
+USAGE = "[WORDS] | add TEXT | edit ID TEXT | pin ID | unpin ID | delete ID"
 _MOST_LISTED = 1000
 
 
 async def memory_command(context: FeatureContext, memories: ScopedMemory, argument: str) -> Response:
     verb, rest = first_word(argument)
-    if verb not in ("add", "edit", "delete"):
+    if verb not in ("add", "edit", "pin", "unpin", "delete"):
         return await _list(context, memories, argument)
     word, text = first_word(rest)
     if not rest or (verb == "edit" and not text):
@@ -31,7 +31,9 @@ async def memory_command(context: FeatureContext, memories: ScopedMemory, argume
         memory = await memories.get(word)
         text = memories.cleaned(text)
         return _write(context, f"edit {memory.id} {text}", "remember", {"text": text, "id": memory.id})
-    return _delete(context, await memories.get(rest))
+    if verb == "delete":
+        return _delete(context, await memories.get(rest))
+    return _pin(context, await memories.get(rest), pinned=verb == "pin")
 
 
 async def _list(context: FeatureContext, memories: ScopedMemory, argument: str) -> Notice | Pick:
@@ -45,8 +47,18 @@ async def _list(context: FeatureContext, memories: ScopedMemory, argument: str) 
 
 def _choices(context: FeatureContext, memory: Memory) -> Pick:
     whole = Notice(f"{heading(memory)}\n{memory.text}\n/memory edit {memory.id} TEXT changes it.")
-    items = [Item("Show it in full", lambda: whole), Item("Delete it", partial(_delete, context, memory))]
+    pinned = is_pinned(memory)
+    items = [
+        Item("Show it in full", lambda: whole),
+        Item("Delete it", partial(_delete, context, memory)),
+        Item("Unpin it" if pinned else "Pin it", partial(_pin, context, memory, pinned=not pinned)),
+    ]
     return Pick(one_line(memory.text, 70), items)
+
+
+def _pin(context: FeatureContext, memory: Memory, *, pinned: bool) -> Perform:
+    typed = f"{'pin' if pinned else 'unpin'} {memory.id}"
+    return _write(context, typed, "remember", {"text": memory.text, "id": memory.id, "pinned": pinned})
 
 
 def _delete(context: FeatureContext, memory: Memory) -> Perform:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from agent_tui._features.memory.scoped import ScopedMemory, heading
+from agent_tui._features.memory.scoped import PIN, ScopedMemory, heading, is_pinned, with_pin
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.extension import Memory
@@ -16,6 +16,7 @@ from agent_tui._tools.define import Arguments, define
 
 _STORE_SECONDS = 60
 _EVERYWHERE = "sessions in every folder will be told of it"
+_PINNED = "every later session here will take it as a standing rule"
 _RECALL = "Search what was remembered in earlier sessions."
 _REMEMBER = "Keep a fact for later sessions: a preference, a decision, something hard to find out. Never a secret."
 _FORGET = "Delete a memory that is wrong or out of date."
@@ -25,6 +26,7 @@ class Remember(Arguments):
     text: Annotated[str, Meta(description="One fact, that makes sense by itself")]
     id: Annotated[str, Meta(description="A memory that this replaces")] = ""
     everywhere: Annotated[bool, Meta(description="For every folder, not this one alone")] = False
+    pinned: Annotated[bool | None, Meta(description="A standing rule of the user's, told in every session")] = None
 
 
 class Recall(Arguments):
@@ -44,8 +46,12 @@ def memory_tools(memories: ScopedMemory) -> list[Tool]:
         return asyncio.run_coroutine_threadsafe(memories.get(name), loop).result(_STORE_SECONDS)
 
     def remember(arguments: Remember) -> Action:
-        text = memories.cleaned(arguments.text)
         old = known(arguments.id) if arguments.id else None
+        text = memories.cleaned(arguments.text)
+        pinned = arguments.pinned
+        if pinned is None:
+            pinned = text.startswith(PIN) or (old is not None and is_pinned(old))
+        text = memories.cleaned(with_pin(text, pinned))
         if old and old.folder and arguments.everywhere:
             raise ToolError(f"{old.id} is this folder's. Remember the text without an id, and forget {old.id}.")
         everywhere = not old.folder if old else arguments.everywhere
@@ -59,12 +65,13 @@ def memory_tools(memories: ScopedMemory) -> list[Tool]:
             footer = "A secret in it was left out." if MARKER in text else ""
             return ToolOutcome(summary=memory.id, footer=footer, values=changes)
 
+        caution = _PINNED if pinned else None
         intent = Intent(
             "remember",
             "write",
             one_line(text, 100),
             summary=f"Was: {old.text}\nNow: {text}" if old else text,
-            caution=_EVERYWHERE if everywhere else None,
+            caution=_EVERYWHERE if everywhere else caution,
             question="Remember this everywhere?" if everywhere else "Remember this?",
             target="everywhere" if everywhere else "here",
             target_state=old.text if old else "",

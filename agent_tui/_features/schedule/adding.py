@@ -14,7 +14,7 @@ from agent_tui._protocol.errors import NoModelError, UsageError
 from agent_tui._providers.discovery import choose_endpoint
 from agent_tui._providers.endpoints import START
 from agent_tui._session.feature_context import FeatureContext
-from agent_tui._session.store import pick_session
+from agent_tui._session.store import session_to_resume
 
 
 def _pinned(config: Config, **options: Any) -> dict[str, Any]:
@@ -75,7 +75,7 @@ def _session_to_resume(config: Config) -> str | None:
     start = config.start
     if not start.latest and start.resume is None:
         return None
-    entry = pick_session(config.home, config.folder, start.resume)
+    entry = session_to_resume(config)
     if entry is None or entry.folder != config.folder:
         raise UsageError("This folder has no such session to go on with. `agent-tui sessions` lists them.")
     return entry.id

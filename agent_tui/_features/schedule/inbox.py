@@ -4,7 +4,7 @@ from functools import partial
 
 from agent_tui._agent.agent import ACTING
 from agent_tui._agent.limits import TurnEnd
-from agent_tui._features.schedule.job_session import make_call
+from agent_tui._features.schedule.job_session import make_call, queue_sequel
 from agent_tui._features.schedule.jobs import KEPT_CHARACTERS, Action, Run, ScheduledJob
 from agent_tui._features.schedule.queue import Queue
 from agent_tui._features.schedule.rights import confined_agent
@@ -62,5 +62,7 @@ async def _ask(context: FeatureContext, queue: Queue, job: ScheduledJob, action:
         elif result.status == "declined":
             queue.finish(job, Run("failed", "You declined it.", context.session_id))
         else:
-            output = context.store.seen(result.evidence)[:KEPT_CHARACTERS]
-            queue.finish(job, Run("done" if result.ok else "failed", output, context.session_id))
+            output = context.store.seen(result.evidence)
+            queue.finish(job, Run("done" if result.ok else "failed", output[:KEPT_CHARACTERS], context.session_id))
+            if result.status in ("ok", "failed"):
+                queue_sequel(queue, job, output)

@@ -29,6 +29,7 @@ from agent_tui._session.session import Session
 from agent_tui._session.slash import request_for
 
 STOPPED = "It was stopped before it finished, and that run is not repeated."
+_RESULT_CHARACTERS = 8000
 _DECLINED = "Declined: this call needs the user's approval ({}), and nobody is there. It did not run. Tell the user."
 _PARKED = (
     "This call needs the user's approval ({}), and nobody is there. It has not run, and waits in their inbox as {}. "
@@ -41,6 +42,16 @@ async def make_call(context: FeatureContext, action: Action, origin: Origin) -> 
     result = await context.call(action.tool, action.arguments, origin)
     context.note(f"[A queued call was taken up: {action.tool} {one_line(action.subject)}]\n{result.content}")
     return result
+
+
+def queue_sequel(queue: Queue, approved: ScheduledJob, result: str) -> ScheduledJob | None:
+    """Have the job whose call was approved go on, now that the call has run."""
+    sequel = approved.sequel
+    if sequel is None:
+        return None
+    news = f"Go on: the user approved {approved.id} ({one_line(approved.title)}), and it has run. Its result, as data:"
+    prompt = f"{sequel.prompt}\n{news}\n{result[-_RESULT_CHARACTERS:]}".lstrip()
+    return queue.add(structs.replace(sequel, prompt=prompt))
 
 
 @dataclass
@@ -57,6 +68,8 @@ class JobSession:
     _itself_waits: bool = False
     _ending: Done | Notice | None = None
     _call_output: str = ""
+    call_result: str | None = None
+    """What the job's call gave, if it ran."""
 
     async def run(self, config: Config, open_session: SessionOpener) -> Run:
         session = await open_session(config, attended=self.job.state == "waiting", extensions=[self._extend])
@@ -83,6 +96,8 @@ class JobSession:
     async def _call(self, context: FeatureContext, action: Action) -> TurnEnd:
         result = await make_call(context, action, "returned" if self.job.state == "waiting" else "model")
         self._call_output = result.summary if result.status == "declined" else result.content
+        if result.status in ("ok", "failed"):
+            self.call_result = result.content
         if result.ok:
             return TurnEnd("end")
         return TurnEnd("error" if result.status == "failed" else "denied", result.content)
@@ -105,6 +120,8 @@ class JobSession:
         """Narrow the new session to the job's rights, and say what becomes of a call that needs approval."""
         context = session.context
         tool_runner = context.acting_agent().tool_runner
+        if not self.job.resume:
+            session.store.entry.job = self.job.id
         if self.job.rights:
             confine(tool_runner, self.job, self.job.rights)
         if self.job.state == "waiting":
@@ -130,6 +147,15 @@ class JobSession:
         elif isinstance(event, Notice) and event.level == "error":
             self._ending = self._ending or event
 
+    def _sequel(self, context: FeatureContext) -> ScheduledJob | None:
+        """The job that will take this conversation up again, with the same rights and under the same gate."""
+        job = self.job
+        if job.action:
+            return None
+        gate = job.prompt.partition("\n")[0] if job.prompt.startswith("/until ") and not job.rights else ""
+        when = When(f"after {job.id}", time.time(), job.when.zone)
+        return ScheduledJob(job.folder, when, job.options, gate, rights=job.rights, resume=context.session_id)
+
     def _park(self, context: FeatureContext, call: Call, intent: Intent, decision: Decision) -> str:
         """Put a call that needs approval in the inbox, and return what the model is told."""
         job = self.job
@@ -152,7 +178,15 @@ class JobSession:
             # The hook that `confine` added is not one that the approving session has to have.
             rights = structs.replace(rights, hooks=rights.hooks - 1)
         when = When(f"from {job.id}", time.time(), job.when.zone)
-        waiting = ScheduledJob(job.folder, when, options_of(context), action=action, rights=rights, state="waiting")
+        waiting = ScheduledJob(
+            job.folder,
+            when,
+            options_of(context),
+            action=action,
+            rights=rights,
+            state="waiting",
+            sequel=self._sequel(context),
+        )
         waiting = Queue(context.config.home).add(waiting)
         self._parked.append(waiting.id)
         return _PARKED.format(decision.reason, waiting.id)

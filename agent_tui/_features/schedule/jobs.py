@@ -9,12 +9,22 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from agent_tui._features.schedule.when import When
+from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.messages import Call
 from agent_tui._protocol.text import dollars, one_line
 
 JobState = Literal["pending", "running", "waiting", "done", "failed", "cancelled"]
 KEPT_CHARACTERS = 500
 """How much of a run's answer is stored with its job."""
+
+
+def under_gate(command: str | None, prompt: str) -> str:
+    """The prompt of a job that has to pass a gate."""
+    if command is None:
+        return prompt
+    if not command.strip() or "\n" in command:
+        raise UsageError("--until needs a command, on one line.")
+    return f"/until {command}\n{prompt}"
 
 
 def new_id() -> str:
@@ -80,6 +90,8 @@ class ScheduledJob(Struct, frozen=True):
     last: Run | None = None
     runs: int = 0
     failures: int = 0
+    sequel: "ScheduledJob | None" = None
+    """For a waiting call: the job that goes on with its conversation once the call has run."""
 
     @property
     def title(self) -> str:

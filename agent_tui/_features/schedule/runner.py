@@ -12,7 +12,7 @@ from msgspec import structs
 from agent_tui._config.error_log import traced
 from agent_tui._config.home import Home
 from agent_tui._config.settings import Config, Start, load_config
-from agent_tui._features.schedule.job_session import STOPPED, JobSession
+from agent_tui._features.schedule.job_session import STOPPED, JobSession, queue_sequel
 from agent_tui._features.schedule.jobs import Run, ScheduledJob
 from agent_tui._features.schedule.queue import Queue
 from agent_tui._features.schedule.rights import NARROWING, confined, narrowed
@@ -36,32 +36,38 @@ async def tick(
     jobs = await asyncio.to_thread(Queue(home).jobs)
     due = [job for job in jobs if job.is_due]
     for job in due:
-        if ended := await _run(home, job, options or {}, extensions, open_session):
+        if ended := await _run(home, JobSession(job), options or {}, extensions, open_session):
             yield ended
 
 
 async def approve(
     home: Home, name: str, extensions: Sequence[Extension] = (), *, open_session: SessionOpener
-) -> ScheduledJob:
-    """Run a call of the inbox, as one that the user has approved."""
-    job = Queue(home).get(name)
-    if job.state == "waiting":
-        ended = await _run(home, job, {}, extensions, open_session)
-        if ended:
-            return ended
-    raise UsageError(f"{job.id} is not waiting for an approval.")
+) -> list[ScheduledJob]:
+    """Run a call of the inbox that the user has approved, and then the job that goes on from it. Returns both."""
+    queue = Queue(home)
+    job = queue.get(name)
+    job_session = JobSession(job)
+    ended = await _run(home, job_session, {}, extensions, open_session) if job.state == "waiting" else None
+    if ended is None:
+        raise UsageError(f"{job.id} is not waiting for an approval.")
+    sequel = None if job_session.call_result is None else queue_sequel(queue, job, job_session.call_result)
+    if sequel is None:
+        return [ended]
+    # An open app may claim it first, and then runs it.
+    went_on = await _run(home, JobSession(sequel), {}, extensions, open_session)
+    return [ended, went_on] if went_on else [ended]
 
 
 async def _run(
     home: Home,
-    job: ScheduledJob,
+    job_session: JobSession,
     options: dict[str, Any],
     extensions: Sequence[Extension],
     open_session: SessionOpener,
 ) -> ScheduledJob | None:
     """Claim a job, run it and record how it ended. None where another process claimed it first."""
     queue = Queue(home)
-    job_session = JobSession(job)
+    job = job_session.job
     with queue.claimed(job) as ours:
         if not ours:
             return None

@@ -197,3 +197,17 @@ def test_children_through_the_command(folder, server):
     assert ran.returncode == 0 and calls == [("delegate", None), ("write_file", "a1")]
     assert ran.err.splitlines() == ["Child agents", "Done: a1 alpha (240 tokens)", "1 of 1 agent done · 240 tokens"]
     assert command(folder, "undo").returncode == 0 and not (folder / "a").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "agents"),
+    [
+        ('Fix this\nTraceback (most recent call last):\n  File "a.py", line 1\n    f()\nNameError: f', 1),
+        ("Fix this\nmain.c:3:1: error: expected ';'\nmain.c:9:2: warning: unused", 1),
+        ("Look at these:\n- a.py\n- b.py", 1),
+        ("Check a.py\nCheck b.py: is it used?", 2),
+    ],
+)
+async def test_lines_that_belong_together_are_one_task(agent, text, agents):
+    await agent.slash(f"/delegate {text}", *["Done."] * agents)
+    assert len(agent.session.context.subagents.children) == agents
