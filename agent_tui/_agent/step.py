@@ -3,6 +3,7 @@
 import asyncio
 import re
 import secrets
+import sys
 from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -34,41 +35,70 @@ from agent_tui._protocol.messages import (
 from agent_tui._protocol.text import scrub
 
 CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
-_ABOUT_IMAGES = re.compile(r"(?i)\b(images?|image_url|vision|multi-?modal)\b")
+_ABOUT_IMAGES = re.compile(r"(?i)\b(images?|image_url|vision|multi-?modal|HTTP 413)\b")
 _OVERFLOWS = 2
 """How often a request that was refused as too long is shrunk and sent again."""
 _CHECK_EVERY = 1000
 """The characters streamed between two checks for a runaway reply."""
+_CHECKED_END = 8000
+"""The characters at a reply's end that such a check looks at."""
 
 
 class Runaway(Exception):
     """The reply was cut for repeating itself. What it said before that is recorded."""
 
 
+class _Growing:
+    """A text that arrives in pieces. Looking for a runaway costs the same however long it has become."""
+
+    def __init__(self) -> None:
+        self._settled: list[str] = []
+        self._recent: list[str] = []
+        self._fences = 0
+        self._unchecked = 0
+
+    def __str__(self) -> str:
+        return "".join([*self._settled, *self._recent])
+
+    def add(self, piece: str, guard: bool) -> None:
+        self._recent.append(piece)
+        self._unchecked += len(piece)
+        if guard and self._unchecked > _CHECK_EVERY:
+            self._unchecked = 0
+            self._check()
+
+    def _check(self) -> None:
+        recent = "".join(self._recent)
+        settled = recent[:-_CHECKED_END].rstrip("`")  # a fence must not be cut in two
+        end = recent[len(settled) :]
+        self._settled.append(settled)
+        self._recent = [end]
+        self._fences += settled.count("```")
+        if runaway_start(f"```\n{end}" if self._fences % 2 else end) is None:
+            return
+        whole = str(self)
+        start = runaway_start(whole)
+        if start is not None:
+            self._settled = []
+            self._recent = [whole[:start]]
+            raise Runaway
+
+
 class _Streamed:
     """The text and reasoning received so far, which are kept if the stream does not finish."""
 
     def __init__(self) -> None:
-        self.said = {ReasoningDelta: "", TextDelta: ""}
-        self._unchecked = 0
+        self._said = {ReasoningDelta: _Growing(), TextDelta: _Growing()}
 
     def add(self, item: TextDelta | ReasoningDelta, guard: bool) -> None:
-        kind = type(item)
-        self.said[kind] += item.delta
-        self._unchecked += len(item.delta)
-        if guard and self._unchecked > _CHECK_EVERY:
-            self._unchecked = 0
-            start = runaway_start(self.said[kind])
-            if start is not None:
-                self.said[kind] = self.said[kind][:start]
-                raise Runaway
+        self._said[type(item)].add(item.delta, guard)
 
     def parts(self) -> tuple[Part, ...]:
         parts: list[Part] = []
-        if reasoning := scrub(self.said[ReasoningDelta]):
+        if reasoning := scrub(str(self._said[ReasoningDelta])):
             # Unfinished reasoning has no signature, so it is kept for the user and never sent back.
             parts.append(Thinking(reasoning, {}))
-        text = scrub(self.said[TextDelta])
+        text = scrub(str(self._said[TextDelta]))
         if text.strip():
             parts.append(Text(text))
         return tuple(parts)
@@ -94,6 +124,8 @@ class Stepper:
     stands_in: str = ""
     """The model's name, where it is not the session's."""
     _warned: bool = False
+    _images_after: int = 0
+    """The number of the last unit whose images this model has refused."""
     _own_window: tuple[int | None] | None = None
     """The main model's window, while a fallback's smaller one is in force. The tuple tells "unknown" from "unset"."""
 
@@ -102,6 +134,7 @@ class Stepper:
         self.provider = provider
         self.price = price
         self.takes_images = takes_images
+        self._images_after = 0
         self._own_window = None
 
     async def step(self) -> Replied:
@@ -123,34 +156,72 @@ class Stepper:
         return reply
 
     async def _fitted(self) -> Replied:
-        """Ask, and if the server refuses the request for its size or its earlier images, ask again with less."""
-        for _ in range(_OVERFLOWS):
+        """Ask, and if the server refuses the request for its size, its images or its thinking, ask again with less."""
+        overflows = 0
+        images_after = self._images_after
+        while True:
             try:
                 return await self.ask(await self._request())
             except ProviderError as error:
-                if self._blames_earlier_images(error):
-                    self.journal.record(Notice(self.redact(f"{error} Trying without the earlier images."), "warning"))
-                    self.takes_images = False
+                if self._leave_out_images(error) or self._leave_out_thinking(error):
                     continue
-                if error.fault != "context":
+                if error.fault == "rejected":
+                    self._show_images_after(images_after)  # they were not the cause
+                if error.fault != "context" or overflows == _OVERFLOWS:
                     raise
-                self.journal.record(Notice(self.redact(f"{error} Making room."), "warning"))
+                overflows += 1
+                self._warn(f"{error} Making room.")
                 window = self.compactor.window
                 self.compactor.overflowed(error.window)
                 if not await self.make_room():
                     self.compactor.window = error.window or window
                     raise
-        return await self.ask(await self._request())
 
     async def _request(self) -> Request:
-        request = self.history.request(self.takes_images)
+        request = self.history.request(self._images_after if self.takes_images else sys.maxsize)
         for assemble in self.hooks.assemble:
             request = await assemble(request)
         return request
 
-    def _blames_earlier_images(self, error: ProviderError) -> bool:
-        sent = self.takes_images and self.history.has_earlier_images and not self.history.units[-1].images
-        return sent and error.fault != "context" and bool(_ABOUT_IMAGES.search(str(error)))
+    def _leave_out_images(self, error: ProviderError) -> bool:
+        """Leave out the images that a refusal may be about, whatever its words, and return whether there were any.
+
+        One that the user has just attached stays: an answer without it is not what they asked for.
+        """
+        too_large = error.fault == "context" and error.window is None and _ABOUT_IMAGES.search(str(error))
+        if not self.takes_images or not (error.fault == "rejected" or too_large):
+            return False
+        units = self.history.units
+        sent = [unit for unit in units if unit.images and unit.number > self._images_after]
+        if sent and sent[-1] is units[-1] and sent[-1].kind == "user":
+            sent.pop()
+        if not sent:
+            return False
+        self._warn(f"{error} Trying without the earlier images.")
+        self._show_images_after(sent[-1].number)
+        return True
+
+    def _show_images_after(self, number: int) -> None:
+        if number != self._images_after:
+            self._images_after = number
+            self._forget_thinking()  # it was signed over the messages as they were
+
+    def _leave_out_thinking(self, error: ProviderError) -> bool:
+        """Forget the thinking if the server blames it or refuses two turns in a row. Returns whether any went."""
+        suspected = error.fault == "thinking" or (error.fault == "rejected" and self.history.failed)
+        if not (suspected and self._forget_thinking()):
+            return False
+        self._warn(f"{error} Trying without the earlier thinking.")
+        return True
+
+    def _forget_thinking(self) -> bool:
+        if not (self.history.configured and self.history.has_thinking):
+            return False
+        self.journal.record(self.history.configured)  # a prefix that is set anew ends all thinking before it
+        return not self.history.has_thinking
+
+    def _warn(self, text: str) -> None:
+        self.journal.record(Notice(self.redact(text), "warning"))
 
     async def make_room(self, focus: str | None = None) -> bool:
         """Compact the history, and return whether anything changed. A `focus`, even "", means that the user asked."""
@@ -186,6 +257,11 @@ class Stepper:
                         streamed.add(item, self.guards)
                     elif isinstance(item, Usage):
                         usage = item
+                    elif isinstance(item, Completion) and item.stop == "error" and not item.parts:
+                        # It had only reasoned, and is asked for again.
+                        self._record(request, replace(item, parts=streamed.parts()), usage, aside)
+                        usage = None
+                        streamed = _Streamed()
                     elif isinstance(item, Completion):
                         completion = item
                     elif isinstance(item, Waiting):

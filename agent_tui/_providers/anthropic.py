@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from typing import Any, ClassVar
+from urllib.parse import quote
 
 from agent_tui._protocol.errors import ProviderError
 from agent_tui._protocol.events import ReasoningDelta, TextDelta
@@ -23,6 +24,7 @@ from agent_tui._protocol.messages import (
 )
 from agent_tui._protocol.text import scrub
 from agent_tui._providers.assembly import complete, dropped, expecting_shape, parse_call, thinking_budget
+from agent_tui._providers.http import Refused
 from agent_tui._providers.wire import Wire
 
 _STOPS: dict[str, ReplyStop] = {
@@ -49,34 +51,79 @@ _LEAST_THINKING_TOKENS = 1024
 class Anthropic(Wire):
     """A provider that speaks the Messages API."""
 
-    OPTIONAL: ClassVar = {"reasoning_effort": ("effort", "budget_tokens"), "thinking": ("adaptive", "thinking.")}
-    path = "/v1/messages"
+    OPTIONAL: ClassVar = {
+        "eager_input_streaming": ("eager_input_streaming",),
+        "reasoning_effort": ("effort", "budget_tokens"),
+        "thinking": ("adaptive", "thinking.type", "thinking.display", "thinking: extra"),
+        "long replies": ("max_tokens",),
+    }
+
+    @property
+    def path(self) -> str:
+        if self.endpoint.provider == "vertex":
+            return f"/models/{quote(self.endpoint.model, safe='@')}:streamRawPredict"
+        return "/v1/messages"
 
     def reply(self, request: Request) -> "MessageReply":
         return MessageReply()
 
+    def adapt(self, error: Refused, request: Request, body: dict[str, Any]) -> str | None:
+        """Also ask for a shorter reply, if it is the room kept for that which makes the request too long."""
+        if error.fault == "context" and "max_tokens" in str(error) and "long replies" not in self.rejected:
+            self.rejected.add("long replies")
+            return "long replies" if self.body(request) != body else None
+        return super().adapt(error, request, body)
+
     def body(self, request: Request) -> dict[str, Any]:
-        model = self.endpoint.model
-        most = self.endpoint.most_output(request) or (8192 if model.startswith("claude-3") else 32_000)
-        body: dict[str, Any] = {"model": model, "max_tokens": most, "stream": True}
+        endpoint = self.endpoint
+        adaptive = bool(endpoint.claude) and not _BEFORE_ADAPTIVE_THINKING.match(endpoint.claude)
+        most = endpoint.most_output(request) or self._longest_reply(adaptive)
+        body: dict[str, Any] = {"model": endpoint.model, "max_tokens": most, "stream": True}
+        if endpoint.provider == "vertex":
+            del body["model"]
+            body["anthropic_version"] = "vertex-2023-10-16"
         if request.system:
             body["system"] = [{"type": "text", "text": request.system, **_CACHED}]
         body["messages"] = _messages(request)
 
         if request.tools:
+            # Without this, an argument is held back until it is whole, and a long one looks like a stall.
+            eager = {} if "eager_input_streaming" in self.rejected else {"eager_input_streaming": True}
             body["tools"] = [
-                {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
+                {"name": tool.name, "description": tool.description, "input_schema": tool.schema, **eager}
                 for tool in request.tools
             ]
-        adaptive = model.startswith("claude-") and not _BEFORE_ADAPTIVE_THINKING.match(model)
         effort = self.effort
         if adaptive and effort != "none" and "thinking" not in self.rejected:
             body["thinking"] = {"type": "adaptive", "display": "summarized"}
         if adaptive and effort:
             body["output_config"] = {"effort": "low" if effort in ("none", "minimal") else effort}
-        elif effort and effort != "none" and most > _LEAST_THINKING_TOKENS:
+        elif effort and effort != "none" and most > _LEAST_THINKING_TOKENS and _may_think(body["messages"]):
             body["thinking"] = {"type": "enabled", "budget_tokens": min(thinking_budget(effort), most - 1)}
         return body | self.sampling()
+
+    def _longest_reply(self, adaptive: bool) -> int:
+        """The most tokens that the model can write, since the API wants a limit."""
+        model = self.endpoint.claude
+        if model.startswith("claude-3"):
+            return 8192
+        if "long replies" in self.rejected:
+            return 32_000
+        if adaptive:
+            return 128_000
+        return 64_000 if "-4-5" in model else 32_000
+
+
+def _may_think(messages: list[dict[str, Any]]) -> bool:
+    """Whether thinking with a budget may be on. It may not amid calls that began with none, or that have lost it."""
+    first = None
+    for message in reversed(messages):
+        kind = message["content"][0]["type"]
+        if message["role"] == "assistant":
+            first = kind
+        elif kind != "tool_result":
+            break
+    return first in (None, "thinking", "redacted_thinking")
 
 
 def _messages(request: Request) -> list[dict[str, Any]]:

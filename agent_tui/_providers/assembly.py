@@ -1,5 +1,6 @@
 """What the wire formats share when a reply is put together from its fragments."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, cast
@@ -8,7 +9,7 @@ import msgspec
 
 from agent_tui._protocol import strict_json
 from agent_tui._protocol.errors import ProviderError, describe
-from agent_tui._protocol.messages import Call, Completion, Part, ReplyStop, ToolSpec, Usage, calls_of
+from agent_tui._protocol.messages import Call, Completion, Part, ReplyStop, Request, ToolSpec, Usage, calls_of
 from agent_tui._protocol.text import scrub
 
 Item = TypeVar("Item")
@@ -67,6 +68,11 @@ def expecting_shape() -> Iterator[None]:
 def thinking_budget(effort: str) -> int:
     """The tokens for a reasoning effort, for models that take a number in place of a level."""
     return {"none": 0, "minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384}.get(effort, 24_576)
+
+
+def cache_key(request: Request) -> str:
+    """A name that requests with the same start share, by which a server finds their cache."""
+    return hashlib.sha256(request.system.encode()).hexdigest()[:32]
 
 
 def function_tools(tools: tuple[ToolSpec, ...]) -> list[dict[str, Any]]:

@@ -1,8 +1,8 @@
 """Retries, a circuit breaker for each model, and the user's fallbacks."""
 
-import asyncio
 import random
 import time
+from asyncio import sleep
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -14,11 +14,15 @@ from agent_tui._protocol.events import Notice, ReasoningDelta, TextDelta, Waitin
 from agent_tui._protocol.interfaces import Provider, StreamItem
 from agent_tui._protocol.messages import Completion, Request, Usage
 from agent_tui._providers.pricing import Facts
+from agent_tui._providers.vision import without_images
 
-RETRIES = {"busy": 3, "unreachable": 1, "broken": 1, "stalled": 1, "slip": 2, "quota": 0, "auth": 0}
-"""The further tries for each fault that is not the request's own, so that trying again or elsewhere may help."""
+RETRIES = {"busy": 3, "failing": 3, "unreachable": 1, "broken": 1, "stalled": 1, "slip": 2, "quota": 0, "auth": 0}
+"""The further tries before the next model is asked, for each fault that is not the request's own."""
 FIRST_WAIT = 0.5
-LONGEST_WAIT = 120
+LONGEST_STEP = 15
+PATIENCE = 120
+"""The seconds for which an overload is waited out."""
+_WAIT_BEFORE_A_FALLBACK = 5
 OPEN_SECONDS = 60
 """How long a model that has failed is passed over."""
 
@@ -36,6 +40,16 @@ class Candidate:
     """Whether it has ever answered. If not, its address is wrong or off, and waiting will not fix that."""
 
 
+@dataclass
+class _Attempt:
+    """One candidate's tries at one request. `due` is when the next may start, in seconds since the first."""
+
+    candidate: Candidate
+    failures: int = 0
+    due: float = 0
+    reason: str = ""
+
+
 class Chain:
     """A provider that retries a failed request, and then passes it to the next of its candidates."""
 
@@ -47,54 +61,81 @@ class Chain:
         return self._active.facts.price(usage)
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
-        usable = [each for each in self._candidates if each.skipped_until <= time.monotonic()] or self._candidates
+        """Stream one reply. Reasoning that is given up for another try is closed by a `Completion` of stop "error"."""
+        began = time.monotonic()
+        queue = [_Attempt(each) for each in sorted(self._candidates, key=lambda each: each.skipped_until > began)]
+        waited = 0.0
         why = ""
-        for candidate in usable:
+        while True:
+            attempt = queue[0]
+            candidate = attempt.candidate
+            if attempt.failures:
+                wait = max(0, attempt.due - waited)
+                yield Waiting(attempt.reason, wait)
+                await sleep(wait)
+                waited += wait
             if candidate is not self._active:
                 yield Notice(f"{why}Switching to {candidate.name}.", "warning")
             self._active = candidate
-            is_last = candidate is usable[-1]
-            fallback_name = "" if candidate is self._candidates[0] else candidate.name
-            attempt = 0
-            while True:
-                produced = False
-                try:
-                    async with aclosing(candidate.provider.stream(request)) as items:
-                        async for item in items:
-                            candidate.reached = True
-                            produced = produced or isinstance(item, TextDelta | ReasoningDelta)
-                            if isinstance(item, Completion):
-                                candidate.skipped_until = 0
-                                item = replace(item, model=fallback_name)
-                            yield item
-                    return
-                except ProviderError as error:
-                    # Text that the user has seen cannot be taken back, so such a request is never sent again.
-                    if produced or error.fault not in RETRIES:
-                        raise
-                    wait = _wait_after(error, attempt)
-                    if (
-                        attempt >= RETRIES[error.fault]
-                        or wait > LONGEST_WAIT
-                        or (error.fault == "unreachable" and not candidate.reached)
-                        or (candidate.skipped_until and not is_last)
-                    ):
-                        candidate.skipped_until = time.monotonic() + max(OPEN_SECONDS, wait)
-                        if is_last:
-                            raise
-                        why = f"{error} "
-                        break
-                    yield Waiting(str(error), wait)
-                attempt += 1
-                await asyncio.sleep(wait)
+            stand_in = "" if candidate is self._candidates[0] else candidate.name
+            given: set[type] = set()
+            try:
+                async with aclosing(candidate.provider.stream(_fitted(request, candidate))) as items:
+                    async for item in items:
+                        candidate.reached = True
+                        given.add(type(item))
+                        if isinstance(item, Completion):
+                            candidate.skipped_until = 0
+                            item = replace(item, model=stand_in)
+                        yield item
+                return
+            except ProviderError as error:
+                # Text that was given out cannot be taken back, so such a request is never sent again.
+                if TextDelta in given or error.fault not in RETRIES:
+                    raise
+                waited = max(waited, time.monotonic() - began)  # a slow refusal counts too
+                _requeue(queue, error, waited)
+                if not queue:
+                    raise
+                why = f"{error} "
+            if ReasoningDelta in given:
+                yield Completion((), "error", model=stand_in)
 
     async def close(self) -> None:
         for candidate in self._candidates:
             await candidate.provider.close()
 
 
-def _wait_after(error: ProviderError, attempt: int) -> float:
-    """The seconds that the server asked for, or else a doubling wait with jitter."""
-    if error.retry_after is not None:
-        return error.retry_after
-    return FIRST_WAIT * 2.0**attempt * random.uniform(1, 1.3)
+def _fitted(request: Request, candidate: Candidate) -> Request:
+    """The request, without its images for a model that is known not to see."""
+    if candidate.facts.images is not False:
+        return request
+    return replace(request, messages=tuple(map(without_images, request.messages)))
+
+
+def _requeue(queue: list[_Attempt], error: ProviderError, waited: float) -> None:
+    """Deal with a failure of the first in the queue: it stays first, takes its turn among the others, or is out."""
+    attempt = queue[0]
+    candidate = attempt.candidate
+    wait = _wait_after(error, attempt.failures)
+    attempt.failures += 1
+    attempt.due = waited + wait
+    attempt.reason = str(error)
+    hopeless = wait > PATIENCE or (error.fault == "unreachable" and not candidate.reached)
+    gives_way = len(queue) > 1 and (candidate.skipped_until > 0 or wait > _WAIT_BEFORE_A_FALLBACK)
+    if attempt.failures <= RETRIES[error.fault] and not hopeless and not gives_way:
+        return
+    candidate.skipped_until = time.monotonic() + max(OPEN_SECONDS, wait)
+    # A server that keeps failing while it says that there is no need to wait is not overloaded.
+    passes = error.fault == "busy" and error.retry_after != 0
+    if hopeless or not passes or waited >= PATIENCE:
+        queue.pop(0)
+    queue.sort(key=lambda each: each.due)
+
+
+def _wait_after(error: ProviderError, failures: int) -> float:
+    """A doubling wait with jitter, or the one that the server asked for. A short one is believed only at first."""
+    doubled = min(FIRST_WAIT * 2.0 ** min(failures, 30), LONGEST_STEP) * random.uniform(1, 1.3)
+    if error.retry_after is None:
+        return doubled
+    return error.retry_after if failures < RETRIES["busy"] else max(error.retry_after, doubled)

@@ -2,8 +2,11 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from io import StringIO
+from itertools import zip_longest
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
@@ -25,7 +28,7 @@ from agent_tui._protocol.messages import (
     text_of,
 )
 from agent_tui._protocol.text import scrub
-from agent_tui._providers.assembly import complete, dropped, function_tools, parse_call
+from agent_tui._providers.assembly import cache_key, complete, dropped, function_tools, parse_call
 from agent_tui._providers.http import DONE, Refused
 from agent_tui._providers.wire import Wire
 
@@ -36,6 +39,12 @@ _STOPS: dict[str, ReplyStop] = {
     "error": "error",
     "insufficient_system_resource": "error",
 }
+_CACHED = {"cache_control": {"type": "ephemeral"}}
+_WANTS_REASONING = re.compile(
+    r"(?i)reasoning_content.*(passed back|is missing|is required)|missing\W+reasoning_content"
+)
+_REPLAYED = {"reasoning": "replayed reasoning", "thinking_chunk": "replayed thinking"}
+"""The names under which these are left out. A request has a field `reasoning` of its own."""
 
 
 class Chat(Wire):
@@ -48,6 +57,9 @@ class Chat(Wire):
         "cache_control": ("cache_control",),
         "reasoning_effort": ("reasoning_effort", "reasoning.effort", "reasoningeffort"),
         "patterns": ("pattern must start",),
+        "prompt_cache_key": ("prompt_cache_key",),
+        "replayed reasoning": ("reasoning",),
+        "replayed thinking": ("think",),
     }
 
     @property
@@ -58,7 +70,11 @@ class Chat(Wire):
         return _Reply()
 
     def adapt(self, error: Refused, request: Request, body: dict[str, Any]) -> str | None:
-        """Also try under `/v1`, if an address that was given without a path is not found."""
+        """Also fill in missing reasoning, and try under `/v1` if an address with no path is not found."""
+        if _WANTS_REASONING.search(str(error)):
+            self.rejected.add("no reasoning")
+            self.rejected.discard("reasoning_content")
+            return "no reasoning" if self.body(request) != body else None
         if error.status == 404 and not urlsplit(self.endpoint.url).path and "bare address" not in self.rejected:
             self.rejected.add("bare address")
             return "bare address"
@@ -75,11 +91,18 @@ class Chat(Wire):
             body["max_completion_tokens" if "max_tokens" in self.rejected else "max_tokens"] = most
         if self.effort and endpoint.provider == "openrouter":
             body["reasoning"] = {"effort": self.effort}
+        elif self.effort == "none" and endpoint.provider == "deepseek":
+            body["thinking"] = {"type": "disabled"}
         elif self.effort:
             body["reasoning_effort"] = self.effort
-        if endpoint.provider == "openrouter" and endpoint.model.startswith("anthropic/"):
-            body["cache_control"] = {"type": "ephemeral"}
-        return self._without_rejected(body) | {"messages": self._messages(request)}
+        if endpoint.provider == "mistral":
+            body["prompt_cache_key"] = cache_key(request)
+        messages = self._messages(request)
+        if endpoint.claude and endpoint.provider == "openrouter":
+            body |= _CACHED
+        elif endpoint.claude and "cache_control" not in self.rejected:
+            _mark_for_the_cache(messages)
+        return {name: value for name, value in body.items() if name not in self.rejected} | {"messages": messages}
 
     def _messages(self, request: Request) -> list[dict[str, Any]]:
         provider = self.endpoint.provider
@@ -89,8 +112,7 @@ class Chat(Wire):
             messages.append({"role": "system", "content": request.system})
         for message in request.messages:
             if isinstance(message, AssistantMessage):
-                required = {"reasoning_content": ""} if provider == "deepseek" and calls_of(message.parts) else {}
-                messages.append(self._without_rejected(required | _assistant(message, wire_id)))
+                messages.append(self._with_reasoning(_assistant(message, wire_id), message))
             elif isinstance(message, ResultMessage):
                 messages.append({"role": "tool", "tool_call_id": wire_id(message.id), "content": message.content})
             else:  # many chat templates insist that roles alternate
@@ -101,8 +123,36 @@ class Chat(Wire):
                 messages.append({"role": "user", "content": _user_content(earlier, message)})
         return messages
 
-    def _without_rejected(self, fields: dict[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in fields.items() if name not in self.rejected}
+    def _with_reasoning(self, entry: dict[str, Any], message: AssistantMessage) -> dict[str, Any]:
+        """Add a reply's reasoning in the form in which it came. Some servers want the field even where none is left."""
+        if self.endpoint.provider == "deepseek":
+            entry["reasoning_content"] = ""
+        for part in message.parts:
+            if isinstance(part, Thinking):
+                entry |= part.raw
+        entry = {name: value for name, value in entry.items() if _REPLAYED.get(name, name) not in self.rejected}
+        if "no reasoning" in self.rejected:
+            entry["reasoning_content"] = entry.get("reasoning_content") or " "
+        if chunk := entry.pop("thinking_chunk", None):
+            entry["content"] = [chunk, {"type": "text", "text": entry["content"]}] if entry["content"] else [chunk]
+        return entry
+
+
+def _mark_for_the_cache(messages: list[dict[str, Any]]) -> None:
+    """Have a gateway cache Claude's prompt: to the system prompt, and to the ends of this request and of the last."""
+    ends: list[dict[str, Any]] = []
+    for message, following in zip_longest(messages, messages[1:]):
+        if message["role"] == "assistant" or not message["content"]:
+            continue
+        if message["role"] != "tool" and isinstance(message["content"], str):
+            message["content"] = [{"type": "text", "text": message["content"]}]
+        if message["role"] == "system":
+            message["content"] = [part | _CACHED for part in message["content"]]
+        elif following is None or following["role"] == "assistant":
+            ends.append(message)
+    for message in ends[-2:]:
+        marked = message if message["role"] == "tool" else message["content"][-1]
+        marked |= _CACHED
 
 
 def _without_patterns(node: Any) -> Any:
@@ -142,9 +192,6 @@ def _assistant(message: AssistantMessage, wire_id: Callable[[str], str]) -> dict
         for call in calls_of(message.parts)
     ]
     entry: dict[str, Any] = {"role": "assistant", "content": text_of(message.parts) or (None if calls else "")}
-    for part in message.parts:
-        if isinstance(part, Thinking):
-            entry |= part.raw
     if calls:
         entry["tool_calls"] = calls
     return entry
@@ -166,8 +213,10 @@ class _Reply:
     def __init__(self) -> None:
         self._text: list[str] = []
         self._reasoning: list[str] = []
-        self._replays_reasoning = False
-        self._details: dict[tuple[Any, Any], dict[str, Any]] = {}
+        self._reasoning_field = ""
+        self._signature: dict[str, str] = {}
+        self._details: list[dict[str, Any]] = []
+        self._open_details: dict[tuple[Any, Any], dict[str, Any]] = {}
         self._calls: list[_CallDraft] = []
         self._by_index: dict[int, _CallDraft] = {}
         self._reason: str | None = None
@@ -190,10 +239,15 @@ class _Reply:
     def _take_delta(self, delta: dict[str, Any]) -> Iterator[StreamItem]:
         content = delta.get("content") or ""
         reasoning = delta.get("reasoning_content") or delta.get("reasoning") or ""
+        if reasoning:
+            self._reasoning_field = "reasoning_content" if delta.get("reasoning_content") else "reasoning"
         if isinstance(content, list):
-            reasoning += "".join(piece.get("text", "") for part in content for piece in part.get("thinking", []))
+            for chunk in (part for part in content if part.get("type") == "thinking"):
+                self._reasoning_field = "thinking_chunk"
+                reasoning += "".join(piece.get("text", "") for piece in chunk.get("thinking", []))
+                if chunk.get("signature"):
+                    self._signature = {"signature": chunk["signature"]}
             content = "".join(part.get("text", "") for part in content)
-        self._replays_reasoning |= bool(delta.get("reasoning_content"))
         self._refused |= bool(delta.get("refusal"))
         if reasoning:
             self._reasoning.append(reasoning)
@@ -208,12 +262,35 @@ class _Reply:
 
     def _take_detail(self, detail: dict[str, Any]) -> None:
         """Merge a fragment of `reasoning_details`, which must be sent back whole."""
-        kept = self._details.setdefault((detail.get("index"), detail.get("type")), {})
+        key = (detail.get("index"), detail.get("type"))
+        kept = self._open_details.get(key)
+        if kept is None or (
+            detail.get("data") and kept.get("data")
+        ):  # encrypted ones come whole, and may share an index
+            kept = self._open_details[key] = {}
+            self._details.append(kept)
         for name, value in detail.items():
             if name in ("text", "summary") and isinstance(value, str):
-                kept[name] = (kept.get(name) or "") + value
+                if not isinstance(kept.get(name), StringIO):
+                    kept[name] = StringIO()
+                kept[name].write(value)
             elif value or name not in kept:
                 kept[name] = value
+
+    def _to_replay(self, reasoning: str) -> dict[str, Any]:
+        """The fields in which the reasoning goes back. Details hold all that `reasoning` does."""
+        raw: dict[str, Any] = {}
+        if self._reasoning_field == "thinking_chunk":
+            thinking = [{"type": "text", "text": reasoning}]
+            raw["thinking_chunk"] = {"type": "thinking", "thinking": thinking, **self._signature}
+        elif self._reasoning_field == "reasoning_content" or (self._reasoning_field and not self._details):
+            raw[self._reasoning_field] = reasoning
+        if self._details:
+            raw["reasoning_details"] = [
+                {name: value.getvalue() if isinstance(value, StringIO) else value for name, value in detail.items()}
+                for detail in self._details
+            ]
+        return raw
 
     def _draft_for(self, index: int | None, identifier: str) -> _CallDraft | None:
         """The call that a fragment seems to continue. Some servers send no index, and some no id either."""
@@ -252,13 +329,9 @@ class _Reply:
             raise dropped()
         stop = _STOPS.get(self._reason, "refusal" if self._refused else "end")
         if stop == "error":
-            raise ProviderError(f"The reply ended with the reason {self._reason!r}.", "rejected")
+            raise ProviderError(f"The reply ended with the reason {self._reason!r}.", "busy")
         reasoning = scrub("".join(self._reasoning))
-        raw: dict[str, Any] = {}
-        if self._replays_reasoning:
-            raw["reasoning_content"] = reasoning
-        if self._details:
-            raw["reasoning_details"] = list(self._details.values())
+        raw = self._to_replay(reasoning)
         parts: list[Part] = []
         if reasoning or raw:
             parts.append(Thinking(reasoning, raw))

@@ -150,7 +150,7 @@ class ClaudeCli:
         yield ended
 
     def _fault(self, result: dict[str, Any]) -> ProviderError:
-        said = message_of(result.get("result") or result.get("errors") or "no reply").rstrip(".")
+        said = message_of(result.get("result") or result.get("errors") or "no reply")[:500].rstrip(".")
         status = result.get("api_error_status") or 200
         if status in (401, 403) or "/login" in said:
             return ProviderError(f"{self._endpoint} is not signed in ({said}). Run `claude auth login`.", "auth")

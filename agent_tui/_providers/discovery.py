@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import httpx
+from msgspec.structs import replace
 
 from agent_tui._config.keys import load_choice
 from agent_tui._config.settings import Config, Settings
@@ -13,7 +14,8 @@ from agent_tui._protocol.errors import AgentError, NoModelError, ProviderError, 
 from agent_tui._protocol.interfaces import Provider
 from agent_tui._providers.anthropic import Anthropic
 from agent_tui._providers.chat import Chat
-from agent_tui._providers.endpoints import LOCAL, PRESETS, START, Endpoint, address_of, resolve
+from agent_tui._providers.clouds import CLOUDS
+from agent_tui._providers.endpoints import LOCAL, NOT_OWN_KEY, PRESETS, START, Endpoint, address_of, resolve
 from agent_tui._providers.gemini import Gemini
 from agent_tui._providers.http import Connection, Refused
 from agent_tui._providers.ollama import Ollama
@@ -52,6 +54,9 @@ async def list_models(endpoint: Endpoint, transport: Transport = None, seconds: 
         return list(dict.fromkeys([endpoint.model, *aliases]))
     connection = Connection(endpoint, transport)
     try:
+        if endpoint.provider in CLOUDS:
+            await connection.signed("GET", "")  # so that missing credentials are reported
+            raise ProviderError(f"{endpoint.preset.label} does not list its models.", "rejected")
         try:
             listing = await connection.get(_LISTINGS.get(endpoint.preset.wire, "/models"), seconds)
         except Refused as error:
@@ -92,14 +97,27 @@ async def choose_endpoint(config: Config, transport: Transport = None) -> Endpoi
     model, base_url = load_choice(home)
     if model:
         return resolve(model, base_url, settings, home)
-    for name, preset in PRESETS.items():
-        if any(os.environ.get(variable, "").strip() for variable in preset.key_variables):
-            return resolve(f"{name}/{preset.model}", None, settings, home)
+    if settings.api_key_command:
+        raise UsageError("api_key_command is set, but not whose key it prints. Set model or base_url beside it.")
+    if keyed := _with_keys():
+        model = PRESETS[keyed[0]].model
+        if keyed[0] == "anthropic":
+            model = os.environ.get("ANTHROPIC_MODEL", "").strip() or model
+        return resolve(f"{keyed[0]}/{model}", None, settings, home)
     listings = await asyncio.gather(*(_probe(name, transport) for name in LOCAL))
     for name, models in zip(LOCAL, listings, strict=True):
         if models:
-            return resolve(f"{name}/{models[0]}", None, settings, home)
+            return resolve(f"{name}/{models[0]}", None, replace(settings, headers={}), home)
     raise NoModelError(_NO_MODEL)
+
+
+def _with_keys() -> list[str]:
+    """The providers for which a key is enough, and is in the environment."""
+    return [
+        name
+        for name, preset in PRESETS.items()
+        if preset.model and any(os.environ.get(variable, "").strip() for variable in preset.key_variables)
+    ]
 
 
 async def _probe(name: str, transport: Transport) -> list[str]:
@@ -121,11 +139,11 @@ async def models_on_offer(config: Config, transport: Transport = None) -> list[s
                 return []
             if provider in config.settings.programs:
                 endpoint = endpoint or resolve(provider, None, config.settings, config.home)
-            endpoint = endpoint or resolve(f"{provider}/?", None, Settings(), config.home)
+            endpoint = endpoint or resolve(f"{provider}/?", None, Settings(api_key_env=NOT_OWN_KEY), config.home)
             return [f"{provider}/{name}" for name in await list_models(endpoint, transport, 5)]
         return []
 
     current = await choose_endpoint(config, transport)
-    keyed = [name for name, preset in PRESETS.items() if any(map(os.environ.get, preset.key_variables))]
+    keyed = _with_keys()
     others = [listed(None, name) for name in (*keyed, *config.settings.programs, *LOCAL) if name != current.provider]
     return [name for names in await asyncio.gather(listed(current, current.provider), *others) for name in names]

@@ -5,6 +5,7 @@ import ipaddress
 import os
 import re
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 from urllib.parse import urlsplit
@@ -17,6 +18,8 @@ from agent_tui._config.programs import Program
 from agent_tui._config.settings import Settings
 from agent_tui._protocol.errors import NoModelError, UsageError
 from agent_tui._protocol.messages import Request
+from agent_tui._providers import clouds, headers
+from agent_tui._providers.credentials import UNKNOWN_PROJECT, Credentials, KeyCommand
 
 START = "start"
 """In place of an address: start a server on this machine. `start:N` also gives its context size."""
@@ -29,7 +32,8 @@ NOT_OWN_KEY = ""
 class Preset:
     """A provider that can be named in `--model`.
 
-    `model` is the one used when only a key is given. `catalog` is the provider's id in the price list.
+    `model` is the one used when only a key is given, where a key is enough.
+    `catalog` is the provider's id in the price list.
     """
 
     label: str
@@ -46,7 +50,7 @@ PRESETS = {
         label="Anthropic",
         url="https://api.anthropic.com",
         key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-        model="claude-sonnet-5-5",
+        model="claude-sonnet-5-6",
         catalog="anthropic",
         url_variable="ANTHROPIC_BASE_URL",
         wire="anthropic",
@@ -55,7 +59,7 @@ PRESETS = {
         label="OpenAI",
         url="https://api.openai.com/v1",
         key_variables=("OPENAI_API_KEY",),
-        model="gpt-5.5",
+        model="gpt-6.2-sol",
         catalog="openai",
         url_variable="OPENAI_BASE_URL",
         wire="responses",
@@ -64,15 +68,16 @@ PRESETS = {
         label="Gemini",
         url="https://generativelanguage.googleapis.com/v1beta",
         key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-        model="gemini-3.5-flash",
+        model="gemini-3.8-flash",
         catalog="google",
+        url_variable="GOOGLE_GEMINI_BASE_URL",
         wire="gemini",
     ),
     "openrouter": Preset(
         label="OpenRouter",
         url="https://openrouter.ai/api/v1",
         key_variables=("OPENROUTER_API_KEY",),
-        model="anthropic/claude-sonnet-4.6",
+        model="anthropic/claude-sonnet-5.6",
         catalog="openrouter",
     ),
     "deepseek": Preset(
@@ -86,7 +91,7 @@ PRESETS = {
         label="Mistral",
         url="https://api.mistral.ai/v1",
         key_variables=("MISTRAL_API_KEY",),
-        model="mistral-large-latest",
+        model="mistral-large-4",
         catalog="mistral",
     ),
     "groq": Preset(
@@ -100,17 +105,36 @@ PRESETS = {
         label="xAI",
         url="https://api.x.ai/v1",
         key_variables=("XAI_API_KEY",),
-        model="grok-4",
+        model="grok-4.7",
         catalog="x-ai",
+        wire="responses",
     ),
-    "ollama": Preset("Ollama", "http://127.0.0.1:11434/v1", url_variable="OLLAMA_HOST", wire="ollama"),
+    "azure": Preset(
+        label="Azure",
+        key_variables=("AZURE_OPENAI_API_KEY", "ANTHROPIC_FOUNDRY_API_KEY"),
+        catalog="azure",
+        wire="responses",
+    ),
+    "bedrock": Preset(label="Bedrock", key_variables=("AWS_BEARER_TOKEN_BEDROCK",), catalog="aws", wire="responses"),
+    "vertex": Preset(label="Vertex", catalog="google", wire="gemini"),
+    "ollama": Preset(
+        label="Ollama",
+        url="http://127.0.0.1:11434/v1",
+        key_variables=("OLLAMA_API_KEY",),
+        url_variable="OLLAMA_HOST",
+        wire="ollama",
+    ),
     "llamacpp": Preset("llama-server", "http://127.0.0.1:8080/v1"),
     "lmstudio": Preset("LM Studio", "http://127.0.0.1:1234/v1"),
     "vllm": Preset("vLLM", "http://127.0.0.1:8000/v1"),
     "compatible": Preset("The server", url_variable="OPENAI_BASE_URL"),
 }
 LOCAL = ("ollama", "llamacpp", "lmstudio")
-KEY_VARIABLES = (OWN_KEY_VARIABLE, *(name for preset in PRESETS.values() for name in preset.key_variables))
+KEY_VARIABLES = (
+    OWN_KEY_VARIABLE,
+    headers.ANTHROPIC_VARIABLE,
+    *(name for preset in PRESETS.values() for name in preset.key_variables),
+)
 
 
 @dataclass(frozen=True)
@@ -130,10 +154,32 @@ class Endpoint:
     """The context size, for a server that has to be told it."""
     program: Program | None = None
     """Set where a command stands for the model. `url` is then its path."""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    credentials: Credentials | None = None
+    """Set in place of `key`, where that has to be fetched."""
 
     @property
     def preset(self) -> Preset:
-        return Preset(str(self)) if self.program else PRESETS[self.provider]
+        if self.program:
+            return Preset(str(self))
+        if self.provider in clouds.CLOUDS and self.claude:
+            return dataclasses.replace(PRESETS[self.provider], wire="anthropic")
+        return PRESETS[self.provider]
+
+    @property
+    def claude(self) -> str:
+        """The model's name as Anthropic spells it, without a cloud's or a gateway's additions. "" for no Claude."""
+        found = re.search(r"claude-[a-z0-9.-]+", self.model.lower())
+        return re.sub(r"-v\d$", "", found[0]).replace(".", "-") if found else ""
+
+    @property
+    def secrets(self) -> list[str]:
+        """All that must not be shown, the longest first. A header's last word is the token of `Bearer TOKEN`."""
+        values = {self.key or "", *self.headers.values()}
+        values |= {value.rpartition(" ")[2] for value in values}
+        if self.credentials:
+            values |= self.credentials.secrets
+        return sorted(filter(None, values), key=len, reverse=True)
 
     def most_output(self, request: Request) -> int | None:
         """The lower of the request's and the user's limit on a reply's tokens, if there is either."""
@@ -155,6 +201,8 @@ def address_of(provider: str, base_url: str | None) -> str:
     """The address in its one spelling, from however it was typed or pasted."""
     preset = PRESETS[provider]
     given = (base_url or os.environ.get(preset.url_variable or "") or preset.url).strip()
+    if not given and provider in clouds.CLOUDS:
+        given = clouds.default_address(provider)
     if not given:
         raise UsageError("A compatible server needs its address: add --base-url URL, or set base_url.")
     try:
@@ -165,11 +213,14 @@ def address_of(provider: str, base_url: str | None) -> str:
     if parts.scheme not in ("http", "https") or not parts.hostname or " " in given or not given.isprintable():
         raise UsageError(f"{given!r} is not an address. Write it like http://127.0.0.1:8080/v1")
     path = parts.path.rstrip("/").removesuffix("/chat/completions")
-    if preset.wire == "anthropic":
+    if provider in clouds.CLOUDS:
+        path = clouds.root_path(provider, path)
+        parts = parts._replace(query="")  # the `api-version` of Azure's older addresses
+    elif preset.wire == "anthropic":
         path = path.removesuffix("/messages").removesuffix("/v1")
     elif preset.wire == "gemini":
         path = path.removesuffix("/openai") or "/v1beta"
-    elif provider in (*LOCAL, "vllm", "openai"):
+    elif provider in (*LOCAL, "vllm", "openai", "xai"):
         path = path.removesuffix("/responses").removesuffix("/api/chat")
         if provider == "ollama":
             path = path.removesuffix("/api")
@@ -200,8 +251,22 @@ def resolve(name: str, base_url: str | None, settings: Settings, home: Home) -> 
         return dataclasses.replace(resolve(name, PRESETS[provider].url, settings, home), url=START)
     preset = PRESETS[provider]
     url = address_of(provider, base_url)
-    key, source = _find_key(provider, url, settings, home)
-    if key is None and preset.key_variables and url == preset.url:
+    own_headers = _headers_for(provider, url, settings)
+    key = None
+    credentials: Credentials | None = None
+    if settings.api_key_command:
+        credentials = KeyCommand(settings.api_key_command)
+        source = "api_key_command"
+    else:
+        key, source = _find_key(provider, url, settings, home)
+    if not source and any(name in own_headers for name in headers.KEY_HEADERS):
+        source = "[headers]"
+    if not source and provider in clouds.CLOUDS:
+        credentials = clouds.cloud_credentials(provider, url)
+        source = "your sign-in"
+    elif provider == "vertex" and UNKNOWN_PROJECT in url:
+        raise UsageError("Vertex needs a project. Set GOOGLE_CLOUD_PROJECT.")
+    if not source and preset.model and url == preset.url:
         raise NoModelError(f"{preset.label} needs a key. Set {preset.key_variables[0]}, or enter one in the app.")
     return Endpoint(
         provider,
@@ -214,7 +279,17 @@ def resolve(name: str, base_url: str | None, settings: Settings, home: Home) -> 
         temperature=settings.temperature,
         stall_seconds=settings.stall_timeout,
         window=settings.context_window,
+        headers=own_headers,
+        credentials=credentials,
     )
+
+
+def _headers_for(provider: str, url: str, settings: Settings) -> dict[str, str]:
+    """The headers from the settings, over those from Anthropic's variable if that is meant for this server."""
+    found = headers.from_settings(settings.headers)
+    if provider == "anthropic" and (settings.api_key_env != NOT_OWN_KEY or url == address_of(provider, None)):
+        return headers.from_anthropic_variable() | found
+    return found
 
 
 def _program(name: str, model: str, settings: Settings) -> Endpoint:

@@ -34,7 +34,7 @@ _REFUSALS = (
     "ESCALATION",
     "MODEL_ARMOR",
 )
-_STOPS: dict[str, ReplyStop] = {"STOP": "end", "MAX_TOKENS": "max_tokens", "CONTINUATION": "pause"}
+_STOPS: dict[str, ReplyStop] = {"STOP": "end", "MAX_TOKENS": "max_tokens", "CONTINUATION": "max_tokens"}
 _SLIPS = ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL")
 _SIGNATURE = "thoughtSignature"
 _UNSIGNED = "skip_thought_signature_validator"
@@ -132,6 +132,9 @@ class _Reply:
 
     def __init__(self) -> None:
         self._parts: list[Part] = []
+        self._run: list[str] = []
+        """The pieces of the text or the thought that is still growing."""
+        self._run_is_thought = False
         self._reason: str | None = None
 
     def take(self, event: dict[str, Any]) -> Iterator[StreamItem]:
@@ -150,31 +153,35 @@ class _Reply:
     def _take_part(self, part: dict[str, Any]) -> Iterator[StreamItem]:
         signature = {_SIGNATURE: part[_SIGNATURE]} if part.get(_SIGNATURE) else {}
         text = scrub(part.get("text") or "")
-        last = self._parts[-1] if self._parts else None
         if call := part.get("functionCall"):
+            self._end_run({})
             extra = signature | ({"id": call["id"]} if call.get("id") else {})
             self._parts.append(
                 parse_call(call.get("id") or "", call["name"], json.dumps(call.get("args")), extra or None)
             )
-        elif part.get("thought") and text:
-            if isinstance(last, Thinking) and not last.raw:
-                self._parts[-1] = Thinking(last.text + text, signature)
-            else:
-                self._parts.append(Thinking(text, signature))
-            yield ReasoningDelta(text)
-        else:
-            if text:
-                if isinstance(last, Text):
-                    self._parts[-1] = Text(last.text + text)
-                else:
-                    self._parts.append(Text(text))
-                yield TextDelta(text)
-            if signature:
-                self._parts.append(Thinking("", signature))
+            return
+        is_thought = bool(part.get("thought") and text)
+        if text:
+            if is_thought != self._run_is_thought:
+                self._end_run({})
+            self._run_is_thought = is_thought
+            self._run.append(text)
+            yield ReasoningDelta(text) if is_thought else TextDelta(text)
+        if signature and is_thought:
+            self._end_run(signature)
+        elif signature:
+            self._end_run({})
+            self._parts.append(Thinking("", signature))
+
+    def _end_run(self, signature: dict[str, Any]) -> None:
+        if text := "".join(self._run):
+            self._parts.append(Thinking(text, signature) if self._run_is_thought else Text(text))
+        self._run = []
 
     def completion(self) -> Completion:
         if self._reason is None:
             raise dropped()
+        self._end_run({})
         stop = "refusal" if self._reason in _REFUSALS else _STOPS.get(self._reason)
         if stop is None:
             raise ProviderError(

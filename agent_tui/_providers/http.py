@@ -3,10 +3,11 @@
 import asyncio
 import json
 import os
+import re
 import ssl
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import contextmanager
+from contextlib import aclosing, contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,6 +15,8 @@ import httpx
 
 from agent_tui import __version__
 from agent_tui._protocol.errors import ProviderError
+from agent_tui._providers import clouds
+from agent_tui._providers.credentials import put_key
 from agent_tui._providers.endpoints import Endpoint, is_loopback
 from agent_tui._providers.faults import fault
 
@@ -25,6 +28,8 @@ _STALL_SECONDS = 300
 _LOCAL_STALL_SECONDS = 900
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 _MAX_EVENT_BYTES = 32 << 20
+_WANTS_OLDER_HEADER = re.compile(r"(?i)x-api-key\W+(header )?(is )?(required|missing)|(missing|no) \W?x-api-key")
+"""The refusal of a gateway that does not yet take Anthropic's key as a bearer token."""
 
 
 class Refused(ProviderError):
@@ -45,6 +50,7 @@ class Connection:
         self.endpoint = endpoint
         self._transport = transport
         self._heard = 0.0
+        self._key_header = _key_header(endpoint)
         self._client: httpx.AsyncClient | None = None
         # A model on a CPU may read a long prompt for many minutes.
         self._stall = endpoint.stall_seconds or (_LOCAL_STALL_SECONDS if is_loopback(endpoint.url) else _STALL_SECONDS)
@@ -53,14 +59,8 @@ class Connection:
         if self._client is None:
             endpoint = self.endpoint
             headers = {"user-agent": f"agent-tui/{__version__}"}
-            if endpoint.key and endpoint.preset.wire == "gemini":
-                headers["x-goog-api-key"] = endpoint.key
-            elif endpoint.key:
-                headers["authorization"] = f"Bearer {endpoint.key}"
             if endpoint.preset.wire == "anthropic":
                 headers["anthropic-version"] = "2023-06-01"
-                if endpoint.key:
-                    headers["x-api-key"] = endpoint.key
             local = is_loopback(endpoint.url)
             self._client = httpx.AsyncClient(
                 headers=headers,
@@ -75,28 +75,67 @@ class Connection:
     def _url(self, path: str) -> str:
         """The full address of a path. One that starts with `//` lies beside the address's `/v1`, not below it."""
         parts = urlsplit(self.endpoint.url)
+        if self.endpoint.provider in clouds.CLOUDS:
+            path = clouds.route(self.endpoint.provider, self.endpoint.preset.wire) + path
         path, _, query = path.partition("?")
         path = parts.path.removesuffix("/v1") + path[1:] if path.startswith("//") else parts.path + path
         return parts._replace(path=path, query="&".join(filter(None, (parts.query, query)))).geturl()
 
+    async def signed(self, method: str, path: str, body: dict[str, Any] | None = None) -> httpx.Request:
+        """Make a request, with the user's headers and the one credential."""
+        endpoint = self.endpoint
+        content = b""
+        headers = {}
+        if body is not None:
+            content = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+            headers["content-type"] = "application/json"
+        request = self._open().build_request(method, self._url(path), content=content, headers=headers)
+        request.headers.update(endpoint.headers)
+        if endpoint.credentials:
+            await endpoint.credentials.sign(request, self._key_header)
+        elif endpoint.key:
+            put_key(request, self._key_header, endpoint.key)
+        return request
+
+    async def _send(self, path: str, body: dict[str, Any] | None, seconds: float | None = None) -> httpx.Response:
+        """Send a request, and once more if its credential can be put right. Without `seconds`, ask for a stream."""
+        may_renew = True
+        while True:
+            request = await self.signed("POST" if body else "GET", path, body)
+            if seconds is None:
+                request.headers["accept"] = "text/event-stream"
+            else:
+                request.extensions["timeout"] = httpx.Timeout(seconds).as_dict()
+            response = await self._open().send(request, stream=True)
+            if response.is_success:
+                return response
+            async with aclosing(response):
+                content = await response.aread()
+            status = response.status_code
+            error = Refused(fault(self.endpoint, status, _parse(content), response.headers), status)
+            if not (may_renew and error.fault == "auth" and self._renew(error)):
+                raise error
+            may_renew = False
+
+    def _renew(self, error: Refused) -> bool:
+        """Change what a refusal of the credential calls for, and return whether there was anything."""
+        if self.endpoint.key_source and self._key_header == "authorization" and _WANTS_OLDER_HEADER.search(str(error)):
+            self._key_header = "x-api-key"
+            return True
+        if self.endpoint.credentials:
+            self.endpoint.credentials.expire()
+        return self.endpoint.credentials is not None
+
     async def get(self, path: str, seconds: float, body: dict[str, Any] | None = None) -> Any:
         """Fetch one JSON answer. With a `body`, the request is a POST."""
         with self._reaching():
-            response = await self._open().request(
-                "POST" if body else "GET", self._url(path), json=body, timeout=seconds
-            )
-        self._check(response)
-        return _parse(response.content)
+            async with aclosing(await self._send(path, body, seconds)) as response:
+                return _parse(await response.aread())
 
     async def events(self, path: str, body: dict[str, Any]) -> AsyncGenerator[dict[str, Any], None]:
         """Each event's JSON object, with `DONE` for that marker. An error event is raised."""
-        content = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
-        headers = {"content-type": "application/json", "accept": "text/event-stream"}
         with self._reaching():
-            async with self._open().stream("POST", self._url(path), content=content, headers=headers) as response:
-                if not response.is_success:
-                    await response.aread()
-                    self._check(response)
+            async with aclosing(await self._send(path, body)) as response:
                 self._heard = time.monotonic()
                 chunks = self._watched(_batched(response.aiter_bytes()))
                 async for data in _event_data(chunks, bare_lines=path.startswith("//api/")):
@@ -120,11 +159,6 @@ class Connection:
             if time.monotonic() - self._heard > self._stall:
                 raise httpx.ReadTimeout("")
 
-    def _check(self, response: httpx.Response) -> None:
-        if not response.is_success:
-            status = response.status_code
-            raise Refused(fault(self.endpoint, status, _parse(response.content), response.headers), status)
-
     @contextmanager
     def _reaching(self) -> Iterator[None]:
         url = self.endpoint.url
@@ -134,6 +168,8 @@ class Connection:
             fix = (
                 "Start the server, or correct --base-url." if is_loopback(url) else "Check the network and --base-url."
             )
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                fix = "Add its authority to the system's certificates, or name that one's file in SSL_CERT_FILE."
             raise ProviderError(f"Cannot connect to {url} ({error or 'timed out'}). {fix}", "unreachable") from error
         except httpx.TimeoutException as error:
             raise ProviderError(f"{url} sent nothing for {self._stall:g} s (see stall_timeout).", "stalled") from error
@@ -149,15 +185,29 @@ class Connection:
             await self._client.aclose()
 
 
+def _key_header(endpoint: Endpoint) -> str:
+    """The header in which a vendor takes its key. What a command prints for Azure is an Entra token."""
+    if endpoint.provider == "gemini":
+        return "x-goog-api-key"
+    if endpoint.provider == "azure" and endpoint.key:
+        return "x-api-key" if endpoint.claude else "api-key"
+    return "authorization"
+
+
 def certificates() -> ssl.SSLContext:
-    """The certificates to trust: those that the environment names, or else httpx's own."""
+    """The certificates to trust: those that the environment names, or else the system's and the public ones."""
+    import certifi
+    import truststore
+
     names = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
     if name := next(filter(os.environ.get, names), None):
         try:
             return ssl.create_default_context(cafile=os.environ[name], capath=os.environ.get("SSL_CERT_DIR") or None)
         except OSError as error:
             raise ProviderError(f"{name} does not name a file of certificates: {error}", "rejected") from error
-    return httpx.create_ssl_context()
+    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(certifi.where())  # a bare container has none of its own
+    return context
 
 
 def _parse(data: bytes) -> Any:

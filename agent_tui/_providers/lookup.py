@@ -4,10 +4,12 @@ import asyncio
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx
 
 from agent_tui._protocol.errors import AgentError
+from agent_tui._providers.clouds import CLOUDS
 from agent_tui._providers.endpoints import Endpoint, is_loopback
 from agent_tui._providers.http import Connection
 from agent_tui._providers.ollama import DEFAULT_WINDOW
@@ -15,6 +17,9 @@ from agent_tui._providers.pricing import Facts
 
 _SECONDS = 2
 _LEAST_WINDOW = 256
+_CLOUD_WINDOW = 65_536
+"""For a model in Ollama's cloud that does not name its own."""
+_WINDOW_FIELDS = "loaded_context_length max_model_len max_input_tokens context_length context_window max_context_length"
 
 
 async def looked_up(endpoint: Endpoint, facts: Facts, transport: httpx.AsyncBaseTransport | None = None) -> Facts:
@@ -30,7 +35,10 @@ async def looked_up(endpoint: Endpoint, facts: Facts, transport: httpx.AsyncBase
     window = found.pop("window", None)
     if not isinstance(window, int) or window < _LEAST_WINDOW:
         window = None
-    if endpoint.provider == "ollama":  # each further token of window costs memory
+    is_remote = found.pop("remote", False) or endpoint.model.endswith((":cloud", "-cloud"))
+    if endpoint.provider == "ollama" and (is_remote or urlsplit(endpoint.url).hostname == "ollama.com"):
+        window = window or _CLOUD_WINDOW
+    elif endpoint.provider == "ollama":  # each further token of window costs memory
         window = min(window or DEFAULT_WINDOW, DEFAULT_WINDOW)
     return replace(facts, window=endpoint.window or window or facts.window, **found)
 
@@ -41,6 +49,7 @@ async def _ask(connection: Connection, facts: Facts, found: dict[str, Any]) -> N
     model = connection.endpoint.model
     if provider == "ollama":
         shown = await connection.get("//api/show", _SECONDS, {"model": model})
+        found["remote"] = bool(shown.get("remote_host"))
         if abilities := shown.get("capabilities"):
             found |= {"tools": "tools" in abilities, "images": "vision" in abilities}
         for name, size in shown["model_info"].items():
@@ -50,14 +59,18 @@ async def _ask(connection: Connection, facts: Facts, found: dict[str, Any]) -> N
         properties = await connection.get("//props", _SECONDS)
         found["window"] = properties.get("default_generation_settings", properties).get("n_ctx")
         found["tools"] = properties.get("chat_template_caps", {}).get("supports_tools")
-        found["images"] = properties.get("modalities", {}).get("vision")
-    elif facts.window or provider in ("openai", "deepseek", "xai"):
+        found["images"] = properties.get("modalities", {}).get("vision", facts.images)
+    elif facts.window or provider in ("openai", "deepseek", "xai", *CLOUDS):
         return
     elif provider == "gemini":
         found["window"] = (await connection.get(f"/models/{model}", _SECONDS))["inputTokenLimit"]
     else:
         path = {"lmstudio": "//api/v0/models", "anthropic": "/v1/models?limit=1000"}.get(provider, "/models")
-        names = ("loaded_context_length", "max_model_len", "max_input_tokens", "context_length", "context_window")
+        names = _WINDOW_FIELDS.split()
+        if provider == "lmstudio":  # its `max_context_length` is not what the model is loaded with
+            names.remove("max_context_length")
         for entry in (await connection.get(path, _SECONDS))["data"]:
             if entry["id"] == model:
                 found["window"] = next(filter(None, map(entry.get, names)), None)
+                if modalities := entry.get("architecture", {}).get("input_modalities"):
+                    found["images"] = "image" in modalities

@@ -89,17 +89,18 @@ class _Reply:
     def __init__(self, characters: int, window: int) -> None:
         self._characters = characters
         self._window = window
-        self._text = self._thinking = ""
+        self._text: list[str] = []
+        self._thinking: list[str] = []
         self._calls: list[Call] = []
         self._reason: str | None = None
 
     def take(self, event: dict[str, Any]) -> Iterator[StreamItem]:
         message = event.get("message") or {}
         if thinking := scrub(message.get("thinking") or ""):
-            self._thinking += thinking
+            self._thinking.append(thinking)
             yield ReasoningDelta(thinking)
         if text := scrub(message.get("content") or ""):
-            self._text += text
+            self._text.append(text)
             yield TextDelta(text)
         for call in message.get("tool_calls") or ():
             arguments = call["function"].get("arguments")
@@ -123,7 +124,7 @@ class _Reply:
             raise dropped()
         parts: list[Part] = []
         if self._thinking:
-            parts.append(Thinking(self._thinking, {}))
+            parts.append(Thinking("".join(self._thinking), {}))
         if self._text:
-            parts.append(Text(self._text))
+            parts.append(Text("".join(self._text)))
         return complete([*parts, *self._calls], "max_tokens" if self._reason == "length" else "end")

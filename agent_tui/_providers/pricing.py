@@ -8,6 +8,13 @@ from agent_tui._protocol.messages import Usage
 from agent_tui._providers.endpoints import Endpoint
 from agent_tui._providers.vision import ImageLimits, image_limits, sees_images
 
+_SERVED_BY = {
+    "xai/grok-4": "grok-4.3",
+    "gemini/gemini-3.5-flash": "gemini-3.6-flash",
+    "mistral/mistral-large-latest": "mistral-large-4",
+}
+"""Names that their vendors now answer with another model than the price list thinks."""
+
 
 @dataclass(frozen=True)
 class Facts:
@@ -65,7 +72,8 @@ def _listed(endpoint: Endpoint) -> Facts:
 
     try:
         if catalog:
-            found = genai_prices.calc_price(genai_prices.Usage(), endpoint.model, provider_id=catalog)
+            model = _SERVED_BY.get(str(endpoint), endpoint.model)
+            found = genai_prices.calc_price(genai_prices.Usage(), model, provider_id=catalog)
         else:
             found = genai_prices.calc_price(genai_prices.Usage(), endpoint.model, provider_api_url=endpoint.url)
     except LookupError:

@@ -1,6 +1,5 @@
 """OpenAI Responses, with nothing stored at OpenAI."""
 
-import hashlib
 import json
 from collections.abc import Iterator
 from typing import Any, ClassVar
@@ -18,10 +17,11 @@ from agent_tui._protocol.messages import (
     ResultMessage,
     Text,
     Thinking,
+    ToolSpec,
     Usage,
 )
 from agent_tui._protocol.text import scrub
-from agent_tui._providers.assembly import complete, dropped, function_tools, parse_call
+from agent_tui._providers.assembly import cache_key, complete, dropped, parse_call
 from agent_tui._providers.endpoints import Endpoint
 from agent_tui._providers.faults import fault
 from agent_tui._providers.wire import Wire
@@ -36,6 +36,7 @@ class Responses(Wire):
     """A provider that speaks the Responses API."""
 
     OPTIONAL: ClassVar = {
+        "custom tools": ("custom", "grammar"),
         "summary": ("reasoning.summary", "reasoning summar"),
         "reasoning_effort": ("effort", "is not supported with the"),
         "include": ("encrypted content is not", "'include'"),
@@ -47,13 +48,22 @@ class Responses(Wire):
     def reply(self, request: Request) -> "_Reply":
         return _Reply(self.endpoint)
 
+    @property
+    def _has_custom_tools(self) -> bool:
+        return self.endpoint.provider != "xai" and "custom tools" not in self.rejected
+
     def body(self, request: Request) -> dict[str, Any]:
+        free_form = {tool.name for tool in request.tools if tool.grammar and self._has_custom_tools}
         items: list[dict[str, Any]] = []
+        call_types: dict[str, str] = {}
         for message in request.messages:
             if isinstance(message, AssistantMessage):
-                items += _output(message.parts)
+                output = _output(message.parts, free_form)
+                call_types |= {item["call_id"]: item["type"] for item in output if "call_id" in item}
+                items += output
             elif isinstance(message, ResultMessage):
-                items.append({"type": "function_call_output", "call_id": message.id, "output": message.content})
+                kind = call_types.get(message.id, "function_call")
+                items.append({"type": f"{kind}_output", "call_id": message.id, "output": message.content})
             else:
                 images = [{"type": "input_image", "image_url": each.url, "detail": "auto"} for each in message.images]
                 items.append({"role": "user", "content": [{"type": "input_text", "text": message.text}, *images]})
@@ -61,12 +71,10 @@ class Responses(Wire):
         reasoning = {"effort": self.effort, "summary": "auto" if thinks and "summary" not in self.rejected else None}
         most = self.endpoint.most_output(request)
         optional = {
-            "tools": [
-                {"type": "function", **each["function"], "strict": False} for each in function_tools(request.tools)
-            ],
+            "tools": [_tool(tool, free_form) for tool in request.tools],
             "reasoning": {name: value for name, value in reasoning.items() if value},
             "include": ["reasoning.encrypted_content"] if thinks else None,
-            "prompt_cache_key": hashlib.sha256(request.system.encode()).hexdigest()[:32],
+            "prompt_cache_key": cache_key(request),
             "max_output_tokens": max(_LEAST_OUTPUT_TOKENS, most) if most else None,
             "instructions": request.system,
         }
@@ -75,12 +83,22 @@ class Responses(Wire):
         return body | {"input": items}
 
 
-def _output(parts: tuple[Part, ...]) -> list[dict[str, Any]]:
+def _tool(tool: ToolSpec, free_form: set[str]) -> dict[str, Any]:
+    named = {"name": tool.name, "description": tool.description}
+    if tool.name in free_form:
+        return {"type": "custom", **named, "format": {"type": "grammar", "syntax": "lark", "definition": tool.grammar}}
+    return {"type": "function", **named, "parameters": tool.schema, "strict": False}
+
+
+def _output(parts: tuple[Part, ...], free_form: set[str]) -> list[dict[str, Any]]:
     """A reply as input items. Messages and calls lose their ids, which would tie each to the reasoning before it."""
     items: list[dict[str, Any]] = []
     phase: dict[str, Any] = {}
     for part in parts:
-        if isinstance(part, Call):
+        if isinstance(part, Call) and part.name in free_form and isinstance(part.arguments.get("input"), str):
+            text = part.arguments["input"]
+            items.append({"type": "custom_tool_call", "call_id": part.id, "name": part.name, "input": text})
+        elif isinstance(part, Call):
             arguments = json.dumps(part.arguments, ensure_ascii=False)
             items.append({"type": "function_call", "call_id": part.id, "name": part.name, "arguments": arguments})
         elif isinstance(part, Text):
@@ -102,14 +120,14 @@ class _Reply:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._items: dict[int, dict[str, Any]] = {}
-        self._streamed: dict[int, str] = {}
+        self._streamed: dict[int, list[str]] = {}
         self._end: dict[str, Any] | None = None
 
     def take(self, event: dict[str, Any]) -> Iterator[StreamItem]:
         kind = event.get("type")
         index = event.get("output_index", 0)
         if kind in _TEXT:
-            self._streamed[index] = self._streamed.get(index, "") + event["delta"]
+            self._streamed.setdefault(index, []).append(event["delta"])
             yield TextDelta(scrub(event["delta"]))
         elif kind in _REASONING:
             yield ReasoningDelta(scrub(event["delta"]))
@@ -135,7 +153,7 @@ class _Reply:
         if stop is None:
             raise ProviderError(f"The reply ended with the reason {reason!r}.", "rejected")
         streamed: dict[int, dict[str, Any]] = {
-            at: {"type": "message", "content": [{"text": text}]} for at, text in self._streamed.items()
+            at: {"type": "message", "content": [{"text": "".join(pieces)}]} for at, pieces in self._streamed.items()
         }
         # A finished item is better than its deltas. The last event's list serves where none came on its own.
         items = streamed | (self._items or dict(enumerate(self._end.get("output") or [])))
@@ -143,6 +161,8 @@ class _Reply:
         for _, item in sorted(items.items()):
             if item["type"] == "function_call" and (item.get("arguments") or stop == "end"):
                 parts.append(parse_call(item.get("call_id") or "", item["name"], item.get("arguments") or ""))
+            elif item["type"] == "custom_tool_call" and stop == "end":  # in a cut reply, nothing shows if it is whole
+                parts.append(parse_call(item.get("call_id") or "", item["name"], json.dumps({"input": item["input"]})))
             elif item["type"] == "message":
                 if any("refusal" in each for each in item["content"]):
                     stop = "refusal"

@@ -69,6 +69,8 @@ class _CallFilter:
 
     def take(self, delta: str) -> list[TextDelta | ReasoningDelta]:
         """Add a piece of the stream, and return what can now be shown."""
+        if self._state == "call":  # the rest is read from the finished reply
+            return []
         self._held += delta
         items: list[TextDelta | ReasoningDelta] = []
         if self._state == "start":

@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from agent_tui._protocol.messages import Message, UserMessage
+
 _TEXT_ONLY = re.compile(
     r"gpt-oss|gpt-3\.5|\bo[13]-mini|codestral|deepseek-(chat|reasoner|r1|v3|v4-pro)|llama-?3\.[13]\b|qwen3-coder"
 )
@@ -26,6 +28,13 @@ def sees_images(model: str) -> bool | None:
     if _TEXT_ONLY.search(name):
         return False
     return True if _SEES.search(name) else None
+
+
+def without_images(message: Message) -> Message:
+    """A message with a note in place of its images."""
+    if isinstance(message, UserMessage) and message.images:
+        return UserMessage(f"{message.text}\n[An image was attached, which you cannot see.]")
+    return message
 
 
 def image_limits(provider: str) -> ImageLimits:

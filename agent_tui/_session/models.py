@@ -1,9 +1,10 @@
 """The model that a session talks to."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from msgspec import structs
 
@@ -12,6 +13,7 @@ from agent_tui._config.settings import Config, Fallback
 from agent_tui._protocol.errors import AgentError, UsageError
 from agent_tui._protocol.interfaces import Provider
 from agent_tui._providers.chain import Candidate, Chain
+from agent_tui._providers.credentials import KeyCommand
 from agent_tui._providers.discovery import choose_endpoint, make_provider
 from agent_tui._providers.endpoints import NOT_OWN_KEY, PRESETS, START, Endpoint, address_of, resolve
 from agent_tui._providers.local import Server
@@ -19,6 +21,9 @@ from agent_tui._providers.lookup import looked_up
 from agent_tui._providers.pricing import Facts, facts_of
 from agent_tui._providers.text_tools import TextTools
 from agent_tui._store.redact import Redactor
+
+_NO_EXTRAS: dict[str, Any] = {"headers": {}, "api_key_command": ""}
+"""The options that keep one server's headers and key command from another."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,16 @@ class Model:
     keys: tuple[str, ...] = ()
     notices: tuple[str, ...] = ()
     stop: Callable[[], Awaitable[None]] | None = None
-    reached_by: Mapping[str, str | None] = field(default_factory=dict)
+    reached_by: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    endpoints: tuple[Endpoint, ...] = ()
+
+    def tell_secrets(self, learn: Callable[[Iterable[str]], None]) -> None:
+        """Pass on its keys and the values of its headers, and from now on each credential that is fetched."""
+        learn(self.keys)
+        for endpoint in self.endpoints:
+            learn(endpoint.secrets)
+            if endpoint.credentials:
+                endpoint.credentials.watchers.append(learn)
 
     @property
     def handle(self) -> ModelHandle:
@@ -49,6 +63,7 @@ class Model:
 async def configured_model(config: Config) -> Model:
     """Open the model that the settings name, with its fallbacks. With none named, one is looked for."""
     main = await choose_endpoint(config)
+    keys = [await main.credentials.key()] if isinstance(main.credentials, KeyCommand) else []
     endpoints = [main]
     notices = []
     for each in config.settings.fallback:
@@ -71,14 +86,22 @@ async def configured_model(config: Config) -> Model:
     first = candidates[0]
     if first.facts.tools is False and config.settings.text_tools == "auto" and not main.program:
         notices.append(f"The server has no tools for {first.name}, so they go through text.")
+    reached_by: dict[str, Any] = {
+        "base_url": address,
+        "api_key_env": config.settings.api_key_env,
+        # What came from a file is read from there again, so that it is never copied into a stored job's options.
+        "api_key_command": config.options.get("api_key_command") if config.settings.api_key_command else "",
+        "headers": config.options.get("headers") if main.headers else {},
+    }
     return Model(
         name=first.name,
         provider=chain,
         facts=replace(first.facts, price=chain.price),
-        keys=tuple(endpoint.key for endpoint in endpoints if endpoint.key),
+        keys=(*keys, *(endpoint.key for endpoint in endpoints if endpoint.key)),
         notices=tuple(notices),
         stop=server.stop if server else None,
-        reached_by={} if main.program else {"base_url": address, "api_key_env": config.settings.api_key_env},
+        reached_by={} if main.program else reached_by,
+        endpoints=tuple(endpoints),
     )
 
 
@@ -102,6 +125,7 @@ class ModelPool:
         self._redactor = redactor
         self._others: dict[str, ModelHandle] = {}
         self._opening = asyncio.Lock()
+        model.tell_secrets(redactor.learn)
 
     @property
     def current(self) -> Model:
@@ -111,6 +135,12 @@ class ModelPool:
         """Make the model that these options lead to the current one."""
         name = options["model"] if set(options) == {"model"} else None
         config = switched(self.config, name, self._used) if name else self.config.reloaded(**options)
+        if options.get("base_url") not in (
+            None,
+            self.current.reached_by.get("base_url"),
+            self.config.settings.base_url,
+        ):
+            config = config.reloaded(**_NO_EXTRAS)
         self._used.append(await self._opened(config))
         self.config = config
         return self.current
@@ -138,7 +168,7 @@ class ModelPool:
     async def _opened(self, config: Config) -> Model:
         model = await self._choose(config)
         self._resources.push_async_callback(model.close)
-        self._redactor.learn(model.keys)
+        model.tell_secrets(self._redactor.learn)
         return model
 
 
@@ -147,20 +177,33 @@ def switched(config: Config, name: str, used: Sequence[Model]) -> Config:
     provider = name.strip().partition("/")[0]
     if known := [each for each in used if each.name.partition("/")[0] == provider]:
         return config.reloaded(model=name, **known[-1].reached_by)
-    fresh = config.reloaded(model=name, base_url=None, api_key_env=None)
+    fresh = config.reloaded(model=name, base_url=None, api_key_env=None, headers=None, api_key_command=None)
     if fresh.settings.base_url == config.settings.base_url:
         fresh = fresh.reloaded(base_url="")
     if fresh.settings.api_key_env in (None, config.settings.api_key_env):
         fresh = fresh.reloaded(api_key_env=NOT_OWN_KEY)
+    if fresh.settings.headers or fresh.settings.api_key_command:
+        written_for = config.reloaded(model=None, base_url=None).settings.model or ""
+        if written_for.partition("/")[0] != provider:
+            fresh = fresh.reloaded(**_NO_EXTRAS)
     return fresh
 
 
 def _spare(fallback: Fallback, main: Endpoint, config: Config) -> Endpoint:
-    """Where a fallback is reached. It gets the main model's key only if it is at the same address."""
+    """Where a fallback is reached. It gets the main model's key and headers only if it is at the same address."""
     provider = fallback.model.partition("/")[0]
     beside = provider in PRESETS and address_of(provider, fallback.base_url) == main.url
     variable = fallback.api_key_env or (config.settings.api_key_env if beside else NOT_OWN_KEY)
-    settings = structs.replace(config.settings, api_key_env=variable, context_window=None)
+    command = fallback.api_key_command
+    if beside and not command and not fallback.api_key_env:
+        command = config.settings.api_key_command
+    settings = structs.replace(
+        config.settings,
+        api_key_env=variable,
+        api_key_command=command,
+        headers=fallback.headers or (config.settings.headers if beside else {}),
+        context_window=None,
+    )
     return resolve(fallback.model, fallback.base_url, settings, config.home)
 
 

@@ -22,7 +22,7 @@ _KEY_PREFIXES = {
     "xai-": "xai",
     "AIza": "gemini",
 }
-KEYED_PROVIDERS = {name: preset.label for name, preset in PRESETS.items() if preset.key_variables}
+KEYED_PROVIDERS = {name: preset.label for name, preset in PRESETS.items() if preset.model}
 
 
 def provider_of(key: str) -> str | None:
@@ -35,7 +35,7 @@ async def connect(
     """Check a choice against its server and store it. Returns the config that uses it, and what was stored where."""
     preset = PRESETS[provider]
     key = clean_key(key, "this form")
-    if preset.key_variables and not key:
+    if preset.model and not key:
         raise UsageError(f"Paste your {preset.label} key.")
     if not preset.url and not address.strip():
         raise UsageError("Enter the server's address, such as http://127.0.0.1:8080/v1")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 _UNSIGNED = "skip_thought_signature_validator"
+_CALL_ITEMS = ("function_call", "custom_tool_call")
 
 
 def turns_of(request: dict[str, Any]) -> list[dict[str, Any]]:
@@ -21,14 +22,14 @@ def prefix(request: dict[str, Any], turns: int) -> str:
 def _pieces(turn: dict[str, Any]) -> list[dict[str, Any]]:
     """A turn's blocks or parts, in any wire format."""
     inner = turn.get("parts", turn.get("content"))
-    return inner if isinstance(inner, list) else [turn]
+    return inner if isinstance(inner, list) and turn.get("role") != "tool" else [turn]
 
 
 def _calls(piece: dict[str, Any]) -> list[str]:
     """The ids of the calls in a piece. Gemini's may have none, and then go by their tool's name."""
     if call := piece.get("functionCall"):
         return [call.get("id") or f"of {call['name']}"]
-    calls = [piece] if piece.get("type") in ("tool_use", "function_call") else piece.get("tool_calls", [])
+    calls = [piece] if piece.get("type") in ("tool_use", *_CALL_ITEMS) else piece.get("tool_calls", [])
     return [call.get("call_id") or call["id"] for call in calls]
 
 
@@ -40,7 +41,7 @@ def _answered(piece: dict[str, Any]) -> str | None:
 
 
 def _is_models(turn: dict[str, Any]) -> bool:
-    return turn.get("role") in ("assistant", "model") or turn.get("type") in ("function_call", "reasoning")
+    return turn.get("role") in ("assistant", "model") or turn.get("type") in (*_CALL_ITEMS, "reasoning")
 
 
 def problems(request: dict[str, Any], wire: str, signed: dict[str, tuple[str, str, str]]) -> Iterator[str]:
@@ -51,7 +52,14 @@ def problems(request: dict[str, Any], wire: str, signed: dict[str, tuple[str, st
     waiting: list[str] = []
     used: set[str] = set()
     turns = turns_of(request)
+    call_types = {turn.get("call_id"): turn["type"] for turn in turns if turn.get("type") in _CALL_ITEMS}
     for at, turn in enumerate(turns):
+        if (
+            "output" in turn
+            and turn.get("call_id") in call_types
+            and turn["type"] != f"{call_types[turn['call_id']]}_output"
+        ):
+            yield f"No tool call found for the {turn['type']} with call_id {turn['call_id']}"
         yield from _problems_of_turn(turn, following=turns[at + 1 : at + 2])
         for piece in _pieces(turn):
             if piece.get("type") == "text" and not piece["text"].strip():

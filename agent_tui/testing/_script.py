@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ class Reply:
     """What the server answers to one request.
 
     `calls` are pairs of a tool's name and its arguments; arguments given as a string are sent as they are.
+    A free-form tool's text is its argument `input`.
     `usage` has the keys `input`, `cache_read`, `cache_write` and `output`, or is None to report none.
     `stop` may also be `drop`, to close the connection early, or `hang`, to keep it open and silent.
     With a `status` other than 200, `text` is the error's message.
@@ -135,6 +137,24 @@ def responses_events(reply: Reply, number: int, signature: str) -> Iterator[Any]
             "type": f"response.{'incomplete' if cut else 'completed'}",
             "response": {"id": f"resp_{number}", "usage": usage, **cut},
         }
+
+
+def as_custom_calls(events: Iterator[Any], names: set[str]) -> Iterator[Any]:
+    """The events of a Responses stream, in which the calls of these free-form tools carry their bare `input`."""
+    for event in events:
+        item = event.get("item", {})
+        if item.get("type") == "function_call" and item["name"] in names:
+            text = item.pop("arguments")
+            with suppress(ValueError, KeyError, TypeError):
+                text = json.loads(text)["input"]
+            item |= {"type": "custom_tool_call", "input": text}
+            for piece in _fragments(text):
+                yield {
+                    "type": "response.custom_tool_call_input.delta",
+                    "output_index": event["output_index"],
+                    "delta": piece,
+                }
+        yield event
 
 
 def gemini_events(reply: Reply, number: int, signature: str) -> Iterator[Any]:

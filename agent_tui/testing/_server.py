@@ -16,6 +16,7 @@ _Scripted = Reply | Callable[[dict[str, Any]], Reply]
 _NextReply = Callable[[dict[str, Any], dict[str, str], str], tuple[Reply, int, str]]
 _WIRES = {
     "/v1/messages": ("anthropic", _script.anthropic_events),
+    ":streamRawPredict": ("anthropic", _script.anthropic_events),
     "/v1/chat/completions": ("chat", _script.chat_events),
     "/v1/responses": ("responses", _script.responses_events),
     ":streamGenerateContent?alt=sse": ("gemini", _script.gemini_events),
@@ -111,8 +112,11 @@ class _Handler(BaseHTTPRequestHandler):
             self._refuse(reply)
             return
         self._start(200, "text/event-stream", dict(reply.headers))
+        stream = events(reply, number, signature)
+        if custom := {tool.get("name") for tool in request.get("tools", ()) if tool.get("type") == "custom"}:
+            stream = _script.as_custom_calls(stream, custom)
         with suppress(ConnectionError):
-            for event in events(reply, number, signature):
+            for event in stream:
                 self.wfile.write(_framed(event, wire).encode())
             if reply.stop == "hang":
                 self.server.closing.wait()

@@ -1,11 +1,9 @@
 """What holds for every provider, against a server that refuses what the real ones refuse."""
 
 import json
-from collections.abc import Iterator
 from itertools import pairwise
 
 import pytest
-from pydantic import TypeAdapter
 
 from agent_tui._protocol.commands import Compact, Send
 from agent_tui._protocol.events import Notice, ReasoningDelta, TextDelta, ToolResult
@@ -15,13 +13,18 @@ from agent_tui.testing import Reply
 from agent_tui.testing._checks import turns_of
 from tests.support.agent import call
 from tests.support.files import put
+from tests.support.streams import conforms
 
 WIRES = ["anthropic", "compatible", "openai", "gemini", "ollama"]
 THINKING_CALLS = Reply("Looking.", reasoning="Hm.", calls=[("list_files", {}), ("read_file", {"path": "missing"})])
 
 
 @pytest.mark.parametrize("provider", PRESETS)
-async def test_every_provider_gives_the_same_events_and_a_stable_prefix_through_a_resume(agent, server, provider):
+async def test_every_provider_gives_the_same_events_and_a_stable_prefix_through_a_resume(
+    agent, server, monkeypatch, provider
+):
+    monkeypatch.setenv("AGENT_TUI_API_KEY", "the-key")  # so that no cloud's library looks for one
+    monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "mine")
     usage = {"input": 70, "cache_read": 30 * (provider != "ollama"), "output": 9}
     await agent.open(model=f"{provider}/scripted")
     done = await agent.turn(THINKING_CALLS, Reply("Two files.", reasoning="So.", usage=usage))
@@ -84,19 +87,8 @@ async def test_the_server_does_refuse_a_changed_prefix(agent):
     await agent.open(model="anthropic/scripted")
     await agent.turn(THINKING_CALLS, "Done.")
     del agent.session.context.history.units[0]
-    assert "bound to a different conversation" in (await agent.turn("No.")).detail
-
-
-def conforms(kind, request):
-    """Strictly: the SDKs' types drop what they do not know, and only look into a list when it is read."""
-
-    def read(value):
-        if isinstance(value, dict):
-            return {name: read(item) for name, item in value.items()}
-        return list(map(read, value)) if isinstance(value, list | Iterator) else value
-
-    adapter = TypeAdapter(kind)
-    assert read(adapter.validate_python(request)) == request
+    await agent.turn("On.")
+    assert "bound to a different conversation" in agent.all(Notice)[-1].text
 
 
 @pytest.mark.parametrize(

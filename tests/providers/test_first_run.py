@@ -32,7 +32,7 @@ def choose(home, folder, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("name", [name for name, preset in PRESETS.items() if preset.key_variables])
+@pytest.mark.parametrize("name", [name for name, preset in PRESETS.items() if preset.model])
 async def test_a_key_alone_starts_a_priced_model_of_its_provider(choose, home, folder, monkeypatch, name):
     monkeypatch.setenv(PRESETS[name].key_variables[0], " the-key\r\n")
     seen = []

@@ -2,8 +2,10 @@
 
 import json
 import random
+from collections.abc import Iterator
 
 import httpx
+from pydantic import TypeAdapter
 
 from agent_tui._protocol.errors import ProviderError
 from agent_tui._protocol.events import ReasoningDelta, TextDelta
@@ -55,6 +57,18 @@ async def decode(provider, request=HELLO):
     except ProviderError as error:
         found |= {"stop": "error", "error": str(error), "fault": error.fault}
     return found
+
+
+def conforms(kind, request):
+    """Strictly: the SDKs' types drop what they do not know, and only look into a list when it is read."""
+
+    def read(value):
+        if isinstance(value, dict):
+            return {name: read(item) for name, item in value.items()}
+        return list(map(read, value)) if isinstance(value, list | Iterator) else value
+
+    adapter = TypeAdapter(kind)
+    assert read(adapter.validate_python(request)) == request
 
 
 ODD = [None, True, -1, 1.5, 10**30, float("nan"), float("inf"), "", "x", "\ud83d", [], [1], [{}], {}, {"a": None}]

@@ -19,6 +19,7 @@ from agent_tui._protocol.messages import (
     calls_of,
 )
 from agent_tui._protocol.text import scrub
+from agent_tui._providers.vision import without_images
 from agent_tui._store.paged import PagedDict, PagedList
 
 INTERRUPTED = (
@@ -42,6 +43,8 @@ class History:
         self.configured: events.Configured | None = None
         self.digest: str | None = None
         self.turn = 0
+        self.failed = False
+        """Whether a turn has ended in an error since the model last replied."""
         self.call_ids = PagedDict[str, None](in_memory=in_memory)
         self.seen: dict[str, str] = {}
         """The digest of each file as the model last knew it."""
@@ -60,6 +63,7 @@ class History:
         match event:
             case events.Replied() if not event.aside:
                 self.close_step()
+                self.failed = False
                 self._reply = AssistantMessage(event.parts)
                 for call in calls_of(event.parts):
                     self.call_ids[call.id] = None
@@ -77,9 +81,11 @@ class History:
                 self._forget_thinking()
             case events.ProjectSummary():
                 self.digest = event.digest
-            case events.Done(unanswered=True) if self.units and self.units[-1].kind == "user":
-                # An image that was refused must not spoil every later request.
-                self.units[-1] = replace(self.units[-1], messages=(UserMessage(self.units[-1].text),))
+            case events.Done(stop="error"):
+                self.failed = True
+                if event.unanswered and self.units and self.units[-1].kind == "user":
+                    # An image that was refused must not spoil every later request.
+                    self.units[-1] = replace(self.units[-1], messages=(UserMessage(self.units[-1].text),))
             case events.Steered():
                 self._notes.append(("user", event.text, ()))
             case events.Instructed():
@@ -187,17 +193,17 @@ class History:
         return [call for call in calls_of(self._reply.parts) if call.id not in self._results]
 
     @property
-    def has_earlier_images(self) -> bool:
-        return any(unit.images and unit.turn < self.turn for unit in self.units)
+    def has_thinking(self) -> bool:
+        return any(unit.without_thinking() is not unit for unit in self.units)
 
-    def request(self, earlier_images: bool = True) -> Request:
-        """Close the open step and build the next request."""
+    def request(self, images_after: int = 0) -> Request:
+        """Close the open step and build the next request. Units up to number `images_after` go without images."""
         assert self.configured
         self.close_step()
         messages: list[Message] = []
         for unit in self.units:
-            sent = unit if earlier_images or unit.turn == self.turn else unit.without_images()
-            messages += filter(_can_be_sent, sent.messages)
+            sent = unit.messages if unit.number > images_after else map(without_images, unit.messages)
+            messages += filter(_can_be_sent, sent)
         return Request(self.configured.system, self.configured.tools, tuple(messages))
 
     def _open_round(self) -> Unit | None:

@@ -68,10 +68,6 @@ class Unit:
         messages = tuple(map(without_thinking, self.messages))
         return self if messages == self.messages else replace(self, messages=messages)
 
-    def without_images(self) -> "Unit":
-        note = "[An image was attached, which you cannot see.]"
-        return replace(self, messages=(UserMessage(f"{self.text}\n{note}"),)) if self.images else self
-
     def shrunk(self, keep: int) -> "Unit":
         """A copy with `keep` characters of each result or message. At 0, a result is just its evidence id."""
 

@@ -17,6 +17,17 @@ _MAX_CHARACTERS = 100_000
 _DESCRIPTION_CHARACTERS = 8000
 _MAX_REFERENCE_DEPTH = 3
 _NOT_AT_THE_TOP = ("anyOf", "oneOf", "allOf", "not", "enum", "const", "$ref")
+_SCHEMAS_BY_NAME = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
+_NO_SCHEMAS = ("enum", "const", "default", "examples")
+_JSON_TYPES = {
+    str: "string",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
+    list: "array",
+    dict: "object",
+    type(None): "null",
+}
 _ARGUMENT = re.compile(r"[\w.-]{1,64}", re.ASCII)
 
 
@@ -51,11 +62,30 @@ def _listed(name: str, entry: dict[str, Any], redact: Callable[[str], str]) -> L
     return Listed(
         name=name,
         description=redact(sanitise(description))[:_DESCRIPTION_CHARACTERS],
-        schema=schema,
+        schema=_with_enum_types(schema),
         read_only=isinstance(hints, dict) and hints.get("readOnlyHint") is True,
         oddity="an older form" if dialect is Draft7Validator else _oddity(schema),
         checked=lambda arguments: _checked(dialect, schema, arguments),
     )
+
+
+def _with_enum_types(schema: Any) -> Any:
+    """A schema in which each enum has a type, since some providers refuse a whole request for one that has none."""
+    if isinstance(schema, list):
+        return list(map(_with_enum_types, schema))
+    if not isinstance(schema, dict):
+        return schema
+    typed = dict(schema)
+    for key, value in schema.items():
+        if key in _SCHEMAS_BY_NAME and isinstance(value, dict):
+            typed[key] = {name: _with_enum_types(each) for name, each in value.items()}
+        elif key not in _NO_SCHEMAS:
+            typed[key] = _with_enum_types(value)
+    values = [schema["const"]] if "const" in schema else schema.get("enum")
+    if isinstance(values, list) and values and "type" not in schema:
+        types = list(dict.fromkeys(_JSON_TYPES[type(value)] for value in values))
+        typed["type"] = types[0] if len(types) == 1 else types
+    return typed
 
 
 def _dialect_of(schema: dict[str, Any]) -> Any:
