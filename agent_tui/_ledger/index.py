@@ -14,7 +14,7 @@ from agent_tui._ledger.states import unsaved
 from agent_tui._protocol.effects import ABSENT, State
 from agent_tui._protocol.errors import StoreError
 from agent_tui._store.database import connect, storing
-from agent_tui._system.stamps import file_stamp, is_settled
+from agent_tui._system.stamps import Stamp, file_stamp, is_settled
 
 Tree = dict[str, dict[str, bytes]]
 """By folder and name: a stamp, followed by a saved file's digest or a link's target. Packed, to stay small."""
@@ -29,11 +29,20 @@ CREATE TABLE notes (name TEXT PRIMARY KEY, note TEXT)
 """
 
 
-def stamp_of(info: os.stat_result) -> bytes:
+def packed(stamp: Stamp) -> bytes:
     """Pack a stamp. A folder's holds only its mode, since the rest changes with the files in it."""
-    if stat.S_ISDIR(info.st_mode):
-        return _STAMP.pack(info.st_mode, 0, 0, 0, 0)
-    return _STAMP.pack(*file_stamp(info))
+    if stat.S_ISDIR(stamp[0]):
+        return _STAMP.pack(stamp[0], 0, 0, 0, 0)
+    return _STAMP.pack(*stamp)
+
+
+def stamp_of(info: os.stat_result) -> bytes:
+    return packed(file_stamp(info))
+
+
+def version_of(entry: bytes | None) -> bytes:
+    """What tells one version of a file from another. A new name or link changes only the time that it leaves out."""
+    return entry[:BEFORE_CHANGE_TIME] if entry else b""
 
 
 def settled_stamp(info: os.stat_result) -> bytes:
@@ -52,6 +61,10 @@ def mode_of(entry: bytes | None) -> int:
 
 def inode_of(entry: bytes) -> int:
     return int.from_bytes(entry[4:12], "little")
+
+
+def size_of(entry: bytes) -> int:
+    return int.from_bytes(entry[12:20], "little")
 
 
 def digest_in(entry: bytes | None) -> str:
@@ -128,17 +141,17 @@ class Index:
         """Leave it to the folder's next session."""
         with suppress(OSError, StoreError, sqlite3.Error):
             self._database.execute("DELETE FROM notes")
-            self._close()
+            self.close()
             private_folder(self._cache.parent)
             self.path.replace(self._cache)
         self.discard()
 
     def discard(self) -> None:
-        self._close()
+        self.close()
         for suffix in (".db", ".db-wal", ".db-shm", ".lock"):
             self.path.with_suffix(suffix).unlink(missing_ok=True)
 
-    def _close(self) -> None:
+    def close(self) -> None:
         if self._connection is not None:
             self._connection.close()
             self._connection = None

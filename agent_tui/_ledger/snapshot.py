@@ -3,13 +3,15 @@
 import os
 import stat
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
 from agent_tui._ledger import limits, states
+from agent_tui._ledger.copying import Backlog, Copier, File, Key
 from agent_tui._ledger.index import (
-    BEFORE_CHANGE_TIME,
     STAMP,
     Index,
     Tree,
@@ -17,22 +19,18 @@ from agent_tui._ledger.index import (
     distrusted,
     inode_of,
     mode_of,
-    settled_stamp,
+    size_of,
     stamp_of,
     state_of,
+    version_of,
 )
 from agent_tui._protocol.effects import Change
 from agent_tui._protocol.errors import StoreError
 from agent_tui._store.copies import Copies
-from agent_tui._system.watcher import open_watcher
+from agent_tui._system.watcher import Touched, open_watcher
 
-_Key = tuple[str, str]
-"""A folder, and a name in it."""
-_File = tuple[_Key, os.stat_result]
-_BATCH_FILES = 8000
-_BATCH_BYTES = 32 << 20
-_SMALL = 1 << 20
-_MANY_FILES = 1000
+_LINKS_A_LOOK = 200
+_WORTH_RELEASING = 100_000
 _PAUSE_SECONDS = 0.002
 
 
@@ -44,16 +42,9 @@ def _joined(folder: str, name: str) -> str:
     return f"{folder}/{name}" if folder else name
 
 
-def _next_batch(files: list[_File], start: int) -> tuple[list[_File], int]:
-    """The files to copy in one write to the store, and their size."""
-    batch = []
-    size = 0
-    for key, info in files[start : start + _BATCH_FILES]:
-        batch.append((key, info))
-        size += info.st_size
-        if size > _BATCH_BYTES:
-            break
-    return batch, size
+def _key(name: str) -> Key:
+    folder, _, last = name.rpartition("/")
+    return folder, last
 
 
 class FolderSnapshot:
@@ -67,23 +58,31 @@ class FolderSnapshot:
         self, roots: Sequence[Path], left_out: Sequence[Path], copies: Copies, index: Index, tree: Tree
     ) -> None:
         self.gaps: dict[str, str] = {}
-        """Why, for each path that has no copy."""
+        """Why, for each path that has no copy. A whole tree's name ends in a slash."""
+        self.backlog = Backlog()
+        self.copier = Copier(copies, lambda key: self.path(_joined(*key)), roots)
+        self.looked = 0
+        """When the last look began, in nanoseconds."""
         self.stop = threading.Event()
         self._root = str(roots[0])
         self._roots = ["", *map(str, roots[1:])]
         self._left_out = set(map(str, left_out))
+        self._private = tuple(f"{path}/" for path in left_out if not roots[0].is_relative_to(path))
         self._copies = copies
+        self._tree_of = lru_cache(maxsize=1000)(self._dependency_tree)
         self._index = index
         self._tree = tree
         self._watcher = open_watcher(roots)
         self._scanned = False
         self._paths = sum(map(len, tree.values()))
-        self._large: dict[str, bool] = {}
-        self._recheck: set[_Key] = set()
-        """Files with further hard links, whose changes raise no event here, and those that wait for room."""
-        self._was: dict[_Key, bytes | None] = {}
+        self._touched: Touched = {}
+        self._recheck: set[Key] = set()
+        """The files that wait for room."""
+        self._linked: dict[Key, int] = {}
+        """When each file with further hard links was last looked at, oldest first. A change to one raises no event."""
+        self._was: dict[Key, bytes | None] = {}
         """The entry at the last `commit`, of each path that has changed since."""
-        self._to_copy: dict[_Key, os.stat_result] = {}
+        self._to_copy: dict[Key, os.stat_result] = {}
         self._new_links: set[int] = set()
 
     def check_copies(self) -> None:
@@ -96,21 +95,71 @@ class FolderSnapshot:
             missing = self._copies.renew(filter(None, map(digest_in, entries.values())))
             entries.update({name: distrusted(entry) for name, entry in entries.items() if digest_in(entry) in missing})
 
-    def look(self, progress: Callable[[int, int], None] = lambda *_: None) -> None:
-        """Find what has changed, and copy it."""
+    def look(
+        self,
+        progress: Callable[[int, int], None] = lambda *_: None,
+        *,
+        thorough: bool = False,
+        suspects: Collection[str] = (),
+        inodes: Collection[int] = (),
+    ) -> None:
+        """Find what has changed, and copy it. Many new dependencies are left to `catch_up`, fewer if `thorough`.
+
+        `suspects` are read even if they seem unchanged, and all names of the `inodes` are looked at.
+        """
+        self.looked = time.time_ns()
+        self.backlog.begin(thorough=thorough)
         touched = self._watcher.drain()
+        self._touched = touched or {}
+        for folder, name in map(_key, suspects):
+            if digest_in(self._tree.get(folder, {}).get(name)):
+                self._tree[folder][name] = distrusted(self._tree[folder][name])
+                self._recheck.add((folder, name))
         if touched is None or not self._scanned:
             for root in self._roots:
                 self._scan(root, progress)
             self._scanned = True
         else:
-            touched = touched | self._recheck
+            keys = {*touched, *self._recheck, *islice(self._linked, _LINKS_A_LOOK)}
             self._recheck = set()
-            for folder, name in sorted(touched):
+            for folder, name in sorted(keys):
                 if folder in self._tree and self._visit(folder, name):
                     self._scan(_joined(folder, name), progress)
+            self._new_links.update(inodes)
             self._visit_links()
+        for tree in self.backlog.too_large():
+            self._give_up(tree, limits.DEPENDENCIES)
         self._copy(progress)
+
+    def catch_up(self) -> None:
+        """Copy some of the backlog. No change is taken in, since that is for `look` to find."""
+        tree, keys = self.backlog.take()
+        files = []
+        for folder, name in keys:
+            try:
+                info = os.lstat(self.path(_joined(folder, name)))
+            except OSError:
+                continue
+            if self._tree.get(folder, {}).get(name) == stamp_of(info):
+                files.append(((folder, name), info))
+            else:
+                self._recheck.add((folder, name))
+        saved = []
+        for batch in self.copier.copy(files, in_background=True):
+            for (folder, name), entry, gap in batch:
+                if gap in limits.PASSING:
+                    self._give_up(tree, gap)
+                elif gap:
+                    self.gaps[_joined(folder, name)] = gap
+                elif entry:
+                    self._tree[folder][name] = entry
+                    saved.append((folder, name, entry))
+        self._index.store(row for row in saved if row[:2] not in self._was)
+
+    @property
+    def links_looked(self) -> int:
+        """Since when every file with further hard links has been looked at."""
+        return next(iter(self._linked.values()), self.looked)
 
     def changes(self) -> Iterator[Change]:
         """What has changed since the last `commit`."""
@@ -119,20 +168,60 @@ class FolderSnapshot:
             before = state_of(was)
             after = state_of(now)
             # A file that has merely gained or lost its copy has not changed.
-            same_file = was and now and was[:BEFORE_CHANGE_TIME] == now[:BEFORE_CHANGE_TIME]
-            only_copied = same_file and before.kind != after.kind
+            only_copied = version_of(was) == version_of(now) and before.kind != after.kind
             if before != after and not only_copied:
                 yield Change(_joined(folder, name), before, after)
+
+    def entries(self, name: str) -> tuple[bytes | None, bytes | None]:
+        """A path's entry at the last `commit`, and now."""
+        key = _key(name)
+        now = self._tree.get(key[0], {}).get(key[1])
+        return self._was.get(key, now), now
+
+    def versions(self) -> dict[bytes, bytes]:
+        """The entries with a copy, old and new, of all that has changed since the last `commit`, by their version."""
+        entries = (entry for key in self._was for entry in self.entries(_joined(*key)))
+        return {version_of(entry): entry for entry in entries if entry and digest_in(entry)}
+
+    def writes_seen(self, name: str) -> int:
+        """How often, at least, a file was written between the last two looks."""
+        return self._touched.get(_key(name), 0)
+
+    def name(self, path: str) -> str | None:
+        """The name of an absolute path, or None if it is not covered."""
+        if path == self._root or f"{path}/".startswith(self._private):
+            return None
+        if path.startswith(f"{self._root}/"):
+            return path.removeprefix(f"{self._root}/")
+        return path if any(path.startswith(f"{root}/") for root in self._roots[1:]) else None
+
+    def path(self, name: str) -> str:
+        return name if name.startswith("/") else f"{self._root}/{name}"
 
     def names_of(self, inode: int) -> list[str]:
         """The paths of all hard links to one file."""
         return [_joined(*key) for key in self._having({inode})]
 
-    def commit(self) -> None:
-        """Save the changes to the index, and count changes from here on."""
-        if self._was:
-            self._index.store((folder, name, self._tree.get(folder, {}).get(name)) for folder, name in self._was)
-        self._was = {}
+    def commit(self, unsettled: Container[str] = ()) -> set[str]:
+        """Save the changes to the index, and count changes from here on, except those of the `unsettled` paths.
+
+        Returns the digests of the large copies that no path has any more.
+        """
+        kept = {key: was for key, was in self._was.items() if unsettled and _joined(*key) in unsettled}
+        done = [(*key, self._tree.get(key[0], {}).get(key[1])) for key in self._was if key not in kept]
+        if done:
+            self._index.store(done)
+        replaced = set()
+        for folder, name, now in done:
+            was = self._was[folder, name]
+            if was and size_of(was) >= _WORTH_RELEASING and digest_in(was) not in ("", digest_in(now)):
+                replaced.add(was[STAMP:])
+        self._was = kept
+        if replaced:
+            replaced -= {entry[STAMP:] for entry in kept.values() if entry}
+            for entries in self._tree.values():
+                replaced.difference_update([entry[STAMP:] for entry in entries.values()])
+        return {digest.hex() for digest in replaced}
 
     def close(self) -> None:
         self._watcher.close()
@@ -144,19 +233,27 @@ class FolderSnapshot:
         if self._paths + len(self._to_copy) > limits.MAX_PATHS:
             raise TooManyPaths(f"the folder holds more than {limits.MAX_PATHS:,} files")
 
-    def _path(self, name: str) -> str:
-        return name if name.startswith("/") else f"{self._root}/{name}"
+    def _dependency_tree(self, folder: str) -> str:
+        for root in self._roots[1:]:
+            if folder.startswith(f"{root}/"):
+                tree = limits.dependency_tree(folder.removeprefix(f"{root}/"))
+                return tree and f"{root}/{tree}"
+        return "" if folder.startswith("/") else limits.dependency_tree(folder)
+
+    def _give_up(self, tree: str, reason: str) -> None:
+        self.backlog.drop(tree)
+        self.gaps[f"{tree}/"] = reason
 
     def _scan(self, top: str, progress: Callable[[int, int], None]) -> None:
         pending = [top]
         while pending:
             self._go_on()
-            progress(len(self._to_copy), 0)
+            progress(len(self._to_copy) + len(self.backlog), 0)
             folder = pending.pop()
             known = self._tree.setdefault(folder, {})
-            self._watcher.add(self._path(folder), folder, folder in self._roots)
+            self._watcher.add(self.path(folder), folder, folder in self._roots)
             try:
-                names = os.listdir(self._path(folder))
+                names = os.listdir(self.path(folder))
             except OSError as error:
                 if error.errno not in states.NOTHING_THERE:
                     self.gaps[folder] = limits.UNREADABLE
@@ -169,8 +266,9 @@ class FolderSnapshot:
         """Bring one name up to date, but for copying it. True for a folder, which then has to be scanned."""
         key = (folder, name)
         named = _joined(folder, name)
-        path = self._path(named)
+        path = self.path(named)
         old = self._tree[folder].get(name)
+        self._linked.pop(key, None)
         try:
             info = os.lstat(path)
             target = os.readlink(os.fsencode(path)) if stat.S_ISLNK(info.st_mode) else b""
@@ -188,13 +286,22 @@ class FolderSnapshot:
             self.gaps.pop(named, None)
             self._set(key, info and stamp_of(info) + target)
             return is_folder
-        if not old or old[:STAMP] != stamp_of(info) or not (old[STAMP:] or self._stays_a_gap(named)):
-            self._to_copy[key] = info
-            if info.st_nlink > 1 and not (old and inode_of(old) == info.st_ino):
-                self._new_links.add(info.st_ino)
-        elif info.st_nlink > 1 and old[STAMP:]:
-            self._recheck.add(key)
+        self._visit_file(key, info, old)
         return False
+
+    def _visit_file(self, key: Key, info: os.stat_result, old: bytes | None) -> None:
+        if info.st_nlink > 1:
+            self._linked[key] = self.looked
+            if not (old and inode_of(old) == info.st_ino):
+                self._new_links.add(info.st_ino)
+        is_same = old is not None and old[:STAMP] == stamp_of(info)
+        if is_same and (digest_in(old) or self._stays_a_gap(_joined(*key))):
+            return
+        tree = self._tree_of(key[0]) if stat.S_ISREG(info.st_mode) else ""
+        if tree and (f"{tree}/" in self.gaps or self.backlog.defers(tree, key, info.st_size)):
+            self._set(key, stamp_of(info))
+        else:
+            self._to_copy[key] = info
 
     def _stays_a_gap(self, named: str) -> bool:
         return named in self.gaps and self.gaps[named] not in limits.PASSING
@@ -208,7 +315,7 @@ class FolderSnapshot:
         for key in self._having(inodes):
             self._visit(*key)
 
-    def _having(self, inodes: set[int]) -> list[_Key]:
+    def _having(self, inodes: set[int]) -> list[Key]:
         return [
             (folder, name)
             for folder, entries in self._tree.items()
@@ -225,11 +332,13 @@ class FolderSnapshot:
                 if stat.S_ISDIR(mode_of(entry)):
                     pending.append(_joined(folder, name))
                 self.gaps.pop(_joined(folder, name), None)
+                self._linked.pop((folder, name), None)
                 self._set((folder, name), None)
             self._tree.pop(folder, None)
-            self._large.pop(folder, None)
+            self.gaps.pop(f"{folder}/", None)
+            self.backlog.drop(folder)
 
-    def _set(self, key: _Key, entry: bytes | None) -> None:
+    def _set(self, key: Key, entry: bytes | None) -> None:
         folder, name = key
         entries = self._tree[folder]
         old = entries.get(name)
@@ -245,61 +354,26 @@ class FolderSnapshot:
                 self._paths += 1
 
     def _copy(self, progress: Callable[[int, int], None]) -> None:
-        tree_of = lru_cache(maxsize=None)(limits.dependency_tree)
-
-        def priority(file: _File) -> tuple[bool, int]:
+        def priority(file: File) -> tuple[bool, int]:
             # Where room or time runs out, it is the large files and the dependencies that go without.
             (folder, _), info = file
-            return bool(tree_of(folder)), info.st_size // _SMALL
+            return bool(self._tree_of(folder)), info.st_size >> 20
 
         files = sorted(self._to_copy.items(), key=priority)
         self._to_copy = {}
         self._new_links = set()
-        if len(files) > _MANY_FILES:  # a tree that was small may have grown
-            self._large = {tree: True for tree, large in self._large.items() if large}
-        allowance = limits.Allowance(self._root, self._copies, self._large)
         done = 0
-        while done < len(files):
-            batch, size = _next_batch(files, done)
-            allowance.measure(min(size, limits.MAX_FILE_BYTES))
-            with self._copies.batch():
-                for key, info in batch:
-                    self._copy_file(key, info, allowance.refusal(tree_of(key[0]), info))
+        for batch in self.copier.copy(files):
+            for key, entry, gap in batch:
+                self._set(key, entry)
+                if gap:
+                    self.gaps[_joined(*key)] = gap
+                else:
+                    self.gaps.pop(_joined(*key), None)
+                if gap in limits.PASSING:
+                    self._recheck.add(key)
             done += len(batch)
             progress(done, len(files))
             if done < len(files):
                 self.stop.wait(_PAUSE_SECONDS)  # gives a file tool its turn at the store
                 self._go_on()
-
-    def _copy_file(self, key: _Key, info: os.stat_result, gap: str | None) -> None:
-        """Save a file and note its entry. `gap` is the reason why it gets no copy, if there is one."""
-        named = _joined(*key)
-        entry = stamp_of(info)
-        if gap is None:
-            try:
-                entry = settled_stamp(info) + bytes.fromhex(self._save(self._path(named), info.st_size))
-            except FileNotFoundError:
-                self._set(key, None)
-                return
-            except OSError:
-                gap = limits.UNREADABLE
-        if gap:
-            self.gaps[named] = gap
-        else:
-            self.gaps.pop(named, None)
-        if gap in limits.PASSING or (info.st_nlink > 1 and not gap):
-            self._recheck.add(key)
-        self._set(key, entry)
-
-    def _save(self, path: str, size: int) -> str:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-        try:
-            if size <= _SMALL:
-                data = os.read(descriptor, size + 1)  # the extra byte shows whether it has grown
-                if len(data) == size:
-                    return self._copies.save_bytes(data)
-            with open(descriptor, "rb", closefd=False) as file:
-                file.seek(0)
-                return self._copies.save(file)
-        finally:
-            os.close(descriptor)

@@ -15,6 +15,7 @@ from agent_tui._system.threads import finish
 class PipedProcess(Process):
     """A supervised process with a pipe in each direction. Make one with `start`, and always `close` it."""
 
+    is_part_of_call = False
     input: asyncio.WriteTransport
     """Its standard input. Writing never blocks, and closing sends what is still buffered first."""
     output: asyncio.StreamReader

@@ -4,16 +4,17 @@ import asyncio
 import os
 import socket
 import subprocess
-import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
 from agent_tui._protocol.interfaces import Output
-from agent_tui._system.supervisor import descendants
+from agent_tui._system.descendants import descendants
+from agent_tui._system.portable import is_portable
+from agent_tui._system.sandbox import helpers
+from agent_tui._system.witnessing import current_witnessing
 
-_SUPERVISOR = str(Path(__file__).with_name("supervisor.py"))
 _UNATTENDED = {
     **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER"), "cat"),
     **dict.fromkeys(("SYSTEMD_PAGER", "AWS_PAGER"), ""),
@@ -46,6 +47,12 @@ def command_environment(key_variables: Sequence[str], keys: Sequence[str]) -> di
     return kept | _UNATTENDED
 
 
+def _supervisor() -> list[str]:
+    """Return the command that starts a supervisor. As a module it is compiled once, and as a script every time."""
+    start = f"import sys; sys.path.append({helpers.PACKAGES!r}); from agent_tui._system.supervisor import main; main()"
+    return [helpers.PYTHON, "-I", "-S", "-c", start]
+
+
 class Collected:
     """An output that keeps the last `most` bytes in memory."""
 
@@ -68,9 +75,12 @@ class Process:
     """A command that runs under the supervisor, so that nothing which it starts can outlive the agent.
 
     It has no terminal and no input. Its output and errors go to `output`, in the order written, and it is stopped
-    when `output` is full. `stdin` and `stdout` are files to use instead. `needs_privileges` says that it may
-    run a program such as `sudo`.
+    when `output` is full. `stdin` and `stdout` are files to use instead. `confinement` is what the sandbox's
+    `confine` is to apply to it.
     """
+
+    is_part_of_call = True
+    """What it writes belongs to the call that the ledger is recording as it starts."""
 
     def __init__(
         self,
@@ -81,7 +91,7 @@ class Process:
         stdin: IO[Any] | int | None = None,
         stdout: IO[Any] | int | None = None,
         *,
-        needs_privileges: bool = True,
+        confinement: Sequence[str] = (),
     ) -> None:
         self._sink = output
         self._loop = asyncio.get_running_loop()
@@ -91,15 +101,26 @@ class Process:
         """Done when all that it started has ended too."""
         self._channel, theirs = socket.socketpair()
         self._pipe, writer = os.pipe()
+        self._portable = is_portable("processes")
+        options = [f"channel={theirs.fileno()}"]
+        if self._portable:
+            options.append("portable=")
+        witnessing = current_witnessing.get() if self.is_part_of_call else None
+        logs = []
+        if witnessing and (log := witnessing.open_log(is_confined=bool(confinement))):
+            logs.append(log.descriptor)
+            options += log.options
+        if confinement:
+            options += ["confine", *confinement]
         try:
             self._supervisor = subprocess.Popen(
-                [sys.executable, "-I", "-S", _SUPERVISOR, str(theirs.fileno()), *command],
+                [*_supervisor(), *options, "--", *command],
                 cwd=cwd,
                 env={**environment, "PWD": str(cwd)},
                 stdin=subprocess.DEVNULL if stdin is None else stdin,
                 stdout=writer if stdout is None else stdout,
                 stderr=writer,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), *logs],
                 start_new_session=True,
             )
         except BaseException:
@@ -108,7 +129,8 @@ class Process:
             raise
         finally:
             theirs.close()
-            os.close(writer)
+            for descriptor in (writer, *logs):
+                os.close(descriptor)
         os.set_blocking(self._pipe, False)
         self._loop.add_reader(self._pipe, self._read_output)
         self._loop.add_reader(self._channel, self._read_channel)
@@ -128,7 +150,7 @@ class Process:
 
     def pids(self) -> list[int]:
         """Return the ids of the command's processes that are still there."""
-        return [] if self.gone.done() else descendants(self._supervisor.pid)
+        return [] if self.gone.done() else descendants(self._supervisor.pid, portable=self._portable)
 
     async def stop(self) -> None:
         """End the command and all that it started, and wait until they have gone."""

@@ -1,11 +1,12 @@
-"""Telling whether a file has changed, without reading it."""
+"""Telling whether a file has changed, without reading it. The supervisor loads this, so it imports next to nothing."""
 
 import os
 import time
-from pathlib import Path
 
 Stamp = tuple[int, int, int, int, int]
 """A file's mode, inode, size, and times of modification and of change. A plain tuple, since scans make many."""
+NO_STAMP: Stamp = (0, 0, 0, 0, 0)
+"""The stamp of a path at which there is nothing."""
 
 _FINE_TICK_NS = 50_000_000
 _COARSE_TICK_NS = 2_000_000_000
@@ -26,13 +27,13 @@ def is_settled(info: os.stat_result, now_ns: int | None = None) -> bool:
     return now_ns - info.st_ctime_ns > tick
 
 
-def stored_stamp(path: Path) -> str:
+def stored_stamp(path: os.PathLike[str]) -> str:
     """Return a stamp to keep between runs, or "" for a missing file. Its form is stored data.
 
     It holds only the size and the time of modification, which survive a copy or a new mount of the folder.
     """
     try:
-        info = path.stat()
+        info = os.stat(path)
     except OSError:
         return ""
     return f"{info.st_size} {info.st_mtime_ns}"

@@ -1,7 +1,13 @@
-"""Runs one command and outlives everything that it starts. Run as a script, on the standard library alone.
+"""Runs one command and outlives everything that it starts. It runs without site-packages, and imports next to nothing.
 
-Arguments: a socket's descriptor, then the program and its arguments. The program's exit status is written to the
-socket. When the other end closes, on request or because the agent died, every descendant is ended.
+The program's exit status is written to a socket. When the other end closes, on request or because the agent died,
+every descendant is ended. The arguments are these options, then `--`, then the program and its own arguments:
+
+    channel=N        the socket's descriptor
+    log=N            the descriptor of a write log
+    writes=HOW       note the command's writes: `always`, or `if-harmless` where that does not break `sudo`
+    portable=        find descendants as on a system that does not hand orphans to us
+    confine WORD...  the rest, up to the `--`, is for the sandbox
 """
 
 import os
@@ -9,10 +15,16 @@ import select
 import sys
 import time
 
-# Every command waits for this script to start, and `signal` and `typing` would each double that time.
+from agent_tui._system.descendants import MARK, descendants
+from agent_tui._system.write_log import LogWriter
+
+# Every command waits for this module to load, and `signal` and `typing` would each double that time.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
+
+    from agent_tui._system.linux.witness import Witness
+    from agent_tui._system.linux.write_calls import Listener
 else:
     import _signal as signal
 
@@ -20,44 +32,132 @@ _PR_SET_CHILD_SUBREAPER = 36
 _GRACE_SECONDS = 0.25
 _KILL_ROUNDS = 8
 _POLL_SECONDS = 0.005
+_ORPHAN_SECONDS = 1
+_IGNORED = (signal.SIGPIPE, signal.SIGXFSZ)
+"""Python ignores these, and the command would inherit that."""
 
 
-def descendants(ancestor: int) -> list[int]:
-    """Return the ids of all processes below one. Without Linux's /proc, none are found."""
-    if not os.path.isdir("/proc/self"):
-        return []
-    children: dict[int, list[int]] = {}
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        try:
-            with open(f"/proc/{name}/stat", "rb") as file:
-                after_name = file.read().rpartition(b")")[2]  # a program's name may hold spaces and brackets
-            parent = int(after_name.split()[1])
-        except (OSError, IndexError):
-            continue
-        children.setdefault(parent, []).append(int(name))
-    found = list(children.get(ancestor, ()))
-    for pid in found:  # the list grows as it is walked
-        found += children.get(pid, ())
-    return found
-
-
-def _send(pid: int, number: int) -> bool:
-    """Send a signal, and return whether anything received it."""
-    try:
-        os.kill(pid, number)
-    except OSError:
-        return False
-    return True
-
-
-class _ProcessTree:
+class _Supervisor:
     """The command and all that it has started."""
 
-    def __init__(self, child: int, channel: int) -> None:
-        self._child = child
-        self._channel = channel
+    def __init__(self, options: dict[str, str], confinement: list[str]) -> None:
+        self._channel = int(options["channel"])
+        self._log = LogWriter(int(options["log"])) if "log" in options else None
+        self._portable = "portable" in options
+        self._confinement = confinement
+        self._child = 0
+        self._status: int | None = None
+        """The command's exit status, until it is reported."""
+        self._listener: Listener | None = None
+        self._witness: Witness | None = None
+        self._poll = select.poll()
+        for name in {"channel", "log"} & options.keys():
+            os.set_inheritable(int(options[name]), False)
+        if not self._portable:
+            import ctypes
 
-    def alive(self) -> bool:
+            # A daemon that leaves its parent and its process group is then handed to us, not to init.
+            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        if self._log and "writes" in options:
+            self._listen(self._log, needs_privileges=options["writes"] != "always")
+
+    def _listen(self, log: LogWriter, *, needs_privileges: bool) -> None:
+        from agent_tui._system.linux.witness import Witness
+        from agent_tui._system.linux.write_calls import listen
+
+        sys.dont_write_bytecode = True  # from here on, a write of our own would wait for our own answer
+        self._listener = listen(needs_privileges=needs_privileges, signals=bool(self._confinement))
+        if self._listener:
+            self._witness = Witness(self._listener, log)
+            self._poll.register(self._listener.descriptor, select.POLLIN)
+
+    def run(self, command: list[str]) -> None:
+        """Start the command, and return when nothing of it is left."""
+        # Signals arrive as bytes on this pipe, so that one `poll` waits for them and for the channel.
+        signals, signal_writer = os.pipe()
+        os.set_blocking(signal_writer, False)
+        signal.set_wakeup_fd(signal_writer, warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+            signal.signal(number, lambda *_: None)
+        self._start(command)
+        for descriptor in (self._channel, signals):
+            self._poll.register(descriptor, select.POLLIN)
+        asked_to_end = False
+        while not asked_to_end and self._is_alive():
+            self._report()
+            ready = self._wait(_ORPHAN_SECONDS if self._portable else None)  # there, no signal tells of an orphan
+            asked_to_end = self._channel in ready
+            if signals in ready and set(os.read(signals, 4096)) != {signal.SIGCHLD}:
+                asked_to_end = True
+        if asked_to_end:
+            for descriptor in (self._channel, signals):
+                self._poll.unregister(descriptor)
+            self._end()
+        if self._witness:
+            self._witness.finish()
+        if self._log:
+            self._log.end()
+        self._report()
+
+    def _start(self, command: list[str]) -> None:
+        if self._portable:
+            os.environ[MARK] = str(os.getpid())
+        if self._confinement:
+            self._start_confined(command)
+            return
+        try:
+            self._child = os.posix_spawnp(command[0], command, os.environ, setpgroup=0, setsigdef=_IGNORED)
+        except OSError as error:
+            self._status = _not_started(command[0], error)
+
+    def _start_confined(self, command: list[str]) -> None:
+        from agent_tui._system.linux import confine
+
+        self._child = os.fork()
+        if self._child:
+            return
+        status = 125
+        try:
+            signal.set_wakeup_fd(-1)
+            for number in (*_IGNORED, signal.SIGTERM):
+                signal.signal(number, signal.SIG_DFL)
+            os.setpgid(0, 0)
+            confine.apply(self._confinement)
+            os.execvp(command[0], command)
+        except OSError as error:
+            status = _not_started(command[0], error)
+        finally:
+            os._exit(status)
+
+    def _wait(self, seconds: float | None) -> list[int]:
+        """Answer the command's calls until another descriptor is ready or the time is up. Return those that are."""
+        deadline = None if seconds is None else time.monotonic() + seconds
+        while True:
+            pauses = [self._witness.pause() if self._witness else None]
+            if deadline is not None:
+                pauses.append(max(deadline - time.monotonic(), 0))
+            milliseconds = min((1000 * pause for pause in pauses if pause is not None), default=None)
+            ready = [descriptor for descriptor, _ in self._poll.poll(milliseconds)]
+            is_idle = not ready
+            if self._listener and self._listener.descriptor in ready:
+                ready.remove(self._listener.descriptor)
+                self._answer_call()
+            if self._witness:
+                self._witness.catch_up(is_idle=is_idle)
+            if ready or (deadline is not None and time.monotonic() >= deadline):
+                return ready
+
+    def _answer_call(self) -> None:
+        assert self._listener and self._witness
+        waiting = self._listener.receive()
+        if waiting and waiting.signal:
+            from agent_tui._system.linux.signals import relay
+
+            self._listener.answer(waiting, is_done=relay(*waiting.signal))
+        elif waiting:
+            self._witness.take(waiting)
+
+    def _is_alive(self) -> bool:
         """Collect those that have ended, and say whether any is left."""
         try:
             while True:
@@ -65,62 +165,55 @@ class _ProcessTree:
                 if not pid:
                     return True
                 if pid == self._child:
-                    self._report(os.waitstatus_to_exitcode(status))
+                    self._status = os.waitstatus_to_exitcode(status)
         except ChildProcessError:
-            # Only Linux hands orphans to us. Elsewhere, ask whether the process group is empty.
-            return sys.platform != "linux" and _send(-self._child, 0)
+            return self._portable and bool(self._descendants())
 
-    def _report(self, status: int) -> None:
-        try:
-            os.write(self._channel, b"%d\n" % status)
-        except OSError:
-            return
+    def _descendants(self) -> list[int]:
+        return descendants(os.getpid(), portable=self._portable)
 
-    def end(self) -> None:
+    def _report(self) -> None:
+        """Tell the agent the exit status, once there is one."""
+        if self._status is not None:
+            status = self._status
+            self._status = None
+            try:
+                os.write(self._channel, b"%d\n" % status)
+            except OSError:
+                return
+
+    def _end(self) -> None:
         """Ask them all to end, then kill them: repeatedly, since one may start another meanwhile."""
         for attempt in range(1 + _KILL_ROUNDS):
             number = signal.SIGKILL if attempt else signal.SIGTERM
-            for pid in (-self._child, *descendants(os.getpid())):
-                _send(pid, number)
+            for pid in (-self._child, *self._descendants()):
+                self._send(pid, number)
             deadline = time.monotonic() + _GRACE_SECONDS
             while time.monotonic() < deadline:
-                if not self.alive():
+                if not self._is_alive():
                     return
-                time.sleep(_POLL_SECONDS)
+                self._wait(_POLL_SECONDS)
+
+    def _send(self, pid: int, number: int) -> None:
+        if self._listener:
+            self._listener.send_signal(pid, number)
+            return
+        try:
+            os.kill(pid, number)
+        except OSError:
+            return
+
+
+def _not_started(program: str, error: OSError) -> int:
+    """Report a program that could not be started as a shell would, and return the exit status."""
+    os.write(2, os.fsencode(f"{program}: {error.strerror}\n"))
+    return 127 if isinstance(error, FileNotFoundError) else 126
 
 
 def main() -> None:
-    channel = int(sys.argv[1])
-    command = sys.argv[2:]
-    os.set_inheritable(channel, False)
-    if sys.platform == "linux":
-        import ctypes
-
-        # A daemon that leaves its parent and its process group is then handed to us, not to init.
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    # Signals arrive as bytes on this pipe, so that one `select` waits for them and for the channel.
-    signals, signal_writer = os.pipe()
-    os.set_blocking(signal_writer, False)
-    signal.set_wakeup_fd(signal_writer, warn_on_full_buffer=False)
-    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
-        signal.signal(number, lambda *_: None)
-    try:
-        child = os.posix_spawnp(
-            command[0], command, os.environ, setpgroup=0, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ)
-        )
-    except OSError as error:  # reported as a shell would
-        os.write(2, os.fsencode(f"{command[0]}: {error.strerror}\n"))
-        os.write(channel, b"127\n" if isinstance(error, FileNotFoundError) else b"126\n")
-        return
-    tree = _ProcessTree(child, channel)
-    timeout = None if sys.platform == "linux" else 0.5  # elsewhere, no signal tells of an orphan's end
-    while tree.alive():
-        ready, _, _ = select.select([channel, signals], [], [], timeout)
-        if channel in ready or (signals in ready and set(os.read(signals, 4096)) != {signal.SIGCHLD}):
-            tree.end()
-            break
-
-
-if __name__ == "__main__":
-    main()
+    end = sys.argv.index("--")
+    own = sys.argv[1:end]
+    confine_at = own.index("confine") if "confine" in own else len(own)
+    options = {name: value for name, _, value in (word.partition("=") for word in own[:confine_at])}
+    _Supervisor(options, own[confine_at + 1 :]).run(sys.argv[end + 1 :])
     os._exit(0)

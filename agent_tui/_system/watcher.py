@@ -1,9 +1,13 @@
 """Learning which files have changed without scanning for them."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
+
+from agent_tui._system.portable import is_portable
+
+Touched = dict[tuple[str, str], int]
+"""By folder and name, how often a file was at least closed after writing, or moved into its place."""
 
 
 class FileWatcher(Protocol):
@@ -15,8 +19,8 @@ class FileWatcher(Protocol):
         If a `root` goes away or cannot be watched, the watcher has lost track.
         """
 
-    def drain(self) -> set[tuple[str, str]] | None:
-        """Return the folder and name of each thing touched since the last call.
+    def drain(self) -> Touched | None:
+        """Return what was touched since the last call.
 
         No change that ended before this call may be missing. None means "not known": the caller has to scan.
         """
@@ -31,7 +35,7 @@ class NoWatcher:
     def add(self, path: str, name: str, root: bool = False) -> None:
         """Do nothing."""
 
-    def drain(self) -> set[tuple[str, str]] | None:
+    def drain(self) -> Touched | None:
         return None
 
     def close(self) -> None:
@@ -40,7 +44,7 @@ class NoWatcher:
 
 def open_watcher(roots: Sequence[Path]) -> FileWatcher:
     """Return this system's watcher for folders below `roots`. It watches nothing until they are added."""
-    if sys.platform == "linux":
+    if not is_portable("watcher"):
         from agent_tui._system.linux.inotify import Watcher
 
         return Watcher(roots)

@@ -1,10 +1,11 @@
 import asyncio
 import os
 import shutil
+import time
 
 import pytest
 
-from agent_tui._ledger import limits, tracker
+from agent_tui._ledger import capture, copying, limits
 from agent_tui._protocol.commands import Cancel, Revert, Rewind
 from agent_tui._protocol.errors import StoreError
 from agent_tui._protocol.events import Capturing, Previewed
@@ -23,8 +24,6 @@ FILES = {
     os.fsdecode(b"\xe9"): "?",
 }
 
-pytestmark = pytest.mark.usefixtures("no_command_is_long")
-
 
 @pytest.mark.parametrize("watched", [True, False], ids=["watched", "scanned"])
 @pytest.mark.parametrize(
@@ -39,7 +38,7 @@ pytestmark = pytest.mark.usefixtures("no_command_is_long")
 async def test_whatever_a_command_does_is_one_effect_that_is_undone_and_redone_exactly(
     agent, folder, monkeypatch, line, watched
 ):
-    monkeypatch.setattr(inotify, "_is_shared", lambda _: not watched)
+    monkeypatch.setattr(inotify, "is_shared", lambda _: not watched)
     put(folder, FILES)
     before = tree(folder)
     await agent.open(approve="all")
@@ -82,24 +81,21 @@ async def test_the_users_edits_before_and_after_are_kept(free, folder):
     assert [line for line in (folder / "f").read_text().split() if line.isalpha()] == ["twelve", "twenty"]
 
 
-async def test_a_jobs_changes_are_its_own_uncertain_effect_and_the_app_asks_before_undoing_them(free, folder):
+async def test_a_jobs_changes_are_an_effect_of_its_own(free, folder):
     await free.run("until [ -f go ]; do sleep 0.02; done; echo made > by-job", background=True)
     await free.do("write_file", path="go", content="")
     await until(lambda: any(effect.tool == "job" for effect in free.session.store.effects))
-    assert (list(last(free).entries), last(free).uncertain) == (["by-job"], True)
-    for answer in ("decline", "approve"):
-        assert (folder / "by-job").exists()
-        free.answers.append(answer)
-        free.session.send(Revert("undo", (last(free).id,)))
-        await free.finish()
-    assert [card.detail for card in free.cards] == ["by-job"] * 2
-    assert os.listdir(folder) == ["go"]
+    assert (list(last(free).entries), last(free).uncertain) == (["by-job"], False)
+    free.session.send(Revert("undo", (last(free).id,)))
+    await free.finish()
+    assert (free.cards, os.listdir(folder)) == ([], ["go"])
 
 
 async def test_a_job_that_ends_during_a_write_is_not_credited_with_it(free, folder, monkeypatch):
     await free.run("until [ -f go ]; do sleep 0.02; done; echo made > by-job", background=True)
     ledger = free.session.store.ledger
-    settle, (ended,) = ledger._settle, ledger.tracker._jobs
+    settle = ledger._settle
+    ended = ledger.tracker._jobs[0].gone
 
     async def settle_late(*args, **named):
         await asyncio.shield(ended)
@@ -112,42 +108,18 @@ async def test_a_job_that_ends_during_a_write_is_not_credited_with_it(free, fold
     assert found == [("write_file", ["go"]), ("job", ["by-job"])]
 
 
-async def test_what_the_user_saved_during_a_long_command_can_be_left_out_or_brought_back(free, folder, monkeypatch):
-    monkeypatch.setattr(tracker, "LONG_SECONDS", 0)
-    await free.begin(call("shell", command="touch its; until [ -f mine ]; do sleep 0.02; done"), "Done.")
-    await until((folder / "its").exists)
-    put(folder, {"mine": "text"})
-    await free.finish()
-    assert last(free).uncertain
-    await free.undo(excepted=("mine",))
-    assert os.listdir(folder) == ["mine"]
-    await free.undo()
-    await free.redo(everything=True)
-    assert (folder / "mine").read_text() == "text"
-
-
-async def test_a_change_by_another_instance_during_a_command_makes_it_uncertain(free, home, folder, server):
-    await free.begin(call("shell", command="touch started; until [ -f theirs ]; do sleep 0.02; done; sleep 1"))
-    await until((folder / "started").exists)
-    other = Agent(home, folder, server)
-    server.add(call("write_file", path="theirs", content="T"), "Done.", "Done.")
-    await other.turn()
-    await other.close()
-    await free.finish()
-    assert last(free).uncertain
-
-
 @pytest.mark.parametrize(
     ("limit", "value", "said"),
     [
         ("MAX_FILE_BYTES", 10, "node_modules/p/big (over 1 GB)"),
-        ("DEPENDENCY_BYTES", 10, "node_modules/ (a large dependency tree)"),
+        ("DEPENDENCY_BYTES", 10, "node_modules/ (over 5 GB of dependencies or build output)"),
     ],
 )
 async def test_what_has_no_copy_is_said_before_and_marked_permanent_after(
     agent, folder, monkeypatch, limit, value, said
 ):
     monkeypatch.setattr(limits, limit, value)
+    monkeypatch.setattr(copying, "AT_ONCE", (1, 50 if limit == "DEPENDENCY_BYTES" else 500))
     put(folder, {"node_modules/p/big": "x" * 100, "a": "A"})
     await agent.open(approve="undoable")
     agent.answers += ["approve", "approve"]
@@ -183,15 +155,15 @@ async def test_a_folder_that_cannot_be_copied_says_so_and_is_never_restored_from
 
 async def test_only_a_command_waits_for_the_first_capture_whose_progress_is_shown(agent, folder, monkeypatch):
     put(folder, FILES)
-    monkeypatch.setattr(tracker, "_PROGRESS_SECONDS", -1)
-    look, going = tracker.FolderSnapshot.look, []
+    monkeypatch.setattr(capture, "_PROGRESS_SECONDS", -1)
+    look, going = capture.FolderSnapshot.look, []
 
-    def slow(*arguments):
+    def slow(*arguments, **named):
         while not going:
-            tracker.time.sleep(0.01)
-        look(*arguments)
+            time.sleep(0.01)
+        look(*arguments, **named)
 
-    monkeypatch.setattr(tracker.FolderSnapshot, "look", slow)
+    monkeypatch.setattr(capture.FolderSnapshot, "look", slow)
     try:
         assert (await agent.run("cat a")).ok
         assert (await agent.do("write_file", path="new", content="N")).ok
@@ -293,9 +265,9 @@ async def test_a_rewind_takes_back_an_undo_too(agent, folder):
 
 
 async def test_a_rewind_that_is_declined_keeps_the_conversation(agent, folder, monkeypatch):
-    monkeypatch.setattr(tracker, "LONG_SECONDS", 0)
+    monkeypatch.setenv("AGENT_TUI_PORTABLE", "authors")
     await agent.open(approve="all")
-    await agent.run("echo work > a")
+    await agent.run("echo 'echo work > a' | sh")
     agent.answers.append("decline")
     agent.session.send(Rewind(1, "both"))
     await agent.session.idle()

@@ -73,7 +73,7 @@ async def test_what_was_running_dies_with_the_agent_and_its_changes_can_be_undon
     wait_until(lambda: not processes_in(folder))
     await agent.resume()
     assert [each.status for each in agent.session.past() if isinstance(each, ToolResult)][-1] == "interrupted"
-    assert [effect.uncertain for effect in agent.session.store.effects] == [True]
+    assert [effect.uncertain for effect in agent.session.store.effects] == [False]
     assert (await agent.undo()).complete
     assert (folder / "a").read_text() == "A"
 

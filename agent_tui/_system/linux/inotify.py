@@ -9,7 +9,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from agent_tui._system.watcher import Touched
+
 _CHANGES = 0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200  # modify, attributes, close, move from and to, create, delete
+_WRITTEN = 0x8 | 0x80
 _SELF = 0x400 | 0x800  # the watched folder itself was deleted or moved
 _OVERFLOW = 0x4000
 _IGNORED = 0x8000  # the watch has ended
@@ -32,7 +35,7 @@ def mounts() -> list[tuple[Path, str]]:
     return found
 
 
-def _is_shared(root: Path) -> bool:
+def is_shared(root: Path) -> bool:
     """Whether another machine may write to this folder, or to a file system mounted below it."""
     kinds = dict(mounts())
     relevant = [place for place in kinds if place.is_relative_to(root)]
@@ -50,7 +53,7 @@ class Watcher:
         self._descriptor = -1
         self._folders: dict[int, str] = {}
         self._roots: set[int] = set()
-        if not any(map(_is_shared, roots)):
+        if not any(map(is_shared, roots)):
             self._libc = ctypes.CDLL(None, use_errno=True)
             self._descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
 
@@ -66,9 +69,9 @@ class Watcher:
         elif root or ctypes.get_errno() in (errno.ENOSPC, errno.ENOMEM):
             self.close()
 
-    def drain(self) -> set[tuple[str, str]] | None:
-        """Return the folder and name of each thing touched since the last call, or None if that is not known."""
-        touched: set[tuple[str, str]] = set()
+    def drain(self) -> Touched | None:
+        """Return what was touched since the last call, or None if that is not known."""
+        touched: Touched = {}
         known = self._descriptor >= 0
         for _ in range(_MAX_READS):
             try:
@@ -86,7 +89,10 @@ class Watcher:
                 if mask & _IGNORED:
                     self._folders.pop(watch, None)
                 elif name and watch in self._folders:
-                    touched.add((self._folders[watch], os.fsdecode(name)))
+                    key = (self._folders[watch], os.fsdecode(name))
+                    touched.setdefault(key, 0)
+                    if mask & _WRITTEN:
+                        touched[key] += 1
         return None
 
     def close(self) -> None:

@@ -1,0 +1,146 @@
+"""Telling a command's own changes from everybody else's, by the notes of its write logs."""
+
+import io
+import os
+import stat
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+
+from agent_tui._ledger import merge
+from agent_tui._ledger.index import STAMP, digest_in, mode_of, state_of, version_of
+from agent_tui._ledger.snapshot import FolderSnapshot
+from agent_tui._ledger.trail import CONTINUED, Note
+from agent_tui._protocol.changes import in_git
+from agent_tui._protocol.effects import Change, State
+from agent_tui._protocol.errors import StoreError
+from agent_tui._store.copies import Copies
+from agent_tui._system import write_log
+
+
+@dataclass
+class _Spell:
+    """A time in which the command was changing a path. It has no `after` while that goes on."""
+
+    before: Note
+    after: Note | None = None
+
+
+@dataclass
+class History:
+    """What a command's logs say of one path."""
+
+    spells: list[_Spell] = field(default_factory=list)
+    openings: int = 0
+    shared_inode: int | None = None
+    """The file that another process had open for writing."""
+
+    def add(self, note: Note) -> None:
+        if note.kind in (write_log.BEFORE, CONTINUED) and not self.goes_on:
+            self.spells.append(_Spell(note))
+        elif note.kind == write_log.AFTER and self.spells:
+            self.spells[-1].after = note
+        elif note.kind == write_log.OPENED:
+            self.openings += 1
+        elif note.kind == write_log.SHARED:
+            self.shared_inode = note.stamp[1]
+
+    @property
+    def goes_on(self) -> bool:
+        return bool(self.spells) and self.spells[-1].after is None
+
+
+def histories(notes: list[Note]) -> dict[str, History]:
+    """Sort notes by their absolute path."""
+    found: dict[str, History] = {}
+    for note in notes:
+        if note.path not in found:
+            found[note.path] = History()
+        found[note.path].add(note)
+    return {path: history for path, history in found.items() if history.spells}
+
+
+class OwnWrites:
+    """Works out the command's part in each path's changes. It serves one look of the snapshot."""
+
+    def __init__(self, snapshot: FolderSnapshot, copies: Copies) -> None:
+        self._snapshot = snapshot
+        self._copies = copies
+
+    def change(self, name: str, history: History) -> tuple[Change | None, bool]:
+        """Return what the command did to a path, and whether somebody else's writing is mixed up in that."""
+        was, now = self._snapshot.entries(name)
+        # A call that failed, or a file that was opened and not written, has changed nothing.
+        spells = [spell for spell in history.spells if not self._is_idle(spell, now)]
+        if not spells:
+            return None, False
+        first = spells[0].before
+        last = spells[-1].after
+        before = state_of(was) if first.kind == CONTINUED else self._found(first, was)
+        others_seen = first.kind != CONTINUED and version_of(first.entry) != version_of(was)
+        is_mixed = False
+        for earlier, later in pairwise(spells):
+            assert earlier.after
+            if version_of(earlier.after.entry) != version_of(later.before.entry):
+                others_seen = True
+                found = self._found(later.before, None)
+                rebased = self._rebased(name, before, self._found(earlier.after, None), found)
+                is_mixed = is_mixed or rebased is None
+                before = rebased or found
+        after = state_of(now)
+        if last and version_of(last.entry) != version_of(now):
+            others_seen = True
+            after = self._found(last, None)
+            is_mixed = is_mixed or (after.kind == "unsaved" and now is not None)
+        if not others_seen and self._snapshot.writes_seen(name) > history.openings:
+            is_mixed = True
+        if last and last.stamp[1] == history.shared_inode:
+            is_mixed = True
+        return (Change(name, before, after), is_mixed) if before != after else (None, False)
+
+    def _is_idle(self, spell: _Spell, now: bytes | None) -> bool:
+        if spell.before.kind == CONTINUED:
+            return False
+        end = spell.after.entry if spell.after else now
+        # Data was kept because the file had only just changed, or was mapped. Its stamp then proves nothing.
+        is_proof = spell.before.size < 0 or (spell.after is not None and version_of(end) != version_of(now))
+        return is_proof and (end or b"")[:STAMP] == (spell.before.entry or b"")
+
+    def _found(self, note: Note, likely: bytes | None) -> State:
+        """The state that a note tells of. `likely` is an entry that may have the copy."""
+        entry = note.entry
+        if entry is None:
+            return state_of(None)
+        if note.size >= 0:
+            try:
+                with note.data() as data:
+                    if stat.S_ISLNK(mode_of(entry)):
+                        return State("link", os.fsdecode(data.read()))
+                    return state_of(entry + bytes.fromhex(self._copies.save(data)))
+            except (OSError, StoreError):
+                pass  # the snapshot may still have it
+        if version_of(likely) == version_of(entry) and digest_in(likely):
+            return state_of(likely)
+        return state_of(self._versions.get(version_of(entry), entry))
+
+    @cached_property
+    def _versions(self) -> dict[bytes, bytes]:
+        return self._snapshot.versions()
+
+    def _rebased(self, name: str, before: State, left: State, found: State) -> State | None:
+        """Somebody changed what the command had `left` to what it later `found`. Return `before` with that edit."""
+        if before == left:
+            return found
+        if left == found:
+            return before
+        states = (found, left, before)
+        if in_git(name) or any(state.kind != "file" for state in states):
+            return None
+        try:
+            if any((self._copies.size(state.content) or 0) > merge.MAX_BYTES for state in states):
+                return None
+            merged = merge.merge(*(self._copies.read(state.content) for state in states))
+            mode = before.mode if found.mode == left.mode else found.mode
+            return None if merged is None else State("file", self._copies.save(io.BytesIO(merged)), mode)
+        except StoreError:
+            return None
