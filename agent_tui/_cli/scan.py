@@ -34,10 +34,19 @@ fresh_option = click.option("--fresh", is_flag=True, help="Start again, and do n
     help="How many records the model judges in one request. [default: 25]",
 )
 @header_option
+@click.option("--encoding", default="", metavar="NAME", help="The file's encoding, such as cp1250, if it is not UTF-8.")
 @fresh_option
 @model_options
 def command(
-    *, question: str, file: str, as_json: bool, size: int, header: int | None, fresh: bool, **options: Any
+    *,
+    question: str,
+    file: str,
+    as_json: bool,
+    size: int,
+    header: int | None,
+    encoding: str,
+    fresh: bool,
+    **options: Any,
 ) -> int:
     """Count the records of a JSONL or CSV file that match a question, by having the model read each one."""
     from agent_tui._features.scan.tool import Scanning
@@ -48,7 +57,7 @@ def command(
 
     async def start(session: "Session") -> Perform:
         nonlocal scanning
-        scanning = Scanning(session.context, question, file, header=header, slice=size, fresh=fresh)
+        scanning = Scanning(session.context, question, file, header=header, slice=size, fresh=fresh, encoding=encoding)
         return Perform(f"/scan {question} {file}", scanning.turn)
 
     # A scan changes nothing, and a read-only session spends no time or memory on copying the folder for undo.

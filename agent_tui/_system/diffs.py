@@ -1,24 +1,24 @@
 """Differences between two versions of a file, for people to read."""
 
-import difflib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from agent_tui._protocol.text import byte_size
 from agent_tui._system.document import Document, unify
+from agent_tui._system.line_matching import Gap, differences
 
 MAX_BYTES = 2_000_000
 _CONTEXT = 3
 
 
-def diff(before: bytes, after: bytes, mask: Callable[[str], str]) -> str:
+def diff(before: bytes, after: bytes, mask: Callable[[str], str], encoding: str = "") -> str:
     """Return the hunks of a unified diff. Lines are compared as they are, and shown as `mask` leaves them."""
     if before == after:
         return ""
     sizes = f"{byte_size(len(before))} → {byte_size(len(after))}"
     if max(len(before), len(after)) > MAX_BYTES:
         return f"\\ Too large to compare: {sizes}"
-    old_document = Document.decode(before)
-    new_document = Document.decode(after)
+    old_document = Document.decode(before, encoding)
+    new_document = Document.decode(after, encoding)
     if old_document is None or new_document is None:
         return f"\\ Binary content: {sizes}"
     old = unify(old_document.text)
@@ -32,38 +32,36 @@ def diff(before: bytes, after: bytes, mask: Callable[[str], str]) -> str:
 def _hunks(old_text: str, new_text: str, mask: Callable[[str], str]) -> Iterator[str]:
     old = _lines(old_text)
     new = _lines(new_text)
-    # Matching is quadratic at worst, so the ends that are plainly equal are left out of it.
-    same_start = _common_length(old, new)
-    same_end = _common_length(reversed(old[same_start:]), reversed(new[same_start:]))
-    skip = max(0, same_start - _CONTEXT)
-    drop = max(0, same_end - _CONTEXT)
-    matcher = difflib.SequenceMatcher(None, old[skip : len(old) - drop], new[skip : len(new) - drop])
-    old_shown = mask(old_text).split("\n")[skip:]
-    new_shown = mask(new_text).split("\n")[skip:]
-    for group in matcher.get_grouped_opcodes(_CONTEXT):
-        _, old_first, _, new_first, _ = group[0]
-        _, _, old_last, _, new_last = group[-1]
-        yield f"@@ -{old_first + skip + 1},{old_last - old_first} +{new_first + skip + 1},{new_last - new_first} @@"
-        for tag, old_start, old_end, new_start, new_end in group:
-            if tag == "equal":
-                yield from (" " + line for line in old_shown[old_start:old_end])
-            else:
-                yield from ("-" + line for line in old_shown[old_start:old_end])
-                yield from ("+" + line for line in new_shown[new_start:new_end])
+    old_shown = mask(old_text).split("\n")
+    new_shown = mask(new_text).split("\n")
+    for gaps in _neighbours(differences(old, new)):
+        above = min(_CONTEXT, gaps[0].old.start)
+        below = min(_CONTEXT, len(old) - gaps[-1].old.stop)
+        old_lines = range(gaps[0].old.start - above, gaps[-1].old.stop + below)
+        new_lines = range(gaps[0].new.start - above, gaps[-1].new.stop + below)
+        yield f"@@ -{old_lines.start + 1},{len(old_lines)} +{new_lines.start + 1},{len(new_lines)} @@"
+        position = old_lines.start
+        for gap in gaps:
+            yield from (" " + line for line in old_shown[position : gap.old.start])
+            yield from ("-" + line for line in old_shown[gap.old.start : gap.old.stop])
+            yield from ("+" + line for line in new_shown[gap.new.start : gap.new.stop])
+            position = gap.old.stop
+        yield from (" " + line for line in old_shown[position : old_lines.stop])
+
+
+def _neighbours(gaps: list[Gap]) -> list[list[Gap]]:
+    """Group the differences whose lines of context would touch."""
+    groups: list[list[Gap]] = []
+    for gap in gaps:
+        if groups and gap.old.start - groups[-1][-1].old.stop <= 2 * _CONTEXT:
+            groups[-1].append(gap)
+        else:
+            groups.append([gap])
+    return groups
 
 
 def _lines(text: str) -> list[str]:
     return text.removesuffix("\n").split("\n") if text else []
-
-
-def _common_length(first: Iterable[str], second: Iterable[str]) -> int:
-    """Count the lines with which both begin."""
-    length = 0
-    for one, other in zip(first, second, strict=False):
-        if one != other:
-            break
-        length += 1
-    return length
 
 
 def tally(hunks: str) -> str:

@@ -1,32 +1,21 @@
 """A text file as it was saved, so that an edit changes only the bytes asked for."""
 
-import codecs
-import difflib
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from agent_tui._protocol.errors import ToolError, UsageError
 from agent_tui._protocol.text import byte_size
+from agent_tui._system.encoding import Encoding, encoding_of
+from agent_tui._system.line_matching import equal_lines
 
 MAX_EDIT_BYTES = 50_000_000
 _MAX_TEXT_BYTES = 20_000_000
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 _ENDING = re.compile(r"\r\n|\r|\n")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-_SAMPLE = 65536
-_STRAY_BYTE = re.compile("[\udc80-\udcff]")
-"""A byte that is not valid UTF-8, as the `surrogateescape` handler keeps it."""
-_VALID_NON_ASCII = re.compile("[^\x00-\x7f\udc80-\udcff]")
-_LEAST_LATIN_SHARE = 0.7
 
 
 def unify(text: str) -> str:
@@ -58,61 +47,72 @@ def text_of_file(path: Path, most: int, pipe: bool = False) -> str:
         raise UsageError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
 
 
+def split_lines(text: str) -> list[str]:
+    """Split text into lines, each with its ending. Unlike for `str.splitlines`, a form feed ends none."""
+    return _LINE.findall(text)
+
+
+class Replacement(NamedTuple):
+    """The text that is to take the place of a span."""
+
+    start: int
+    end: int
+    text: str
+
+
 @dataclass(frozen=True)
 class Document:
-    """A file's text, with its own line endings and encoding. `encode` gives back the very bytes that `decode` took."""
+    """A file's text, with its own line endings and encoding."""
 
     text: str
-    encoding: str = "utf-8"
-    bom: bytes = b""
+    encoding: Encoding = field(default_factory=Encoding)
 
     @classmethod
-    def decode(cls, data: bytes) -> "Document | None":
-        """Return the document that these bytes hold, or None if they are not text."""
-        bom, encoding = sniff(data)
+    def decode(cls, data: bytes, named: str = "") -> "Document | None":
+        """Return the document that these bytes hold, or None if they are not text. `named` is their encoding."""
+        encoding = encoding_of(data, named)
         if encoding is None:
             return None
-        # Any bytes survive a round trip through UTF-8 with escapes, but wide text read that way is nonsense.
-        candidates = [encoding] if _is_wide(encoding) else [encoding, "utf-8"]
-        for candidate in candidates:
-            try:
-                document = cls(data[len(bom) :].decode(candidate, _errors(candidate)), candidate, bom)
-                if document.encode() == data:
-                    return document
-            except (UnicodeError, ToolError):
-                continue
-        return None
+        try:
+            return cls(data[len(encoding.bom) :].decode(encoding.name, encoding.errors), encoding)
+        except UnicodeError:
+            return None
 
     def encode(self) -> bytes:
         try:
-            return self.bom + self.text.encode(self.encoding, _errors(self.encoding))
+            return self.encoding.bom + self.text.encode(self.encoding.name, self.encoding.errors)
         except UnicodeEncodeError as error:
             raise ToolError(
-                f"The file is saved as {self.encoding}, which cannot hold {error.object[error.start]!r}. "
+                f"The file is saved as {self.encoding.name}, which cannot hold {error.object[error.start]!r}. "
                 "Use another character or an escape, or convert the file first."
             ) from error
 
-    def find(self, old: str) -> list[tuple[int, int]]:
-        """Return the spans where `old` stands, whatever the line endings. Overlapping ones count too."""
-        pattern = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)".join(re.escape(line) for line in unify(old).split("\n"))
-        return [match.span(1) for match in re.finditer(f"(?=({pattern}))", self.text)]
+    def find(self, old: str) -> Iterator[tuple[int, int]]:
+        """Yield the spans where `old` stands, whatever the line endings. Overlapping ones count too."""
+        ending = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)" if "\r" in self.text else "\n"
+        pattern = re.compile(ending.join(re.escape(line) for line in unify(old).split("\n")))
+        position = 0
+        while match := pattern.search(self.text, position):
+            yield match.span()
+            position = match.start() + 1
 
-    def splice(self, spans: list[tuple[int, int]], new: str) -> "Document":
-        """Put `new` in place of each span, with the line endings found there. An overlapping span is skipped."""
+    def splice(self, replacements: Iterable[Replacement]) -> "Document":
+        """Make replacements, which are in order and do not overlap, with the line endings found at each place."""
         pieces = []
         position = 0
         usual = self._usual_ending()
-        for start, end in spans:
-            if start >= position:
+        nearest = _ENDING.search(self.text)
+        for start, end, text in replacements:
+            if nearest and nearest.start() < start:
                 nearest = _ENDING.search(self.text, start)
-                fitted = _carry_endings(self.text[start:end], new, nearest[0] if nearest else usual)
-                pieces += [self.text[position:start], fitted]
-                position = end
+            fitted = _carry_endings(self.text[start:end], text, nearest[0] if nearest else usual)
+            pieces += [self.text[position:start], fitted]
+            position = end
         return replace(self, text="".join(pieces) + self.text[position:])
 
     def rewrite(self, content: str) -> "Document":
         """Replace all of the text, keeping the encoding and endings. Content that spells out CR keeps its own."""
-        content = content.removeprefix("\ufeff") if self.bom else content
+        content = content.removeprefix("\ufeff") if self.encoding.bom else content
         fitted = content if "\r" in content else _carry_endings(self.text, content, self._usual_ending())
         return replace(self, text=fitted)
 
@@ -125,61 +125,11 @@ class Document:
 
 def _carry_endings(old: str, new: str, ending: str) -> str:
     """Return `new` with `ending` on its lines, except that lines also found in `old` keep the one they had."""
-    lines = _LINE.findall(unify(new))
+    if set(_ENDING.findall(old)) <= {ending}:
+        return unify(new).replace("\n", ending)
+    lines = split_lines(unify(new))
     fitted = [line.replace("\n", ending) for line in lines]
-    if set(_ENDING.findall(old)) - {ending}:
-        originals = _LINE.findall(old)
-        matcher = difflib.SequenceMatcher(None, [unify(line) for line in originals], lines)
-        for source, target, size in matcher.get_matching_blocks():
-            fitted[target : target + size] = originals[source : source + size]
+    originals = split_lines(old)
+    for source, target in equal_lines([unify(line) for line in originals], lines):
+        fitted[target] = originals[source]
     return "".join(fitted)
-
-
-def _is_wide(encoding: str) -> bool:
-    return encoding.startswith(("utf-16", "utf-32"))
-
-
-def _errors(encoding: str) -> str:
-    """Return the error handler with which invalid text survives decoding and encoding."""
-    return "surrogatepass" if _is_wide(encoding) else "surrogateescape"
-
-
-def sniff(data: bytes) -> tuple[bytes, str | None]:
-    """Return the byte order mark and the likely encoding, which is None for binary data."""
-    for bom, encoding in _BOMS:
-        if data.startswith(bom):
-            return bom, encoding
-    sample = data[:_SAMPLE]
-    if b"\0" in sample:
-        return b"", _unmarked_utf16(sample)
-    return b"", _narrow_encoding(data)
-
-
-def _unmarked_utf16(sample: bytes) -> str | None:
-    """Recognise UTF-16 with no byte order mark: in Latin text, every other byte is zero."""
-    if len(sample) < 4:
-        return None
-    even = sample[0::2]
-    odd = sample[1::2]
-    for encoding, low, high in (("utf-16-le", even, odd), ("utf-16-be", odd, even)):
-        if high.count(0) > len(low) * _LEAST_LATIN_SHARE and min(low) >= ord("\t"):
-            return encoding
-    return None
-
-
-def _narrow_encoding(data: bytes) -> str:
-    """Tell UTF-8, perhaps with a few damaged bytes, from an older encoding."""
-    text = data.decode("utf-8", "surrogateescape")
-    stray = None if text.isascii() else _STRAY_BYTE.search(text)
-    if stray is None:
-        return "utf-8"
-    around = text[max(0, stray.start() - _SAMPLE) : stray.start() + _SAMPLE]
-    if len(_STRAY_BYTE.findall(around)) <= len(_VALID_NON_ASCII.findall(around)):
-        return "utf-8"
-    sample = around.encode("utf-8", "surrogateescape")
-    if not re.search(rb"[\x80-\xff]{3}", sample):  # accents among Latin letters, on which detectors guess poorly
-        return "cp1252"
-    from charset_normalizer import from_bytes
-
-    guess = from_bytes(data if len(data) <= 2 * _SAMPLE else sample).best()
-    return guess.encoding if guess and not guess.encoding.startswith("utf") else "cp1252"

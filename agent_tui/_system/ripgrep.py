@@ -1,49 +1,42 @@
-"""Finding and running ripgrep."""
+"""Using the system's ripgrep, if there is one, to narrow a search down to the files that can match."""
 
-import asyncio
+import os
 import shutil
-import sysconfig
+import subprocess
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from agent_tui._protocol.errors import ToolError
+from agent_tui._system.project_files import file_names
 
-_RECORD_BYTES = 64 << 20
+_SECONDS = 20
+_NOTHING_FOUND = 1
 
 
 def find_ripgrep() -> str | None:
-    """Return the path of ripgrep. The copy installed with us comes first, since its version is known."""
-    return shutil.which("rg", path=sysconfig.get_path("scripts")) or shutil.which("rg")
+    """Return the path of ripgrep, or None if it is not installed."""
+    return shutil.which("rg")
+
+
+def possible_matches(pattern: str, files: Sequence[Path], *, ignore_case: bool) -> Sequence[Path]:
+    """Return those of the files that can hold a match. Where ripgrep cannot tell, that is all of them."""
+    program = find_ripgrep()
+    # It knows no older encodings, in which it would miss letters beyond ASCII.
+    if program is None or not files or not pattern.isascii():
+        return files
+    case = "--ignore-case" if ignore_case else "--case-sensitive"
+    options = ["--no-config", "--files-with-matches", "--null", "--text", "--crlf", case, "--regexp", pattern]
+    try:
+        done = subprocess.run(
+            [program, *options, "--", *files], stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS
+        )
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return files
+    if done.returncode not in (0, _NOTHING_FOUND):  # such as for a look-behind, which it does not have
+        return files
+    named = set(os.fsdecode(done.stdout).split("\0"))
+    return [file for file in files if str(file) in named]
 
 
 async def ripgrep(arguments: Sequence[str], cwd: Path, separator: bytes) -> AsyncGenerator[bytes, None]:
-    """Run ripgrep and yield its records. Ignore files count with or without git, and links are not followed."""
-    program = find_ripgrep()
-    if program is None:
-        raise ToolError("ripgrep (rg) is not installed, so files cannot be searched or listed.")
-    common = ["--no-config", "--no-messages", "--hidden", "--no-require-git", "--glob=!.git"]
-    process = await asyncio.create_subprocess_exec(
-        program,
-        *common,
-        *arguments,
-        cwd=cwd,
-        limit=_RECORD_BYTES,
-        stdin=asyncio.subprocess.DEVNULL,
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.PIPE,
-    )
-    assert process.stdout and process.stderr
-    try:
-        with suppress(asyncio.IncompleteReadError):
-            while True:
-                yield (await process.stdout.readuntil(separator))[:-1]
-        complaint = (await process.stderr.read()).decode(errors="replace").strip()
-        if await process.wait() > 1 and complaint:  # status 1 only means that nothing was found
-            raise ToolError(complaint)
-    except asyncio.LimitOverrunError:
-        raise ToolError("A matching line is longer than 64 MB. Narrow the search with path or glob.") from None
-    finally:
-        with suppress(ProcessLookupError):
-            process.kill()
-        await process.communicate()
+    for name in file_names(cwd):
+        yield os.fsencode(name)

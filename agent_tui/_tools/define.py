@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 
@@ -16,7 +16,7 @@ from agent_tui._protocol.effects import EffectClass
 from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.events import Card
 from agent_tui._protocol.interfaces import Action, Tool
-from agent_tui._protocol.messages import ToolSpec
+from agent_tui._protocol.messages import Image, ToolSpec
 from agent_tui._store.evidence import Evidence
 from agent_tui._store.redact import Redactor
 from agent_tui._system.folder import Folder
@@ -30,7 +30,21 @@ class Arguments(msgspec.Struct, forbid_unknown_fields=True):
     """
 
 
+_NULL = {"type": "null"}
+_EVIDENT = (("additionalProperties", False), ("minimum", 0), ("minLength", 1))
+"""What no model needs to be told in every request. The arguments are still held to it."""
 A = TypeVar("A", bound=msgspec.Struct)
+
+
+class Viewer(Protocol):
+    """An agent, as the one who is shown images."""
+
+    @property
+    def sees_images(self) -> bool: ...
+
+    def fit(self, name: str, content: bytes) -> tuple[Image, str]: ...
+
+    def show(self, text: str, images: tuple[Image, ...]) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -46,6 +60,8 @@ class ToolContext:
     """By file name, the digest of the content that the model last saw."""
     ask: Callable[[Card], Awaitable[Answer | None]]
     """Put a question to the user. The answer is None where there is nobody to ask."""
+    viewer: Callable[[], Viewer] = None  # type: ignore[assignment]
+    """The agent whose call is running."""
 
     @cached_property
     def secret_files(self) -> SecretFiles:
@@ -58,12 +74,19 @@ def schema_of(shape: type[msgspec.Struct]) -> dict[str, Any]:
     whole = msgspec.json.schema(shape)
 
     def inlined(node: dict[str, Any]) -> dict[str, Any]:
+        if len(node.get("anyOf", ())) == 2 and _NULL in node["anyOf"] and node.get("default", "") is None:
+            # Leaving it out says the same as null.
+            [other] = (each for each in node["anyOf"] if each != _NULL)
+            node = {**other, **{key: value for key, value in node.items() if key != "anyOf"}}
         if "$ref" in node:
             definition = whole["$defs"][node["$ref"].rpartition("/")[2]]
             node = {**definition, **node}
         kept = {key: value for key, value in node.items() if key not in ("$ref", "$defs", "title")}
         if "default" in kept and not kept["default"]:
             del kept["default"]
+        kept = {key: value for key, value in kept.items() if (key, value) not in _EVIDENT}
+        if "enum" in kept and all(isinstance(each, str) for each in kept["enum"]):
+            kept = {"type": "string", **kept}  # some servers refuse an enum with no type
         if "pattern" in kept and not re.fullmatch(r"\^.*\$", kept["pattern"]):
             del kept["pattern"]  # llama-server would refuse the whole request; the arguments are still held to it
         if "properties" in kept:

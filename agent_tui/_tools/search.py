@@ -1,40 +1,41 @@
 """The list_files and grep tools."""
 
-import base64
-import json
+import asyncio
 import os
 import re
-from contextlib import aclosing
-from dataclasses import replace
-from functools import lru_cache
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Literal
 
 from msgspec import Meta
 from pathspec import GitIgnoreSpec
 
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import ToolError
+from agent_tui._protocol.generated import generated
 from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
 from agent_tui._protocol.text import count, one_line
-from agent_tui._store.secret_files import MARKER
-from agent_tui._system.ripgrep import ripgrep
+from agent_tui._system.project_files import ProjectFiles
+from agent_tui._system.ripgrep import possible_matches
 from agent_tui._tools.define import Arguments, ToolContext, define
-from agent_tui._tools.read import redacted_blocks
+from agent_tui._tools.matches import FileMatches, Matcher
+from agent_tui._tools.read import NotText
 
 _MAX_FILES = 100_000
 _MAX_MATCHES = 20_000
-_LINE_CHARACTERS = 400
+_BATCH = 400
+"""The files that are taken at a time. A cancel is heard between two batches."""
 _NAME_CHARACTERS = 4096
+_NAMED = 6
 _MAX_BRACES = 4
-_KEY_MATERIAL = re.compile(r"[A-Za-z0-9+/=]{40}")
-_ONLY_UNICODE = "Letters outside ASCII only match in UTF-8 and UTF-16 files. For others, put (?-u:.) in their place."
-_Glob = Annotated[str, Meta(description="Such as *.py or src/**/*.ts")]
+_Glob = Annotated[str, Meta(description="Such as src/**/*.ts")]
 
 
 # The arguments of list_files.
 class ListFiles(Arguments):
-    path: str = "."
+    path: str = ""
     glob: _Glob = ""
     include_ignored: bool = False
 
@@ -42,39 +43,78 @@ class ListFiles(Arguments):
 # The arguments of grep.
 class Grep(Arguments):
     pattern: str
-    path: str = "."
-    glob: _Glob = ""
+    path: str = ""
+    glob: str = ""
     ignore_case: bool = False
-    context: Annotated[int, Meta(ge=0, le=20, description="Lines around each match")] = 0
+    context: Annotated[int, Meta(ge=0, le=20)] = 0
+    only: Literal["names", "counts"] | None = None
     include_ignored: bool = False
+    encoding: str = ""
 
 
 class _Selection:
-    """The files of a search. Globs are applied here, since ripgrep lets its own override ignore files."""
+    """The files of a search, and those that it passes over."""
 
     def __init__(self, tool_context: ToolContext, arguments: ListFiles | Grep) -> None:
         self._tool_context = tool_context
         self.path, _ = tool_context.folder.find(arguments.path or ".")
         self.name = tool_context.folder.name(self.path)
-        self.options = ["--no-ignore"] if arguments.include_ignored else []
+        self._files = ProjectFiles(tool_context.folder.root, self.path, arguments.include_ignored)
+        self._closed = 0
+        self.remarks: defaultdict[str, list[str]] = defaultdict(list)
+        """Whole paths, under the words with which the footer names them."""
         try:
             self._spec = GitIgnoreSpec.from_lines(_alternatives(arguments.glob)) if arguments.glob else None
         except ValueError as error:
             raise ToolError(f"{arguments.glob!r} is not a valid glob.") from error
 
-    def require(self) -> None:
-        """Raise `ToolError` unless the path is a file or a folder."""
+    def batches(self) -> Iterator[list[Path]]:
+        """Yield the files that match the glob and may be read, a few at a time."""
         if not self.path.exists():
             raise ToolError(f"{self.name} does not exist.")
         if not self.path.is_dir() and not self.path.is_file():
             raise ToolError(f"{self.name} is a device, pipe or socket.")
+        files = iter(self._files)
+        while batch := list(islice(files, _BATCH)):
+            wanted = list(filter(self._matches_glob, batch))
+            taken = [file for file in wanted if not self._tool_context.hides(file)]
+            self._closed += len(wanted) - len(taken)
+            yield taken
 
-    def takes(self, file: Path) -> bool:
-        """Whether a file matches the glob, from the folder or from the searched path, and may be read."""
+    def _matches_glob(self, file: Path) -> bool:
+        """Whether it matches from the folder, or from the searched path."""
+        if self._spec is None:
+            return True
         names = (self._tool_context.folder.name(file), os.path.relpath(file, self.path))
-        if self._spec and not any(map(self._spec.match_file, names)):
-            return False
-        return not self._tool_context.hides(file)
+        return any(map(self._spec.match_file, names))
+
+    def name_of(self, file: Path) -> str:
+        return one_line(self._tool_context.folder.name(file), _NAME_CHARACTERS)
+
+    def passed_over(self) -> str:
+        """Say what was not looked at."""
+        ignored = [path for path in self._files.ignored if path.endswith("/") or self._matches_glob(Path(path))]
+        groups = {
+            "Passed over as ignored (see include_ignored)": ignored,
+            "Could not be opened": self._files.unreadable,
+        }
+        for words, paths in self.remarks.items():
+            groups[words] = groups.get(words, []) + paths
+        sentences = [f"{words}: {listed}." for words, paths in groups.items() if (listed := self._listed(paths))]
+        if self._closed:
+            sentences.append(f"Passed over as closed by policy: {count(self._closed, 'file')}.")
+        return " ".join(sentences)
+
+    def _listed(self, paths: list[str]) -> str:
+        """Name the first few, with source before what tools made."""
+        names = []
+        for path in paths:
+            if not self._tool_context.hides(Path(path)):
+                name = self._tool_context.folder.name(Path(path))
+                names.append(f"{name}/" if path.endswith("/") else name)
+        names.sort(key=lambda name: (generated(name) is not None, name.count("/"), name))
+        listed = ", ".join(one_line(name, 60) for name in names[:_NAMED])
+        return f"{listed} and {len(names) - _NAMED:,} more" if len(names) > _NAMED else listed
 
 
 def _alternatives(glob: str) -> list[str]:
@@ -95,23 +135,17 @@ def list_tool(tool_context: ToolContext) -> Tool:
         selection = _Selection(tool_context, arguments)
 
         async def run(output: Output) -> ToolOutcome:
-            selection.require()
             names: list[str] = []
-            command = ["--files", "--null", *selection.options, "--", str(selection.path)]
-            async with aclosing(ripgrep(command, tool_context.folder.root, b"\0")) as records:
-                async for record in records:
-                    file = Path(os.fsdecode(record))
-                    if selection.takes(file):
-                        names.append(one_line(tool_context.folder.name(file), _NAME_CHARACTERS))
-                    if len(names) == _MAX_FILES:
-                        break
+            batches = (list(map(selection.name_of, batch)) for batch in selection.batches())
+            while len(names) < _MAX_FILES and (batch := await asyncio.to_thread(next, batches, None)) is not None:
+                names += batch[: _MAX_FILES - len(names)]
             output.write("".join(f"{name}\n" for name in sorted(names)))
-            return _outcome(len(names), arguments, limit=_MAX_FILES, noun="file", plural="files")
+            return _outcome(len(names), selection, limit=_MAX_FILES, noun="file", plural="files")
 
         subject = os.path.normpath(os.path.join(selection.name, arguments.glob))
         return Action(Intent("list_files", "read", subject, reads=(selection.path,)), run)
 
-    return define("list_files", "List the files below a folder, or those matching a glob.", "read", ListFiles, prepare)
+    return define("list_files", "List the files below a folder.", "read", ListFiles, prepare)
 
 
 def grep_tool(tool_context: ToolContext) -> Tool:
@@ -119,99 +153,80 @@ def grep_tool(tool_context: ToolContext) -> Tool:
 
     def prepare(arguments: Grep) -> Action:
         selection = _Selection(tool_context, arguments)
-        options = [*selection.options, f"--context={arguments.context}"]
-        if arguments.ignore_case:
-            options.append("-i")
+        search = _Search(tool_context, arguments, selection)
 
         async def run(output: Output) -> ToolOutcome:
-            selection.require()
-            found: dict[Path, list[str]] = {}
-            matches = 0
-            takes = lru_cache(1)(selection.takes)  # ripgrep reports one file after another
-            lines = _Lines(tool_context)
-            command = ["--json", "--crlf", *options, "--regexp", arguments.pattern, "--", str(selection.path)]
-            async with aclosing(ripgrep(command, tool_context.folder.root, b"\n")) as records:
-                async for record in records:
-                    event = json.loads(record)
-                    if event["type"] not in ("match", "context"):
-                        continue
-                    file = Path(os.fsdecode(_bytes(event["data"]["path"])))
-                    line = lines.show(file, event) if takes(file) else None
-                    if line is None:
-                        continue
-                    found.setdefault(file, []).append(line)
-                    if event["type"] == "match":
-                        matches += 1
-                    if matches == _MAX_MATCHES:
-                        break
-            output.write("".join(line for file in sorted(found) for line in found[file]))
-            outcome = _outcome(matches, arguments, limit=_MAX_MATCHES, noun="match", plural="matches")
-            if arguments.pattern.isascii():
-                return outcome
-            return replace(outcome, footer=f"{outcome.footer} {_ONLY_UNICODE}")
+            steps = search.steps()
+            while await asyncio.to_thread(next, steps, False):
+                pass
+            output.write(search.text())
+            if arguments.only:
+                return _outcome(len(search.found), selection, limit=_MAX_MATCHES, noun="file", plural="files")
+            return _outcome(search.results, selection, limit=_MAX_MATCHES, noun="match", plural="matches")
 
         subject = arguments.pattern if selection.name == "." else f"{arguments.pattern} in {selection.name}"
         return Action(Intent("grep", "read", subject, reads=(selection.path,)), run)
 
-    return define("grep", "Search the content of files with a regular expression.", "read", Grep, prepare)
+    return define("grep", "Search files with a regular expression.", "read", Grep, prepare)
 
 
-class _Lines:
-    """Shows a line found by ripgrep as read_file would: some secrets can only be told from the lines around them."""
+class _Search:
+    """One run of grep. `results` counts the matching lines, or the files where only those are listed."""
 
-    def __init__(self, tool_context: ToolContext) -> None:
-        self._tool_context = tool_context
-        self._redacted = lru_cache(1)(self._redact)
+    def __init__(self, tool_context: ToolContext, arguments: Grep, selection: _Selection) -> None:
+        self._arguments = arguments
+        self._selection = selection
+        self._matcher = Matcher(
+            arguments.pattern, tool_context.redactor, ignore_case=arguments.ignore_case, encoding=arguments.encoding
+        )
+        self.found: dict[Path, FileMatches] = {}
+        self.results = 0
 
-    def _redact(self, file: Path) -> list[str]:
+    def steps(self) -> Iterator[bool]:
+        """Search, and yield after each short stretch of work."""
+        arguments = self._arguments
+        for batch in self._selection.batches():
+            links = {file for file in batch if file.is_symlink()}
+            self._selection.remarks["Links are not followed"] += map(str, links)
+            files = [file for file in batch if file not in links]
+            if not arguments.encoding:
+                files = list(possible_matches(arguments.pattern, files, ignore_case=arguments.ignore_case))
+            for file in files:
+                yield from self._search(file)
+                if self.results >= _MAX_MATCHES:
+                    return
+            yield True
+
+    def _search(self, file: Path) -> Iterator[bool]:
+        only = self._arguments.only
+        most = {"names": 1, "counts": None}.get(only or "", _MAX_MATCHES - self.results)
+        matches = FileMatches(most, context=None if only else self._arguments.context)
         try:
-            return next(redacted_blocks(file, self._tool_context.redactor), "").split("\n")
-        except (ToolError, OSError):
-            return []
+            yield from self._matcher.search(file, matches)
+        except NotText:
+            self._selection.remarks["Passed over as binary"].append(str(file))
+        except OSError:
+            self._selection.remarks["Could not be opened"].append(str(file))
+        if matches.is_guessed and (matches.count or not self._arguments.pattern.isascii()):
+            self._selection.remarks["Not UTF-8, so read by a guess (see encoding)"].append(str(file))
+        if matches.count:
+            self.found[file] = matches
+            self.results += 1 if only else matches.count
 
-    def show(self, file: Path, event: dict[str, Any]) -> str | None:
-        """Format a line that ripgrep reported, or return None if even its match must stay hidden."""
-        data = event["data"]
-        raw = _bytes(data["lines"])
-        number = data["line_number"]
-        shown = self._redacted_line(file, raw.decode(errors="replace").rstrip("\r\n"), number)
-        hit = data["submatches"][0] if data["submatches"] else None
-        # Saying that a guess matches inside a hidden value would give the value away.
-        if hit and self._tool_context.redactor.hides(file) and hit["end"] > len(shown.partition(MARKER)[0].encode()):
-            return None
-        if len(shown) > _LINE_CHARACTERS:
-            matched = raw[hit["start"] : hit["end"]].decode(errors="replace") if hit else ""
-            shown = _excerpt(shown, around=matched)
-        sign = ":" if event["type"] == "match" else "-"
-        return f"{one_line(self._tool_context.folder.name(file), _NAME_CHARACTERS)}{sign}{number}{sign}{shown}\n"
-
-    def _redacted_line(self, file: Path, text: str, number: int) -> str:
-        redactor = self._tool_context.redactor
-        if redactor.hides(file) or _KEY_MATERIAL.search(text):
-            in_context = self._redacted(file)
-            if number <= len(in_context) and in_context[number - 1].startswith(MARKER):
-                return MARKER
-        return redactor.file(text, file)
+    def text(self) -> str:
+        lines = []
+        for file, matches in sorted(self.found.items()):
+            name = self._selection.name_of(file)
+            if self._arguments.only:
+                lines.append(name if self._arguments.only == "names" else f"{name}:{matches.count}")
+            lines += [name + line for _, line in sorted(matches.lines.items())]
+        return "".join(f"{line}\n" for line in lines)
 
 
-def _excerpt(line: str, *, around: str) -> str:
-    """Cut a long line down to the stretch around a match."""
-    start = max(0, line.find(around) - _LINE_CHARACTERS // 4)
-    excerpt = line[start : start + _LINE_CHARACTERS]
-    return f"…{excerpt}…" if start else f"{excerpt}…"
-
-
-def _bytes(field: dict[str, str]) -> bytes:
-    """Read a field of ripgrep's JSON, which holds base64 where it is not UTF-8."""
-    return field["text"].encode() if "text" in field else base64.b64decode(field["bytes"])
-
-
-def _outcome(found: int, arguments: ListFiles | Grep, *, limit: int, noun: str, plural: str) -> ToolOutcome:
+def _outcome(found: int, selection: _Selection, *, limit: int, noun: str, plural: str) -> ToolOutcome:
     footer = ""
-    if found == limit:
+    if found >= limit:
         footer = f"Stopped after {limit:,} {plural}; there may be more. Narrow the search."
     elif not found:
         footer = f"No {plural}."
-        if not arguments.include_ignored:
-            footer += " Ignored files were left out."
-    return ToolOutcome(summary=count(found, noun, plural), footer=footer)
+    return ToolOutcome(summary=count(found, noun, plural), footer=f"{footer} {selection.passed_over()}".strip())

@@ -1,237 +1,150 @@
 """The write_file and edit_file tools."""
 
-import difflib
-import hashlib
-import os
-from collections.abc import Callable
-from pathlib import Path
-from typing import Annotated
+import json
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from typing import Annotated, Any
 
 from msgspec import Meta
 
-from agent_tui._protocol.effects import Intent, Verdict
-from agent_tui._protocol.errors import ToolError, describe
-from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
-from agent_tui._protocol.text import byte_size, reveal
-from agent_tui._store.secret_files import MARKER
-from agent_tui._system import diffs
-from agent_tui._system.document import MAX_EDIT_BYTES, Document, unify
-from agent_tui._system.files import digest_of, write_file
-from agent_tui._system.threads import in_thread
-from agent_tui._tools.define import Arguments, ToolContext, define, require_file
-from agent_tui._tools.read import GUTTER
+from agent_tui._protocol.errors import ToolError
+from agent_tui._protocol.interfaces import Action, Tool
+from agent_tui._system.document import Replacement, unify
+from agent_tui._tools.define import Arguments, ToolContext, define
+from agent_tui._tools.editing.change import FileChange, NotFound
+from agent_tui._tools.editing.commit import action_for, aiming_at
+from agent_tui._tools.editing.draft import Draft
+from agent_tui._tools.editing.loose import loose_replacement, loose_spans
+from agent_tui._tools.editing.nearest import nearest
 
 _LISTED_PLACES = 10
-_SHORTEST_SECRET = 4  # a shorter value turns up in ordinary text by chance
-_ANY_WRITE_PERMISSION = 0o222
-# Limits on looking for the text that is nearest to one which was not found.
-_NEAREST_IN_LINES = 20_000
-_COMPARED_CHARACTERS = 200
-_SHOWN_LINES = 20
-_SHOWN_CHARACTERS = 300
 
 
 # The arguments of write_file.
 class Write(Arguments):
     path: str
     content: str
+    encoding: str = ""
+
+
+# One of several edits.
+class OneEdit(Arguments):
+    old_string: str
+    new_string: str
+    replace_all: bool = False
 
 
 # The arguments of edit_file.
 class Edit(Arguments):
     path: str
-    old_string: Annotated[str, Meta(min_length=1)]
-    new_string: str
+    old_string: str | None = None
+    new_string: str | None = None
     replace_all: bool = False
+    edits: Annotated[tuple[OneEdit, ...], Meta(description="Or several, in order")] = ()
+    encoding: str = ""
 
 
 def write_tool(tool_context: ToolContext) -> Tool:
     """Make `write_file`."""
 
     def prepare(arguments: Write) -> Action:
-        def change(old: Document | None, _: Path) -> Document:
-            return old.rewrite(arguments.content) if old else Document(arguments.content)
-
         if arguments.path.endswith("/"):
             raise ToolError(f"{arguments.path} names a folder. Give the path of a file; its folders are created.")
-        return _prepare_write(tool_context, "write_file", arguments.path, change)
+        path, note = tool_context.folder.find(arguments.path)
+        with aiming_at("write_file", [path], tool_context.folder.name(path)):
+            change = FileChange(tool_context, path, arguments.encoding)
+            change.write(arguments.content)
+        return action_for("write_file", [change], note=note)
 
-    return define("write_file", "Create a file and its folders, or replace all of a file.", "write", Write, prepare)
+    return define("write_file", "Create a file and its folders, or replace it.", "write", Write, prepare)
 
 
 def edit_tool(tool_context: ToolContext) -> Tool:
     """Make `edit_file`."""
 
     def prepare(arguments: Edit) -> Action:
-        def change(old: Document | None, path: Path) -> Document:
-            name = tool_context.folder.name(path)
-            if old is None:
-                require_file(path, name)
-                raise ToolError(f"{name} is a binary file, which cannot be edited as text.")
-            if unify(arguments.old_string) == unify(arguments.new_string):
-                raise ToolError("old_string and new_string are the same, so there is nothing to change.")
-            shown = Document(tool_context.redactor.file(unify(old.text), path))
-            spans = old.find(arguments.old_string)
-            # Matching inside a hidden value would let the model guess it, or cut it in two.
-            if not spans or len(shown.find(arguments.old_string)) < len(spans):
-                # Nothing has been approved yet, so no text of a file outside the folder is quoted.
-                quotable = shown.text if tool_context.folder.holds(path) else ""
-                raise ToolError(_not_found(quotable, arguments.old_string, name))
-            if len(spans) > 1 and not arguments.replace_all:
-                lines = ", ".join(str(unify(old.text[:start]).count("\n") + 1) for start, _ in spans[:_LISTED_PLACES])
-                raise ToolError(
-                    f"old_string stands {len(spans)} times in {name} (lines {lines}), so nothing was changed. "
-                    "Add surrounding text, or set replace_all."
-                )
-            return old.splice(spans, arguments.new_string)
+        edits = _edits_of(arguments)
+        path, note = tool_context.folder.find(arguments.path)
+        with aiming_at("edit_file", [path], tool_context.folder.name(path)):
+            change = FileChange(tool_context, path, arguments.encoding)
+            change.edit(lambda draft: _make_edits(draft, edits, change))
+        return action_for("edit_file", [change], note=note)
 
-        return _prepare_write(tool_context, "edit_file", arguments.path, change)
-
-    description = "Replace text that stands exactly once in a file. Line endings and encoding are kept for you."
-    return define("edit_file", description, "write", Edit, prepare)
+    tool = define("edit_file", "Replace text that stands once in a file.", "write", Edit, prepare)
+    return replace(tool, prepare=lambda arguments: tool.prepare(_with_listed_edits(arguments)))
 
 
-def _prepare_write(
-    tool_context: ToolContext, tool: str, given_path: str, change: Callable[[Document | None, Path], Document]
-) -> Action:
-    """Work out a file's new content and its diff now, and return the action that writes it.
-
-    `change` gets the present document, or None if the file is missing or not text.
-    """
-    path, note = tool_context.folder.find(given_path)
-    name = tool_context.folder.name(path)
-    try:
-        before = _current(tool_context, path, name)
-        old = None if before is None else Document.decode(before)
-        new = change(old, path)
-        caution = None if old is None else _guard_secrets(tool_context, path, old, new)
-        after = new.encode()
-    except ToolError as error:
-        # So that policy can deny the call, rather than let the error tell of a closed file.
-        error.intent = Intent(tool, "write", name, writes=(path,))
-        raise
-    old_digest = None if before is None else hashlib.sha256(before).hexdigest()
-    hunks = diffs.diff(before or b"", after, lambda content: tool_context.redactor.file(content, path))
-
-    def perform() -> Verdict:
-        try:
-            digest = digest_of(path) if os.path.lexists(path) else None
-            if digest != old_digest:
-                raise _stale(name)
-            if after != before:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                write_file(path, [after])
-        except OSError as error:
-            return Verdict("failed", describe(error))
-        return _read_back(path, after)
-
-    async def run(output: Output) -> ToolOutcome:
-        verdict = await in_thread(perform)
-        if verdict.state == "failed":
-            output.write(f"{name} was not written as asked.")
-            return ToolOutcome(ok=False, summary=verdict.detail, verdict=verdict)
-        if before is None:
-            did = "Created"
-        elif after != before:
-            did = "Changed"
-        else:
-            did = "There was nothing to change in"
-        output.write(f"{did} {name} ({diffs.tally(hunks) or byte_size(len(after))}). {note}".strip())
-        seen = ((name, hashlib.sha256(after).hexdigest()),)
-        return ToolOutcome(summary=diffs.tally(hunks), verdict=verdict, seen=seen)
-
-    intent = Intent(
-        tool,
-        "destructive" if caution else "write",
-        name,
-        writes=(path,),
-        summary=note,
-        diff=hunks,
-        caution=caution,
-        target_state=old_digest or "",
-    )
-    return Action(intent, run)
+def _with_listed_edits(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Read a list of edits that came as a string of JSON, as some models send it."""
+    with suppress(KeyError, TypeError, ValueError, RecursionError):
+        return {**arguments, "edits": json.loads(arguments["edits"])}
+    return arguments
 
 
-def _current(tool_context: ToolContext, path: Path, name: str) -> bytes | None:
-    """Return a file's content, or None if it is missing. Raises `ToolError` if it may not be written over."""
-    if not os.path.lexists(path):
-        return None
-    info = require_file(path, name)
-    if info.st_size > MAX_EDIT_BYTES:
-        raise ToolError(f"{name} is larger than {byte_size(MAX_EDIT_BYTES)}, the most that can be edited.")
-    if not info.st_mode & _ANY_WRITE_PERMISSION or not os.access(path, os.W_OK):  # root has access to anything
-        raise ToolError(f"{name} is read-only, so it was not changed.")
-    data = path.read_bytes()
-    if tool_context.seen.get(name) not in (None, hashlib.sha256(data).hexdigest()):
-        raise _stale(name)
-    return data
+def _edits_of(arguments: Edit) -> list[OneEdit]:
+    edits = list(arguments.edits)
+    # Beside a list, some models fill the two fields with empty strings.
+    if arguments.old_string or arguments.new_string or not edits:
+        if arguments.old_string is None or arguments.new_string is None:
+            raise ToolError("Invalid arguments, so nothing ran: give both `old_string` and `new_string`, or `edits`.")
+        edits.insert(0, OneEdit(arguments.old_string, arguments.new_string, arguments.replace_all))
+    if not all(edit.old_string for edit in edits):
+        raise ToolError("old_string is empty, so nothing was changed. Give the text beside which the new text belongs.")
+    if all(unify(edit.old_string) == unify(edit.new_string) for edit in edits):
+        raise ToolError("old_string and new_string are the same, so there is nothing to change.")
+    return edits
 
 
-def _stale(name: str) -> ToolError:
-    return ToolError(f"{name} has changed since you last read it, so nothing was written. Read it again first.")
+def _make_edits(draft: Draft, edits: list[OneEdit], change: FileChange) -> list[str]:
+    """Make each edit in what the one before it left, and return notes for the model."""
+    notes = []
+    for number, edit in enumerate(edits, 1):
+        label = f"The old_string of edit {number}" if len(edits) > 1 else "old_string"
+        if exact := _exact_replacements(draft, edit, label, change.name):
+            draft.apply(exact)
+            continue
+        span = _only_loose_span(draft, edit, label, change)
+        notes.append(
+            f"{label} matched at line {_line_number(draft, span[0])} only apart from white space, quote style or "
+            "Unicode form, and the new text was fitted to the file's indentation."
+        )
+        draft.apply([loose_replacement(draft.text, span, old=edit.old_string, new=edit.new_string)])
+    return notes
 
 
-def _guard_secrets(tool_context: ToolContext, path: Path, old: Document, new: Document) -> str | None:
-    """Refuse a marker that takes the place of a value. Return a reason to ask, if secrets are dropped or uncovered."""
-    before = unify(old.text)
-    after = unify(new.text)
-    shown = tool_context.redactor.file(before, path)
-    pairs = zip(before.split("\n"), shown.split("\n"), strict=True)
-    secrets = {_difference(line, masked) for line, masked in pairs if line != masked}
-    if after.count(MARKER) > before.count(MARKER) and (secrets or _hidden_when_printed(tool_context, before)):
+def _exact_replacements(draft: Draft, edit: OneEdit, label: str, name: str) -> list[Replacement]:
+    spans = [span for span in draft.shown.find(edit.old_string) if not draft.cuts_a_marker(*span)]
+    if len(spans) > 1 and not edit.replace_all:
         raise ToolError(
-            f"The new text holds {MARKER}, which only stands for a secret: writing it would destroy the real value. "
-            "Nothing was changed."
-        ).suggesting("edit_file", "Use edit_file on text that has no secret in it.")
-    if any(secret not in after for secret in secrets):
-        return "it overwrites secrets that the model could not see"
-    uncovered = tool_context.redactor.file(after, path) if secrets else ""
-    if any(len(secret) >= _SHORTEST_SECRET and secret in uncovered and secret not in shown for secret in secrets):
-        return "a secret in it would no longer be hidden"
-    return None
+            f"{label} stands {len(spans)} times in {name} (lines {_line_numbers(draft, spans)}), so nothing was "
+            "changed. Add surrounding text, or set replace_all."
+        )
+    replacements: list[Replacement] = []
+    for start, end in spans:
+        if not replacements or start >= replacements[-1].end:
+            replacements.append(Replacement(start, end, edit.new_string))
+    return replacements
 
 
-def _hidden_when_printed(tool_context: ToolContext, text: str) -> bool:
-    """Whether a command's output would hide something in this text. It hides more than reading the file does."""
-    printed = (tool_context.redactor.output(text), tool_context.redactor.text(text, "config"))
-    return any(each.count(MARKER) > text.count(MARKER) for each in printed)
+def _only_loose_span(draft: Draft, edit: OneEdit, label: str, change: FileChange) -> tuple[int, int]:
+    found = (span for span in loose_spans(draft.text, edit.old_string) if not draft.cuts_a_marker(*span))
+    spans = list(islice(found, _LISTED_PLACES))
+    if len(spans) > 1:
+        raise ToolError(
+            f"{label} is not in {change.name} exactly, and nearly matches in several places (lines "
+            f"{_line_numbers(draft, spans)}), so nothing was changed. Give the exact text, or more of it."
+        )
+    if not spans:
+        since = " The file has changed since you last read it." if change.is_stale else ""
+        advice = nearest(draft.text if change.may_be_quoted else "", edit.old_string)
+        raise NotFound(f"{label} was not found in {change.name}, so nothing was changed.{since} {advice}")
+    return spans[0]
 
 
-def _difference(line: str, shown: str) -> str:
-    """Return the stretch of a line that redaction replaced."""
-    return line.removeprefix(shown.partition(MARKER)[0]).removesuffix(shown.rpartition(MARKER)[2])
+def _line_number(draft: Draft, index: int) -> int:
+    return unify(draft.text[:index]).count("\n") + 1
 
 
-def _read_back(path: Path, expected: bytes) -> Verdict:
-    try:
-        found = path.read_bytes()
-    except FileNotFoundError:
-        return Verdict("failed", "the file was gone when it was read back")
-    except OSError as error:
-        return Verdict("unverified", f"it could not be read back ({error.strerror}); reading the file would settle it")
-    if found != expected:
-        return Verdict("failed", "reading it back showed other content; something else may be writing to it")
-    return Verdict("verified", "read back from disk")
-
-
-def _not_found(text: str, old: str, name: str) -> str:
-    """Say why `old` was not found, with the nearest text and its white space made visible."""
-    message = f"old_string was not found in {name}, so nothing was changed."
-    if MARKER in old:
-        return f"{message} {MARKER} only stands for a secret: choose text that has none in it."
-    lines = text.split("\n")[:_NEAREST_IN_LINES]
-    wanted = [line.strip() for line in unify(old).strip("\n").split("\n")]
-    anchor = max(wanted, key=len)  # the longest line is the most telling
-    stripped = [line.strip()[:_COMPARED_CHARACTERS] for line in lines]
-    close = difflib.get_close_matches(anchor[:_COMPARED_CHARACTERS], filter(None, stripped), n=1, cutoff=0.5)
-    if not close:
-        return f"{message} Read the file again."
-    start = max(0, stripped.index(close[0]) - wanted.index(anchor))
-    end = start + min(len(wanted), _SHOWN_LINES)
-    nearest = [f"{number}{GUTTER}{_visible(line)}" for number, line in enumerate(lines[start:end], start + 1)]
-    return "\n".join([f"{message} The nearest text is (→ is a tab, · a space):", *nearest])
-
-
-def _visible(line: str) -> str:
-    return reveal(line[:_SHOWN_CHARACTERS]).replace("\t", "→").replace(" ", "·").replace("\xa0", "\\xa0")
+def _line_numbers(draft: Draft, spans: list[tuple[int, int]]) -> str:
+    return ", ".join(str(_line_number(draft, start)) for start, _ in spans[:_LISTED_PLACES])

@@ -1,9 +1,9 @@
 """Finding the files that a gate relies on, and noticing when the agent changes one."""
 
+import asyncio
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import aclosing
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -14,7 +14,7 @@ from agent_tui._protocol.changes import is_cache
 from agent_tui._protocol.errors import UsageError
 from agent_tui._system.files import digest_of
 from agent_tui._system.folder import Folder
-from agent_tui._system.ripgrep import ripgrep
+from agent_tui._system.project_files import file_names
 from agent_tui._system.threads import in_thread
 
 _WRAPPER_WORD = re.compile(r"timeout|time|env|nice|exec|xvfb-run|uv|poetry|run|-.*|\w+=.*|[\d.]+[smh]?")
@@ -53,9 +53,7 @@ class ProtectedFiles:
 
     async def _states(self, known: Iterable[str]) -> dict[str, str]:
         names = {*known, *os.listdir(self._root)}
-        listing = ["--files", "--null", "--hidden", "--glob", "!.git"]
-        async with aclosing(ripgrep(listing, self._root, b"\0")) as records:
-            names |= {os.fsdecode(record) async for record in records}
+        names |= await asyncio.to_thread(set, file_names(self._root))
 
         def read() -> dict[str, str]:
             states = {name: _state(self._root / name) for name in names if self._is_protected(name)}

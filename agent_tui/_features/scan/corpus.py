@@ -136,7 +136,9 @@ class Corpus:
 
 
 @asynccontextmanager
-async def opened(tool_context: ToolContext, source: Source, header: int | None = None) -> AsyncIterator[Corpus]:
+async def opened(
+    tool_context: ToolContext, source: Source, header: int | None = None, encoding: str = ""
+) -> AsyncIterator[Corpus]:
     """Read a source into a corpus. Raises `ToolError` if it has no readable record."""
     with closing(sqlite3.connect("", check_same_thread=False)) as database:
         database.executescript(_SCHEMA)
@@ -147,7 +149,7 @@ async def opened(tool_context: ToolContext, source: Source, header: int | None =
             require_file(source, corpus.name)
             if tool_context.redactor.hides(source):
                 raise ToolError(f"{corpus.name} is a file of secrets, so its records are not sent to a model.")
-            records = records_of(source, header, corpus.notes)
+            records = records_of(source, header, corpus.notes, encoding)
         else:
             records = (record_of(value, number, number) for number, value in enumerate(source, 1))
         with storing(f"read {corpus.name}"):

@@ -6,16 +6,15 @@ import re
 from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from agent_tui._features.scan.record import Record
 from agent_tui._features.scan.tables import SAMPLE_LINES, names_its_columns, table
 from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.text import byte_size, count, one_line
-from agent_tui._system.document import sniff
+from agent_tui._system.encoding import encoding_of_file
 
 _MAX_DOCUMENT_BYTES = 100_000_000
-_BLOCK = 1 << 17
 _JSON = json.JSONDecoder(strict=False)
 _BETWEEN = re.compile(r"[\s,\ufeff\x1e]*")
 _FENCE = re.compile(r"```\w*\s*")
@@ -27,10 +26,15 @@ _PROSE_SUFFIXES = (".txt", ".log", ".md")
 _HEADER_WITHIN_LINES = 10
 
 
-def records_of(path: Path, header: int | None, notes: list[str]) -> Iterator[Record]:
-    """Read a file's records. What was assumed about the file is added to `notes`."""
+def records_of(path: Path, header: int | None, notes: list[str], named: str = "") -> Iterator[Record]:
+    """Read a file's records. What was assumed about the file is added to `notes`. `named` is its encoding."""
     with path.open("rb") as file:
-        text = io.TextIOWrapper(file, _encoding(file, path.name), errors="replace")
+        encoding = encoding_of_file(file, named)
+        if encoding is None:
+            raise ToolError(f"{path.name} is not text. Save it as CSV or JSONL.")
+        if encoding.guessed:
+            notes.append(f"{path.name} is not UTF-8, and {encoding.name} is only a guess. Name it with --encoding.")
+        text = io.TextIOWrapper(file, encoding.name, errors="replace")
         lines = _lines(text, path.name)
         sample = list(islice(lines, SAMPLE_LINES))
         opening = "".join(sample).lstrip()
@@ -73,27 +77,6 @@ def record_of(value: Any, line: int, last: int) -> Record:
     if isinstance(value, str):
         return Record(line, last, None, {"text": value})
     return Record(line, last, fault="it is neither an object nor a string")
-
-
-def _encoding(file: BinaryIO, name: str) -> str:
-    """Tell a file's encoding by its first block that is not plain ASCII. Leaves the file after its byte order mark."""
-    block = _next_block(file)
-    bom, encoding = sniff(block)
-    while encoding == "utf-8" and not bom and block.isascii():
-        block = _next_block(file)
-        if not block.isascii():
-            encoding = sniff(block)[1] or encoding
-        elif not block or b"\0" in block:
-            break
-    if encoding is None:
-        raise ToolError(f"{name} is not text. Save it as CSV or JSONL.")
-    file.seek(len(bom))
-    return encoding
-
-
-def _next_block(file: BinaryIO) -> bytes:
-    """Read a block, and on to the end of its line so that no character is cut."""
-    return file.read(_BLOCK) + file.readline(_BLOCK)
 
 
 def _values(text: str) -> Iterator[Any]:

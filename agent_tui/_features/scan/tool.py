@@ -32,6 +32,7 @@ class ScanArguments(Arguments):
     question: str
     path: str
     header: Annotated[int, Meta(ge=0, description="Line of a table's header, 0 for none, if misjudged")] | None = None
+    encoding: str = ""
     slice: Annotated[int, Meta(ge=1, le=1000, description="Records in a request")] = 25
     fresh: Annotated[bool, Meta(description="Do not go on from an unfinished scan")] = False
 
@@ -46,6 +47,7 @@ class Scanning:
     header: int | None = None
     slice: int = 25
     fresh: bool = False
+    encoding: str = ""
     result: "Scanned | None" = None
     refused: bool = False
     """There is no result, and the file or policy is the cause."""
@@ -61,6 +63,8 @@ class Scanning:
         arguments: dict[str, Any] = {"question": self.question, "path": path}
         if self.header is not None:
             arguments["header"] = self.header
+        if self.encoding:
+            arguments["encoding"] = self.encoding
         arguments["slice"] = self.slice
         if self.fresh and not earlier:  # a top-up goes on from where the scan stopped
             arguments["fresh"] = True
@@ -98,7 +102,8 @@ def scan_tool(
             from agent_tui._features.scan.corpus import opened
             from agent_tui._features.scan.run import Scan
 
-            async with opened(context.tool_context, path if records is None else records, arguments.header) as corpus:
+            source = path if records is None else records
+            async with opened(context.tool_context, source, arguments.header, arguments.encoding) as corpus:
                 if note:
                     corpus.notes.append(note)
                 scan = Scan(context, corpus, arguments.question, arguments.slice)

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from agent_tui._protocol.errors import UsageError, describe
 from agent_tui._protocol.messages import Image
 
-MAX_BYTES = 5_000_000
+MAX_BYTES = 50_000_000
 MAX_IMAGES = 20
 _ENDING = r"\.(?i:png|jpe?g|gif|webp)"
 # A bare relative name is only talk about a file: "rename logo.png".
@@ -39,7 +39,7 @@ def image_files(text: str, folder: Path) -> list[Path]:
 
 
 def images_in(text: str, folder: Path) -> tuple[Image, ...]:
-    """Read the images that a message names. Raises `UsageError` for any that a provider would refuse."""
+    """Read the images that a message names. Raises `UsageError` for a file that is none. The session scales them."""
     found = image_files(text, folder)
     if len(found) > MAX_IMAGES:
         raise UsageError(f"A message can carry {MAX_IMAGES} images, and this one names {len(found)}.")
@@ -53,7 +53,7 @@ def _read(path: Path) -> Image:
     except OSError as error:
         raise UsageError(f"The image cannot be read. {describe(error)}") from error
     if len(data) > MAX_BYTES:
-        raise UsageError(f"{path.name} is over 5 MB, which providers refuse. Make it smaller.")
+        raise UsageError(f"{path.name} is over 50 MB, the most that is read. Make it smaller.")
     for start, kind in _KINDS.items():
         if data.startswith(start):
             return Image(path.name, kind, base64.b64encode(data).decode())
