@@ -20,7 +20,7 @@ MODES: dict[Mode, str] = {
     "undoable": "What is sandboxed and can be undone runs unasked, known destructive commands apart.",
     "all": "Nothing asks. Deny rules and the sandbox still hold, but the model may leave the sandbox.",
 }
-_ALL_MODES: dict[Mode, str] = {**MODES, "read-only": "The model can read, and change nothing."}
+ALL_MODES: dict[Mode, str] = {**MODES, "read-only": "The model can read, and change nothing."}
 # No key leads to `all` by accident.
 _NEXT_MODE: dict[Mode, Mode] = {"ask": "undoable", "undoable": "read-only", "read-only": "ask", "all": "ask"}
 _REWINDS: dict[Literal["conversation", "files", "both"], str] = {
@@ -79,20 +79,20 @@ def approve(session: Session, name: str) -> Response:
         if session.config.settings.read_only and mode != "read-only":
             raise UsageError("This session was opened read-only, by --read-only or a setting, and stays so.")
         session.send(SetApproval(mode))
-        text = f"Approval: {mode}. {_ALL_MODES[mode]}"
+        text = f"Approval: {mode}. {ALL_MODES[mode]}"
         if mode == "undoable" and session.protection.done() and session.protection.result() == "no sandbox":
             text += " There is no sandbox here, so commands still ask."
         return Notice(text)
 
     if not name:
-        items = [Item(mode, partial(choose, mode), text, mode == session.mode) for mode, text in _ALL_MODES.items()]
+        items = [Item(mode, partial(choose, mode), text, mode == session.mode) for mode, text in ALL_MODES.items()]
         return Pick("What runs unasked", items)
     if name == "next":
         return choose(_NEXT_MODE[session.mode])
-    for mode in _ALL_MODES:
+    for mode in ALL_MODES:
         if mode == name:
             return choose(mode)
-    raise UsageError(f"There is no approval mode {name!r}. Choose one of: {', '.join(_ALL_MODES)}.")
+    raise UsageError(f"There is no approval mode {name!r}. Choose one of: {', '.join(ALL_MODES)}.")
 
 
 def rewind(session: Session, _: str) -> Pick:
