@@ -257,7 +257,8 @@ class ToolRunner:
         verdict = outcome.verdict
         capture.close()
         said = f" Verdict: {verdict.state} ({verdict.detail}).{advice}" if verdict else ""
-        view, cut = model_view(capture, self.redactor.text(outcome.footer + said).strip(), self.offers("retrieve"))
+        footer = self.redactor.text(outcome.footer + said).strip()
+        view, cut = model_view(capture, footer, self.offers("retrieve"), self.evidence.open, numbered=outcome.numbered)
         pending.result = ToolResult(
             id=pending.call.id,
             status=status,
