@@ -66,6 +66,8 @@ class Loop:
     """The paths that the session's effects have changed."""
     steering: list[str] | None = None
     """What the user has said to the running turn. None where there is none."""
+    runs_users_line: bool = False
+    """Whether the call under way is a shell line that the user typed."""
     driver: Callable[[str], Awaitable[TurnEnd]] | None = None
     """An outside loop, which takes the place of `_steps`. It gets the user's message."""
     between: list[Callable[[], None]] = field(default_factory=list)
@@ -120,7 +122,11 @@ class Loop:
 
         async def run() -> TurnEnd:
             self.journal.record(ToolCalled(call.id, call.name, {"command": line}))
-            await self.tool_runner.run([call], self.history.turn, Repeats(), "user")
+            self.runs_users_line = True
+            try:
+                await self.tool_runner.run([call], self.history.turn, Repeats(), "user")
+            finally:
+                self.runs_users_line = False
             return TurnEnd("end")
 
         await self._to_done(run, lambda: TurnStarted(self.history.turn + 1, line, command=True))

@@ -183,6 +183,7 @@ def _assemble(
         environment=environment,
         resources=resources,
         protection=protection,
+        is_sandboxed=lambda: bool(sandbox.kind),
         open_session=features.open_session,
         slashes={**SLASHES},
     )

@@ -40,6 +40,7 @@ class SessionParts:
     environment: dict[str, str]
     resources: AsyncExitStack
     protection: "asyncio.Task[str]"
+    is_sandboxed: Callable[[], bool]
     open_session: "SessionOpener"
     slashes: dict[str, Slash]
     notices: list[Notice] = field(default_factory=list)

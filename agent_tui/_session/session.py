@@ -121,6 +121,11 @@ class Session:
         return self._parts.protection
 
     @property
+    def sandboxed(self) -> bool | None:
+        """Whether commands have a sandbox, or None until that is known."""
+        return self._parts.is_sandboxed() if self.protection.done() else None
+
+    @property
     def slashes(self) -> Mapping[str, Slash]:
         return self._parts.slashes
 
