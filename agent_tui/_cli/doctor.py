@@ -29,14 +29,15 @@ class Finding(NamedTuple):
 
 
 @click.command("doctor")
+@click.option("--live", is_flag=True, help="Also send your model a tool call and an image, for a cent or two.")
 @model_options
-def command(**options: Any) -> int:
+def command(live: bool, **options: Any) -> int:
     """Check what works on this machine, and say how to fix what does not."""
     import asyncio
 
     async def report() -> int:
         status = 0
-        async for finding in _examine(Home.locate(), working_folder(), given_settings(options)):
+        async for finding in _examine(Home.locate(), working_folder(), given_settings(options), live=live):
             click.echo(f"{finding.level:<5} {finding.topic:<9} {sanitise(finding.text)}")
             if finding.level == "fail":
                 status = 1
@@ -45,7 +46,7 @@ def command(**options: Any) -> int:
     return asyncio.run(report())
 
 
-async def _examine(home: Home, folder: Path, options: dict[str, Any]) -> AsyncIterator[Finding]:
+async def _examine(home: Home, folder: Path, options: dict[str, Any], *, live: bool) -> AsyncIterator[Finding]:
     """The findings, each as soon as it is known."""
     import asyncio
 
@@ -58,6 +59,11 @@ async def _examine(home: Home, folder: Path, options: dict[str, Any]) -> AsyncIt
             yield finding
         async for finding in _model(config):
             yield finding
+        if live:
+            from agent_tui._cli.live_check import live_findings
+
+            async for line in live_findings(config):
+                yield Finding(*line)
         for finding in await asyncio.to_thread(list, _protection(config)):
             yield finding
     yield _data(home)

@@ -41,7 +41,7 @@ def _sessions() -> Iterable[str]:
 _EFFORTS = get_args(Effort)
 _OPTIONS = (
     click.option(
-        "--model", metavar="PROVIDER/NAME", help="The model, such as anthropic/claude-sonnet-5-5 or compatible/NAME."
+        "--model", metavar="PROVIDER/NAME", help="The model, such as anthropic/claude-sonnet-5-6 or compatible/NAME."
     ),
     click.option("--base-url", metavar="URL", help="The address of the model's server, if it is not the usual one."),
     click.option(

@@ -201,6 +201,9 @@ def load_config(
     else:
         withheld = ""
 
+    if command := project.get("api_key_command"):  # the user's own runs at home, where no project's file can sway it
+        project = {**project, "api_key_command": f"cd {shlex.quote(str(folder))} || exit\n{command}"}
+
     merged: dict[str, Any] = {"approve": "undoable"} if on_screen else {}
     for layer in (user, project, options):
         _overlay(merged, layer)
