@@ -11,6 +11,9 @@ _SEQUENCE = re.compile(
 _UNSAFE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069"
 _CONTROL = re.compile(f"[{_UNSAFE}]")
 _HIDDEN = re.compile(rf"[{_UNSAFE}\u00ad\u061c\u200b-\u200f\u2060-\u2064\ufeff\ud800-\udfff\U000e0000-\U000e007f]")
+_LINE_MARKS = re.compile(r"(?m)^ *(?:```.*|[-|:=*_ ]{3,}$|(?:(?:#{1,6}|>|[-*+]) +)+)")
+_INLINE_MARKS = re.compile(r"`([^`]+)`|!?\[([^]]+)\]\([^)]*\)|(?<![\w*])\*{1,3}(?=\S)([^*]+)\*{1,3}|\b_(?!_)([^_]+)_\b")
+_UNMARKED_CHARACTERS = 2000
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
@@ -61,6 +64,13 @@ def one_line(text: str, limit: int = 200) -> str:
     """Text on one line of at most `limit` characters, with nothing in it hidden."""
     text = reveal(text[: limit + 1]).replace("\n", " ⏎ ").replace("\t", " ")
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def without_markdown(text: str) -> str:
+    """The words at the start of some Markdown, on one line."""
+    text = _LINE_MARKS.sub("", text[:_UNMARKED_CHARACTERS])
+    text = _INLINE_MARKS.sub(lambda match: match[match.lastindex or 0], text)
+    return " ".join(text.replace("`", "").split())
 
 
 def count(number: int, noun: str, plural: str = "") -> str:

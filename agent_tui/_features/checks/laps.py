@@ -12,7 +12,7 @@ from agent_tui._ledger.effect_index import Effect
 from agent_tui._protocol.changes import worth_naming
 from agent_tui._protocol.errors import BudgetError
 from agent_tui._protocol.events import ProgressView, Row, RowState
-from agent_tui._protocol.text import count, one_line
+from agent_tui._protocol.text import count, one_line, without_markdown
 from agent_tui._session.feature_context import FeatureContext
 
 _DIFF_CHARACTERS = 20_000
@@ -94,7 +94,7 @@ class Laps:
         lap = self.all[-1]
         text = f"{self.noun.capitalize()} {len(self.all)}: {verdict}"
         if lap.said:
-            text += f" · the agent said “{one_line(' '.join(lap.said.split()), 80)}”"
+            text += f" · the agent said “{one_line(without_markdown(lap.said), 80)}”"
         elif lap.turn_end.detail:
             text += f" · {lap.turn_end.detail}"
         meter = self.context.meter
