@@ -1,6 +1,8 @@
 """One agent of a session, the main one or a child, and how one is put together."""
 
+import base64
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
@@ -15,9 +17,13 @@ from agent_tui._agent.step import Stepper
 from agent_tui._agent.tool_runner import ToolRunner
 from agent_tui._config.settings import Settings
 from agent_tui._ledger.effect_index import EffectIndex
-from agent_tui._protocol.events import Configured, Delegated, Event, Previewed, Record, Waiting
+from agent_tui._protocol.events import Configured, Delegated, Event, Noted, Previewed, Record, Waiting
 from agent_tui._protocol.interfaces import Log, Provider
+from agent_tui._protocol.errors import ToolError
+from agent_tui._protocol.messages import Image
 from agent_tui._providers.pricing import Facts
+from agent_tui._system.images import fitted_image
+from agent_tui._tools.patch import with_one_editor
 
 ACTING: ContextVar["Agent | None"] = ContextVar("acting", default=None)
 """The child whose task is running. All agents share the tools, which learn from this who is calling."""
@@ -126,9 +132,30 @@ class Agent:
         compactor.most_output = settings.max_output_tokens
         compactor.estimator = TokenEstimator()
 
+    @property
+    def sees_images(self) -> bool:
+        """Whether images are sent to its model. They are, unless it is known not to take them."""
+        return self.model_handle.facts.images is not False
+
+    def fit(self, name: str, content: bytes) -> tuple[Image, str]:
+        """Scale an image to the limits of its model's provider. Also returns its measures, or raises `ToolError`."""
+        limits = self.model_handle.facts.image_limits
+        return fitted_image(name, content, side=limits.side, size=limits.size)
+
+    def fitted(self, image: Image) -> Image:
+        """Like `fit`, but an image that cannot be read here is left for the provider to judge."""
+        with suppress(ToolError, ValueError):
+            return self.fit(image.name, base64.b64decode(image.data))[0]
+        return image
+
+    def show(self, text: str, images: tuple[Image, ...]) -> None:
+        """Put a note, with images that fit, before the model's next step."""
+        self.tool_runner.journal.record(Noted(self.tool_runner.redactor.text(text), images=images))
+
     def configure(self, system: str) -> None:
         """Record the model, system prompt and tools of the requests to come, if any of them has changed."""
-        configured = Configured(self.model_handle.name, system, self.tool_runner.offered)
+        model = self.model_handle.name
+        configured = Configured(model, system, with_one_editor(self.tool_runner.offered, model))
         if configured != self.loop.history.configured:
             self.loop.journal.record(configured)
 

@@ -13,6 +13,7 @@ from contextlib import suppress
 from agent_tui._config.settings import Config
 from agent_tui._features.registry import open_session
 from agent_tui._protocol.blocks import exhibit_in
+from agent_tui._frontends.shared.images import images_in
 from agent_tui._protocol.commands import Cancel, Send
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import (
@@ -66,7 +67,12 @@ def read_prompt(prompt: str, *, with_input: bool = False) -> str:
 
 def run_turn(config: Config, prompt: str, *, as_json: bool) -> int:
     """Run a prompt, or a slash command that starts a turn, and return the exit status."""
-    return run_work(config, lambda session: request_for(session, prompt), as_json=as_json)
+
+    async def start(session: Session) -> Send | Perform:
+        request = await request_for(session, prompt)
+        return Send(request.text, images_in(prompt, config.folder)) if isinstance(request, Send) else request
+
+    return run_work(config, start, as_json=as_json)
 
 
 def run_work(

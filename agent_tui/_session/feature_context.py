@@ -395,7 +395,7 @@ class FeatureContext:
 
     def note(self, text: str, images: tuple[Image, ...] = ()) -> None:
         """Tell the acting agent's model something before its next step."""
-        self._agent.tool_runner.journal.record(Noted(self.redacted(text), images=images))
+        self._agent.show(scrub(text), tuple(map(self._agent.fitted, images)))
 
     def report(self, text: str) -> None:
         """Give Markdown as the turn's answer. The model hears of it."""

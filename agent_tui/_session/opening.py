@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from agent_tui._agent.agent import Agent
+from agent_tui._agent.agent import ACTING, Agent
 from agent_tui._agent.approvals import Approvals
 from agent_tui._agent.authors import Authors
 from agent_tui._agent.context.instructions import Instructions
@@ -157,6 +157,7 @@ def _assemble(
         hides=policy.hides,
         seen=Authors(journal, main.loop.history),
         ask=approvals.question,
+        viewer=lambda: ACTING.get() or main,
     )
     jobs = Jobs(tool_context)
     resources.push_async_callback(jobs.close)

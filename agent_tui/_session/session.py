@@ -1,6 +1,7 @@
 """A session as front ends see it: commands in, events out."""
 
 import asyncio
+from itertools import islice
 import os
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
@@ -40,7 +41,7 @@ from agent_tui._session.parts import SessionParts
 from agent_tui._session.responses import Perform, Slash
 from agent_tui._session.reverting import Reverter, reported
 from agent_tui._session.store import StoreView
-from agent_tui._system.ripgrep import ripgrep
+from agent_tui._system.project_files import file_names
 from agent_tui._system.threads import finish
 from agent_tui._tools.jobs import Jobs
 
@@ -164,14 +165,7 @@ class Session:
 
     async def files(self) -> list[str]:
         """The folder's files, for completion."""
-        found = []
-        with suppress(ToolError):
-            async with aclosing(ripgrep(["--files", "--null"], self.config.folder, b"\0")) as records:
-                async for record in records:
-                    found.append(os.fsdecode(record))
-                    if len(found) == _COMPLETED_FILES:
-                        break
-        return found
+        return await asyncio.to_thread(list, islice(file_names(self.config.folder), _COMPLETED_FILES))
 
     # Events out.
 
@@ -309,6 +303,8 @@ class Session:
         """Run one turn, and go on for as long as the user tops up a cap that it reaches."""
         text = scrub(text)
         self._set_title(text)
+        if images:
+            images = await asyncio.to_thread(lambda: tuple(map(self._parts.main.fitted, images)))
         end = await self._loop.turn(text, images=images, work=work, prepare=self._prepare_turn, caller=caller)
         while end.top_up and await self._confirm(_top_up_card(end)):
             self._parts.limits.top_up()

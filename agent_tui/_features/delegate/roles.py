@@ -90,7 +90,9 @@ def _allowed_tools(context: FeatureContext, path: Path, fields: Mapping[str, obj
     tools = _tool_list(context, path, fields, "tools")
     if barred := _tool_list(context, path, fields, "disallowedTools"):
         if "write_file" in barred:  # Claude Code has no such tools, so its role files cannot name them
-            barred += ("delete", "move")
+            barred += ("delete", "move", "apply_patch")
+        if "edit_file" in barred:
+            barred += ("apply_patch",)
         offered = context.tools if tools is None else tools
         tools = tuple(name for name in offered if name not in barred)
     if not tools:

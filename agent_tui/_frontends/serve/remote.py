@@ -184,5 +184,5 @@ def _image(name: str, media_type: str, data: str) -> Image:
     if size == 0:
         raise UsageError(f"The data of {name} is empty, which providers refuse.")
     if size > MAX_BYTES:
-        raise UsageError(f"The data of {name} is over 5 MB, which providers refuse.")
+        raise UsageError(f"The data of {name} is over 50 MB, the most that is read.")
     return image

@@ -27,6 +27,7 @@ _KINDS: dict[str, schema.ToolKind] = {
     "grep": "search",
     "write_file": "edit",
     "edit_file": "edit",
+    "apply_patch": "edit",
     "undo": "edit",
     "delete": "delete",
     "move": "move",
