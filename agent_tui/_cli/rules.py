@@ -34,6 +34,7 @@ def rules(revoke: str | None) -> None:
             raise UsageError(f"{revoke!r} is not a saved rule of this project. `agent-tui rules` lists them.")
         grants.revoke(revoke)
     lines = [f"deny   {rule}  ({rule.origin})" for rule in config.deny]
+    lines += [f"ask    {rule}  ({rule.origin})" for rule in config.ask]
     lines += [f"allow  {rule}  ({rule.origin})" for rule in config.allow]
     lines += [f"allow  {rule}  (saved)" for rule in grants.rules()]
     click.echo(reveal("\n".join(lines)) or "There are no rules.")

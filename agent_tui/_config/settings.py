@@ -26,7 +26,7 @@ Amount = Annotated[float, Meta(gt=0)]
 Rate = Annotated[float, Meta(ge=0)]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
-_HARMLESS = ("deny", "theme", "notify", "mouse", "kitty_keys")
+_HARMLESS = ("ask", "deny", "theme", "notify", "mouse", "kitty_keys")
 _FOR_ONE_SERVER = ("api_key_command", "headers")
 _CAPS = ("max_steps", "max_time", "max_tokens", "max_cost")
 _STRICTEST = {
@@ -100,6 +100,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     read_only: bool = False
     ask_writes: bool = False
     allow: tuple[str, ...] = ()
+    ask: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
     folders: tuple[str, ...] = ()
     whole_repository: bool = True
@@ -162,6 +163,7 @@ class Config:
     start: Start
     extensions: tuple["Extension", ...] = ()
     """Given by the program that opens the session."""
+    ask: tuple[Rule, ...] = ()
     on_screen: bool = False
     """It is for the app or plain mode, where `approve` defaults to `undoable`."""
 
@@ -224,6 +226,7 @@ def load_config(
         folder=folder,
         settings=settings,
         allow=rules("allow"),
+        ask=rules("ask"),
         deny=rules("deny"),
         withheld=withheld,
         options=options,
@@ -265,7 +268,7 @@ def _tightens(key: str, value: Any, user: Settings) -> bool:
 
 
 def _rules(layer: dict[str, Any], kind: str, *, file: Path | str, origin: str) -> tuple[Rule, ...]:
-    """Parse a layer's `allow` or `deny` list."""
+    """Parse a layer's `allow`, `ask` or `deny` list."""
     try:
         # A rule that was pasted from a page may have no-break spaces, with which it would match nothing.
         return tuple(Rule.parse(text.replace("\xa0", " "), origin) for text in layer.get(kind, []))
