@@ -1,10 +1,8 @@
 """Exporting a session, scrubbed, and running it through a fresh engine with no model and no effects."""
 
-import asyncio
 import json
 import os
-from collections import deque
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,19 +12,16 @@ import msgspec
 from msgspec.structs import replace
 
 from agent_tui._agent.agent import ModelHandle, build_loop
-from agent_tui._agent.authorizer import Origin
 from agent_tui._agent.hooks import Hooks
 from agent_tui._agent.limits import Limits
-from agent_tui._agent.repeats import Repeats
-from agent_tui._agent.step import Runaway
 from agent_tui._config.settings import Settings
 from agent_tui._ledger.effect_index import EffectIndex
 from agent_tui._protocol import events
-from agent_tui._protocol.errors import ProviderError, UsageError, describe
-from agent_tui._protocol.interfaces import StreamItem
-from agent_tui._protocol.messages import Call, Completion, Part, Request, Thinking, text_of
+from agent_tui._protocol.errors import UsageError, describe
+from agent_tui._protocol.messages import Call, Part, Thinking
 from agent_tui._providers.pricing import Facts
 from agent_tui._providers.text_tools import TextTools
+from agent_tui._session.recorded_turn import RecordedTurn
 from agent_tui._session.store import SessionStore
 from agent_tui._store.journal import Journal
 from agent_tui._system.document import read_text, unify
@@ -133,75 +128,6 @@ def _read(path: Path) -> tuple[list[events.Record], list[int]]:
     return records, skipped
 
 
-class _Recording:
-    """Stands in for both the model and the tools of one turn."""
-
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
-        self.steer: Callable[[list[str]], None] = lambda _: None
-        self._records: list[events.Record] = []
-        self._replies: deque[events.Replied] = deque()
-
-    def load(self, records: list[events.Record]) -> None:
-        self._records = records
-        self._replies = deque(each for each in records if isinstance(each, events.Replied) and not each.aside)
-
-    async def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
-        ending = next((each for each in self._records if isinstance(each, events.Done)), None)
-        reply = self._replies.popleft() if self._replies and request.tools else None
-        if reply and self._replies:
-            start, end = (
-                next(at for at, each in enumerate(self._records) if each is one) for one in (reply, self._replies[0])
-            )
-            self.steer([each.text for each in self._records[start:end] if isinstance(each, events.Steered)])
-        if reply:
-            yield events.TextDelta(text_of(reply.parts))
-            if reply.usage:
-                yield reply.usage
-        if reply and reply.stop not in ("cancelled", "error"):
-            yield Completion(reply.parts, reply.stop, reply.cost)
-        elif reply and reply.stop == "error" and (self._replies or (ending and ending.stop == "stuck")):
-            raise Runaway
-        elif request.tools and ending and ending.stop in ("cancelled", "max_time", "budget"):
-            raise asyncio.CancelledError  # from outside the engine, so it is taken over as it was
-        else:
-            too_long = request.tools and ending and ending.stop == "context_exceeded"
-            raise ProviderError("The recording has no further reply.", "context" if too_long else "rejected")
-
-    async def run(
-        self, calls: list[Call], turn: int, repeats: Repeats, origin: Origin = "model", serial: bool = False
-    ) -> list[tuple[Call, events.ToolResult]]:
-        results = []
-        for call in calls:
-            effects = {
-                each.effect
-                for each in self._records
-                if isinstance(each, events.EffectIntended) and each.call == call.id
-            }
-            for record in self._records:
-                if isinstance(record, events.EffectIntended | events.EffectRecorded) and record.effect in effects:
-                    self._journal.record(record)
-            recorded = (each for each in self._records if isinstance(each, events.ToolResult) and each.id == call.id)
-            result = next(
-                recorded, events.ToolResult(call.id, "skipped", "", "The recording has no result for this call.")
-            )
-            if result.ok and effects:
-                repeats.after_change()
-            self._journal.record(result)
-            results.append((call, result))
-        return results
-
-    def skip(self, calls: list[Call], why: str) -> None:
-        for call in calls:
-            self._journal.record(events.ToolResult(call.id, "skipped", "", why))
-
-    async def settle(self) -> None:
-        """It started nothing."""
-
-    async def close(self) -> None:
-        """It holds nothing."""
-
-
 async def replay(path: Path, **changes: Any) -> Replayed:
     """Run an exported session through a fresh loop. `changes` are settings that differ from the recorded ones."""
     records, skipped = _read(path)
@@ -209,7 +135,7 @@ async def replay(path: Path, **changes: Any) -> Replayed:
     journal = Journal(None)
     changes_made = EffectIndex()
     journal.watch(changes_made.apply)
-    recording = _Recording(journal)
+    recording = RecordedTurn(journal)
     loop = build_loop(
         journal,
         ModelHandle("replay", TextTools(recording, True, False), Facts()),
@@ -221,7 +147,8 @@ async def replay(path: Path, **changes: Any) -> Replayed:
         redact=str,
     )
     stepper = loop.stepper
-    recording.steer = partial(setattr, loop, "steering")
+    recording.loop = loop
+    loop.between.append(recording.before_step)
     journal.record(events.Configured("replay", "", ()))
     starts = [at for at, record in enumerate(records) if isinstance(record, events.TurnStarted)]
     for at, record in enumerate(records):
@@ -236,7 +163,10 @@ async def replay(path: Path, **changes: Any) -> Replayed:
             journal.record(record)
         elif isinstance(record, events.TurnStarted):
             recording.load(records[at : next((start for start in starts if start > at), None)])
-            await (loop.command_turn(record.text) if record.command else loop.turn(record.text, resumed=record.resumed))
+            if record.command:
+                await loop.command_turn(record.text)
+            else:
+                await loop.turn(record.text, resumed=record.resumed, work=partial(recording.work, record.text))
     seen = [record for _, _, record in journal.read()]
     journal.close()
     recorded = _turns(records)

@@ -20,11 +20,10 @@ RUNS = [
 
 
 @pytest.mark.parametrize(("example", "run"), list(zip(EXAMPLES, RUNS, strict=True)), ids=range(len(RUNS)))
-async def test_an_example_runs(example, run, server, folder, capsys):
+def test_an_example_runs_as_printed(example, run, server, folder, capsys):
     (folder / "old.log").touch()
     server.add(*run[0])
-    exec(example, names := {"__name__": "__main__"})
-    await names["main"]()
+    exec(example, {"__name__": "__main__"})
     assert capsys.readouterr().out == run[1]
 
 

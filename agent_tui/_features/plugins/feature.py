@@ -53,7 +53,7 @@ def _extend(context: FeatureContext, extension: Extension) -> None:
     from agent_tui._features.plugins.requests import assembled, trimmed
 
     for given in extension.tools:
-        function = Function(given, context.redacted)
+        function = Function(given, context.redacted, context.folder)
         # Its changes are named after it, so the name must not be that of an undo handler either.
         if function.name in (*context.tools, *context.undo_handlers, "invoke"):
             raise UsageError(f"There is a tool called {function.name} already. Give the function another name.")

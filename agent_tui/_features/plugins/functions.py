@@ -5,18 +5,21 @@ import json
 import re
 import secrets
 from collections.abc import Callable
-from typing import Any, get_type_hints
+from pathlib import Path
+from typing import Any
 
 import msgspec
 
+from agent_tui._features.plugins.parameters import Parameters
 from agent_tui._ledger.values import UndoHandler
 from agent_tui._protocol import extension
 from agent_tui._protocol.effects import ABSENT, Change, Intent, State
 from agent_tui._protocol.errors import AgentError, UsageError, describe
 from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
 from agent_tui._protocol.text import one_line
+from agent_tui._system.folder import Folder
 from agent_tui._system.threads import eventually
-from agent_tui._tools.define import Arguments, define
+from agent_tui._tools.define import define
 
 
 class Function:
@@ -25,7 +28,7 @@ class Function:
     The ledger keeps a call's arguments and result, which are all that its inverse and a redo get.
     """
 
-    def __init__(self, given: Callable[..., object], redact: Callable[[str], str]) -> None:
+    def __init__(self, given: Callable[..., object], redact: Callable[[str], str], folder: Folder) -> None:
         self._redact = redact
         self._withheld: dict[str, object] = {}
         """Results that hold a secret, which the journal must not."""
@@ -35,12 +38,12 @@ class Function:
         try:
             if not re.fullmatch(r"[A-Za-z][\w-]{0,63}", self.name, re.ASCII):
                 raise TypeError("its name has to be 1 to 64 plain letters, digits and underscores")
-            self._shape = _shape_of(function)
+            self._parameters = Parameters(function, folder)
             self.tool: Tool = define(
                 self.name,
                 inspect.getdoc(function) or self.name,
                 self._given.effect,
-                self._shape,
+                self._parameters.shape,
                 self._prepare,
                 on_demand=self._given.on_demand,
             )
@@ -54,9 +57,11 @@ class Function:
     def _prepare(self, arguments: Any) -> Action:
         given = self._given
         plain = _plain(arguments)
+        values = self._parameters.values(arguments)
+        paths = tuple(value for value in values.values() if isinstance(value, Path))
 
         async def run(output: Output) -> ToolOutcome:
-            result = _plain(await eventually(given.function, **msgspec.structs.asdict(arguments)))
+            result = _plain(await eventually(given.function, **values))
             output.write(_text(result))
             change = Change(f"{self.name}:{secrets.token_hex(3)}", ABSENT, self._state(plain, result))
             return ToolOutcome(values=(change,) if given.inverse else ())
@@ -66,6 +71,8 @@ class Function:
             self.name,
             given.effect,
             one_line(subject, 100) or "no arguments",
+            # A tool that changes something is judged by its name, whatever its paths.
+            reads=paths if given.effect == "read" else (),
             summary="\n".join(f"{name}: {value}" for name, value in plain.items()),
             permanent=None if given.inverse or given.effect == "read" else "the tool has no inverse",
         )
@@ -74,7 +81,7 @@ class Function:
     async def _undo_or_redo(self, change: Change, _: bool) -> bool | State:
         """Call the inverse, or for a redo the function again. A redo returns the state with its new result."""
         kept = json.loads(change.before.content or change.after.content)
-        arguments = msgspec.structs.asdict(msgspec.convert(kept["arguments"], self._shape))
+        arguments = self._parameters.values(msgspec.convert(kept["arguments"], self._parameters.shape))
         if change.after != ABSENT:
             result = await eventually(self._given.function, **arguments)
             return self._state(kept["arguments"], _plain(result))
@@ -95,26 +102,17 @@ class Function:
         return State("value", json.dumps({"arguments": arguments, "withheld": key}))
 
 
-def _shape_of(function: Callable[..., object]) -> type[msgspec.Struct]:
-    """Make the type of a tool's arguments from a function's signature."""
-    hints = get_type_hints(function, include_extras=True)
-    fields: list[Any] = []
-    for name, parameter in inspect.signature(function).parameters.items():
-        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY) or name not in hints:
-            raise TypeError(f"its parameter {name} needs a type, and has to be one that can be given by name")
-        if parameter.default is parameter.empty:
-            fields.append((name, hints[name]))
-        else:
-            fields.append((name, hints[name], parameter.default))
-    return msgspec.defstruct("Given", fields, bases=(Arguments,), kw_only=True)
-
-
 def _plain(value: object) -> Any:
     """A value as JSON can hold it. This never fails, since the call that gave it has to reach the ledger."""
     try:
-        return msgspec.to_builtins(value, enc_hook=str, str_keys=True)
+        return msgspec.to_builtins(value, enc_hook=_simpler, str_keys=True)
     except (TypeError, RecursionError):
         return repr(value)
+
+
+def _simpler(value: Any) -> Any:
+    """A pydantic model as its fields, and anything else that msgspec does not know as text."""
+    return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)
 
 
 def _text(result: object) -> str:
