@@ -118,7 +118,7 @@ def _assemble(
 ) -> SessionParts:
     """Make the parts, and leave all that has to be closed in `resources`."""
     settings = config.settings
-    folder = _folder(config)
+    folder = folder_of(config)
     key_variables = [*KEY_VARIABLES, *filter(None, [settings.api_key_env])]
     keys = [key for key in (*model.keys, *map(os.environ.get, key_variables), *filed_keys(config.home)) if key]
     redactor = Redactor(keys, settings.show_secret_files)
@@ -204,7 +204,8 @@ def _open_store(config: Config, folder: Folder, redactor: Redactor, resources: A
     return store
 
 
-def _folder(config: Config) -> Folder:
+def folder_of(config: Config) -> Folder:
+    """Return the working folder with those that are added and those that are closed."""
     further = tuple(real(config.folder / os.path.expanduser(name)) for name in config.settings.folders)
     for path in further:
         if not path.is_dir():
