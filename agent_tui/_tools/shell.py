@@ -24,6 +24,7 @@ from agent_tui._system.sandbox.sandbox import Sandbox
 from agent_tui._system.threads import finish, in_thread
 from agent_tui._tools.define import ToolContext, define
 from agent_tui._tools.jobs import Jobs
+from agent_tui._tools.patch import patch_in_command
 from agent_tui._tools.shell_arguments import Shell, in_seconds, tidied
 
 _DRAIN_SECONDS = 0.1
@@ -59,9 +60,11 @@ def shell_tool(tool_context: ToolContext, jobs: Jobs, runner: Runner) -> Tool:
         bash = shutil.which("bash")
         if bash is None:
             raise ToolError("bash is not installed, so no command can run here.")
+        workdir = _workdir(tool_context, arguments.workdir)
+        if patch := patch_in_command(tool_context, command, workdir):
+            return patch
         if "\0" in command or len(command.encode()) > _MAX_COMMAND_BYTES:
             raise ToolError("The command holds a NUL character or is over 120 KB. Write a script file instead.")
-        workdir = _workdir(tool_context, arguments.workdir)
         if workdir != tool_context.folder.root:
             # Policy, the card and the ledger then all see where it runs.
             command = f"cd {shlex.quote(_cd_target(tool_context, workdir))} || exit\n{command}"
