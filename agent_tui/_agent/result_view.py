@@ -46,12 +46,7 @@ class _Line:
 
 
 def model_view(
-    capture: Capture,
-    footer: str,
-    can_retrieve: bool,
-    reopen: Callable[[str], Reader] | None = None,
-    *,
-    numbered: bool = False,
+    capture: Capture, footer: str, can_retrieve: bool, reopen: Callable[[str], Reader], *, numbered: bool = False
 ) -> tuple[str, bool]:
     """The output and its footer within the limit, and whether anything was left out.
 
@@ -70,7 +65,7 @@ def model_view(
             return whole or "[No output.]", False
     room = MAX_CHARACTERS - len(footer) - _NOTE_CHARACTERS
     try:
-        with (reopen or _reopener(capture))(capture.id) as reader:
+        with reopen(capture.id) as reader:
             text = _Cutter(capture, reader, room, can_retrieve).cut(numbered)
     except (StoreError, OSError):
         text = _join(head[:room], "[Cut: the rest could not be read back.]")
@@ -177,10 +172,3 @@ def _join(*pieces: str) -> str:
     """Join the pieces that are not empty, each starting on a new line."""
     *leading, last = [piece for piece in pieces if piece] or [""]
     return "".join(piece if piece.endswith("\n") else piece + "\n" for piece in leading) + last
-
-
-def _reopener(capture: Capture) -> Callable[[str], Reader]:
-    import io
-
-    file = capture._file  # noqa: SLF001
-    return lambda _: Reader(io.BytesIO(file.getvalue()) if isinstance(file, io.BytesIO) else open(file.name, "rb"))

@@ -3,10 +3,8 @@
 import os
 import shutil
 import subprocess
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-
-from agent_tui._system.project_files import file_names
 
 _SECONDS = 20
 _NOTHING_FOUND = 1
@@ -35,8 +33,3 @@ def possible_matches(pattern: str, files: Sequence[Path], *, ignore_case: bool) 
         return files
     named = set(os.fsdecode(done.stdout).split("\0"))
     return [file for file in files if str(file) in named]
-
-
-async def ripgrep(arguments: Sequence[str], cwd: Path, separator: bytes) -> AsyncGenerator[bytes, None]:
-    for name in file_names(cwd):
-        yield os.fsencode(name)

@@ -60,7 +60,7 @@ class ToolContext:
     """By file name, the digest of the content that the model last saw."""
     ask: Callable[[Card], Awaitable[Answer | None]]
     """Put a question to the user. The answer is None where there is nobody to ask."""
-    viewer: Callable[[], Viewer] = None  # type: ignore[assignment]
+    viewer: Callable[[], Viewer]
     """The agent whose call is running."""
 
     @cached_property
