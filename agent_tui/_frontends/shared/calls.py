@@ -21,7 +21,7 @@ _OPEN_LINES = 30
 _LABEL_WIDTH = 12
 _SUMMARY_CHARACTERS = 600
 _ARGUMENT_CHARACTERS = 4000
-_ARGUMENTS_IN_DIFF = ("content", "old_string", "new_string")
+_ARGUMENTS_IN_DIFF = ("content", "old_string", "new_string", "edits", "input")
 _STORED_ENDINGS = ("exit", "killed", "timed")
 """How the summary of a command that ran begins, in sessions that were saved before `ToolResult.command`."""
 # A tool's name as it is asked for, under way, and done.
@@ -31,6 +31,7 @@ _VERBS = {
     "grep": ("Search for", "Searching for", "Searched for"),
     "write_file": ("Write", "Writing", "Wrote"),
     "edit_file": ("Edit", "Editing", "Edited"),
+    "apply_patch": ("Patch", "Patching", "Patched"),
     "delete": ("Delete", "Deleting", "Deleted"),
     "move": ("Move", "Moving", "Moved"),
     "shell": ("Run", "Running", "Ran"),
