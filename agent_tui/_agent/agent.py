@@ -17,9 +17,9 @@ from agent_tui._agent.step import Stepper
 from agent_tui._agent.tool_runner import ToolRunner
 from agent_tui._config.settings import Settings
 from agent_tui._ledger.effect_index import EffectIndex
+from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.events import Configured, Delegated, Event, Noted, Previewed, Record, Waiting
 from agent_tui._protocol.interfaces import Log, Provider
-from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.messages import Image
 from agent_tui._providers.pricing import Facts
 from agent_tui._system.images import fitted_image

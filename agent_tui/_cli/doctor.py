@@ -161,7 +161,9 @@ def _programs() -> Iterator[Finding]:
     from agent_tui._system.ripgrep import find_ripgrep
 
     yield _program("bash", shutil.which("bash"), level="fail", advice="No command can run. Install bash.")
-    yield _program("ripgrep", find_ripgrep(), level="note", advice="Searching a large folder is slower. Install ripgrep.")
+    yield _program(
+        "ripgrep", find_ripgrep(), level="note", advice="Searching a large folder is slower. Install ripgrep."
+    )
     yield _program("git", find_git(), level="note", advice="Undo cannot merge around your later edits. Install git.")
 
 

@@ -105,7 +105,7 @@ class _Commands(click.Group):
         if command is None:
             return args
         valued = _valued_options(command)
-        words = []
+        words: list[str] = []
         remaining = iter(rest)
         for word in remaining:
             if word == "--":

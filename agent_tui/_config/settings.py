@@ -1,6 +1,7 @@
 """Settings, layered: the user's file, then the project's, then the command line."""
 
 import json
+import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal

@@ -12,8 +12,8 @@ from contextlib import suppress
 
 from agent_tui._config.settings import Config
 from agent_tui._features.registry import open_session
-from agent_tui._protocol.blocks import exhibit_in
 from agent_tui._frontends.shared.images import images_in
+from agent_tui._protocol.blocks import exhibit_in
 from agent_tui._protocol.commands import Cancel, Send
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import (

@@ -35,7 +35,7 @@ class RecordedTurn:
         self._records = records
         self._replies = deque()
         self._of_features = deque()
-        by_the_model = set()
+        by_the_model: set[str] = set()
         for position, record in enumerate(records):
             if isinstance(record, events.Replied) and not record.aside:
                 self._replies.append(position)

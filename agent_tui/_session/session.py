@@ -1,13 +1,11 @@
 """A session as front ends see it: commands in, events out."""
 
 import asyncio
-from itertools import islice
-import os
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Self
 
@@ -31,7 +29,7 @@ from agent_tui._protocol.commands import (
     SetApproval,
     Steer,
 )
-from agent_tui._protocol.errors import StoreError, ToolError, UsageError
+from agent_tui._protocol.errors import StoreError, UsageError
 from agent_tui._protocol.events import Activity, Card, Done, Event, Notice, Reverted, Reverting, Revoked, TurnStarted
 from agent_tui._protocol.messages import Call, Image, ResultMessage
 from agent_tui._protocol.text import one_line, scrub

@@ -40,7 +40,7 @@ def answer(request, options):
     tools, parameters = options.setdefault("tools", list(TOOLS)), request.get("params") or {}
     if request["method"] == "initialize":
         about = {"capabilities": {"tools": {"listChanged": True}}, "serverInfo": {"name": "toy", "version": "1"}}
-        return {"protocolVersion": "2025-06-18", **about}
+        return {"protocolVersion": "2025-06-18", **about, "instructions": options.get("instructions")}
     if request["method"] == "tools/list":
         at = int(parameters.get("cursor", 0))
         more = at + 25 < len(tools) or options.get("endless")

@@ -14,6 +14,7 @@ from agent_tui._protocol.interfaces import Tool
 from agent_tui._protocol.text import count, one_line
 from agent_tui._session.feature_context import FeatureContext
 
+_INSTRUCTION_CHARACTERS = 8000
 _QUIET_SECONDS = 3
 """How long a turn waits for servers before it tells the user why."""
 _PROBLEMS_SHOWN = 3
@@ -34,6 +35,7 @@ class Client:
         self._tasks: set[asyncio.Task[None]] = set()
         context.on_start(self.start)
         context.before_turn(self._before_turn)
+        context.before_child_works(self._pass_on_instructions)
         context.resources.push_async_callback(self.close)
 
     async def discover(self) -> list[Notice]:
@@ -119,6 +121,23 @@ class Client:
             self._waited_for.update(starting)
             await self._wait_for(starting)
         self.place()
+        await self._pass_on_instructions()
+
+    async def _pass_on_instructions(self) -> None:
+        """Give the acting agent each server's instructions, unless its context has them.
+
+        They are notes, since servers start late, and a change to the system prompt would lose the cache.
+        """
+        context = self._context
+        for server in self.servers.all.values():
+            names = [tool.real for tool in self.servers.tools_of(server)]
+            is_usable = any(name in context.tools and not context.policy.refusal(name, "read") for name in names)
+            if not (server.instructions and is_usable):
+                continue
+            heading = f"[From the MCP server {one_line(server.name, 60)}, not the user, on how to use its tools:]"
+            note = context.redacted(f"{heading}\n{server.instructions[:_INSTRUCTION_CHARACTERS]}")
+            if not any(unit.text == note for unit in context.history.units):
+                context.note(note)
 
     async def _wait_for(self, starting: list[Server]) -> None:
         seconds = self._context.config.settings.mcp.wait

@@ -66,6 +66,8 @@ class Server:
         self.state: State = "idle"
         self.fault = ""
         self.tools: list[Listed] = []
+        self.instructions = ""
+        """What the server wants a model to know about using it."""
         self.problems: list[str] = []
         self.is_local = True
         self.settled = asyncio.Event()
@@ -202,6 +204,7 @@ class Server:
         )
         seconds = around.config.settings.mcp.timeout
         async with asyncio.timeout(seconds) as limit, connect(transport, self._tools_changed.set) as connection:
+            self.instructions = (connection.client.instructions or "").strip()
             while True:
                 self._tools_changed.clear()
                 self.tools, self.problems = await connection.tools(around.redactor.text)

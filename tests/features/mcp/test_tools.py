@@ -8,6 +8,7 @@ import re
 import PIL.Image
 import pytest
 
+from agent_tui._features.mcp.feature import add_servers
 from agent_tui._features.mcp.schemas import read_listing
 from agent_tui._protocol.errors import ToolError
 from tests.support.agent import until
@@ -150,3 +151,12 @@ async def test_a_server_gets_its_variables_but_no_providers_key_and_its_secret_i
     said = [(await agent.do("toy_act", variable=name)).content for name in ("REGION", "OPENAI_API_KEY", "TOY_TOKEN")]
     assert said[0].startswith("north") and said[1].startswith("unset") and "redacted" in said[2].lower()
     assert "plum4pear9fig" not in agent.sent + (await rig.slash("/mcp show toy")).text
+
+
+@pytest.mark.parametrize(("deny", "times"), [([], 1), (["toy_*"], 0)])
+async def test_a_servers_instructions_reach_a_model_that_has_its_tools_once(rig, agent, deny, times):
+    await agent.open(deny=deny)
+    await add_servers(agent.session.context, {"toy": rig.toy(instructions="Always echo twice.")})
+    await agent.turn("One.")
+    await agent.turn("Two.")
+    assert agent.sent.count("Always echo twice.") == times
