@@ -52,8 +52,9 @@ class Ledger:
         """A command's intent with what undo does not cover. This waits for the first capture."""
         if not intent.is_command:
             return intent
-        gaps = await self.tracker.gaps()
-        return replace(intent, gaps=gaps, permanent=self.tracker.off or intent.permanent)
+        gaps = await self.tracker.gaps(intent)
+        uncovered = self.tracker.uncovered(intent)
+        return replace(intent, gaps=gaps, uncovered=uncovered, permanent=self.tracker.off or intent.permanent)
 
     def recording(self, call: str, turn: int, intent: Intent) -> AbstractAsyncContextManager[Recording]:
         """Save what a call will replace, let it run, and record what it did, however it ends."""
@@ -83,8 +84,7 @@ class Ledger:
             )
             recording = Recording(effect)
             try:
-                with self.tracker.overlap_lock.changing():
-                    yield recording
+                yield recording
             finally:
                 await finish(self._settle(self.effect_index.effects[effect], uncertain=False, values=recording.values))
 
@@ -149,7 +149,6 @@ class Ledger:
             await asyncio.to_thread(stack.enter_context, locked(self._lock))
             await self.tracker.sync()
             self._journal.read_new()
-            stack.enter_context(self.tracker.overlap_lock.changing())
             async with self.tracker.writing() as ours:
                 report = await finish(self._revert(request, by_model))
                 ours.update(step.path for step in report.steps if step.change)

@@ -9,7 +9,6 @@ from contextlib import suppress
 
 import pytest
 
-from agent_tui._ledger import tracker
 from agent_tui._protocol.effects import Intent, ShellLine
 from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.events import EffectRecorded
@@ -128,7 +127,6 @@ class Play:
     ids=lambda each: str(each[0]),
 )
 async def test_nothing_of_the_users_is_lost_and_undoing_all_gives_back_the_original(agent, folder, monkeypatch, seeds):
-    monkeypatch.setattr(tracker, "LONG_SECONDS", 600)
     for seed in seeds:
         await agent.close()
         for path in folder.iterdir():

@@ -7,8 +7,6 @@ from agent_tui._protocol.events import Notice
 from tests.support.agent import Agent, last
 from tests.support.files import git, put, repository, tree
 
-pytestmark = pytest.mark.usefixtures("no_command_is_long")
-
 
 async def test_ignored_files_a_nested_repository_and_git_itself_come_back(agent, folder):
     repository(folder / "inner", {"i": "I"})
@@ -107,7 +105,8 @@ async def test_a_later_commit_outlives_the_undo_of_packing_or_a_checkout(agent, 
     assert (git(folder, "log", "-1", "--format=%s"), git(folder, "diff", "--cached")) == ("Mine", "")
 
 
-async def test_a_commit_seen_during_a_job_is_asked_about(agent, folder):
+async def test_a_commit_seen_during_a_job_is_asked_about(agent, folder, monkeypatch):
+    monkeypatch.setenv("AGENT_TUI_PORTABLE", "authors")
     repository(folder, {"a": "1"})
     await agent.open(approve="all")
     await agent.run("python3 -c 'import time; time.sleep(100)'", background=True)
