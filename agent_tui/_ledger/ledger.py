@@ -12,6 +12,7 @@ from agent_tui._config.home import locked, private_folder
 from agent_tui._ledger import hunks
 from agent_tui._ledger.effect_diff import EffectDiff, Mask
 from agent_tui._ledger.effect_index import HUNK_TOOL, Effect, EffectIndex, Entry
+from agent_tui._ledger.origins import Origins
 from agent_tui._ledger.report import Report
 from agent_tui._ledger.restore import Restorer
 from agent_tui._ledger.selection import Chosen, Selection
@@ -42,6 +43,7 @@ class Ledger:
         self.effect_index = EffectIndex(in_memory=journal.in_memory)
         self.undo_handlers: dict[str, UndoHandler] = {}
         self.tracker = Tracker(folder, journal, self.effect_index, copies, place=place, shared=shared)
+        self.origins = Origins(folder, self.effect_index, copies)
         self._folder = folder
         self._journal = journal
         self._copies = copies
