@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from agent_tui._protocol.errors import ToolError
+from agent_tui._system.temp import SessionTemp
 
 _MOST_TRACKED_FILES = 200_000
 
@@ -29,6 +30,8 @@ class Folder:
     """The agent's own data, closed to every tool."""
     narrow: bool = False
     """Below the top of a repository, undo and the sandbox keep to this folder."""
+    temp: SessionTemp | None = None
+    """Where the session's files below /tmp really lie."""
 
     def holds(self, path: Path) -> bool:
         """Whether a resolved path lies in the working folder or an added one."""
@@ -79,6 +82,10 @@ class Folder:
         repository = (self.repository,) if self.repository else ()
         return (*self.further, *repository, *self.outer_git())
 
+    def is_temp(self, path: Path) -> bool:
+        """Whether a resolved path lies in the session's own temp folder, which holds nobody else's files."""
+        return self.temp is not None and self.temp.path in path.parents
+
     def is_private(self, path: Path) -> bool:
         return any(path.is_relative_to(private) for private in self.private)
 
@@ -91,6 +98,8 @@ class Folder:
         if not text or "\0" in text:
             raise ToolError("The path is empty or holds a NUL character.")
         path = self.root / os.path.expanduser(text)
+        if self.temp and not self.holds(path):
+            path = self.temp.locate(path)
         return real(path) if follow or path.name == ".." else real(path.parent) / path.name
 
     def find(self, text: str, follow: bool = True) -> tuple[Path, str]:
