@@ -51,7 +51,7 @@ def complete(parts: list[Part], stop: ReplyStop, cost: float | None = None) -> C
 
 def dropped() -> ProviderError:
     """The error for a stream that ended before its reply did."""
-    return ProviderError("The connection was closed before the reply was complete. Send the message again.", "broken")
+    return ProviderError("The connection was closed before the reply was complete.", "broken")
 
 
 @contextmanager

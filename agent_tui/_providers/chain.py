@@ -5,7 +5,7 @@ import time
 from asyncio import sleep
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
@@ -22,6 +22,8 @@ FIRST_WAIT = 0.5
 LONGEST_STEP = 15
 PATIENCE = 120
 """The seconds for which an overload is waited out."""
+_AMID_AN_OVERLOAD = ("busy", "failing", "broken", "unreachable")
+"""The faults that are waited out too, once a server has said that it is overloaded."""
 _WAIT_BEFORE_A_FALLBACK = 5
 OPEN_SECONDS = 60
 """How long a model that has failed is passed over."""
@@ -45,7 +47,7 @@ class _Attempt:
     """One candidate's tries at one request. `due` is when the next may start, in seconds since the first."""
 
     candidate: Candidate
-    failures: int = 0
+    faults: list[str] = field(default_factory=list)
     due: float = 0
     reason: str = ""
 
@@ -69,7 +71,7 @@ class Chain:
         while True:
             attempt = queue[0]
             candidate = attempt.candidate
-            if attempt.failures:
+            if attempt.faults:
                 wait = max(0, attempt.due - waited)
                 yield Waiting(attempt.reason, wait)
                 await sleep(wait)
@@ -117,17 +119,17 @@ def _requeue(queue: list[_Attempt], error: ProviderError, waited: float) -> None
     """Deal with a failure of the first in the queue: it stays first, takes its turn among the others, or is out."""
     attempt = queue[0]
     candidate = attempt.candidate
-    wait = _wait_after(error, attempt.failures)
-    attempt.failures += 1
+    wait = _wait_after(error, len(attempt.faults))
+    attempt.faults.append(error.fault)
     attempt.due = waited + wait
     attempt.reason = str(error)
     hopeless = wait > PATIENCE or (error.fault == "unreachable" and not candidate.reached)
     gives_way = len(queue) > 1 and (candidate.skipped_until > 0 or wait > _WAIT_BEFORE_A_FALLBACK)
-    if attempt.failures <= RETRIES[error.fault] and not hopeless and not gives_way:
+    if attempt.faults.count(error.fault) <= RETRIES[error.fault] and not hopeless and not gives_way:
         return
     candidate.skipped_until = time.monotonic() + max(OPEN_SECONDS, wait)
     # A server that keeps failing while it says that there is no need to wait is not overloaded.
-    passes = error.fault == "busy" and error.retry_after != 0
+    passes = "busy" in attempt.faults and error.fault in _AMID_AN_OVERLOAD and error.retry_after != 0
     if hopeless or not passes or waited >= PATIENCE:
         queue.pop(0)
     queue.sort(key=lambda each: each.due)

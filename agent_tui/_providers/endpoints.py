@@ -174,9 +174,8 @@ class Endpoint:
 
     @property
     def secrets(self) -> list[str]:
-        """All that must not be shown, the longest first. A header's last word is the token of `Bearer TOKEN`."""
-        values = {self.key or "", *self.headers.values()}
-        values |= {value.rpartition(" ")[2] for value in values}
+        """All that must not be shown, the longest first."""
+        values = {self.key or "", *headers.secrets_in(self.headers)}
         if self.credentials:
             values |= self.credentials.secrets
         return sorted(filter(None, values), key=len, reverse=True)

@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from agent_tui._protocol.errors import UsageError
 
 ANTHROPIC_VARIABLE = "ANTHROPIC_CUSTOM_HEADERS"
 KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 _NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_ABOUT_A_SECRET = re.compile("auth|key|token|secret|pass|cookie")
 _VARIABLE = re.compile(r"\$\{(\w+)\}|(?<!\S)\$([A-Z_][A-Z0-9_]*)(?!\S)")
 
 
@@ -29,6 +30,17 @@ def from_anthropic_variable() -> dict[str, str]:
     if not all(colon for _, colon, _ in lines):
         raise UsageError(f"{ANTHROPIC_VARIABLE} has a line that is not `Name: value`.")
     return _checked({name: value for name, _, value in lines}, ANTHROPIC_VARIABLE)
+
+
+def secrets_in(headers: Mapping[str, str]) -> Iterator[str]:
+    """The values to redact, and the token in one like `Bearer TOKEN`.
+
+    A short plain word such as "production" is left, unless its header is for a secret: it would go from every file too.
+    """
+    for name, value in headers.items():
+        for each in (value, value.rpartition(" ")[2]):
+            if _ABOUT_A_SECRET.search(name) or not re.fullmatch("[A-Za-z][a-z]{0,11}|application/json", each):
+                yield each
 
 
 def _checked(headers: Mapping[str, str], source: str) -> dict[str, str]:

@@ -106,7 +106,7 @@ def _output(parts: tuple[Part, ...], free_form: set[str]) -> list[dict[str, Any]
                 items.append({"role": "assistant", "content": part.text, **phase})
         elif "phase" in part.raw:
             phase = part.raw
-        elif part.raw:
+        elif "type" in part.raw:  # a stored session may hold reasoning in the form of Chat Completions
             items.append(part.raw)
     # The server refuses a reasoning item that nothing follows.
     while items and items[-1].get("type") == "reasoning":

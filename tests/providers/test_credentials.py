@@ -215,6 +215,13 @@ async def test_a_key_is_fetched_again_when_refused_or_old_and_no_value_is_ever_s
     assert not any(word in repr(agent.events) + agent.sent for word in ("minted-value", "opens-the-gate"))
 
 
+async def test_a_plain_word_in_a_header_is_not_taken_out_of_files(agent, folder):
+    await agent.open(headers={"x-stage": "production", "x-gate-key": "swordfish"})
+    put(folder, {"notes": "production swordfish"})
+    shown = (await agent.do("read_file", path="notes")).content
+    assert "production" in shown and "swordfish" not in shown
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

@@ -34,6 +34,11 @@ async def test_an_overload_of_two_minutes_is_outlasted_with_a_countdown(agent, s
     assert len(server.requests) < 20
 
 
+async def test_other_faults_amid_an_overload_do_not_end_the_waiting(agent):
+    mixed = [BUSY, Reply(reasoning="Hm.", stop="drop"), Reply("oops", status=500), Reply(stop="drop")]
+    assert (await agent.turn(*mixed, *mixed, "Here.")).text == "Here."
+
+
 async def test_an_overload_that_does_not_pass_ends_the_turn_with_its_cause(agent, server, slept):
     server.otherwise = BUSY
     assert "HTTP 529: Overloaded" in (await agent.turn()).detail

@@ -10,7 +10,16 @@ from agent_tui._agent import step
 from agent_tui._config.settings import Settings
 from agent_tui._features.mcp.schemas import read_listing
 from agent_tui._protocol.events import TextDelta
-from agent_tui._protocol.messages import AssistantMessage, Request, ResultMessage, ToolSpec, Usage, UserMessage
+from agent_tui._protocol.messages import (
+    AssistantMessage,
+    Request,
+    ResultMessage,
+    Text,
+    Thinking,
+    ToolSpec,
+    Usage,
+    UserMessage,
+)
 from agent_tui._providers.discovery import make_provider
 from agent_tui._providers.endpoints import PRESETS, Endpoint
 from agent_tui._providers.faults import fault
@@ -167,6 +176,12 @@ async def test_reasoning_goes_back_as_it_came_unless_that_is_refused(name, field
 @pytest.mark.parametrize("name", ["mistral", "xai", "openai"])
 def test_a_cache_is_named_where_the_vendor_asks_for_that(name):
     assert make_provider(Endpoint(name, "m", "")).body(Request("system", (), ()))["prompt_cache_key"]
+
+
+def test_reasoning_that_was_stored_from_chat_completions_is_not_sent_to_responses():
+    reply = AssistantMessage((Thinking("Hm.", {"reasoning_content": "Hm."}), Text("Yes.")))
+    body = make_provider(Endpoint("xai", "m", "")).body(Request("", (), (reply,)))
+    assert body["input"] == [{"role": "assistant", "content": "Yes."}]
 
 
 def test_deepseek_is_told_not_to_think_in_its_own_way():
