@@ -144,10 +144,11 @@ def _mark_for_the_cache(messages: list[dict[str, Any]]) -> None:
     for message, following in zip_longest(messages, messages[1:]):
         if message["role"] == "assistant" or not message["content"]:
             continue
-        if message["role"] != "tool" and isinstance(message["content"], str):
-            message["content"] = [{"type": "text", "text": message["content"]}]
+        content = message["content"]
+        if message["role"] != "tool" and isinstance(content, str):
+            message["content"] = [{"type": "text", "text": content}]
         if message["role"] == "system":
-            message["content"] = [part | _CACHED for part in message["content"]]
+            message["content"] = [{"type": "text", "text": content, **_CACHED}]
         elif following is None or following["role"] == "assistant":
             ends.append(message)
     for message in ends[-2:]:

@@ -62,7 +62,7 @@ async def test_its_calls_pass_our_gate_and_are_in_the_ledger_and_the_meter(agent
     assert (done.usage.input, done.usage.cache_read, done.usage.output) == (107, 3, 20) and done.cost == 0.11
     assert "The user declined" in sent(server) and '"tool_result"' in sent(server)
     offered = {tool["name"] for tool in server.requests[0]["tools"]}
-    assert offered == {f"mcp__agent__{tool.name}" for tool in agent.session.context.acting_agent().tool_runner.offered}
+    assert offered == {f"mcp__agent__{tool.name}" for tool in agent.session.context.history.configured.tools}
     assert str(folder) in json.dumps(server.requests[0]["system"])
 
     running = programs()
