@@ -21,6 +21,8 @@ class Hooks:
     before: list[Callable[[Call, Intent], Awaitable[Decision | None]]] = field(default_factory=list)
     after: list[Callable[[Call, Intent, ToolOutcome], Awaitable[str]]] = field(default_factory=list)
     """What they return is added to the result. They run inside the call's effect, so what they change is its own."""
+    later: list[Callable[[Call, Intent, ToolOutcome], Awaitable[str]]] = field(default_factory=list)
+    """Like `after`, but they run once the call's effect is recorded, and may record one of their own."""
     trim: list[Callable[[Sequence[Unit]], Awaitable[Compacted | None]]] = field(default_factory=list)
     """They may shorten the history before a step."""
     assemble: list[Callable[[Request], Awaitable[Request]]] = field(default_factory=list)

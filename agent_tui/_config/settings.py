@@ -73,10 +73,14 @@ class Children(Struct, frozen=True, forbid_unknown_fields=True):
 class Hook(Struct, frozen=True, forbid_unknown_fields=True):
     """A shell command to run around calls or at the end of a turn. `tools` are patterns of the tools' names."""
 
-    on: Literal["before_call", "after_call", "end_of_turn"]
+    on: Literal["before_call", "after_call", "end_of_turn", "check"]
     run: str
     tools: tuple[str, ...] = ("*",)
     timeout: Amount = 60
+    paths: tuple[str, ...] = ()
+    """Patterns as in .gitignore. With any, it runs only for those paths."""
+    retries: Annotated[int, Meta(ge=0)] = 0
+    """How often in a turn a failing end-of-turn hook sends the model back to work."""
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):

@@ -1,8 +1,8 @@
 """The interface between a feature and its session."""
 
 import secrets
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, AsyncExitStack
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -383,6 +383,13 @@ class FeatureContext:
     def sees_changes(self) -> bool:
         """False where the folder is not tracked, so that what a command changed is unknown."""
         return not self._parts.store.ledger.tracker.off
+
+    @asynccontextmanager
+    async def recording(self, call: str, intent: Intent) -> AsyncIterator[str]:
+        """Record what the processes started in here change, as an effect of that call. Yields the effect's id."""
+        ledger = self._parts.store.ledger
+        async with ledger.recording(call, self.history.turn, await ledger.assessed(intent)) as recording:
+            yield recording.effect
 
     async def sync_changes(self) -> None:
         """Bring `changes` up to date with what background jobs have done."""
