@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from agent_tui._frontends.shared.review import Review, scope_of
 from agent_tui._frontends.shared.searching import CHILD_ID, EVIDENCE_ID, failure_in, hits_summary, search_all
 from agent_tui._frontends.shared.transcript_model import TranscriptModel
 from agent_tui._protocol.changes import tally
@@ -15,6 +16,7 @@ from agent_tui._session.store import Effect, StoreView, compile_pattern, parse_r
 EMPTY_LEDGER = "Nothing has been changed yet."
 EMPTY_DIFF = "Nothing is changed."
 _MAY_BE_YOURS = "some of its changes may be your own"
+_DIFF_FILES = 1000
 _PAGE_LINES = 200
 _LINES_BEFORE_FAILURE = 20
 _PAGE_BYTES = 20_000
@@ -80,9 +82,17 @@ def revert_line(report: RevertReported) -> str:
     return " ".join([report.headline, *lines])
 
 
-def diff_text(store: StoreView) -> str:
-    """What `/diff` shows."""
-    return store.net_diff() or EMPTY_DIFF
+def diff_text(store: StoreView, argument: str = "") -> str:
+    """What `/diff` shows where nothing can be asked: all of it at once."""
+    review = Review.of(store, scope_of(store, argument)[0])
+    rows = [f"\\ git: {ref}" for ref in review.refs]
+    for part in review.files[:_DIFF_FILES]:
+        heading = f"= {part.what} to {part.name}" if part.moved_from else f"= {part.what} {part.name}"
+        rows += [heading, store.file_diff(part.change)]
+    if len(review.files) > _DIFF_FILES:
+        rows.append(f"= and {len(review.files) - _DIFF_FILES:,} more")
+    rows += [f"= {part.name} ({part.what}, {part.figures})" for part in review.parts if part.group]
+    return "\n".join(filter(None, rows)) or EMPTY_DIFF
 
 
 # The evidence.
