@@ -18,6 +18,7 @@ from agent_tui._config.settings import Config
 from agent_tui._ledger.effect_diff import EffectDiff
 from agent_tui._ledger.effect_index import Effect, EffectIndex
 from agent_tui._ledger.ledger import Ledger
+from agent_tui._ledger.own_changes import OwnChanges
 from agent_tui._ledger.report import Report
 from agent_tui._ledger.values import UndoHandler
 from agent_tui._protocol.changes import verb
@@ -93,6 +94,9 @@ class StoreView(Protocol):
     def tasks(self) -> PagedDict[str, str]: ...
 
     @property
+    def own_changes(self) -> OwnChanges: ...
+
+    @property
     def evidence(self) -> Evidence: ...
 
     @property
@@ -104,8 +108,6 @@ class StoreView(Protocol):
     def seen(self, name: str) -> str: ...
 
     def diff(self, effect: Effect, most_files: int = ...) -> str: ...
-
-    def net_diff(self) -> str: ...
 
     def file_diff(self, change: Change) -> str: ...
 
@@ -140,6 +142,7 @@ class SessionStore:
             stack.callback(self.journal.close)
             self.copies = Copies(shared / "copies.db")
             stack.callback(self.copies.close)
+            self.own_changes = OwnChanges(self.copies)
             self.evidence = Evidence(entry.path and entry.path / "evidence")
             self.ledger = Ledger(folder, self.journal, self.copies, self._place, shared)
             self._cleanup = stack.pop_all()
@@ -191,13 +194,9 @@ class SessionStore:
     def diff(self, effect: Effect, most_files: int = 200) -> str:
         return self.ledger.diff(effect, self.result_redactor.file, most_files)
 
-    def net_diff(self) -> str:
-        """All that the session's changes still amount to."""
-        return self.ledger.net_diff(self.result_redactor.file)
-
     def file_diff(self, change: Change) -> str:
         """The hunks of one path's change, and remarks on what no hunk can show."""
-        return EffectDiff(self.folder.root, self.copies, self.redactor.file).of(change)
+        return EffectDiff(self.folder.root, self.copies, self.result_redactor.file).of(change)
 
     def damage(self) -> str | None:
         if lost := len(self.journal.damaged):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from agent_tui._frontends.shared.text_views import diff_text
 from agent_tui._agent.limits import TurnEnd
 from agent_tui._config.rules import Rule
 from agent_tui._protocol.effects import ABSENT, Change, Intent, State
@@ -81,7 +82,7 @@ async def test_a_value_is_undone_and_redone_by_its_keeper(agent):
         return True
 
     agent.session.store.ledger.undo_handlers["post"] = keeper
-    assert "+hello" in agent.session.store.net_diff()
+    assert "+hello" in diff_text(agent.session.store)
     assert (await agent.undo()).complete and (await agent.redo()).complete
     assert made == ["", "hello"]
 

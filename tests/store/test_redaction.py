@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agent_tui._frontends.shared.text_views import diff_text
 from agent_tui._store.evidence import Evidence
 from agent_tui._store.redact import Redactor
 from agent_tui._store.secret_files import MARKER
@@ -235,7 +236,7 @@ async def test_what_the_user_or_the_model_wrote_stays_visible_after_a_resume_too
     printed = (await agent.run("cat old.py new.py .env")).content
     assert all(each in printed for each in ('"users-0wn-one"', "dummy-pw-123", "dummy-pw-456"))
     assert printed.count(MARKER) == 2
-    assert "dummy-pw-123" in agent.session.store.net_diff()
+    assert "dummy-pw-123" in diff_text(agent.session.store)
     assert "dummy-pw-123" not in "".join(agent.session.store.audit())
 
 

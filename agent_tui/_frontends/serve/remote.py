@@ -123,7 +123,7 @@ class _Presenter:
             case "ledger":
                 return Notice(text_views.ledger_text(store, show.argument))
             case "diff":
-                return Notice(text_views.diff_text(store))
+                return Notice(text_views.diff_text(store, show.argument))
             case "evidence":
                 return Notice(text_views.evidence_text(store, show.argument))
         raise UsageError(_NO_SCREEN)
