@@ -1,6 +1,7 @@
 """Which effects, and which of their paths, an undo or redo means."""
 
 from collections.abc import Iterable
+from itertools import count, takewhile
 from pathlib import Path
 
 from agent_tui._ledger.effect_index import Effect, EffectIndex, Entry
@@ -53,7 +54,7 @@ class Selection:
         effects = self._effect_index.effects
         name = f"c{target}" if target.isdecimal() else target.lower()
         one = effects.get(name)
-        found = [one] if one else [effect for effect in effects.scan() if name == f"t{effect.turn}"]
+        found = with_hooks(one, self._effect_index) if one else [effect for effect in effects.scan() if name == f"t{effect.turn}"]
         if not found:
             raise UsageError(f"The ledger has no {target!r}. Name a change (c1) or a turn that made one (t1).")
         return found
@@ -127,6 +128,13 @@ class Selection:
         for text, path in zip(self._request.excepted, self.excepted, strict=True):
             if path not in touched:
                 raise UsageError(f"{text} is not among the files to {self._request.direction}, so nothing was done.")
+
+
+def with_hooks(effect: Effect, effect_index: EffectIndex) -> list[Effect]:
+    """An effect, and those of the hooks that ran after its call. They are undone together."""
+    following = (effect_index.effects.get(f"c{number}") for number in count(effect.number + 1))
+    of_the_call = takewhile(lambda each: each is not None and each.call == effect.call, following)
+    return [effect, *(each for each in of_the_call if each and each.tool == "hook")]
 
 
 def _folders_above(names: set[str]) -> set[str]:

@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from agent_tui._ledger.effect_index import Effect
 from agent_tui._ledger.ledger import Ledger
+from agent_tui._ledger.selection import with_hooks
 from agent_tui._protocol.commands import Revert
 from agent_tui._protocol.effects import Intent, Verdict
 from agent_tui._protocol.errors import ToolError
@@ -33,7 +34,7 @@ def undo_tool(tool_context: ToolContext, ledger: Ledger) -> Tool:
 
     def find(wanted: str) -> Effect:
         for effect in undoable():
-            if not wanted or effect.id == wanted:
+            if effect.id == wanted or not (wanted or effect.tool == "hook"):
                 return effect
         rows = [f"{each.id} {each.tool} {one_line(each.subject, 80)}" for each in islice(undoable(), _LISTED)]
         if not rows:
@@ -42,7 +43,8 @@ def undo_tool(tool_context: ToolContext, ledger: Ledger) -> Tool:
 
     def prepare(arguments: Undo) -> Action:
         effect = find(arguments.id)
-        names = [entry.original.path for entry in effect.todo("undo")]
+        entries = (entry for each in with_hooks(effect, ledger.effect_index) for entry in each.todo("undo"))
+        names = list(dict.fromkeys(entry.original.path for entry in entries))
 
         async def run(output: Output) -> ToolOutcome:
             report = await ledger.revert(Revert("undo", (effect.id,)), by_model=True)
