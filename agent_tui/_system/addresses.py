@@ -48,3 +48,7 @@ def known(host: str) -> list[Address]:
         return [ip_address("127.0.0.1"), ip_address("::1")]
     address = literal(host)
     return [address] if address else []
+
+
+def with_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -1,0 +1,164 @@
+"""The session's own /tmp.
+
+Its files lie in a folder of their own, which is also `$TMPDIR`. Where the system allows, sandboxed commands see that
+folder as /tmp. An entry that a command or a file tool names also gets a link in the real /tmp, so that the user and
+unsandboxed commands find it. Those entries outlast the session, and all others go with it.
+"""
+
+import fcntl
+import os
+import re
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+TMP = Path(os.path.realpath("/tmp"))
+_PREFIX = "agent-tui-tmp-"
+_NAMED = re.compile(r"""(?<![\w./~-])(?:/private)?/tmp/+([^\s/:;,'"`|&<>()$*?\[\]{}\\]+)(/?)""")
+_QUOTED = re.compile(r"""(?<=(["']))/tmp/+([^/"'\n$]+)(?=/|\1)""")
+
+
+def names_in(text: str) -> set[str]:
+    """Return the entries of /tmp that a text spells out."""
+    names = {name for name, _ in _NAMED.findall(text)} | {name for _, name in _QUOTED.findall(text)}
+    return names - {".", ".."}
+
+
+class SessionTemp:
+    """One session's temp folder, and how it is tied to the real /tmp."""
+
+    def __init__(self) -> None:
+        self.path = Path(os.path.realpath(tempfile.mkdtemp(prefix=_PREFIX)))
+        self._alive = os.open(self.path, os.O_RDONLY)
+        fcntl.flock(self._alive, fcntl.LOCK_EX)
+        self._lock = threading.Lock()
+        self._named: set[str] = set()
+        self._stand_ins: set[str] = set()
+        """Entries of ours that only stand for somebody else's, as a mount point or a copy of their link."""
+
+    def locate(self, path: Path) -> Path:
+        """Return where a path really lies: below /tmp, that is here, unless somebody else has the name."""
+        for top in {Path("/tmp"), TMP}:
+            if path.is_relative_to(top) and path != top:
+                name, *rest = path.relative_to(top).parts
+                if name != ".." and self._claim(name):
+                    return self.path.joinpath(name, *rest)
+        return path
+
+    def _claim(self, name: str) -> bool:
+        """Note a name that was spelt out, and return whether it is ours to use."""
+        with self._lock:
+            if name in self._stand_ins and not os.path.lexists(TMP / name):
+                self._drop_stand_in(name)
+            owner = _owner(name)
+            if owner is None and os.path.lexists(TMP / name):
+                return False
+            if owner and owner != self.path:
+                self._inherit(name, owner)
+            self._named.add(name)
+            return True
+
+    def _inherit(self, name: str, owner: Path) -> None:
+        """Take over an entry from a session that has ended, so that a name such as out.log can be used again."""
+        with suppress(OSError):
+            if _has_ended(owner) and not os.path.lexists(self.path / name):
+                with suppress(FileNotFoundError):
+                    os.rename(owner / name, self.path / name)
+                os.unlink(TMP / name)
+                os.symlink(self.path / name, TMP / name)
+                owner.rmdir()
+
+    def _drop_stand_in(self, name: str) -> None:
+        with suppress(OSError):
+            _remove_stand_in(self.path / name)
+        self._stand_ins.remove(name)
+
+    def show(self, names: Iterable[str]) -> list[Path]:
+        """Make room here for those of these entries that are somebody else's. Return all that are to be mounted."""
+        for name in {*names, *self._stand_ins}:
+            if self._claim(name):
+                continue
+            theirs = TMP / name
+            ours = self.path / name
+            if os.path.lexists(ours):
+                continue
+            with suppress(OSError), self._lock:
+                if theirs.is_symlink():
+                    ours.symlink_to(os.readlink(theirs))
+                elif theirs.is_dir():
+                    ours.mkdir()
+                elif theirs.is_file():
+                    ours.touch(exist_ok=False)
+                else:
+                    continue
+                self._stand_ins.add(name)
+        return [TMP / name for name in sorted(self._stand_ins) if not (self.path / name).is_symlink()]
+
+    def link_ahead(self, line: str) -> None:
+        """For a command that cannot write the real /tmp, link the new names in its line before it runs."""
+        folders = {name for name, slash in _NAMED.findall(line) if slash}
+        for made in re.findall(r"\b(?:mkdir|cd|venv|clone)\b[^\n;&|<>]*", line):
+            folders |= names_in(made)
+        for name in filter(self._claim, names_in(line)):
+            with suppress(OSError):
+                if name in folders:
+                    (self.path / name).mkdir(exist_ok=True)
+                os.symlink(self.path / name, TMP / name)
+
+    def publish(self, line: str = "", *, tidy: bool = False) -> None:
+        """Link the entries that were named, in this line too. With `tidy`, drop the links that lead nowhere."""
+        for name in names_in(line):
+            self._claim(name)
+        with self._lock:
+            for name in list(self._named):
+                with suppress(OSError):
+                    if os.path.lexists(self.path / name):
+                        os.symlink(self.path / name, TMP / name)
+                    elif tidy and _owner(name) == self.path:
+                        os.unlink(TMP / name)
+
+    def close(self) -> None:
+        self.publish(tidy=True)
+        with suppress(OSError):
+            for entry in list(self.path.iterdir()):
+                if entry.name in self._named:
+                    continue
+                if entry.is_dir() and not entry.is_symlink():
+                    shutil.rmtree(entry, ignore_errors=True)
+                else:
+                    entry.unlink()
+            self.path.rmdir()
+        os.close(self._alive)
+
+
+def _owner(name: str) -> Path | None:
+    """Return the temp folder of the session to which an entry of the real /tmp links, if it is one of this user's."""
+    with suppress(OSError, ValueError):
+        target = Path(os.readlink(TMP / name))
+        if target.name == name and target.parent.name.startswith(_PREFIX) and (TMP / name).lstat().st_uid == os.geteuid():
+            return target.parent
+    return None
+
+
+def _has_ended(folder: Path) -> bool:
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except FileNotFoundError:
+        return True
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    finally:
+        os.close(descriptor)
+    return True
+
+
+def _remove_stand_in(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        path.rmdir()
+    else:
+        path.unlink()
