@@ -138,7 +138,11 @@ def _owner(name: str) -> Path | None:
     """Return the temp folder of the session to which an entry of the real /tmp links, if it is one of this user's."""
     with suppress(OSError, ValueError):
         target = Path(os.readlink(TMP / name))
-        if target.name == name and target.parent.name.startswith(_PREFIX) and (TMP / name).lstat().st_uid == os.geteuid():
+        if (
+            target.name == name
+            and target.parent.name.startswith(_PREFIX)
+            and (TMP / name).lstat().st_uid == os.geteuid()
+        ):
             return target.parent
     return None
 

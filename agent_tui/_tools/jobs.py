@@ -2,7 +2,7 @@
 
 import asyncio
 from asyncio import FIRST_COMPLETED
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
@@ -29,6 +29,9 @@ class BackgroundJob:
     capture: Capture
     addresses: tuple[str, ...] = ()
     """Where this machine's browser can open its servers."""
+    addresses_announced: int = 0
+    explain: Callable[[str], str] = lambda _: ""
+    """Says whether the sandbox is or may be behind some of its output."""
     shown: int = 0
     """How many bytes it had printed when the model last looked."""
 
@@ -117,9 +120,9 @@ def job_tool(jobs: Jobs) -> Tool:
                     await asyncio.wait([job.process.gone, interrupted], timeout=seconds, return_when=FIRST_COMPLETED)
             wanted = job.capture.size - job.shown if arguments.action == "wait" else job.capture.size
             job.shown = job.capture.size
-            if wanted:
-                output.write(job.capture.tail[-min(wanted, _RECENT_BYTES) :].replace(b"\0", b""))
-            footer = f"{job} {note}".strip()
+            recent = job.capture.tail[-min(wanted, _RECENT_BYTES) :] if wanted else b""
+            output.write(recent.replace(b"\0", b""))
+            footer = " ".join(filter(None, [str(job), note, job.explain(recent.decode(errors="replace"))]))
             if wanted > _RECENT_BYTES:
                 footer += f' For earlier output: retrieve(id="{arguments.id}").'
             return ToolOutcome(summary="running" if job.running else "ended", footer=footer, verdict=verdict)

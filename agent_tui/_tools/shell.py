@@ -1,58 +1,38 @@
 """The shell tool."""
 
-import asyncio
 import shlex
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from agent_tui._policy.dangers import reaches_out
 from agent_tui._policy.programs import DESTROYERS
 from agent_tui._policy.shell import parse_line
-from agent_tui._protocol.effects import CommandEnd, Intent, ShellLine, Verdict
+from agent_tui._protocol.effects import Intent, ShellLine
 from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
 from agent_tui._store.secret_files import MARKER
 from agent_tui._system.document import MAX_EDIT_BYTES
 from agent_tui._system.files import digest_of
-from agent_tui._system.process import Process
 from agent_tui._system.sandbox.preview import Previewer
-from agent_tui._system.sandbox.sandbox import Sandbox
-from agent_tui._system.threads import finish, in_thread
+from agent_tui._system.threads import in_thread
+from agent_tui._tools.command_run import CommandRun
+from agent_tui._tools.command_run import Runner as Runner
 from agent_tui._tools.define import ToolContext, define
 from agent_tui._tools.jobs import Jobs
 from agent_tui._tools.patch import patch_in_command
-from agent_tui._tools.shell_arguments import Shell, in_seconds, tidied
+from agent_tui._tools.shell_arguments import Shell, tidied
 
-_DRAIN_SECONDS = 0.1
-_START_SECONDS = 0.5
 _MAX_COMMAND_BYTES = 120_000  # Linux takes no argument of more than 128 KiB
 _PRINT_FILES = ("cat", "head", "tail", "sed", "nl", "awk")
-# For lines that run unasked: files that the model could have written must not make git run a program.
-_GUARDED_GIT = {
-    "GIT_CONFIG_PARAMETERS": "'safe.bareRepository=explicit' 'core.fsmonitor=false'",
-    "GIT_OPTIONAL_LOCKS": "0",
-}
-
-
-@dataclass(frozen=True)
-class Runner:
-    """What commands run in."""
-
-    sandbox: Sandbox
-    environment: Mapping[str, str]
-    unattended: Callable[[], bool]
-    """Whether commands may now be running unasked, for being undoable."""
-    previews: bool
-    """Whether a command that asks is tried out for its card."""
 
 
 def shell_tool(tool_context: ToolContext, jobs: Jobs, runner: Runner) -> Tool:
     """Make `shell`."""
-    secret_files = tool_context.secret_files
     sandbox = runner.sandbox
 
     def prepare(arguments: Shell) -> Action:
@@ -76,32 +56,21 @@ def shell_tool(tool_context: ToolContext, jobs: Jobs, runner: Runner) -> Tool:
             )
         intent = _intent(tool_context, line, runner, outside=arguments.outside_sandbox)
 
-        def set_up() -> tuple[list[str], dict[str, str]]:
-            secret_files.learn(intent.paths)
-            if intent.sandbox == "left":
-                return bare, {}
-            return sandbox.wrap(bare, strict=runner.unattended(), jobs=jobs.processes)
+        command_run = CommandRun(tool_context, jobs, runner, arguments, intent, bare)
 
-        async def run(output: Output) -> ToolOutcome:
-            wrapped, variables = await in_thread(set_up)
-            seen = await in_thread(lambda: tuple(_shown_files(tool_context, line)))
-            guard = _GUARDED_GIT if line.only_reads else {}
-            process = Process(wrapped, tool_context.folder.root, {**runner.environment, **variables, **guard}, output)
-            try:
-                outcome = await _supervise(process, arguments, jobs)
-            except BaseException:
-                await finish(process.stop())
-                raise
-            hint = ""
-            if not outcome.ok and intent.sandbox != "left" and not line.only_reads:
-                hint = sandbox.hint(output.tail.decode(errors="replace"))
-            left = None if process.gone.done() else process.gone
-            _, note = in_seconds(arguments.timeout)
-            return replace(outcome, footer=" ".join(filter(None, [outcome.footer, note, hint])), seen=seen, left=left)
+        async def run(output: Output, read_only: Sequence[Path] = ()) -> ToolOutcome:
+            seen = await in_thread(lambda: tuple(_shown_files(tool_context, line))) if line.only_reads else ()
+            return replace(await command_run.run(output, read_only), seen=seen)
 
         previewer = Previewer(sandbox, line, tool_context.redactor.file)
         preview = partial(previewer.preview, bare, runner.environment, confined=intent.sandbox == "tight")
-        return Action(intent, run, preview if runner.previews and not line.only_reads else None)
+        return Action(
+            intent,
+            run,
+            preview if runner.previews and not line.only_reads else None,
+            guarded=lambda paths: partial(run, read_only=paths),
+            reached=command_run.take_reached,
+        )
 
     description = "Run a bash command. Each starts afresh in the working folder, with no input and no terminal."
     tool = define("shell", description, "read", Shell, prepare)
@@ -122,9 +91,14 @@ def _cd_target(tool_context: ToolContext, workdir: Path) -> str:
 
 def _intent(tool_context: ToolContext, line: ShellLine, runner: Runner, *, outside: bool) -> Intent:
     """Describe a line for policy and the card: where it will run, and what of it could not be undone."""
-    if line.only_reads:
-        return Intent("shell", "read", line.command, shell=line)
     sandbox = runner.sandbox
+    if line.only_reads and not sandbox.kind:
+        return Intent("shell", "read", line.command, shell=line)
+    if line.only_reads and outside:
+        return Intent("shell", "read", line.command, shell=line, sandbox="left")
+    if line.only_reads:
+        where: Literal["leaky", "tight"] = "leaky" if sandbox.leak(strict=runner.unattended()) else "tight"
+        return Intent("shell", "read", line.command, shell=line, sandbox=where, guards=sandbox.guards, hides=True)
     intent = partial(Intent, "shell", "destructive", line.command, shell=line, summary=sandbox.summary)
     if not sandbox.kind:
         return intent(permanent=reaches_out(line) or _writes_outside(tool_context, line))
@@ -134,6 +108,7 @@ def _intent(tool_context: ToolContext, line: ShellLine, runner: Runner, *, outsi
             summary="Outside the sandbox: it can reach all that you can.",
             permanent="what it does outside the folder is not recorded",
         )
+    intent = partial(intent, guards=sandbox.guards, hides=True)
     if leak := sandbox.leak(strict=runner.unattended()):
         return intent(sandbox="leaky", caution=leak, permanent=reaches_out(line))
     return intent(sandbox="tight")
@@ -149,8 +124,6 @@ def _writes_outside(tool_context: ToolContext, line: ShellLine) -> str | None:
 
 def _shown_files(tool_context: ToolContext, line: ShellLine) -> Iterator[tuple[str, str]]:
     """Yield the name and digest of each file that a line prints, to guard it against a stale write like any other."""
-    if not line.only_reads:
-        return
     for part in line.parts:
         if part.words[0] not in _PRINT_FILES:
             continue
@@ -158,42 +131,3 @@ def _shown_files(tool_context: ToolContext, line: ShellLine) -> Iterator[tuple[s
             with suppress(OSError):
                 if path.is_file() and path.stat().st_size <= MAX_EDIT_BYTES:
                     yield tool_context.folder.name(path), digest_of(path)
-
-
-async def _supervise(process: Process, arguments: Shell, jobs: Jobs) -> ToolOutcome:
-    """Wait for a command to exit, to time out or to become a job."""
-    seconds, _ = in_seconds(arguments.timeout)
-    with jobs.foreground() as moved:
-        patience = _START_SECONDS if arguments.background else seconds
-        await asyncio.wait([process.exited, moved], timeout=patience, return_when=asyncio.FIRST_COMPLETED)
-    if process.exited.done():
-        return await _exited(process, arguments.command, jobs)
-    if arguments.background or moved.done():
-        job = jobs.adopt(arguments.command, process)
-        return ToolOutcome(
-            summary=f"job {job}",
-            footer=f"The user moved it to the background, as job {job}." if moved.done() else f"Started as job {job}.",
-            verdict=Verdict("unverified", f'it is still running; job(action="output", id="{job}") would settle it'),
-            command=CommandEnd(job=job),
-        )
-    await process.stop()
-    return ToolOutcome(
-        ok=False,
-        summary=f"timed out after {seconds:g} s",
-        footer=f"Timed out after {seconds:g} s and was stopped. Raise timeout, or set background.",
-        command=CommandEnd(timed_out=True),
-    )
-
-
-async def _exited(process: Process, command: str, jobs: Jobs) -> ToolOutcome:
-    """Report a command's exit. What it left running becomes a job."""
-    status = process.exited.result()
-    summary = f"exit {status}" if status >= 0 else f"killed by signal {-status}"
-    footer = f"Exit status {status}." if status >= 0 else f"Killed by signal {-status}."
-    await asyncio.wait([process.gone], timeout=_DRAIN_SECONDS)
-    job = ""
-    if not process.gone.done():
-        job = jobs.adopt(command, process)
-        summary += f", left job {job}"
-        footer += f" It left processes running, now job {job}; they end with the session."
-    return ToolOutcome(ok=status == 0, summary=summary, footer=footer, command=CommandEnd(status, job=job))

@@ -2,7 +2,7 @@
 
 import asyncio
 import ctypes
-import encodings.idna  # noqa: F401  (all is imported while it can still be read)
+import encodings.idna
 import json
 import os
 import subprocess
@@ -16,6 +16,7 @@ import msgspec
 from agent_tui._config.settings import Settings
 from agent_tui._policy.shell import parse_line
 from agent_tui._system import process
+from agent_tui._system.document import Document
 from agent_tui._system.folder import Folder
 from agent_tui._system.sandbox import helpers
 from agent_tui._system.sandbox.preview import Previewer
@@ -25,6 +26,7 @@ from agent_tui._system.sandbox.sandbox import Sandbox
 def main(folder, line, how, user, python, packages, lacking):
     parsed = parse_line(line, Path(folder))
     if user != os.geteuid():
+        Document.decode(b"text")  # which loads more
         os.setgroups([])
         os.setgid(user)
         os.setuid(user)
@@ -39,8 +41,8 @@ def main(folder, line, how, user, python, packages, lacking):
     if how == "trial":
         previewer = Previewer(sandbox, parsed, lambda text, _: text)
         return msgspec.to_builtins(asyncio.run(previewer.preview(command, os.environ, True)))
-    wrapped, variables = sandbox.wrap(command, strict=True)
-    done = subprocess.run(wrapped, cwd=folder, env=os.environ | variables, capture_output=True, text=True)
+    launch, variables = sandbox.wrap(command, os.environ, strict=True)
+    done = subprocess.run(launch.standalone(), cwd=folder, env=os.environ | variables, capture_output=True, text=True)
     sandbox.close()
     return {"output": done.stdout + done.stderr, "landlock": sandbox.can.landlock}
 

@@ -61,7 +61,8 @@ async def test_with_the_repository_gone_nothing_is_in_git(previewed):
     [
         ("sleep 600", "time was up"), ("false", "status 1"), ("cat /dev/zero > big", "disk space"),
         ("git mv old new", "cannot rename a folder"), ("sleep 600 &", "left processes"),
-        (f"{sys.executable} -c 'bytearray(900_000_000)'", "status 1"),
+        (f"{sys.executable} -c 'import time; b = bytearray(400_000_000); time.sleep(9)' | tail", "memory"),
+        ("git mv old new 2>/dev/null | tail; true", "a step of it ended with status 128"),
     ],
 )  # fmt: skip
 async def test_a_trial_that_could_not_go_to_the_end_says_so(previewed, folder, monkeypatch, line, said):
@@ -74,6 +75,15 @@ async def test_a_trial_that_could_not_go_to_the_end_says_so(previewed, folder, m
     found = await previewed(f"rm kept; {line}")
     assert (found.state, said in found.caveat, found.summary[:14]) == ("partial", True, "deletes 1 file")
     assert processes_in(folder) == []
+
+
+@needs_trials
+async def test_a_trial_has_a_terminal_and_a_tmp_and_keeps_the_shells_own_variables(previewed):
+    terminal = f"{sys.executable} -c 'import os; os.openpty()' && yes | head -1 > $(mktemp -p /tmp)"
+    found = await previewed(
+        f'{terminal} && mkdir made && cd $_ && {{ false; test $? = 1; }} && rm ../kept && rmdir "$PWD"'
+    )
+    assert (found.state, found.summary[:14]) == ("complete", "deletes 1 file")
 
 
 @pytest.mark.parametrize(

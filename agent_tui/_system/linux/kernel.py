@@ -38,7 +38,9 @@ KEPT_BY_ROOT = {
 
 _EPERM = 1
 _EACCES = 13
+_EINVAL = 22
 _ENOSYS = 38
+_GET_OWNING_USERS = 0xB701
 _SET_INTERFACE_FLAGS = 0x8914
 _UP_AND_RUNNING = 0x41
 _PR_SET_SECCOMP = 22
@@ -53,6 +55,7 @@ _ASK_VERSION = 1
 _PATH_RULE = 1
 _PORT_RULE = 2
 _FILE_WRITES = 1 << 1 | 1 << 14  # write and truncate
+_READ_FILE = 1 << 2
 _MAKE_DEVICES = 1 << 6 | 1 << 11
 _WRITES = _FILE_WRITES | sum(1 << bit for bit in range(4, 14))  # and remove, make, link and rename
 _RESOLVE_UNIX = 1 << 16
@@ -129,6 +132,21 @@ def enter_namespaces(flags: int) -> None:
     _bring_loopback_up()
 
 
+def join_namespace(descriptor: int) -> None:
+    """Enter a namespace. Only the user namespace that owns it gives the right to, so that is entered first."""
+    join_users(call("ioctl", descriptor, _GET_OWNING_USERS))
+    call("setns", descriptor, 0)
+
+
+def join_users(descriptor: int) -> None:
+    """Enter a user namespace, unless this process is in it already."""
+    try:
+        call("setns", descriptor, NEW_USERS)
+    except OSError as error:
+        if error.errno != _EINVAL:
+            raise
+
+
 def _bring_loopback_up() -> None:
     import _socket
     import fcntl
@@ -174,10 +192,12 @@ def landlock_abi() -> int:
         return 0
 
 
-def landlock(*, writable: list[str], sockets: list[str], ports: list[int] | None, own_network: bool) -> None:
+def landlock(
+    *, writable: list[str], unreadable: list[str], sockets: list[str], ports: list[int] | None, own_network: bool
+) -> None:
     """Allow only writes below `writable`, others' Unix sockets below `sockets`, and TCP to `ports` (None: to all).
 
-    What this version of Landlock cannot restrict stays open.
+    No file below `unreadable` can be read. What this version of Landlock cannot restrict stays open.
     """
     abi = landlock_abi()
     unix = _RESOLVE_UNIX if abi >= ABI_WITH_UNIX else 0
@@ -186,23 +206,53 @@ def landlock(*, writable: list[str], sockets: list[str], ports: list[int] | None
     if abi >= ABI_WITH_SCOPES:
         # A network of its own already has abstract sockets of its own, which the session's commands share.
         scopes = _SCOPE_SIGNALS if own_network else _SCOPE_SIGNALS | _SCOPE_ABSTRACT_SOCKETS
-    restricted = struct.pack("QQQ", _WRITES | unix, tcp, scopes)
+    reads = _READ_FILE if unreadable else 0
+    restricted = struct.pack("QQQ", _WRITES | reads | unix, tcp, scopes)
     ruleset = call("syscall", _CREATE_RULESET, restricted, len(restricted), 0)
+    for path in _all_but(unreadable):
+        _allow(ruleset, path, _READ_FILE)
     for path in writable:
-        try:
-            descriptor = os.open(path, os.O_PATH)
-        except OSError:
-            continue
         access = _WRITES & ~_MAKE_DEVICES if os.path.isdir(path) else _FILE_WRITES
         if path in sockets:
             access |= unix
-        _add_rule(ruleset, _PATH_RULE, struct.pack("=Qi", access, descriptor))
-        os.close(descriptor)
+        _allow(ruleset, path, access)
     if tcp and ports:
         for port in ports:
             _add_rule(ruleset, _PORT_RULE, struct.pack("QQ", tcp, port))
     call("syscall", _RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
+
+
+def parents(path: str) -> list[str]:
+    """Return the folders above an absolute path, without the root."""
+    parts = path.split("/")
+    return ["/".join(parts[:depth]) for depth in range(2, len(parts))]
+
+
+def _all_but(excepted: list[str]) -> list[str]:
+    """Return the paths that cover everything else. Landlock can only allow, so it needs each neighbour by name."""
+    if not excepted:
+        return []
+    above = {"", *(parent for path in excepted for parent in parents(path))}
+    left_out = above.union(excepted)
+    found = []
+    for folder in above:
+        if any(f"{folder}/".startswith(f"{path}/") for path in excepted):
+            continue
+        try:
+            found += [entry.path for entry in os.scandir(folder or "/") if not entry.is_symlink()]
+        except OSError:
+            continue
+    return [path for path in found if path not in left_out]
+
+
+def _allow(ruleset: int, path: str, access: int) -> None:
+    try:
+        descriptor = os.open(path, os.O_PATH)
+    except OSError:
+        return
+    _add_rule(ruleset, _PATH_RULE, struct.pack("=Qi", access, descriptor))
+    os.close(descriptor)
 
 
 def _add_rule(ruleset: int, kind: int, rule: bytes) -> None:

@@ -6,32 +6,25 @@ Every folder is seen through an overlay, whose pipes and sockets are its own, so
 import os
 import re
 import stat
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from filecmp import cmp
 
 from agent_tui._system.linux import kernel
+from agent_tui._system.linux.mounts import (
+    BIND,
+    NO_DEVICES,
+    NO_EXEC,
+    NO_SUID,
+    PRIVATE,
+    READ_ONLY,
+    RECURSIVE,
+    mount,
+    set_flags,
+)
 
-# Flags of mount(2).
-_READ_ONLY = 1
-_NO_SUID = 2
-_NO_DEVICES = 4
-_NO_EXEC = 8
-_BIND = 0x1000
-_RECURSIVE = 0x4000
-_PRIVATE = 0x40000
-
-_MOUNT_SETATTR = 442
-_AT_WORKING_FOLDER = -100
-_READ_ONLY_ATTRIBUTES = (1).to_bytes(32, sys.byteorder)
 _DETACH = 2
 _LEFT_EMPTY = ("/proc", "/sys", "/dev", "/run")
-
-
-def _mount(source: str, target: str, kind: str = "", *, flags: int = 0, options: str = "") -> None:
-    arguments = (os.fsencode(source), os.fsencode(target), kind.encode(), flags, options.encode())
-    kernel.call("mount", *arguments)
 
 
 def _mount_points() -> set[str]:
@@ -52,17 +45,20 @@ class View:
         self._mount_points = _mount_points()
         self._uppers: dict[str, str] = {}
         """For each writable folder, where its overlay keeps what was written."""
-        _mount("", "/", flags=_RECURSIVE | _PRIVATE)
-        _mount("tmpfs", scratch, "tmpfs", flags=_NO_SUID, options=f"size={disk_bytes},nr_inodes=300000")
+        mount("", "/", flags=RECURSIVE | PRIVATE)
+        mount("tmpfs", scratch, "tmpfs", flags=NO_SUID, options=f"size={disk_bytes},nr_inodes=300000")
         os.chdir(scratch)
         os.mkdir("empty")
         os.mkdir("root")
-        _mount("tmpfs", "root", "tmpfs", flags=_NO_SUID, options="size=10000000")
+        mount("tmpfs", "root", "tmpfs", flags=NO_SUID, options="size=10000000")
 
     def populate(self, *, covered: list[str], writable: list[str], hidden: list[str]) -> None:
         """Show everything read-only, make `covered` and `writable` writable, and blank out `hidden`."""
         self._show_children("")
         self._make_devices()
+        with suppress(OSError):
+            self._overlay("/tmp", writable=True)
+            del self._uppers["/tmp"]  # what lies in it still gets an overlay of its own
         for path in sorted({*covered, *writable}):
             if any(path.startswith(other + "/") for other in self._uppers):
                 continue
@@ -74,9 +70,11 @@ class View:
                     raise
         for path in hidden:
             if os.path.isdir(self.root + path):
-                _mount("tmpfs", self.root + path, "tmpfs", flags=_READ_ONLY)
+                mount("tmpfs", self.root + path, "tmpfs", flags=READ_ONLY)
+            elif os.path.isfile(self.root + path):
+                mount(f"{self.root}/dev/null", self.root + path, flags=BIND)
         with suppress(OSError):
-            _mount("proc", f"{self.root}/proc", "proc", flags=_READ_ONLY | _NO_SUID | _NO_DEVICES | _NO_EXEC)
+            mount("proc", f"{self.root}/proc", "proc", flags=READ_ONLY | NO_SUID | NO_DEVICES | NO_EXEC)
 
     def has_overlay(self, folder: str) -> bool:
         """Whether this very folder has a writable overlay."""
@@ -139,14 +137,14 @@ class View:
         try:
             options = f"lowerdir=/proc/self/fd/{lower}:empty,userxattr"
             if not writable:
-                _mount("overlay", self.root + path, "overlay", flags=_NO_DEVICES | _READ_ONLY, options=options)
+                mount("overlay", self.root + path, "overlay", flags=NO_DEVICES | READ_ONLY, options=options)
                 return
             upper = f"upper{len(os.listdir())}"
             os.mkdir(upper)
             os.mkdir(f"{upper}-work")
             os.chmod(upper, os.stat(path).st_mode)
             options += f",upperdir={upper},workdir={upper}-work"
-            _mount("overlay", self.root + path, "overlay", flags=_NO_DEVICES, options=options)
+            mount("overlay", self.root + path, "overlay", flags=NO_DEVICES, options=options)
             self._uppers[path] = f"{self.scratch}/{upper}"
         finally:
             os.close(lower)
@@ -154,10 +152,9 @@ class View:
     def _bind_read_only(self, path: str) -> None:
         target = self.root + path
         os.close(os.open(target, os.O_CREAT | os.O_WRONLY))
-        _mount(path, target, flags=_BIND)
-        arguments = (_AT_WORKING_FOLDER, os.fsencode(target), 0, _READ_ONLY_ATTRIBUTES, len(_READ_ONLY_ATTRIBUTES))
+        mount(path, target, flags=BIND)
         try:
-            kernel.call("syscall", _MOUNT_SETATTR, *arguments)
+            set_flags(target, add=READ_ONLY)
         except OSError:  # the real file must not stay writable
             kernel.call("umount2", os.fsencode(target), _DETACH)
 
@@ -167,9 +164,13 @@ class View:
         os.symlink("/proc/self/fd", f"{self.root}/dev/fd")
         for number, name in enumerate(("stdin", "stdout", "stderr")):
             os.symlink(f"/proc/self/fd/{number}", f"{self.root}/dev/{name}")
+        os.mkdir(f"{self.root}/dev/pts")
+        with suppress(OSError):
+            mount("devpts", f"{self.root}/dev/pts", "devpts", options="newinstance,ptmxmode=0666")
+        os.symlink("pts/ptmx", f"{self.root}/dev/ptmx")
         os.mkdir("shm")
         os.mkdir(f"{self.root}/dev/shm")
-        _mount("shm", f"{self.root}/dev/shm", flags=_BIND)
+        mount("shm", f"{self.root}/dev/shm", flags=BIND)
 
 
 def _same_content(first: str, second: str, mode: int) -> bool:

@@ -22,12 +22,17 @@ _MAX_PROCESSES = 500
 _MAX_CHANGES = 200_000
 _MAX_CONTENTS = 100
 _MAX_CONTENT_BYTES = 200_000
-_SEARCHED_OUTPUT_BYTES = 1 << 20
+_OUTPUT_BYTES = 1 << 20
 _FEWEST_FREE_BLOCKS = 256
 _POLL_SECONDS = 0.02
 _NICENESS = 10
 _SETUP_FAILED = 125
 _PR_SET_PDEATHSIG = 1
+_STATUSES = 97
+# A pipeline's status is that of its last step, so `build | tail` would hide a failure that only the trial has.
+# The last argument, which is not printed, leaves `$_` as it was.
+_NOTE_PIPELINES = f"""set -T; trap 'printf "%s\\n%.0s" "${{PIPESTATUS[*]}}" "$_" >&{_STATUSES}' DEBUG EXIT"""
+_BROKEN_PIPE = 128 + signal.SIGPIPE
 
 
 def _become_command(request: dict[str, Any], view: View) -> None:
@@ -37,17 +42,18 @@ def _become_command(request: dict[str, Any], view: View) -> None:
     os.dup2(os.open(view.root + os.devnull, os.O_RDONLY), 0)
     os.dup2(output, 1)
     os.dup2(output, 2)
+    os.dup2(os.open("statuses", os.O_WRONLY | os.O_CREAT | os.O_APPEND), _STATUSES)
     os.chroot(view.root)
     os.chdir(request["covered"][0])
     os.nice(_NICENESS)
-    with suppress(ValueError):  # the limit is lower already
-        resource.setrlimit(resource.RLIMIT_DATA, (request["memory"], request["memory"]))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     kernel.drop_capabilities()
     if kernel.can_filter_sockets():
         kernel.filter_sockets([kernel.UNIX, kernel.INET, kernel.INET6, kernel.NETLINK], only_tcp=False)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     command = request["command"]
+    if os.path.basename(command[0]) == "bash" and command[1:-1] in (["-c"], ["-c", "--"]):
+        command[-1] = f"{_NOTE_PIPELINES}; {command[-1]}"
     os.execve(command[0], command, {**os.environ, **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), request["temp"])})
 
 
@@ -93,10 +99,19 @@ def _disk_is_full(view: View) -> bool:
     return room.f_bavail < _FEWEST_FREE_BLOCKS or not room.f_favail
 
 
-def _failed_to_rename() -> bool:
-    """Whether the command met the error that an overlay gives for renaming a folder."""
+def _output() -> str:
     with open("output", "rb") as file:
-        return b"cross-device" in file.read(_SEARCHED_OUTPUT_BYTES).lower()
+        return file.read(_OUTPUT_BYTES).decode(errors="replace")
+
+
+def _failed_step() -> int:
+    """Return the status of the first step that failed before the end of a pipeline, or 0."""
+    with open("statuses", "rb") as file:
+        for line in file:
+            for word in line.split()[:-1]:
+                if word.isdigit() and int(word) not in (0, _BROKEN_PIPE):
+                    return int(word)
+    return 0
 
 
 def _new_contents(view: View, changes: list[tuple[str, str]]) -> dict[str, str]:
@@ -146,10 +161,13 @@ def _run_trial(request: dict[str, Any]) -> dict[str, Any]:
         stopped = "disk"
     elif had_processes and not stopped:
         stopped = "leftover"
+    output = _output()
     return {
         "status": status,
         "stopped": stopped,
-        "renames": _failed_to_rename(),
+        "output": output,
+        "renames": "cross-device" in output.lower(),  # what an overlay answers when a folder is renamed
+        "failed_step": _failed_step(),
         "changes": changes,
         "contents": _new_contents(view, changes),
         "outside": _deleted_outside(view, request),

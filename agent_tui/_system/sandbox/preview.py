@@ -46,7 +46,7 @@ class Previewer:
         """Find out what the command would change. `confined` says whether the real run is as cut off as a trial."""
         if not self._sandbox.can.namespaces:
             return await in_thread(lambda: self._from_arguments("this system allows no trial"))
-        report = await self._run_trial(command, environment)
+        report = await run_trial(self._sandbox, command, environment)
         if "error" in report:
             return await in_thread(lambda: self._from_arguments(f"the trial failed ({report['error']})"))
         return await in_thread(lambda: self._from_report(report, confined=confined))
@@ -70,31 +70,34 @@ class Previewer:
         )
         return with_outside(preview, report["outside"])
 
-    async def _run_trial(self, command: Sequence[str], environment: Mapping[str, str]) -> dict[str, Any]:
-        """Run the `trial` helper, and return its report."""
-        sandbox = self._sandbox
-        output = Collected()
-        with TemporaryDirectory(prefix="agent-tui-") as scratch:
-            request = {
-                "scratch": real(scratch),
-                "writable": sandbox.writable(),
-                "hidden": sandbox.folder.private,
-                "temp": sandbox.temp(),
-                "covered": _without_nested(sandbox.covered()),
-                "seconds": SECONDS,
-                "memory": MEMORY_BYTES,
-                "disk": DISK_BYTES,
-            }
-            arguments = [*helper("trial"), json.dumps(request, default=str), *command]
-            process = Process(arguments, sandbox.folder.root, environment, output)
-            try:
-                await process.wait(3 * SECONDS)  # it also has to set up its view, and to compare afterwards
-            finally:
-                await finish(process.stop())
+
+async def run_trial(
+    sandbox: Sandbox, command: Sequence[str], environment: Mapping[str, str], *, seconds: float | None = None
+) -> dict[str, Any]:
+    """Run the `trial` helper, and return its report."""
+    seconds = seconds or SECONDS
+    output = Collected()
+    with TemporaryDirectory(prefix="agent-tui-") as scratch:
+        request = {
+            "scratch": real(scratch),
+            "writable": sandbox.writable(),
+            "hidden": sandbox.hidden(),
+            "temp": sandbox.temp().path,
+            "covered": _without_nested(sandbox.covered()),
+            "seconds": seconds,
+            "memory": MEMORY_BYTES,
+            "disk": DISK_BYTES,
+        }
+        arguments = [*helper("trial"), json.dumps(request, default=str), *command]
+        process = Process(arguments, sandbox.folder.root, environment, output)
         try:
-            return dict(json.loads(output.tail))
-        except ValueError:
-            return {"error": "it gave no report"}
+            await process.wait(seconds + 2 * SECONDS)  # it also has to set up its view, and to compare afterwards
+        finally:
+            await finish(process.stop())
+    try:
+        return dict(json.loads(output.tail))
+    except ValueError:
+        return {"error": "it gave no report"}
 
 
 def _why_incomplete(report: dict[str, Any]) -> str:
@@ -105,6 +108,8 @@ def _why_incomplete(report: dict[str, Any]) -> str:
         return _STOPPED[report["stopped"]]
     if report["status"]:
         return f"it exited with status {report['status']}"
+    if report["failed_step"]:
+        return f"a step of it ended with status {report['failed_step']}, which the real run may not"
     return ""
 
 

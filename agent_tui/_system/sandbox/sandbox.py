@@ -1,32 +1,25 @@
-"""Where commands run: with their writes confined and no network, by whichever backend works here."""
+"""Where commands run: with their writes confined and the network closed, by whichever backend works here."""
 
 import os
-import re
 import shutil
-import tempfile
+import sys
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from agent_tui._config.settings import Settings
 from agent_tui._protocol.errors import ToolError
+from agent_tui._protocol.events import Event, ToolResult, undelegated
 from agent_tui._system.folder import Folder, real
-from agent_tui._system.linux.backends import Abilities, abilities, linux_backend
-from agent_tui._system.sandbox.backend import Confinement, SandboxBackend
+from agent_tui._system.linux.backends import Abilities, abilities, linux_backends, remedy
+from agent_tui._system.sandbox.backend import Confinement, Launch, SandboxBackend
+from agent_tui._system.sandbox.places import Caches, credential_stores, npm_settings_without_logins
+from agent_tui._system.sandbox.probe import flaw
+from agent_tui._system.temp import TMP, SessionTemp, names_in
 
-# Below the home folder. Builds fail if they cannot write to these.
-_CACHES = (
-    ".cache .npm .cargo/registry .cargo/git go/pkg .m2/repository .gradle/caches .gradle/daemon .gradle/native "
-    ".gradle/wrapper .gradle/.tmp .nuget/packages .ivy2/cache .ccache .yarn/berry .bun/install/cache "
-    ".local/share/pnpm/store"
-).split()
-# What programs print when the sandbox stops them. It only decides whether the model gets a hint.
-_BLOCKED = re.compile(
-    r"(?i)read-only file system|permission denied|operation not permitted|network is unreachable|name resolution"
-    r"|could ?n.t (resolve|connect)|failed to (connect|resolve|establish)|connection refused|EAI_AGAIN|EROFS|EACCES"
-)
+_FLAWS: dict[tuple[object, ...], str | None] = {}
+"""What the probe found of each backend, so that a process with many sessions tries it once."""
 
 
 class Sandbox:
@@ -37,11 +30,14 @@ class Sandbox:
 
     def __init__(self, folder: Folder, settings: Settings) -> None:
         self.folder = folder
-        self._settings = settings
+        self.settings = settings
+        self.flaws: list[str] = []
+        """Why the backends that were passed over are not trusted."""
         self._added = [real(folder.root / os.path.expanduser(name)) for name in settings.sandbox_writable]
-        self._outer_git = folder.outer_git()
-        self._backend: SandboxBackend | None = None
-        self._temp: Path | None = None
+        self._covered = [folder.root, *folder.beyond()]
+        self._caches = Caches()
+        self._chosen: list[SandboxBackend | None] = []
+        self._temp = folder.temp
         self._lock = threading.Lock()
 
     @cached_property
@@ -51,12 +47,28 @@ class Sandbox:
 
     @property
     def backend(self) -> SandboxBackend | None:
-        """The backend in use, or None if the sandbox is off or none works here."""
-        can = self.can
+        """The backend in use, or None if the sandbox is off or none has proved itself."""
         with self._lock:  # two backends would give the commands two networks
-            if self._backend is None:
-                self._backend = linux_backend(self._settings.sandbox, can)
-            return self._backend
+            if not self._chosen:
+                self._chosen.append(self._first_proven())
+            return self._chosen[0]
+
+    def _candidates(self) -> Iterator[SandboxBackend]:
+        settings = self.settings
+        if settings.sandbox != "off":
+            yield from linux_backends(settings.sandbox, self.can, network_open=settings.sandbox_network)
+
+    def _first_proven(self) -> SandboxBackend | None:
+        network_open = self.settings.sandbox_network
+        for backend in self._candidates():
+            key = (backend.name, backend.guards, self.can, network_open)
+            if key not in _FLAWS:
+                _FLAWS[key] = flaw(backend, network_open=network_open)
+            if _FLAWS[key] is None:
+                return backend
+            self.flaws.append(f"{backend.name} failed its probe: {_FLAWS[key]}")
+            backend.close()
+        return None
 
     @property
     def kind(self) -> str | None:
@@ -65,11 +77,23 @@ class Sandbox:
         return backend.name if backend else None
 
     @property
+    def guards(self) -> bool:
+        """Whether it can make paths inside the folder read-only."""
+        backend = self.backend
+        return backend is not None and backend.guards
+
+    @property
+    def has_own_tmp(self) -> bool:
+        """Whether commands can make any file in /tmp, and not only those that their line names."""
+        backend = self.backend
+        return backend is not None and backend.own_tmp
+
+    @property
     def name(self) -> str:
         """A few words for the status line."""
         if not self.kind:
             return "no sandbox"
-        return f"{self.kind} + network" if self._settings.sandbox_network else self.kind
+        return f"{self.kind} + network" if self.settings.sandbox_network else self.kind
 
     @property
     def summary(self) -> str:
@@ -77,15 +101,29 @@ class Sandbox:
         if not self.kind:
             return "No sandbox: it can reach all that you can."
         folders = "the folders that you named" if self._added else "the folder"
-        network = "the network is open" if self._settings.sandbox_network else "no network"
+        network = "the network is open" if self.settings.sandbox_network else "a new host asks"
         return f"In {self.kind}: writes stay in {folders} and caches; {network}."
+
+    def briefing(self) -> str:
+        """Return the paragraph of the system prompt that says what commands can do."""
+        backend = self.backend
+        if backend is None:
+            return ""
+        temp = "/tmp" if backend.own_tmp else "$TMPDIR (use it for /tmp)"
+        text = f"Commands are sandboxed: they write only in the project, {temp} and caches, and see no credentials."
+        if self.settings.sandbox_network:
+            return text
+        text += " HTTP(S) and installs work; the user is asked about new hosts."
+        if backend.own_network:
+            return f"{text} The user can open a job's server."
+        return f"{text} On localhost, only jobs' ports and sandbox_hosts are open."
 
     def leak(self, strict: bool) -> str | None:
         """Say how a command could still act on something outside. `strict` gives up Unix sockets to close that way."""
         backend = self.backend
         if backend is None:
             return "there is no sandbox"
-        if self._settings.sandbox_network:
+        if self.settings.sandbox_network:
             return "the network is open"
         if not all(map(self.folder.holds, self._added)):
             return "sandbox_writable opens folders of which there are no copies"
@@ -94,67 +132,118 @@ class Sandbox:
     def limits(self) -> list[str]:
         """List what it cannot confine here."""
         backend = self.backend
-        if backend is None:
-            return ["everything"]
-        return ["reading", *backend.limits(network_open=self._settings.sandbox_network)]
+        return ["reading, except of credentials and denied paths", *backend.limits()] if backend else ["everything"]
 
-    def caches(self) -> list[Path]:
-        """Return the cache folders of build tools that exist here."""
-        with suppress(OSError):
-            (Path.home() / ".cache").mkdir(exist_ok=True)  # a confined command could not make it
-        paths = [real(Path.home() / name) for name in _CACHES]
-        if named := os.environ.get("XDG_CACHE_HOME"):
-            paths.append(real(named))
-        return [path for path in paths if path.is_dir()]
+    def shortfall(self) -> str:
+        """Say what works less well here than it could, and which command would change that. Or return ""."""
+        backend = self.backend
+        if self.settings.sandbox == "off" or (backend and backend.guards):
+            return ""
+        advice = remedy(self.can) if sys.platform == "linux" else ""
+        if backend is None:
+            return advice
+        return (
+            "There are no user namespaces here. So commands can use only the names in /tmp that they spell out, and "
+            "only the local ports of jobs and of sandbox_hosts; and protected places cannot be made read-only. "
+            f"{advice}"
+        )
 
     def covered(self) -> list[Path]:
         """Return the folders whose changes the ledger records. The working folder comes first."""
-        return [self.folder.root, *self.folder.further, *self._outer_git]
+        return self._covered
 
     def writable(self) -> list[Path]:
         """Return the folders that a command may write to, apart from `temp`."""
-        added = [path for path in self._added if path.exists()]
-        return [*self.caches(), *added, *self.covered()]
+        return [*self._caches.existing(), *(path for path in (*self._added, *self._covered) if path.exists())]
 
-    def temp(self) -> Path:
-        """Return the `$TMPDIR` that the session's commands share."""
+    def hidden(self) -> list[Path]:
+        """Return the agent's own data and the user's credentials, except a store that the user has opened."""
+        opened = [*self._added, *self._covered]
+        stores = [store for store in credential_stores() if not any(path.is_relative_to(store) for path in opened)]
+        return [*self.folder.private, *stores]
+
+    def temp(self) -> SessionTemp:
+        """Return the temp folder that the session's commands share."""
         with self._lock:
-            if self._temp is None or not self._temp.is_dir():
-                self._temp = real(tempfile.mkdtemp(prefix="agent-tui-"))
+            if self._temp is None:
+                self._temp = SessionTemp()
+            self._temp.path.mkdir(mode=0o700, exist_ok=True)  # a cleaner may have taken it
             return self._temp
 
     def wrap(
-        self, command: Sequence[str], *, strict: bool = False, jobs: Callable[[], Sequence[int]] = tuple
-    ) -> tuple[list[str], dict[str, str]]:
-        """Return the command to run in its place, and the variables to set. See `Confinement` for the options."""
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        *,
+        strict: bool = False,
+        ports: Sequence[int] = (),
+        read_only: Sequence[Path] = (),
+        denied: Sequence[Path] = (),
+    ) -> tuple[Launch, dict[str, str]]:
+        """Return how to start a command, and the variables to add. See `Confinement` for the options."""
         backend = self.backend
         if backend is None:
-            wanted = self._settings.sandbox
+            wanted = self.settings.sandbox
             if wanted not in ("auto", "off"):
                 raise ToolError(f"The settings ask for {wanted}, which does not work here. It did not run.")
-            return list(command), {}
+            return Launch(command), {}
+        line = "\n".join(command)
+        self._caches.create(line)
         temp = self.temp()
+        writable = [*self.writable(), temp.path]
+        tmp_is_open = any(map(TMP.is_relative_to, writable))
+        replaces_tmp = backend.own_tmp and not tmp_is_open
+        shown = []
+        if replaces_tmp:
+            mentions = [line, *environment.values(), sys.prefix, *map(str, writable)]
+            shown = temp.show(names_in("\n".join(mentions)) | _entries_of_tmp([*writable, real(Path.home())]))
+        elif not tmp_is_open:
+            temp.link_ahead(line)
+        sockets = [temp.path, *self._added]
+        if not self.folder.holds_home:
+            sockets += self._covered
         confinement = Confinement(
-            writable=[*self.writable(), temp],
-            socket_folders=[temp, *self._added],
-            hidden=self.folder.private,
-            network_open=self._settings.sandbox_network,
+            writable=writable,
+            read_only=read_only,
+            socket_folders=sockets,
+            hidden=self.hidden(),
+            denied=denied,
+            tmp=temp.path if replaces_tmp else None,
+            shown=shown,
+            ports=ports,
             strict=strict,
-            jobs=jobs,
         )
-        return backend.wrap(command, confinement), dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temp))
+        try:
+            return backend.wrap(command, confinement), _variables(temp.path, environment, own_tmp=backend.own_tmp)
+        except OSError as error:
+            raise ToolError(f"The sandbox could not be set up ({error}), so the command did not run.") from error
 
-    def hint(self, output: str) -> str:
-        """Return what to tell the model of a failed command, if its output suggests that the sandbox stopped it."""
-        if not self.kind or not _BLOCKED.search(output):
-            return ""
-        return (
-            "It ran in the sandbox, which allows writes only in the folder and $TMPDIR, and no network or signals "
-            "outside. If that is the cause and the command is needed, run it again with outside_sandbox."
-        )
+    def apply(self, event: Event) -> None:
+        """After each call, link what it has made in /tmp, so that the user finds it there."""
+        if self._temp and isinstance(undelegated(event), ToolResult):
+            self._temp.publish()
 
     def close(self) -> None:
-        if self._backend:
-            self._backend.close()
-        if self._temp:
-            shutil.rmtree(self._temp, ignore_errors=True)
+        for backend in filter(None, self._chosen):
+            backend.close()
+        if self._temp and self._temp is not self.folder.temp:
+            self._temp.close()
+            self._temp = None
+
+
+def _entries_of_tmp(paths: Sequence[Path]) -> set[str]:
+    return {path.relative_to(TMP).parts[0] for path in paths if TMP in path.parents}
+
+
+def _variables(temp: Path, environment: Mapping[str, str], *, own_tmp: bool) -> dict[str, str]:
+    found = dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temp))
+    if not own_tmp:  # Java ignores $TMPDIR
+        found["JAVA_TOOL_OPTIONS"] = f'{environment.get("JAVA_TOOL_OPTIONS", "")} -Djava.io.tmpdir="{temp}"'.strip()
+    npm_settings = npm_settings_without_logins()
+    if npm_settings is not None:
+        copy = temp / ".npmrc"
+        copy.unlink(missing_ok=True)  # a command may have left a link there
+        with copy.open("x") as file:
+            file.write(npm_settings)
+        found |= dict.fromkeys(("npm_config_userconfig", "NPM_CONFIG_USERCONFIG"), str(copy))
+    return found

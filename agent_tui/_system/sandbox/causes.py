@@ -1,0 +1,132 @@
+"""Telling from a command's output that the sandbox may have stopped it, and what the model can do about that."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent_tui._protocol.text import one_line
+from agent_tui._system.sandbox.sandbox import Sandbox
+from agent_tui._system.temp import TMP, names_in
+
+_OUTSIDE = "run it again with outside_sandbox"
+_MOST_NAMED = 3
+
+# What programs print. A match only decides whether the model gets a hint.
+_READ_ONLY = re.compile(r"(?i)read-only file system|\bEROFS\b|device or resource busy|\bEBUSY\b")
+_DENIED = re.compile(r"(?i)permission denied(?! \(publickey)|operation not permitted|\bEACCES\b|\bEPERM\b|AccessDenied")
+_MISSING = re.compile(r"(?i)no such file|not found|\bENOENT\b|does not exist|cannot find|can't open")
+_NO_ROUTE = re.compile(
+    r"(?i)network is unreachable|name resolution|could ?n.t resolve|failed to resolve|name or service not known"
+    r"|\bEAI_AGAIN\b|\bENOTFOUND\b|\bENETUNREACH\b|UnknownHostException|no such host|dial udp"
+)
+_NOT_LISTENING = re.compile(r"(?i)connection refused|\bECONNREFUSED\b|could ?n.t connect|failed to connect")
+_LOGINS = re.compile(
+    r"(?i)gpg(?:-agent)?:.*(?:fail|error|no secret key|can't)|gpg failed|failed to sign|signing failed|pinentry"
+    r"|couldn't (?:load public key|get agent socket)|(?:authentication|ssh)[ -]agent|error connecting to agent"
+    r"|\(publickey|host key verification|could not read username|unable to locate credentials|gh auth login"
+    r"|\bE401\b|\bENEEDAUTH\b|401 unauthorized"
+)
+_DEVICES = re.compile(
+    r"(?i)/dev/(?:nvidia|dri|kvm|fuse|tty[A-Z]|video|snd|bus|net/tun|kfd)\S*.*(?:no such|denied|not |fail)"
+    r"|(?:open|access).*/dev/(?:nvidia|dri|kvm|fuse|tty[A-Z]|video|snd|bus|net/tun|kfd)"
+    r"|no CUDA|nvidia driver|failed to initialize NVML|cannot open display|no new privileges"
+)
+_SERVICES = re.compile(r"(?i)docker daemon|connect to (?:the )?(?:\w+ )?bus|\.sock\b.*(?:denied|no such)|on socket \"/")
+
+
+@dataclass(frozen=True)
+class Restrictions:
+    """What held for one command, beyond what holds for all."""
+
+    read_only: Sequence[Path] = ()
+    denied: Sequence[Path] = ()
+
+
+def causes(output: str, sandbox: Sandbox, restrictions: Restrictions, *, only_reads: bool) -> list[str]:
+    """Return a sentence or two for each way in which the sandbox may be behind an output."""
+    found = list(_of_reading(output, sandbox, restrictions))
+    if only_reads:  # the rest would be the text of some file
+        return found
+    found += _of_acting(output, sandbox, restrictions)
+    if not found and (_READ_ONLY.search(output) or _DENIED.search(output)):
+        temp = "/tmp" if sandbox.has_own_tmp else "$TMPDIR (use it instead of /tmp)"
+        closed = "others' processes and sockets" if sandbox.guards else "other processes, sockets and local ports"
+        found.append(
+            f"The sandbox allows writes only in the project, {temp} and caches, and keeps {closed} out of reach. "
+            f"If that is the cause and the command is needed, {_OUTSIDE}."
+        )
+    return found
+
+
+def _of_reading(output: str, sandbox: Sandbox, restrictions: Restrictions) -> Iterator[str]:
+    refused = _lines(output, _DENIED) + _lines(output, re.compile("unsupported file type|can only add regular"))
+    if names := _named(refused, restrictions.denied, sandbox):
+        yield f"A deny rule closes {names}, so the sandbox hides it. Leave it out."
+    elif refused and not sandbox.guards and any(map(sandbox.folder.holds, restrictions.denied)):
+        yield "In this sandbox, a file made beside a denied path can be read only from the next command on."
+    if names := _named(refused + _lines(output, _MISSING), sandbox.hidden(), sandbox):
+        yield f"The sandbox hides {names}, which holds credentials. If the command needs them, {_OUTSIDE}."
+    if sandbox.has_own_tmp:
+        temp = sandbox.temp()
+        unseen = [name for name in names_in(_lines(output, _MISSING)) if not os.path.lexists(temp.path / name)]
+        if shown := [
+            path for path in temp.show(name for name in unseen if (TMP / name).exists()) if path.name in unseen
+        ]:
+            yield f"The sandbox has its own /tmp. From now on it shows {shown[0]} too, so try again."
+
+
+def _of_acting(output: str, sandbox: Sandbox, restrictions: Restrictions) -> Iterator[str]:
+    blocked = _lines(output, _READ_ONLY)
+    if names := _named(blocked, restrictions.read_only, sandbox):
+        yield (
+            f"The sandbox keeps {names} read-only for a command that nobody was asked about. To have the user asked, "
+            f"name that path in the command, or {_OUTSIDE}."
+        )
+    elif theirs := [
+        path for path in sandbox.temp().show(()) if f"{path}" in blocked and not _holds_ours(path, sandbox)
+    ]:
+        yield f"{theirs[0]} is somebody else's, so the sandbox keeps it read-only. Use another name, or {_OUTSIDE}."
+    if _LOGINS.search(output):
+        yield f"The sandbox hides keys, logins and signing agents. If the command needs them, {_OUTSIDE}."
+    if _DEVICES.search(output):
+        yield f"The sandbox has no devices, display or sudo. If the command needs them, {_OUTSIDE}."
+    if _SERVICES.search(output):
+        yield f"The sandbox closes the sockets of this machine's services. If the command needs one, {_OUTSIDE}."
+    if sandbox.settings.sandbox_network:
+        return
+    if _NO_ROUTE.search(output):
+        yield (
+            "The sandbox reaches the network only through $HTTPS_PROXY, and has no DNS or SSH. Have the program use "
+            f"that proxy, or {_OUTSIDE}."
+        )
+    if _NOT_LISTENING.search(output):
+        yield (
+            "The sandbox may be the cause: a service of this machine is reached only if it is running and the user "
+            f'allows its port, as with sandbox_hosts = ["localhost:PORT"]. Start a server as a job, or {_OUTSIDE}.'
+        )
+
+
+def _holds_ours(path: Path, sandbox: Sandbox) -> bool:
+    return any(each.is_relative_to(path) for each in sandbox.covered())
+
+
+def _lines(output: str, pattern: re.Pattern[str]) -> str:
+    if not pattern.search(output):
+        return ""
+    return "".join(f"{line}\n" for line in output.splitlines() if pattern.search(line))
+
+
+def _named(text: str, paths: Sequence[Path], sandbox: Sandbox) -> str:
+    """Return the names of those paths that a text mentions."""
+    if not text:
+        return ""
+    found = [path for path in paths if re.search(rf"(?<![\w.-]){re.escape(_short(path, sandbox))}(?![\w-])", text)]
+    return ", ".join(one_line(sandbox.folder.name(path), 100) for path in found[:_MOST_NAMED])
+
+
+def _short(path: Path, sandbox: Sandbox) -> str:
+    """Return the end of a path by which a program would name it from any of the project's folders."""
+    tops = [top for top in sandbox.covered() if top in path.parents]
+    return str(path.relative_to(tops[0] if tops else Path("/")))
