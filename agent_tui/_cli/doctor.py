@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import AsyncIterator, Iterator
+from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -113,7 +114,10 @@ def _protection(config: Config) -> Iterator[Finding]:
     folder = Folder(config.folder)
     settings = config.settings
     sandbox = Sandbox(folder, settings)
-    yield _sandbox(sandbox, settings)
+    with closing(sandbox):
+        yield _sandbox(sandbox, settings)
+        for text in filter(None, [*sandbox.flaws, sandbox.shortfall()]):
+            yield Finding("note", "sandbox", text)
     if not settings.preview:
         yield Finding("note", "preview", "It is turned off.")
     elif sandbox.can.namespaces:
@@ -132,7 +136,7 @@ def _sandbox(sandbox: "Sandbox", settings: Settings) -> Finding:
     if settings.sandbox == "off":
         why = "It is turned off"
     elif settings.sandbox == "auto":
-        why = "None works here (it takes Linux, with bubblewrap or Landlock)"
+        why = "None works here (it takes bubblewrap or Landlock on Linux, or Seatbelt on macOS)"
     else:
         text = f'{settings.sandbox} does not work here, so no command can run. Set sandbox = "auto".'
         return Finding("fail", "sandbox", text)

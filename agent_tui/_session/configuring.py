@@ -21,6 +21,8 @@ async def use_model(parts: SessionParts) -> None:
     paragraphs = [*main.tool_runner.instructions.standing(config.home.config), *parts.prompt]
     if main.loop.history.digest:
         paragraphs.insert(0, main.loop.history.digest)
+    if main.tool_runner.offers("shell") and not config.settings.read_only:
+        paragraphs[:0] = filter(None, [await asyncio.to_thread(parts.sandbox.briefing)])
     created = parts.store.entry.created
     system = system_prompt(config.folder, created, config.settings.read_only, paragraphs, main.tool_runner.offers)
     main.configure(scrub(system))

@@ -4,8 +4,8 @@ import asyncio
 import os
 import shutil
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from contextlib import AsyncExitStack, closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -41,7 +41,10 @@ from agent_tui._store.redact import Redactor
 from agent_tui._system.folder import Folder, real
 from agent_tui._system.process import command_environment
 from agent_tui._system.sandbox.sandbox import Sandbox
+from agent_tui._system.temp import SessionTemp
+from agent_tui._tools.connections import Connections
 from agent_tui._tools.define import ToolContext
+from agent_tui._tools.hosts import Hosts
 from agent_tui._tools.jobs import Jobs
 from agent_tui._tools.shell import Runner
 from agent_tui._tools.table import built_in_tools
@@ -119,6 +122,8 @@ def _assemble(
     """Make the parts, and leave all that has to be closed in `resources`."""
     settings = config.settings
     folder = folder_of(config)
+    if settings.sandbox != "off":
+        folder = replace(folder, temp=resources.enter_context(closing(SessionTemp())))
     key_variables = [*KEY_VARIABLES, *filter(None, [settings.api_key_env])]
     keys = [key for key in (*model.keys, *map(os.environ.get, key_variables), *filed_keys(config.home)) if key]
     redactor = Redactor(keys, settings.show_secret_files)
@@ -130,6 +135,7 @@ def _assemble(
 
     sandbox = Sandbox(folder, settings)
     resources.callback(sandbox.close)
+    journal.watch(sandbox.apply)
     protection = asyncio.create_task(asyncio.to_thread(lambda: sandbox.name))
     resources.push_async_callback(asyncio.wait, [protection])
 
@@ -162,7 +168,16 @@ def _assemble(
     jobs = Jobs(tool_context)
     resources.push_async_callback(jobs.close)
     environment = command_environment(key_variables, keys)
-    runner = Runner(sandbox, environment, lambda: policy.mode == "undoable", settings.preview)
+    connections = Connections(Hosts(policy, approvals.question), journal.emit, attended=attended)
+    resources.push_async_callback(connections.close)
+    runner = Runner(
+        sandbox=sandbox,
+        environment=environment,
+        unattended=lambda: policy.mode == "undoable",
+        previews=settings.preview,
+        deny=lambda: policy.deny,
+        connections=connections,
+    )
     tools = [
         *built_in_tools(tool_context, jobs, runner, store.ledger),
         stash_tool(tool_context, main.loop.history, main.loop.stepper.compactor, journal.record),
@@ -184,7 +199,7 @@ def _assemble(
         environment=environment,
         resources=resources,
         protection=protection,
-        is_sandboxed=lambda: bool(sandbox.kind),
+        sandbox=sandbox,
         open_session=features.open_session,
         slashes={**SLASHES},
     )

@@ -15,6 +15,7 @@ from agent_tui._protocol.events import Notice
 from agent_tui._session.models import ModelPool
 from agent_tui._session.responses import Slash
 from agent_tui._session.store import SessionStore
+from agent_tui._system.sandbox.sandbox import Sandbox
 from agent_tui._tools.define import ToolContext
 from agent_tui._tools.jobs import Jobs
 
@@ -40,7 +41,7 @@ class SessionParts:
     environment: dict[str, str]
     resources: AsyncExitStack
     protection: "asyncio.Task[str]"
-    is_sandboxed: Callable[[], bool]
+    sandbox: Sandbox
     open_session: "SessionOpener"
     slashes: dict[str, Slash]
     notices: list[Notice] = field(default_factory=list)

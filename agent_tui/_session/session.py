@@ -122,7 +122,7 @@ class Session:
     @property
     def sandboxed(self) -> bool | None:
         """Whether commands have a sandbox, or None until that is known."""
-        return self._parts.is_sandboxed() if self.protection.done() else None
+        return bool(self._parts.sandbox.kind) if self.protection.done() else None
 
     @property
     def slashes(self) -> Mapping[str, Slash]:

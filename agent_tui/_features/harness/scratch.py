@@ -49,7 +49,13 @@ class Scratch:
         self.stop = threading.Event()
         """Breaks off `fill`."""
         main = agent.tool_runner
-        runner = Runner(self._sandbox, context.environment, lambda: main.policy.mode == "undoable", previews=False)
+        runner = Runner(
+            sandbox=self._sandbox,
+            environment=context.environment,
+            unattended=lambda: main.policy.mode == "undoable",
+            previews=False,
+            deny=lambda: main.policy.deny,
+        )
         tools = built_in_tools(replace(self._tool_context, seen=self._seen), self.jobs, runner, main.ledger)
         self._tools = {tool.spec.name: self._marked(tool) for tool in tools if tool.spec.name in TOOLS}
 
