@@ -36,7 +36,7 @@ class Activation:
         self.transcript: list[_Json] = given["transcript"]
         self.system: str = given["system"]
         self.tools: list[_Json] = given["tools"]
-        self.events: list[_Json] = given["events"]
+        self.events: list[_Json] = _with_plain_outcomes(given["events"])
         self.configuration: Any = given["configuration"]
         self.model_info: _Json = run["model"]
         self.state_directory: str = os.path.join(server.state, run["session_id"])
@@ -45,7 +45,11 @@ class Activation:
 
     def call(self, method: str, input: Any = None) -> Any:
         """Any callback of the protocol, such as `kv_put`, `emit` or `environments`. Raises `HostError`."""
-        return self._server.call({**self._address, "method": method, "input": input})
+        result = self._server.call({**self._address, "method": method, "input": input})
+        if method in ("dispatch", "events"):
+            for answer in result if method == "dispatch" else [result]:
+                _with_plain_outcomes(answer["events"])
+        return result
 
     def model(self, messages: list[_Json], **options: Any) -> _Json:
         """Ask the model, for `message`, `stop_reason` and `usage`. `system` and `tools` default to the session's."""
@@ -75,6 +79,14 @@ def serve(run: Callable[[Activation], Any], *, name: str, state_version: str = "
     Standard input and output are taken over, so `print` goes to standard error.
     """
     _Server(run, {"protocol": _PROTOCOL, "name": name, "state_version": state_version}).serve()
+
+
+def _with_plain_outcomes(events: list[_Json]) -> list[_Json]:
+    """Replace each call's outcome with its status, which is the form that users of this module rely on."""
+    for event in events:
+        if event["event_type"] == "tool_call_ended" and isinstance(event["data"]["outcome"], dict):
+            event["data"]["outcome"] = event["data"]["outcome"]["status"]
+    return events
 
 
 def _result_block(answer: _Json) -> _Json:

@@ -121,6 +121,8 @@ class Stepper:
     hooks: Hooks
     redact: Callable[[str], str]
     takes_images: bool = True
+    is_alias: Callable[[str], bool] = lambda name: False
+    """Whether a name is a harness's own for one of our tools. Such a call is recorded later, by its real name."""
     stands_in: str = ""
     """The model's name, where it is not the session's."""
     _warned: bool = False
@@ -294,7 +296,8 @@ class Stepper:
             self._warn_unmetered()
         if not aside:
             for call in map(unwrapped, calls_of(parts)):
-                self.journal.record(ToolCalled(call.id, call.name, call.arguments))
+                if not self.is_alias(call.name):
+                    self.journal.record(ToolCalled(call.id, call.name, call.arguments))
         return replied
 
     def _warn_unmetered(self) -> None:

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from agent_tui._frontends.shared.text_views import diff_text
 from agent_tui._agent.limits import TurnEnd
 from agent_tui._config.rules import Rule
+from agent_tui._frontends.shared.text_views import diff_text
 from agent_tui._protocol.effects import ABSENT, Change, Intent, State
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import ToolCalled, ToolResult

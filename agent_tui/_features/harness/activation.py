@@ -31,7 +31,7 @@ _SHOWN_EVENTS = 100
 _OPEN_CALLBACKS = 1000
 _CALLS_A_STEP = 25
 _LEAST_CALLS = 1500
-_RESERVED_KEYS = "brain.harness."
+_RESERVED_KEY = "brain.harness.activation"
 _RESERVED_EVENTS = set(
     "turn_started turn_ended turn_failed activation_started activation_ended activation_failed model_call_started "
     "model_call_ended model_call_failed tool_call_started tool_call_returned tool_call_ended tool_result_emitted "
@@ -177,8 +177,8 @@ class Activation:
         return sequence
 
     def _store(self, kind: str, data: Json) -> int:
-        if data["key"].startswith(_RESERVED_KEYS):
-            raise CallError("reserved", f"Keys that start with {_RESERVED_KEYS} are reserved.")
+        if data["key"] == _RESERVED_KEY:
+            raise CallError("reserved", f"The key {_RESERVED_KEY} is reserved.")
         if size_of(data) > _MEBIBYTE:
             raise CallError("limit", "A value can have 1 MiB. Keep larger things in the state directory.")
         return self._record(kind, data)
@@ -193,7 +193,9 @@ class Activation:
         self.turn.event_bytes = size
         data = self.redaction.data(event.data)
         sequence = self._record(event.event_type, data)
-        if self.turn.events <= _SHOWN_EVENTS:
+        # The SDK also emits the answer, which is on the screen already.
+        is_the_answer = isinstance(data, dict) and data.get("type") == "assistant_message"
+        if self.turn.events <= _SHOWN_EVENTS and not is_the_answer:
             self._show(event.event_type, data)
         return sequence
 
@@ -222,7 +224,8 @@ class Activation:
         self.turn.replies.append(reply)
         self.redaction.spare([AssistantMessage(reply.parts)])
         for call in map(unwrapped, calls_of(reply.parts)):
-            self.dispatcher.proposed[call.id] = Call(call.id, call.name, call.arguments, call.malformed)
+            if not self.dispatcher.is_alias(call.name):
+                self.dispatcher.proposed[call.id] = Call(call.id, call.name, call.arguments, call.malformed)
         answer = answer_for(reply, digest)
         ending = {"sequence": start, "stop_reason": answer["stop_reason"], "usage": answer["usage"]}
         self._record("model_call_ended", ending)

@@ -13,6 +13,8 @@ from agent_tui._protocol.messages import Request, ToolSpec, Usage, calls_of
 from agent_tui._session.feature_context import FeatureContext
 
 _STOPS = {"end": "end_turn", "tool_calls": "tool_use", "max_tokens": "max_tokens", "refusal": "refusal"}
+_ASSUMED_WINDOW = 128_000
+_ASSUMED_OUTPUT = 32_000
 _SAMPLE_TOKENS = 1000
 """A price is read off a request this small, since large ones can cost more a token."""
 
@@ -36,12 +38,16 @@ class _ModelInput(Struct):
 
 
 def model_info(context: FeatureContext) -> Json:
-    """Describe the session's model to the harness. What is not known is left out."""
+    """Describe the session's model to the harness. What is not known is left out, but for the two sizes.
+
+    Those are assumed if need be, since the SDK's adapters refuse to run without them.
+    """
     model = context.main_model
+    window = model.facts.window or _ASSUMED_WINDOW
     info = {
         "id": model.name,
-        "context_window_tokens": model.facts.window,
-        "max_output_tokens": context.config.settings.max_output_tokens,
+        "context_window_tokens": window,
+        "max_output_tokens": context.config.settings.max_output_tokens or min(_ASSUMED_OUTPUT, window // 4),
         "tool_call": True,
         "structured_output": False,
         "attachment": model.facts.images,

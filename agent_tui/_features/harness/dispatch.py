@@ -14,7 +14,7 @@ from agent_tui._agent.step import CALL_ID
 from agent_tui._features.harness.environments import Environments
 from agent_tui._features.harness.errors import checked
 from agent_tui._features.harness.messages import Json, call_for
-from agent_tui._features.harness.state import FOLDER, HarnessState
+from agent_tui._features.harness.state import FOLDER, HarnessState, as_sent
 from agent_tui._protocol.errors import StoreError
 from agent_tui._protocol.events import Event, Instructed, Noted, Notice, ToolCalled, ToolResult
 from agent_tui._protocol.messages import Call, unwrapped
@@ -64,6 +64,12 @@ class Dispatcher:
         """For each call of the running batch, its result and its output once it has them."""
         self._notes: list[str] = []
         context.subscribe(self._watch)
+        agent.loop.stepper.is_alias = self.is_alias
+
+    def is_alias(self, name: str) -> bool:
+        """Whether this is a name such as `shell__env2`, which the protocol's SDK gives a tool in one environment."""
+        tools = self._agent.tool_runner.tools
+        return name not in tools and name.rpartition("__")[0] in tools
 
     def _watch(self, event: Event) -> None:
         """Collect results. What our loop would tell the model after a call, such as instructions, joins its output."""
@@ -124,7 +130,7 @@ class Dispatcher:
         else:
             ending = {"outcome": _outcome_of(result), "evidence": result.evidence}
             events.append(self._record("tool_call_ended", start, ending))
-        return {"call_id": call_id, "sequence": start, "events": events, "finished": job is None}
+        return {"call_id": call_id, "sequence": start, "events": list(map(as_sent, events)), "finished": job is None}
 
     def _end_late(self, start: int, job: BackgroundJob, _: object) -> None:
         self._running.discard(start)

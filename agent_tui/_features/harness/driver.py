@@ -21,7 +21,7 @@ from agent_tui._features.harness.messages import Json, media_for
 from agent_tui._features.harness.peer import Frame, Peer, error_message
 from agent_tui._features.harness.program import Program
 from agent_tui._features.harness.redaction import Redaction
-from agent_tui._features.harness.state import PAGE, HarnessState
+from agent_tui._features.harness.state import PAGE, HarnessState, as_sent
 from agent_tui._protocol.errors import StoreError
 from agent_tui._protocol.events import Steered, Stop
 from agent_tui._protocol.messages import AssistantMessage, Message, UserMessage, text_of
@@ -144,7 +144,7 @@ class Driver:
         self._dispatcher.give_up_lost()
         given = self._input(text, background)
         tools = self._environments.tools()
-        events = self._state.pending[:PAGE]
+        events = list(map(as_sent, self._state.pending[:PAGE]))
         identity = self._program.identity
         started = self._state.record(
             "activation_started", {"name": identity.name, "state_version": identity.state_version}

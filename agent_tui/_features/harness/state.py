@@ -22,6 +22,12 @@ FOLDER = "folder"
 PAGE = 1000
 """The most events that a harness gets at a time."""
 _PAGE_BYTES = 8 << 20
+_CAUSES = {
+    "error": "The call failed, or was not allowed. Its output says why.",
+    "timeout": "The call ran out of time, and was stopped.",
+    "cancelled": "The turn was stopped.",
+    "unknown": "The agent stopped before the call ended.",
+}
 
 
 class HarnessState:
@@ -156,8 +162,19 @@ class HarnessState:
                 continue
             event = record.data["event"]
             if event["sequence"] > after:
-                events.append(event)
+                events.append(as_sent(event))
                 size += size_of(event)
                 if len(events) == PAGE or size > _PAGE_BYTES:
                     break
         return {"events": events, "next_cursor": events[-1]["sequence"] if events else after}
+
+
+def as_sent(event: Json) -> Json:
+    """A stored event as the protocol has it. A call's outcome is stored as a word, and sent as an object."""
+    if event["event_type"] != "tool_call_ended":
+        return event
+    status = event["data"]["outcome"]
+    outcome: Json = {"status": status}
+    if status != "ok":
+        outcome["error"] = {"code": status, "message": _CAUSES[status]}
+    return {**event, "data": {**event["data"], "outcome": outcome}}

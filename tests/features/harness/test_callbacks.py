@@ -107,7 +107,7 @@ async def test_intent_is_journalled_before_a_call_and_its_outcome_before_the_rep
     (answer,) = puppet.seen
     assert [event["event_type"] for event in answer["events"]] == ["tool_result_emitted", "tool_call_ended"]
     assert result_of(answer) == {"call_id": "mine", "output": agent.all(ToolResult)[0].content, "is_error": False}
-    assert answer["finished"] and answer["events"][1]["data"]["outcome"] == "ok"
+    assert answer["finished"] and answer["events"][1]["data"]["outcome"]["status"] == "ok"
     assert (await agent.undo()).complete and not (folder / "a.txt").exists()
 
 
@@ -129,7 +129,9 @@ async def test_cards_rules_and_redaction_hold_for_a_harnesss_own_calls(agent, pu
 async def test_a_command_that_runs_out_of_time_has_that_outcome(puppet):
     await puppet.open(approve="all")
     await puppet.turn("see(await use('shell', {command: 'sleep 600', timeout: 0.05}));")
-    assert puppet.seen[0]["events"][1]["data"]["outcome"] == "timeout" and result_of(puppet.seen[0])["is_error"]
+    assert (
+        puppet.seen[0]["events"][1]["data"]["outcome"]["status"] == "timeout" and result_of(puppet.seen[0])["is_error"]
+    )
 
 
 async def test_the_harness_is_not_given_the_providers_key(puppet, monkeypatch):
@@ -237,7 +239,7 @@ async def test_a_job_that_ends_wakes_an_activation_without_input(agent, puppet, 
     await until(lambda: len(puppet.runs) == 2)
     assert (await agent.finish()).stop == "end" and "input" not in puppet.given
     output, ending = puppet.given["events"]
-    assert output["data"]["result"]["output"].startswith("built") and ending["data"]["outcome"] == "ok"
+    assert output["data"]["result"]["output"].startswith("built") and ending["data"]["outcome"]["status"] == "ok"
     assert ending["origin"] == {"kind": "tool", "sequence": started["sequence"]}
     await puppet.turn("")
     assert puppet.given["events"] == puppet.given["transcript"] == [] and len(puppet.runs) == 3
@@ -248,7 +250,7 @@ async def test_a_job_that_ended_with_the_session_has_an_unknown_outcome(agent, p
     await puppet.turn("await use('shell', {command: 'sleep 600', background: true});")
     await agent.resume(harness=puppet.command())
     await puppet.turn("")
-    assert puppet.given["events"][-1]["data"]["outcome"] == "unknown" and len(puppet.runs) == 2
+    assert puppet.given["events"][-1]["data"]["outcome"]["status"] == "unknown" and len(puppet.runs) == 2
 
 
 async def test_a_tool_on_demand_is_reached_through_invoke(agent, python_loop):

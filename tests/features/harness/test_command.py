@@ -49,7 +49,7 @@ async def test_a_killed_agent_takes_its_harness_along_and_a_copys_card_does_not_
     assert (await until(lambda: agent.all(ToolResult)))[0].status == "denied" and (folder / "a.txt").exists()
     await puppet.turn("")
     assert puppet.given["transcript"][0]["content"][0]["text"] == "Kept."
-    assert puppet.given["events"][-1]["data"]["outcome"] == "unknown"
+    assert puppet.given["events"][-1]["data"]["outcome"]["status"] == "unknown"
 
 
 async def test_the_pages_harness_and_registration_work(agent, home, folder, server):

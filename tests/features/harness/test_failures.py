@@ -74,7 +74,9 @@ async def test_a_cancel_stops_the_command_refuses_further_effects_and_keeps_the_
     assert (await puppet.turn("see((await call('events', 0)).events);")).stop == "end"
     *errors, events = puppet.seen
     assert [error["data"] for error in errors] == [{"code": "cancelled", "fatal": True}] * 2
-    assert [each["data"]["outcome"] for each in events if each["event_type"] == "tool_call_ended"] == ["cancelled"]
+    assert [each["data"]["outcome"]["status"] for each in events if each["event_type"] == "tool_call_ended"] == [
+        "cancelled"
+    ]
     assert [each["event_type"] for each in puppet.given["events"]] == ["activation_failed"]
     assert len(set(puppet.logged("pid"))) == 1 and not (folder / "late.txt").exists()
 
