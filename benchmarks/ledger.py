@@ -30,6 +30,13 @@ def make_project(folder, files):
     os.sync()
 
 
+def link_elsewhere(folder, elsewhere):
+    """Give every file a second name, as pnpm and uv do from their stores."""
+    elsewhere.mkdir()
+    for number, path in enumerate(folder.rglob("*.py")):
+        os.link(path, elsewhere / str(number))
+
+
 def warm(folder):
     """Neither side is to pay for the other's page cache."""
     for path in folder.rglob("*.py"):
@@ -76,7 +83,8 @@ def shadow_git(folder, store):
 
 
 def main(sizes):
-    print("| Files | First capture | git's | Next launch | A command | git's | Ratio |\n|---|---|---|---|---|---|---|")
+    print("| Files | First capture | git's | Next launch | A command | git's | Ratio | Hard-linked |")
+    print("|---|---|---|---|---|---|---|---|")
     for files in sizes:
         with TemporaryDirectory() as name:
             folder, store = Path(name).resolve() / "project", Path(name).resolve() / "store"
@@ -86,10 +94,12 @@ def main(sizes):
             again, _ = asyncio.run(ours(folder, store))
             warm(folder)
             git_first, git_each = shadow_git(folder, Path(name) / "shadow")
+            link_elsewhere(folder, Path(name) / "links")
+            _, linked = asyncio.run(ours(folder, store))
             times = (
                 f"{first:.1f} s | {git_first:.1f} s | {again:.1f} s | {each * 1000:.1f} ms | {git_each * 1000:.0f} ms"
             )
-            print(f"| {files:,} | {times} | {each / git_each:.3f} |")
+            print(f"| {files:,} | {times} | {each / git_each:.3f} | {linked * 1000:.1f} ms |")
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ from agent_tui._ledger.index import (
 from agent_tui._protocol.effects import Change
 from agent_tui._protocol.errors import StoreError
 from agent_tui._store.copies import Copies
-from agent_tui._system.watcher import Touched, open_watcher
+from agent_tui._system.watcher import MARKER, Touched, open_watcher
 
 _LINKS_A_LOOK = 200
 _WORTH_RELEASING = 100_000
@@ -260,7 +260,9 @@ class FolderSnapshot:
                     continue
                 names = []
             self.gaps.pop(folder, None)
-            pending += [_joined(folder, name) for name in {*names, *known} if self._visit(folder, name)]
+            for name in known.keys() - names:  # a look at the path could find a name that differs only in case
+                self._remove((folder, name))
+            pending += [_joined(folder, name) for name in names if self._visit(folder, name)]
 
     def _visit(self, folder: str, name: str) -> bool:
         """Bring one name up to date, but for copying it. True for a folder, which then has to be scanned."""
@@ -277,14 +279,15 @@ class FolderSnapshot:
                 self.gaps[named] = limits.UNREADABLE
                 return False
             info = None
-        if info and (stat.S_ISSOCK(info.st_mode) or path in self._left_out):
-            info = None
-        is_folder = bool(info and stat.S_ISDIR(info.st_mode))
+        if info is None or stat.S_ISSOCK(info.st_mode) or path in self._left_out or name.startswith(MARKER):
+            self._remove(key)
+            return False
+        is_folder = stat.S_ISDIR(info.st_mode)
         if stat.S_ISDIR(mode_of(old)) and not is_folder:
             self._forget(named)
-        if info is None or is_folder or target:
+        if is_folder or target:
             self.gaps.pop(named, None)
-            self._set(key, info and stamp_of(info) + target)
+            self._set(key, stamp_of(info) + target)
             return is_folder
         self._visit_file(key, info, old)
         return False
@@ -322,6 +325,14 @@ class FolderSnapshot:
             for name, entry in entries.items()
             if inode_of(entry) in inodes
         ]
+
+    def _remove(self, key: Key) -> None:
+        """Note that a path has gone."""
+        if stat.S_ISDIR(mode_of(self._tree[key[0]].get(key[1]))):
+            self._forget(_joined(*key))
+        self.gaps.pop(_joined(*key), None)
+        self._linked.pop(key, None)
+        self._set(key, None)
 
     def _forget(self, top: str) -> None:
         """Note that all below a folder has gone."""

@@ -19,7 +19,6 @@ from agent_tui._ledger.capture import Capture
 from agent_tui._ledger.effect_index import EffectIndex
 from agent_tui._ledger.log_folder import LogFolder
 from agent_tui._ledger.neighbours import Neighbours
-from agent_tui._ledger.overlap_lock import OverlapLock
 from agent_tui._ledger.runs import Run, is_harmless
 from agent_tui._ledger.snapshot import FolderSnapshot
 from agent_tui._protocol.effects import Change, Intent
@@ -32,8 +31,6 @@ from agent_tui._system.linux.writers import mapped_for_writing
 from agent_tui._system.threads import finish, in_thread
 from agent_tui._system.witnessing import Witnessing, current_witnessing, will_see
 from agent_tui._system.write_log import Plan
-
-LONG_SECONDS = 5
 
 
 @dataclass
@@ -58,7 +55,6 @@ class Tracker:
     def __init__(
         self, folder: Folder, journal: Journal, effect_index: EffectIndex, copies: Copies, *, place: Path, shared: Path
     ) -> None:
-        self.overlap_lock = OverlapLock(shared / "folders" / "all.busy")
         self._folder = folder
         self._journal = journal
         self._effect_index = effect_index

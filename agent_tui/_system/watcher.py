@@ -6,6 +6,8 @@ from typing import Protocol
 
 from agent_tui._system.portable import is_portable
 
+MARKER = ".agent-tui-marker-"
+"""The start of the name of a file that a watcher makes for a moment."""
 Touched = dict[tuple[str, str], int]
 """By folder and name, how often a file was at least closed after writing, or moved into its place."""
 
@@ -29,23 +31,12 @@ class FileWatcher(Protocol):
         """Stop watching."""
 
 
-class NoWatcher:
-    """The watcher of a system that has none: it never knows, so the caller always scans."""
-
-    def add(self, path: str, name: str, root: bool = False) -> None:
-        """Do nothing."""
-
-    def drain(self) -> Touched | None:
-        return None
-
-    def close(self) -> None:
-        """Do nothing."""
-
-
 def open_watcher(roots: Sequence[Path]) -> FileWatcher:
     """Return this system's watcher for folders below `roots`. It watches nothing until they are added."""
     if not is_portable("watcher"):
         from agent_tui._system.linux.inotify import Watcher
 
         return Watcher(roots)
-    return NoWatcher()
+    from agent_tui._system.marker_watcher import MarkerWatcher
+
+    return MarkerWatcher(roots)

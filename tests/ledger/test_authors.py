@@ -137,7 +137,7 @@ async def test_what_the_user_edits_while_a_job_runs_is_not_the_jobs(free, folder
         "open('to-d/../d/f', 'w').write('x')",
         "open('to-f', 'w').write('x')",
         "os.write(os.open('f', os.O_WRONLY, dir_fd=os.open('d', 0)), b'x')",
-        "open(f'/proc/self/fd/{os.open(\"d/f\", 0)}', 'w').write('x')",
+        "open(f'/dev/fd/{os.open(\"d/f\", 0)}', 'w').write('x')",
         "os.fchmod(os.open('d/f', 0), 0o700)",
         "os.truncate('to-f', 0)",
         "t = threading.Thread(target=os.remove, args=['d/f']); t.start(); t.join()",

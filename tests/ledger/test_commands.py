@@ -25,7 +25,7 @@ FILES = {
 }
 
 
-@pytest.mark.parametrize("watched", [True, False], ids=["watched", "scanned"])
+@pytest.mark.parametrize("how", ["watched", "scanned", "as on macOS"])
 @pytest.mark.parametrize(
     "line",
     [
@@ -36,9 +36,11 @@ FILES = {
     ],
 )  # fmt: skip
 async def test_whatever_a_command_does_is_one_effect_that_is_undone_and_redone_exactly(
-    agent, folder, monkeypatch, line, watched
+    agent, folder, monkeypatch, line, how
 ):
-    monkeypatch.setattr(inotify, "is_shared", lambda _: not watched)
+    monkeypatch.setattr(inotify, "is_shared", lambda _: how == "scanned")
+    if how == "as on macOS":
+        monkeypatch.setenv("AGENT_TUI_PORTABLE", "watcher,authors")
     put(folder, FILES)
     before = tree(folder)
     await agent.open(approve="all")

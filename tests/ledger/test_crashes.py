@@ -2,27 +2,37 @@
 
 import os
 import random
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 
+import agent_tui
+from agent_tui._config.home import Home
+from agent_tui._config.settings import Settings
 from agent_tui._protocol.commands import Rewind
 from agent_tui._protocol.events import Done, ToolCalled, ToolResult, TurnStarted
-from agent_tui._system.sandbox.sandbox import abilities
+from agent_tui._system.folder import Folder
+from agent_tui._system.sandbox.sandbox import Sandbox, abilities
 from agent_tui.testing import ModelServer
-from tests.support.agent import call
+from tests.support.agent import Agent, call
 from tests.support.command import PROGRAM, command, events, model, start, wait_until
-from tests.support.files import command_of, processes_in, put, tree
+from tests.support.files import command_of, git, processes_in, put, repository, tree
 from tests.support.terminal import Terminal
 
-KILLS = int(os.environ.get("KILLS", "4"))
+KILLS = int(os.environ.get("KILLS", "6"))
+NOBODY = 65534
+SETTINGS = [(user, sandbox) for user in ("root", "ordinary") for sandbox in ("bubblewrap", "landlock", "off")]
 WORK = [
     step
-    for n in range(4)
+    for n in range(3)
     for step in (
         call("shell", command=f"echo ran{n} >> log; sleep 0.02; rm old{n}"),
+        call("shell", command=f"sh -c 'mkdir -p made; seq 999 > made/{n}; mv made moved{n}'"),
         call("write_file", path=f"new/{n}", content="N" * 5000),
         call("edit_file", path="text", old_string=f"<{n}>", new_string=f"<{n}> edited"),
     )
@@ -34,18 +44,65 @@ def kill(process):
     return process.communicate()[0].decode()
 
 
-@pytest.mark.parametrize("seed", range(KILLS))
-async def test_a_kill_at_any_moment_loses_no_record_and_repeats_no_effect(agent, folder, seed):
-    put(folder, {"text": "<0>\n<1>\n<2>\n<3>\n", **{f"old{n}": "O" for n in range(4)}})
-    before, pick = tree(folder), random.Random(seed)
+def as_user(user, top):
+    """How to start the command as a user, who is given the scratch folder `top`."""
+    uid = 0 if user == "root" else os.geteuid() or NOBODY
+    if uid == os.geteuid():
+        return PROGRAM, {}
+    # Root's own Python may be out of another user's reach.
+    python = shutil.which(f"python3.{sys.version_info.minor}", path="/usr/bin")
+    if os.geteuid() or not python:
+        pytest.skip("being another user takes root, and a system Python of this version")
+    shutil.copytree(Path(agent_tui.__file__).parent, top / "packages/agent_tui")
+    subprocess.run(["chown", "-hR", f"{uid}:{uid}", top], check=True)
+    environment = os.environ | {"PYTHONPATH": f"{top / 'packages'}:{Path(pytest.__file__).parents[1]}"}
+    return [python, "-m", "agent_tui"], {"user": uid, "group": uid, "extra_groups": [], "env": environment}
+
+
+@pytest.fixture
+async def reachable(server, monkeypatch):
+    """An agent whose folder and home any user can be given."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        top = Path(name).resolve()
+        for variable, place in (("HOME", "user"), ("TMPDIR", "tmp"), ("AGENT_TUI_HOME", "home")):
+            (top / place).mkdir()
+            monkeypatch.setenv(variable, str(top / place))
+        (top / "project").mkdir()
+        agent = Agent(Home.locate(), top / "project", server)
+        yield agent
+        await agent.close()
+
+
+@pytest.mark.parametrize(
+    ("user", "sandbox", "seed"), [(*SETTINGS[seed % len(SETTINGS)], seed) for seed in range(KILLS)]
+)
+async def test_a_kill_at_any_moment_loses_no_record_and_repeats_no_effect(reachable, user, sandbox, seed):
+    agent = reachable
+    folder = agent.folder
+    if sandbox != "off" and not Sandbox(Folder(folder), Settings(sandbox=sandbox)).kind:
+        pytest.skip(f"{sandbox} does not work on this machine")
+    put(folder, {"text": "<0>\n<1>\n<2>\n", "notes": "old", **{f"old{n}": "O" for n in range(3)}})
+    put(agent.home.config, {"settings.toml": f'sandbox = "{sandbox}"'})
+    program, identity = as_user(user, folder.parent)
+    before = tree(folder)
+    pick = random.Random(seed)
     with ModelServer(*WORK, "Done.") as doomed:
-        process = start(folder, "run", "Go", "--json", "--approve", "all", *model(doomed))
+        arguments = ["run", "Go", "--json", "--approve", "all", *model(doomed)]
+        process = subprocess.Popen(
+            [*program, *arguments], cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, **identity
+        )
         steps = pick.randint(1, len(WORK))
         wait_until(lambda: len(doomed.requests) >= steps)
         time.sleep(pick.random() ** 2 * 0.25)
         told = events(kill(process).rpartition("\n")[0])
         heard = {message["tool_call_id"] for message in doomed.requests[-1]["messages"] if message["role"] == "tool"}
     wait_until(lambda: not processes_in(folder))
+    time.sleep(0.02)  # a tick of the file system's clock
+    put(folder, {"notes": "new", "later": "L"})
+    before |= {name: tree(folder)[name] for name in ("notes", "later")}
+    if identity:  # what follows is done as root, so this user takes it all back first
+        subprocess.run([*program, "undo", "--all"], cwd=folder, capture_output=True, **identity)
+        assert tree(folder) == before
     left = {name: state for name, state in tree(folder).items() if ".agent-tui-" not in name}
     await agent.resume(approve="all")
     past = list(agent.session.past())
@@ -76,6 +133,41 @@ async def test_what_was_running_dies_with_the_agent_and_its_changes_can_be_undon
     assert [effect.uncertain for effect in agent.session.store.effects] == [False]
     assert (await agent.undo()).complete
     assert (folder / "a").read_text() == "A"
+
+
+@pytest.mark.parametrize("portable", ["", "authors,processes"])
+async def test_a_commit_made_after_the_agent_died_is_not_undone(agent, folder, server, monkeypatch, portable):
+    monkeypatch.setenv("AGENT_TUI_PORTABLE", portable)
+    repository(folder, {"a": "A", "b": "B"})
+    server.add(call("shell", command="trap 'echo last > a; exit' TERM; touch started; sleep 600 & wait"))
+    process = start(folder, "run", "Go", "--approve", "all", *model(server))
+    wait_until((folder / "started").exists)
+    kill(process)
+    wait_until(lambda: not processes_in(folder))
+    assert (folder / "a").read_text() == "last\n"
+    time.sleep(0.02)  # a tick of the file system's clock
+    put(folder, {"b": "mine"})
+    git(folder, "commit", "-qm", "Mine", "b")
+    git(folder, "pack-refs", "--all")
+    await agent.resume()
+    assert set(agent.session.store.effects[-1].entries) == {"a", "started"}
+    assert (await agent.undo()).complete
+    assert (git(folder, "log", "-1", "--format=%s"), git(folder, "status", "-s")) == ("Mine", "")
+
+
+@pytest.mark.skipif(not abilities(None).namespaces, reason="a small disk takes a user namespace")
+def test_a_command_that_fills_the_disk_can_be_undone_once_there_is_room(folder, server, tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    server.add(call("shell", command="echo junk > a.txt; yes > log.txt"), "Done.")
+    script = (
+        f"mount -t tmpfs -o size=130m none {disk} && export AGENT_TUI_HOME={disk}/home && mkdir {disk}/project"
+        f' && cd {disk}/project && echo mine > a.txt && "$@"; rm log.txt; {" ".join(PROGRAM)} undo; cat a.txt'
+    )
+    arguments = [*PROGRAM, "run", "Go", "--approve", "all", *model(server)]
+    done = subprocess.run(["unshare", "-Urm", "sh", "-c", script, "-", *arguments], capture_output=True, text=True)
+    assert done.stdout.endswith("mine\n"), done
+    assert "Traceback" not in done.stderr
 
 
 async def test_an_unanswered_card_comes_back_with_its_target_as_it_is_now(agent, folder, server):
