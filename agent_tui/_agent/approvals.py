@@ -18,6 +18,7 @@ _TITLES = {
     "move": "Move {}?",
     "write_file": "Write {}?",
     "edit_file": "Edit {}?",
+    "apply_patch": "Apply this patch to {}?",
     "read_file": "Read {}?",
     "list_files": "List {}?",
     "grep": "Search for {}?",
@@ -71,6 +72,8 @@ class Approvals:
 
     def __init__(self, journal: Journal, policy: Policy, limits: Limits, attended: bool) -> None:
         self.attended = attended
+        self.shares_cards = policy.on_screen
+        """Like calls of one reply share a card. A program that answers cards is promised one for each call."""
         self.open: Card | None = None
         self.park: Callable[[Call, Intent, Decision], str] | None = None
         """With nobody to ask, keeps a call for later, and says so to the model."""

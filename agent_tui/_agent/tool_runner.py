@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
+from agent_tui._agent.aftermath import Aftermath
 from agent_tui._agent.approvals import Approvals
-from agent_tui._agent.authorizer import Authorizer, Origin, Refusal, usable
+from agent_tui._agent.authorizer import Authorized, Authorizer, Origin, Refusal, usable
 from agent_tui._agent.context.history import INTERRUPTED
 from agent_tui._agent.context.instructions import Instructions
 from agent_tui._agent.hooks import Hooks
@@ -20,11 +20,11 @@ from agent_tui._config.error_log import traced
 from agent_tui._ledger.effect_index import Effect
 from agent_tui._ledger.ledger import Ledger
 from agent_tui._policy.policy import Policy
-from agent_tui._protocol.changes import in_git, tally, worth_naming
-from agent_tui._protocol.effects import Change, Intent, Verdict
+from agent_tui._protocol.changes import tally, worth_naming
+from agent_tui._protocol.effects import Intent, Verdict
 from agent_tui._protocol.errors import ToolError
-from agent_tui._protocol.events import CallStatus, Notice, Progress, ToolResult
-from agent_tui._protocol.interfaces import Action, Log, Tool, ToolOutcome
+from agent_tui._protocol.events import CallStatus, Progress, ToolResult
+from agent_tui._protocol.interfaces import Log, Tool, ToolOutcome
 from agent_tui._protocol.messages import Call, ToolSpec
 from agent_tui._protocol.text import one_line, scrub
 from agent_tui._store.evidence import Capture, Evidence
@@ -45,6 +45,10 @@ class _PendingCall:
     capture: Capture
     started: bool = False
     result: ToolResult | None = None
+    ran: ToolOutcome | None = None
+    """How it ended, while the user is asked whether to keep what it did."""
+    answer: str = ""
+    """What the user said to that, for the model."""
 
 
 @dataclass
@@ -95,13 +99,16 @@ class ToolRunner:
         authorizer = self.authorizer
         most_reads = 1 if serial else _MOST_READS_AT_ONCE
         try:
-            for pending in batch:
+            for position, pending in enumerate(batch, 1):
                 tool = self.tools.get(pending.call.name)
                 if len(reads) >= most_reads or (tool and tool.effect != "read"):
                     await _join(reads)
                 with self._concluding(pending):
-                    action = await authorizer.authorize(pending.call, repeats, origin, partial(_join, reads))
-                    work = partial(self._execute, pending, action, turn, repeats)
+                    authorized = await authorizer.authorize(
+                        pending.call, repeats, origin, wait=partial(_join, reads), following=calls[position:]
+                    )
+                    action = authorized.action
+                    work = partial(self._execute, pending, authorized, turn, repeats)
                     if action.intent.effect == "read":
                         reads.append(asyncio.create_task(work()))
                         continue
@@ -122,7 +129,9 @@ class ToolRunner:
         for pending in batch:
             if pending.result is not None:
                 continue
-            if pending.started:
+            if pending.ran:
+                self._conclude(pending, "ok" if pending.ran.ok else "failed", pending.ran)
+            elif pending.started:
                 self._conclude(pending, "cancelled", ToolOutcome(ok=False, footer="Stopped before it finished."))
             else:
                 self._conclude(pending, "skipped", ToolOutcome(ok=False, footer="Not run: the turn was stopped."))
@@ -144,10 +153,11 @@ class ToolRunner:
     def _pending(self, call: Call) -> _PendingCall:
         return _PendingCall(call, self.evidence.create(self.redactor.text))
 
-    async def _execute(self, pending: _PendingCall, action: Action, turn: int, repeats: Repeats) -> None:
+    async def _execute(self, pending: _PendingCall, authorized: Authorized, turn: int, repeats: Repeats) -> None:
         """Run a call that is authorized, inside the ledger's recording if it can change anything."""
         call = pending.call
         capture = pending.capture
+        action = authorized.action
         intent = action.intent
         if intent.shell:
             capture.redact = self.redactor.for_line(intent.shell)
@@ -157,6 +167,8 @@ class ToolRunner:
             try:
                 async with self.ledger.recording(call.id, turn, intent) if recorded else nullcontext() as recording:
                     pending.started = True
+                    if recording:
+                        recording.reached = action.reached
                     outcome = await action.run(capture)
                     if recording:
                         recording.left = outcome.left
@@ -168,9 +180,14 @@ class ToolRunner:
                 progress.cancel()
             effect = self.ledger.effect_index.effects.get(recording.effect) if recording else None
             if intent.is_command:
-                outcome = self._with_changes(outcome, effect, intent)
+                outcome = self._with_changes(outcome, effect)
+                if effect and authorized.unasked:
+                    outcome = await self._settle_aftermath(pending, outcome, effect, intent)
             elif effect and effect.entries and outcome.ok:
                 outcome = dataclasses.replace(outcome, footer=f"{outcome.footer} Change {effect.id}.")
+            for hook in self.hooks.later:
+                said = await hook(call, intent, outcome)
+                outcome = dataclasses.replace(outcome, footer=f"{outcome.footer} {said}".strip())
             if outcome.ok and intent.effect != "read":
                 repeats.after_change()
             advice = repeats.after_write(call, intent, outcome.verdict) if outcome.verdict and intent.writes else ""
@@ -181,7 +198,7 @@ class ToolRunner:
             else:
                 self._conclude(pending, "failed", outcome, advice=advice)
 
-    def _with_changes(self, outcome: ToolOutcome, effect: Effect | None, intent: Intent) -> ToolOutcome:
+    def _with_changes(self, outcome: ToolOutcome, effect: Effect | None) -> ToolOutcome:
         """A command's outcome, with what the folder shows that it did."""
         if self.ledger.tracker.off:
             unknown = Verdict(
@@ -191,8 +208,6 @@ class ToolRunner:
         if effect is None or not effect.entries:
             return outcome
         changes = [entry.original for entry in effect.entries.values()]
-        if self.policy.mode == "undoable":
-            self._warn_of_protected(changes, effect, intent)
         counted = "; ".join(filter(None, [tally(changes), *effect.refs[:3]]))
         if not counted:
             return outcome
@@ -202,16 +217,22 @@ class ToolRunner:
             if len(named) > _MOST_NAMED_PATHS:
                 detail += ", ..."
         summary = " · ".join(filter(None, [outcome.summary, counted]))
-        return dataclasses.replace(outcome, summary=summary, verdict=outcome.verdict or Verdict("verified", detail))
+        if outcome.ok and not outcome.verdict:
+            return dataclasses.replace(outcome, summary=summary, verdict=Verdict("verified", detail))
+        # That files changed does not show that a command which failed did its job.
+        return dataclasses.replace(outcome, summary=summary, footer=f"{outcome.footer} It made {detail}.".strip())
 
-    def _warn_of_protected(self, changes: list[Change], effect: Effect, intent: Intent) -> None:
-        """Tell the user if a command changed a protected file that it did not name."""
-        folder = self.policy.folder
-        files = [folder.root / each.path for each in changes if "dir" not in (each.before.kind, each.after.kind)]
-        if found := self.policy.protected([path for path in files if _may_need_warning(path, intent)]):
-            path, why = found
-            warning = f"That command changed {one_line(folder.name(path))}, and {why}. See {effect.id} in /ledger."
-            self.journal.record(Notice(warning, "warning"))
+    async def _settle_aftermath(
+        self, pending: _PendingCall, outcome: ToolOutcome, effect: Effect, intent: Intent
+    ) -> ToolOutcome:
+        """Let the user take back what an unasked command destroyed. If the turn is stopped meanwhile, it stands."""
+        pending.ran = outcome
+        aftermath = Aftermath(self.journal, self.policy, self.approvals, self.ledger, self.agent)
+        settled = await aftermath.settle(effect, intent)
+        pending.answer = settled.told
+        if not settled.taken_back:
+            return outcome
+        return dataclasses.replace(outcome, ok=False, summary=f"{outcome.summary} · taken back", verdict=None)
 
     async def _show_progress(self, pending: _PendingCall) -> None:
         shown = 0
@@ -258,7 +279,11 @@ class ToolRunner:
         capture.close()
         said = f" Verdict: {verdict.state} ({verdict.detail}).{advice}" if verdict else ""
         footer = self.redactor.text(outcome.footer + said).strip()
+        if pending.answer:  # the user's note reaches the model as it was typed
+            footer = f"{footer} {scrub(pending.answer)}"
         view, cut = model_view(capture, footer, self.offers("retrieve"), self.evidence.open, numbered=outcome.numbered)
+        if outcome.command and not cut:  # the note on a cut names the evidence already
+            view = f"{view.removesuffix(']')} Evidence {capture.id}.]"
         pending.result = ToolResult(
             id=pending.call.id,
             status=status,
@@ -273,15 +298,6 @@ class ToolRunner:
             command=outcome.command,
         )
         self.journal.record(pending.result)
-
-
-def _may_need_warning(path: Path, intent: Intent) -> bool:
-    # A path that the command named was asked about or allowed by that name.
-    if path in intent.paths or path.suffix == ".sample":
-        return False
-    # Of git's own files, only settings and hooks can make code run.
-    inside = in_git(str(path))
-    return not inside or path.name == "config" or "hooks/" in inside[1]
 
 
 async def _join(tasks: list[asyncio.Task[None]]) -> None:

@@ -1,4 +1,4 @@
-"""The syntax of allow and deny rules: `tool` or `tool(pattern)`."""
+"""The syntax of allow, ask and deny rules: `tool` or `tool(pattern)`."""
 
 import re
 import shlex
@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from agent_tui._protocol.errors import UsageError
 
-PATH_RULES = ("read", "write", "read_file", "list_files", "grep", "write_file", "edit_file", "delete", "move")
+PATH_RULES = tuple("read write read_file list_files grep write_file edit_file apply_patch delete move".split())
 LINE_RULES = ("shell", "unsandboxed")
 _BARE = ("job", "retrieve", "undo", "show", "stash", "describe")
 _ON_DEMAND = ("delegate", "scan", "recurse", "skill", "remember", "recall", "forget", "defer")
@@ -40,7 +40,7 @@ _MISSPELT_SIMILARITY = 0.88
 
 @dataclass(frozen=True)
 class Rule:
-    """One allow or deny rule. `origin` completes the phrase "from ...", as in "your settings"."""
+    """One allow, ask or deny rule. `origin` completes the phrase "from ...", as in "your settings"."""
 
     tool: str
     pattern: str | None

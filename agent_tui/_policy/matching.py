@@ -1,8 +1,9 @@
 """Whether a rule covers a path or a command."""
 
 import os
+import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import takewhile
@@ -11,9 +12,12 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from agent_tui._config.rules import Rule
-from agent_tui._policy.wrappers import launches
+from agent_tui._policy.spelling import composed, ignores_case, ignores_form, without_case
+from agent_tui._policy.wrappers import wrapped_launches
 from agent_tui._protocol.effects import ShellLine, ShellPart
 from agent_tui._system.folder import real
+
+_OWN_COPY = re.compile(r"^((.*/)?(\.?venv[\w.-]*/bin|node_modules/\.bin)|(/usr(/local)?)?/bin)/")
 
 
 @lru_cache(maxsize=256)
@@ -22,18 +26,28 @@ def _spec(pattern: str) -> GitIgnoreSpec:
 
 
 def covers_path(pattern: str, path: Path, root: Path) -> bool:
-    """Whether a rule's pattern matches a resolved path.
+    """Whether a rule's pattern matches a resolved path, under any spelling that the file system takes for the same.
 
     Patterns are those of .gitignore, but `/`, `~` and `..` start a real path, whose links are resolved.
     """
+    if _covers(pattern, path, root, str):
+        return True
+    if not _covers(pattern, path, root, without_case):
+        return False
+    return ignores_form(path) if _covers(pattern, path, root, composed) else ignores_case(path)
+
+
+def _covers(pattern: str, path: Path, root: Path, fold: Callable[[str], str]) -> bool:
+    """Whether a pattern matches a path once `fold` has been applied to both."""
+    path = Path(fold(str(path)))
     if "/" not in pattern.rstrip("/") and pattern not in (".", "..", "~"):
-        name = pattern.rstrip("/")
-        if path.is_relative_to(root) and _spec(name).match_file(path.relative_to(root)):
+        top = Path(fold(str(root)))
+        if path.is_relative_to(top) and _spec(fold(pattern.rstrip("/"))).match_file(path.relative_to(top)):
             return True
     segments = Path(os.path.expanduser(pattern)).parts
     fixed = list(takewhile(lambda segment: not set(segment) & set("*?[\\"), segments))
-    base = real(root.joinpath(*fixed))
-    rest = "/".join(segments[len(fixed) :])
+    base = Path(fold(str(real(root.joinpath(*fixed)))))
+    rest = fold("/".join(segments[len(fixed) :]))
     if not path.is_relative_to(base):
         return False
     return rest in ("", "**") or (path != base and _spec("/" + rest).match_file(path.relative_to(base)))
@@ -49,9 +63,20 @@ def allows_part(rule: Rule, part: ShellPart) -> bool:
     if rule.pattern is None or rule.line is not None:
         return rule.pattern is None
     wanted = tuple(shlex.split(_spaced(rule.pattern)))
+    words = part.words
+    # Outside the sandbox, a program in the folder must not pass for the trusted one of the same name.
+    if rule.tool == "shell" and wanted and words[0]:
+        wanted = (_usual_name(wanted[0]), *wanted[1:])
+        words = (_usual_name(words[0]), *words[1:])
     if rule.pattern == "*" or is_wide(rule):
-        return part.words[: len(wanted) - 1] == wanted[:-1]
-    return part.words == wanted
+        return words[: len(wanted) - 1] == wanted[:-1]
+    return words == wanted
+
+
+def _usual_name(program: str) -> str:
+    """Turn `.venv/bin/python3` into `python`: the project's own copy of a tool is the same tool."""
+    name = _OWN_COPY.sub("", program)
+    return "python" if re.fullmatch(r"python(3(\.\d+)?)?", name) else name
 
 
 def denies_line(rule: Rule, line: ShellLine) -> bool:
@@ -74,7 +99,7 @@ def _denies_part(pattern: str, part: ShellPart) -> bool:
     name, *wanted = shlex.split(pattern) or [""]
     return any(
         fnmatchcase(program, os.path.basename(name)) and _in_order(wanted, arguments)
-        for program, arguments in launches(part.words)
+        for program, arguments in wrapped_launches(part.words)
     )
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from agent_tui._policy.programs import DESTROYERS, GIT, PROGRAMS, Program, find_option, operands
 from agent_tui._policy.words import Word
+from agent_tui._policy.wrappers import is_interpreter
 from agent_tui._protocol.effects import ShellPart
 from agent_tui._store.secret_files import is_secret_file
 from agent_tui._system.folder import real
@@ -18,6 +19,7 @@ DEVICES = ("/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/zero",
 UNMASKS = "could show a secret file's values in a form that redaction misses"
 _PATTERN_FIRST = ("grep", "egrep", "fgrep", "rg", "sed", "awk", "jq")
 _PRINTS_NO_CONTENT = ("ls", "test", "stat", "wc", "du", "file")
+_WRITES_NO_ARGUMENT = ("git add", "git commit", "cat", "head", "tail", "ls", "wc")
 _SAFE_WITH_ANY_ARGUMENT = ("echo", "basename", "dirname", "which")
 # The short and long options with which a program prints pieces of lines.
 _SLICING = {
@@ -52,7 +54,11 @@ def judge_part(words: Sequence[Word], text: str, folders: set[Path]) -> ShellPar
     program = (GIT if is_git else PROGRAMS).get((name or "").removeprefix("git "))
     concern = _concern(name, program, arguments, dynamic=None in expanded)
     if concern or program is None or name is None:
-        return ShellPart(literal, text, concern, touches=_paths(known, folders, must_exist=False))
+        read, others = _split_read(name, known)
+        reads = _paths(read, folders, must_exist=True)
+        if any(map(is_secret_file, reads)):
+            return ShellPart(literal, text, concern, touches=_paths(known, folders, must_exist=False))
+        return ShellPart(literal, text, concern, reads=reads, touches=_paths(others, folders, must_exist=False))
     if not program.takes_paths:
         return ShellPart(literal, text, None, verbatim=name != "tr")
 
@@ -75,6 +81,15 @@ def judge_part(words: Sequence[Word], text: str, folders: set[Path]) -> ShellPar
         secret=secret and name not in _PRINTS_NO_CONTENT,
         verbatim=verbatim or is_git or name == "cd",
     )
+
+
+def _split_read(name: str | None, arguments: list[str]) -> tuple[list[str], list[str]]:
+    """Split the arguments of a command that may write into those that it can only read, and the others."""
+    arguments = [each for each in arguments if not each.startswith(("--exclude", "--ignore"))]
+    if name in _WRITES_NO_ARGUMENT:
+        return arguments, []
+    runs_a_script = name and is_interpreter(os.path.basename(name)) and arguments and not arguments[0].startswith("-")
+    return (arguments[:1], arguments[1:]) if runs_a_script else ([], arguments)
 
 
 def _split_git(arguments: list[str], folders: set[Path]) -> tuple[str, list[str], set[Path]]:

@@ -1,61 +1,37 @@
 """Deciding whether a call runs, asks or is refused.
 
-Read-only mode and deny rules outrank everything. Then come allow rules and trust, and then asking.
+Read-only mode and deny rules outrank everything. Then come ask rules, allow rules and trust, and then the mode.
 """
 
 import copy
 import glob
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Literal
 
 from agent_tui._config.grants import Grants
 from agent_tui._config.rules import LINE_RULES, PATH_RULES, Rule
 from agent_tui._config.settings import Config, Settings
-from agent_tui._policy.dangers import destructive, reaches_out
-from agent_tui._policy.matching import allows_part, covers_path, denies_line, is_wide
-from agent_tui._policy.parts import UNMASKS
+from agent_tui._policy.decision import WRITES_ASK, Decision, allowed_by, cite
+from agent_tui._policy.git_lines import moves_work_tree
+from agent_tui._policy.lines import LineJudge
+from agent_tui._policy.matching import denies_line
 from agent_tui._policy.protected import Protected
-from agent_tui._policy.scopes import path_scopes, shell_scopes
+from agent_tui._policy.reach import READING_RULES, WRITING_RULES, Reach
+from agent_tui._policy.scopes import path_scopes
 from agent_tui._protocol.commands import Mode
 from agent_tui._protocol.effects import EffectClass, Intent, ShellLine, ShellPart
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Scope
-from agent_tui._protocol.text import one_line
-from agent_tui._store.secret_files import is_secret_file
 from agent_tui._system.folder import Folder
+
+__all__ = ["SAVED", "THIS_SESSION", "Decision", "Policy", "deleted_by_tool"]
 
 THIS_SESSION = "this session"
 SAVED = "this project's saved rules"
-# Denying one way to read or write a path would be pointless if the others stayed open.
-_DENIES_READING = ("read", "read_file")
-_DENIES_WRITING = ("write", "write_file", "edit_file")
 _READ_ONLY = "the session is read-only"
 _SWITCHED_TO_READ_ONLY = "the session is read-only until the user switches the mode"
-_WRITES_ASK = "writes ask first (ask_writes)"
-_MAX_REASONS = 3
-
-
-@dataclass(frozen=True)
-class Decision:
-    """What is to happen to a call, and why."""
-
-    action: Literal["allow", "ask", "deny"]
-    reason: str
-    scopes: tuple[Scope, ...] = ()
-    """The rules that its card offers to remember."""
-    firm: bool = False
-    """It asks for a reason that being able to undo does not answer."""
-    causes: tuple[str, ...] = ()
-    """For a shell line, the separate reasons of which `reason` is made."""
-
-    def with_cause(self, cause: str) -> "Decision":
-        """Return the same decision with one more reason, unless it has that one already."""
-        if cause in self.causes:
-            return self
-        return replace(self, reason=f"{self.reason}; {cause}", causes=(*self.causes, cause))
 
 
 @dataclass
@@ -65,61 +41,19 @@ class _Switch:
     on: bool = False
 
 
-@dataclass
-class _Objections:
-    """Why a shell line has to ask, gathered while it is judged."""
-
-    causes: list[str] = field(default_factory=list)
-    parts: list[ShellPart] = field(default_factory=list)
-    """The commands that need approval."""
-    whole_line: bool = False
-    """A rule for each command would not be enough to allow the line."""
-    firm: bool = False
-
-    def add_for_line(self, cause: str, *, firm: bool = False) -> None:
-        self.causes.append(cause)
-        self.whole_line = True
-        self.firm = self.firm or firm
-
-    def add_for_part(self, part: ShellPart) -> None:
-        self.causes.append(f"{_title(part)} {part.concern}")
-        self.parts.append(part)
-        if part.concern == UNMASKS or any(map(is_secret_file, part.touches)):
-            self.firm = True
-
-    def decision(self, line: ShellLine, tool: str) -> Decision:
-        causes = list(dict.fromkeys(self.causes))[:_MAX_REASONS]
-        leaves_sandbox = tool == "unsandboxed"
-        if leaves_sandbox:
-            causes.insert(0, "it asks to run outside the sandbox")
-        return Decision(
-            "ask",
-            "; ".join(causes),
-            scopes=shell_scopes(line, self.parts, whole_line=self.whole_line, tool=tool),
-            firm=self.firm or leaves_sandbox,
-            causes=tuple(causes),
-        )
-
-
-def _cite(rule: Rule, kind: str) -> str:
-    return f"the {kind} rule {one_line(str(rule))} from {rule.origin}"
-
-
-def _allowed_by(rule: Rule) -> Decision:
-    return Decision("allow", _cite(rule, "allow"))
-
-
 class Policy:
     """Judges every call of a session by its settings and rules."""
 
     def __init__(self, config: Config, folder: Folder) -> None:
         self.settings = config.settings
         self.mode = config.settings.approve
+        self.on_screen = config.on_screen
         self.folder = folder
         self._only_reading = _Switch()
         self._protected = Protected(folder, config.home.config, config.settings.mcp_config)
         self._grants = Grants(config.home, folder.root)
         self.deny = config.deny
+        self.ask = config.ask
         self.allow = [*config.allow, *(Rule.parse(text, SAVED) for text in self._grants.rules())]
 
     def restricted(
@@ -170,49 +104,47 @@ class Policy:
         if tool in PATH_RULES:
             group = _access(mildest)
         for rule in self.deny:
-            if not rule.pattern and (rule.names(tool) or rule.tool == group):
-                return _cite(rule, "deny")
+            if not rule.pattern and (rule.names(tool) or rule.tool == group or rule.tool == _stands_for(tool)):
+                return cite(rule, "deny")
         return None
 
     def hides(self, path: Path) -> bool:
         """Whether a search or a listing must leave this file out."""
-        return self.folder.is_private(path) or bool(self._denying(_DENIES_READING, [path]))
+        return self.folder.is_private(path) or bool(self._on_paths(self.deny, READING_RULES, [path]))
 
-    def protected(self, paths: list[Path]) -> tuple[Path, str] | None:
-        """Return the first of these paths that is protected, and why."""
-        return self._protected.reason(paths)
+    def protected(self, paths: list[Path]) -> list[tuple[Path, str]]:
+        """Return those of these paths that a command may not write unasked, each with the reason."""
+        found = self._protected.among(paths, installers=True)
+        return [(path, why) for path, why in found if not self._reach.opening("shell", path)]
+
+    def guarded(self, intent: Intent) -> list[Path]:
+        """Return the places that a command may not write when it runs unasked."""
+        assert intent.shell
+        protected = self._protected.to_guard(for_git=moves_work_tree(intent.shell))
+        return [*(path for path in protected if not self._reach.opening("shell", path)), *intent.uncovered]
 
     def judge(self, intent: Intent) -> Decision:
         """Decide on one call."""
         if refusal := self._refuse(intent):
             return Decision("deny", refusal)
-        if intent.shell:
-            decision = self._judge_line(intent.shell, "unsandboxed" if intent.sandbox == "left" else "shell")
+        if rule := self._matching(self.ask, intent):
+            decision = Decision("ask", cite(rule, "ask"))
+        elif intent.shell:
+            judge = LineJudge(intent, intent.shell, reach=self._reach, deny=self.deny, settings=self.settings)
+            decision = judge.by_consequence() if self.mode == "undoable" else judge.by_rules()
         elif intent.paths:
             decision = self._judge_paths(intent)
         else:
             decision = self._judge_named(intent)
-        if decision.action != "ask":
-            return decision
-        if self.mode == "all":
+        if decision.action == "ask" and self.mode == "all":
             return Decision("allow", "every call is approved (--approve all)")
-        if self.mode == "undoable" and intent.shell and not decision.firm:
-            if why := self._not_undoable(intent, intent.shell):
-                return decision.with_cause(why)
-            return Decision("allow", "it is sandboxed and can be undone (--approve undoable)")
         return decision
 
-    def _not_undoable(self, intent: Intent, line: ShellLine) -> str | None:
-        """Say why a command may not run unasked under `--approve undoable`."""
-        if self.settings.ask_writes:
-            return _WRITES_ASK
-        if intent.sandbox != "tight":
-            return intent.caution or "there is no sandbox"
-        if why := destructive(line) or reaches_out(line) or intent.permanent:
-            return why
-        return "not all files have a copy" if intent.gaps else None
+    @property
+    def _reach(self) -> Reach:
+        return Reach(self.folder, self.allow, self._protected)
 
-    # Denying.
+    # Deny rules and ask rules.
 
     def _refuse(self, intent: Intent) -> str | None:
         if any(map(self.folder.is_private, intent.paths)):
@@ -221,97 +153,81 @@ class Policy:
             return _READ_ONLY
         if self._only_reading.on and intent.effect != "read":
             return _SWITCHED_TO_READ_ONLY
-        rule = self._denying_line(intent, intent.shell) if intent.shell else self._denying_call(intent)
-        return _cite(rule, "deny") if rule else None
+        rule = self._matching(self.deny, intent)
+        return cite(rule, "deny") if rule else None
 
-    def _denying_call(self, intent: Intent) -> Rule | None:
+    def _matching(self, rules: Sequence[Rule], intent: Intent) -> Rule | None:
+        """Return the first of some deny or ask rules that bears on a call. They are matched as widely as can be."""
+        if not rules:
+            return None
+        if intent.shell:
+            return self._matching_line(rules, intent, intent.shell)
+        for tool, path in intent.also:
+            if rule := self._on_paths(rules, (tool,), [path]) or _naming(rules, tool):
+                return rule
         return (
-            self._denying(_DENIES_READING, intent.reads)
-            or self._denying(_DENIES_WRITING, intent.writes)
+            self._on_paths(rules, READING_RULES, intent.reads)
+            or self._on_paths(rules, WRITING_RULES, intent.writes)
             # A change shows what it changes, and a move would carry a file out from under its rule.
-            or self._denying(_DENIES_READING, intent.writes)
-            or self._denying((intent.tool,), (*intent.reads, *intent.writes))
-            or _naming(self.deny, intent)
+            or self._on_paths(rules, READING_RULES, intent.writes)
+            or self._on_paths(rules, (intent.tool,), (*intent.reads, *intent.writes))
+            or _naming(rules, intent.tool, intent.target)
+            or _naming(rules, _stands_for(intent.tool))
         )
 
-    def _denying_line(self, intent: Intent, line: ShellLine) -> Rule | None:
+    def _matching_line(self, rules: Sequence[Rule], intent: Intent, line: ShellLine) -> Rule | None:
         reads = list(line.inputs)
         writes = list(line.outputs)
         for part in line.parts:
             reads += [*part.reads, *part.touches]
             writes += _written(part)
-        if by_path := self._denying(_DENIES_READING, reads) or self._denying(_DENIES_WRITING, writes):
+        if by_path := self._on_paths(rules, READING_RULES, reads) or self._on_paths(rules, WRITING_RULES, writes):
             return by_path
         tools = LINE_RULES if intent.sandbox == "left" else ("shell",)
-        for rule in self.deny:
+        for rule in rules:
             if rule.tool in tools and denies_line(rule, line):
                 return rule
         return None
 
-    def _denying(self, tools: tuple[str, ...], paths: Sequence[Path]) -> Rule | None:
-        """Return the first deny rule for one of these tools that covers one of these paths."""
-        for rule in self.deny:
+    def _on_paths(self, rules: Sequence[Rule], tools: tuple[str, ...], paths: Sequence[Path]) -> Rule | None:
+        """Return the first rule for one of these tools that covers one of these paths."""
+        for rule in rules:
             if rule.tool not in tools:
                 continue
-            if rule.pattern and any(self._covers(rule, path) for path in paths):
+            if rule.pattern and any(self._reach.covers(rule, path) for path in paths):
                 return rule
             if not rule.pattern and rule.tool in ("read", "write") and paths:
                 return rule
         return None
 
-    # Paths.
-
-    def _covers(self, rule: Rule, path: Path) -> bool:
-        return rule.pattern is not None and covers_path(rule.pattern, path, self.folder.root)
-
-    def _allowing(self, tools: tuple[str, ...], path: Path) -> Rule | None:
-        """Return the first allow rule that covers a path. One without a pattern speaks of the folder only."""
-        inside = self.folder.holds(path)
-        for rule in self.allow:
-            if rule.tool in tools and (self._covers(rule, path) or (inside and rule.pattern is None)):
-                return rule
-        return None
-
-    def _hazard(self, tool: str, reads: Sequence[Path], writes: Sequence[Path]) -> str | None:
-        """Say why these paths ask, whatever the call is."""
-        for access, paths in (("read", reads), ("write", writes)):
-            for path in paths:
-                if not self.folder.holds(path) and not self._allowing((tool, access), path):
-                    return f"{one_line(str(path))} is outside the folder"
-        unchecked = list(writes)
-        while found := self._protected.reason(unchecked):
-            path, why = found
-            opening = [rule for rule in self.allow if rule.tool in (tool, "write") and self._opens(rule, path)]
-            if not opening:
-                return f"{one_line(self.folder.name(path))} is protected: {why}"
-            unchecked = [each for each in unchecked if not self._covers(opening[0], each)]
-        return None
-
-    def _opens(self, rule: Rule, path: Path) -> bool:
-        """Whether a rule opens a protected path. It has to spell the place out: `write(**)` does not."""
-        fixed = (rule.pattern or "*").partition("*")[0]
-        return bool(fixed and self._covers(rule, path) and self._protected.reason([self.folder.resolve(fixed)]))
-
     # Calls other than commands.
 
     def _judge_paths(self, intent: Intent) -> Decision:
         paths = [*intent.reads, *intent.writes]
-        if hazard := self._hazard(intent.tool, intent.reads, intent.writes):
+        if hazard := self._reach.hazard(intent.tool, intent.reads, intent.writes):
             decision = Decision("ask", hazard)
+        elif rule := self._allowing(intent, paths):
+            return allowed_by(rule)
         else:
-            rules = [self._allowing((intent.tool, _access(intent.effect)), path) for path in paths]
-            if rules and rules[0] and all(rules):
-                return _allowed_by(rules[0])
             decision = self._by_class(intent, otherwise=f"a {intent.effect} inside the folder")
         if decision.action != "ask":
             return decision
         protected = self._protected.reason(list(intent.writes))
         return replace(decision, scopes=path_scopes(intent.tool, paths, self.folder, exact_only=bool(protected)))
 
+    def _allowing(self, intent: Intent, paths: list[Path]) -> Rule | None:
+        """Return one of the allow rules that cover a call's paths, if each is covered."""
+        other_work = {path: tool for tool, path in intent.also}
+        rules = []
+        for path in paths:
+            tools = (intent.tool, other_work.get(path, _stands_for(intent.tool)), _access(intent.effect))
+            rules.append(self._reach.allowing(tools, path))
+        return rules[0] if rules and all(rules) else None
+
     def _judge_named(self, intent: Intent) -> Decision:
         """Judge a call that names no path. Its tool's `caution` asks whatever its class is."""
-        if rule := _naming(self.allow, intent):
-            return _allowed_by(rule)
+        if rule := _naming(self.allow, intent.tool, intent.target):
+            return allowed_by(rule)
         if intent.caution:
             decision = Decision("ask", intent.caution)
         else:
@@ -319,70 +235,31 @@ class Policy:
         if decision.action != "ask":
             return decision
         narrowest = Rule(intent.tool, glob.escape(intent.target) or None, THIS_SESSION)
-        return replace(decision, scopes=(Scope((str(narrowest),)),))
+        words = f"{intent.tool} for {intent.target}" if intent.target else f"every call of {intent.tool}"
+        return replace(decision, scopes=(Scope((str(narrowest),), words=words),))
 
     def _by_class(self, intent: Intent, *, otherwise: str) -> Decision:
         """Judge a call that no rule matches by its effect. `otherwise` is the reason for letting it run."""
         if intent.effect == "destructive" and (self.mode != "undoable" or intent.permanent or intent.caution):
             return Decision("ask", intent.caution or "destructive calls ask first")
         if intent.effect != "read" and self.settings.ask_writes:
-            return Decision("ask", _WRITES_ASK)
+            return Decision("ask", WRITES_ASK)
         if intent.effect == "destructive":
-            return Decision("allow", "it can be undone (--approve undoable)")
+            deletes = tuple(path for path in deleted_by_tool(intent) if not self.folder.is_temp(path))
+            return Decision("allow", "it can be undone (--approve undoable)", deletes=deletes)
         return Decision("allow", otherwise)
 
-    # Commands.
 
-    def _judge_line(self, line: ShellLine, tool: str) -> Decision:
-        rules = [rule for rule in self.allow if rule.tool == tool]
-        for rule in rules:
-            if rule.line == line.command.strip():
-                return _allowed_by(rule)
-        blankets = [rule for rule in rules if rule.pattern in (None, "*")]
-        objections = self._line_objections(line, allows_all=bool(blankets))
-        cited = blankets[0] if blankets else None
-        for part in line.parts:
-            matched = [rule for rule in rules if allows_part(rule, part)]
-            exact = [rule for rule in matched if not is_wide(rule) and rule.pattern != "*"]
-            if exact:  # it names the very paths, so they are no hazard
-                cited = exact[0]
-            elif hazard := self._part_hazard(part):
-                objections.add_for_line(hazard, firm=True)
-            elif part.concern and matched:
-                cited = matched[0]
-            elif part.concern:
-                objections.add_for_part(part)
-        if objections.causes:
-            return objections.decision(line, tool)
-        return _allowed_by(cited) if cited else Decision("allow", "plain reading")
+def deleted_by_tool(intent: Intent) -> tuple[Path, ...]:
+    """Return the paths that a call other than a command deletes."""
+    if intent.tool == "delete":
+        return intent.writes
+    return tuple(path for tool, path in intent.also if tool == "delete")
 
-    def _line_objections(self, line: ShellLine, *, allows_all: bool) -> _Objections:
-        """Gather what speaks against a line apart from its commands. `allows_all`: a rule allows every command."""
-        objections = _Objections()
-        if hazard := self._hazard("shell", line.inputs, line.outputs):
-            objections.add_for_line(hazard, firm=True)
-        unmatched = [path for path in line.outputs if not self._allowing(("write",), path)]
-        if unmatched and not allows_all:
-            objections.add_for_line(f"it writes to {one_line(self.folder.name(unmatched[0]))} through a redirect")
-        if line.doubt:
-            # A denied command could hide in what was not understood.
-            denies_commands = any(rule.tool in LINE_RULES for rule in self.deny)
-            if denies_commands or not allows_all:
-                objections.add_for_line(line.doubt)
-            if denies_commands or not line.unjudged_syntax:
-                objections.firm = True
-        return objections
 
-    def _part_hazard(self, part: ShellPart) -> str | None:
-        """Say why the paths of one command ask, even if a wide rule allows it."""
-        if hazard := self._hazard("shell", part.reads, part.touches):
-            return hazard
-        if part.recursive and any(rule.tool in _DENIES_READING and rule.pattern for rule in self.deny):
-            return f"{_title(part)} reads many files, and a deny rule closes some"
-        searches = part.recursive and part.words[0] != "git"
-        if searches and any(private.is_relative_to(path) for private in self.folder.private for path in part.reads):
-            return f"{_title(part)} would read the agent's own data"
-        return None
+def _stands_for(tool: str) -> str:
+    """Return the tool whose rules hold for this one too."""
+    return "edit_file" if tool == "apply_patch" else tool
 
 
 def _access(effect: EffectClass) -> str:
@@ -390,12 +267,12 @@ def _access(effect: EffectClass) -> str:
     return "read" if effect == "read" else "write"
 
 
-def _naming(rules: Iterable[Rule], intent: Intent) -> Rule | None:
-    """Return the first rule that names the call's tool and, if it has a pattern, matches the call's target."""
+def _naming(rules: Iterable[Rule], tool: str, target: str = "") -> Rule | None:
+    """Return the first rule that names a tool and, if it has a pattern, matches the call's target."""
     for rule in rules:
-        if not rule.names(intent.tool):
+        if not rule.names(tool):
             continue
-        if not rule.pattern or (intent.target and fnmatchcase(intent.target, rule.pattern)):
+        if not rule.pattern or (target and fnmatchcase(target, rule.pattern)):
             return rule
     return None
 
@@ -404,10 +281,3 @@ def _written(part: ShellPart) -> tuple[Path, ...]:
     """Return the paths that a command may write. A plain copy only reads its source."""
     copies = part.words[0] == "cp" and len(part.words) == 3 and len(part.touches) == 2
     return part.touches[1:] if copies else part.touches
-
-
-def _title(part: ShellPart) -> str:
-    """Name a command in a reason: its program, and for git the sub-command too."""
-    words = part.words[:2] if part.words[0] == "git" else part.words[:1]
-    name = " ".join(word or "…" for word in words)
-    return f"`{one_line(name, 40)}`"

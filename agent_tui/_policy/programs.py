@@ -60,22 +60,33 @@ _SUBSTITUTE = "|".join(
     for each in ("/", r"\|", "#", ",")
 )
 _SED_SCRIPT = re.compile(rf"(?:(?:{_ADDRESS}(?:,(?:{_ADDRESS}|\+\d+))?)? ?(?:[pdq=]|{_SUBSTITUTE})(?:; ?|$))+")
-_AWK_SCRIPT = re.compile(
-    r"(?:(?:NR ?[<>=]=? ?\d+|/[\w ^$.*|:=-]+/) ?(?:&& ?)?)*(?:(?:END ?)?\{ ?print(?:[ ,]+(?:\$\d+|\$?N[FR]))* ?\})?"
-)
+_AWK_REACHES_OUT = re.compile(r"system|getline|ARG[VC]|SYMTAB|@")
+_AWK_STRING = r'"(?:[^"\\\n]|\\.)*"'
 _FIND_ACTIONS = ("-exec", "-ok", "-delete", "-fprint", "-fls", "-follow", "-L", "-files0-from")
 
 
-def _script(form: re.Pattern[str], flags: str) -> Callable[[Arguments], bool]:
-    """Accept options that match `flags`, then one script of this form, then files."""
+def _awk_only_prints(script: str) -> bool:
+    """Whether an awk program can neither run a command, nor open a file of its own choosing."""
+    if _AWK_REACHES_OUT.search(script):
+        return False
+    if not re.search(r"print.*[>|]", script, re.DOTALL):
+        return True
+    # It matters where each `print` ends. That is only clear if no pattern or comment can hide a quote or a brace.
+    bare = re.sub(_AWK_STRING, "", script)
+    return not re.search(r'["/#\\]|print[^;}]*[>|]', bare)
+
+
+def _script(only_prints: Callable[[str], object], flags: str) -> Callable[[Arguments], bool]:
+    """Accept options that match `flags`, then one script that only prints, then files."""
 
     def accepts(arguments: Arguments) -> bool:
         rest = list(arguments)
         while rest and re.fullmatch(flags, rest[0]):
-            rest = rest[2:] if rest[0] == "-F" else rest[1:]
+            rest = rest[2:] if rest[0] in ("-F", "-v") else rest[1:]
         if rest[:1] == ["-e"]:
             del rest[0]
-        return bool(rest and form.fullmatch(rest[0]) and not any(each.startswith("-") for each in rest))
+        # To gawk, a file below /inet is a network connection.
+        return bool(rest and only_prints(rest[0]) and not any(each.startswith(("-", "/inet")) for each in rest))
 
     return accepts
 
@@ -96,8 +107,9 @@ def _recurses(arguments: Arguments) -> bool:
     return bool(find_option(arguments, "rd", "recursive directories"))
 
 
-def _version_only(arguments: Arguments) -> bool:
-    return list(arguments) in (["--version"], ["-V"])
+def _only(*options: str) -> Program:
+    """A program that only reads when it is given just one of these, with which it prints its version."""
+    return Program(accepts=lambda arguments: len(arguments) == 1 and arguments[0] in options, takes_paths=False)
 
 
 def _no_arguments(arguments: Arguments) -> bool:
@@ -134,7 +146,11 @@ PROGRAMS: dict[str, Program] = {
     **dict.fromkeys(("cut", "paste", "comm", "cmp", "column", "rev", "fold", "od", "strings", "expand"), Program()),
     **dict.fromkeys(("md5sum", "sha1sum", "sha256sum", "sha512sum", "shasum"), Program("c", "check", verbatim=True)),
     **dict.fromkeys(("grep", "egrep", "fgrep"), _GREP),
-    **dict.fromkeys(("python", "python3", "node", "gcc", "make", "bash", "npm"), Program(accepts=_version_only)),
+    **dict.fromkeys(("python", "python3", "pip", "pip3", "uv", "bash", "cargo", "rustc"), _only("--version", "-V")),
+    **dict.fromkeys(("node", "npm", "gcc", "g++", "cc", "clang", "make", "perl"), _only("--version", "-v", "-V")),
+    **dict.fromkeys(("java", "javac", "cmake"), _only("--version", "-version")),
+    **dict.fromkeys(("ruby", "php"), _only("--version", "-v")),
+    "go": _only("version"),
     "ps": Program(accepts=lambda given: bool(re.fullmatch(r"-[efAaux]+|[auxw]*", " ".join(given))), takes_paths=False),
     "cd": Program(accepts=lambda arguments: len(arguments) == 1 and not arguments[0].startswith("-")),
     "env": Program(accepts=_no_arguments),
@@ -156,8 +172,8 @@ PROGRAMS: dict[str, Program] = {
     "jq": Program("L", "library-path", accepts=_no_modules),
     "rg": Program("Lz", "pre pre-glob follow hostname-bin search-zip", verbatim=True, recursive=_always),
     "find": Program(accepts=lambda arguments: not any(a.startswith(_FIND_ACTIONS) for a in arguments), verbatim=True),
-    "sed": Program(accepts=_script(_SED_SCRIPT, r"-[nEr]+")),
-    "awk": Program(accepts=_script(_AWK_SCRIPT, r"-F.*")),
+    "sed": Program(accepts=_script(_SED_SCRIPT.fullmatch, r"-[nEr]+")),
+    "awk": Program(accepts=_script(_awk_only_prints, r"-[Fv].*")),
 }
 
 

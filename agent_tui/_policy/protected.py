@@ -1,10 +1,11 @@
 """Paths where a write would make a later, unasked step run code, or would loosen policy."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from agent_tui._config.home import PROJECT_FOLDER
+from agent_tui._protocol.generated import generated
 from agent_tui._system.folder import Folder, real
 
 _GIT = "git runs what its settings and hooks say"
@@ -53,16 +54,42 @@ class Protected:
             places[real(root / pointer.replace("\0", ""))] = _GIT
         return places
 
-    def reason(self, paths: list[Path]) -> tuple[Path, str] | None:
+    def to_guard(self, *, for_git: bool) -> list[Path]:
+        """Return the protected places that exist, for a sandbox to make read-only.
+
+        `for_git` leaves out what git has to write to change branches: its settings, and the files that it may track.
+        """
+        folder = self._folder
+        tops = [folder.root, *filter(None, [folder.repository]), *folder.further]
+        gits = [*(top / ".git" for top in tops), *folder.outer_git()]
+        found = [git / "hooks" if git.is_dir() else git for git in gits]
+        if not for_git:
+            found += [git / name for git in gits for name in ("config", "config.worktree")]
+            found += [top / name for top in tops for name in _PLACES if name != ".git"]
+            found += [place for place in self.places() if not (place / "HEAD").is_file()]
+            found += [place for place in self._on_path(installers=True) if place != folder.root and folder.holds(place)]
+        return [real(path) for path in dict.fromkeys(found) if os.path.exists(path)]
+
+    def _on_path(self, *, installers: bool) -> set[Path]:
+        folders = {real(self._folder.root / entry) for entry in os.get_exec_path()}
+        return {path for path in folders if not (installers and generated(f"{self._folder.name(path)}/"))}
+
+    def reason(self, paths: list[Path], *, installers: bool = False) -> tuple[Path, str] | None:
         """Return the first of these paths that is protected, and why."""
+        return next(self.among(paths, installers=installers), None)
+
+    def among(self, paths: list[Path], *, installers: bool) -> Iterator[tuple[Path, str]]:
+        """Yield each of these paths that is protected, and why.
+
+        With `installers`, a folder such as `.venv/bin` is not, since installing a package writes there.
+        """
         if not paths:
-            return None
+            return
         places = self.places()
-        on_path = {real(self._folder.root / entry) for entry in os.get_exec_path()}
+        on_path = self._on_path(installers=installers)
         for path in paths:
             if why := self._why(path, places, on_path):
-                return path, why
-        return None
+                yield path, why
 
     def _why(self, path: Path, places: dict[Path, str], on_path: set[Path]) -> str | None:
         padded = f"/{self._folder.name(path).lower()}/"  # many file systems ignore case

@@ -9,8 +9,10 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from agent_tui._policy.parts import DEVICES, UNMASKS, judge_part
+from agent_tui._policy.places import TEMP
 from agent_tui._policy.words import Word, read_word, text_of
 from agent_tui._policy.wrappers import SHELLS, launches
+from agent_tui._policy.xargs import judge_xargs
 from agent_tui._protocol.effects import ShellLine, ShellPart
 from agent_tui._store.secret_files import is_secret_file
 from agent_tui._system.folder import real
@@ -32,8 +34,12 @@ _MAX_FOLDERS = 16
 _MAX_ROUNDS = 200
 _MAX_DEPTH = 3
 _UNPARSED = "it could not be parsed"
-_LISTS_NAMES = re.compile(r"find (?!.*printf)|git ls-files|rg --files|(grep|rg) -[a-zA-Z]*l")
-_COUNTS_FILES = re.compile(r"xargs( -[0r]+)* wc( -[lcwm]+)*")
+_PIPE = re.compile(rb"\s*(2>\S+?\s*)?\|\s*")
+_CD_OR_EXIT = re.compile(r"cd [^\n;&|]+ \|\| exit( \d+)?")
+_NEW_TEMP = re.compile(r"""\w+=("?)\$\(mktemp( -d)?\)\1""")
+_SOME_TEMP = str(TEMP / "tmp.XXXXXXXXXX")
+"""Stands for a temp folder whose name is only known at run time."""
+_SHOWS_SECRETS = f"it {UNMASKS}"
 
 
 @cache
@@ -43,18 +49,20 @@ def _language() -> Language:
 
 def parse_line(command: str, folder: Path, depth: int = 0) -> ShellLine:
     """Parse a line that starts in `folder`. `depth` counts the `bash -c` and the like around it."""
-    walker = _Walker(folder, depth)
+    walker = _Walker(command, folder, depth)
     root = Parser(_language()).parse(command.encode()).root_node
     if root.has_error or len(command) > _MAX_LENGTH:
         walker.doubt(_UNPARSED)
     if _MISREAD.search(command):
         walker.doubt("it has control characters or unusual spacing")
+    if re.search(r"\$\{?TMPDIR", command):
+        walker.doubt("it uses a folder that is only known at run time", unjudged_syntax=True)
     try:
         walker.visit(root, {folder})
     except RecursionError:
         walker.doubt("it is nested too deeply")
     if any(part.secret for part in walker.parts) and not all(part.verbatim for part in walker.parts):
-        walker.doubt(f"it {UNMASKS}")
+        walker.doubt(_SHOWS_SECRETS)
     return ShellLine(
         command,
         parts=tuple(dict.fromkeys(walker.parts)),
@@ -71,7 +79,7 @@ class _Walker:
     It follows `cd`: a visit takes the folders that the shell may be in, and returns those after a success.
     """
 
-    def __init__(self, folder: Path, depth: int) -> None:
+    def __init__(self, line: str, folder: Path, depth: int) -> None:
         self.parts: list[ShellPart] = []
         self.inputs: list[Path] = []
         self.outputs: list[Path] = []
@@ -79,12 +87,18 @@ class _Walker:
         self.unjudged_syntax = False
         self._visited = {folder}
         self._depth = depth
-        self._variables: dict[str, str] = {}
+        self._line = line
+        self._bytes = line.encode()
+        usual = {"HOME": os.path.expanduser("~"), "TMPDIR": _SOME_TEMP}
+        self._variables = {name: value for name, value in usual.items() if not self._settings_of(name)}
         self._rounds = 0
+        self._pipe: list[ShellPart] = []
+        """The commands of the latest pipe, up to the one that was visited last."""
+        self._pipe_end = 0
 
     def doubt(self, reason: str, *, unjudged_syntax: bool = False) -> None:
-        """Note why the parts may not be all that will run. The first reason stands."""
-        if self.doubted is None:
+        """Note why the parts may not be all that will run. The first stands, unless a graver one follows."""
+        if self.doubted is None or (self.unjudged_syntax and not unjudged_syntax):
             self.doubted = reason
             self.unjudged_syntax = unjudged_syntax
 
@@ -94,9 +108,13 @@ class _Walker:
                 return self._command(node, folders)
             case "list" if len(node.children) == 3 and node.children[1].type == "&&":
                 return self.visit(node.children[2], self.visit(node.children[0], folders))
+            case "list" if _CD_OR_EXIT.fullmatch(text_of(node)):
+                return self.visit(node.children[0], folders)
             case "redirected_statement":
                 if body := node.child_by_field_name("body"):
                     return self._redirected(node, body, folders)
+            case "pipeline" if _starts_with_a_list(node):
+                return self._pipe_after_list(node, folders)
             case "file_redirect":
                 self._redirect(node, folders)
             case "test_command":
@@ -104,7 +122,9 @@ class _Walker:
                     return folders
                 self.doubt("it has a test that is not judged", unjudged_syntax=True)
             case "heredoc_body" if _here_document_expands(node):
-                self.doubt("a here-document runs commands")
+                # The parser lists the commands of `$(...)` in a here-document, but not always those in backticks.
+                followed = not re.search(r"`|\\\n", text_of(node))
+                self.doubt("a here-document runs commands", unjudged_syntax=followed)
             case "heredoc_body":
                 pass
             case "expansion" if re.fullmatch(r"\$\{\w+\}", text_of(node)):
@@ -112,7 +132,9 @@ class _Walker:
             case "for_statement" if text_of(node.named_children[0]).islower():
                 return self._loop(node, folders)
             case "compound_statement" if text_of(node).startswith("(("):
-                self.doubt("it uses arithmetic, which can run commands")
+                self.doubt("it uses arithmetic, which can run commands", unjudged_syntax=True)
+            case "variable_assignment":
+                self._assign(node, folders)
             case kind if kind not in _TRANSPARENT:
                 self.doubt(f"it uses shell syntax that is not judged ({kind.replace('_', ' ')})", unjudged_syntax=True)
         return self._children(node, folders)
@@ -127,17 +149,45 @@ class _Walker:
             self.visit(child, folders if body.type in ("command", "pipeline") else self._visited)
         return after if node.named_children[-1].type == "file_redirect" else set(self._visited)
 
+    def _pipe_after_list(self, node: Node, folders: set[Path]) -> set[Path]:
+        """Visit `a && b 2>&1 | c`, where bash pipes `b` alone. A `cd` in `a` holds for all the rest."""
+        first, *others = node.named_children
+        listed, *redirects = first.named_children
+        folders = self.visit(listed.children[0], folders)
+        before = len(self.parts)
+        for child in (listed.children[2], *redirects, *others):
+            self.visit(child, folders)
+        return set(self._visited) if any(part.words[0] == "cd" for part in self.parts[before:]) else folders
+
     def _children(self, node: Node, folders: set[Path]) -> set[Path]:
         first = len(self.parts)
         if node.type == "command_substitution" and re.search(r"^`.*\\", text_of(node), re.DOTALL):
             self.doubt("it has escapes inside backticks")
         for child in node.named_children:
-            self.visit(child, folders)
-            if any(part.words[0] == "cd" for part in self.parts[first:]):
+            after = self.visit(child, folders)
+            if node.type == "program" and _CD_OR_EXIT.fullmatch(text_of(child)) and not _in_background(child):
+                folders = after
+                first = len(self.parts)
+            elif any(part.words[0] == "cd" for part in self.parts[first:]):
                 folders = set(self._visited)  # the `cd` may have failed or been skipped
                 if node.type in ("while_statement", "do_group"):
-                    self.doubt("it changes folder in a loop")
+                    self.doubt("it changes folder in a loop", unjudged_syntax=True)
         return folders
+
+    def _settings_of(self, name: str) -> int:
+        """Count the places in the line that may set a variable."""
+        return len(re.findall(rf"(?<![$\w/.-])(?<!\${{){re.escape(name)}\b(?![./-])", self._line))
+
+    def _assign(self, node: Node, folders: set[Path]) -> None:
+        """Remember the value of a variable that is set once, so that the paths made of it can be judged."""
+        self.doubt("it sets a variable", unjudged_syntax=True)
+        name = text_of(node).partition("=")[0]
+        written = node.child_by_field_name("value")
+        if written is None or self._settings_of(name) > 1:
+            return
+        value = _SOME_TEMP if _NEW_TEMP.fullmatch(text_of(node)) else self._word(written, folders).value
+        if value:
+            self._variables[name] = value
 
     def _loop(self, node: Node, folders: set[Path]) -> set[Path]:
         """Judge the body of a `for` once for each of its words, if those are known."""
@@ -167,14 +217,17 @@ class _Walker:
             self.doubt(_UNPARSED)
             return folders
         part = judge_part(assigned + words, text_of(node), folders)
-        if _counts_listed_files(node):
-            part = ShellPart(part.words, part.text, None, verbatim=True)
+        if not _PIPE.fullmatch(self._bytes, min(self._pipe_end, node.start_byte), node.start_byte):
+            self._pipe = []
+        part = judge_xargs(assigned + words, part, self._pipe, folders) or part
+        self._pipe.append(part)
+        self._pipe_end = node.end_byte
         self.parts.append(part)
         self._inner_lines(node, words, folders)
         if words[0].value == "cd" and len(words) == 2 and not assigned and len(self._visited) < _MAX_FOLDERS:
             return self._change_folder(words[1], folders)
         if words[0].value in ("cd", "pushd", "popd"):
-            self.doubt("it changes folder in a way that is not followed")
+            self.doubt("it changes folder in a way that is not followed", unjudged_syntax=True)
         return folders
 
     def _read_command(self, node: Node, folders: set[Path]) -> tuple[list[Word], list[Word]]:
@@ -208,7 +261,7 @@ class _Walker:
                 resolved = real(folder / name)
                 arrived |= {resolved, real(as_text)}
                 if resolved != as_text:
-                    self.doubt("it changes folder through a link")
+                    self.doubt("it changes folder through a link", unjudged_syntax=True)
         self._visited |= arrived
         return arrived or folders
 
@@ -227,6 +280,8 @@ class _Walker:
             self.parts += inner.parts
             self.inputs += inner.inputs
             self.outputs += inner.outputs
+            if inner.doubt == _SHOWS_SECRETS:
+                self.doubt(_SHOWS_SECRETS)
 
     def _is_file_test(self, node: Node, folders: set[Path]) -> bool:
         """Whether it is as simple as `[ -f name ]`, in which case it is listed as a `test` command."""
@@ -243,9 +298,9 @@ class _Walker:
             self.doubt("it has arguments after a redirect")
         if not destinations:
             return
-        for target in read_word(destinations[0]).expand(folders):
+        for target in self._word(destinations[0], folders).expand(folders):
             if target is None or target.startswith(("/dev/tcp/", "/dev/udp/")):
-                self.doubt("it redirects to a place that is only known at run time")
+                self.doubt("it redirects to a place that is only known at run time", unjudged_syntax=target is None)
                 continue
             is_descriptor = operator in (">&", "<&") and re.fullmatch(r"[0-9]+|-", target)
             if target in DEVICES or is_descriptor:
@@ -254,7 +309,7 @@ class _Walker:
             if operator == "<":
                 self.inputs += paths
                 if any(map(is_secret_file, paths)):
-                    self.doubt(f"it {UNMASKS}")
+                    self.doubt(_SHOWS_SECRETS)
             else:
                 self.outputs += paths
 
@@ -270,13 +325,14 @@ def _here_document_expands(body: Node) -> bool:
     return not quoted and bool(re.search(r"`|\$[({\[]|\\\n", text_of(body)))
 
 
-def _counts_listed_files(command: Node) -> bool:
-    """Whether it is the `xargs wc` of a pipe such as `git ls-files | xargs wc -l`, which only reads."""
-    feeder = command.prev_named_sibling
-    operator = command.prev_sibling
-    if feeder is None or feeder.type != "command" or operator is None or operator.type != "|":
-        return False
-    return bool(_COUNTS_FILES.fullmatch(text_of(command)) and _LISTS_NAMES.match(text_of(feeder)))
+def _starts_with_a_list(pipeline: Node) -> bool:
+    first = pipeline.named_children[0]
+    body = first.child_by_field_name("body") if first.type == "redirected_statement" else None
+    return body is not None and body.type == "list" and [child.type for child in body.children][1:] == ["&&", "command"]
+
+
+def _in_background(node: Node) -> bool:
+    return node.next_sibling is not None and node.next_sibling.type == "&"
 
 
 def _scripts_of_shell(command: Node, arguments: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Finding the commands that stand among another command's arguments."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 
 SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "fish", "eval"}
@@ -16,12 +17,36 @@ _RUNNERS = {
 # After these, there is no telling which word is the command.
 _UNCLEAR = ("flock", "taskset", "chrt", "parallel")
 _OPERAND_FIRST = ("timeout", *_UNCLEAR)
+_INTERPRETER = re.compile(
+    r"i?python[\d.]*|pypy[\d.]*|node(js)?|tsx|ts-node|ruby|irb|perl|php|lua(jit)?[\d.]*|R|Rscript|julia|pwsh|tclsh"
+    r"|jshell|groovy|osascript|source|\."
+)
+# How the commands that matter most begin, for finding them behind a wrapper that is not known.
+_TELLING_START = re.compile(r"(git|gh|glab|docker|kubectl) [a-zC-]|curl (-|http)|rm -[rRf]+$|(npm|cargo) publish")
+
+
+def is_interpreter(name: str) -> bool:
+    """Whether a program runs whatever script it is given."""
+    return name in SHELLS or bool(_INTERPRETER.fullmatch(name))
 
 
 def launches(words: Sequence[str | None]) -> Iterator[tuple[str, list[str]]]:
     """Yield each program that a simple command may start, with its arguments. Where unsure, it lists too many."""
     rest = [word or "" for word in words]
-    rest = rest[_count_assignments(rest) :]
+    return _launches(rest[_count_assignments(rest) :])
+
+
+def wrapped_launches(words: Sequence[str | None]) -> Iterator[tuple[str, list[str]]]:
+    """As `launches`, and then what looks like a command behind a program that is not known, as in `tool git push`."""
+    yield from launches(words)
+    rest = [word or "" for word in words]
+    for index in range(1, len(rest) - 1):
+        is_a_value = rest[index - 1].startswith("-") and rest[index - 1] != "--"
+        if not is_a_value and _TELLING_START.match(f"{rest[index]} {rest[index + 1]}"):
+            yield rest[index], rest[index + 1 :]
+
+
+def _launches(rest: list[str]) -> Iterator[tuple[str, list[str]]]:
     in_find = False  # only a word after -exec and the like is a program
     operand_next = False  # the wrapper's own operand comes before the program
     unsure = False  # any later word may be a program

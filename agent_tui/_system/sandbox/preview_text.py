@@ -12,15 +12,17 @@ from typing import Literal
 from msgspec.structs import replace
 
 from agent_tui._config.home import shortened
-from agent_tui._protocol.changes import is_cache
 from agent_tui._protocol.events import Preview
+from agent_tui._protocol.generated import Generated
 from agent_tui._protocol.text import count, one_line
 from agent_tui._system import diffs
 from agent_tui._system.folder import Folder
+from agent_tui._system.remade import remade
 from agent_tui._system.sandbox.estimate import FileChange
 from agent_tui._system.sandbox.tracked import TrackedFiles, read_start
 
 _MAX_NAMED = 200
+_MOST_UNFOLDED = 8
 _MAX_REFS = 20
 _MAX_DIFFS = 100
 _MAX_DIFF_BYTES = 200_000
@@ -59,17 +61,23 @@ class PreviewWriter:
         git_losses = _git_losses(found)
         self._discount_lost_copies(found, git_losses)
         files = [(verb, path) for verb, path in found if "/.git/" not in path]
-        caches = {path for _, path in files if is_cache(self.folder.name(Path(path)))}
-        files = [(verb, path) for verb, path in files if path not in caches]
-        losses = self._losses(files)
+        made = remade(self.folder.root, (path for _, path in files))
+        # A file that git tracks is source, wherever it lies.
+        made = {path: kind for path, kind in made.items() if path not in self.tracked.blobs}
+        caches = [path for _, path in files if path in made and made[path].kind == "cache"]
+        output = [(verb, path) for verb, path in files if path in made and made[path].kind != "cache"]
+        files = [(verb, path) for verb, path in files if path not in made]
+        at_risk = [path for verb, path in files if verb in ("deletes", "changes") and not path.endswith("/")]
+        losses = self.tracked.losses(at_risk)
         files.sort(key=lambda file: (file[1] not in losses, _VERBS.index(file[0]), file[1]))
 
         lines = [(True, f"deletes {self._name(loss.path)} ({loss.what})") for loss in git_losses]
         lines += self._file_lines(files, losses)
-        if caches and files:
+        lines += _output_lines(output, made)
+        if caches and lines:
             lines.append((False, f"and {count(len(caches), 'path')} in caches"))
 
-        summary = "; ".join(_summary_phrases(found, files, losses, git_losses))
+        summary = "; ".join(_summary_phrases(found, [*files, *output], losses, git_losses))
         if not summary:
             summary = "changes only caches" if caches else "changes no file in the folder"
         diff = "" if state == "estimate" else self._diff(files, contents)
@@ -83,27 +91,30 @@ class PreviewWriter:
         elif any(path == f"{own}/index" for _, path in found):
             self.tracked.forget_staged()
 
-    def _losses(self, files: list[FileChange]) -> dict[str, str]:
-        """Return the files that git could not bring back, each with the reason."""
-        at_risk = [path for verb, path in files if verb in ("deletes", "changes") and not path.endswith("/")]
-        reasons = {path: self.tracked.loss(path) for path in at_risk}
-        return {path: reason for path, reason in reasons.items() if reason}
-
     def _name(self, path: str) -> str:
         name = self.folder.name(Path(path))
         return one_line(f"{name}/" if path.endswith("/") else name, _NAME_CHARACTERS)
 
     def _file_lines(self, files: list[FileChange], losses: Mapping[str, str]) -> list[tuple[bool, str]]:
-        """Return a line for each file, with whether it is a warning."""
+        """Return a line for each file, or for many alike in one folder, with whether it is a warning."""
+        groups: dict[tuple[str, str, str], list[str]] = {}
+        for verb, path in files:
+            groups.setdefault((verb, self._top_folder(path), losses.get(path, "")), []).append(path)
         lines = []
-        for verb, path in files[:_MAX_NAMED]:
-            if path in losses:
-                lines.append((True, f"{verb} {self._name(path)} ({losses[path]})"))
+        for (verb, top, loss), paths in groups.items():
+            why = f" ({loss})" if loss else ""
+            if top and len(paths) > _MOST_UNFOLDED:
+                lines.append((bool(loss), f"{verb} {count(len(paths), 'file')} in {self._name(top)}{why}"))
             else:
-                lines.append((False, f"{verb} {self._name(path)}"))
-        if len(files) > _MAX_NAMED:
-            lines.append((False, f"and {len(files) - _MAX_NAMED:,} more"))
+                lines += [(bool(loss), f"{verb} {self._name(path)}{why}") for path in paths]
+        if len(lines) > _MAX_NAMED:
+            return [*lines[:_MAX_NAMED], (False, f"and {len(lines) - _MAX_NAMED:,} more")]
         return lines
+
+    def _top_folder(self, path: str) -> str:
+        """Return the outermost folder below the working folder that a path lies in, or "" if there is none."""
+        top, slash, _ = path.removeprefix(f"{self.folder.root}/").partition("/")
+        return f"{self.folder.root}/{top}/" if top and slash else ""
 
     def _diff(self, files: list[FileChange], contents: Mapping[str, str]) -> str:
         sections = []
@@ -122,6 +133,19 @@ class PreviewWriter:
             return "\\ Too large to compare"
         after = b"" if verb == "deletes" else b64decode(contents[path])
         return diffs.diff(before, after, lambda text: self.mask(text, Path(path)))
+
+
+def _output_lines(output: list[FileChange], made: Mapping[str, Generated]) -> list[tuple[bool, str]]:
+    """Return one line for each folder of dependencies or build output, and one for all such files outside those."""
+    numbers: Counter[tuple[str, str, str]] = Counter()
+    for verb, path in output:
+        top = made[path].top
+        numbers[verb, top if top.endswith("/") else "", made[path].kind] += 1
+    lines = []
+    for (verb, top, kind), number in numbers.items():
+        where = f" in {one_line(top, _NAME_CHARACTERS)}" if top else ""
+        lines.append((False, f"{verb} {count(number, 'file')}{where} ({kind})"))
+    return lines[:_MAX_NAMED]
 
 
 def _summary_phrases(

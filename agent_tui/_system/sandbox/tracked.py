@@ -1,15 +1,19 @@
 """Which files git could bring back, for a preview to say what would really be lost."""
 
-import hashlib
 import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from agent_tui._system.git import run_git
+from agent_tui._system.remade import blob_ids
 
 _MAX_HASHED_BYTES = 200_000_000
 _SHA1_DIGITS = 40
+
+Earlier = Callable[[Iterable[str]], Mapping[str, list[bytes]]]
+"""Gives what some files held before the agent changed them. For one that the agent made, that is one empty content."""
 
 
 def git_records(root: Path, *arguments: str) -> list[str]:
@@ -29,8 +33,9 @@ def read_start(path: str, most: int) -> bytes:
 class TrackedFiles:
     """The files of which git has a copy. It hashes them itself, since `git status` may run the repository's filters."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, earlier: Earlier | None = None) -> None:
         self._root = root
+        self._earlier = earlier
         self._hashed_bytes = 0
 
     @cached_property
@@ -46,21 +51,31 @@ class TrackedFiles:
         """Count nothing, for a command that deletes git's copies."""
         self.blobs = {}
 
+    def losses(self, paths: Sequence[str]) -> dict[str, str]:
+        """Return the files that hold work of the user's which git could not bring back, each with the reason."""
+        reasons = {path: reason for path in paths if (reason := self.loss(path))}
+        earlier = self._earlier(reasons) if self._earlier else {}
+        for path, contents in earlier.items():
+            if contents == [b""] or any(self._holds(path, data) for data in contents):
+                del reasons[path]
+        return reasons
+
     def loss(self, path: str) -> str:
         """Say why git could not bring a file back, or return "" if it could."""
-        blob = self.blobs.get(path)
-        if blob is None:
+        if path not in self.blobs:
             return "not in git"
         with suppress(OSError):
             self._hashed_bytes += os.lstat(path).st_size
             if self._hashed_bytes > _MAX_HASHED_BYTES:
                 return "may have changes that are not in git"
             data = os.readlink(os.fsencode(path)) if os.path.islink(path) else read_start(path, _MAX_HASHED_BYTES)
-            algorithm = "sha1" if len(blob) == _SHA1_DIGITS else "sha256"
-            for form in (data, data.replace(b"\r\n", b"\n")):  # git may have converted the line endings
-                if hashlib.new(algorithm, b"blob %d\0%s" % (len(form), form)).hexdigest() == blob:
-                    return ""
+            if self._holds(path, data):
+                return ""
         return "has changes that are not in git"
+
+    def _holds(self, path: str, data: bytes) -> bool:
+        blob = self.blobs.get(path, "")
+        return blob in blob_ids(data, "sha1" if len(blob) == _SHA1_DIGITS else "sha256")
 
     def _list(self, *arguments: str, id_column: int) -> dict[str, str]:
         blobs = {}

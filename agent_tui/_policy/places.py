@@ -1,0 +1,76 @@
+"""The places outside the folder that need no card: temp files, and toolchains and libraries for reading."""
+
+import os
+from functools import lru_cache
+from pathlib import Path
+
+from agent_tui._store.secret_files import is_secret_file
+from agent_tui._system.folder import Folder, real
+
+TEMP = real("/tmp")
+_SESSION_TEMP = "agent-tui-tmp-"
+
+_SYSTEM = (
+    "/bin /sbin /lib /lib32 /lib64 /usr/bin /usr/sbin /usr/lib /usr/lib32 /usr/lib64 /usr/libexec /usr/include "
+    "/usr/share /usr/local/bin /usr/local/lib /usr/local/include /usr/local/share /usr/local/go /usr/local/Cellar "
+    "/opt/homebrew/Cellar /opt/homebrew/lib /opt/homebrew/include /nix/store /Library/Developer /Library/Java "
+    "/Applications/Xcode.app /etc/os-release /proc/cpuinfo /proc/meminfo"
+).split()
+# Not the whole of ~/.cache or ~/.cargo, which also hold tokens and a browser's pages.
+_IN_HOME = (
+    ".cargo/registry .cargo/git/checkouts .cargo/bin .rustup/toolchains go/pkg/mod go/bin sdk .m2/repository "
+    ".gradle/caches .gradle/wrapper .gradle/jdks .ivy2/cache .sdkman/candidates .nuget/packages .npm/_npx "
+    ".nvm/versions .volta/tools .yarn/berry/cache .bun/install/cache .local/share/pnpm/store .cache/deno .cache/node "
+    ".cache/yarn .pyenv/versions .local/lib .local/share/uv/python .local/share/uv/tools .local/share/virtualenvs "
+    ".cache/uv .cache/pip .cache/pypoetry/virtualenvs .cache/go-build .cache/coursier .rbenv/versions .gem/ruby "
+    ".asdf/installs .local/share/mise/installs .pub-cache/hosted"
+).split()
+# The variables with which tools move those, each with the folders below it that count.
+_MOVED = {
+    "GOROOT": ".",
+    "GOMODCACHE": ".",
+    "GOPATH": "pkg/mod",
+    "CARGO_HOME": "registry git/checkouts",
+    "RUSTUP_HOME": "toolchains",
+    "JAVA_HOME": ".",
+    "GRADLE_USER_HOME": "caches wrapper jdks",
+    "VIRTUAL_ENV": ".",
+    "CONDA_PREFIX": "bin lib include",
+    "UV_CACHE_DIR": ".",
+    "PIP_CACHE_DIR": ".",
+}
+_BESIDE_BIN = ("lib", "include")
+
+
+def is_scratch(path: Path, folder: Folder) -> bool:
+    """Whether a sandboxed command finds nothing at this path but the agent's own temp files."""
+    if folder.holds(path):
+        return False
+    # An earlier session's file, such as /tmp/out.log, passes to the next one that names it.
+    if any(place.name.startswith(_SESSION_TEMP) for place in (real(path), *real(path).parents)):
+        return True
+    if not path.is_relative_to(TEMP):
+        return False
+    return path == TEMP or not os.path.lexists(TEMP / path.relative_to(TEMP).parts[0])
+
+
+def is_toolchain(path: Path) -> bool:
+    """Whether a resolved path is part of a toolchain, a library or a cache of dependencies."""
+    moved = tuple(os.environ.get(name, "") for name in _MOVED)
+    places = _toolchains(Path.home(), tuple(os.get_exec_path()), moved)
+    return not places.isdisjoint((path, *path.parents)) and not is_secret_file(path)
+
+
+@lru_cache(maxsize=1)
+def _toolchains(home: Path, search_path: tuple[str, ...], moved: tuple[str, ...]) -> frozenset[Path]:
+    places = [*map(Path, _SYSTEM), *(home / name for name in _IN_HOME)]
+    for value, below in zip(moved, _MOVED.values(), strict=True):
+        places += [Path(value, name) for name in below.split() if os.path.isabs(value)]
+    for entry in map(Path, search_path):
+        prefix = entry.parent
+        # A toolchain's `bin` has its libraries beside it. The user's own ~/bin holds scripts, which may be private.
+        if entry.is_absolute() and entry.name == "bin" and prefix not in (home, home / ".local"):
+            places += [entry, *(prefix / name for name in _BESIDE_BIN)]
+            if (prefix / "src/runtime").is_dir():  # Go's standard library
+                places.append(prefix / "src")
+    return frozenset(place for place in map(real, places) if not real(home).is_relative_to(place))
