@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from agent_tui._system.supervisor import descendants
+from agent_tui._system.descendants import descendants
 from agent_tui.testing import ModelServer, Reply
 from tests.support.agent import call
 from tests.support.files import put

@@ -1,6 +1,5 @@
 import asyncio
 import json
-import os
 import ssl
 import sys
 import threading
@@ -24,6 +23,7 @@ from agent_tui._session.setup import set_up_local
 from agent_tui.testing import ModelServer, Reply, _script, _server
 from tests.support.agent import Agent
 from tests.support.files import put
+from tests.support.processes import is_gone
 from tests.support.streams import decode, provider, sse
 
 BUSY = Reply("Overloaded", status=529)
@@ -222,13 +222,13 @@ async def test_a_local_model_is_downloaded_checked_started_and_stopped(home, fol
     assert (progress[-1], said) == ((100, 100), f"{model} is ready, with a context of 8,192 tokens. It takes tools.")
     chosen = await choose_model(load_config(home, folder))  # as at the next launch
     first, second = (int(line.split()[0]) for line in (tmp_path / "bin/started").read_text().splitlines())
-    assert (chosen.facts.window, os.path.exists(f"/proc/{first}"), os.path.exists(f"/proc/{second}")) == (
+    assert (chosen.facts.window, not is_gone(first), not is_gone(second)) == (
         8192,
         False,
         True,
     )
     await chosen.close()
-    assert not os.path.exists(f"/proc/{second}")
+    assert is_gone(second)
 
 
 async def test_a_server_that_refuses_a_tools_pattern_gets_the_tools_without_patterns(agent, server):

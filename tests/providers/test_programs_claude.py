@@ -12,9 +12,10 @@ import pytest
 from agent_tui._protocol.commands import Cancel, Rewind, Steer
 from agent_tui._protocol.events import ReasoningDelta, TextDelta, ToolResult
 from agent_tui._protocol.messages import AssistantMessage, Image, Request, ResultMessage, ToolSpec, UserMessage, text_of
-from agent_tui._system.supervisor import descendants
+from agent_tui._system.descendants import descendants
 from agent_tui.testing import Reply
 from tests.support.agent import until
+from tests.support.processes import words_of
 
 REAL = os.environ.get("CLAUDE_CLI")
 COMMAND = [REAL] if REAL else [sys.executable, "-IS", str(Path(__file__).with_name("claude_stand_in.py"))]
@@ -40,13 +41,7 @@ def sent(server):
 
 
 def programs():
-    found = []
-    for pid in descendants(os.getpid()):
-        try:
-            found += [pid] * (b"stream-json" in Path(f"/proc/{pid}/cmdline").read_bytes())
-        except OSError:
-            continue
-    return found
+    return [pid for pid in descendants(os.getpid()) if "stream-json" in words_of(pid)]
 
 
 WRITE = "write_file", {"path": "note.txt", "content": "hello\n"}

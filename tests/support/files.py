@@ -3,6 +3,9 @@ import stat
 import subprocess
 from pathlib import Path
 
+from tests.support.processes import processes_in as processes_in
+from tests.support.processes import words_of
+
 
 def put(folder, files):
     for name, content in files.items():
@@ -33,20 +36,6 @@ def repository(folder, files):
     git(folder, "commit", "-qm", "First")
 
 
-def processes_in(folder):
-    """The processes that work in a test's own folder, which only that test can have started."""
-    found = []
-    for link in Path("/proc").glob("[0-9]*/cwd"):
-        try:
-            if Path(os.readlink(link)).is_relative_to(folder):
-                found.append(int(link.parent.name))
-        except OSError:
-            continue
-    return found
-
-
 def command_of(pid):
-    try:
-        return Path(f"/proc/{pid}/cmdline").read_text().split("\0")[-2]
-    except (OSError, IndexError):
-        return ""
+    words = words_of(pid)
+    return words[-1] if words else ""

@@ -13,6 +13,7 @@ from agent_tui._protocol.messages import Image
 from agent_tui.testing import Reply
 from tests.support.agent import call, until
 from tests.support.harness_wire import result_of
+from tests.support.processes import is_gone
 
 ASK = "see(await call('model', {messages: [user('Hi.')]}));"
 
@@ -22,7 +23,7 @@ async def test_one_process_is_opened_once_and_shut_down_in_order(agent, puppet, 
         assert (await puppet.turn("")).stop == "end"
     await agent.close()
     assert puppet.methods == ["initialize", "session/open", *["session/run"] * 2, "session/close", "shutdown"]
-    assert len(set(puppet.logged("pid"))) == 1 and not Path(f"/proc/{puppet.logged('pid')[0]}").exists()
+    assert len(set(puppet.logged("pid"))) == 1 and is_gone(puppet.logged("pid")[0])
     first, second = puppet.runs
     assert first["sequence"] < second["sequence"] and first["input"]["runtime"] != second["input"]["runtime"]
     state = Path(puppet.logged("frame")[0]["params"]["state_directory"])

@@ -10,6 +10,7 @@ from pathlib import Path
 from agent_tui._protocol.events import ToolResult
 from tests.support.agent import call, until
 from tests.support.command import PROGRAM, command, events, model, wait_until
+from tests.support.processes import is_gone
 from tests.support.terminal import Terminal
 
 DOCS = Path(__file__).parents[3] / "docs" / "harnesses.md"
@@ -43,7 +44,7 @@ async def test_a_killed_agent_takes_its_harness_along_and_a_copys_card_does_not_
     puppet.does("await call('set_transcript', [user('Kept.')]); await use('delete', {path: 'a.txt'}, 'scratch');")
     with Terminal([*PROGRAM, "Try it.", "--harness", puppet.command(), *model(server)], folder) as terminal:
         terminal.wait_for("in the copy scratch?")
-    wait_until(lambda: not Path(f"/proc/{puppet.logged('pid')[0]}").exists())
+    wait_until(lambda: is_gone(puppet.logged("pid")[0]))
     agent.answers = ["approve"]
     await agent.resume(harness=puppet.command())
     assert (await until(lambda: agent.all(ToolResult)))[0].status == "denied" and (folder / "a.txt").exists()

@@ -3,7 +3,6 @@
 import os
 import shlex
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -13,13 +12,10 @@ from agent_tui._protocol.errors import StoreError, UsageError
 from agent_tui._protocol.events import Answered, FeatureState, ToolResult
 from agent_tui.testing import Reply
 from tests.support.agent import PATIENCE, until
+from tests.support.processes import is_gone
 
 ASK = "attempt('model', {messages: [user('Hi.')]})"
 WRITE = "see(await use('write_file', {path: 'late.txt', content: ''}).catch((error) => error));"
-
-
-def is_gone(pid):
-    return not Path(f"/proc/{pid}").exists()
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from agent_tui._features.mcp.feature import add_servers
 from agent_tui._protocol.errors import StoreError, UsageError
 from tests.support.agent import last, until
 from tests.support.command import PROGRAM, model
+from tests.support.processes import is_gone
 from tests.support.terminal import Terminal
 
 
@@ -72,7 +73,7 @@ async def test_a_server_that_is_off_is_stopped_and_not_asked_about_again(rig, ag
     await say(rig, "/mcp allow toy")
     await agent.turn("Done.")
     await rig.slash("/mcp off toy")
-    assert not Path(f"/proc/{rig.pids()[0]}").exists()
+    assert is_gone(rig.pids()[0])
     await agent.turn("Done.")
     assert "toy_echo" not in rig.offered
     await agent.open()
@@ -121,7 +122,7 @@ async def test_servers_from_code_count_as_consented_and_leave_no_consent_behind(
     assert (await agent.do("toy_echo", text="hi")).ok and "bad failed" in rig.notices
     await add_servers(agent.session.context, {"toy": rig.toy("second")})
     assert (await agent.do("toy_echo", text="hi")).ok and "tools/call" in rig.heard("second")
-    await until(lambda: not Path(f"/proc/{rig.pids()[0]}").exists())
+    await until(lambda: is_gone(rig.pids()[0]))
     assert (await rig.states())["toy"].startswith("ready") and not (home.data / "mcp.json").exists()
 
 

@@ -1,7 +1,6 @@
 """A server that is slow, crashes or misbehaves costs only its own tools, and none outlives the agent."""
 
 import shlex
-from pathlib import Path
 
 import pytest
 from msgspec.structs import force_setattr
@@ -11,14 +10,8 @@ from agent_tui._protocol.commands import Cancel
 from agent_tui._protocol.events import ToolResult
 from tests.support.agent import call, until
 from tests.support.command import PROGRAM, model, start, wait_until
+from tests.support.processes import is_gone
 from tests.support.terminal import Terminal
-
-
-def is_gone(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
-    except OSError:
-        return True
 
 
 async def test_each_server_that_cannot_start_says_why_and_the_others_work(rig, agent, capfd):

@@ -6,8 +6,8 @@ import os
 import re
 import shutil
 from importlib.util import find_spec
-from pathlib import Path
 
+import psutil
 import pytest
 from msgspec.structs import force_setattr
 
@@ -15,7 +15,7 @@ from agent_tui._features.web import feature as web
 from agent_tui._features.web.guard import Network
 from agent_tui._protocol.commands import SetApproval
 from agent_tui._protocol.events import Noted, ToolResult
-from agent_tui._system.supervisor import descendants
+from agent_tui._system.descendants import descendants
 from agent_tui.testing import Reply
 from tests.support.agent import PATIENCE, last, until
 from tests.support.needs import need
@@ -42,8 +42,8 @@ def browsers():
 
 def name_of(pid):
     try:
-        return Path(f"/proc/{pid}/comm").read_text()
-    except OSError:
+        return psutil.Process(pid).name()
+    except psutil.Error:
         return ""
 
 
