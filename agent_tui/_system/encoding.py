@@ -15,7 +15,7 @@ _MARKS = {
     "utf-32-le": codecs.BOM_UTF32_LE,
     "utf-32-be": codecs.BOM_UTF32_BE,
 }
-# chardet takes control characters for a sign of binary data, but a coloured log is text.
+# chardet takes control characters for a sign of binary data, but a coloured log, which has no NUL, is text.
 _WITHOUT_CONTROLS = bytes.maketrans(bytes([*range(1, 9), *range(14, 32)]), b" " * 26)
 
 
@@ -76,9 +76,8 @@ def codec_named(name: str) -> str:
 def _detected(data: bytes) -> str | None:
     import chardet
 
-    found = chardet.detect(
-        data.translate(_WITHOUT_CONTROLS), encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) + 1
-    )["encoding"]
+    sample = data if b"\0" in data else data.translate(_WITHOUT_CONTROLS)
+    found = chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) + 1)["encoding"]
     if found is None:
         return None
     return "utf-8" if found == "ascii" else codecs.lookup(found).name

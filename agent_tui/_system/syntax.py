@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
 MAX_CHARACTERS = 2_000_000
+_MAX_PYTHON_CHARACTERS = 300_000
+"""Python's own parser lets no other thread run, so on more than this it would keep Ctrl+C waiting."""
 _MOST_FAULTS = 200
 _PIECE = 16_384
 # Suffixes, and the tree-sitter grammar for them: its package and, if that has several, the function.
@@ -41,6 +43,8 @@ _GRAMMARS = {
 _XML = ".xml .svg .xsd .xsl .xaml .csproj .props .plist .resx".split()
 _JSON_WITH_COMMENTS = re.compile(r"\.jsonc$|\.json5$|[tj]sconfig[^/]*$|\.vscode/|devcontainer|\.eslintrc|/deno\.json$")
 _NEWER_PYTHON = re.compile(r"""\b(?:type|lazy) \w|\b(?:def|class) \w+\[|\b[rR]?[ftFT][rR]?["']|\bexcept\b.*,""")
+_WITH_MACROS = ".c .h .cc .cpp .cxx .hh .hpp".split()
+_MACRO = re.compile(r"\b(?!NULL\b)[A-Z][A-Z0-9_]{2,}\b|\b__\w|\bva_arg\b|# *(?:if|el|endif|define)|\\$", re.MULTILINE)
 _TEMPLATE = re.compile(r"(?<!\$)\{\{|\{%|<%")
 
 
@@ -50,6 +54,8 @@ class Fault:
 
     line: int
     message: str
+    is_certain: bool = True
+    """False where the parser is not the language's own, and may not know a macro or the newest syntax."""
 
     def __str__(self) -> str:
         return f"line {self.line}: {self.message}"
@@ -60,22 +66,25 @@ _Parser = Callable[[str], list[Fault]]
 
 def new_faults(path: PurePath, before: str | None, after: str) -> list[Fault]:
     """Return the syntax errors of `after` that `before` did not have. Both have LF line endings."""
-    parsers = _parsers(path) if len(after) <= MAX_CHARACTERS else []
+    parsers = _parsers(path, len(after)) if len(after) <= MAX_CHARACTERS else []
     for parse in parsers:
         faults = parse(after)
-        if not faults or not before:
-            return faults
+        if not faults:
+            return []
+        if not before:
+            return _apart_from_macros(faults, after) if path.suffix.lower() in _WITH_MACROS else faults
         earlier = parse(before)
         if not earlier or parse is parsers[-1]:
             return _added(faults, after, earlier, before)
     return []
 
 
-def _parsers(path: PurePath) -> list[_Parser]:
+def _parsers(path: PurePath, length: int) -> list[_Parser]:
     """Return a file's parsers. An exact one stops at its first error, so a tolerant one follows for files with one."""
     suffix = path.suffix.lower()
     if suffix in (".py", ".pyi"):
-        return [_python, partial(_tree_faults, "python")]
+        tolerant = partial(_tree_faults, "python")
+        return [_python, tolerant] if length <= _MAX_PYTHON_CHARACTERS else [tolerant]
     if suffix in (".json", ".jsonc", ".json5", ".ipynb"):
         return [_loose_json] if _JSON_WITH_COMMENTS.search(str(path)) else [_json, _loose_json]
     if suffix in _XML:
@@ -83,6 +92,12 @@ def _parsers(path: PurePath) -> list[_Parser]:
     if parser := {".jsonl": _json_lines, ".toml": _toml, ".yaml": _yaml, ".yml": _yaml}.get(suffix):
         return [parser]
     return [partial(_tree_faults, grammar) for suffixes, grammar in _GRAMMARS.items() if suffix in suffixes.split()]
+
+
+def _apart_from_macros(faults: list[Fault], text: str) -> list[Fault]:
+    """Leave out the faults beside a macro, which a parser without the preprocessor cannot judge."""
+    lines = text.split("\n")
+    return [fault for fault in faults if not _MACRO.search("\n".join(lines[max(0, fault.line - 3) : fault.line + 1]))]
 
 
 def _added(faults: list[Fault], text: str, earlier: list[Fault], earlier_text: str) -> list[Fault]:
@@ -188,7 +203,7 @@ def _tree_faults(grammar: str, text: str) -> list[Fault]:
         start = source[node.start_byte : min(node.end_byte, node.start_byte + 200)].decode(errors="replace")
         excerpt = one_line(start.strip().partition("\n")[0], 60)
         message = f"missing {node.type}" if node.is_missing else f"cannot parse `{excerpt}`"
-        faults.append(Fault(node.start_point[0] + 1, message))
+        faults.append(Fault(node.start_point[0] + 1, message, is_certain=False))
         if len(faults) == _MOST_FAULTS:
             break
     return faults

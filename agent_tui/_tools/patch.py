@@ -32,13 +32,14 @@ _HERE_DOCUMENT = re.compile(r"""<<-?[ \t]*(["']?)(\w+)\1[ \t]*\r?\n(?P<patch>.*?
 # The arguments of apply_patch.
 class Patch(Arguments):
     input: str
+    encoding: str = ""
 
 
 def patch_tool(tool_context: ToolContext) -> Tool:
     """Make `apply_patch`."""
 
     def prepare(arguments: Patch) -> Action:
-        return _prepare_patch(tool_context, arguments.input, tool_context.folder.root)
+        return _prepare_patch(tool_context, arguments.input, tool_context.folder.root, arguments.encoding)
 
     tool = define("apply_patch", _DESCRIPTION, "write", Patch, prepare)
     return replace(tool, spec=structs.replace(tool.spec, grammar=GRAMMAR))
@@ -68,7 +69,7 @@ def patch_in_command(tool_context: ToolContext, command: str, workdir: Path) -> 
     return _prepare_patch(tool_context, patch, workdir)
 
 
-def _prepare_patch(tool_context: ToolContext, text: str, workdir: Path) -> Action:
+def _prepare_patch(tool_context: ToolContext, text: str, workdir: Path, encoding: str = "") -> Action:
     sections = parse_patch(text)
     folder = tool_context.folder
     paths = {}
@@ -79,7 +80,7 @@ def _prepare_patch(tool_context: ToolContext, text: str, workdir: Path) -> Actio
             notes.append(note)
     unique = list(dict.fromkeys(paths.values()))
     with aiming_at("apply_patch", unique, subject_of([folder.name(path) for path in unique])):
-        changes = {path: FileChange(tool_context, path) for path in unique}
+        changes = {path: FileChange(tool_context, path, encoding) for path in unique}
         for section in sections:
             removes = section.kind == "Delete" or section.move_to
             if removes and (workdir / os.path.expanduser(section.path)).is_symlink():

@@ -33,6 +33,7 @@ async def edit(agent, path, old, new, **more):
         ("a:\n    b=1\n", "b = 1", "if c:\n    b = 1", "a:\n    if c:\n        b = 1\n"),
         ("a:\n    b=1\n", "b = 1", "b = 1\n    c", "a:\n    b=1\n    c\n"),
         ("a  \r\nb \r\nc\r\n", "a\nb\n", "a\nx\n", "a  \r\nx \r\nc\r\n"),
+        ("a\n\nb\n", "a \n \nb ", "a \n \nb \nc", "a\n\nb\nc\n"),
         ("a\n\tb\nc\n", "    b\n", "", "a\nc\n"),
         ("a\n\tb\nc\n", "\n    b", "", "a\nc\n"),
         ("a\n\n\nb\n", "a\n\nb", "a\n\nc", "a\n\nc\n"),
@@ -197,6 +198,10 @@ async def test_a_write_that_breaks_the_syntax_is_not_called_verified(agent, fold
     assert result.ok and result.verdict.state == "unverified"
     assert "1 new syntax error: a.py line 2" in agent.sent
     assert (await edit(agent, "a.py", "os (", "os")).verdict.state == "verified"
+
+
+def test_a_macro_in_a_new_c_file_is_not_taken_for_an_error():
+    assert new_faults(Path("a.c"), None, "API_CALL void WINAPI a(void) NOTHROW;\n") == []
 
 
 def test_a_second_error_in_a_broken_file_is_found():

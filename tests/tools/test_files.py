@@ -1,4 +1,5 @@
 import os
+import random
 import stat
 
 import pytest
@@ -132,7 +133,7 @@ async def test_a_failed_write_gets_one_correction_and_never_a_repeat(agent, monk
 
 
 async def test_what_is_no_text_file_is_refused_with_the_reason(agent, folder):
-    put(folder, {"dir/a": "", "image": b"\x7fELF\0\0\x01", "locked": "x"})
+    put(folder, {"dir/a": "", "image": random.Random(0).randbytes(5000), "locked": "x"})
     os.mkfifo(folder / "pipe")
     (folder / "locked").chmod(0o444)
     for path, cause in {"dir": "is a folder", "image": "binary", "pipe": "pipe", "none": "does not exist"}.items():

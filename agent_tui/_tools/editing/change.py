@@ -182,7 +182,7 @@ class FileChange:
         if not "".join(Counter(new.text) - Counter(old.text)).isascii():
             raise ToolError(
                 f"{guess}, so text beyond ASCII was not written. Read it to see which encoding makes sense, or ask "
-                "the user, and then name that in the `encoding` of edit_file or write_file."
+                "the user, and then call the tool with that as `encoding` (through invoke, if it has no such argument)."
             )
         self.notes.append(f"{guess}.")
 

@@ -12,6 +12,7 @@ from agent_tui._protocol.interfaces import Action, Output, ToolOutcome
 from agent_tui._protocol.text import byte_size, count, one_line
 from agent_tui._system import diffs
 from agent_tui._system.files import digest_of, missing_parents, write_file
+from agent_tui._system.syntax import Fault
 from agent_tui._system.threads import in_thread
 from agent_tui._tools.editing.change import FileChange, digest, stale
 
@@ -38,7 +39,7 @@ def action_for(tool: str, changes: Sequence[FileChange], *, note: str = "", open
     """Make the action that writes these changes. `note` is for the user too, and `opening` begins its result."""
     shown = [change for change in changes if not (change.is_moved_away and change.after is None)]
     hunks = [change.hunks() for change in shown]
-    faults = [f"{change.name} {fault}" for change in shown for fault in change.faults()]
+    faults = [(change.name, fault) for change in shown for fault in change.faults()]
     warnings = [change.warning for change in changes if change.warning]
 
     async def run(output: Output) -> ToolOutcome:
@@ -107,8 +108,10 @@ def _report(change: FileChange, hunks: str) -> str:
     return " ".join([f"{_deed(change)} ({size}).", *dict.fromkeys(notes)])
 
 
-def _broken(faults: list[str]) -> Verdict:
-    listed = "; ".join(faults[:_NAMED_FAULTS])
+def _broken(faults: list[tuple[str, Fault]]) -> Verdict:
+    listed = "; ".join(f"{name} {fault}" for name, fault in faults[:_NAMED_FAULTS])
+    if not any(fault.is_certain for _, fault in faults):
+        listed += "; if that code is right, a build would settle it"
     return Verdict("unverified", f"written, but with {count(len(faults), 'new syntax error')}: {listed}")
 
 

@@ -83,7 +83,7 @@ def fit(*, found: str, old: str, new: str, file: str, within_line: bool) -> str:
     old_lines = old.split("\n")
     new_lines = new.split("\n")
     own = _own_lines(old_lines, found.split("\n"))
-    pairs = [(old_lines[index], line) for index, line in own.items() if index]
+    pairs = [(old_lines[index], line) for index, line in own.items() if index and line.strip()]
     first = (old_lines[0], found)
     if not within_line and not _begins_at_its_text(first, pairs, new_lines):
         pairs.insert(0, first)
@@ -104,6 +104,8 @@ def fit(*, found: str, old: str, new: str, file: str, within_line: bool) -> str:
 
 def _own_lines(old: list[str], found: list[str]) -> dict[int, str]:
     """Return the file's own form of each old line, by index. There is none if the lines are broken differently."""
+    if list(map(tokens, old)) == list(map(tokens, found)):
+        return dict(enumerate(found))
     filled = [index for index, line in enumerate(old) if line.strip()]
     own = [line for line in found if line.strip()]
     if [tokens(old[index]) for index in filled] != [tokens(line) for line in own]:

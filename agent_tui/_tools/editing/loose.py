@@ -94,9 +94,12 @@ def loose_replacement(text: str, span: tuple[int, int], *, old: str, new: str) -
         start = line_start
     elif lead:
         start = len(text[:start].rstrip(" \t"))
+    last_spaces = trail.partition("\n")[0]
+    if last_spaces:
+        end = _after_spaces(text, end)
     fitted = fit(
         found=unify(text[start:end]),
-        old=lead.rpartition("\n")[2] + old.strip(),
+        old=lead.rpartition("\n")[2] + old.strip() + last_spaces,
         new=new,
         file=text,
         within_line=line_start is None,
@@ -108,9 +111,14 @@ def loose_replacement(text: str, span: tuple[int, int], *, old: str, new: str) -
     for _ in range(trail.count("\n")):
         if below := _REST_OF_LINE.match(text, end):
             end = below.end()
-    if trail and not trail.endswith("\n") and (spaces := _SPACES.match(text, end)):
-        end = spaces.end()
+    if "\n" in trail and not trail.endswith("\n"):
+        end = _after_spaces(text, end)
     return Replacement(start, end, fitted)
+
+
+def _after_spaces(text: str, index: int) -> int:
+    spaces = _SPACES.match(text, index)
+    return spaces.end() if spaces else index
 
 
 def _without_shared_margins(old: str, new: str) -> tuple[str, str]:

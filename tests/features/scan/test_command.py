@@ -53,3 +53,11 @@ def test_a_spreadsheets_file_is_counted_as_text(folder, server):
 def test_a_file_that_is_not_there_is_bad_usage(folder, server):
     done = command(folder, "scan", QUESTION, "t.csv", "--json", *model(server))
     assert (done.returncode, done.out) == (2, "") and "t.csv does not exist" in done.err
+
+
+def test_a_guess_at_the_encoding_is_named_as_one_and_can_be_corrected(folder, server):
+    (folder / "t.csv").write_text("id,text\nŁódź,A refund\n", encoding="cp852")
+    server.otherwise = right
+    assert "only a guess" in command(folder, "scan", QUESTION, "t.csv", *model(server)).err
+    done = command(folder, "scan", QUESTION, "t.csv", "--encoding", "cp852", *model(server))
+    assert done.out.endswith("\nŁódź\n") and "guess" not in done.err
