@@ -72,12 +72,12 @@ def test_old_items_leave_memory_but_one_that_is_held_stays_the_same_object():
 
 def test_lists_share_one_file_which_goes_with_them():
     gc.collect()
-    before, lists = len(os.listdir("/proc/self/fd")), [PagedList(page=1) for _ in range(5)]
+    before, lists = len(os.listdir("/dev/fd")), [PagedList(page=1) for _ in range(5)]
     for number in range(100):
         lists[number % 5].append(number)
-    assert len(os.listdir("/proc/self/fd")) <= before + 1
+    assert len(os.listdir("/dev/fd")) <= before + 1
     del lists
-    assert len(os.listdir("/proc/self/fd")) <= before
+    assert len(os.listdir("/dev/fd")) <= before
 
 
 def test_nothing_is_lost_while_the_file_cannot_grow():
