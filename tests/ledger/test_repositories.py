@@ -3,7 +3,6 @@ import os
 import pytest
 
 from agent_tui._protocol.commands import Revert
-from agent_tui._protocol.events import Notice
 from tests.support.agent import Agent, last
 from tests.support.files import git, put, repository, tree
 
@@ -80,12 +79,11 @@ async def test_a_commit_in_a_worktree_works_and_is_undone(agent, folder, outside
     assert (git(folder, "log", "--format=%s"), git(folder, "status", "--short")) == ("First", "")
 
 
-async def test_a_script_that_plants_a_hook_unasked_is_pointed_out(agent, folder):
+async def test_a_script_cannot_plant_a_hook_unasked(agent, folder):
     repository(folder, {"s.sh": "echo x > .git/hooks/pre-commit"})
     await agent.open(approve="undoable")
-    agent.answers.append("approve")
     await agent.run("sh s.sh")
-    assert ".git/hooks/pre-commit" in agent.all(Notice)[-1].text
+    assert not (folder / ".git/hooks/pre-commit").exists()
 
 
 @pytest.mark.parametrize(("line", "packs"), [("git gc -q", True), ("git gc -q", False), ("git checkout -q old", False)])
