@@ -131,7 +131,10 @@ class Detector:
 
 
 def _invented_result(watch: Watch) -> object:
-    return re.search(r"(?m)^\s*(<tool_(response|result)\b|\[Exit status \d+\.\]$|Tool (result|output):)", watch.prose)
+    return re.search(
+        r"(?m)^\s*(<tool_(response|result)\b|\[Exit status \d+\.( Evidence e\d+\.)?\]$|Tool (result|output):)",
+        watch.prose,
+    )
 
 
 def _unrun_call(watch: Watch) -> object:

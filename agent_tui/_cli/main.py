@@ -26,6 +26,7 @@ _LAZY_COMMANDS = {
     "audit": "records:audit",
     "doctor": "doctor:command",
     "evidence": "records:evidence",
+    "explain": "explain:command",
     "export": "records:export",
     "ledger": "records:ledger",
     "loop": "loop:command",
@@ -200,7 +201,7 @@ def commands() -> None:
 @model_options
 def app(prompt: tuple[str, ...], plain: bool, **options: Any) -> int:
     """Open the app."""
-    return _open_app(config_from(options), " ".join(prompt), demo=False, plain=plain)
+    return _open_app(config_from(options, on_screen=True), " ".join(prompt), demo=False, plain=plain)
 
 
 @commands.command()

@@ -54,7 +54,7 @@ _OPTIONS = (
         "--approve",
         type=click.Choice(["ask", "undoable", "all"]),
         help="When to ask you. ask: before anything destructive. undoable: only before what cannot be undone. "
-        "all: never. [default: ask]",
+        "all: never. [default: undoable in the app, else ask]",
     ),
     click.option("--read-only", is_flag=True, help="Let the model change nothing, whatever else is set."),
     click.option(
@@ -137,10 +137,10 @@ def given_settings(options: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
-def config_from(options: dict[str, Any]) -> Config:
+def config_from(options: dict[str, Any], *, on_screen: bool = False) -> Config:
     """The current folder's settings, under the options of `model_options`."""
     start = Start(latest=options["latest"], resume=options["resume"], ephemeral=options["ephemeral"])
     chosen = [start.latest, start.resume is not None, start.ephemeral]
     if chosen.count(True) > 1:
         raise UsageError("Give only one of --continue, --resume and --ephemeral.")
-    return load_config(Home.locate(), working_folder(), given_settings(options), start)
+    return load_config(Home.locate(), working_folder(), given_settings(options), start, on_screen=on_screen)

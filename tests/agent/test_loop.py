@@ -74,7 +74,7 @@ async def test_writes_keep_their_order_and_reads_see_those_before_them(agent):
     await agent.turn(Reply(calls=calls), "Done.")
     results = agent.all(ToolResult)
     assert all(result.ok for result in results)
-    assert (results[1].content, results[3].content) == ("1│one", "two\n[Exit status 0.]")
+    assert (results[1].content, results[3].content) == ("1│one", "two\n[Exit status 0. Evidence e4.]")
 
 
 @WIRES
