@@ -19,6 +19,7 @@ from agent_tui._system.sandbox import proxy
 from agent_tui._system.sandbox.backend import Launch
 from agent_tui._system.sandbox.causes import Restrictions, causes
 from agent_tui._system.sandbox.sandbox import Sandbox
+from agent_tui._system.sandbox.tracked import Earlier
 from agent_tui._system.threads import finish, in_thread
 from agent_tui._tools.connections import Connections
 from agent_tui._tools.define import ToolContext
@@ -49,6 +50,8 @@ class Runner:
     deny: Callable[[], Sequence[Rule]] = tuple
     connections: Connections | None = None
     """Without them, sandboxed commands reach nothing outside."""
+    earlier: Earlier | None = None
+    """Lets a preview tell the agent's changes from the user's."""
 
 
 class CommandRun:

@@ -18,7 +18,9 @@ from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
 from agent_tui._store.secret_files import MARKER
 from agent_tui._system.document import MAX_EDIT_BYTES
 from agent_tui._system.files import digest_of
+from agent_tui._system.folder import Folder
 from agent_tui._system.sandbox.preview import Previewer
+from agent_tui._system.sandbox.sandbox import Sandbox
 from agent_tui._system.threads import in_thread
 from agent_tui._tools.command_run import CommandRun
 from agent_tui._tools.command_run import Runner as Runner
@@ -54,7 +56,7 @@ def shell_tool(tool_context: ToolContext, jobs: Jobs, runner: Runner) -> Tool:
             raise ToolError(
                 f"The command holds {MARKER}, which could end up in place of a real secret. It did not run."
             )
-        intent = _intent(tool_context, line, runner, outside=arguments.outside_sandbox)
+        intent = intent_of(line, sandbox, strict=runner.unattended(), outside=arguments.outside_sandbox)
 
         command_run = CommandRun(tool_context, jobs, runner, arguments, intent, bare)
 
@@ -62,7 +64,7 @@ def shell_tool(tool_context: ToolContext, jobs: Jobs, runner: Runner) -> Tool:
             seen = await in_thread(lambda: tuple(_shown_files(tool_context, line))) if line.only_reads else ()
             return replace(await command_run.run(output, read_only), seen=seen)
 
-        previewer = Previewer(sandbox, line, tool_context.redactor.file)
+        previewer = Previewer(sandbox, line, tool_context.redactor.file, runner.earlier)
         preview = partial(previewer.preview, bare, runner.environment, confined=intent.sandbox == "tight")
         return Action(
             intent,
@@ -89,19 +91,18 @@ def _cd_target(tool_context: ToolContext, workdir: Path) -> str:
     return f"./{name}" if name.startswith("-") else name
 
 
-def _intent(tool_context: ToolContext, line: ShellLine, runner: Runner, *, outside: bool) -> Intent:
+def intent_of(line: ShellLine, sandbox: Sandbox, *, strict: bool, outside: bool = False) -> Intent:
     """Describe a line for policy and the card: where it will run, and what of it could not be undone."""
-    sandbox = runner.sandbox
     if line.only_reads and not sandbox.kind:
         return Intent("shell", "read", line.command, shell=line)
     if line.only_reads and outside:
         return Intent("shell", "read", line.command, shell=line, sandbox="left")
     if line.only_reads:
-        where: Literal["leaky", "tight"] = "leaky" if sandbox.leak(strict=runner.unattended()) else "tight"
+        where: Literal["leaky", "tight"] = "leaky" if sandbox.leak(strict=strict) else "tight"
         return Intent("shell", "read", line.command, shell=line, sandbox=where, guards=sandbox.guards, hides=True)
     intent = partial(Intent, "shell", "destructive", line.command, shell=line, summary=sandbox.summary)
     if not sandbox.kind:
-        return intent(permanent=reaches_out(line) or _writes_outside(tool_context, line))
+        return intent(permanent=reaches_out(line) or _writes_outside(sandbox.folder, line))
     if outside:
         return intent(
             sandbox="left",
@@ -109,17 +110,17 @@ def _intent(tool_context: ToolContext, line: ShellLine, runner: Runner, *, outsi
             permanent="what it does outside the folder is not recorded",
         )
     intent = partial(intent, guards=sandbox.guards, hides=True)
-    if leak := sandbox.leak(strict=runner.unattended()):
+    if leak := sandbox.leak(strict=strict):
         return intent(sandbox="leaky", caution=leak, permanent=reaches_out(line))
     return intent(sandbox="tight")
 
 
-def _writes_outside(tool_context: ToolContext, line: ShellLine) -> str | None:
+def _writes_outside(folder: Folder, line: ShellLine) -> str | None:
     written = list(line.outputs)
     for part in line.parts:
         if part.words[0] in DESTROYERS:
             written += part.touches
-    return None if all(map(tool_context.folder.holds, written)) else "it may change files outside the folder"
+    return None if all(map(folder.holds, written)) else "it may change files outside the folder"
 
 
 def _shown_files(tool_context: ToolContext, line: ShellLine) -> Iterator[tuple[str, str]]:

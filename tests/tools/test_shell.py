@@ -14,7 +14,7 @@ async def approving(agent):
 
 async def test_output_errors_and_status_all_reach_the_model(agent):
     result = await agent.run("echo out; echo err >&2; exit 3")
-    assert (result.ok, result.content) == (False, "out\nerr\n[Exit status 3.]")
+    assert (result.ok, result.content) == (False, "out\nerr\n[Exit status 3. Evidence e1.]")
     assert agent.evidence(result.evidence) == b"out\nerr\n"
 
 
@@ -28,7 +28,7 @@ async def test_bash_gets_the_original_text_whatever_the_login_shell(agent, monke
     monkeypatch.setenv("SHELL", "/bin/false")
     await agent.open(approve="all")
     result = await agent.run("[[ -n x ]] && cat <<'EOF'\n$HOME `x`\nEOF\nyes | head -1")
-    assert result.content == "$HOME `x`\ny\n[Exit status 0.]"
+    assert result.content == "$HOME `x`\ny\n[Exit status 0. Evidence e1.]"
 
 
 async def test_a_timeout_keeps_the_output_and_ends_every_process(agent, folder):
@@ -100,7 +100,7 @@ async def test_binary_output_is_summarised_and_kept_raw(agent):
 
 async def test_terminal_codes_are_removed(agent):
     result = await agent.run(r"printf '\e[?1049h\e[31mred\e[0m\e]0;title\a\e[?1000h caf\xe9\n'")
-    assert result.content == "red caf\ufffd\n[Exit status 0.]"
+    assert result.content == "red caf\ufffd\n[Exit status 0. Evidence e1.]"
 
 
 async def test_the_agents_keys_and_home_reach_neither_a_command_nor_a_result(agent, folder, monkeypatch):

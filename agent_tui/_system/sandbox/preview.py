@@ -15,7 +15,7 @@ from agent_tui._system.sandbox.estimate import estimate
 from agent_tui._system.sandbox.helpers import helper
 from agent_tui._system.sandbox.preview_text import PreviewWriter, with_outside
 from agent_tui._system.sandbox.sandbox import Sandbox
-from agent_tui._system.sandbox.tracked import TrackedFiles
+from agent_tui._system.sandbox.tracked import Earlier, TrackedFiles
 from agent_tui._system.threads import finish, in_thread
 
 # What a trial may use.
@@ -36,10 +36,12 @@ _STOPPED = {
 class Previewer:
     """Previews one shell line. `mask` hides the secrets in a file's text."""
 
-    def __init__(self, sandbox: Sandbox, line: ShellLine, mask: Callable[[str, Path], str]) -> None:
+    def __init__(
+        self, sandbox: Sandbox, line: ShellLine, mask: Callable[[str, Path], str], earlier: Earlier | None = None
+    ) -> None:
         self._sandbox = sandbox
         self._line = line
-        self._tracked = TrackedFiles(sandbox.folder.root)
+        self._tracked = TrackedFiles(sandbox.folder.root, earlier)
         self._writer = PreviewWriter(sandbox.folder, self._tracked, mask)
 
     async def preview(self, command: Sequence[str], environment: Mapping[str, str], confined: bool) -> Preview:
