@@ -38,6 +38,7 @@ class Capture:
         self._beyond = [str(path) for path in folder.beyond()]
         cache = shared / "folders" / f"{hashlib.sha256(bytes(folder.root)).hexdigest()[:16]}.db"
         self._index = Index(place / "index.db", cache)
+        self._generation = 0
         self._hopeless = False
         """Set where another attempt would fail too."""
 
@@ -51,6 +52,8 @@ class Capture:
         if self._folder.holds_home:
             self.off = "no copies are kept of a whole home folder"
             self._hopeless = True
+        if self.snapshot and self._generation != self._copies.generation:  # some of its copies may be lost
+            self.let_go(as_crashed=False)
         if not (self.snapshot or self._hopeless or self.is_closed):
             await self._guarded(partial(self._make, self._reporter()))
 
@@ -63,9 +66,10 @@ class Capture:
         """Save all that `as_left` would need after a crash."""
 
         def commit(snapshot: FolderSnapshot) -> None:
-            snapshot.commit(unsettled)
+            replaced = snapshot.commit(unsettled)
             self._index.set_note("roots", json.dumps(self._beyond))
             self._index.set_note("jobs", jobs)
+            self._copies.release(replaced)
 
         await self.work(commit)
 
@@ -122,9 +126,10 @@ class Capture:
             if self.is_closed:
                 snapshot.stop.set()
             self._copies.sweep()
+            self._generation = self._copies.generation
             snapshot.check_copies()
             snapshot.look(progress)
-            snapshot.commit()
+            self._copies.release(snapshot.commit())
         finally:
             progress(0, _FINISHED)
 
