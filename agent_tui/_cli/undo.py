@@ -4,13 +4,15 @@ from typing import Literal
 
 import click
 
-from agent_tui._cli.options import session_option, working_folder
+from agent_tui._cli.options import session_option, warn, working_folder
 from agent_tui._cli.saved import no_session_message, saved_session
 from agent_tui._config.home import Home
 from agent_tui._protocol.commands import Revert
 from agent_tui._protocol.errors import UsageError
 
 _IDS = "Give IDs to choose something else: a change (c3) or a whole turn (t2), as `agent-tui ledger` lists them."
+_MOST_LINES = 200
+_MOST_NAMED = 10
 
 
 def _make_command(direction: Literal["undo", "redo"], summary: str) -> click.Command:
@@ -42,6 +44,8 @@ def _revert(request: Revert, session: str | None) -> int:
     """Carry out an undo or redo, print its report with any advice, and return the exit status."""
     import asyncio
 
+    from agent_tui._protocol.changes import worth_naming
+    from agent_tui._protocol.text import one_line
     from agent_tui._store.catalog import list_sessions
 
     direction = request.direction
@@ -51,16 +55,28 @@ def _revert(request: Revert, session: str | None) -> int:
                 raise UsageError(no_session_message())
             click.echo(f"Nothing to {direction}. {no_session_message()}")
             return 0
+        store.journal.watch(_warn_of_notice, live=True)
         report = asyncio.run(store.ledger.revert(request))
-        uncertain = {effect.id for effect in store.effects if effect.uncertain}
-    click.echo(report.text(limit=None))
+        doubtful = {(effect.id, path) for effect in store.effects for path in effect.doubtful}
+        is_damaged = store.journal.is_incomplete
+    click.echo(report.text(limit=_MOST_LINES))
     if session is None and not report.steps and len(list_sessions(Home.locate(), working_folder())) > 1:
         click.echo("That is for the latest session. `agent-tui sessions` lists the others, for `--session ID`.")
-    if direction == "undo" and any(step.effect in uncertain for step in report.steps if step.change):
-        click.echo("Some of these changes may have been your own. `agent-tui redo` brings them all back.")
+    unsure = [step.change for step in report.steps if step.change and (step.effect, step.path) in doubtful]
+    if direction == "undo" and unsure:
+        names = [one_line(change.path, 80) for change in worth_naming(unsure)] or ["git's records"]
+        which = ", ".join(names[:_MOST_NAMED]) + (", ..." if len(names) > _MOST_NAMED else "")
+        click.echo(f"Some of these changes may have been your own ({which}). `agent-tui redo` brings them all back.")
     if report.conflicts:
-        click.echo(f"`agent-tui {direction} --force` overwrites the files that were left, saving a copy first.")
-    return 0 if report.complete else 1
+        click.echo(f"`agent-tui {direction} --force` overwrites the files that were left, saving a copy if it can.")
+    return 0 if report.complete and not is_damaged else 1
+
+
+def _warn_of_notice(event: object) -> None:
+    from agent_tui._protocol.events import Notice
+
+    if isinstance(event, Notice):
+        warn(event.text)
 
 
 undo = _make_command("undo", "Take back the last turn that changed something.")

@@ -6,15 +6,20 @@ from itertools import groupby, takewhile
 from typing import Literal
 
 from agent_tui._protocol.commands import Revert
-from agent_tui._protocol.effects import Change, RevertStep, State
+from agent_tui._protocol.effects import Change, GitContext, RevertStep, State
 from agent_tui._protocol.events import EffectIntended, EffectRecorded, Event, Reverted, Reverting, TurnStarted
 from agent_tui._store.paged import PagedDict
 
 _SLOW_TO_READ_BACK = 1000
 """An effect with more paths than this is never paged out."""
 
+_NONE: frozenset[str] = frozenset()
+
 HUNK_TOOL = "undo"
 """In place of a tool's name, marks an effect that took one hunk back."""
+
+ALREADY = "it was so already"
+"""The detail of a step that found its path as it should be, and touched nothing."""
 
 Status = Literal["applied", "undone", "partly undone", "permanent", "running"]
 
@@ -33,10 +38,14 @@ class Entry:
     """The latest turn at each undo and redo."""
     passing: bool = False
     """A folder that an undo or redo had to make. It is part of the effect only until that is reversed."""
+    found_undone: bool = False
+    """The undo found it undone, which may only be for a while, as on another branch."""
+    gone: bool = False
+    """The copy that reversing `last` would need does not exist."""
 
     @property
     def reversible(self) -> bool:
-        return self.original.before.kind != "unsaved"
+        return self.original.before.kind != "unsaved" and not self.gone
 
     def flipped_since(self, turn: int) -> bool:
         """Whether the undos and redos since the start of a turn have left it the other way round."""
@@ -68,6 +77,12 @@ class Effect:
     """An undo has said that this cannot be taken back, so the next one moves on to an earlier turn."""
     hunk_in: int = 0
     """For an effect that took one hunk back, the number of that undo."""
+    doubtful: frozenset[str] = _NONE
+    """This and the following are as in `EffectRecorded`."""
+    mixed: frozenset[str] = _NONE
+    linked: frozenset[str] = _NONE
+    moved_in: frozenset[str] = _NONE
+    git_context: tuple[GitContext, ...] = ()
 
     @property
     def number(self) -> int:
@@ -82,7 +97,7 @@ class Effect:
     def lost(self) -> str | None:
         """A file that it changed or removed, and of which there is no copy."""
         for path, entry in self.entries.items():
-            if not entry.reversible:
+            if not entry.reversible and not entry.undone_in:
                 return path
         return None
 
@@ -99,7 +114,7 @@ class Effect:
     def status(self) -> Status:
         if self.pending is not None:
             return "running"
-        if self.todo("redo"):
+        if any(entry.undone_in for entry in self.entries.values()):
             return "partly undone" if self.todo("undo") else "undone"
         return "applied" if self.todo("undo") else "permanent"
 
@@ -178,6 +193,12 @@ class EffectIndex:
         effect.refs = event.refs
         effect.permanent = effect.permanent or event.permanent
         effect.entries = {change.path: Entry(change, change) for change in event.changes}
+        effect.git_context = event.git_context
+        if event.uncertain:
+            effect.doubtful = frozenset(event.doubtful or effect.entries)
+        effect.mixed = frozenset(event.mixed) or _NONE
+        effect.linked = frozenset(event.linked) or _NONE
+        effect.moved_in = frozenset(event.moved_in) or _NONE
         if not effect.permanent and effect.lost:
             effect.permanent = "no copy could be saved of some of its files"
         if not effect.entries and not effect.permanent:
@@ -198,6 +219,8 @@ class EffectIndex:
     def _apply_step(self, effect: Effect, step: RevertStep, event: Reverted) -> None:
         if step.outcome == "permanent":
             effect.passed = True
+            if event.direction == "redo" and step.path in effect.entries:
+                effect.entries[step.path].gone = True  # so that the next redo moves on
             return
         made = step.change
         if not made:
@@ -213,9 +236,16 @@ class EffectIndex:
             effect.entries[step.path] = entry
         entry.last = made
         entry.kept = step.outcome == "kept"
+        entry.found_undone = undoing and step.detail == ALREADY
         if bool(entry.undone_in) != undoing:
             entry.turned_in += (self._turn,)
         entry.undone_in = event.batch if undoing else 0
+
+    def apply_again(self, effect: str, path: str) -> None:
+        """Count an entry that was only found undone as applied."""
+        if edited := self.effects.edit(effect):
+            edited.entries[path] = Entry(edited.entries[path].original, edited.entries[path].original)
+            self._net = None
 
     def unsettled(self) -> list[Effect]:
         """The effects that are running, whose undo or redo has no outcome, or whose undo left a folder standing."""
@@ -251,6 +281,14 @@ class EffectIndex:
                 redo.append(effect.id)
         requests = (Revert("undo", tuple(undo)), Revert("redo", tuple(redo)))
         return [request for request in requests if request.targets]
+
+    def changes_back_to(self, turn: int) -> list[Change]:
+        """A change for each path that `way_back` would touch."""
+        changes = {}
+        for request in self.way_back(turn):
+            for name in request.targets:
+                changes |= {entry.last.path: entry.original for entry in self.effects[name].todo(request.direction)}
+        return list(changes.values())
 
     def left_by_later(self, effect: str, path: str, state: State) -> bool:
         """Whether a path is in a state because of a later effect, which still stands."""

@@ -1,71 +1,50 @@
-"""What is special about the files in a `.git`: refs, the staging index, and objects that later commits may need."""
+"""What an effect did to a `.git`: its refs, the staging index, and objects that later commits may need."""
 
 import os
 import re
-import struct
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from agent_tui._protocol.changes import in_git
-from agent_tui._protocol.effects import ABSENT, Change, State
+from agent_tui._protocol.effects import ABSENT, Change, GitContext, State
 from agent_tui._protocol.errors import StoreError
 from agent_tui._store.copies import Copies
-from agent_tui._system.git import run_git
+from agent_tui._system import git_formats
+from agent_tui._system.folder import Folder, work_tree_of
 
-_Side = Literal["before", "after", "now"]
+Side = Literal["before", "after", "now"]
 """When to look at a file: before the effect, as the effect left it, or on the disk now."""
 
-# Worktrees and submodules have git folders of their own inside this one.
-_NESTED = r"((?:(?:worktrees|modules)/.+?/)??)"
-_REF = re.compile(_NESTED + r"(HEAD|refs/.+|reftable/tables\.list)")
-_PACKED = re.compile(_NESTED + "packed-refs")
-_LOG = re.compile(_NESTED + r"logs/(HEAD|refs/(?!stash$).+)")
-_OBJECT = re.compile(_NESTED + "(lfs/)?objects/.+")
-_INDEX = re.compile(_NESTED + "index")
-_SCRATCH = re.compile(_NESTED + "(COMMIT_EDITMSG|ORIG_HEAD|FETCH_HEAD|AUTO_MERGE)")
-_HASH = re.compile("[0-9a-f]{40,}")
+HASH = re.compile("[0-9a-f]{40,}")
+# Worktrees and submodules have git folders of their own inside this one. Such a prefix is called a scope here.
+_SCOPE = r"((?:(?:worktrees|modules)/.+?/)??)(?<!logs/)"
+_REF = re.compile(_SCOPE + r"(HEAD|refs/.+)")
+_REF_TABLE = re.compile(_SCOPE + r"(packed-refs|reftable/tables\.list)")
+_LOG = re.compile(_SCOPE + r"logs/(HEAD|refs/(?!stash$).+)")
+_STASH_LOG = re.compile(_SCOPE + "logs/refs/stash")
+_OBJECT = re.compile(_SCOPE + "(lfs/)?objects/.+")
+_INDEX = re.compile(_SCOPE + "index")
+_SCRATCH = re.compile(
+    _SCOPE + r"(COMMIT_EDITMSG|ORIG_HEAD|FETCH_HEAD|AUTO_MERGE|gc\.log|info/refs|objects/info/packs|rr-cache/.+)"
+)
+_SETTINGS = re.compile(_SCOPE + r"(config(\.worktree)?|description|hooks/.+|info/.+)")
+_UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge/onto", "rebase-apply/next")
+"""What shows that a merge, a rebase or the like has been begun."""
 _LISTED = 20
-
-# Offsets in the index file and its entries, from gitformat-index(5).
-_FIRST_ENTRY = 12
-_MODE = 24
-_OBJECT_NAME = 40
-_FLAGS = 60
-_PATH = 62
-_HAS_MORE_FLAGS = 0x4000
-
-
-def staged(index: bytes) -> object:
-    """What an index stages, without the file times that `git status` rewrites. A form not known stands for itself."""
-    with suppress(struct.error, ValueError):
-        signature, version, number = struct.unpack_from(">4sII", index)
-        if number and (signature != b"DIRC" or version not in (2, 3)):
-            return index
-        entries = []
-        at = _FIRST_ENTRY
-        for _ in range(number):
-            (flags,) = struct.unpack_from(">H", index, at + _FLAGS)
-            start = at + _PATH
-            if flags & _HAS_MORE_FLAGS:
-                start += 2
-            end = index.index(b"\0", start)
-            entries.append(index[at + _MODE : at + _MODE + 4] + index[at + _OBJECT_NAME : end])
-            at += (end - at + 8) // 8 * 8  # entries are padded to eight bytes
-        if index[at : at + 4] != b"link":  # a split index has more entries in another file
-            return entries
-    return index
 
 
 class GitDir:
-    """One effect's changes to one git folder. An `inner` path is relative to that folder."""
+    """One effect's changes to one git folder. An `inner` path, and the name of a ref, is relative to that folder."""
 
     def __init__(self, root: Path, name: str, copies: Copies) -> None:
         self.name = name
+        self.path = root / name
         self.changes: dict[str, Change] = {}
-        self._path = root / name
         self._copies = copies
+        self._tables: dict[tuple[str, Side], tuple[dict[str, str], bool]] = {}
 
     @property
     def comes_or_goes(self) -> bool:
@@ -73,50 +52,122 @@ class GitDir:
         head = self.changes.get("HEAD")
         return head is not None and ABSENT in (head.before, head.after)
 
-    def _read(self, inner: str, side: _Side) -> bytes:
+    def read(self, inner: str, side: Side) -> bytes:
         """A file's content, or nothing where it is missing or cannot be read."""
         with suppress(OSError, StoreError):
             if side == "now" or inner not in self.changes:
-                return (self._path / inner).read_bytes() if (self._path / inner).is_file() else b""
+                return (self.path / inner).read_bytes() if (self.path / inner).is_file() else b""
             state: State = getattr(self.changes[inner], side)
             return self._copies.read(state.content) if state.kind == "file" else b""
         return b""
 
-    def _refs(self, inners: Iterable[str], side: _Side) -> dict[str, str]:
-        """The refs in these files, with those that are packed beside them."""
-        matches = []
-        for inner in inners:
-            match = _REF.fullmatch(inner) or _PACKED.fullmatch(inner)
-            if match and not _LOG.fullmatch(inner):
-                matches.append(match)
-        refs: dict[str, str] = {}
-        for prefix in {match[1] for match in matches}:
-            packed = os.fsdecode(self._read(prefix + "packed-refs", side))
-            refs |= {prefix + name: value for value, name in re.findall(r"(?m)^([0-9a-f]+) (.+)$", packed)}
-        for name in {*refs, *(match[0] for match in matches if match.re is _REF)}:
-            refs[name] = os.fsdecode(self._read(name, side)).strip() or refs.get(name, "")
-        return {name: value for name, value in refs.items() if value}
+    def staged(self, index: str, side: Side) -> git_formats.Staged | bytes:
+        is_sha256 = re.search(rb"(?i)objectformat\s*=\s*sha256", self.read("config", side))
+        return git_formats.staged(self.read(index, side), 32 if is_sha256 else 20)
 
+    @cached_property
+    def indexes(self) -> list[str]:
+        """The staging indexes among the changes."""
+        return list(filter(_INDEX.fullmatch, self.changes))
+
+    @property
+    def loose_refs(self) -> list[str]:
+        """The files among the changes that hold one ref each."""
+        return [name for name, change in self.changes.items() if _REF.fullmatch(name) and change.after.kind == "file"]
+
+    def _table(self, scope: str, side: Side) -> tuple[dict[str, str], bool]:
+        """The refs that are packed or in reftables, and whether a loose file can override one."""
+        if (scope, side) not in self._tables:
+            reftables = os.fsdecode(self.read(f"{scope}reftable/tables.list", side)).split()
+            refs = git_formats.packed_refs(self.read(f"{scope}packed-refs", side))
+            for table in reftables:
+                refs |= git_formats.reftable_refs(self.read(f"{scope}reftable/{table}", side))
+            self._tables[scope, side] = {scope + name: value for name, value in refs.items()}, not reftables
+        return self._tables[scope, side]
+
+    def ref(self, name: str, side: Side) -> str:
+        """A ref's value, wherever it is stored, or "" for a missing one."""
+        match = _REF.fullmatch(name)
+        table, has_loose = self._table(match[1] if match else name[: name.rfind("/") + 1], side)
+        loose = os.fsdecode(self.read(name, side)).strip() if has_loose or not match else ""
+        return loose or table.get(name, "")
+
+    def ref_names(self, inners: Iterable[str], *sides: Side) -> list[str]:
+        """The refs that are stored in these files."""
+        names = set()
+        for inner in inners:
+            if _REF.fullmatch(inner):
+                names.add(inner)
+            elif match := _REF_TABLE.fullmatch(inner):
+                for side in sides:
+                    names.update(filter(_REF.fullmatch, self._table(match[1], side)[0]))
+        return sorted(names)
+
+    @cached_property
     def moves(self) -> dict[str, tuple[str, str]]:
-        """The value before and after, of each ref that the effect moved. A missing ref has the value ""."""
-        before = self._refs(self.changes, "before")
-        after = self._refs(self.changes, "after")
-        pairs = {name: (before.get(name, ""), after.get(name, "")) for name in sorted({*before, *after})}
+        """The value before and after, of each ref that the effect moved."""
+        names = self.ref_names(self.changes, "before", "after")
+        pairs = {name: (self.ref(name, "before"), self.ref(name, "after")) for name in names}
         return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+
+    def stashes(self, side: Side) -> set[str]:
+        """The commits in the stashes that the effect changed. Of a stash in a reftable, only the top is known."""
+        found = {self.ref(name, side) for name in self.moves if name.endswith("refs/stash")}
+        for log in filter(_STASH_LOG.fullmatch, self.changes):
+            found |= self._logged(log, side)
+        return found - {""}
+
+    def logged(self, side: Side) -> set[str]:
+        """The commits that the reflogs among the changes name."""
+        return {commit for log in filter(_LOG.fullmatch, self.changes) for commit in self._logged(log, side)}
+
+    def _logged(self, log: str, side: Side) -> set[str]:
+        commits = re.findall(r"(?m)^[0-9a-f]+ ([0-9a-f]+) ", os.fsdecode(self.read(log, side)))
+        return {commit for commit in commits if commit.strip("0")}
+
+    def branch(self, scope: str, side: Side) -> str:
+        """The ref that holds the commit of a scope's work tree: its branch, or a detached HEAD."""
+        head = self.ref(f"{scope}HEAD", side)
+        if not head.startswith("ref: "):
+            return f"{scope}HEAD"
+        return re.sub(r"worktrees/[^/]+/$", "", scope) + head.removeprefix("ref: ")
+
+    def scopes(self, moved: Iterable[str], side: Side) -> list[str]:
+        """The scopes whose index or HEAD the effect changed, or that have one of the moved refs checked out."""
+        moved = set(moved)
+        found = {index.removesuffix("index") for index in self.indexes}
+        found |= {name.removesuffix("HEAD") for name in moved if name.endswith("HEAD") and "refs/" not in name}
+        for common in {name.partition("refs/heads/")[0] for name in moved if "refs/heads/" in name}:
+            linked = (f"{common}worktrees/{path.name}/" for path in (self.path / common).glob("worktrees/*"))
+            found |= {scope for scope in (common, *linked) if self.branch(scope, side) in moved}
+        return sorted(found)
+
+    def footing(self, scope: str) -> list[str]:
+        """The refs that give a scope's index and working files their meaning."""
+        branches = (self.branch(scope, "before"), self.branch(scope, "after"))
+        return [f"{scope}HEAD", *branches, *(scope + name for name in _UNDER_WAY)]
+
+    def context(self, part: str) -> GitContext:
+        """What undo has to know later, and can only be seen now."""
+        refs = dict(self.moves)
+        for scope in self.scopes(self.moves, "after"):
+            refs |= {name: (self.ref(name, "before"), self.ref(name, "after")) for name in self.footing(scope)}
+        raced = any(self.read(name, "now") != self.read(name, "after") for name in (*self.indexes, *self.loose_refs))
+        return GitContext(self.name, tuple((name, *pair) for name, pair in refs.items() if any(pair)), part, raced)
 
     def worded(self) -> list[str]:
         """A line for each ref that the effect moved."""
         if self.comes_or_goes:
             return []
         place = "" if self.name == ".git" else f"{self.name}: "
-        moves = list(self.moves().items())[:_LISTED]
-        return [f"{place}{_short(name)} {self._word_move(name, before, after)}" for name, (before, after) in moves]
+        moves = list(self.moves.items())[:_LISTED]
+        return [f"{place}{short(name)} {self._word_move(name, before, after)}" for name, (before, after) in moves]
 
     def _word_move(self, name: str, before: str, after: str) -> str:
         if not after:
-            return f"deleted, was {_short(before)}"
-        move = f"{_short(before)} → {_short(after)}" if before else f"created at {_short(after)}"
-        last_log_line = self._read(f"logs/{name}", "now").rstrip(b"\n").rpartition(b"\n")[2]
+            return f"deleted, was {short(before)}"
+        move = f"{short(before)} → {short(after)}" if before else f"created at {short(after)}"
+        last_log_line = self.read(f"logs/{name}", "now").rstrip(b"\n").rpartition(b"\n")[2]
         why = last_log_line.partition(b"\t")[2].decode(errors="replace")
         return f"{move} ({why[:100]})" if why else move
 
@@ -130,73 +181,44 @@ class GitDir:
             return False
         if change.before.kind == change.after.kind == "file":
             if _INDEX.fullmatch(inner):
-                return staged(self._read(inner, "before")) == staged(self._read(inner, "after"))
-            return bool(_LOG.fullmatch(inner)) and self._read(inner, "after").startswith(self._read(inner, "before"))
-        return change.before == ABSENT and bool(_OBJECT.fullmatch(inner))
-
-    def objection(self) -> str | None:
-        """Why none of these changes may be played backwards."""
-        if self.comes_or_goes and self.changes["HEAD"].after == ABSENT:
-            there = self._read("HEAD", "now")
-            return "there is another repository there now" if there and self._is_foreign("before") else None
-        if self.comes_or_goes:
-            return "the repository has been used since" if self._is_foreign("after") else None
-        # Packing moves no ref, but taking it back would.
-        now = self._refs(self.changes, "now")
-        known = (self._refs(self.changes, "before"), self._refs(self.changes, "after"))
-        for name in sorted(set(now).union(*known)):
-            if all(now.get(name) != side.get(name) for side in known):
-                return f"{_short(name)} has moved since"
-        for name, (wanted, _) in self.moves().items():
-            index = name.removesuffix("HEAD") + "index"
-            if index in self.changes and self._stages_other_content(index):
-                return "something has been staged or committed since"
-            if "/" not in name.partition("refs/")[0] and self._is_pruned(wanted):
-                return f"git no longer has the commit {_short(wanted)}"
-        return None
-
-    def _stages_other_content(self, index: str) -> bool:
-        known = (staged(self._read(index, "before")), staged(self._read(index, "after")))
-        return staged(self._read(index, "now")) not in known
-
-    def _is_foreign(self, side: _Side) -> bool:
-        """Whether the repository holds a ref or staged content that it did not on that side of the effect."""
-        inners = [str(path.relative_to(self._path)) for path in (self._path / "refs").rglob("*")]
-        now = self._refs(["HEAD", *inners], "now")
-        if not now.items() <= self._refs(self.changes, side).items():
-            return True
-        index = self._read("index", "now")
-        known_index = self._read("index", side) if "index" in self.changes else b""
-        return bool(index) and staged(index) != staged(known_index)
-
-    def _is_pruned(self, value: str) -> bool:
-        """Whether git has lost a commit, and the undo would not bring it back."""
-        if not _HASH.fullmatch(value) or any(map(_OBJECT.fullmatch, self.changes)):
-            return False
-        # A partial clone must not go to the network for it.
-        environment = {"GIT_DIR": str(self._path), "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
-        return run_git("cat-file", "-e", value, environment=environment).status == 1
+                return self.staged(inner, "before") == self.staged(inner, "after")
+            return bool(_LOG.fullmatch(inner)) and self.read(inner, "after").startswith(self.read(inner, "before"))
+        return self.must_stay(inner)
 
     def is_as_left(self, inner: str, current: State) -> bool:
         """Whether a file that differs from what the effect left still means the same to git."""
         change = self.changes[inner]
         if _INDEX.fullmatch(inner) and current.kind == change.after.kind == "file":
-            return staged(self._read(inner, "now")) == staged(self._read(inner, "after"))
-        if _REF.fullmatch(inner) and current == ABSENT and change.before.kind == "file":
-            return self._refs([inner], "now").get(inner) == self._refs([inner], "after").get(inner, "")
-        return False
+            return self.staged(inner, "now") == self.staged(inner, "after")
+        return bool(_REF.fullmatch(inner)) and self.ref(inner, "now") == self.ref(inner, "after")
+
+    def is_back(self, inner: str) -> bool:
+        """Whether an index already stages what it did before the effect."""
+        return bool(_INDEX.fullmatch(inner)) and self.staged(inner, "now") == self.staged(inner, "before")
 
     def must_stay(self, inner: str) -> bool:
         """Whether a file is a new object, which later commits may need."""
         return not self.comes_or_goes and self.changes[inner].before == ABSENT and bool(_OBJECT.fullmatch(inner))
 
-    def is_scratch(self, inner: str) -> bool:
-        """Whether git rewrites a file in passing, so that a later change to it is no conflict."""
-        return bool(_SCRATCH.fullmatch(inner) or _LOG.fullmatch(inner))
+    @property
+    def took_objects(self) -> bool:
+        """Whether the effect removed or repacked objects, which an undo brings back."""
+        return any(_OBJECT.fullmatch(inner) and change.after == ABSENT for inner, change in self.changes.items())
 
 
-def _short(ref: str) -> str:
-    return ref[:7] if _HASH.fullmatch(ref) else re.sub(r"^(ref: )?refs/(heads/)?", "", ref)[:80]
+def is_scratch(inner: str) -> bool:
+    """Whether git rewrites a file in passing, so that a later change to it is no conflict."""
+    return bool(_SCRATCH.fullmatch(inner) or _LOG.fullmatch(inner))
+
+
+def is_setting(inner: str) -> bool:
+    """Whether a file is one that people edit, and no part of the repository's state."""
+    return bool(_SETTINGS.fullmatch(inner))
+
+
+def short(ref: str) -> str:
+    """A commit or a ref as git shows it."""
+    return ref[:7] if HASH.fullmatch(ref) else re.sub(r"^(ref: )?refs/(heads/)?", "", ref)[:80]
 
 
 def git_dirs(root: Path, changes: Iterable[Change], copies: Copies) -> dict[str, GitDir]:
@@ -205,7 +227,9 @@ def git_dirs(root: Path, changes: Iterable[Change], copies: Copies) -> dict[str,
     for change in changes:
         if inside := in_git(change.path):
             name, inner = inside
-            found.setdefault(name, GitDir(root, name, copies)).changes[inner] = change
+            if name not in found:
+                found[name] = GitDir(root, name, copies)
+            found[name].changes[inner] = change
     return found
 
 
@@ -215,3 +239,17 @@ def sifted(root: Path, changes: list[Change], copies: Copies) -> tuple[tuple[Cha
     noise = {change.path for each in folders for inner, change in each.changes.items() if each.is_noise(inner)}
     refs = tuple(line for each in folders for line in each.worded())
     return tuple(change for change in changes if change.path not in noise), refs
+
+
+def part_of(folder: Folder, git: GitDir) -> str:
+    """Where the folder lies in this repository, such as `app/`, if it lies below the top."""
+    top = work_tree_of(folder.root)
+    if top is None or top == folder.root or git.path not in folder.outer_git():
+        return ""
+    return f"{folder.root.relative_to(top)}/"
+
+
+def context(folder: Folder, changes: Iterable[Change], copies: Copies) -> tuple[GitContext, ...]:
+    """The context of each repository that some recorded changes lie in."""
+    folders = git_dirs(folder.root, changes, copies).values()
+    return tuple(git.context(part_of(folder, git) if folder.uncovered else "") for git in folders)

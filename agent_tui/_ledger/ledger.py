@@ -9,28 +9,31 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agent_tui._config.home import locked, private_folder
-from agent_tui._ledger import hunks
+from agent_tui._ledger import statuses
 from agent_tui._ledger.effect_diff import EffectDiff, Mask
-from agent_tui._ledger.effect_index import HUNK_TOOL, Effect, EffectIndex, Entry
+from agent_tui._ledger.effect_index import Effect, EffectIndex, Entry
 from agent_tui._ledger.origins import Origins
 from agent_tui._ledger.report import Report
-from agent_tui._ledger.restore import Restorer
-from agent_tui._ledger.selection import Chosen, Selection
+from agent_tui._ledger.selection import Selection
 from agent_tui._ledger.states import read_state
 from agent_tui._ledger.tracker import Recording, Tracker
-from agent_tui._ledger.values import UndoHandler, turn_back
+from agent_tui._ledger.undoing import Undoing
+from agent_tui._ledger.values import UndoHandler
 from agent_tui._protocol.changes import in_git, worth_naming
-from agent_tui._protocol.commands import Hunk, Revert
-from agent_tui._protocol.effects import ABSENT, Change, Intent, RevertStep, State
+from agent_tui._protocol.commands import Revert
+from agent_tui._protocol.effects import Change, Intent, State
 from agent_tui._protocol.errors import StoreError
-from agent_tui._protocol.events import EffectIntended, EffectRecorded, Reverted, Reverting
+from agent_tui._protocol.events import EffectIntended, EffectRecorded, Notice
 from agent_tui._store.copies import Copies
+from agent_tui._store.damage import is_damage
+from agent_tui._store.database import use_reserve
 from agent_tui._store.journal import Journal
 from agent_tui._system.files import missing_parents, remove_leftovers
-from agent_tui._system.folder import Folder, real
+from agent_tui._system.folder import Folder
 from agent_tui._system.threads import finish, in_thread
 
 _MOST_IN_NET_DIFF = 1000
+_MOST_IN_CLASH_DIFF = 20
 
 
 class Ledger:
@@ -48,13 +51,17 @@ class Ledger:
         self._journal = journal
         self._copies = copies
         self._lock = place / "undo.lock"
+        self._generation = copies.generation
+        copies.holds.holder = place.name
         journal.watch(self.effect_index.apply)
+        journal.watch(partial(statuses.hold_copies, copies))
 
     async def assessed(self, intent: Intent) -> Intent:
         """A command's intent with what undo does not cover. This waits for the first capture."""
         if not intent.is_command:
             return intent
         gaps = await self.tracker.gaps(intent)
+        await self._notice_losses()
         uncovered = self.tracker.uncovered(intent)
         return replace(intent, gaps=gaps, uncovered=uncovered, permanent=self.tracker.off or intent.permanent)
 
@@ -72,6 +79,7 @@ class Ledger:
         async with self.tracker.writing() as ours:
             before = await in_thread(partial(self._read, dict.fromkeys([*self._names(intent.writes), *links])))
             ours.update(name for name, _ in before)
+            await self._notice_losses()
             effect = self.effect_index.next_effect
             self._journal.record(
                 EffectIntended(
@@ -98,6 +106,8 @@ class Ledger:
             remove_leftovers(self._path(name).parent for name, _ in effect.pending)
             await self._settle(effect, uncertain=True)
         await self.tracker.recover()
+        await statuses.check_copies(self.effect_index, self._copies)
+        await statuses.check_found_undone(self.effect_index, self._folder.root)
 
     async def _settle(self, effect: Effect, *, uncertain: bool, values: tuple[Change, ...] = ()) -> None:
         """Read an effect's paths again, and record those that differ."""
@@ -120,143 +130,78 @@ class Ledger:
         names = list(names)
         if not names:
             return ()
+        try:
+            return self._save(names)
+        except StoreError as error:
+            if not is_damage(error):
+                raise
+        return self._save(names)  # the damaged store has been replaced
+
+    def _save(self, names: list[str]) -> tuple[tuple[str, State], ...]:
         with self._copies.batch():
             return tuple((name, read_state(self._path(name), self._copies)) for name in names)
 
     def _path(self, name: str) -> Path:
         return self._folder.root / name
 
-    async def uncertain(self, request: Revert) -> list[str]:
-        """The paths of an undo whose changes may be the user's own."""
+    async def doubtful(self, request: Revert) -> dict[str, str]:
+        """The paths of an undo whose changes may be the user's own, each with a line to show."""
         if request.hunk:
-            return []
-        await self.tracker.sync()
-        self._journal.read_new()
+            return {}
+        await self._catch_up()
         selection = Selection(request, self.effect_index, self._folder)
-        excepted = selection.excepted
         found: dict[str, str] = {}
         for effect, entries in selection.chosen:
-            if not effect.uncertain:
-                continue
-            changes = [entry.original for entry in entries]
+            changes = [entry.original for entry in entries if entry.original.path in effect.doubtful]
             for git, _ in filter(None, (in_git(change.path) for change in changes)):
                 found[git] = f"{git}/ ({'; '.join(effect.refs) or 'commits, branches or staged changes'})"
             found |= {change.path: change.path for change in worth_naming(changes)}
-        return [line for name, line in found.items() if not any(map(self._path(name).is_relative_to, excepted))]
+        excepted = selection.excepted
+        return {name: line for name, line in found.items() if not any(map(self._path(name).is_relative_to, excepted))}
+
+    async def _catch_up(self) -> None:
+        await self.tracker.sync()
+        self._journal.read_new()
+        await statuses.check_found_undone(self.effect_index, self._folder.root)
+        await self._notice_losses()
+
+    async def _notice_losses(self) -> None:
+        """If the store has lost copies, say so, and find out which entries that concerns."""
+        if self._generation != self._copies.generation:
+            self._generation = self._copies.generation
+            await statuses.check_copies(self.effect_index, self._copies)
+            for _, _, record in self._journal.read():  # the holds may have been lost too
+                statuses.hold_copies(self._copies, record)
+        while self._copies.news:
+            self._journal.emit(Notice(self._copies.news.pop(0), "warning"))
 
     async def revert(self, request: Revert, by_model: bool = False) -> Report:
         """Undo or redo. With `by_model`, the model asked for it, and so needs no telling."""
-        private_folder(self._lock.parent)
+        use_reserve(private_folder(self._lock.parent))
+        undoing = Undoing(
+            request,
+            folder=self._folder,
+            journal=self._journal,
+            effect_index=self.effect_index,
+            copies=self._copies,
+            handlers=self.undo_handlers,
+            by_model=by_model,
+        )
         with ExitStack() as stack:
             await asyncio.to_thread(stack.enter_context, locked(self._lock))
-            await self.tracker.sync()
-            self._journal.read_new()
+            await self._catch_up()
             async with self.tracker.writing() as ours:
-                report = await finish(self._revert(request, by_model))
+                report = await finish(undoing.run())
                 ours.update(step.path for step in report.steps if step.change)
-            return report
-
-    def _restorer(self, request: Revert) -> Restorer:
-        excepted = [self._folder.resolve(path, follow=False) for path in request.excepted]
-        return Restorer(self._folder.root, self.effect_index, self._copies, force=request.force, excepted=excepted)
-
-    async def _revert(self, request: Revert, by_model: bool) -> Report:
-        restorer = self._restorer(request)
-        for effect in self.effect_index.unsettled():
-            if effect.interrupted and (request.hunk or effect.interrupted.direction != request.direction):
-                await self._finish(effect, restorer)
-        if request.hunk:
-            return await self._take_back_hunk(request.hunk, restorer)
-        selection = Selection(request, self.effect_index, self._folder)
-        steps = await self._play_back(request, selection, selection.chosen, by_model=by_model)
-        # To bring a hunk back is to undo the entry that took it out.
-        steps += await self._play_back(
-            replace(request, direction="undo"), selection, selection.hunks, by_model=by_model
-        )
-        return Report(request.direction, tuple(steps))
-
-    async def _take_back_hunk(self, hunk: Hunk, restorer: Restorer) -> Report:
-        """Undo one hunk, as an effect of its own in the turn that last changed the file."""
-        change = await in_thread(partial(hunks.change_of, hunk, self._copies))
-        effect = self.effect_index.next_effect
-        steps = await in_thread(partial(restorer.plan, effect, [Entry(change, change)]))
-        before = tuple((step.path, step.change.before) for step in steps if step.change)
-        if not before:
-            return Report("undo", tuple(steps))
-        turn = self.effect_index.latest_turn_of(change.path)
-        subject = f"a hunk of {change.path}, at line {hunk.new[0] + 1}"
-        self._journal.record(EffectIntended(effect, call="", turn=turn, tool=HUNK_TOOL, subject=subject, before=before))
-        steps = await in_thread(partial(restorer.carry_out, steps))
-        await self._settle(self.effect_index.effects[effect], uncertain=False)
-        # This record tells the model. Under the new effect's id, it would mark that effect as undone.
-        told = tuple(replace(step, effect="a hunk") for step in steps)
-        self._journal.record(Reverted("undo", self.effect_index.last_batch, told))
-        return Report("undo", told)
-
-    async def _play_back(
-        self, request: Revert, selection: Selection, chosen: Chosen, *, by_model: bool
-    ) -> list[RevertStep]:
-        restorer = self._restorer(request)
-        effects = [effect for effect, _ in chosen]
-        batch = self._batch_for(effects)
-        report: list[RevertStep] = []
-
-        async def run(planned: list[RevertStep], decided: list[RevertStep], *, unlink: bool = False) -> None:
-            """Carry out the planned steps, and record them along with those whose outcome is known already."""
-            if any(step.change for step in planned):
-                self._journal.record(Reverting(request.direction, batch, tuple(planned)))
-            steps = await in_thread(partial(restorer.carry_out, planned, unlink=unlink)) + decided
-            if steps:
-                self._journal.record(Reverted(request.direction, batch, tuple(steps), by_model))
-                report.extend(steps)
-
-        for effect, entries in chosen:
-            if effect.interrupted:
-                finished = [step for step in await self._finish(effect, restorer) if step.change]
-                report.extend(finished)
-                done = {step.path for step in finished}
-                entries = [entry for entry in entries if entry.original.path not in done]
-            files = [entry for entry in entries if not entry.original.is_value]
-            planned = await in_thread(partial(restorer.plan, effect.id, files)) if files else []
-            decided = [_permanent(effect)] if selection.tells_permanent(effect) else []
-            for entry in entries:
-                if entry.original.is_value:
-                    decided.append(await turn_back(self.undo_handlers, effect.id, entry, request.force))
-            await run(planned, decided, unlink=effect.may_relink)
-        # Removing one emptied folder can empty the one above it.
-        while request.direction == "undo" and report:
-            emptied = self._emptied_folders()
-            if not emptied:
-                break
-            await run(emptied, [])
-            if not all(step.outcome == "restored" for step in report[-len(emptied) :]):
-                break
+        if not report.complete:
+            await statuses.check_copies(self.effect_index, self._copies)
+            await self._notice_losses()
         return report
 
-    def _batch_for(self, effects: list[Effect]) -> int:
-        """The number of this undo or redo. One that was cut short goes on under its own."""
-        for effect in effects:
-            if effect.interrupted:
-                return effect.interrupted.batch
-        return self.effect_index.last_batch + 1
-
-    async def _finish(self, effect: Effect, restorer: Restorer) -> list[RevertStep]:
-        """Carry out the rest of a plan that a crash cut short. A new one would not know what it had overwritten."""
-        plan = effect.interrupted
-        assert plan
-        remove_leftovers(self._path(step.path).parent for step in plan.steps)
-        steps = await in_thread(partial(restorer.carry_out, list(plan.steps), unlink=effect.may_relink, resuming=True))
-        self._journal.record(Reverted(plan.direction, plan.batch, tuple(steps)))
-        return steps
-
-    def _emptied_folders(self) -> list[RevertStep]:
-        """Folders that an earlier undo had to leave standing, and that are now empty."""
-        steps = []
-        for effect in self.effect_index.unsettled():
-            for name, entry in effect.entries.items():
-                if entry.kept and _is_empty_folder(self._path(name)):
-                    steps.append(RevertStep(effect.id, name, "restored", Change(name, entry.last.after, ABSENT)))
-        return steps
+    def clash_diff(self, report: Report, mask: Mask) -> str:
+        """As `diff`, for what force would do to the paths that conflict."""
+        entries = {change.path: Entry(change, change) for change in report.clashes}
+        return EffectDiff(self._folder.root, self._copies, mask).text(entries, (), _MOST_IN_CLASH_DIFF)
 
     def diff(self, effect: Effect, mask: Mask, most: int = 200) -> str:
         """What an effect changed, for a person to read. Each file opens with a line that starts with `=`."""
@@ -268,14 +213,3 @@ class Ledger:
         refs = [line for effect in applied for line in effect.refs]
         entries = {change.path: Entry(change, change) for change in self.effect_index.net_changes()}
         return EffectDiff(self._folder.root, self._copies, mask).text(entries, refs, _MOST_IN_NET_DIFF)
-
-
-def _permanent(effect: Effect) -> RevertStep:
-    """The step that says what of an effect cannot be undone."""
-    subject_is_enough = effect.lost or effect.tool in ("shell", "job")
-    call = effect.subject if subject_is_enough else f"{effect.tool} {effect.subject}"
-    return RevertStep(effect.id, call, "permanent", detail=effect.permanent or "")
-
-
-def _is_empty_folder(path: Path) -> bool:
-    return real(path) == path and path.is_dir() and not any(path.iterdir())

@@ -1,9 +1,11 @@
 """Wording what an undo or redo did."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
+from agent_tui._ledger.effect_index import ALREADY
 from agent_tui._protocol.changes import in_git, is_cache
-from agent_tui._protocol.effects import ABSENT, RevertStep
+from agent_tui._protocol.effects import ABSENT, Change, RevertStep
 from agent_tui._protocol.text import count, one_line
 
 _LEFT = ("conflict", "failed", "permanent")
@@ -14,10 +16,11 @@ _LONGEST_PATH = 4096
 
 @dataclass(frozen=True)
 class Report:
-    """What an undo or redo did, step by step."""
+    """What an undo or redo did, step by step. `clashes` are what force would do to the paths that conflict."""
 
     direction: str
     steps: tuple[RevertStep, ...]
+    clashes: tuple[Change, ...] = ()
 
     @property
     def complete(self) -> bool:
@@ -29,7 +32,9 @@ class Report:
 
     @property
     def headline(self) -> str:
-        done = list(dict.fromkeys(step.effect for step in self.steps if step.change))
+        done = list(dict.fromkeys(step.effect for step in self.steps if step.change and step.detail != ALREADY))
+        if not done and self.steps and all(step.detail == ALREADY for step in self.steps):
+            return f"Nothing had to be {self.direction}ne."
         if not done:
             return f"Nothing was {self.direction}ne." if self.steps else f"Nothing to {self.direction}."
         names = ", ".join(done) if len(done) <= _NAMED_EFFECTS else count(len(done), "change")
@@ -37,15 +42,85 @@ class Report:
         return f"{past} {names}." if self.complete else f"{past} {names}, but not everything."
 
     def lines(self, limit: int | None = _SHOWN) -> list[tuple[bool, str]]:
-        """For each path, whether it went well and a line that says how. Those that were left come first."""
-        steps = sorted(self.steps, key=lambda step: (step.outcome not in _LEFT, is_cache(step.path), step.path))
-        lines = list(dict.fromkeys((step.outcome not in _LEFT, _line(step)) for step in steps))
+        """For each path, whether it went well and a line that says how. Those that were left come first.
+
+        Past the limit, the paths that fared alike are counted by folder, starting with the largest folders.
+        """
+        steps = sorted(
+            self._worth_a_line(), key=lambda step: (step.outcome not in _LEFT, is_cache(step.path), step.path)
+        )
+        lines = {(step.outcome not in _LEFT, _line(step)): step for step in steps}
         if limit is None or len(lines) <= limit:
-            return lines
-        return [*lines[:limit], (lines[limit][0], f"and {len(lines) - limit:,} more")]
+            return list(lines)
+        summary = _by_folder(lines, limit)
+        if len(summary) <= limit:
+            return summary
+        return [*summary[:limit], (summary[limit][0], f"and {len(summary) - limit:,} more")]
+
+    def _worth_a_line(self) -> list[RevertStep]:
+        """The steps, with a git folder's only for what became of it as a whole."""
+        by_git: dict[str, list[RevertStep]] = defaultdict(list)
+        for step in self.steps:
+            by_git[(in_git(step.path) or ("",))[0]].append(step)
+        steps = by_git.pop("", [])
+        for records in by_git.values():
+            altered = [step for step in records if not step.change or step.change.before != step.change.after]
+            steps += [step for step in altered if step.detail != ALREADY] or altered
+        return steps
 
     def text(self, limit: int | None = _SHOWN) -> str:
         return "\n".join([self.headline, *(f"  {line}" for _, line in self.lines(limit))])
+
+
+def _by_folder(lines: dict[tuple[bool, str], RevertStep], limit: int) -> list[tuple[bool, str]]:
+    """Count files by top folder. Then open one folder after another, the smallest first, while the lines still fit."""
+    alone = {key for key, step in lines.items() if in_git(step.path) or is_cache(step.path) or not _fate(step)}
+    files = [key for key, step in lines.items() if key not in alone and not _is_done_folder(step)]
+
+    def split(keys: list[tuple[bool, str]], depth: int) -> list[tuple[int, list[tuple[bool, str]]]]:
+        groups = defaultdict(list)
+        for key in keys:
+            step = lines[key]
+            groups[_fate(step), step.detail, *step.path.split("/")[:-1][:depth]].append(key)
+        return [(depth, group) for group in groups.values()]
+
+    waiting = split(files or [key for key in lines if key not in alone], 1)
+    counted = []
+    while waiting:
+        waiting.sort(key=lambda group: -len(group[1]))
+        depth, keys = waiting.pop()
+        room = limit - len(alone) - len(counted) - len(waiting)
+        goes_deeper = any(lines[key].path.count("/") > depth for key in keys)
+        if len(keys) <= max(1, min(room, limit // 4)):
+            alone.update(keys)
+        elif goes_deeper and len(parts := split(keys, depth + 1)) <= max(1, min(room, limit // 8)):
+            waiting += parts
+        else:
+            counted.append((keys[0], _folder_line(lines[keys[0]], depth, len(keys))))
+    firsts = dict(counted)
+    return [(key[0], firsts.get(key, key[1])) for key in lines if key in alone or key in firsts]
+
+
+def _is_done_folder(step: RevertStep) -> bool:
+    return step.change is not None and {step.change.before.kind, step.change.after.kind} == {"dir", "absent"}
+
+
+def _fate(step: RevertStep) -> str:
+    """The word for what became of a path, or nothing where it needs a line of its own."""
+    if step.change is None:
+        return "" if step.outcome == "permanent" else "left"
+    if step.detail == ALREADY or step.change.before == step.change.after:
+        return "kept"
+    if step.outcome != "restored":
+        return "overwrote" if step.outcome == "forced" else "merged"
+    return "removed" if step.change.after == ABSENT else "restored"
+
+
+def _folder_line(step: RevertStep, depth: int, number: int) -> str:
+    folder = "/".join(step.path.split("/")[:-1][:depth])
+    place = f"{one_line(folder, _LONGEST_PATH)}/" if folder else "./"
+    why = "as asked" if step.outcome == "excepted" else step.detail
+    return f"{_fate(step)} {count(number, 'file')} in {place}" + (f": {why}" if why else "")
 
 
 def _line(step: RevertStep) -> str:
@@ -53,6 +128,8 @@ def _line(step: RevertStep) -> str:
     inside = in_git(step.path)
     if inside and step.outcome not in ("permanent", "conflict"):
         git = one_line(inside[0], _LONGEST_PATH)
+        if step.detail == ALREADY:
+            return f"git's records in {git}/ were already as before"
         return f"restored git's records in {git}/" if step.change else f"left {git}/: {step.detail or 'as asked'}"
     if step.outcome in ("restored", "kept") and is_cache(step.path):
         return "restored or kept caches such as __pycache__"
@@ -68,8 +145,14 @@ def _line(step: RevertStep) -> str:
         case "kept":
             return f"kept {path}/, which holds other files"
     assert step.change
-    folder = "/" if "dir" in (step.change.before.kind, step.change.after.kind) else ""
-    if step.change.after == ABSENT:
-        return f"removed {path}{folder}" + (", saving a copy first" if step.outcome == "forced" else "")
-    how = {"merged": ", keeping the later edit", "forced": ", saving a copy of what it overwrote"}
-    return f"restored {path}{folder}{how.get(step.outcome, '')}"
+    if "dir" in (step.change.before.kind, step.change.after.kind):
+        path += "/"
+    is_gone = step.change.after == ABSENT
+    if step.detail == ALREADY:
+        return f"{path} was already gone" if is_gone else f"{path} was already as before"
+    did = f"removed {path}" if is_gone else f"restored {path}"
+    if step.detail:
+        return f"{did}: {step.detail}"
+    if step.outcome == "forced":
+        return did + (", saving a copy first" if is_gone else ", saving a copy of what it overwrote")
+    return f"{did}, keeping the later edit" if step.outcome == "merged" and not is_gone else did

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import count, takewhile
 from pathlib import Path
 
+from agent_tui._ledger.databases import main_name
 from agent_tui._ledger.effect_index import Effect, EffectIndex, Entry
 from agent_tui._ledger.renames import renames
 from agent_tui._protocol.changes import in_git
@@ -43,7 +44,7 @@ class Selection:
         effects = [named[number] for number in sorted(named)] if named else list(self._effect_index.effects.scan())
         if not self._paths:
             return effects
-        touched = self._touched(effects)
+        touched = self._touched(self._effect_index.effects.scan() if self._request.force else effects)
         for text, path in zip(self._request.paths, self._paths, strict=True):
             if path not in touched:
                 where = ", ".join(self._request.targets) or "The ledger"
@@ -54,7 +55,11 @@ class Selection:
         effects = self._effect_index.effects
         name = f"c{target}" if target.isdecimal() else target.lower()
         one = effects.get(name)
-        found = with_hooks(one, self._effect_index) if one else [effect for effect in effects.scan() if name == f"t{effect.turn}"]
+        found = (
+            with_hooks(one, self._effect_index)
+            if one
+            else [effect for effect in effects.scan() if name == f"t{effect.turn}"]
+        )
         if not found:
             raise UsageError(f"The ledger has no {target!r}. Name a change (c1) or a turn that made one (t1).")
         return found
@@ -101,6 +106,8 @@ class Selection:
         names |= {source for target, source in renames([entry.last for entry in entries]).items() if target in names}
         repositories = {inside[0] for inside in map(in_git, names) if inside}
         names |= {entry.last.path for entry in entries if (in_git(entry.last.path) or ("",))[0] in repositories}
+        databases = set(map(main_name, names))
+        names |= {entry.last.path for entry in entries if main_name(entry.last.path) in databases}
         above = _folders_above(names)
         still_needed = _folders_above({entry.last.path for entry in entries} - names - above)
         for entry in entries:
@@ -124,7 +131,9 @@ class Selection:
         """Refuse an exception that matches nothing: after a slip in its name, the file would be overwritten."""
         if not self.excepted:
             return
-        touched = self._touched(effect for effect, _ in (*self.chosen, *self.hunks))
+        chosen = (effect for effect, _ in (*self.chosen, *self.hunks))
+        is_second_round = self._request.force and self._request.targets  # which keeps the first round's exceptions
+        touched = self._touched(self._effect_index.effects.scan() if is_second_round else chosen)
         for text, path in zip(self._request.excepted, self.excepted, strict=True):
             if path not in touched:
                 raise UsageError(f"{text} is not among the files to {self._request.direction}, so nothing was done.")

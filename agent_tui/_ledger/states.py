@@ -28,10 +28,14 @@ def unsaved(mode: int, inode: int, size: int, modified: int) -> State:
     return State("unsaved", f"{inode}:{size}:{modified}", stat.S_IMODE(mode))
 
 
+def unsaved_state(path: Path) -> State:
+    info = path.lstat()
+    return unsaved(info.st_mode, info.st_ino, info.st_size, info.st_mtime_ns)
+
+
 def has_stamp(path: Path, state: State) -> bool:
     """Whether a file is still the one that an `unsaved` state was taken of."""
-    info = path.lstat()
-    return unsaved(info.st_mode, info.st_ino, info.st_size, info.st_mtime_ns) == state
+    return unsaved_state(path) == state
 
 
 @contextmanager
@@ -89,12 +93,12 @@ def read_state(path: Path, copies: Copies | None) -> State:
 
 def put_state(path: Path, current: State, wanted: State, copies: Copies, *, unlink: bool, sync: bool) -> None:
     """Make `path`, which is in the state `current`, be in the state `wanted`. A folder is only removed if empty."""
-    if wanted.kind == "file" and current.kind in ("dir", "link"):
-        for _ in copies.pieces(wanted.content):  # nothing is removed for a copy that turns out to be damaged
-            pass
-    if current.kind == "dir" and wanted.kind != "dir":
+    kind = "file" if current.kind == "unsaved" and path.is_file() else current.kind
+    if wanted.kind == "file" and kind not in ("file", "absent"):
+        copies.check(wanted.content)  # nothing is removed for a copy that turns out to be damaged
+    if kind == "dir" and wanted.kind != "dir":
         path.rmdir()
-    elif current != ABSENT and (current.kind != wanted.kind or wanted.kind == "link"):
+    elif current != ABSENT and (kind != wanted.kind or wanted.kind == "link"):
         path.unlink()
     if wanted == ABSENT:
         return

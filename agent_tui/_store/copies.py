@@ -1,20 +1,24 @@
 """Exact copies of files, for undo: addressed by content, compressed, and never shown to a model."""
 
 import hashlib
+import secrets
 import shutil
 import sqlite3
 import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from itertools import chain
+from contextlib import contextmanager, suppress
+from itertools import groupby
 from pathlib import Path
 from typing import BinaryIO
 
-from agent_tui._config.home import locked, private_folder
+from agent_tui._config.home import locked
 from agent_tui._protocol.errors import StoreError
-from agent_tui._store.database import connect, storing
+from agent_tui._store import damage
+from agent_tui._store.clones import Clones
+from agent_tui._store.database import RESERVE_BYTES, connect, keep_reserve, storing
+from agent_tui._store.holds import LARGE, Holds, Level, hold_all
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -25,7 +29,9 @@ MAX_FILE_BYTES = 1_000_000_000
 QUOTA_BYTES = 10_000_000_000
 _KEPT_SECONDS = 90 * 86400
 _PIECE = 4 << 20
+_WORTH_CLONING = 1 << 20
 _SWEPT_AT_ONCE = 200
+# A copy that stores nothing here is a clone.
 _SCHEMA = """
 CREATE TABLE copies (id INTEGER PRIMARY KEY, digest TEXT UNIQUE, size INTEGER, stored INTEGER, used REAL);
 CREATE TABLE pieces (copy INTEGER NOT NULL, data BLOB NOT NULL);
@@ -36,71 +42,189 @@ CREATE INDEX pieces_by_copy ON pieces (copy)
 class Copies:
     """The store of saved copies, which all sessions share.
 
-    It is safe to use from several threads and processes. The file is only created when first needed.
+    It is safe to use from several threads and processes. The file is only created when first needed. If it turns out
+    to be damaged, a new one takes its place with all that can still be read.
     """
 
     def __init__(self, path: Path, quota: int = QUOTA_BYTES) -> None:
         self.quota = quota
+        self.holds = Holds(path, secrets.token_hex(8))
+        self.news: list[str] = []
+        """What the user has yet to be told about damage."""
         self._path = path
-        self._opened = time.time()
-        self._presence = ExitStack()
+        self._clones = Clones(path.with_suffix(".clones"))
         self._packer = zstd.ZstdCompressor(1)
         self._connection: sqlite3.Connection | None = None
+        self._inode: int | None = None
+        self._is_damaged = False
+        self._generation = 0
+        self._batching: int | None = None
+        """The thread that is in a batch."""
         self._lock = threading.RLock()
 
     @property
-    def _database(self) -> sqlite3.Connection:
-        if self._connection is None:
-            self._connection = connect(self._path, _SCHEMA)
-            self._connection.execute("PRAGMA cache_size = -12000")  # digests arrive in no order
-            # While this lock is held, no instance sweeps a copy that was used after the time in its name.
-            mark = private_folder(self._path.with_suffix(".users")) / f"{self._opened}-{id(self)}"
-            self._presence.enter_context(locked(mark))
-            self._presence.callback(mark.unlink, missing_ok=True)
-        return self._connection
+    def generation(self) -> int:
+        """A number that changes whenever copies may have been lost, so that what relies on them is checked again."""
+        is_stale = self._is_damaged or (self._connection is not None and _inode(self._path) != self._inode)
+        return self._generation + 1 if is_stale else self._generation
+
+    @property
+    def in_batch(self) -> bool:
+        return self._batching == threading.get_ident()
 
     @contextmanager
-    def batch(self) -> Iterator[None]:
+    def _using(self, action: str) -> Iterator[sqlite3.Connection]:
+        with self._lock, storing(action):
+            try:
+                yield self._connection if self.in_batch and self._connection else self._sound_connection()
+            except (sqlite3.Error, StoreError) as error:
+                self._is_damaged = self._is_damaged or damage.is_damage(error)
+                raise
+
+    def _sound_connection(self) -> sqlite3.Connection:
+        if self.generation != self._generation:
+            self._generation += 1
+            self._disconnect()
+        if self._connection is None and not self._is_damaged:
+            try:
+                self._connect()
+            except (sqlite3.Error, StoreError) as error:
+                if not damage.is_damage(error):
+                    raise
+                self._is_damaged = True
+        if self._is_damaged:
+            self._replace()
+        assert self._connection
+        return self._connection
+
+    def _connect(self) -> None:
+        self._inode = _inode(self._path)
+        connection = connect(self._path, _SCHEMA)
+        try:
+            connection.execute("PRAGMA cache_size = -12000")  # digests arrive in no order
+            self.holds.enter(connection)
+        except BaseException:
+            connection.close()
+            raise
+        self._inode = _inode(self._path)
+        self._connection = connection
+        keep_reserve(self._path.parent)
+
+    def _disconnect(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
+
+    def replace(self) -> None:
+        """Start a new file in place of one that is known to be damaged."""
+        with self._lock, storing(f"replace {self._path}"):
+            self._disconnect()
+            self._inode = _inode(self._path)
+            self._replace()
+
+    def _replace(self) -> None:
+        """Set the damaged file aside, unless another instance has, and take from it what can still be read."""
+        with locked(self._path.with_suffix(".repair")):
+            aside = damage.set_aside(self._path) if _inode(self._path) == self._inode else None
+            self._is_damaged = False
+            self._connect()
+            if aside:
+                self.news.append(
+                    f"{self._path} was damaged, and is now {aside.name}. {self._salvage(aside):,} of its copies were "
+                    "rescued. A change whose copy is lost can no longer be undone, and is marked permanent."
+                )
+
+    def _salvage(self, aside: Path) -> int:
+        """Store what a damaged file still has, as far as the disk allows. Content gives its own digest."""
+        rescued = 0
+        copies = groupby(damage.readable_rows(aside, "pieces", "copy, data"), lambda row: row[0])
+        with suppress(StoreError), self.batch() as database:
+            for digest, size in self._clones.all().items():
+                self._register_clone(database, digest, size)
+                rescued += 1
+            with suppress(StoreError):
+                for _, rows in copies:
+                    self._store(database, _unpacked(packed for _, packed in rows))
+                    rescued += 1
+            hold_all(database)
+        return rescued
+
+    @contextmanager
+    def batch(self) -> Iterator[sqlite3.Connection]:
         """Group many saves into one write to the disk. Batches may nest."""
-        with self._lock:
-            if self._database.in_transaction:
-                yield
+        with self._using("save a copy for undo") as database:
+            if self.in_batch:
+                yield database
                 return
-            with storing("save a copy for undo"):
-                self._database.execute("BEGIN IMMEDIATE")
-                with self._database:
-                    yield
+            database.execute("BEGIN IMMEDIATE")
+            self._batching = threading.get_ident()
+            try:
+                with database:
+                    holds = self.holds.write(database)
+                    yield database
+            except (sqlite3.Error, StoreError):
+                with suppress(sqlite3.Error):  # the log may have taken the last of the disk
+                    database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                raise
+            finally:
+                self._batching = None
+            self.holds.written(holds)
 
     def save(self, file: BinaryIO) -> str:
-        """Keep the rest of a file, and return its digest."""
-        with self.batch():
-            first = file.read(_PIECE)
-            if len(first) < _PIECE:
+        """Keep a file, which has to be at its start, and return its digest."""
+        with self.batch() as database:
+            first = file.read(_WORTH_CLONING)
+            if len(first) < _WORTH_CLONING:
                 return self.save_bytes(first)
-            database = self._database
+            if clone := self._clones.make(file):
+                return self._register_clone(database, *clone)
+            file.seek(0)
             digest = hashlib.sha256()
-            size = 0
-            stored = 0
-            # The digest is only known at the end, so the pieces are stored first and dropped if they are duplicates.
-            copy = database.execute("INSERT INTO copies DEFAULT VALUES").lastrowid
-            for piece in chain([first], iter(lambda: file.read(_PIECE), b"")):
+            for piece in _read(file):
                 digest.update(piece)
-                packed = zstd.compress(piece, 1)
-                size += len(piece)
-                stored += len(packed)
-                database.execute("INSERT INTO pieces VALUES (?, ?)", (copy, packed))
-            name = digest.hexdigest()
-            if database.execute("UPDATE copies SET used = ? WHERE digest = ?", (time.time(), name)).rowcount:
-                database.execute("DELETE FROM pieces WHERE copy = ?", (copy,))
-                database.execute("DELETE FROM copies WHERE id = ?", (copy,))
-            else:
-                update = "UPDATE copies SET digest = ?, size = ?, stored = ?, used = ? WHERE id = ?"
-                database.execute(update, (name, size, stored, time.time(), copy))
+            if not self.renew([digest.hexdigest()]):
+                return digest.hexdigest()
+            file.seek(0)
+            return self._store(database, _read(file))
+
+    def _register_clone(self, database: sqlite3.Connection, digest: str, size: int) -> str:
+        if self.renew([digest]):
+            database.execute("INSERT INTO copies VALUES (NULL, ?, ?, 0, ?)", (digest, size, time.time()))
+            self.holds.add_open(database, digest)
+        elif database.execute("SELECT stored FROM copies WHERE digest = ?", (digest,)).fetchone()[0]:
+            self._clones.remove(digest)
+        return digest
+
+    def _store(self, database: sqlite3.Connection, pieces: Iterable[bytes]) -> str:
+        """Store content whose digest is only known at its end, since a file may change while it is read."""
+        digest = hashlib.sha256()
+        size = 0
+        stored = 0
+        room = self.free - RESERVE_BYTES
+        copy = database.execute("INSERT INTO copies DEFAULT VALUES").lastrowid or 0
+        for piece in pieces:
+            digest.update(piece)
+            packed = zstd.compress(piece, 1)
+            size += len(piece)
+            stored += len(packed)
+            if 2 * stored > room:  # it is written to the log first
+                self._delete(database, copy)
+                raise StoreError("Cannot save a copy for undo: the disk is full")
+            database.execute("INSERT INTO pieces VALUES (?, ?)", (copy, packed))
+        name = digest.hexdigest()
+        if not stored or not self.renew([name]):
+            self._delete(database, copy)
             return name
+        update = "UPDATE copies SET digest = ?, size = ?, stored = ?, used = ? WHERE id = ?"
+        database.execute(update, (name, size, stored, time.time(), copy))
+        if size >= LARGE:
+            self.holds.add_open(database, name)
+        return name
 
     def save_bytes(self, data: bytes) -> str:
         """Keep some bytes, and return their digest. Call it within a `batch`."""
-        database = self._database
+        database = self._connection
+        assert database
         name = hashlib.sha256(data).hexdigest()
         now = time.time()
         packed = self._packer.compress(data, self._packer.FLUSH_FRAME)
@@ -111,25 +235,60 @@ class Copies:
             database.execute("INSERT INTO pieces VALUES (?, ?)", (added.lastrowid, packed))
         else:
             database.execute("UPDATE copies SET used = ? WHERE digest = ?", (now, name))
+        if len(data) >= LARGE:
+            self.holds.add_open(database, name)
         return name
 
     def renew(self, digests: Iterable[str]) -> set[str]:
-        """Keep these from being swept, and return those that are missing."""
+        """Keep these for as long as the session is open, and return those that are missing."""
         update = "UPDATE copies SET used = ? WHERE digest = ?"
         now = time.time()
-        with self.batch():
-            return {digest for digest in digests if not self._database.execute(update, (now, digest)).rowcount}
+        missing = set()
+        with self.batch() as database:
+            for digest in digests:
+                if database.execute(f"{update} AND size < {LARGE}", (now, digest)).rowcount:
+                    continue
+                if database.execute(update, (now, digest)).rowcount:
+                    self.holds.add_open(database, digest)
+                else:
+                    missing.add(digest)
+        return missing
+
+    def hold(self, digests: Iterable[str], *, needed: bool) -> None:
+        """Note that an entry names these. One that is `needed` never makes way for another."""
+        self.holds.note(digests, Level.NEEDED if needed else Level.NAMED)
+
+    def release(self, digests: Iterable[str]) -> None:
+        """Drop these versions, which the folder no longer has, unless an entry or another session holds them."""
+        digests = list(digests)
+        if not digests:
+            return
+        with self.batch() as database:
+            for copy in list(self.holds.released(database, digests)):
+                self._delete(database, copy)
+        if self._pages("freelist_count") > _PIECE:
+            self._shrink()
+
+    def _delete(self, database: sqlite3.Connection, copy: int) -> None:
+        digest, stored = database.execute("SELECT digest, stored FROM copies WHERE id = ?", (copy,)).fetchone()
+        database.execute("DELETE FROM copies WHERE id = ?", (copy,))
+        database.execute("DELETE FROM pieces WHERE copy = ?", (copy,))
+        database.execute("DELETE FROM holds WHERE digest = ?", (digest,))
+        if stored == 0:
+            self._clones.remove(digest)
 
     def _pages(self, pragma: str) -> int:
         """The size in bytes of the pages that a pragma counts."""
-        with self._lock, storing("read the saved copies"):
-            size = self._database.execute("PRAGMA page_size").fetchone()[0]
-            return int(size * self._database.execute(f"PRAGMA {pragma}").fetchone()[0])
+        with self._using("read the saved copies") as database:
+            size = database.execute("PRAGMA page_size").fetchone()[0]
+            return int(size * database.execute(f"PRAGMA {pragma}").fetchone()[0])
 
     @property
     def used(self) -> int:
-        """The bytes that count against the quota."""
-        return self._pages("page_count") - self._pages("freelist_count")
+        """The bytes that count against the quota. A clone counts in full, since its original may change."""
+        with self._using("read the saved copies") as database:
+            cloned = database.execute("SELECT total(size) FROM copies WHERE stored = 0").fetchone()[0]
+        return self._pages("page_count") - self._pages("freelist_count") + int(cloned)
 
     @property
     def free(self) -> int:
@@ -137,69 +296,109 @@ class Copies:
         return self._pages("freelist_count") + shutil.disk_usage(self._path.parent).free
 
     def sweep(self, room: int = 0) -> None:
-        """Remove copies unused for 90 days, then the oldest until `room` is left. Small steps need no spare disk."""
-        select = "SELECT id, used, stored FROM copies WHERE used < ? ORDER BY used"
-        with self._lock, storing("sweep the saved copies"):
-            excess = self.used + room - self.quota
-            least_age = 0 if excess > 0 else _KEPT_SECONDS
-            limit = min(self._in_use_since(), time.time() - least_age)
-            rows = self._database.execute(select, (limit,)).fetchall()
-        for start in range(0, len(rows), _SWEPT_AT_ONCE):
-            with self.batch():
-                for copy, used, stored in rows[start : start + _SWEPT_AT_ONCE]:
-                    if excess <= 0 and used > time.time() - _KEPT_SECONDS:
-                        break
-                    if self._database.execute("DELETE FROM copies WHERE id = ? AND used = ?", (copy, used)).rowcount:
-                        self._database.execute("DELETE FROM pieces WHERE copy = ?", (copy,))
-                        excess -= stored
-        with self._lock, storing("sweep the saved copies"):
-            while rows and self._pages("freelist_count"):
-                self._database.executescript("PRAGMA incremental_vacuum(2000)")
+        """Remove copies unused for 90 days, then those that no undo needs until `room` is left."""
+        with self._using("sweep the saved copies") as database:
+            limit = min(self.holds.in_use_since(), time.time() - _KEPT_SECONDS)
+            expired = database.execute("SELECT id, used, 0 FROM copies WHERE used < ?", (limit,)).fetchall()
+        self._remove(expired, 1)
+        excess = self.used + room - self.quota
+        if excess > 0:
+            with self.batch() as database:
+                expendable = self.holds.expendable(database)
+            self._remove(expendable, excess)
 
-    def _in_use_since(self) -> float:
-        """When the oldest instance that is still running opened the store. Marks of dead ones are removed."""
-        since = [self._opened]
-        for mark in self._path.with_suffix(".users").iterdir():
-            with suppress(ValueError):
-                try:
-                    with locked(mark, wait=False):
-                        mark.unlink(missing_ok=True)
-                except BlockingIOError:
-                    since.append(float(mark.name.partition("-")[0]))
-        return min(since)
+    def _remove(self, rows: list[tuple[int, float, int]], wanted: int) -> None:
+        """Remove copies until `wanted` bytes are free, but none that was used meanwhile. Small steps need no room."""
+        for start in range(0, len(rows), _SWEPT_AT_ONCE):
+            with self.batch() as database:
+                for copy, used, room in rows[start : start + _SWEPT_AT_ONCE]:
+                    query = "SELECT 1 FROM copies WHERE id = ? AND used = ?"
+                    if wanted > 0 and database.execute(query, (copy, used)).fetchall():
+                        self._delete(database, copy)
+                        wanted -= room
+            if wanted <= 0:
+                break
+        if rows:
+            self._shrink()
+
+    def _shrink(self) -> None:
+        with self._using("sweep the saved copies") as database:
+            while self._pages("freelist_count"):
+                database.executescript("PRAGMA incremental_vacuum(2000)")
+            database.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def digests(self) -> list[str]:
+        with self._using("read the saved copies") as database:
+            return [digest for (digest,) in database.execute("SELECT digest FROM copies")]
 
     def size(self, digest: str) -> int | None:
         """The size of a copy's content, or None where there is no such copy."""
-        with self._lock, storing("read the saved copies"):
-            row = self._database.execute("SELECT size FROM copies WHERE digest = ?", (digest,)).fetchone()
+        with self._using("read the saved copies") as database:
+            row = database.execute("SELECT size FROM copies WHERE digest = ?", (digest,)).fetchone()
         return row[0] if row else None
 
     def pieces(self, digest: str) -> Iterator[bytes]:
         """The content of a copy. Raises, at the latest after the last piece, if it is missing or damaged."""
-        if self.size(digest) is None:
+        with self._using("read the saved copies") as database:
+            row = database.execute("SELECT id, stored FROM copies WHERE digest = ?", (digest,)).fetchone()
+        if row is None:
             raise StoreError("its saved copy is missing")
+        copy, stored = row
         found = hashlib.sha256()
-        query = "SELECT pieces.rowid FROM pieces JOIN copies ON copy = id WHERE digest = ? ORDER BY pieces.rowid"
-        with self._lock, storing("read the saved copies"):
-            rows = self._database.execute(query, (digest,)).fetchall()
-        for row in rows:
-            with self._lock, storing("read the saved copies"):
-                packed = self._database.execute("SELECT data FROM pieces WHERE rowid = ?", row).fetchone()
-            try:
-                piece = zstd.decompress(packed[0])
-            except (zstd.ZstdError, TypeError):
-                break
+        for piece in _unpacked(self._packed(copy)) if stored else self._clones.pieces(digest, _PIECE):
             found.update(piece)
             yield piece
         if found.hexdigest() != digest:
+            self._forget(digest)
             raise StoreError("its saved copy is damaged")
+
+    def _packed(self, copy: int) -> Iterator[bytes]:
+        with self._using("read the saved copies") as database:
+            rows = database.execute("SELECT rowid FROM pieces WHERE copy = ? ORDER BY rowid", (copy,)).fetchall()
+        for row in rows:
+            with self._using("read the saved copies") as database:
+                packed = database.execute("SELECT data FROM pieces WHERE rowid = ?", row).fetchone()
+            yield packed[0] if packed else b""
+
+    def _forget(self, digest: str) -> None:
+        """Remove a damaged copy, which would otherwise stand in for every later one of the same content."""
+        with suppress(StoreError), self.batch() as database:
+            for (copy,) in database.execute("SELECT id FROM copies WHERE digest = ?", (digest,)).fetchall():
+                self._delete(database, copy)
+            self._generation += 1
 
     def read(self, digest: str) -> bytes:
         return b"".join(self.pieces(digest))
 
+    def check(self, digest: str) -> None:
+        """Raise if a copy is missing or damaged."""
+        for _ in self.pieces(digest):
+            pass
+
     def close(self) -> None:
         with self._lock:
-            if self._connection is not None:
-                self._connection.close()
-                self._connection = None
-            self._presence.close()
+            if self._connection is not None and self.holds.are_waiting:
+                with suppress(StoreError), self.batch():
+                    pass  # a batch stores them
+            self._disconnect()
+            self.holds.leave()
+
+
+def _inode(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return None
+
+
+def _read(file: BinaryIO) -> Iterator[bytes]:
+    return iter(lambda: file.read(_PIECE), b"")
+
+
+def _unpacked(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Decompress pieces, up to the first that is damaged."""
+    for packed in pieces:
+        try:
+            yield zstd.decompress(packed)
+        except (zstd.ZstdError, TypeError, EOFError):
+            return

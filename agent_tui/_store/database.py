@@ -1,15 +1,18 @@
 """Opening our SQLite files."""
 
 import os
+import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from agent_tui._config.home import locked, private_folder
 from agent_tui._protocol.errors import StoreError, describe
 
 FORMAT = 1
+RESERVE_BYTES = 1_000_000
+"""Room that is kept back on the disk, so that an undo can still be recorded when a command has filled it."""
 
 
 def connect(path: Path | None, schema: str) -> sqlite3.Connection:
@@ -19,6 +22,7 @@ def connect(path: Path | None, schema: str) -> sqlite3.Connection:
         database.executescript(schema)
         return database
     private_folder(path.parent)
+    use_reserve(path.parent)
     # SQLite does not wait its turn for the switch to WAL, so two first launches are kept apart here.
     with storing(f"open {path}"), locked(path.with_suffix(".lock")):
         if not path.exists():
@@ -37,6 +41,23 @@ def connect(path: Path | None, schema: str) -> sqlite3.Connection:
             with closing(database):
                 raise
     return database
+
+
+def keep_reserve(data: Path) -> None:
+    """Make the reserve in the data folder, if there is ample room."""
+    reserve = data / "reserve"
+    with suppress(OSError):
+        if not reserve.exists() and shutil.disk_usage(data).free > 8 * RESERVE_BYTES:
+            with open(os.open(reserve, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+                file.write(os.urandom(RESERVE_BYTES))  # a file system may compress anything else
+
+
+def use_reserve(folder: Path) -> None:
+    """Give up the reserve if the disk is full. `folder` is the data folder, or a session's in it."""
+    data = folder.parent.parent if folder.parent.name == "sessions" else folder
+    with suppress(OSError):
+        if shutil.disk_usage(data).free < RESERVE_BYTES // 2:
+            (data / "reserve").unlink()
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The append-only record of a session, and the one place from which its events go out."""
 
 import json
+import sqlite3
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -8,7 +9,9 @@ from pathlib import Path
 
 import msgspec
 
+from agent_tui._protocol.errors import StoreError
 from agent_tui._protocol.events import Answered, EffectIntended, EffectRecorded, Event, Record, Reverting
+from agent_tui._store import damage
 from agent_tui._store.database import connect, storing
 
 _SCHEMA = "CREATE TABLE records (seq INTEGER PRIMARY KEY, time REAL NOT NULL, body BLOB NOT NULL)"
@@ -24,16 +27,23 @@ class Journal:
     Other processes may append too (an undo from the command line). Their records arrive with `read_new`.
     """
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, *, is_damaged: bool = False) -> None:
         self.in_memory = path is None
         """Whether the session is ephemeral, so that no view of this journal may be paged to disk either."""
-        self._database = connect(path, _SCHEMA)
+        self._database = _open(path, is_damaged) if path else connect(None, _SCHEMA)
+        self.set_aside = damage.set_aside_from(path) if path else []
+        """The damaged files that this journal has replaced."""
         self._watchers: list[Callable[[Event], None]] = []
         self._live: list[Callable[[Event], None]] = []
         self.position = 0
         """The number of the record that the watchers got last."""
         self.damaged: set[int] = set()
         """The numbers of the records that could not be decoded."""
+
+    @property
+    def is_incomplete(self) -> bool:
+        """Whether damage to its file has cost records, and nothing has been recorded that an undo could work on."""
+        return bool(self.set_aside) and not any(isinstance(record, EffectRecorded) for _, _, record in self.read())
 
     def watch(self, watcher: Callable[[Event], None], live: bool = False) -> None:
         """Call `watcher` with each record from now on. A `live` one also gets the events that are not stored."""
@@ -97,6 +107,29 @@ class Journal:
 
     def close(self) -> None:
         self._database.close()
+
+
+def was_emptied(path: Path) -> bool:
+    """Whether a journal has no bytes, though its session got as far as being listed."""
+    return path.exists() and path.stat().st_size == 0 and path.with_name("about.json").exists()
+
+
+def _open(path: Path, is_damaged: bool) -> sqlite3.Connection:
+    """Open a journal. One that is damaged or was emptied is set aside, and a new one gets what can still be read."""
+    if not is_damaged and not was_emptied(path):
+        try:
+            return connect(path, _SCHEMA)
+        except StoreError as error:
+            if not damage.is_damage(error):
+                raise
+    with storing(f"replace {path}, which is damaged"):
+        aside = damage.set_aside(path)
+        database = connect(path, _SCHEMA)
+        database.execute("BEGIN")
+        with database:
+            rows = damage.readable_rows(aside, "records", "seq, time, body")
+            database.executemany("INSERT OR IGNORE INTO records VALUES (?, ?, ?)", rows)
+    return database
 
 
 def _encode(record: Record) -> bytes:

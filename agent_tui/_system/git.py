@@ -40,8 +40,9 @@ def run_git(
     settings: Sequence[str] = (),
     user_settings: bool = True,
     timeout: float | None = None,
+    given: bytes = b"",
 ) -> GitResult:
-    """Run git to its end, with no input. If it is missing, cannot start or takes too long, the status is 127.
+    """Run git to its end, with `given` as its input. If it cannot start or takes too long, the status is 127.
 
     `environment` replaces the agent's own. Each of `settings` is a NAME=VALUE for `git -c`.
     Without `user_settings`, git reads neither the user's configuration nor the system's.
@@ -60,7 +61,7 @@ def run_git(
             [*command, *arguments],
             cwd=cwd,
             env=variables,
-            stdin=subprocess.DEVNULL,
+            input=given,
             capture_output=True,
             timeout=timeout,
         )

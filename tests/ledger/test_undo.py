@@ -202,7 +202,8 @@ async def test_undo_leaves_commits_and_the_index_alone(agent, folder):
 async def test_a_missing_or_damaged_copy_is_refused_and_the_file_is_left(agent, folder, damage):
     put(folder, {"f": "old"})
     await edit(agent, "old", "new")
-    agent.session.store.copies._database.execute(damage)
+    with agent.session.store.copies.batch() as database:
+        database.execute(damage)
     report = await agent.undo(force=True)
     assert not report.complete
     assert "its saved copy is" in report.text()
