@@ -284,7 +284,7 @@ class EffectIndex:
 
     def changes_back_to(self, turn: int) -> list[Change]:
         """A change for each path that `way_back` would touch."""
-        changes = {}
+        changes: dict[str, Change] = {}
         for request in self.way_back(turn):
             for name in request.targets:
                 changes |= {entry.last.path: entry.original for entry in self.effects[name].todo(request.direction)}

@@ -85,7 +85,7 @@ def _by_folder(lines: dict[tuple[bool, str], RevertStep], limit: int) -> list[tu
         return [(depth, group) for group in groups.values()]
 
     waiting = split(files or [key for key in lines if key not in alone], 1)
-    counted = []
+    counted: list[tuple[tuple[bool, str], str]] = []
     while waiting:
         waiting.sort(key=lambda group: -len(group[1]))
         depth, keys = waiting.pop()

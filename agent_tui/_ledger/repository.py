@@ -167,7 +167,10 @@ class Repository:
 
     def _stash_reaches_out(self, stash: str) -> bool:
         """A stash is a commit whose parents are HEAD, the index and perhaps the untracked files."""
-        listings = [("diff-tree", f"{stash}^1", stash), ("diff-tree", f"{stash}^1", f"{stash}^2")]
+        listings: list[tuple[str, ...]] = [
+            ("diff-tree", f"{stash}^1", stash),
+            ("diff-tree", f"{stash}^1", f"{stash}^2"),
+        ]
         if self._git("cat-file", "-e", f"{stash}^3").ok:
             listings.append(("ls-tree", f"{stash}^3"))
         return any(map(self._reaches_out, listings))
