@@ -33,6 +33,7 @@ from agent_tui._session.responses import Perform, Slash, SlashResult
 from agent_tui._session.store import StoreView
 from agent_tui._store.redact import Redactor
 from agent_tui._system.folder import Folder
+from agent_tui._system.sandbox.sandbox import Sandbox
 from agent_tui._tools.define import ToolContext
 from agent_tui._tools.jobs import Jobs
 
@@ -95,6 +96,10 @@ class FeatureContext:
     @property
     def jobs(self) -> Jobs:
         return self._parts.jobs
+
+    @property
+    def sandbox(self) -> Sandbox:
+        return self._parts.sandbox
 
     @property
     def attended(self) -> bool:
