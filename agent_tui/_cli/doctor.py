@@ -31,14 +31,16 @@ class Finding(NamedTuple):
 
 @click.command("doctor")
 @click.option("--live", is_flag=True, help="Also send your model a tool call and an image, for a cent or two.")
+@click.option("--repair", is_flag=True, help="Read every saved copy, and rescue what it can from damaged files.")
 @model_options
-def command(live: bool, **options: Any) -> int:
+def command(live: bool, repair: bool, **options: Any) -> int:
     """Check what works on this machine, and say how to fix what does not."""
     import asyncio
 
     async def report() -> int:
         status = 0
-        async for finding in _examine(Home.locate(), working_folder(), given_settings(options), live=live):
+        findings = _examine(Home.locate(), working_folder(), given_settings(options), live=live, repair=repair)
+        async for finding in findings:
             click.echo(f"{finding.level:<5} {finding.topic:<9} {sanitise(finding.text)}")
             if finding.level == "fail":
                 status = 1
@@ -47,9 +49,13 @@ def command(live: bool, **options: Any) -> int:
     return asyncio.run(report())
 
 
-async def _examine(home: Home, folder: Path, options: dict[str, Any], *, live: bool) -> AsyncIterator[Finding]:
+async def _examine(
+    home: Home, folder: Path, options: dict[str, Any], *, live: bool, repair: bool
+) -> AsyncIterator[Finding]:
     """The findings, each as soon as it is known."""
     import asyncio
+
+    from agent_tui._store.checkup import examine_store
 
     try:
         config = load_config(home, folder, options)
@@ -68,6 +74,8 @@ async def _examine(home: Home, folder: Path, options: dict[str, Any], *, live: b
         for finding in await asyncio.to_thread(list, _protection(config)):
             yield finding
     yield _data(home)
+    for level, text in examine_store(home.data, repair=repair):
+        yield Finding(level, "store", text)
     yield _error_log(home)
     for finding in _programs():
         yield finding

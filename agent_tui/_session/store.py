@@ -199,6 +199,11 @@ class SessionStore:
         return EffectDiff(self.folder.root, self.copies, self.result_redactor.file).of(change)
 
     def damage(self) -> str | None:
+        if aside := self.journal.set_aside:
+            return (
+                f"This session's journal was damaged, and is now {aside[-1]}. What could still be read was loaded. "
+                "Changes that it no longer lists cannot be undone."
+            )
         if lost := len(self.journal.damaged):
             return f"{lost} of this session's records are damaged and were skipped. The others were loaded."
         return None
