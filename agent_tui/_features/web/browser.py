@@ -108,6 +108,13 @@ class Browser:
             tools.append(define(f"browser_{name}", description, effect, shape, prepare, on_demand=True))
         return tools
 
+    async def whole_page(self) -> str:
+        """A snapshot of all of the current page, for our own use."""
+        async with self._lock:
+            chromium = self._running()
+            async with chromium.explaining():
+                return await chromium.snapshot(full=True)
+
     async def close(self) -> None:
         if chromium := self._chromium:
             self._chromium = None
@@ -274,7 +281,7 @@ class Browser:
                     raise ToolError(" ".join([*self._traffic.take_notes(), str(error)])) from error
                 finally:
                     self._traffic.submitting = False
-                notes = self._traffic.take_notes()
+                notes = [*self._traffic.take_notes(), *chromium.take_errors()]
             output.write("\n".join([*notes, text]) + "\n")
             return ToolOutcome(summary=self._traffic.brief(notes[0] if notes else title), footer=UNTRUSTED)
 

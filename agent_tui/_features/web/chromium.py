@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
-from playwright.async_api import Dialog, Error, Locator, Page, Request, async_playwright
+from playwright.async_api import ConsoleMessage, Dialog, Error, Locator, Page, Request, WebError, async_playwright
 
 from agent_tui._config.web import Web
 from agent_tui._features.web.gateway import Gateway
@@ -41,6 +41,7 @@ _FLAGS = (
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
 )
+_MOST_ERRORS = 10
 _POLL_SECONDS = 0.03
 _QUIET_SECONDS = 0.25
 _BACKGROUND_SECONDS = 3
@@ -75,6 +76,8 @@ class Chromium:
         """The number under which the model knows each element, by its page and Playwright's reference."""
         self._shown: dict[int, tuple[Page, str]] = {}
         """The other way round, for the numbers that were in a snapshot."""
+        self._errors: dict[str, None] = {}
+        """What the pages have reported since the last result, each once and in order."""
         self._loading: set[Request] = set()
         self._last_activity = 0.0
 
@@ -101,6 +104,8 @@ class Chromium:
         self._context.set_default_timeout(self._settings.timeout * 1000)
         self._context.on("page", self._adopt)
         self._context.on("dialog", self._answer)
+        self._context.on("console", self._on_console)
+        self._context.on("weberror", self._on_script_error)
         self._context.on("request", self._on_request)
         self._context.on("requestfinished", self._on_request_end)
         self._context.on("requestfailed", self._on_request_end)
@@ -252,6 +257,30 @@ class Chromium:
         self._traffic.note(f"A dialog said: {self._traffic.brief(dialog.message)!r}.{answer}")
         with suppress(Error):
             await (dialog.accept() if accepts else dialog.dismiss())
+
+    def take_errors(self) -> list[str]:
+        """The console's errors and the uncaught ones since this was last called."""
+        errors = list(self._errors)
+        self._errors = {}
+        if len(errors) > _MOST_ERRORS:
+            return [*errors[:_MOST_ERRORS], "(And more errors.)"]
+        return errors
+
+    def _on_console(self, message: ConsoleMessage) -> None:
+        place = message.location
+        # Chromium asks for an icon by itself, so a missing one is no fault of the page.
+        if message.type == "error" and not place["url"].endswith("/favicon.ico"):
+            self._keep_error("Console error", message.text, place["url"])
+
+    def _on_script_error(self, report: WebError) -> None:
+        error = report.error
+        frames = re.findall(r"(?m)^\s+at (.*)", error.stack or "")
+        self._keep_error(f"Uncaught {error.name or 'error'}", error.message, frames[0] if frames else "")
+
+    def _keep_error(self, kind: str, text: str, place: str) -> None:
+        if len(self._errors) <= _MOST_ERRORS:
+            where = f" (at {self._traffic.brief(place, 200)})" if place else ""
+            self._errors[f"{kind}: {self._traffic.brief(text, 500)}{where}"] = None
 
     def _on_request(self, request: Request) -> None:
         self._last_activity = asyncio.get_running_loop().time()

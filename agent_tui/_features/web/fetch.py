@@ -50,7 +50,7 @@ def fetch_tool(context: FeatureContext, guard: Guard) -> Tool:
 
         async def run(output: Output) -> ToolOutcome:
             page = await download(url, guard, settings, before_leaving)
-            title, text = await as_markdown(page, context.environment, settings.timeout)
+            title, text = await as_markdown(page, context.environment, settings.timeout, url.fragment)
             heading = f"{page.url} (HTTP {page.response.status_code})\n"
             if title:
                 heading += f"Title: {title}\n"

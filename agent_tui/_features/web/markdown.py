@@ -19,8 +19,10 @@ _SNIFFED_CHARACTERS = 8000
 _EMPTY = "(The page has no text. It may need scripts, which only a browser runs.)"
 
 
-async def as_markdown(page: Download, environment: Mapping[str, str], seconds: float) -> tuple[str, str]:
-    """Return the page's title and its text. What is text but not HTML stays as it is."""
+async def as_markdown(
+    page: Download, environment: Mapping[str, str], seconds: float, fragment: str = ""
+) -> tuple[str, str]:
+    """Return the page's title and its text, or that of a section. What is text but not HTML stays as it is."""
     kind = page.response.headers.get("content-type", "").partition(";")[0].strip().lower()
     is_html = "html" in kind or (not kind and page.body.lstrip()[:1] == b"<")
     text = None if _NOT_TEXT.match(kind) else await asyncio.to_thread(_decoded, page, is_html)
@@ -28,7 +30,8 @@ async def as_markdown(page: Download, environment: Mapping[str, str], seconds: f
         raise ToolError(f"{page.url} is not text ({kind or 'no type is given'}). To save it, use a command.")
     if not is_html:
         return "", text
-    converted = await _converted(f"{page.url}\n{text}", environment, seconds)
+    address = page.url.copy_with(fragment=fragment) if fragment else page.url
+    converted = await _converted(f"{address}\n{text}", environment, seconds)
     title, _, text = converted.partition("\n")
     return title, f"{text or _EMPTY}\n"
 

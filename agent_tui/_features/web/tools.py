@@ -29,10 +29,12 @@ def add_web_tools(context: FeatureContext, network: Network) -> None:
         context.add_tool(search_tool(service, settings, network, context.redacted))
     if find_spec("playwright"):
         from agent_tui._features.web.browser import Browser
+        from agent_tui._features.web.recordings import USAGE, Recordings
 
         browser = Browser(context, guard)
         context.resources.push_async_callback(browser.close)
         context.add_tool(*browser.tools())
+        context.add_command("browser", USAGE, "Record or replay a browser task", Recordings(context, browser).command)
 
 
 def _check(rule: Rule) -> None:

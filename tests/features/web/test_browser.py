@@ -17,7 +17,7 @@ from agent_tui._protocol.commands import SetApproval
 from agent_tui._protocol.events import Noted, ToolResult
 from agent_tui._system.descendants import descendants
 from agent_tui.testing import Reply
-from tests.support.agent import PATIENCE, last, until
+from tests.support.agent import PATIENCE, call, last, until
 from tests.support.needs import need
 
 FORM = """<title>Order</title><div><div><h1>Tea</h1></div></div><form method=post action=/order>
@@ -185,3 +185,42 @@ async def test_a_read_only_session_submits_nothing_and_a_missing_chromium_is_nam
     await agent.open(approve="all", read_only=True, web={"chromium": "no-such-browser"})
     assert (await agent.do("browser_open", url="http://site.test/", submit=True)).status == "denied"
     assert "no-such-browser was not found" in (await agent.do("browser_open", url="http://site.test/")).content
+
+
+async def test_a_script_that_throws_and_the_consoles_errors_are_reported(agent, internet, monkeypatch):
+    monkeypatch.setattr(web, "NETWORK", Network(internet.resolve))
+    internet.pages["/"] = "<script>console.log('chatter'); console.error('no config'); missing()</script>"
+    await agent.open(approve="all", web={"allow_private": [f"127.0.0.1:{internet.port}"]})
+    content = (await agent.do("browser_open", url=f"http://127.0.0.1:{internet.port}/")).content
+    assert "Console error: no config" in content and "Uncaught ReferenceError: missing is not defined" in content
+    assert "chatter" not in content and "error" not in (await agent.do("browser_snapshot")).content
+
+
+async def test_a_recorded_task_replays_and_asks_the_model_only_where_the_page_has_changed(agent, internet, monkeypatch):
+    monkeypatch.setattr(web, "NETWORK", Network(internet.resolve))
+    internet.pages |= {"/": FORM, "/order": "<h1>Thank you</h1>"}
+    await agent.open(approve="all", web={"allow_private": [f"127.0.0.1:{internet.port}"]})
+    steps = [
+        call("browser_open", url=f"http://127.0.0.1:{internet.port}/"),
+        call("browser_type", ref=1, text="Zoë"),
+        lambda request: call("browser_click", ref=number_in(request, "Order")),
+    ]
+    await agent.slash("/browser record tea Order tea.", *steps, "Ordered.")
+
+    async def requests_of_a_replay(*replies):
+        before = len(agent.server.requests)
+        assert (await agent.slash("/browser replay tea", *replies)).stop == "end"
+        return len(agent.server.requests) - before
+
+    internet.pages["/"] = "<button>Accept cookies</button>" + FORM
+    assert await requests_of_a_replay() == 0
+    internet.pages["/"] = FORM.replace("<b>Order</b>", "Buy")
+    assert await requests_of_a_replay(lambda request: Reply(str(number_in(request, "Buy")))) == 1
+    assert await requests_of_a_replay() == 0
+    assert len(internet.posted) == 4 and len(set(map(str, internet.posted))) == 1
+    internet.pages["/"] = "<h1>Closed</h1>"
+    assert await requests_of_a_replay("none", "The shop is closed.") == 2
+
+
+def number_in(request, name):
+    return int(re.findall(rf'\[(\d+)\] button "{name}"', request["messages"][-1]["content"])[-1])

@@ -276,3 +276,30 @@ async def test_only_what_can_work_is_offered(agent, monkeypatch):
 def test_a_bad_setting_is_named(home, folder, table, said):
     with pytest.raises(UsageError, match=said):
         load_config(home, folder, {"web": table})
+
+
+MANUAL = """<div role=navigation><a href=/>Index</a></div><div role=main>
+<section id=intro><h1>Intro<a class=headerlink href=#intro>¶</a></h1><p>First.</p>
+<section id=usage><span id=old-name></span><h2>Usage</h2><p>Second.</p><h3>Detail</h3><p>Third.</p></section></section>
+<div><h2>Wrapped</h2><a id=user-content-wrapped></a></div><p>Fourth.</p><h2 id="é">Bare</h2><p>Fifth.</p><h2>Last</h2>
+<dl><dt id=m.f>f()</dt><dd>Sixth.</dd><dt id=m.g>g()</dt><dd>Seventh.</dd></dl></div><div>Footer.</div>"""
+
+
+@pytest.mark.parametrize(
+    ("fragment", "shown"),
+    [
+        ("#usage", "Second Third"),
+        ("#old-name", "Second Third"),
+        ("#wrapped", "Fourth"),
+        ("#%C3%A9", "Fifth"),
+        ("#m.f", "Sixth"),
+        ("", "First Second Third Fourth Fifth Sixth Seventh"),
+        ("#gone", "First Second Third Fourth Fifth Sixth Seventh"),
+    ],
+)
+async def test_a_fragment_gives_its_section_and_navigation_is_left_out(agent, internet, fragment, shown):
+    internet.pages["/"] = MANUAL
+    content = (await fetch(agent, f"http://site.test/{fragment}")).content
+    words = "Index ¶ First Second Third Fourth Fifth Sixth Seventh Footer".split()
+    assert [word for word in words if word in content] == shown.split()
+    assert ("has no section" in content) == (fragment == "#gone")
