@@ -6,10 +6,11 @@ from functools import partial
 from typing import Literal
 
 from agent_tui._config.settings import Start
+from agent_tui._protocol.changes import worth_naming
 from agent_tui._protocol.commands import Mode, Rewind, SetApproval
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Card, Notice, TurnStarted
-from agent_tui._protocol.text import one_line
+from agent_tui._protocol.text import count, one_line
 from agent_tui._providers.discovery import models_on_offer
 from agent_tui._session.responses import Confirm, Item, Pick, Reopen, Response
 from agent_tui._session.session import Session
@@ -97,7 +98,12 @@ def approve(session: Session, name: str) -> Response:
 
 def rewind(session: Session, _: str) -> Pick:
     def how_far(message: TurnStarted) -> Pick:
-        items = [Item(label, partial(Rewind, message.turn, what)) for what, label in _REWINDS.items()]
+        names = [change.path for change in worth_naming(session.store.changes.changes_back_to(message.turn))]
+        files = f"{count(len(names), 'file')}: {one_line(', '.join(names), 200)}" if names else "no file has changed"
+        items = [
+            Item(label, partial(Rewind, message.turn, what), "" if what == "conversation" else files)
+            for what, label in _REWINDS.items()
+        ]
         return Pick(f"Take back to before: {one_line(message.text, 50)}", items)
 
     if not (messages := session.messages()):
