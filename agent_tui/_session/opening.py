@@ -177,6 +177,7 @@ def _assemble(
         previews=settings.preview,
         deny=lambda: policy.deny,
         connections=connections,
+        earlier=store.ledger.origins.earlier_contents,
     )
     tools = [
         *built_in_tools(tool_context, jobs, runner, store.ledger),
