@@ -48,10 +48,14 @@ def _sort_by_name(changes: list[Change], by_top: dict[Generated, list[Change]], 
     rest = []
     top = "\0"
     members: list[Change] = []
-    for change in changes:
-        if not change.path.startswith(top):  # changes come folder by folder, so most need no closer look
-            found = None if change.is_value else generated(change.path[len(below) :])
-            if found is None:
+    plain_folder = "\0"
+    for change in changes:  # they come folder by folder, so most need no close look
+        if not change.path.startswith(top):
+            folder, _, name = change.path.rpartition("/")
+            is_plain = folder == plain_folder and generated(name) is None
+            found = None if is_plain else generated(change.path[len(below) :])
+            if found is None or change.is_value:
+                plain_folder = folder
                 rest.append(change)
                 continue
             members = by_top.setdefault(Generated(found.kind, below + found.top), [])

@@ -18,6 +18,7 @@ from agent_tui._protocol.text import count, one_line, reveal
 from agent_tui._session.generated_groups import Group, grouped
 from agent_tui._session.store import Effect, StoreView
 
+_MIXED = "\\ The file was also edited between two calls, and some of these lines are from that"
 _LONGEST_NAME = 4096
 _LONGEST_QUOTE = 400
 _VIEWED: WeakKeyDictionary[StoreView, set[Change]] = WeakKeyDictionary()
@@ -41,6 +42,8 @@ class Part:
     group: Group | None = None
     moved_from: str = ""
     undone: bool = False
+    is_mixed: bool = False
+    """Its diff has edits in it that no call made."""
     pieces: list[Hunk | str] | None = None
     """Its hunks and remarks, once they have been read."""
     added: int = 0
@@ -115,7 +118,11 @@ class Review:
             ]
         source, groups = grouped(_files(changes, scope.paths), store.folder.root, scope.paths)
         known = {part.change: part for part in earlier.parts if not part.group} if earlier else {}
+        mixed: set[str] = set()
+        if not scope.effect:
+            source, mixed = _own(store, source, effects)
         for part in _with_moves(source):
+            part.is_mixed = part.change.path in mixed
             part.undone = part.change.path in undone
             same = known.get(part.change)
             review.parts.append(
@@ -139,7 +146,7 @@ class Review:
                 diff = self.store.file_diff(part.change)
                 part.added = diff.count("\n+")
                 part.removed = diff.count("\n-")
-                part.pieces = parse(diff)
+                part.pieces = [_MIXED, *parse(diff)] if part.is_mixed else parse(diff)
                 if time.monotonic() > deadline:
                     return
 
@@ -262,6 +269,18 @@ def _files(changes: list[Change], paths: tuple[str, ...]) -> list[Change]:
     changes = [change for change in changes if not in_git(change.path)]
     parents = {change.path.rpartition("/")[0] for change in changes}
     return [each for each in changes if not (_is_folder(each) and (each.path in parents or each.path.endswith(".git")))]
+
+
+def _own(store: StoreView, changes: list[Change], effects: list[Effect]) -> tuple[list[Change], set[str]]:
+    """Net changes without the edits made between two calls, and the paths where those could not be left out."""
+    steps: dict[str, list[Change]] = {change.path: [] for change in changes}
+    for effect in effects:
+        for path in steps.keys() & effect.entries.keys():
+            if not effect.entries[path].undone_in:
+                steps[path].append(effect.entries[path].original)
+    joined = [store.own_changes.joined(steps[change.path] or [change]) for change in changes]
+    own = [change for change, _ in joined if change.before != change.after]
+    return own, {change.path for change, is_pure in joined if not is_pure}
 
 
 def _lies_in(path: str, places: set[str]) -> bool:

@@ -1,9 +1,12 @@
 import re
 import tracemalloc
+from functools import partial
 
 import pytest
 
 from agent_tui._config.settings import Start
+from agent_tui._frontends.tui.presenter import present
+from agent_tui._frontends.tui.views import open_link
 from agent_tui.testing import Reply
 from tests.support.agent import call, until
 from tests.support.files import put
@@ -99,3 +102,47 @@ async def test_a_result_that_is_cut_to_fit_a_small_window_is_shown_as_that(scree
         await ui.sees("the latest results were cut to 8,000 characters", "Done.")
         await ui.send("/evidence e1")
         await ui.sees("It was cut further to make room: the model has 8")
+
+
+async def test_the_ledger_has_prompts_whole_names_and_counts(screen):
+    name = "packages/storefront/src/components/checkout/ShippingAddressForm.tsx"
+    async with screen(call("write_file", path=name, content="a\nb\n"), "Done.", prompt="Add the form") as ui:
+        await ui.sees("Done.")
+        await ui.send("/ledger")
+        await ui.sees("t1 Add the form", "+2")
+        assert name in "".join(row[3:42].strip(" │❯") for row in ui.text.split("\n"))
+
+
+async def test_text_is_found_in_all_results_and_a_hit_opens_at_its_line(screen):
+    commands = ("seq 300; echo 'got [rate] 7'", "echo rare", "seq 9; echo '[RATE] limit'")
+    async with screen(*(call("shell", command=each) for each in commands), "Done.", prompt="Go", approve="all") as ui:
+        await ui.sees("Done.")
+        await ui.send("/evidence [rate]")
+        await ui.sees("2 lines with [rate], in 2 results", "e3:10", "e1:301", "10 [RATE] limit")
+        await ui.press("n")
+        await ui.sees("301 got [rate] 7")
+        assert "What the model saw" not in ui.text
+        await ui.press("slash", *"absent", "enter")
+        await ui.sees("No result holds absent.")
+
+
+async def test_links_open_a_child_a_result_a_change_and_a_file_or_say_that_there_is_none(screen, folder):
+    put(folder, {"notes.txt": "".join(f"note {n}\n" for n in range(1, 200)), ".env": "API_TOKEN=hunter2hunter2\n"})
+    child = (call("read_file", path="notes.txt"), "The notes are numbered.")
+    replies = (call("delegate", tasks=["Read the notes"]), *child, call("write_file", path="a", content="A\n"), "Done.")
+    async with screen(*replies, prompt="Go") as ui:
+        await ui.sees("Done.")
+        for target, *shown in (
+            ("a1", "Child agent a1", "Read the notes", "Read notes.txt", "The notes are numbered."),
+            ("e2:150", "150│note 150"),
+            ("c1", "Ledger", "+ A"),
+            ("a:1", "Review", "+ A"),
+            ("notes.txt:120", "120 note 120"),
+            (".env:1", "API_TOKEN=[REDACTED]"),
+        ):
+            present(ui.chat, partial(open_link, ui.chat, target))
+            await ui.sees(*shown)
+            await ui.press("escape")
+        for target, said in (("e9", "no evidence"), ("c9", "no c9"), ("a9", "no child"), ("b.py:3", "no file b.py")):
+            present(ui.chat, partial(open_link, ui.chat, target))
+            await ui.sees(said)

@@ -46,7 +46,9 @@ class ChangesPanel(Browser):
         super().apply(event)
         match event:
             case RevertReported():
-                self.say(revert_line(event), event.complete)
+                can_redo = event.complete and event.headline.startswith("Undid")
+                hint = f" {self.keys_shown('redo')} redoes." if can_redo else ""
+                self.say(revert_line(event) + hint, event.complete)
                 self._refresh_soon()
             case EffectRecorded() if not self._is_reverting:
                 self._refresh_soon()

@@ -228,6 +228,8 @@ class DiffView(Rows[Row]):
     def _draw_heading(self, part: Part, palette: Palette, width: int) -> list[Line]:
         name = with_matches([Segment(part.name, palette.strong)], self._pattern, palette)
         what = f"  {part.what}, undone" if part.undone else f"  {part.what}"
+        if part.group:
+            what += ","
         lines = hard_wrap([*name, Segment(what, palette.muted), *draw_figures(part, palette)], width - 1)
         return [fill([Segment(" "), *line], width, palette.surface) for line in lines]
 

@@ -133,7 +133,7 @@ class Panel(Screen[str | None]):
 
     async def on_click(self, event: events.Click) -> None:
         """A click on a hint does what its key does. Of several keys, the one that is hit counts, or else the first."""
-        offset = event.get_content_offset(self.foot) if event.widget is self.foot else None
+        offset = event.get_content_offset(self.foot)
         if offset is None or offset.y >= len(self._foot_lines):
             return
         row = text_of(self._foot_lines[offset.y])

@@ -12,13 +12,13 @@ from textual.binding import BindingType
 from textual.containers import Container
 
 from agent_tui._frontends.shared.editor import open_editor
-from agent_tui._frontends.shared.layout import Line, clip, spread, width_of
+from agent_tui._frontends.shared.layout import Line, spread
 from agent_tui._frontends.shared.review import Part, Review, Scope, comment_on, latest_turn
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.tui.panels.changes import ChangesPanel
-from agent_tui._frontends.tui.panels.diff_view import Row, draw_figures, shortened_name
+from agent_tui._frontends.tui.panels.diff_view import Row, shortened_name
+from agent_tui._frontends.tui.panels.file_list import FileList
 from agent_tui._frontends.tui.panels.panel import bindings
-from agent_tui._frontends.tui.panels.rows import Rows
 from agent_tui._protocol.commands import Revert
 from agent_tui._protocol.text import count, one_line
 from agent_tui._session.store import StoreView
@@ -31,10 +31,6 @@ _FIRST_READ_SECONDS = 0.08
 _READ_SECONDS = 0.5
 _READ_AHEAD = 1000
 """How many files below the cursor's are read unasked."""
-_LETTERS = {"created": "A", "deleted": "D", "changed": "M", "moved": "R"}
-_LIST_MARGIN = 20
-"""What a row of the list and its border take besides the name."""
-_NARROWEST_LIST = 30
 
 
 async def load_review(store: StoreView, scope: Scope, earlier: Review | None = None) -> Review:
@@ -75,8 +71,7 @@ class ReviewPanel(ChangesPanel):
         self._place = place
         self._comments = 0
         self._is_reading = False
-        self._files: Rows[Part] = Rows(self._draw_file, self._follow_list, id="list")
-        self._files.border_title = "Files"
+        self._files = FileList(review.viewed, self._follow_list)
         self.panes = [self.diff, self._files]
 
     def body(self) -> ComposeResult:
@@ -92,11 +87,7 @@ class ReviewPanel(ChangesPanel):
                 self._go_to_line(str(line))
 
     def on_resize(self) -> None:
-        """Give the list the room that its names need, up to a third of the width."""
-        needed = max((len(part.name) for part in self._review.parts), default=0) + _LIST_MARGIN
-        is_beside = self.size.width >= 100
-        self._files.styles.width = max(_NARROWEST_LIST, min(needed, self.size.width // 3)) if is_beside else "100%"
-        self._files.styles.height = "100%" if is_beside else len(self._review.parts) + 2
+        self._files.fit(self.app.size.width)
 
     # Keeping the list, the diff and the ledger in step.
 
@@ -144,8 +135,6 @@ class ReviewPanel(ChangesPanel):
             self._show()
         await super().search(query)
 
-    # Drawing.
-
     def draw_heading(self, palette: Palette, width: int) -> list[Line]:
         review = self._review
         left = [Segment("Review", palette.key), Segment(f"  {review.summary}", palette.strong)]
@@ -158,23 +147,6 @@ class ReviewPanel(ChangesPanel):
         if self._comments:
             progress = f"{count(self._comments, 'comment')} · {progress}"
         return [spread(left, [Segment(progress, palette.muted)], width)]
-
-    def _draw_file(self, part: Part, palette: Palette, width: int) -> list[Line]:
-        figures = draw_figures(part, palette)
-        room = max(4, width - width_of(figures) - 6)
-        if part.group:
-            name = [Segment(f"  ▸ {shortened_name(part.name, room)}  {part.what}", palette.muted)]
-            return [spread(name, figures, width)]
-        is_viewed = part.change in self._review.viewed
-        letter = _LETTERS[part.what.split()[0]]
-        folder, slash, file = shortened_name(part.name, room).rpartition("/")
-        line = [
-            Segment("✓ " if is_viewed else "  ", palette.success),
-            Segment(f"{letter} ", {"A": palette.success, "D": palette.error}.get(letter, palette.warning)),
-            Segment(folder + slash, palette.muted),
-            Segment(file, palette.muted if is_viewed else palette.text),
-        ]
-        return [clip(spread(line, figures, width), width)]
 
     # Moving.
 

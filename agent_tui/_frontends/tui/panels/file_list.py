@@ -1,0 +1,79 @@
+"""The review's list of files, with their counts and marks."""
+
+from collections.abc import Callable, Container
+
+from rich.segment import Segment
+
+from agent_tui._frontends.shared.layout import Line, clip, spread, width_of
+from agent_tui._frontends.shared.review import Part
+from agent_tui._frontends.shared.theme import Palette
+from agent_tui._frontends.tui.panels.diff_view import draw_figures, shortened_name
+from agent_tui._frontends.tui.panels.rows import Rows
+from agent_tui._protocol.effects import Change
+
+_LETTERS = {"created": "A", "deleted": "D", "changed": "M", "moved": "R"}
+_MARGIN = 18
+"""What a row and the border take besides the name."""
+_NARROWEST = 28
+_BESIDE = 100
+"""The least width of the screen at which the list is beside the diff, and not above it."""
+
+
+class FileList(Rows[Part]):
+    """Whole paths where they fit, and otherwise the files' own names under their folders."""
+
+    def __init__(self, viewed: Container[Change], moved: Callable[[], None]) -> None:
+        super().__init__(self._draw_part, moved, id="files")
+        self.border_title = "Files"
+        self._viewed = viewed
+        self._by_folder = False
+
+    def fit(self, screen_width: int) -> None:
+        """Take the room that the names need, and leave most to the diff."""
+        if screen_width < _BESIDE:
+            self._by_folder = False
+            self.styles.width = "100%"
+            self.styles.height = len(self.items) + 2
+            return
+        most = screen_width // 4 + 6
+        needed = max((len(_label(part, whole=True)) for part in self.items), default=0) + _MARGIN
+        self._by_folder = needed > most
+        if self._by_folder:
+            needed = max(len(_label(part, whole=False)) for part in self.items) + _MARGIN
+        self.styles.width = max(_NARROWEST, min(needed, most))
+        self.styles.height = "100%"
+
+    def lines(self, position: int, palette: Palette, width: int) -> list[Line]:
+        lines = super().lines(position, palette, width)
+        folder = _folder(self.items[position])
+        if not self._by_folder or folder == (_folder(self.items[position - 1]) if position else ""):
+            return lines
+        return [[Segment(f"  {shortened_name(folder, width - 2)}", palette.muted)], *lines]
+
+    def _draw_part(self, part: Part, palette: Palette, width: int) -> list[Line]:
+        figures = draw_figures(part, palette)
+        if part.group:
+            kind = f"  {part.what}" if len(part.name + part.what) + width_of(figures) + 8 <= width else ""
+            return [spread([Segment(f"  ▸ {part.name}{kind}", palette.muted)], figures, width)]
+        is_viewed = part.change in self._viewed
+        letter = _LETTERS[part.what.split()[0]]
+        room = max(4, width - width_of(figures) - 4)
+        folder, slash, file = shortened_name(_label(part, whole=not self._by_folder), room).rpartition("/")
+        line = [
+            Segment("✓ " if is_viewed else "  ", palette.success),
+            Segment(f"{letter} ", {"A": palette.success, "D": palette.error}.get(letter, palette.warning)),
+            Segment(folder + slash, palette.muted),
+            Segment(file, palette.muted if is_viewed else palette.text),
+        ]
+        gap = Segment(" " * (width - width_of(line) - width_of(figures)))
+        return [clip([*line, gap, *figures], width)]
+
+
+def _folder(part: Part) -> str:
+    if part.group:
+        return ""
+    return part.name[: part.name.removesuffix("/").rfind("/") + 1]
+
+
+def _label(part: Part, *, whole: bool) -> str:
+    return part.name if whole else part.name.removeprefix(_folder(part))
