@@ -2,31 +2,50 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import groupby
 
 from agent_tui._frontends.plain.narrator import Narrator
 from agent_tui._frontends.shared import desktop, text_views
 from agent_tui._frontends.shared.commands import by_topic
+from agent_tui._frontends.shared.review import Review, Scope
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Delegated, Notice
+from agent_tui._protocol.text import one_line
 from agent_tui._session.responses import Item, Pick, SlashResult
 from agent_tui._session.session import Session
 from agent_tui._session.slash import revoke, write_new
 
+_LISTED_FILES = 6
 _EVIDENCE_BYTES = 200_000
 _KEYS = (
     "Enter sends, and Ctrl+J starts a new line. Tab completes / commands and @ paths. Up and Ctrl+R recall messages. "
     "Ctrl+X Ctrl+E opens your editor. !COMMAND runs a command. Esc stops a turn, and Ctrl+D leaves. "
-    "/ledger ID shows one change. /evidence ID takes FIRST:LAST or a pattern."
+    "/ledger ID shows one change. /evidence ID takes FIRST:LAST or a pattern, and /evidence TEXT searches "
+    "all results."
 )
 
 
 def _ledger(narrator: Narrator, session: Session, name: str) -> Notice | None:
     effects = text_views.effects_named(session.store, name)
-    for effect in effects:
-        narrator.say(text_views.effect_line(effect))
-        if name:
-            narrator.diff(session.store.diff(effect))
+    for turn, of_turn in groupby(sorted(effects, key=lambda effect: effect.turn), lambda effect: effect.turn):
+        narrator.say(f"Turn {turn}: {one_line(session.store.prompts.get(turn, ''))}", "bold")
+        for effect in of_turn:
+            narrator.say(text_views.effect_line(effect))
+            if name:
+                narrator.diff(session.store.diff(effect))
+            else:
+                narrator.say(_files_of(session, effect.id))
     return None if effects else Notice(text_views.EMPTY_LEDGER)
+
+
+def _files_of(session: Session, effect: str) -> str:
+    review = Review.of(session.store, Scope(effect=effect))
+    listed = review.parts[:_LISTED_FILES]
+    review.read(listed)
+    rows = [f"  {part.name}, {part.what} {part.figures}".rstrip() for part in listed]
+    if len(review.parts) > len(listed):
+        rows.append(f"  and {len(review.parts) - len(listed):,} more")
+    return "\n".join(rows)
 
 
 def _diff(narrator: Narrator, session: Session, _: str) -> None:
@@ -40,6 +59,10 @@ def _evidence(narrator: Narrator, session: Session, argument: str) -> Notice | N
             if isinstance(event, Delegated) and event.agent == argument:
                 child.apply(event.record, past=True)
         return None
+    if not argument:
+        narrator.say(
+            "\n".join(f"{name:<5} child agent: {one_line(task)}" for name, task in session.store.tasks.items())
+        )
     return Notice(text_views.evidence_text(session.store, argument, most_bytes=_EVIDENCE_BYTES))
 
 

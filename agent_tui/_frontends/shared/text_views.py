@@ -148,8 +148,13 @@ def evidence_request(store: StoreView, argument: str) -> tuple[str, str]:
     argument = argument.strip()
     name, wanted = [*re.split(r"[:\s]\s*", argument, maxsplit=1), ""][:2]
     if EVIDENCE_ID.fullmatch(name):
-        store.evidence.open(name).close()
-        return name, wanted
+        try:
+            store.evidence.open(name).close()
+        except UsageError:
+            if not wanted[:1].isalpha():  # otherwise it is a phrase, such as "s3 bucket"
+                raise
+        else:
+            return name, wanted
     if CHILD_ID.fullmatch(argument):
         if argument not in store.tasks:
             raise UsageError(f"There is no child agent {argument}.")

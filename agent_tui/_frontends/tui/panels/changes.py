@@ -13,7 +13,7 @@ from agent_tui._frontends.tui.panels.diff_view import DiffView
 from agent_tui._frontends.tui.panels.panel import bindings
 from agent_tui._protocol.commands import Revert
 from agent_tui._protocol.errors import AgentError
-from agent_tui._protocol.events import Activity, Asked, EffectRecorded, Event, Notice, RevertReported
+from agent_tui._protocol.events import Activity, Asked, EffectRecorded, Event, Notice, RevertReported, TurnStarted
 from agent_tui._session.store import Effect
 
 if TYPE_CHECKING:
@@ -54,6 +54,8 @@ class ChangesPanel(Browser):
                 self._refresh_soon()
             case Notice() if self._is_reverting:
                 self.say(event.text, went_well=False)
+            case TurnStarted():
+                self._is_reverting = False
             case Asked() if self._is_reverting:  # the undo has a question, and its card is on the main screen
                 self._settled.set()
                 self.app.call_later(self.close_all)
@@ -72,8 +74,11 @@ class ChangesPanel(Browser):
 
     async def revert(self, request: Callable[[], Revert]) -> None:
         """Undo or redo, and wait a little for the outcome to be on the screen."""
-        if self.session.busy or self._is_stale:
+        if self.session.busy and not self._is_reverting:
             self.say("Wait for the turn to end, or go back and stop it.", went_well=False)
+            return
+        if self.session.busy or self._is_stale:
+            self.say("The screen is still catching up with the last change. Try again.", went_well=False)
             return
         try:
             self.session.send(request())

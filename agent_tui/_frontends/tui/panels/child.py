@@ -3,18 +3,16 @@
 from typing import ClassVar
 
 from rich.segment import Segment
-from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.content import Content
 
 from agent_tui._frontends.shared.blocks import Block, Thought, UserMessage
 from agent_tui._frontends.shared.calls import CallRow
 from agent_tui._frontends.shared.layout import Line, indent
-from agent_tui._frontends.shared.searching import Pattern, next_item, with_matches
 from agent_tui._frontends.shared.text_views import child_transcript
 from agent_tui._frontends.shared.theme import Palette
-from agent_tui._frontends.tui.panels.browser import Browser
 from agent_tui._frontends.tui.panels.evidence import EvidencePanel
+from agent_tui._frontends.tui.panels.listing import Listing
 from agent_tui._frontends.tui.panels.panel import bindings
 from agent_tui._frontends.tui.panels.rows import Rows
 from agent_tui._protocol.events import Delegated, Event
@@ -32,7 +30,7 @@ class _Blocks(Rows[Block]):
         return lines if is_run_of_calls else [*lines, []]
 
 
-class ChildPanel(Browser):
+class ChildPanel(Listing[Block]):
     """The task, thoughts, calls and answers of one child. It follows a child that is still at work."""
 
     KEYS = (
@@ -41,22 +39,18 @@ class ChildPanel(Browser):
         ("search", "search"),
         ("next_match previous_match", "match"),
     )
-    BINDINGS: ClassVar[list[BindingType]] = bindings("next previous search next_match previous_match")
+    BINDINGS: ClassVar[list[BindingType]] = bindings("next previous")
 
     def __init__(self, session: Session, name: str) -> None:
-        super().__init__()
+        super().__init__(_Blocks(self._draw_block))
         self.heading = (f"Child agent {name}", "its whole transcript")
         self._session = session
         self._agent = name
         self._transcript = child_transcript(session.past(), name)
-        self._sought = ""
-        self._pattern: Pattern | None = None
-        self._blocks = _Blocks(self._draw_block)
-        self._blocks.border_title = Content(one_line(session.store.tasks[name]))
-        self.panes = [self._blocks]
+        self.rows.border_title = Content(one_line(session.store.tasks[name]))
 
-    def body(self) -> ComposeResult:
-        yield self._blocks
+    def text_of(self, item: Block) -> str:
+        return item.plain()
 
     def on_mount(self) -> None:
         self._fill()
@@ -72,37 +66,18 @@ class ChildPanel(Browser):
         for block in blocks:
             if isinstance(block, UserMessage | Thought):
                 block.open = True
-        self._blocks.show(blocks, self._blocks.cursor)
+        self.rows.show(blocks, self.rows.cursor)
 
     def _draw_block(self, block: Block, palette: Palette, width: int) -> list[Line]:
-        return [with_matches(line, self._pattern, palette) for line in block.draw(palette, width)]
+        return [self.with_matches(line, palette) for line in block.draw(palette, width)]
 
     def open(self) -> None:
-        block = self._blocks.current
+        block = self.rows.current
         if isinstance(block, CallRow) and block.result:
             self.app.push_screen(EvidencePanel(self._session, block.result.evidence))
 
     def action_next(self) -> None:
-        self._blocks.go_to_next(lambda block: isinstance(block, CallRow), 1)
+        self.rows.go_to_next(lambda block: isinstance(block, CallRow), 1)
 
     def action_previous(self) -> None:
-        self._blocks.go_to_next(lambda block: isinstance(block, CallRow), -1)
-
-    def action_search(self) -> None:
-        self.ask("Search", "text, or a regular expression", self._search)
-
-    def _search(self, query: str) -> None:
-        self._sought = query or self._sought
-        self._find(1)
-
-    def action_next_match(self) -> None:
-        self._find(1)
-
-    def action_previous_match(self) -> None:
-        self._find(-1)
-
-    def _find(self, direction: int) -> None:
-        found = next_item([block.plain() for block in self._blocks.items], self._sought, self._blocks.cursor, direction)
-        self._pattern = found.pattern
-        self._blocks.go(found.position)
-        self.say(found.said, went_well=found.pattern is not None)
+        self.rows.go_to_next(lambda block: isinstance(block, CallRow), -1)

@@ -93,7 +93,7 @@ class DiffView(Rows[Row]):
         self._starts = {}
         for part in review.parts:
             if rows:
-                rows.append(Row(rows[-1].part, text=""))
+                rows.append(Row(rows[-1].part, rows[-1].hunk, text=""))
             self._starts[part] = len(rows)
             rows += self._rows_of(part)
         self._digits = {part: max(3, number_width(part.pieces or [])) for part in review.parts}
@@ -106,11 +106,12 @@ class DiffView(Rows[Row]):
         self._name_file()
 
     def _rows_of(self, part: Part) -> list[Row]:
-        hunks = part.hunks
+        pieces = part.pieces  # once, as a thread may be reading them
+        hunks = part.hunks if pieces else []
         rows = [Row(part, hunks[0] if hunks else None)]
         if part.group:
             rows.append(Row(part, text=_GROUP_NOTE))
-        for piece in ["\\ Not read yet"] if part.pieces is None else part.pieces:
+        for piece in ["\\ Not read yet"] if pieces is None else pieces:
             if isinstance(piece, str):
                 rows.append(Row(part, rows[-1].hunk, text=piece[1:].strip()))
                 continue
@@ -132,12 +133,10 @@ class DiffView(Rows[Row]):
 
     def _nearest(self, part: Part, was: Row) -> int:
         """Where the cursor goes after a change. Old line numbers are what taking back a hunk leaves as they were."""
-        if was.part is None or was.part.change.path != part.change.path or was.part.pieces is None:
+        if was.part is None or was.hunk is None or was.part.change.path != part.change.path:
             return self.start_of(part)
-        if was.hunk is None or was.line is None:
-            return self._starts[part]
         later = [hunk for hunk in part.hunks if hunk.old[1] > was.hunk.old[0] or hunk.old == was.hunk.old]
-        if later and later[0].old == was.hunk.old:
+        if later and was.line and later[0].old == was.hunk.old:
             return self._position(part, later[0].lines[min(was.line.position, len(later[0].lines) - 1)])
         following = [each for each, start in self._starts.items() if start > self._starts[part] and not each.group]
         if later or not following:
@@ -145,7 +144,9 @@ class DiffView(Rows[Row]):
         return self.start_of(following[0])
 
     def _position(self, part: Part, line: DiffLine) -> int:
-        return next(at for at in self._span(part) if line is self.items[at].old or line is self.items[at].new)
+        """Where a line is or, if it was read after the rows were made, its part."""
+        found = (at for at in self._span(part) if line is self.items[at].old or line is self.items[at].new)
+        return next(found, self._starts[part])
 
     def start_of(self, part: Part, hunk: Hunk | None = None) -> int:
         """The position of a hunk's first change: by default that of the part's first hunk, or else its heading."""

@@ -1,6 +1,7 @@
 """Evidence: any result in full and, where the model got less of it, exactly what it saw."""
 
 import asyncio
+import re
 from functools import partial
 from typing import ClassVar
 
@@ -201,8 +202,8 @@ class EvidencePanel(Reading):
         self._wanted = ""
         if isinstance(row, Hit):
             self._full.reveal(row.offset, self._pattern)
-        elif wanted.isdecimal():
-            self.go_to_line(wanted)
+        elif lines := re.fullmatch(r"([0-9]+)(?:[:-][0-9]*)?", wanted):
+            self.go_to_line(lines[1])
         elif wanted:
             self.search(wanted)
         elif call and not call.result.ok and self._full.opener is opener:

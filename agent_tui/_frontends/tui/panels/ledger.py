@@ -99,7 +99,10 @@ class LedgerPanel(ChangesPanel):
     async def _read(self, chosen: Effect) -> None:
         """Show a change's diff, and then count the lines of those around it."""
         review = await asyncio.to_thread(self._review_of, chosen, _READ_FILES)
-        self.diff.load(review, _notes(chosen), stay=False)
+        notes = _notes(chosen)
+        if len(review.files) > _READ_FILES:
+            notes.append(f"The first {_READ_FILES} files are compared here. /diff has them all.")
+        self.diff.load(review, notes, stay=False)
         self._list.put(self._list.cursor)
         cursor = self._list.cursor
         around = self._list.items[cursor:][:_READ_AROUND] + self._list.items[:cursor][-_READ_AROUND:]

@@ -84,6 +84,12 @@ class Picker(ModalScreen[int | str | None]):
         start = max(0, self._chosen - height + 1)
         return range(start, min(start + height, len(self._matches)))
 
+    def on_mouse_scroll_down(self) -> None:
+        self.action_move(1)
+
+    def on_mouse_scroll_up(self) -> None:
+        self.action_move(-1)
+
     def on_click(self, event: events.Click) -> None:
         if event.widget is self._list and 0 < event.y <= len(self._window):
             self.dismiss(self._matches[self._window[event.y - 1]])

@@ -228,10 +228,8 @@ class ReviewPanel(ChangesPanel):
 
     async def action_undo(self) -> None:
         part, hunk, *_ = self.diff.row
-        if part and (part.group or part.pieces is None):
+        if part and hunk is None and (part.group or part.pieces is None or part.hunks):
             self.say(f"This is no hunk. {self.keys_shown('undo_group')} takes back all of it.", went_well=False)
-        elif part and hunk is None and part.hunks:
-            self.say("The cursor is between two hunks.", went_well=False)
         elif part:
             await self.revert(partial(self._review.undo_of, part, hunk))
 
