@@ -10,6 +10,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import BinaryIO
+
+from agent_tui._system.attributes import copy_attributes
+
+_HOLE = bytes(65536)
 
 
 def digest_of(path: Path) -> str:
@@ -57,12 +62,13 @@ def write_file(
         # A new file gets what the umask allows. Otherwise it is private until its mode has been set.
         permissions = 0o666 if old is None and mode is None else 0o600
         with os.fdopen(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, permissions), "wb") as file:
-            file.writelines(pieces)
+            _write_sparsely(file, pieces)
             file.flush()
             if sync:
                 os.fsync(file.fileno())
         if old:
             os.chown(temporary, old.st_uid, old.st_gid)
+            copy_attributes(path, temporary)
             shutil.copystat(path, temporary)
             os.utime(temporary)  # copystat also copied the old times
         if mode is not None:
@@ -73,6 +79,18 @@ def write_file(
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+def _write_sparsely(file: BinaryIO, pieces: Iterable[bytes]) -> None:
+    """Write a new file, with holes for long runs of zeros, so that a sparse file comes back no larger than it was."""
+    for piece in pieces:
+        for start in range(0, len(piece), len(_HOLE)):
+            block = piece[start : start + len(_HOLE)]
+            if block == _HOLE:
+                file.seek(len(block), os.SEEK_CUR)
+            else:
+                file.write(block)
+    file.truncate()
 
 
 def remove_leftovers(folders: Iterable[Path]) -> None:
