@@ -99,3 +99,41 @@ async def test_a_patch_keeps_secrets_and_asks_before_it_uncovers_them(agent, fol
     await agent.do("apply_patch", input=patch("*** Update File: .env", "*** Move to: plain.txt"))
     assert "no longer be hidden" in agent.cards[0].reason
     assert "Xk29fjw0a" not in agent.sent + repr(agent.cards)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "cd sub && apply_patch <<'EOF'\n{}\nEOF\n",
+        'cd "sub" && applypatch <<PATCH\n{}\nPATCH',
+        "cd sub && apply_patch '{}'",
+    ],
+)
+async def test_a_patch_sent_through_the_shell_is_an_edit_like_any_other(agent, folder, line):
+    put(folder, {"sub/f": "a\r\n"})
+    result = await agent.run(line.format(update("-a", "+$b")))
+    assert (folder / "sub/f").read_bytes() == b"$b\r\n", result.content
+    assert "send it alone" in (await agent.run(f"apply_patch <<EOF\n{update('+c')}\nEOF\nls")).content.lower()
+
+
+@pytest.mark.parametrize(
+    ("options", "lines"),
+    [
+        ({"deny": ["edit_file(f)"]}, ["*** Update File: f", "-none"]),
+        ({"deny": ["delete"]}, ["*** Delete File: f"]),
+        ({"deny": ["move(f)"]}, ["*** Update File: f", "*** Move to: g"]),
+        ({"read_only": True}, ["*** Update File: f", "+b"]),
+    ],
+)
+async def test_a_patch_does_not_get_round_a_rule_for_another_tool(agent, folder, options, lines):
+    put(folder, {"f": "a\n"})
+    await agent.open(approve="all", **options)
+    assert (await agent.do("apply_patch", input=patch(*lines))).status == "denied"
+    assert (await agent.run(f"apply_patch <<EOF\n{patch(*lines)}\nEOF")).status == "denied"
+
+
+@pytest.mark.parametrize(("model", "editor"), [("gpt-5.5", "apply_patch"), ("gpt-4o", "edit_file")])
+async def test_each_model_is_offered_the_editor_that_it_knows(agent, server, model, editor):
+    await agent.open(model=f"compatible/{model}")
+    await agent.turn("Hello.")
+    assert {tool["function"]["name"] for tool in server.requests[0]["tools"]} & {"apply_patch", "edit_file"} == {editor}

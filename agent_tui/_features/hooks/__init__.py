@@ -1,4 +1,4 @@
-"""Hooks: shell commands from the user's settings that run before a call, after a call, or after a turn.
+"""Hooks: shell commands from the user's settings that run around a call, after a turn, or to check a written file.
 
-One that runs before a call can refuse it. What one prints after a call is added to the result.
+One that runs before a call can refuse it. What one prints or changes after a call is added to the result.
 """

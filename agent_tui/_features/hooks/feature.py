@@ -1,87 +1,149 @@
-"""Attaches the `[[hooks]]` of the settings to a session, and runs them."""
+"""Attaches the `[[hooks]]` of the settings to a session."""
 
-import json
-import tempfile
-from fnmatch import fnmatchcase
 from functools import partial
-from typing import Any
+from pathlib import Path
 
-from agent_tui._config.settings import Hook
+from agent_tui._features.hooks.checker import Checker
+from agent_tui._features.hooks.running import ShellHook
+from agent_tui._ledger.effect_index import Effect
 from agent_tui._policy.policy import Decision
+from agent_tui._protocol.changes import worth_naming
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import AgentError, describe
+from agent_tui._protocol.events import Notice, ToolResult
 from agent_tui._protocol.interfaces import ToolOutcome
 from agent_tui._protocol.messages import Call
-from agent_tui._protocol.text import one_line, sanitise
+from agent_tui._protocol.text import one_line
 from agent_tui._session.feature_context import FeatureContext
-from agent_tui._system.process import Collected, Process
-from agent_tui._system.threads import finish
+from agent_tui._system.threads import in_thread
 
-_OUTPUT_BYTES = 64_000
 _KEPT_CHARACTERS = 1200
+_DIFF_CHARACTERS = 600
+_NAMED_FILES = 5
 
 
-async def _run(context: FeatureContext, hook: Hook, call: Call, intent: Intent, **more: Any) -> tuple[int, str]:
-    """Run a hook, with the facts of the call as JSON on its input. Returns its exit status and its last output."""
-    paths = [str(path) for path in dict.fromkeys(intent.writes or intent.paths)]
-    facts = {"tool": call.name, "arguments": call.arguments, "effect": intent.effect, "paths": paths}
-    variables = {"AGENT_TUI_TOOL": call.name, "AGENT_TUI_PATH": paths[0] if paths else ""}
-    output = Collected(_OUTPUT_BYTES)
-    with tempfile.TemporaryFile("w+") as given:
-        json.dump({"on": hook.on, "agent": context.agent_id, **facts, **more}, given)
-        given.seek(0)
-        environment = context.environment | variables
-        process = Process(["bash", "-c", hook.run], context.config.folder, environment, output, given)
-        try:
-            await process.wait(hook.timeout)
-            if not process.exited.done():
-                raise AgentError(f"`{one_line(hook.run, 60)}` took over {hook.timeout:g} s")
-        finally:
-            await finish(process.stop())
-    printed = context.redactor.output(sanitise(output.tail.decode(errors="replace")))
-    return process.exited.result(), printed.strip()[-_KEPT_CHARACTERS:]
-
-
-def _covers(hook: Hook, call: Call) -> bool:
-    return any(fnmatchcase(call.name, pattern) for pattern in hook.tools)
-
-
-async def _before(context: FeatureContext, hook: Hook, call: Call, intent: Intent) -> Decision | None:
+async def _before(hook: ShellHook, call: Call, intent: Intent) -> Decision | None:
     """Deny the call if the hook exits with any status but 0."""
-    if not _covers(hook, call):
-        return None
-    status, printed = await _run(context, hook, call, intent)
-    if status == 0:
-        return None
-    reason = one_line(printed, 600) or f"exit {status}"
-    return Decision("deny", f"a hook refused it ({reason})")
+    for paths in hook.runs_for(call, intent):
+        status, printed = await hook.run_for(call, intent, paths)
+        if status != 0:
+            reason = one_line(printed.strip()[-_KEPT_CHARACTERS:], 600) or f"exit {status}"
+            return Decision("deny", f"a hook refused it ({reason})")
+    return None
 
 
-async def _after(context: FeatureContext, hook: Hook, call: Call, intent: Intent, outcome: ToolOutcome) -> str:
-    """Run the hook, and return what is to be added to the call's result."""
-    if not _covers(hook, call):
+async def _after(hook: ShellHook, call: Call, intent: Intent, outcome: ToolOutcome) -> str:
+    """Run the hook, and return what is to be added to the call's result: what it printed, and what it changed."""
+    runs = hook.runs_for(call, intent)
+    if intent.tool == "apply_patch":
+        runs = [paths for paths in runs if paths[0].exists()]
+    if not runs:
         return ""
-    try:
-        status, printed = await _run(context, hook, call, intent, ok=outcome.ok)
-    except (AgentError, OSError) as error:
-        return f"A hook failed: {describe(error)}."
-    if status != 0:
-        return f"A hook failed with exit {status}: {printed}"
-    return f"A hook says: {printed}" if printed else ""
+    if intent.effect == "read":  # reads overlap, so there is no telling whose change is whose
+        return await _printed(hook, call, intent, runs, ok=outcome.ok)
+    context = hook.context
+    async with context.recording(call.id, Intent("hook", "destructive", hook.settings.run, watched=True)) as effect:
+        said = await _printed(hook, call, intent, runs, ok=outcome.ok)
+    recorded = context.changes.effects.get(effect)
+    changed = await _changes_told(hook, recorded) if recorded else ""
+    return f"{said} {changed}".strip()
 
 
-async def _at_end(context: FeatureContext, hook: Hook) -> None:
-    """Run the hook as the user's own command, so that the ledger has what it changes."""
-    await context.call("shell", {"command": hook.run, "timeout": hook.timeout, "outside_sandbox": True}, "user")
+async def _printed(hook: ShellHook, call: Call, intent: Intent, runs: list[list[Path]], *, ok: bool) -> str:
+    said = []
+    for paths in runs:
+        try:
+            status, printed = await hook.run_for(call, intent, paths, ok=ok)
+        except (AgentError, OSError) as error:
+            said.append(f"A hook failed: {describe(error)}.")
+            continue
+        printed = printed.strip()[-_KEPT_CHARACTERS:]
+        if status != 0:
+            said.append(f"A hook failed with exit {status}: {printed}")
+        elif printed:
+            said.append(f"A hook says: {printed}")
+    return " ".join(dict.fromkeys(said))
+
+
+async def _changes_told(hook: ShellHook, effect: Effect) -> str:
+    """Tell the user which files a hook changed, and return the same for the model, with the start of the diff."""
+    changes = worth_naming(entry.original for entry in effect.entries.values())
+    names = [one_line(change.path, 80) for change in changes]
+    if not names:
+        return ""
+    more = f" and {len(names) - _NAMED_FILES:,} more" if len(names) > _NAMED_FILES else ""
+    told = f"The hook {hook.label} then changed {', '.join(names[:_NAMED_FILES])}{more} ({effect.id})"
+    hook.context.emit(Notice(f"{told}."))
+    diff = await in_thread(lambda: "\n".join(map(hook.context.store.file_diff, changes[:_NAMED_FILES])))
+    cut = "\n…" if len(diff) > _DIFF_CHARACTERS else ""
+    return f"{told}:\n{diff[:_DIFF_CHARACTERS]}{cut}\n"
+
+
+class _EndOfTurn:
+    """Runs a hook when a turn ends. With `retries`, a failure sends the model back to work that many times."""
+
+    def __init__(self, hook: ShellHook) -> None:
+        self._hook = hook
+        self._context = hook.context
+        self._sent_back = 0
+        self._has_run = False
+
+    def attach(self) -> None:
+        self._context.before_turn(self._reset)
+        self._context.after_turn(self._after_turn)
+        if self._hook.settings.retries:
+            self._context.when_model_finishes(self._sends_back)
+
+    async def _reset(self) -> None:
+        self._sent_back = 0
+        self._has_run = False
+
+    async def _sends_back(self) -> bool:
+        result = await self._run()
+        has_failed = result is not None and result.status == "failed"
+        self._has_run = not has_failed or self._sent_back == self._hook.settings.retries
+        if result is None or self._has_run:
+            return False
+        self._sent_back += 1
+        self._context.note(f"[The user's end-of-turn hook {self._hook.label} failed. Fix the cause.]\n{result.content}")
+        return True
+
+    async def _after_turn(self) -> None:
+        if not self._has_run:
+            await self._run()
+        self._has_run = False
+
+    async def _run(self) -> ToolResult | None:
+        """Run the hook as the user's own command, so that the ledger has what it changes."""
+        context = self._context
+        settings = self._hook.settings
+        if settings.paths and not self._hook.matching(self._changed_this_turn()):
+            return None
+        arguments = {"command": settings.run, "timeout": settings.timeout, "outside_sandbox": True}
+        result = await context.call("shell", arguments, "user")
+        latest = next(iter(context.changes.effects.scan(backwards=True)), None)
+        told = await _changes_told(self._hook, latest) if latest and latest.call == result.id else ""
+        if told:
+            context.note(f"[{told}]")
+        return result
+
+    def _changed_this_turn(self) -> list[Path]:
+        context = self._context
+        effects = (effect for effect in context.changes.effects.scan() if effect.turn == context.turn)
+        return [context.folder.root / name for effect in effects for name in effect.entries]
 
 
 async def attach(context: FeatureContext) -> None:
-    for hook in context.config.settings.hooks:
-        if hook.on == "before_call":
-            context.hooks.before.append(partial(_before, context, hook))
+    hooks = [ShellHook(context, settings) for settings in context.config.settings.hooks]
+    # Checkers come last, so that they see what a formatter left.
+    for hook in sorted(hooks, key=lambda each: each.settings.on == "check"):
+        if hook.settings.on == "before_call":
+            context.hooks.before.append(partial(_before, hook))
         elif context.config.settings.read_only:
             continue  # the other kinds of hook may change files
-        elif hook.on == "after_call":
-            context.hooks.after.append(partial(_after, context, hook))
+        elif hook.settings.on == "after_call":
+            context.hooks.later.append(partial(_after, hook))
+        elif hook.settings.on == "check":
+            Checker(hook).attach()
         else:
-            context.after_turn(partial(_at_end, context, hook))
+            _EndOfTurn(hook).attach()

@@ -1,8 +1,11 @@
 import json
 
+import pytest
+
 from agent_tui._protocol.commands import Cancel
-from agent_tui._protocol.events import ToolResult
-from tests.support.agent import until
+from agent_tui._protocol.events import Notice, ToolResult
+from tests.support.agent import call, until
+from tests.support.files import put, tree
 
 
 def hook(on, run, **more):
@@ -52,3 +55,49 @@ async def test_an_untrusted_projects_hooks_do_not_run(agent, folder):
     (folder / ".agent-tui/settings.toml").write_text('[[hooks]]\non = "end_of_turn"\nrun = "touch ended"\n')
     await agent.turn("Hello.")
     assert not (folder / "ended").exists() and "hooks" in agent.session.notices[0].text
+
+
+def patch(*names):
+    return "\n".join(["*** Begin Patch", *(f"*** Add File: {name}\n+x" for name in names), "*** End Patch"])
+
+
+async def test_a_hook_with_paths_runs_only_for_those_and_for_each_file_of_a_patch(agent, folder, outside):
+    logs = f'basename "$AGENT_TUI_PATH" >> {outside}/log'
+    await agent.open(**hook("after_call", logs, tools=["write_file"], paths=["*.py", "!skip.py"]))
+    for name in ("docker-compose.yml", "skip.py", "src/a.py"):
+        await agent.do("write_file", path=name, content="x")
+    await agent.do("apply_patch", input=patch("b.py", "c.yml", "d.py"))
+    assert (outside / "log").read_text().split() == ["a.py", "b.py", "d.py"]
+
+
+async def test_a_hook_that_guards_edits_also_guards_a_patch_sent_through_the_shell(agent, folder):
+    await agent.open(**hook("before_call", "false", tools=["edit_file"], paths=["/locked/"]))
+    assert (await agent.run(f"apply_patch <<'EOF'\n{patch('a', 'locked/b')}\nEOF")).status == "denied"
+    assert (await agent.run(f"apply_patch <<'EOF'\n{patch('a')}\nEOF")).ok
+
+
+@pytest.mark.parametrize("by_model", [False, True])
+async def test_what_a_hook_changes_anywhere_is_shown_and_undone_with_the_call(agent, folder, by_model):
+    put(folder, {"a": "old\n", "other": "old\n"})
+    before = tree(folder)
+    await agent.open(**hook("after_call", "echo formatted | tee a > other", tools=["write_file"]))
+    result = await agent.do("write_file", path="a", content="new\n")
+    assert "then changed a, other (c2)" in result.content and "-new\n+formatted" in result.content
+    assert any("then changed a, other" in notice.text for notice in agent.all(Notice))
+    await (agent.do("undo") if by_model else agent.undo("c1"))
+    assert tree(folder) == before
+
+
+async def test_a_failing_hook_at_the_end_of_a_turn_sends_the_model_back_as_often_as_it_may(agent, folder):
+    await agent.open(**hook("end_of_turn", "echo run >> runs; cat proof", retries=1))
+    assert (await agent.turn("Ready.", "Still ready.")).text == "Still ready."
+    assert "No such file" in agent.sent and "then changed runs" in agent.sent
+    await agent.turn("Ready.", call("write_file", path="proof", content="x"), "Now it is.")
+    assert (folder / "runs").read_text() == "run\n" * 4
+
+
+async def test_a_hook_at_the_end_of_a_turn_with_paths_waits_for_a_change_to_them(agent, folder):
+    await agent.open(**hook("end_of_turn", "touch ended", paths=["*.py"]))
+    for name, expected in (("a.md", False), ("a.py", True)):
+        await agent.turn(call("write_file", path=name, content="x"), "Written.")
+        assert (folder / "ended").exists() == expected
