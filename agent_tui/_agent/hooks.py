@@ -19,6 +19,8 @@ class Hooks:
     """The callbacks that run before and after each call, and before each request to the model."""
 
     before: list[Callable[[Call, Intent], Awaitable[Decision | None]]] = field(default_factory=list)
+    answering: list[Callable[[Call, Intent, Decision], Awaitable[Decision | None]]] = field(default_factory=list)
+    """Where policy asks and no `before` hook does, they may answer in the user's place."""
     after: list[Callable[[Call, Intent, ToolOutcome], Awaitable[str]]] = field(default_factory=list)
     """What they return is added to the result. They run inside the call's effect, so what they change is its own."""
     later: list[Callable[[Call, Intent, ToolOutcome], Awaitable[str]]] = field(default_factory=list)
@@ -29,7 +31,8 @@ class Hooks:
     """They may rewrite a request before it is sent."""
 
     async def review(self, call: Call, intent: Intent, decision: Decision) -> Decision:
-        """Run the `before` hooks. A hook can only tighten the decision, and one that fails denies the call."""
+        """Run the `before` hooks, which can only tighten the decision, and deny if they fail. Then the `answering`."""
+        has_objection = False
         for hook in self.before:
             if decision.action == "deny":
                 break
@@ -37,6 +40,10 @@ class Hooks:
                 said = await hook(call, intent)
             except Exception as error:
                 said = Decision("deny", f"a policy hook failed ({traced(error)})")
+            has_objection |= said is not None and said.action != "allow"
             if said and _STRICTNESS.index(said.action) > _STRICTNESS.index(decision.action):
                 decision = said
+        for answer in self.answering:
+            if decision.action == "ask" and not has_objection:
+                decision = await answer(call, intent, decision) or decision
         return decision

@@ -3,6 +3,7 @@
 import click
 
 from agent_tui._cli.options import folder_config
+from agent_tui._config.claude_settings import distrust_claude_settings
 from agent_tui._config.grants import Grants
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.text import reveal
@@ -15,6 +16,7 @@ def trust(revoke: bool) -> None:
     config = folder_config()
     if revoke:
         Grants(config.home, config.folder).trust(None)
+        distrust_claude_settings(config.home, config.folder)
         click.echo("This folder is not trusted.")
     elif config.withheld:
         config.trusted()

@@ -2,13 +2,14 @@
 
 import json
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
+from agent_tui._config.claude_settings import ClaudeSettings, read_claude_settings
 from agent_tui._config.grants import Grants
 from agent_tui._config.harness import Harness
 from agent_tui._config.home import PROJECT_FOLDER, Home
@@ -156,14 +157,14 @@ class Start:
 
 @dataclass(frozen=True)
 class Config:
-    """Everything decided before a session opens. `withheld` lists project settings that wait for trust."""
+    """Everything decided before a session opens. `untrusted` lists what the project's own file has that waits."""
 
     home: Home
     folder: Path
     settings: Settings
     allow: tuple[Rule, ...]
     deny: tuple[Rule, ...]
-    withheld: str
+    untrusted: str
     options: dict[str, Any]
     start: Start
     extensions: tuple["Extension", ...] = ()
@@ -171,6 +172,12 @@ class Config:
     ask: tuple[Rule, ...] = ()
     on_screen: bool = False
     """It is for the app or plain mode, where `approve` defaults to `undoable`."""
+    claude: ClaudeSettings = field(default_factory=ClaudeSettings)
+
+    @property
+    def withheld(self) -> str:
+        """All the settings that wait for trust, Claude Code's included, as lines of `name = value`."""
+        return "\n".join(filter(None, [self.untrusted, *self.claude.waiting.values()]))
 
     def reloaded(self, **options: Any) -> "Config":
         """Load the settings again with further options, as if from the command line. None takes an option away."""
@@ -182,8 +189,9 @@ class Config:
 
     def trusted(self) -> "Config":
         """Accept the withheld settings, as they are now."""
-        if self.withheld:
-            Grants(self.home, self.folder).trust(self.withheld)
+        if self.untrusted:
+            Grants(self.home, self.folder).trust(self.untrusted)
+        self.claude.trust(self.home)
         return self.reloaded()
 
 
@@ -212,7 +220,8 @@ def load_config(
         project = {**project, "api_key_command": f"cd {shlex.quote(str(folder))} || exit\n{command}"}
 
     merged: dict[str, Any] = {"approve": "undoable"} if on_screen else {}
-    for layer in (user, project, options):
+    claude = read_claude_settings(home, folder)
+    for layer in (user, project, {"folders": claude.folders}, options):
         _overlay(merged, layer)
     try:
         settings = msgspec.convert(merged, Settings)
@@ -224,6 +233,7 @@ def load_config(
             *_rules(user, kind, file=home.settings, origin="your settings"),
             *_rules(project, kind, file=project_file, origin="the project"),
             *_rules(options, kind, file="The options", origin="the program"),
+            *getattr(claude, kind),
         )
 
     return Config(
@@ -233,7 +243,8 @@ def load_config(
         allow=rules("allow"),
         ask=rules("ask"),
         deny=rules("deny"),
-        withheld=withheld,
+        untrusted=withheld,
+        claude=claude,
         options=options,
         start=start or Start(),
         on_screen=on_screen,

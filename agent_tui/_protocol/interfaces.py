@@ -68,6 +68,10 @@ class ToolOutcome:
     command: CommandEnd | None = None
     numbered: bool = False
     """The output is a file's numbered lines, so a long one is given from its start."""
+    whole: str = ""
+    """The output again, where the model needs all of it however long it is, as with a skill's instructions."""
+    printed: str = ""
+    """The end of the output. The tool runner fills it in for the `later` hooks."""
 
 
 Run = Callable[[Output], Awaitable[ToolOutcome]]
