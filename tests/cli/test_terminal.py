@@ -39,7 +39,7 @@ def test_the_terminals_background_chooses_the_theme(folder, server, answer, grou
 def test_no_color_and_the_settings_for_mouse_and_keys_are_honoured(folder, server, home):
     put(home.config, {"settings.toml": "mouse = false\nkitty_keys = false"})
     server.add(call("write_file", path="a.py", content="x = 1\n"), call("shell", command="rm a.py"))
-    with Terminal([*PROGRAM, *model(server), "Go"], folder, NO_COLOR="1") as app:
+    with Terminal([*PROGRAM, *model(server), "--approve", "ask", "Go"], folder, NO_COLOR="1") as app:
         app.wait_for("+ x = 1", "y approve")
         assert {(cell.fg, cell.bg) for row in app.screen.buffer.values() for cell in row.values()} == {
             ("default", "default")
