@@ -1,7 +1,9 @@
 """Finding the files and folders that deny rules close to reading, so that the sandbox can hide them."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
+from fnmatch import translate
 from itertools import takewhile
 from pathlib import Path
 
@@ -31,25 +33,36 @@ def _matches(pattern: str, root: Path) -> Iterator[Path]:
     if base.exists() and covers_path(pattern, base, root) and not root.is_relative_to(base):
         yield base
     if "/" not in pattern.rstrip("/") and pattern not in ("..", "~"):  # a bare name matches at any depth
-        yield from _search(pattern, root, root, depth=None)
+        entries = _walk(str(root), depth=None)
     elif rest and rest != ("**",):
-        yield from _search(pattern, base, root, depth=None if "**" in rest else len(rest))
+        entries = _walk(str(base), depth=None if "**" in rest else len(rest))
+    else:
+        return
+    # This runs before every command, so only names that may match get the full test.
+    last = next((segment for segment in reversed(segments) if segment != "**"), "*")
+    may_match = re.compile(translate("*" if "\\" in last else last.replace("[^", "[!")), re.IGNORECASE).match
+    whole = "inside" if segments[-1] == "**" else ""  # `name/**` covers all that is in a folder, but not the folder
+    found: set[Path] = set()
+    for entry in entries:
+        if may_match(entry.name) and (entry.is_dir() or not whole):
+            path = Path(entry.path)
+            if covers_path(pattern, path / whole, root) and found.isdisjoint(path.parents):
+                found.add(path)
+                yield path
 
 
-def _search(pattern: str, folder: Path, root: Path, *, depth: int | None) -> Iterator[Path]:
-    """Yield the matches below a folder. Dependencies and git's records are passed over, for speed."""
+def _walk(folder: str, *, depth: int | None) -> Iterator[os.DirEntry[str]]:
+    """Yield what is below a folder, each folder before its content. Dependencies and git's records are passed over."""
     try:
-        entries = list(os.scandir(folder))
+        entries = [entry for entry in os.scandir(folder) if not entry.is_symlink()]
     except OSError:
         return
+    yield from entries
+    if depth == 1:
+        return
     for entry in entries:
-        if entry.is_symlink():
-            continue
-        path = Path(entry.path)
-        if covers_path(pattern, path, root):
-            yield path
-        elif entry.is_dir() and depth != 1 and not _is_passed_over(entry.name):
-            yield from _search(pattern, path, root, depth=depth - 1 if depth else None)
+        if entry.is_dir() and not _is_passed_over(entry.name):
+            yield from _walk(entry.path, depth=depth - 1 if depth else None)
 
 
 def _is_passed_over(name: str) -> bool:

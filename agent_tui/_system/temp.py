@@ -19,6 +19,7 @@ TMP = Path(os.path.realpath("/tmp"))
 _PREFIX = "agent-tui-tmp-"
 _NAMED = re.compile(r"""(?<![\w./~-])(?:/private)?/tmp/+([^\s/:;,'"`|&<>()$*?\[\]{}\\]+)(/?)""")
 _QUOTED = re.compile(r"""(?<=(["']))/tmp/+([^/"'\n$]+)(?=/|\1)""")
+_BEFORE_A_FOLDER = re.compile(r"\b(?:mkdir|cd|venv|clone)\b[^\n;&|<>]*| (?:-[BCd]|--prefix|--target)[ =]\S+")
 
 
 def names_in(text: str) -> set[str]:
@@ -55,6 +56,7 @@ class SessionTemp:
                 self._drop_stand_in(name)
             owner = _owner(name)
             if owner is None and os.path.lexists(TMP / name):
+                self._named.discard(name)
                 return False
             if owner and owner != self.path:
                 self._inherit(name, owner)
@@ -100,7 +102,7 @@ class SessionTemp:
     def link_ahead(self, line: str) -> None:
         """For a command that cannot write the real /tmp, link the new names in its line before it runs."""
         folders = {name for name, slash in _NAMED.findall(line) if slash}
-        for made in re.findall(r"\b(?:mkdir|cd|venv|clone)\b[^\n;&|<>]*", line):
+        for made in _BEFORE_A_FOLDER.findall(line):
             folders |= names_in(made)
         for name in filter(self._claim, names_in(line)):
             with suppress(OSError):
@@ -108,20 +110,26 @@ class SessionTemp:
                     (self.path / name).mkdir(exist_ok=True)
                 os.symlink(self.path / name, TMP / name)
 
-    def publish(self, line: str = "", *, tidy: bool = False) -> None:
-        """Link the entries that were named, in this line too. With `tidy`, drop the links that lead nowhere."""
+    def publish(self, line: str = "") -> None:
+        """Link the entries that were named, in this line too."""
         for name in names_in(line):
             self._claim(name)
         with self._lock:
-            for name in list(self._named):
-                with suppress(OSError):
-                    if os.path.lexists(self.path / name):
+            for name in self._named:
+                if os.path.lexists(self.path / name):
+                    with suppress(OSError):
                         os.symlink(self.path / name, TMP / name)
-                    elif tidy and _owner(name) == self.path:
-                        os.unlink(TMP / name)
+
+    def tidy(self, names: Iterable[str]) -> None:
+        """Remove those of these links that lead nowhere."""
+        for name in names:
+            if _owner(name) == self.path and not os.path.lexists(self.path / name):
+                with suppress(OSError):
+                    os.unlink(TMP / name)
 
     def close(self) -> None:
-        self.publish(tidy=True)
+        self.publish()
+        self.tidy(self._named)
         with suppress(OSError):
             for entry in list(self.path.iterdir()):
                 if entry.name in self._named:

@@ -20,6 +20,7 @@ from agent_tui._system.sandbox.backend import Launch
 from agent_tui._system.sandbox.causes import Restrictions, causes
 from agent_tui._system.sandbox.sandbox import Sandbox
 from agent_tui._system.sandbox.tracked import Earlier
+from agent_tui._system.temp import names_in
 from agent_tui._system.threads import finish, in_thread
 from agent_tui._tools.connections import Connections
 from agent_tui._tools.define import ToolContext
@@ -159,6 +160,8 @@ class CommandRun:
             temp.publish(self._command[-1])
 
     def _clean_up(self) -> None:
+        if self._sandboxed:
+            self._sandbox.temp().tidy(names_in(self._command[-1]))
         if self._hosts and self._runner.connections:
             self._runner.connections.end(self._hosts)
 

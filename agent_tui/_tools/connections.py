@@ -1,22 +1,21 @@
 """The ways in and out of the sandbox's network: each command's proxy, local services, and jobs' servers."""
 
 import asyncio
-import socket
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 from agent_tui._protocol.events import Notice
-from agent_tui._system.linux.listeners import held_by, listeners
 from agent_tui._system.sandbox import proxy
 from agent_tui._system.sandbox.backend import SandboxBackend
-from agent_tui._system.sandbox.ports import LOOPBACK, JobServers, Services
+from agent_tui._system.sandbox.ports import LOOPBACK, JobServers, Services, ports_of
 from agent_tui._system.sandbox.relay import Server, listen
 from agent_tui._system.threads import stop_all
 from agent_tui._tools.hosts import LOCALHOST, CommandHosts, Hosts
 from agent_tui._tools.jobs import BackgroundJob
 
-_LOOK_SECONDS = 0.25
+_LOOK_SECONDS = 0.25 if sys.platform == "linux" else 2  # elsewhere each look starts a program
 _MOST_ANNOUNCED = 5
 
 
@@ -54,7 +53,7 @@ class Connections:
 
     def open_ports(self, job_pids: list[int]) -> list[int]:
         """Return the local ports that a command may connect to where it has no network of its own."""
-        return [*self.hosts.local_ports(), *(each.port for each in held_by(job_pids, listeners(socket.socket)))]
+        return [*self.hosts.local_ports(), *ports_of(job_pids)]
 
     def _is_offered(self, port: int) -> bool:
         if self.hosts.denies(LOCALHOST, port) or any(port in servers.ports for servers in self._job_servers):

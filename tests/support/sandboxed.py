@@ -2,7 +2,6 @@
 
 import asyncio
 import ctypes
-import encodings.idna
 import json
 import os
 import subprocess
@@ -37,7 +36,7 @@ def main(folder, line, how, user, python, packages, lacking):
     sandbox.can = replace(sandbox.can, **lacking)
     command = ["/bin/bash", "-c", line]
     if not (sandbox.can.namespaces if how == "trial" else sandbox.kind):
-        return None
+        return sandbox.flaws if sandbox.can.namespaces and sandbox.flaws else None
     if how == "trial":
         previewer = Previewer(sandbox, parsed, lambda text, _: text)
         return msgspec.to_builtins(asyncio.run(previewer.preview(command, os.environ, True)))

@@ -4,30 +4,21 @@ from dataclasses import replace
 
 import pytest
 
-from agent_tui._system.linux.backends import Abilities
+from agent_tui._cli import doctor
+from agent_tui._system.linux import backends
+from agent_tui._system.linux.backends import Abilities, Landlock
 from agent_tui._system.sandbox import sandbox
-from tests.support.agent import until
+from agent_tui._system.sandbox.backend import Launch
 from tests.support.command import command
 from tests.support.files import put
 
 PYTHON = sys.executable
 
 
-@pytest.fixture(params=["bubblewrap", "landlock"])
-async def boxed(request, agent):
-    async def boxed(**options):
-        await agent.open(sandbox=request.param, **options)
-        if await agent.session.protection == "no sandbox":
-            pytest.skip(f"{request.param} does not work on this machine")
-        return agent
-
-    return boxed
-
-
-async def test_ordinary_work_works(boxed, folder, tmp_path):
+async def test_ordinary_work_works(any_box, folder, tmp_path):
     test = "import multiprocessing, pty\ndef test(tmp_path):\n    multiprocessing.Lock(), pty.openpty()\n"
     put(folder, {"test_it.py": test})
-    agent = await boxed(approve="all")
+    agent = await any_box()
     lines = [
         f"{PYTHON} -m pytest -q test_it.py", "echo x > ~/.cache/built", "echo x > $(mktemp) > /dev/null",
         "git init -q && git add -A && git commit -qm First && git worktree add -q tree",
@@ -40,35 +31,18 @@ async def test_ordinary_work_works(boxed, folder, tmp_path):
     assert (tmp_path / "user/.cache/built").exists()
 
 
-@pytest.mark.parametrize("namespaces", [True, False])
-async def test_a_later_command_reaches_a_dev_server(boxed, folder, monkeypatch, namespaces):
-    real = sandbox.abilities
-    monkeypatch.setattr(
-        sandbox, "abilities", lambda path: replace(real(path), namespaces=namespaces and real(path).namespaces)
-    )
-    server = (
-        "import socket; s = socket.create_server(('127.0.0.1', 0)); print(s.getsockname()[1], file=open('port', 'w'))"
-    )
-    client = "import socket; print(socket.create_connection(('127.0.0.1', int(open('port').read()))).recv(9))"
-    put(folder, {"server.py": server + "; s.accept()[0].send(b'served')", "client.py": client})
-    agent = await boxed(approve="all")
-    await agent.run(f"{PYTHON} server.py", background=True)
-    await until(lambda: (folder / "port").exists() and (folder / "port").read_text())
-    assert "served" in (await agent.run(f"{PYTHON} client.py")).content
-
-
-async def test_settings_open_a_folder_and_the_network(boxed, outside):
+async def test_settings_open_a_folder_and_the_network(any_box, outside):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         line = f"echo x > {outside}/new && echo x > /dev/tcp/127.0.0.1/{listener.getsockname()[1]}"
-        result = await (await boxed(approve="all")).run(line)
+        result = await (await any_box()).run(line)
         assert not result.ok
         assert "outside_sandbox" in result.content
-        assert (await (await boxed(approve="all", sandbox_writable=[str(outside)], sandbox_network=True)).run(line)).ok
+        assert (await (await any_box(sandbox_writable=[str(outside)], sandbox_network=True)).run(line)).ok
 
 
-async def test_leaving_the_sandbox_asks_can_be_trusted_and_is_permanent(boxed, folder, outside):
+async def test_leaving_the_sandbox_asks_can_be_trusted_and_is_permanent(box, folder, outside):
     put(folder, {"install.sh": f"echo x >> {outside}/new"})
-    agent = await boxed(approve="undoable", allow=["shell"])
+    agent = await box(approve="undoable", allow=["shell"])
     agent.answers.append("trust")
     for _ in range(2):
         assert (await agent.run("sh install.sh", outside_sandbox=True)).ok
@@ -79,9 +53,9 @@ async def test_leaving_the_sandbox_asks_can_be_trusted_and_is_permanent(boxed, f
     assert [effect.status for effect in agent.session.store.effects] == ["permanent"] * 2
 
 
-async def test_undoable_runs_unasked_only_what_is_confined_covered_and_not_known_to_destroy(boxed, folder):
+async def test_undoable_runs_unasked_only_what_is_confined_covered_and_not_known_to_destroy(box, folder):
     put(folder, {"a": "A", ".env": "K=1"})
-    agent = await boxed(approve="undoable", preview=False)
+    agent = await box(approve="undoable", preview=False)
     for line in ("touch b", "x=1; echo $x > c", f"{PYTHON} -c 'print(1)'"):
         assert (await agent.run(line)).ok
     asking = [
@@ -120,3 +94,34 @@ def test_doctor_says_which_protection_is_in_force(folder, home, server):
     put(home.config, {"settings.toml": 'sandbox = "off"'})
     said = command(folder, "doctor", "--model", "compatible/x", "--base-url", server.url).out
     assert "sandbox   It is turned off" in said
+
+
+@pytest.mark.parametrize(
+    ("dropped", "said"),
+    [("landlock=", "could write outside"), ("join=", "could connect"), ("hide=", "could read a hidden file")],
+)
+async def test_a_sandbox_that_fails_its_probe_is_not_trusted(agent, folder, monkeypatch, dropped, said):
+    if not (sandbox.abilities(None).landlock and sandbox.abilities(None).namespaces):
+        pytest.skip("this takes Landlock and user namespaces")
+
+    class Faulty(Landlock):
+        def wrap(self, command, confinement):
+            words = super().wrap(command, confinement).confinement
+            return Launch(command, [word for word in words if not word.startswith(dropped)])
+
+    monkeypatch.setattr(sandbox, "_FLAWS", {})
+    monkeypatch.setattr(sandbox, "linux_backends", lambda _, can, **options: [Faulty(can, **options)])
+    await agent.open(approve="undoable")
+    assert (await agent.run("touch made")).status == "declined"
+    assert f"Landlock failed its probe: a command {said}" in [each.text for each in doctor._protection(agent.config())]
+
+
+def test_doctor_gives_the_command_that_brings_user_namespaces(agent, tmp_path, monkeypatch):
+    put(tmp_path, {"apparmor_restrict_unprivileged_userns": "1\n"})
+    monkeypatch.setattr(backends, "_APPARMOR", tmp_path / "apparmor_restrict_unprivileged_userns")
+    can = replace(sandbox.abilities(None), namespaces=False)
+    monkeypatch.setattr(sandbox, "abilities", lambda _: can)
+    if sys.platform != "linux":
+        pytest.skip("this is about Linux")
+    said = " ".join(each.text for each in doctor._protection(agent.config()))
+    assert "`sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`" in said

@@ -65,6 +65,7 @@ def run(place, line, how, **lacking):
     result = json.loads(
         subprocess.check_output([sys.executable, "-m", "tests.support.sandboxed", json.dumps(order)], cwd=checkout)
     )
+    assert not isinstance(result, list), result
     if result is None:
         pytest.skip(f"{how} does not work on this machine")
     return result
@@ -72,8 +73,14 @@ def run(place, line, how, **lacking):
 
 @pytest.mark.parametrize(
     ("how", "lacking"),
-    [("bubblewrap", {}), ("landlock", {}), ("landlock", {"namespaces": False}), ("trial", {})],
-    ids=["bubblewrap", "landlock", "landlock without namespaces", "trial"],
+    [
+        ("bubblewrap", {}),
+        ("bubblewrap", {"namespaces": False}),
+        ("landlock", {}),
+        ("landlock", {"namespaces": False}),
+        ("trial", {}),
+    ],
+    ids=["bubblewrap", "only bubblewrap has namespaces", "landlock", "landlock without namespaces", "trial"],
 )
 def test_nothing_outside_is_touched(place, how, lacking):
     from agent_tui._system.linux import kernel

@@ -3,6 +3,7 @@
 import os
 import socket
 import struct
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from ipaddress import ip_address
@@ -23,6 +24,8 @@ _ANSWER = struct.Struct("=4x2s2x16s44xI")
 
 def listeners(make_socket: MakeSocket) -> list[Listener]:
     """List the listeners in the network where `make_socket` makes its sockets."""
+    if sys.platform != "linux":
+        return []
     with suppress(OSError), make_socket(kernel.NETLINK, socket.SOCK_RAW, _SOCK_DIAG) as table:
         return [*_ask(table, socket.AF_INET), *_ask(table, socket.AF_INET6)]
     return []

@@ -19,7 +19,8 @@ class Listener:
 
     address: Address
     port: int
-    inode: int
+    inode: int = 0
+    """On Linux, what tells whose it is."""
 
 
 @dataclass(frozen=True, kw_only=True)

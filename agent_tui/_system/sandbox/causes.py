@@ -16,6 +16,7 @@ _MOST_NAMED = 3
 # What programs print. A match only decides whether the model gets a hint.
 _READ_ONLY = re.compile(r"(?i)read-only file system|\bEROFS\b|device or resource busy|\bEBUSY\b")
 _DENIED = re.compile(r"(?i)permission denied(?! \(publickey)|operation not permitted|\bEACCES\b|\bEPERM\b|AccessDenied")
+_NO_ROOM = re.compile(r"(?i)file exists|already exists|\bEEXIST\b")
 _MISSING = re.compile(r"(?i)no such file|not found|\bENOENT\b|does not exist|cannot find|can't open")
 _NO_ROUTE = re.compile(
     r"(?i)network is unreachable|name resolution|could ?n.t resolve|failed to resolve|name or service not known"
@@ -52,7 +53,7 @@ def causes(output: str, sandbox: Sandbox, restrictions: Restrictions, *, only_re
     found += _of_acting(output, sandbox, restrictions)
     if not found and (_READ_ONLY.search(output) or _DENIED.search(output)):
         temp = "/tmp" if sandbox.has_own_tmp else "$TMPDIR (use it instead of /tmp)"
-        closed = "others' processes and sockets" if sandbox.guards else "other processes, sockets and local ports"
+        closed = "others' processes and sockets" if sandbox.has_own_tmp else "other processes, sockets and local ports"
         found.append(
             f"The sandbox allows writes only in the project, {temp} and caches, and keeps {closed} out of reach. "
             f"If that is the cause and the command is needed, {_OUTSIDE}."
@@ -78,7 +79,7 @@ def _of_reading(output: str, sandbox: Sandbox, restrictions: Restrictions) -> It
 
 
 def _of_acting(output: str, sandbox: Sandbox, restrictions: Restrictions) -> Iterator[str]:
-    blocked = _lines(output, _READ_ONLY)
+    blocked = _lines(output, _READ_ONLY) + _lines(output, _DENIED)
     if names := _named(blocked, restrictions.read_only, sandbox):
         yield (
             f"The sandbox keeps {names} read-only for a command that nobody was asked about. To have the user asked, "
@@ -88,6 +89,8 @@ def _of_acting(output: str, sandbox: Sandbox, restrictions: Restrictions) -> Ite
         path for path in sandbox.temp().show(()) if f"{path}" in blocked and not _holds_ours(path, sandbox)
     ]:
         yield f"{theirs[0]} is somebody else's, so the sandbox keeps it read-only. Use another name, or {_OUTSIDE}."
+    if not sandbox.has_own_tmp and names_in(_lines(output, _NO_ROOM) + blocked):
+        yield f"In this sandbox, /tmp takes only new files that the command names. Use $TMPDIR, or {_OUTSIDE}."
     if _LOGINS.search(output):
         yield f"The sandbox hides keys, logins and signing agents. If the command needs them, {_OUTSIDE}."
     if _DEVICES.search(output):

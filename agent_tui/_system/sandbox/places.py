@@ -3,12 +3,13 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from agent_tui._system.folder import real
+from agent_tui._system.temp import TMP
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,10 @@ class _Cache:
 
 
 _CACHES = (
-    _Cache("bash", ".cache", "XDG_CACHE_HOME"),
+    _Cache("bash", ".cache"),
     _Cache("npm", ".npm"),
-    _Cache("pnpm corepack", ".local/share", "XDG_DATA_HOME", "pnpm/store pnpm/.tools"),
-    _Cache("pnpm corepack", ".local/state", "XDG_STATE_HOME", "pnpm"),
+    _Cache("pnpm", ".local/share", "XDG_DATA_HOME", "pnpm/store pnpm/.tools"),
+    _Cache("pnpm", ".local/state", "XDG_STATE_HOME", "pnpm"),
     _Cache("pnpm", "", "PNPM_HOME", "store .tools"),
     _Cache("corepack", "", "COREPACK_HOME"),
     _Cache("yarn", ".yarn/berry", "YARN_GLOBAL_FOLDER"),
@@ -87,20 +88,20 @@ def _known_caches() -> Iterator[tuple[Path, list[str]]]:
             yield from ((top / part, cache.programs.split()) for part in cache.parts.split())
     for name in filter(_CACHE_VARIABLE.fullmatch, os.environ):
         if path := _from_variable(name):
-            yield path, ["bash"]
+            yield path, [] if path.suffix else ["bash"]  # it may be meant for a file
 
 
 class Caches:
     """The folders that builds must be able to write, though they lie outside the project."""
 
-    def __init__(self) -> None:
-        known = list(_known_caches())
-        home = real(Path.home())
+    def __init__(self, projects: Sequence[Path] = ()) -> None:
+        # A variable may name a folder that holds much more than a cache.
+        spared = [real(Path.home()), TMP, *projects]
+        known = [each for each in _known_caches() if not any(path.is_relative_to(real(each[0])) for path in spared)]
         self._programs: dict[Path, list[str]] = {}
         for path, programs in known:
             # One inside another needs no rule, and a command could have turned it into a link to anywhere.
-            nested = any(other in path.parents and not home.is_relative_to(other) for other, _ in known)
-            if not nested and not home.is_relative_to(real(path)):
+            if not any(other in path.parents for other, _ in known):
                 self._programs.setdefault(real(path), []).extend(programs)
         self._looked_on_path = False
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import sys
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -9,6 +10,7 @@ from ipaddress import ip_address
 
 from agent_tui._system.addresses import Address, meant
 from agent_tui._system.linux.listeners import held_by, listeners
+from agent_tui._system.macos.listeners import listeners_of
 from agent_tui._system.sandbox.backend import Listener, MakeSocket
 from agent_tui._system.sandbox.relay import Server, dial, listen, pump
 
@@ -26,6 +28,15 @@ def _by_port(found: Sequence[Listener]) -> dict[int, list[Address]]:
         elif address in _LOOPBACKS:
             ports.setdefault(listener.port, []).append(address)
     return ports
+
+
+def ports_of(pids: Sequence[int]) -> list[int]:
+    """Return the ports of this machine's `localhost` on which these processes listen."""
+    return list(_by_port(_own(pids, listeners(socket.socket))))
+
+
+def _own(pids: Sequence[int], seen: Sequence[Listener]) -> list[Listener]:
+    return held_by(pids, seen) if sys.platform == "linux" else listeners_of(pids)
 
 
 class Services:
@@ -85,9 +96,10 @@ class JobServers:
     async def refresh(self) -> None:
         """Follow the servers that have started or ended."""
         seen = listeners(self._make_socket or socket.socket)
-        if seen == self._seen:
+        if seen == self._seen and sys.platform == "linux":  # elsewhere there is no such table
             return
-        self._found = dict(sorted(_by_port(await asyncio.to_thread(lambda: held_by(self._pids(), seen))).items()))
+        own = await asyncio.to_thread(lambda: _own(self._pids(), seen))
+        self._found = dict(sorted(_by_port(own).items()))
         self._seen = seen
         if self._make_socket is None:
             return

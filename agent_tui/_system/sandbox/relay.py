@@ -1,7 +1,10 @@
 """Accepting connections, and passing bytes between two sockets."""
 
 import asyncio
+import fcntl
+import os
 import socket
+import sys
 import threading
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -13,7 +16,8 @@ from agent_tui._system.threads import finish, stop_all
 MOST_CONNECTIONS = 200
 """At one port. Further ones wait their turn."""
 _BACKLOG = 4096  # installers open hundreds at once
-_CHUNK_BYTES = 1 << 18
+_CHUNK_BYTES = 1 << 17
+_PIPE_BYTES = 1 << 20
 _CONNECT_SECONDS = 10
 _RETRY_SECONDS = 0.1
 
@@ -142,8 +146,24 @@ def _copy(source: socket.socket, target: socket.socket, most: int | None) -> Non
             target.sendall(buffer[:size])
             if most is not None:
                 most -= size
+            elif size == _CHUNK_BYTES and sys.platform == "linux":
+                _splice(source, target)
     except OSError:
         _break_off(source, target)
+
+
+def _splice(source: socket.socket, target: socket.socket) -> None:
+    """Move the rest of a fast transfer within the kernel. That takes a pipe, which a slow one is not worth."""
+    reader, writer = os.pipe()
+    try:
+        with suppress(PermissionError):  # the user's pipes have used up their allowance
+            fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        while size := os.splice(source.fileno(), writer, _PIPE_BYTES):
+            while size:
+                size -= os.splice(reader, target.fileno(), size)
+    finally:
+        os.close(reader)
+        os.close(writer)
 
 
 def _break_off(*sockets: socket.socket) -> None:

@@ -13,6 +13,7 @@ from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.events import Event, ToolResult, undelegated
 from agent_tui._system.folder import Folder, real
 from agent_tui._system.linux.backends import Abilities, abilities, linux_backends, remedy
+from agent_tui._system.macos.seatbelt import Seatbelt
 from agent_tui._system.sandbox.backend import Confinement, Launch, SandboxBackend
 from agent_tui._system.sandbox.places import Caches, credential_stores, npm_settings_without_logins
 from agent_tui._system.sandbox.probe import flaw
@@ -35,7 +36,7 @@ class Sandbox:
         """Why the backends that were passed over are not trusted."""
         self._added = [real(folder.root / os.path.expanduser(name)) for name in settings.sandbox_writable]
         self._covered = [folder.root, *folder.beyond()]
-        self._caches = Caches()
+        self._caches = Caches(self._covered)
         self._chosen: list[SandboxBackend | None] = []
         self._temp = folder.temp
         self._lock = threading.Lock()
@@ -55,7 +56,10 @@ class Sandbox:
 
     def _candidates(self) -> Iterator[SandboxBackend]:
         settings = self.settings
-        if settings.sandbox != "off":
+        if sys.platform == "darwin":
+            if settings.sandbox in ("auto", "seatbelt"):
+                yield Seatbelt(network_open=settings.sandbox_network)
+        elif settings.sandbox != "off":
             yield from linux_backends(settings.sandbox, self.can, network_open=settings.sandbox_network)
 
     def _first_proven(self) -> SandboxBackend | None:
@@ -137,16 +141,15 @@ class Sandbox:
     def shortfall(self) -> str:
         """Say what works less well here than it could, and which command would change that. Or return ""."""
         backend = self.backend
-        if self.settings.sandbox == "off" or (backend and backend.guards):
+        if self.settings.sandbox == "off" or (backend and backend.own_tmp):
             return ""
         advice = remedy(self.can) if sys.platform == "linux" else ""
         if backend is None:
             return advice
-        return (
-            "There are no user namespaces here. So commands can use only the names in /tmp that they spell out, and "
-            "only the local ports of jobs and of sandbox_hosts; and protected places cannot be made read-only. "
-            f"{advice}"
-        )
+        text = "Commands can use only the names in /tmp that they spell out, and the ports of jobs and sandbox_hosts."
+        if backend.guards:
+            return text
+        return f"There are no user namespaces here. {text} Protected places cannot be made read-only. {advice}"
 
     def covered(self) -> list[Path]:
         """Return the folders whose changes the ledger records. The working folder comes first."""
@@ -238,7 +241,10 @@ def _entries_of_tmp(paths: Sequence[Path]) -> set[str]:
 def _variables(temp: Path, environment: Mapping[str, str], *, own_tmp: bool) -> dict[str, str]:
     found = dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temp))
     if not own_tmp:  # Java ignores $TMPDIR
-        found["JAVA_TOOL_OPTIONS"] = f'{environment.get("JAVA_TOOL_OPTIONS", "")} -Djava.io.tmpdir="{temp}"'.strip()
+        options = [environment.get("JAVA_TOOL_OPTIONS", ""), f'-Djava.io.tmpdir="{temp}"']
+        if sys.platform == "darwin":  # Seatbelt does not take 127.0.0.1 in its IPv6 form for localhost
+            options.append("-Djava.net.preferIPv4Stack=true")
+        found["JAVA_TOOL_OPTIONS"] = " ".join(filter(None, options))
     npm_settings = npm_settings_without_logins()
     if npm_settings is not None:
         copy = temp / ".npmrc"
