@@ -112,7 +112,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     whole_repository: bool = True
     show_secret_files: bool = False
 
-    sandbox: Literal["auto", "bubblewrap", "landlock", "off"] = "auto"
+    sandbox: Literal["auto", "bubblewrap", "landlock", "seatbelt", "off"] = "auto"
     sandbox_network: bool = False
     sandbox_writable: tuple[str, ...] = ()
     sandbox_hosts: tuple[str, ...] = ()
