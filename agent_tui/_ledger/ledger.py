@@ -32,7 +32,6 @@ from agent_tui._system.files import missing_parents, remove_leftovers
 from agent_tui._system.folder import Folder
 from agent_tui._system.threads import finish, in_thread
 
-_MOST_IN_NET_DIFF = 1000
 _MOST_IN_CLASH_DIFF = 20
 
 
@@ -206,10 +205,3 @@ class Ledger:
     def diff(self, effect: Effect, mask: Mask, most: int = 200) -> str:
         """What an effect changed, for a person to read. Each file opens with a line that starts with `=`."""
         return EffectDiff(self._folder.root, self._copies, mask).text(dict(effect.entries), effect.refs, most)
-
-    def net_diff(self, mask: Mask) -> str:
-        """As `diff`, for all that the session's changes still amount to."""
-        applied = (effect for effect in self.effect_index.effects.scan() if effect.status == "applied")
-        refs = [line for effect in applied for line in effect.refs]
-        entries = {change.path: Entry(change, change) for change in self.effect_index.net_changes()}
-        return EffectDiff(self._folder.root, self._copies, mask).text(entries, refs, _MOST_IN_NET_DIFF)
