@@ -106,11 +106,12 @@ async def test_a_result_that_is_cut_to_fit_a_small_window_is_shown_as_that(scree
 
 async def test_the_ledger_has_prompts_whole_names_and_counts(screen):
     name = "packages/storefront/src/components/checkout/ShippingAddressForm.tsx"
-    async with screen(call("write_file", path=name, content="a\nb\n"), "Done.", prompt="Add the form") as ui:
+    async with screen(
+        call("write_file", path=name, content="a\nb\n"), "Done.", prompt="Add the form", size=(140, 24)
+    ) as ui:
         await ui.sees("Done.")
         await ui.send("/ledger")
-        await ui.sees("t1 Add the form", "+2")
-        assert name in "".join(row[3:42].strip(" │❯") for row in ui.text.split("\n"))
+        await ui.sees("t1 Add the form", f"write {name}", "+2")
 
 
 async def test_text_is_found_in_all_results_and_a_hit_opens_at_its_line(screen):

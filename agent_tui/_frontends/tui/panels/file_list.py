@@ -8,6 +8,7 @@ from agent_tui._frontends.shared.layout import Line, clip, spread, width_of
 from agent_tui._frontends.shared.review import Part
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.tui.panels.diff_view import draw_figures, shortened_name
+from agent_tui._frontends.tui.panels.panel import WIDE
 from agent_tui._frontends.tui.panels.rows import Rows
 from agent_tui._protocol.effects import Change
 
@@ -15,8 +16,6 @@ _LETTERS = {"created": "A", "deleted": "D", "changed": "M", "moved": "R"}
 _MARGIN = 18
 """What a row and the border take besides the name."""
 _NARROWEST = 28
-_BESIDE = 100
-"""The least width of the screen at which the list is beside the diff, and not above it."""
 
 
 class FileList(Rows[Part]):
@@ -30,7 +29,7 @@ class FileList(Rows[Part]):
 
     def fit(self, screen_width: int) -> None:
         """Take the room that the names need, and leave most to the diff."""
-        if screen_width < _BESIDE:
+        if screen_width < WIDE:
             self._by_folder = False
             self.styles.width = "100%"
             self.styles.height = len(self.items) + 2

@@ -17,7 +17,7 @@ from agent_tui._frontends.shared.text_views import EMPTY_LEDGER
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.tui.panels.changes import ChangesPanel
 from agent_tui._frontends.tui.panels.diff_view import draw_figures
-from agent_tui._frontends.tui.panels.panel import bindings
+from agent_tui._frontends.tui.panels.panel import WIDE, bindings
 from agent_tui._frontends.tui.panels.rows import Rows
 from agent_tui._protocol.commands import Revert
 from agent_tui._protocol.text import one_line
@@ -26,11 +26,14 @@ from agent_tui._session.store import Effect
 if TYPE_CHECKING:
     from agent_tui._frontends.tui.chat.screen import Chat
 
-_LISTED_FILES = 6
+_LISTED_FILES = 15
 _READ_FILES = 200
 _READ_AROUND = 40
 """How many changes on each side of the cursor get their counts."""
 _ID_WIDTH = 5
+_ROOMY_LIST = 70
+_LIST_MARGIN = 26
+"""What a row of the list and its border take besides a file's name."""
 
 
 class _Entries(Rows[Effect]):
@@ -103,13 +106,21 @@ class LedgerPanel(ChangesPanel):
         if len(review.files) > _READ_FILES:
             notes.append(f"The first {_READ_FILES} files are compared here. /diff has them all.")
         self.diff.load(review, notes, stay=False)
-        self._list.put(self._list.cursor)
+        self.on_resize()
         cursor = self._list.cursor
         around = self._list.items[cursor:][:_READ_AROUND] + self._list.items[:cursor][-_READ_AROUND:]
         for effect in around:
             if effect.id not in self._reviews:
                 await asyncio.to_thread(self._review_of, effect, _LISTED_FILES)
-                self._list.put(self._list.cursor)
+                self.on_resize()
+
+    def on_resize(self) -> None:
+        """Beside the diff, widen the list as far as keeps its names on one line."""
+        width = self.app.size.width
+        names = (len(part.name) for review in self._reviews.values() for part in review.parts[:_LISTED_FILES])
+        needed = max(min(width * 2 // 5, _ROOMY_LIST), max(names, default=0) + _LIST_MARGIN)
+        self._list.styles.width = min(needed, width * 2 // 3) if width >= WIDE else "100%"
+        self._list.put(self._list.cursor)
 
     def _show(self) -> None:
         if effect := self._list.current:

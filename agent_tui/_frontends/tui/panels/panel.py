@@ -20,6 +20,8 @@ from agent_tui._protocol.text import one_line, sanitise
 
 Hint = tuple[str, str]
 """Some keys and their label. A key is its name in `KEYS` without the prefix, or else is shown as it is written."""
+WIDE = 100
+"""The least width at which panes stand side by side."""
 _HINT_GAP = "   "
 
 
@@ -42,7 +44,7 @@ class Panel(Screen[str | None]):
     CSS_PATH = "panels.tcss"
     SCOPED_CSS = False
     BINDINGS: ClassVar[list[BindingType]] = bindings("close")
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (100, "-wide")]  # noqa: RUF012  (Textual declares it so)
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (WIDE, "-wide")]  # noqa: RUF012  (Textual declares it so)
     VERTICAL_BREAKPOINTS = [(0, "-short"), (20, "-tall")]  # noqa: RUF012
     HEADING: ClassVar[tuple[str, str]] = ("", "")
     KEYS: ClassVar[tuple[Hint, ...]] = ()
