@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -180,7 +181,7 @@ class ToolRunner:
                 progress.cancel()
             effect = self.ledger.effect_index.effects.get(recording.effect) if recording else None
             if intent.is_command:
-                outcome = self._with_changes(outcome, effect)
+                outcome = self._with_changes(outcome, effect, intent)
                 if effect and authorized.unasked:
                     outcome = await self._settle_aftermath(pending, outcome, effect, intent)
             elif effect and effect.entries and outcome.ok:
@@ -198,7 +199,7 @@ class ToolRunner:
             else:
                 self._conclude(pending, "failed", outcome, advice=advice)
 
-    def _with_changes(self, outcome: ToolOutcome, effect: Effect | None) -> ToolOutcome:
+    def _with_changes(self, outcome: ToolOutcome, effect: Effect | None, intent: Intent) -> ToolOutcome:
         """A command's outcome, with what the folder shows that it did."""
         if self.ledger.tracker.off:
             unknown = Verdict(
@@ -217,9 +218,9 @@ class ToolRunner:
             if len(named) > _MOST_NAMED_PATHS:
                 detail += ", ..."
         summary = " · ".join(filter(None, [outcome.summary, counted]))
-        if outcome.ok and not outcome.verdict:
+        if outcome.ok and not outcome.verdict and not _hides_failure(intent):
             return dataclasses.replace(outcome, summary=summary, verdict=Verdict("verified", detail))
-        # That files changed does not show that a command which failed did its job.
+        # That files changed does not show that a command which failed, or may have, did its job.
         return dataclasses.replace(outcome, summary=summary, footer=f"{outcome.footer} It made {detail}.".strip())
 
     async def _settle_aftermath(
@@ -298,6 +299,15 @@ class ToolRunner:
             command=outcome.command,
         )
         self.journal.record(pending.result)
+
+
+def _hides_failure(intent: Intent) -> bool:
+    """Whether a line's exit status is not that of its real work, as in `make | tail` or `make || true`."""
+    line = intent.shell
+    if line is None or "pipefail" in line.command:
+        return False
+    working = [re.escape(part.text) for part in line.parts if part.concern]
+    return any(re.search(rf"{text}(\s*\d?>&\d|\s*\d?>\s*[\w./-]+)*\s*\|", line.command) for text in working)
 
 
 async def _join(tasks: list[asyncio.Task[None]]) -> None:

@@ -11,7 +11,7 @@ from agent_tui._config.settings import Settings
 from agent_tui._policy.dangers import acts_through_sandbox, destroys
 from agent_tui._policy.decision import UNDOABLE, WRITES_ASK, Decision, allowed_by
 from agent_tui._policy.deletions import deleted_by
-from agent_tui._policy.git_lines import changes_settings
+from agent_tui._policy.git_lines import changes_settings, may_print_copies
 from agent_tui._policy.matching import allows_part, is_wide
 from agent_tui._policy.parts import UNMASKS
 from agent_tui._policy.places import TEMP, is_scratch, is_toolchain
@@ -24,9 +24,6 @@ from agent_tui._store.secret_files import is_secret_file
 
 _MAX_REASONS = 3
 _VERSION_PROBE = re.compile(r"\w[\w.+-]* --version|(pnpm|yarn|bun|deno|npx|tsc|mvn|gradle|docker|composer|rails) -[vV]")
-_LISTS_ONLY = re.compile(
-    r"git log( --oneline| --graph| --stat| -n ?\d+| -\d+)*|git diff( --cached)? --(stat|name-only)"
-)
 
 
 @dataclass
@@ -91,7 +88,10 @@ class LineJudge:
         found = self._objections
         if not found.causes:
             return self.by_rules()
-        dangers = {part: why for part in found.parts if (why := self._danger(part))}
+        dangers = {}
+        for part in found.parts:
+            if why := self._danger(part):
+                dangers[part] = why
         unprotected = self._unprotected()
         if found.firm or unprotected:
             causes = [*found.firm, *dangers.values()] or found.causes
@@ -226,7 +226,7 @@ class LineJudge:
             return hazard
         if not part.recursive or self._intent.hides:
             return self._history_hazard(part)
-        if self._closes_some_files():
+        if self._closed_patterns():
             return f"{_title(part)} reads many files, and a deny rule closes some"
         private = self._folder.private
         if part.words[0] != "git" and any(place.is_relative_to(path) for place in private for path in part.reads):
@@ -235,13 +235,15 @@ class LineJudge:
 
     def _history_hazard(self, part: ShellPart) -> str | None:
         """A sandbox hides a denied file, but not git's copies of it."""
-        prints_content = part.words[0] == "git" and part.recursive and not _LISTS_ONLY.fullmatch(part.text)
-        if prints_content and self._closes_some_files():
+        if part.words[0] != "git" or not part.recursive:
+            return None
+        patterns = self._closed_patterns()
+        if patterns and may_print_copies(part, patterns, self._folder.root):
             return f"{_title(part)} reads many files, and a deny rule closes some"
         return None
 
-    def _closes_some_files(self) -> bool:
-        return any(rule.tool in READING_RULES and rule.pattern for rule in self._deny)
+    def _closed_patterns(self) -> list[str]:
+        return [rule.pattern for rule in self._deny if rule.tool in READING_RULES and rule.pattern]
 
 
 def _title(part: ShellPart) -> str:

@@ -48,7 +48,8 @@ def judge_xargs(
     if special is None:
         return None
     secret = judged.secret or (any(map(is_secret_file, special)) and not _names_a_suffix(pipe[0]))
-    return replace(judged, words=part.words, reads=(*judged.reads, *tops, *special), recursive=True, secret=secret)
+    linked = [path for path in special if not any(map(path.is_relative_to, tops))]
+    return replace(judged, words=part.words, reads=(*judged.reads, *tops, *linked), recursive=True, secret=secret)
 
 
 def _lists_files(pipe: Sequence[ShellPart]) -> bool:

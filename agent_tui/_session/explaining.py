@@ -3,16 +3,14 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
-from msgspec.structs import replace
-
 from agent_tui._agent.deleting import weighed
 from agent_tui._config.settings import Config
 from agent_tui._policy.policy import Decision, Policy
 from agent_tui._policy.shell import parse_line
-from agent_tui._protocol.effects import Intent, ShellLine
 from agent_tui._protocol.text import scrub
 from agent_tui._session.opening import folder_of
 from agent_tui._system.sandbox.sandbox import Sandbox
+from agent_tui._tools.shell import intent_of
 
 
 @contextmanager
@@ -27,16 +25,8 @@ def explainer(config: Config) -> Iterator[Callable[[str], Decision]]:
         if "\0" in command:
             return Decision("deny", "a command cannot hold a NUL character")
         line = parse_line(scrub(command), folder.root)
-        decision = policy.judge(_intent(line, sandbox))
+        decision = policy.judge(intent_of(line, sandbox, strict=policy.mode == "undoable"))
         return weighed(decision, folder.root, None, attended=True) if decision.deletes else decision
 
     with closing(Sandbox(folder, config.settings)) as sandbox:
         yield explain
-
-
-def _intent(line: ShellLine, sandbox: Sandbox) -> Intent:
-    intent = Intent("shell", "read" if line.only_reads else "destructive", line.command, shell=line)
-    if not sandbox.kind:
-        return intent
-    leak = sandbox.leak(strict=True)
-    return replace(intent, sandbox="leaky" if leak else "tight", caution=leak, hides=True)

@@ -24,6 +24,7 @@ def project(tmp_path_factory):
     put(root, {".gitignore": "build/\n.env\n.venv\n*.log\n", "src/a.py": "a", "dist/kept.js": "b", ".mcp.json": "{}"})
     git(root, "init", "-q")
     git(root, "add", ".")
+    git(root, "-c", "user.name=Test", "-c", "user.email=test@example.invalid", "commit", "-qm", "First")
     put(root, {".env": "K=1", "draft.md": "d", "build/x": "x", "out/notes.md": "n", ".pytest_cache/v": "v"})
     put(root, {"run.log": "l", "src/a.o": "o", "program": "\x7fELF", ".venv/bin/activate": ""})
     (root / ".venv/bin/python").symlink_to(os.path.realpath("/bin/sh"))
@@ -99,6 +100,20 @@ def test_what_has_no_copy_asks_only_where_the_sandbox_cannot_close_it(judge, pro
     assert judge("make", {**gap, "guards": True}).unasked
     assert judge("gzip build/x", {**gap, "guards": True}).action == "ask"
     assert judge("rm -rf build", {**gap, "guards": True}).action == "ask"
+
+
+@pytest.mark.parametrize(
+    ("closed", "line", "action"),
+    [
+        (".env", "git diff", "allow"),
+        (".env", "find . | xargs grep x", "allow"),
+        (".env", "git log -p", "ask"),
+        ("src/**", "git log --oneline -5", "allow"),
+        ("src/**", "git diff --cached", "ask"),
+    ],
+)
+def test_where_the_sandbox_hides_denied_files_only_gits_copies_of_them_ask(judge, closed, line, action):
+    assert judge(line, {"hides": True}, deny=[f"read({closed})"]).action == action
 
 
 def test_an_ask_rule_outranks_an_allow_rule_and_the_mode(judge):
