@@ -187,6 +187,7 @@ class ToolRunner:
             elif effect and effect.entries and outcome.ok:
                 outcome = dataclasses.replace(outcome, footer=f"{outcome.footer} Change {effect.id}.")
             for hook in self.hooks.later:
+                outcome = dataclasses.replace(outcome, printed=capture.tail.decode(errors="replace"))
                 said = await hook(call, intent, outcome)
                 outcome = dataclasses.replace(outcome, footer=f"{outcome.footer} {said}".strip())
             if outcome.ok and intent.effect != "read":
@@ -283,6 +284,9 @@ class ToolRunner:
         if pending.answer:  # the user's note reaches the model as it was typed
             footer = f"{footer} {scrub(pending.answer)}"
         view, cut = model_view(capture, footer, self.offers("retrieve"), self.evidence.open, numbered=outcome.numbered)
+        if cut and outcome.whole:
+            view = scrub(self.redactor.text(outcome.whole)) + (f"\n[{footer}]" if footer else "")
+            cut = False
         if outcome.command and not cut:  # the note on a cut names the evidence already
             view = f"{view.removesuffix(']')} Evidence {capture.id}.]"
         pending.result = ToolResult(
