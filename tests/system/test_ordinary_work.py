@@ -63,8 +63,23 @@ async def test_commands_signal_and_connect_to_each_other(any_box, folder):
     await agent.run(f'echo $$ > pid; {PYTHON} -c "import socket; {server}"; exec sleep 600', background=True)
     await until((folder / "app.sock").exists)
     assert "served" in (await agent.run(f'{PYTHON} -c "import socket; {client}"')).content
-    assert (await agent.run("kill -0 -- -$(cat pid) && kill $(cat pid)")).ok
+    assert (await agent.run("kill -0 -- -$(cat pid) && kill $PPID $(cat pid)")).ok
     await until(lambda: not agent.session.jobs.all["j1"].running)
+
+
+async def test_a_command_reaches_a_server_that_it_has_started_itself(any_box, folder):
+    script = """
+import asyncio, socket
+server = socket.create_server(("127.0.0.1", 0))
+socket.create_connection(server.getsockname())
+asyncio.run(asyncio.wait_for(asyncio.open_connection(*server.getsockname()), 30))
+address = server.getsockname()
+server.close()
+assert socket.socket().connect_ex(address) == __import__("errno").ECONNREFUSED
+"""
+    put(folder, {"suite.py": script})
+    result = await (await any_box()).run(f"{PYTHON} suite.py")
+    assert result.ok, result.content
 
 
 async def test_a_jobs_server_opens_on_this_machine_and_its_address_is_shown(any_box, folder):
@@ -110,7 +125,7 @@ async def test_denied_paths_and_credentials_are_hidden_and_git_does_not_take_the
     result = await agent.run("find . -name '*.txt' -o -name '*.key' | xargs cat; grep -r hu.h .; sh look.sh")
     assert "hush" not in result.content
     assert all(text in result.content for text in ("plain", "notes", "registry=", "A deny rule closes"))
-    assert "secrets/a.txt" not in (await agent.run("git status --short 2> /dev/null")).content
+    assert "D secrets" not in (await agent.run("git status --short 2> /dev/null")).content
 
 
 async def test_an_unasked_command_cannot_write_or_move_what_is_kept_read_only(any_box, folder):

@@ -6,6 +6,8 @@ Landlock keeps each command from signalling any process but its own, which shuts
 import os
 import signal
 
+from agent_tui._system.descendants import descendants
+
 _MARK = b"session="
 
 
@@ -26,7 +28,10 @@ def _send_to_peer(pid: int, number: int) -> bool:
         # The descriptor is taken first, so that the process which is judged is the one that gets the signal.
         descriptor = os.pidfd_open(pid)
         try:
-            if not _is_peer(pid):
+            supervisor = _supervisor_of(pid)
+            if supervisor == pid:  # `pkill -f` finds it by its command's words, and it ends when that does
+                return True
+            if supervisor in (None, os.getpid()):
                 return False
             signal.pidfd_send_signal(descriptor, number)
         finally:
@@ -36,16 +41,20 @@ def _send_to_peer(pid: int, number: int) -> bool:
     return True
 
 
-def _is_peer(pid: int) -> bool:
-    """Whether a process is below another supervisor of this session."""
+def _supervisor_of(pid: int) -> int | None:
+    """Return the supervisor of this session that a process is, or is below."""
     agent = os.getppid()
-    supervisor = pid
-    while supervisor:
-        parent, _ = _family(supervisor)
+    while pid:
+        parent, _ = _family(pid)
         if parent == agent:
-            return supervisor not in (pid, os.getpid()) and _session(supervisor) == _session(os.getpid())
-        supervisor = parent
-    return False
+            return pid if _session(pid) == _session(os.getpid()) else None
+        pid = parent
+    return None
+
+
+def session_processes() -> list[int]:
+    """Return the processes of all the session's sandboxed commands."""
+    return [pid for pid in descendants(os.getppid()) if _supervisor_of(pid)]
 
 
 def _family(pid: int) -> tuple[int, int]:
@@ -59,5 +68,8 @@ def _family(pid: int) -> tuple[int, int]:
 
 
 def _session(supervisor: int) -> bytes | None:
-    with open(f"/proc/{supervisor}/cmdline", "rb") as file:
-        return next((word for word in file.read().split(b"\0") if word.startswith(_MARK)), None)
+    try:
+        with open(f"/proc/{supervisor}/cmdline", "rb") as file:
+            return next((word for word in file.read().split(b"\0") if word.startswith(_MARK)), None)
+    except OSError:
+        return None

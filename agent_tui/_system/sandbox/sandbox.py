@@ -120,7 +120,7 @@ class Sandbox:
         text += " HTTP(S) and installs work; the user is asked about new hosts."
         if backend.own_network:
             return f"{text} The user can open a job's server."
-        return f"{text} On localhost, only jobs' ports and sandbox_hosts are open."
+        return f"{text} On localhost, start servers as jobs; other ports need sandbox_hosts."
 
     def leak(self, strict: bool) -> str | None:
         """Say how a command could still act on something outside. `strict` gives up Unix sockets to close that way."""
