@@ -20,7 +20,7 @@ _FIRST_SCAN = 1 << 17
 _IN_A_FILE = 2000
 _BETWEEN_OTHERS = 500
 _SHORTEST_CLIP = 100
-_LINE_NUMBER = re.compile(r"(\d+)│")
+_LINE_NUMBER = re.compile(r"^(\d+)│", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class _Cutter:
         return len(lines) == self.reader.line_count()
 
     def _start(self, lines: list[_Line]) -> str:
-        numbers = [int(match[1]) for line in lines if (match := _LINE_NUMBER.match(line.text))]
+        numbers = [int(number) for number in _LINE_NUMBER.findall(_text(lines, _IN_A_FILE))]
         onward = f"the file goes on after line {numbers[-1]}; read it with offset={numbers[-1] + 1}." if numbers else ""
         return _join(_text(lines, _IN_A_FILE), self._note(onward, lines, _IN_A_FILE))
 
@@ -135,7 +135,7 @@ class _Cutter:
         for size in (_FIRST_SCAN, _SCANNED_BYTES):
             base = max(0, self.reader.size - size)
             data = self.reader.read(base, size)
-            while position > base and (start := data.rfind(b"\n", 0, position - base - 1) + 1):
+            while start := data.rfind(b"\n", 0, max(0, position - base - 1)) + 1:
                 yield _Line.of(base + start, data[start : position - base])
                 position = base + start
         if position > base:

@@ -15,8 +15,9 @@ _MARKS = {
     "utf-32-le": codecs.BOM_UTF32_LE,
     "utf-32-be": codecs.BOM_UTF32_BE,
 }
-# chardet takes control characters for a sign of binary data, but a coloured log, which has no NUL, is text.
-_WITHOUT_CONTROLS = bytes.maketrans(bytes([*range(1, 9), *range(14, 32)]), b" " * 26)
+# chardet takes control characters for a sign of binary data, but coloured logs and exported tables have these.
+_CONTROLS_IN_TEXT = b"\x01\x02\x03\x07\x08\x1a\x1b\x1c\x1d\x1e\x1f"
+_WITHOUT_CONTROLS = bytes.maketrans(_CONTROLS_IN_TEXT, b" " * len(_CONTROLS_IN_TEXT))
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def encoding_of(data: bytes, named: str = "") -> Encoding | None:
     for codec, mark in _MARKS.items():
         if codec.startswith(family) and data.startswith(mark):
             return Encoding(codec, mark)
-    return Encoding(family, guessed=not named and not family.startswith("utf"))
+    return Encoding(family, guessed=not named and family != "utf-8")
 
 
 def encoding_of_file(file: BinaryIO, named: str = "") -> Encoding | None:
@@ -76,7 +77,7 @@ def codec_named(name: str) -> str:
 def _detected(data: bytes) -> str | None:
     import chardet
 
-    sample = data if b"\0" in data else data.translate(_WITHOUT_CONTROLS)
+    sample = data.translate(_WITHOUT_CONTROLS)
     found = chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) + 1)["encoding"]
     if found is None:
         return None

@@ -100,7 +100,8 @@ class _Selection:
         }
         for words, paths in self.remarks.items():
             groups[words] = groups.get(words, []) + paths
-        sentences = [f"{words}: {listed}." for words, paths in groups.items() if (listed := self._listed(paths))]
+        listed = {words: self._listed(paths) for words, paths in groups.items()}
+        sentences = [f"{words}: {names}." for words, names in listed.items() if names]
         if self._closed:
             sentences.append(f"Passed over as closed by policy: {count(self._closed, 'file')}.")
         return " ".join(sentences)
@@ -137,7 +138,10 @@ def list_tool(tool_context: ToolContext) -> Tool:
         async def run(output: Output) -> ToolOutcome:
             names: list[str] = []
             batches = (list(map(selection.name_of, batch)) for batch in selection.batches())
-            while len(names) < _MAX_FILES and (batch := await asyncio.to_thread(next, batches, None)) is not None:
+            while len(names) < _MAX_FILES:
+                batch = await asyncio.to_thread(next, batches, None)
+                if batch is None:
+                    break
                 names += batch[: _MAX_FILES - len(names)]
             output.write("".join(f"{name}\n" for name in sorted(names)))
             return _outcome(len(names), selection, limit=_MAX_FILES, noun="file", plural="files")

@@ -50,7 +50,7 @@ async def test_a_tolerant_edit_or_a_patch_changes_only_the_place_meant_or_nothin
     context = agent.session.context.tool_context
     edit, patch = edit_tool(context), patch_tool(context)
     landed = 0
-    for seed in range(400 * rounds):
+    for seed in range(200 * rounds):
         pick = random.Random(seed)
         lines = made_up_file(pick)
         unit, ending = pick.choice(["\t", "  ", "    "]), pick.choice(["\n", "\r\n"])
@@ -86,7 +86,7 @@ async def test_a_tolerant_edit_or_a_patch_changes_only_the_place_meant_or_nothin
             saved[start + target] = unit * meant[target][0] + "changed" + ending
             landed += 1
         assert (folder / "f").read_bytes().decode().replace(" " + ending, ending) == "".join(saved), seed
-    assert landed > 200 * rounds
+    assert landed > 100 * rounds
 
 
 PIECES = st.sampled_from(

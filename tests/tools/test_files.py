@@ -62,6 +62,7 @@ async def test_overwriting_keeps_the_bom_and_the_line_endings(agent, folder):
         (b"a", "", "b", "empty"),
         (b"\x00\x01\x02a", "a", "b", "binary"),
         (b"a", "a", "a", "the same"),
+        ("key=1\n".encode("utf-16-be"), "1", "é", "only a guess"),
     ],
 )
 async def test_an_edit_that_cannot_be_made_says_why_and_changes_nothing(agent, folder, content, old, new, cause):

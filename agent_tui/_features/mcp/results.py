@@ -8,7 +8,7 @@ from typing import Any, Literal
 from agent_tui._protocol.messages import Image
 from agent_tui._protocol.text import byte_size, sanitise
 
-_MAX_IMAGE_CHARACTERS = 5_000_000
+_MAX_IMAGE_CHARACTERS = 20_000_000
 _MAX_IMAGES = 8
 _SIGNATURES: dict[bytes, Literal["image/png", "image/jpeg", "image/gif", "image/webp"]] = {
     b"\x89PNG": "image/png",

@@ -13,6 +13,7 @@ from agent_tui._tools.editing.plain import skeleton, tokens
 _PIECE = 128
 _BLANK_LINE_ABOVE = re.compile(r"[ \t]*(?:\r\n|\r|\n)\Z")
 _REST_OF_LINE = re.compile(r"[ \t]*(\r\n|\r|\n|\Z)")
+_EMPTY_LINE = re.compile(r"[ \t]*\n")
 _SPACES = re.compile(r"[ \t]*")
 _MOST_INDENTATION = 400
 
@@ -123,9 +124,9 @@ def _after_spaces(text: str, index: int) -> int:
 
 def _without_shared_margins(old: str, new: str) -> tuple[str, str]:
     """Drop the empty lines with which both begin, and the white space with which both end: there the file stays."""
-    while (above_old := re.match(r"[ \t]*\n", old)) and (above_new := re.match(r"[ \t]*\n", new)):
-        old = old[above_old.end() :]
-        new = new[above_new.end() :]
+    while _EMPTY_LINE.match(old) and _EMPTY_LINE.match(new):
+        old = old.partition("\n")[2]
+        new = new.partition("\n")[2]
     while old[-1].isspace() and old[-1] == new[-1:]:
         old = old[:-1]
         new = new[:-1]
