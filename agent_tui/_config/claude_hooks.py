@@ -64,7 +64,7 @@ class ClaudeHook:
         return bool(re.search(self.matcher, name))
 
     def __str__(self) -> str:
-        when = " ".join(filter(None, [self.event, self.matcher, self.condition and f"if {self.condition}"]))
+        when = " ".join(filter(None, [self.event, self.matcher, f"if {self.condition}" if self.condition else ""]))
         return f"{when}: {self.command} {shlex.join(self.args or ())}".rstrip()
 
 

@@ -1,5 +1,6 @@
 """Markdown with YAML front matter, as people save it."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,29 @@ _OPENING = re.compile(r"\s*^---[ \t]*\n", re.MULTILINE)
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*$", re.MULTILINE)
 _FIELD = re.compile(r"^([A-Za-z][\w-]*):[ \t]+(\S.*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
 _NEEDS_YAML = re.compile(r"""[-"'\[{|>#]|.*(?:\s#|\n)""")
+_KEY = re.compile(r"[A-Za-z][\w-]*:(?:\s|$)")
+_DEPTH = 4
+
+
+def markdown_files(folder: Path, depth: int = _DEPTH) -> list[Path]:
+    """Return the Markdown files in a folder and a few levels below it, in the order of their names."""
+    try:
+        entries = [folder / name for name in sorted(os.listdir(folder)) if not name.startswith(".")]
+    except OSError:
+        return []
+    files = [entry for entry in entries if entry.suffix.lower() == ".md" and os.path.isfile(entry)]
+    for entry in entries if depth else ():
+        files += markdown_files(entry, depth - 1)
+    return files
 
 
 def read_front_matter(path: Path) -> tuple[dict[str, Any], str]:
     """Return a file's fields and body. Every scalar is text, so `name: 2048` and `name: no` stay as written."""
-    text = scrub(text_of_file(path, _MAX_BYTES))
+    return split_front_matter(scrub(text_of_file(path, _MAX_BYTES)), path)
+
+
+def split_front_matter(text: str, path: Path) -> tuple[dict[str, Any], str]:
+    """Like `read_front_matter`, for the text of a file that has been read."""
     if not (opening := _OPENING.match(text)):
         return {}, text.strip()
     if not (closing := _CLOSING.search(text, opening.end())):
@@ -32,7 +51,7 @@ def read_front_matter(path: Path) -> tuple[dict[str, Any], str]:
 
 
 def _yaml(path: Path, head: str, lines_above: int) -> dict[str, Any]:
-    """Parse front matter as YAML, forgiving tabs and unquoted sentences."""
+    """Parse front matter as YAML, forgiving tabs, unquoted sentences and patterns, and unindented examples."""
     import yaml
 
     def load(text: str) -> Any:
@@ -51,7 +70,8 @@ def _yaml(path: Path, head: str, lines_above: int) -> dict[str, Any]:
             fields = load(head)
         except yaml.YAMLError:
             spaced = re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), head)
-            fields = load(_FIELD.sub(quoted, spaced))
+            spaced = re.sub(r"(?m)^([ \t]*- +)([*!][^'\n]*)$", r"\1'\2'", spaced)
+            fields = load(_FIELD.sub(quoted, _with_examples_indented(spaced)))
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or error
@@ -60,3 +80,23 @@ def _yaml(path: Path, head: str, lines_above: int) -> dict[str, Any]:
     if not isinstance(fields, dict | None):
         raise UsageError(f"{path}: its front matter must be lines of the form `name: value`.")
     return fields or {}
+
+
+def _with_examples_indented(head: str) -> str:
+    """Make a block of a description that goes on over unindented lines, with `<example>` dialogues among them."""
+    lines = head.split("\n")
+    start = next((at for at, line in enumerate(lines) if line.startswith("description:")), len(lines))
+    ends = [at for at, line in enumerate(lines) if at > start and "</example>" in line]
+    if not ends:
+        return head
+    end = next((at for at in range(ends[-1] + 1, len(lines)) if _KEY.match(lines[at])), len(lines))
+    described = [lines[start].removeprefix("description:").strip().lstrip("|>-")]
+    fields: list[str] = []
+    is_in_example = "<example>" in described[0].rpartition("</example>")[2]
+    for line in lines[start + 1 : end]:
+        is_field = not is_in_example and _KEY.match(line) and line[0].islower()
+        (fields if is_field else described).append(line.strip())
+        if "example>" in line:
+            is_in_example = "<example>" in line.rpartition("</example>")[2]
+    block = ["description: |-", *(f"  {line}" for line in described if line)]
+    return "\n".join([*lines[:start], *block, *fields, *lines[end:]])

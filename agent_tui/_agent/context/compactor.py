@@ -17,6 +17,8 @@ _FULL = 0.92
 """The share of the window, less the room for the reply, at which compaction starts."""
 _AFTERWARDS = 0.5
 """The share of the space for the conversation that is in use after a compaction."""
+_FOR_SKILLS = 0.6
+"""The share of that space up to which opened skills are kept whole."""
 _ASSUMED_WINDOW = 200_000
 _ASSUMED_OUTPUT = 32_000
 _RECENT_ROUNDS = 2
@@ -39,7 +41,7 @@ _SUMMARISE = (
 class _Plan:
     """A compaction being worked out: the units that are left, and what was shrunk or removed.
 
-    Sizes are in bytes. `fixed` is the size of the system prompt and the tools.
+    Sizes are in bytes. `fixed` is the size of what cannot go: the system prompt, the tools and open skills.
     """
 
     units: list[Unit]
@@ -144,14 +146,15 @@ class Compactor:
         """
         requested = focus is not None
         before = self.estimator.estimate(self.measure)
-        fixed = self._fixed[0]
         limit = int(self._budget / self.estimator.ratio)
+        kept = _open_skills(self._history.units, int((limit - self._fixed[0]) * _FOR_SKILLS))
+        fixed = self._fixed[0] + sum(kept.values())
         space = max(limit - fixed, 1000)
         target = fixed + int(space * _AFTERWARDS)
         ceiling = fixed + space
         memory_bytes = min(space // 6, 8000)
 
-        units = self._history.units
+        units = [unit for unit in self._history.units if unit.number not in kept]
         rounds = [unit for unit in units if unit.kind == "round"]
         said = [unit for unit in units if unit.kind == "user"]
         recent = [] if requested else rounds[-_RECENT_ROUNDS:]
@@ -235,6 +238,18 @@ class Compactor:
         if rules:
             memory += _RULES + clipped("\n".join(dict.fromkeys(rules)), most)
         return memory
+
+
+def _open_skills(units: list[Unit], room: int) -> dict[int, int]:
+    """The size, by its number, of the unit that last opened each skill. The latest come first, while there is room."""
+    kept: dict[int, int] = {}
+    names: set[str] = set()
+    for unit in reversed(units):
+        if unit.skills - names and (size := unit.without_thinking().size) <= room:
+            kept[unit.number] = size
+            names |= unit.skills
+            room -= size
+    return kept
 
 
 def _listed_calls(units: list[Unit]) -> list[str]:

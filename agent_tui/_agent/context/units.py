@@ -18,8 +18,11 @@ from agent_tui._protocol.messages import (
     Text,
     Thinking,
     UserMessage,
+    unwrapped,
 )
 
+FOLLOW_SKILL = "[The user asks you to follow the skill "
+"""How the note starts that gives the model a skill which the user has opened."""
 _IMAGE_TOKENS = 1500
 _ARGUMENT_CHARACTERS = 300
 _RULE = re.compile(
@@ -63,6 +66,15 @@ class Unit:
     def calls(self) -> list[Call]:
         said = (message for message in self.messages if isinstance(message, AssistantMessage))
         return [part for message in said for part in message.parts if isinstance(part, Call)]
+
+    @property
+    def skills(self) -> set[str]:
+        """The names of the skills whose instructions it holds."""
+        if self.kind == "note" and self.text.startswith(FOLLOW_SKILL):
+            return {self.text.removeprefix(FOLLOW_SKILL).partition(":]")[0]}
+        worked = {message.id for message in self.messages if isinstance(message, ResultMessage) and message.ok}
+        opening = (call.arguments for call in map(unwrapped, self.calls) if call.name == "skill" and call.id in worked)
+        return {str(each["name"]) for each in opening if each.get("name") and not each.get("file")}
 
     def without_thinking(self) -> "Unit":
         messages = tuple(map(without_thinking, self.messages))

@@ -1,12 +1,14 @@
 """Attaches the delegate tool, and the slash commands /delegate and /agents."""
 
+import asyncio
 import re
 from functools import partial
 
 from msgspec import Struct, structs
 
+from agent_tui._agent.context.listing import listing
 from agent_tui._agent.limits import TurnEnd
-from agent_tui._features.delegate.roles import read_role, role_files
+from agent_tui._features.delegate.roles import Roles, read_role, roles_of
 from agent_tui._features.delegate.tool import delegate_tool
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Notice
@@ -14,6 +16,10 @@ from agent_tui._protocol.text import one_line
 from agent_tui._session.feature_context import FeatureContext
 from agent_tui._session.responses import Perform, leading_options
 
+_HOW = (
+    "Where a task fits one of these roles, hand it to a child agent: "
+    'invoke(name="delegate", arguments={"role": NAME, "tasks": [TASK]}).'
+)
 _BELONGS_TOGETHER = re.compile(
     "|".join(
         [
@@ -72,7 +78,8 @@ def _delegate(context: FeatureContext, argument: str) -> Perform:
 
 def _agents(context: FeatureContext, _: str) -> Notice:
     lines = []
-    for name in role_files(context):
+    roles = roles_of(context)
+    for name in dict.fromkeys([*roles.files, *roles.problems]):
         try:
             lines.append(f"{name}: {one_line(read_role(context, name).description) or 'no description'}")
         except UsageError as error:
@@ -80,9 +87,21 @@ def _agents(context: FeatureContext, _: str) -> Notice:
     return Notice("\n".join(lines) or "There are no roles. Each is a Markdown file in .agent-tui/agents/.")
 
 
+def _tell_of(context: FeatureContext, roles: Roles) -> None:
+    """List the roles that have a description in the system prompt, so that the model can choose one."""
+    descriptions = {name: file.description for name, file in roles.files.items() if file.description}
+    if descriptions and not context.policy.refusal("delegate", "read"):
+        listed = listing(descriptions, context.main_model.facts.window, "which describe names")
+        context.prompt.append(context.redacted(f"{_HOW}\n{listed}"))
+
+
 async def attach(context: FeatureContext) -> None:
+    roles = await asyncio.to_thread(roles_of, context)
+    context.share(roles)
+    context.warn_at_start([Notice(f"A role was left out. {why}", "warning") for why in roles.problems.values()])
     if context.config.settings.children.depth:
-        context.add_tool(delegate_tool(context))
+        context.add_tool(delegate_tool(context, roles))
+        _tell_of(context, roles)
     context.add_command(
         "delegate", "[--role NAME] TASK", "Hand tasks to child agents, one to a line", partial(_delegate, context)
     )

@@ -1,19 +1,24 @@
 """Roles for child agents: Markdown files, whose front matter may narrow the tools and name a model."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from agent_tui._config.home import PROJECT_FOLDER
+from agent_tui._config.claude_settings import claude_home, project_folders
+from agent_tui._config.home import PROJECT_FOLDER, Home
 from agent_tui._config.rules import OTHER_AGENTS_TOOLS
 from agent_tui._protocol.errors import UsageError
 from agent_tui._session.feature_context import FeatureContext
 from agent_tui._system.folder import real
+from agent_tui._system.front_matter import markdown_files, read_front_matter
 
 # Role files that were written for Claude Code use its names for tools, and its short names for models.
 _TOOLS = {name: (own,) for name, own in OTHER_AGENTS_TOOLS.items()} | {"Bash": ("shell", "job")}
-_SAME_MODEL = ("inherit", "sonnet", "opus", "haiku")
+_SHORT_MODEL = re.compile(
+    r"(?:inherit|default|best|sonnet|opus|opusplan|haiku|fable|mythos)(?:\[\w+\])?", re.IGNORECASE
+)
+_NOT_HONOURED = ("hooks", "skills", "mcpServers", "maxTurns", "memory", "isolation", "background", "effort")
 # A field that narrows a role must not go unseen for the way that it is spelled.
 _KEYS = {
     "tools": "tools",
@@ -22,6 +27,7 @@ _KEYS = {
     "readonly": "read_only",
     "permissionmode": "permissionMode",
     "model": "model",
+    "name": "name",
     "description": "description",
 }
 
@@ -37,39 +43,92 @@ class Role:
     read_only: bool = False
 
 
-def role_files(context: FeatureContext) -> dict[str, Path]:
-    """Find the file of each role, by its name. The project's come before the user's.
+@dataclass(frozen=True)
+class RoleFile:
+    """A role's file, with its front matter."""
 
-    One of the project's is left out if it links to a file outside the folder, or to one that may not be read.
-    """
-    root = context.config.folder
-    found: dict[str, Path] = {}
-    for place in (root / PROJECT_FOLDER, root / ".claude"):
-        for path in sorted((place / "agents").glob("*.[mM][dD]")):
-            if context.folder.holds(real(path)) and not context.tool_context.hides(real(path)):
-                found.setdefault(path.stem, path)
-    for place in (context.config.home.config, Path.home() / ".claude"):
-        for path in sorted((place / "agents").glob("*.[mM][dD]")):
-            found.setdefault(path.stem, path)
-    return found
+    path: Path
+    fields: Mapping[str, object]
+
+    @property
+    def description(self) -> str:
+        return " ".join(str(self.fields.get("description", "")).split())
+
+    @property
+    def ignored(self) -> list[str]:
+        """Its fields that do something in Claude Code, and nothing here."""
+        ignored = [key for key in _NOT_HONOURED if self.fields.get(key)]
+        model = str(self.fields.get("model", ""))
+        if model != "inherit" and _SHORT_MODEL.fullmatch(model):
+            ignored.append("model")
+        if self.fields.get("permissionMode") not in (None, "default", "plan"):
+            ignored.append("permissionMode")
+        if "(" in str(self.fields.get("tools", "")):
+            ignored.append("the patterns in tools")
+        return ignored
+
+
+@dataclass
+class Roles:
+    """The roles that were found, by name, and why each of the others was left out, by its file's name."""
+
+    files: dict[str, RoleFile] = field(default_factory=dict)
+    problems: dict[str, str] = field(default_factory=dict)
+
+
+def find_roles(home: Home, root: Path, hides: Callable[[Path], bool]) -> Roles:
+    """Find the roles for a folder. The project's come before the user's, and may not be links that lead out of it."""
+    folders = project_folders(root)
+    own = [home.config, claude_home()]
+    places = [folder / name for folder in folders for name in (PROJECT_FOLDER, ".claude")]
+    roles = Roles()
+    for place in dict.fromkeys([*places, *own]):
+        for path in markdown_files(place / "agents"):
+            try:
+                if place not in own and (hides(real(path)) or not real(path).is_relative_to(folders[-1])):
+                    raise UsageError(f"{path} leads outside the project or to a closed file.")
+                fields, _ = _read(path)
+            except UsageError as error:
+                roles.problems.setdefault(path.stem, str(error))
+                continue
+            name = "-".join(str(fields.get("name") or path.stem).split())
+            if name not in roles.problems and (fields or path.stem.lower() != "readme"):
+                roles.files.setdefault(name, RoleFile(path, fields))
+    return roles
+
+
+def roles_of(context: FeatureContext) -> Roles:
+    return find_roles(context.config.home, context.config.folder, context.tool_context.hides)
+
+
+def _read(path: Path) -> tuple[dict[str, object], str]:
+    written, body = read_front_matter(path)
+    return {_field_name(str(key)): value for key, value in written.items()}, body
+
+
+def _file_of(roles: Roles, name: str) -> Path:
+    """Return the file of the role with this name, or else the file that is so named."""
+    if name in roles.files:
+        return roles.files[name].path
+    if name in roles.problems:
+        raise UsageError(roles.problems[name])
+    for file in roles.files.values():
+        if file.path.stem == name:
+            return file.path
+    known = f"There are: {', '.join(roles.files)}." if roles.files else f"Roles are files in {PROJECT_FOLDER}/agents/."
+    raise UsageError(f"There is no role {name!r}. {known}")
 
 
 def read_role(context: FeatureContext, name: str) -> Role:
     """Read the role with this name. Raises `UsageError` if there is none, or its file is wrong."""
-    from agent_tui._system.front_matter import read_front_matter
-
-    files = role_files(context)
-    if name not in files:
-        known = f"There are: {', '.join(files)}." if files else f"Roles are files in {PROJECT_FOLDER}/agents/."
-        raise UsageError(f"There is no role {name!r}. {known}")
-    path = files[name]
-    written, body = read_front_matter(path)
-    fields = {_field_name(str(key)): value for key, value in written.items()}
+    path = _file_of(roles_of(context), name)
+    fields, body = _read(path)
     model = str(fields.get("model") or "")
+    is_elsewhere = model.startswith("claude-") and "claude" not in context.model.name and ".claude" in path.parts
     return Role(
         description=str(fields.get("description", "")),
         persona=context.redacted(body.strip()),
-        model="" if model in _SAME_MODEL else model,
+        model="" if is_elsewhere or _SHORT_MODEL.fullmatch(model) else model,
         tools=_allowed_tools(context, path, fields),
         read_only=_is_read_only(path, fields),
     )

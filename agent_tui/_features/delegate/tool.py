@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from agent_tui._agent.context.units import clipped
 from agent_tui._agent.subagents import Child, Subagents, SubagentSpec
-from agent_tui._features.delegate.roles import Role, read_role, role_files
+from agent_tui._features.delegate.roles import Role, Roles, read_role
 from agent_tui._protocol.changes import listed
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
@@ -71,7 +71,7 @@ class _Background:
             self._context.note("[Your children in the background were stopped with the turn.]")
 
 
-def delegate_tool(context: FeatureContext) -> Tool:
+def delegate_tool(context: FeatureContext, roles: Roles) -> Tool:
     """Make the tool. The main agent and its children all share it."""
     backgrounds: dict[str, _Background] = {}
 
@@ -96,8 +96,8 @@ def delegate_tool(context: FeatureContext) -> Tool:
         return Action(_intent(arguments.tasks, model, context.model.name), run)
 
     description = _DESCRIPTION
-    if roles := role_files(context):
-        description += f" Roles: {', '.join(roles)}."
+    if roles.files:
+        description += f" Roles: {', '.join(roles.files)}."
     return define("delegate", description, "read", Delegate, prepare, on_demand=True)
 
 

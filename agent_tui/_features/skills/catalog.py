@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from agent_tui._config.claude_settings import claude_home, project_folders
 from agent_tui._config.home import PROJECT_FOLDER, Home
-from agent_tui._config.rules import OTHER_AGENTS_TOOLS
+from agent_tui._config.tool_names import our_tool_name
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.interfaces import Tool
 from agent_tui._system.folder import real
@@ -17,6 +18,9 @@ from agent_tui._system.front_matter import read_front_matter
 NONE_FOUND = "There are none. Write .agent-tui/skills/NAME/SKILL.md or .agent-tui/commands/NAME.md."
 _NAME = re.compile(r"\w[\w:-]{0,63}")
 _DEPTH = 3
+_YES = ("true", "yes", "on", "1")
+_NO = ("false", "no", "off", "0")
+_NOT_HONOURED = ("model", "effort", "context", "agent", "hooks", "paths", "disallowed-tools", "shell")
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,12 @@ class Skill:
     hint: str = ""
     for_model: bool = True
     for_user: bool = True
+    uses: tuple[str, ...] = ()
+    """Patterns of the tools that it would like, but can do without."""
+    parameters: tuple[str, ...] = ()
+    """The names by which its text refers to the words of its argument."""
+    ignored: tuple[str, ...] = ()
+    """Its fields that do something in Claude Code, and nothing here."""
 
 
 @dataclass
@@ -72,20 +82,13 @@ def find_skills(home: Home, root: Path, hides: Callable[[Path], bool]) -> Catalo
 def _places(home: Home, root: Path) -> Iterator[tuple[Path, Path | None]]:
     """The folders to look in, nearest first. Each comes with the project that its links must stay in, if any."""
     user = real(Path.home())
-    top = _repository_top(root)
-    for folder in (root, *root.parents):
-        if folder.is_relative_to(top) and folder != user:
+    folders = project_folders(root)
+    for folder in folders:
+        if folder != user:
             for name in (PROJECT_FOLDER, ".agents", ".claude"):
-                yield folder / name, top
-    for folder in (home.config, user / ".agents", user / ".claude"):
+                yield folder / name, folders[-1]
+    for folder in (home.config, user / ".agents", claude_home()):
         yield folder, None
-
-
-def _repository_top(root: Path) -> Path:
-    for folder in (root, *root.parents):
-        if (folder / ".git").exists():
-            return folder
-    return root
 
 
 def _leads_outside(path: Path, project: Path) -> bool:
@@ -129,25 +132,32 @@ def _read(path: Path, command: str) -> Skill:
     if not body:
         raise UsageError(f"{path} has no instructions in it.")
     hint = fields.get("argument-hint")
+    description = _line(fields.get("description")) or body.partition("\n")[0].strip("# ")
+    listed = _tool_names(fields.get("allowed-tools"))
+    # By Claude Code's names, `allowed-tools` approves tools. By ours, it says that they are needed.
+    approved = [tool for tool in listed if tool[0].isupper() or tool.startswith("mcp__")]
+    needs = [tool for tool in listed if tool not in approved] + _tool_names(fields.get("tools"))
+    ignored = [key for key in _NOT_HONOURED if fields.get(key) not in (None, "", "inherit")]
     return Skill(
         name,
-        _line(fields.get("description")) or body.partition("\n")[0].strip("# "),
+        f"{description} {_line(fields.get('when-to-use'))}".strip(),
         body,
-        needs=() if command else _needs(fields),
+        needs=() if command else tuple(dict.fromkeys(map(our_tool_name, needs))),
         path=path,
         target=real(path),
         folder=None if command else real(path.parent),
         hint=f"[{_line(hint)}]" if isinstance(hint, list) else _line(hint),
-        for_model=not command and _line(fields.get("disable-model-invocation")).lower() not in ("true", "yes"),
-        for_user=_line(fields.get("user-invocable")).lower() not in ("false", "no"),
+        for_model=not command and _line(fields.get("disable-model-invocation")).lower() not in _YES,
+        for_user=_line(fields.get("user-invocable")).lower() not in _NO,
+        uses=tuple(map(our_tool_name, approved)),
+        parameters=tuple(re.findall(r"\w+", _line(fields.get("arguments")))),
+        ignored=("allowed-tools", *ignored) if approved else tuple(ignored),
     )
 
 
-def _needs(fields: dict[str, Any]) -> tuple[str, ...]:
-    """The tools that a skill's front matter lists, by our names. `Bash(git log:*)` just needs the shell."""
-    listed = _line(fields.get("allowed-tools") or fields.get("tools"))
-    names = re.findall(r"[\w*-]+", re.sub(r"\([^)]*\)", "", listed))
-    return tuple(dict.fromkeys(map(_our_name, names)))
+def _tool_names(listed: Any) -> list[str]:
+    """The tools that a field lists. `Bash(git log:*)` counts as `Bash`."""
+    return re.findall(r"[\w*-]+", re.sub(r"\([^)]*\)", "", _line(listed)))
 
 
 def _line(value: Any) -> str:
@@ -155,11 +165,3 @@ def _line(value: Any) -> str:
     # It goes no deeper, since YAML's aliases can nest without end.
     items = value if isinstance(value, list) else [value]
     return " ".join(" ".join(item for item in items if isinstance(item, str)).split())
-
-
-def _our_name(tool: str) -> str:
-    """Our name or pattern for a tool that is named as other agents name it."""
-    if tool.startswith("mcp__"):
-        server, _, name = tool.removeprefix("mcp__").partition("__")
-        return f"{server}_{name or '*'}"
-    return OTHER_AGENTS_TOOLS.get(tool, tool)

@@ -4,8 +4,10 @@ import asyncio
 import re
 from functools import partial
 
+from agent_tui._agent.context.units import FOLLOW_SKILL
 from agent_tui._agent.limits import TurnEnd
 from agent_tui._features.skills.catalog import NONE_FOUND, Skill, find_skills
+from agent_tui._features.skills.inclusions import has_inclusions, inclusions
 from agent_tui._features.skills.registry import SkillRegistry
 from agent_tui._protocol.commands import Send
 from agent_tui._protocol.errors import UsageError
@@ -49,14 +51,19 @@ def _run(skill: Skill, context: FeatureContext, argument: str) -> Send | Perform
     A command's text is sent as the user's message. A skill's is long, so the transcript shows only what was typed.
     """
     registry = context.shared(SkillRegistry)
+    heading = f"{FOLLOW_SKILL}{skill.name}:]"
     if not (skill.for_model or skill.folder):
-        return Send(registry.open(skill, argument))
+        text = registry.open(skill, argument)
+        if not has_inclusions(context, skill, text):
+            return Send(text)
+        heading = f"[The user's command /{skill.name} says:]"
     request = ""
 
     async def work() -> TurnEnd:
         nonlocal request
         if not request:  # a top-up comes here again
-            request = f"[The user asks you to follow the skill {skill.name}:]\n{registry.open(skill, argument)}"
+            text = registry.open(skill, argument)
+            request = f"{heading}\n{text}{await inclusions(context, skill, text)}"
             context.note(request)
             context.offer_tools()
         return await context.pursue(request)

@@ -1,7 +1,6 @@
 """The skills of one session: what the model is told of them, and opening one."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import closing
 from fnmatch import filter as matching
@@ -12,9 +11,12 @@ from typing import Annotated
 from msgspec import Meta
 
 from agent_tui._agent.authorizer import usable
+from agent_tui._agent.context.listing import listing
 from agent_tui._agent.on_demand import description
+from agent_tui._config.claude_settings import project_folders
 from agent_tui._features.skills.arguments import filled
 from agent_tui._features.skills.catalog import Skill
+from agent_tui._features.skills.inclusions import inclusions
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.events import Event, FeatureState
@@ -28,10 +30,6 @@ from agent_tui._tools.define import Arguments, define, require_file
 from agent_tui._tools.read import redacted_blocks
 
 _HOW = 'Where a task fits one of these skills, first open it: invoke(name="skill", arguments={"name": NAME}).'
-_LISTED_CHARACTERS = 6000
-_FITTING_CHARACTERS = 650
-"""What the first request has room for, beside a few memories, within 8 KB."""
-_SUMMARY_LENGTHS = (600, 400, 300, 200, 150, 120, 100)
 _MOST_FILES = 50
 _MOST_DESCRIBED = 8
 
@@ -39,6 +37,7 @@ _MOST_DESCRIBED = 8
 class Open(Arguments):
     name: Annotated[str, Meta(description="Without it, lists the skills")] = ""
     file: Annotated[str, Meta(description="One of the skill's files, to read in place of its instructions")] = ""
+    args: Annotated[str, Meta(description="What it is to work on, if it takes arguments")] = ""
 
 
 class SkillRegistry:
@@ -62,8 +61,8 @@ class SkillRegistry:
         self.skills.update((skill.name, skill) for skill in skills)
         if any(skill.for_model or skill.folder for skill in skills):
             self._context.add_tool(self._tool())
-        if listing := self._new_listing():
-            self._context.prompt.append(listing)
+        if listed := self._new_listing():
+            self._context.prompt.append(listed)
 
     async def before_turn(self) -> None:
         """Bring back the tools of opened skills, and tell the model of skills that it can use by now.
@@ -73,8 +72,8 @@ class SkillRegistry:
         for name in sorted(self._opened):
             if skill := self.skills.get(name):
                 self._unlock(skill)
-        if listing := self._new_listing():
-            self._context.note(f"[{listing}]")
+        if listed := self._new_listing():
+            self._context.note(f"[{listed}]")
 
     def _usable(self) -> dict[str, Tool]:
         return {tool.spec.name: tool for tool in usable(self._context.tools, self._context.policy)}
@@ -95,20 +94,15 @@ class SkillRegistry:
         return [each for each in skills if policy.judge(_intent(each.name)).action != "deny"]
 
     def _new_listing(self) -> str:
-        """List the skills that the model has not been told of. The more there are, the shorter their summaries."""
+        """List the skills that the model has not been told of."""
         skills = [skill for skill in self.offered() if skill.name not in self._told]
         if not skills:
             return ""
         self._told.update(skill.name for skill in skills)
-        for length in _SUMMARY_LENGTHS:
-            listing = "\n".join(f"- {skill.name}: {_summary(skill.description, length)}" for skill in skills)
-            if len(listing) <= _FITTING_CHARACTERS:
-                break
-        lines = listing.split("\n")
-        if len(listing) > _LISTED_CHARACTERS:
-            lines = listing[:_LISTED_CHARACTERS].split("\n")[:-1]
-            lines.append(f"and {len(skills) - len(lines):,} more, which skill lists when it is given no name")
-        return self._context.redacted("\n".join([_HOW, *lines]))
+        descriptions = {skill.name: skill.description for skill in skills}
+        window = self._context.main_model.facts.window
+        listed = listing(descriptions, window, "which skill lists when it is given no name")
+        return self._context.redacted(f"{_HOW}\n{listed}")
 
     def _unlock(self, skill: Skill) -> None:
         """Give the acting agent a skill's tools. They never take the place of others."""
@@ -125,7 +119,7 @@ class SkillRegistry:
         body = skill.body
         if skill.path:
             _, body = read_front_matter(skill.path)
-        pieces = [filled(self._context.redacted(body), argument)]
+        pieces = [filled(self._with_variables(skill, self._context.redacted(body)), argument, skill.parameters)]
         if skill.tools:
             self._unlock(skill)
             self._context.record(FeatureState("skills", {"opened": skill.name}))
@@ -133,6 +127,17 @@ class SkillRegistry:
             pieces.append(f"[Its files are in {skill.folder}, and skill(name, file) reads them: {files}]")
         pieces += self._tool_descriptions(skill)
         return "\n\n".join(pieces)
+
+    def _with_variables(self, skill: Skill, text: str) -> str:
+        """Fill in Claude Code's variables. A plug-in's root is taken to be the folder that it was copied into."""
+        values = {"SESSION_ID": self._context.session_id, "PROJECT_DIR": project_folders(self._context.folder.root)[-1]}
+        if skill.path:
+            values["SKILL_DIR"] = skill.folder or skill.path.parent
+            kinds = (folder for folder in skill.path.parents if folder.name in ("skills", "commands"))
+            values["PLUGIN_ROOT"] = next(kinds, skill.path).parent
+        for name, value in values.items():
+            text = text.replace(f"${{CLAUDE_{name}}}", str(value))
+        return text
 
     def _file_listing(self, skill: Skill) -> str:
         if not skill.folder:
@@ -146,7 +151,7 @@ class SkillRegistry:
         """Describe the tools that a skill brings or needs, and that are not in the request."""
         tools = self._usable()
         on_demand = [name for name, tool in tools.items() if tool.on_demand and name not in ("describe", "skill")]
-        patterns = (*(tool.spec.name for tool in skill.tools), *skill.needs)
+        patterns = (*(tool.spec.name for tool in skill.tools), *skill.needs, *skill.uses)
         names = list(dict.fromkeys(name for pattern in patterns for name in matching(on_demand, pattern)))
         descriptions = [description([tools[name]], name) for name in names[:_MOST_DESCRIBED]]
         if others := names[_MOST_DESCRIBED:]:
@@ -193,7 +198,10 @@ class SkillRegistry:
                 elif arguments.file:
                     await self._read(skill, arguments.file, output)
                 else:
-                    output.write(self.open(skill))
+                    text = self.open(skill, arguments.args)
+                    text += await inclusions(self._context, skill, text)
+                    output.write(text)
+                    return ToolOutcome(whole=text)
                 return ToolOutcome(summary=one_line(arguments.file))
 
             return Action(_intent(name), run)
@@ -201,16 +209,6 @@ class SkillRegistry:
         return define(
             "skill", "Open a skill: get its instructions and its tools.", "read", Open, prepare, on_demand=True
         )
-
-
-def _summary(description: str, length: int) -> str:
-    """Shorten a description. The model chooses by the sentence on when to use the skill, so that gets half."""
-    when = re.search(r"(?<=\. )(?:Use|Trigger)\b[^.]*\bwhen", description)
-    if len(description) <= length or not when:
-        return one_line(description, length)
-    use = description[when.start() :]
-    what = one_line(description[: when.start()].strip(), max(length // 2, length - len(use)))
-    return f"{what} {one_line(use, length - len(what))}"
 
 
 def _intent(name: str) -> Intent:

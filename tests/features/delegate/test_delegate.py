@@ -86,7 +86,7 @@ async def test_a_role_gives_persona_model_and_fewer_tools(agent, server, folder)
     assert request["model"] == "other" and request["messages"][0]["content"].endswith("You are a pedant.")
     assert [each["function"]["name"] for each in request["tools"]] == ["read_file", "grep", "retrieve"]
     assert not (folder / "a").exists()
-    assert "There are: pedant" in (await agent.slash("/delegate --role pendant Check it.")).detail
+    assert "There are: x" in (await agent.slash("/delegate --role pendant Check it.")).detail
 
 
 async def test_a_role_keeps_the_limits_that_it_has_in_claude_code(agent, folder):
@@ -104,6 +104,20 @@ async def test_a_role_keeps_the_limits_that_it_has_in_claude_code(agent, folder)
     assert role("read-only: true").read_only and role("readOnly: yes").read_only and role("Tools: []").tools == ()
     with pytest.raises(UsageError, match=r"r\.md: `tools`"):
         role("tools: [{a: b}]")
+
+
+async def test_a_role_whose_front_matter_is_no_yaml_loads_under_its_name_and_is_described(agent, server, folder):
+    (roles := folder / ".claude/agents/review").mkdir(parents=True)
+    (roles / "first.md").write_text(
+        "---\nname: proofreader\ndescription: Use it for typos. Examples:\n\n<example>\nContext: A letter: short\n"
+        'user: "Check it"\nassistant: "I will."\n</example>\n\nmodel: fable\ntools: ["Read"]\n---\nYou proofread.'
+    )
+    (roles / "broken.md").write_text("---\ndescription: Never closed")
+    await agent.turn("Hello.")
+    assert "- proofreader: Use it for typos. Examples: <example> Context: A letter: short user:" in agent.sent
+    assert "broken" not in agent.sent and "no closing line" in agent.session.notices[0].text
+    role = read_role(agent.session.context, "proofreader")
+    assert (role.persona, role.model, role.tools) == ("You proofread.", "", ("retrieve", "read_file"))
 
 
 async def test_another_provider_asks_first(agent, server):

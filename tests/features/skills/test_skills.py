@@ -4,14 +4,13 @@ from pathlib import Path
 import pytest
 
 from agent_tui._config.settings import Start
-from agent_tui._features.memory.store import SqliteStore
 from agent_tui._features.registry import open_session
 from agent_tui._features.skills.arguments import filled
 from agent_tui._features.skills.catalog import Skill, find_skills
 from agent_tui._features.skills.feature import add_skills
+from agent_tui._protocol.commands import Compact
 from agent_tui._protocol.effects import Intent
-from agent_tui._protocol.events import TurnStarted
-from agent_tui._protocol.extension import Memory
+from agent_tui._protocol.events import Compacted, ToolResult, TurnStarted
 from agent_tui._protocol.interfaces import Action, ToolOutcome
 from agent_tui._session.slash import run_slash
 from agent_tui._tools.define import Arguments, define
@@ -62,6 +61,7 @@ def test_the_command_lists_a_skill_and_the_model_gets_its_body_only_by_opening_i
 async def test_without_skills_the_request_says_nothing_of_them(agent, server):
     await agent.turn("Hello.")
     assert "skill" not in json.dumps(server.requests[0]).replace(str(agent.folder), "")
+    assert int(server.headers[0]["content-length"]) < 8 * 1024
 
 
 def test_the_nearest_skill_of_a_name_counts(home, folder):
@@ -95,10 +95,10 @@ async def test_a_skill_grants_no_rights(agent, folder):
 
 
 @pytest.mark.parametrize(
-    ("needs", "options"), [("mcp__github__create_issue", {}), ("Read, Write", {"read_only": True})]
+    ("needs", "options"), [("allowed-tools: github_create_issue", {}), ("tools: Read, Write", {"read_only": True})]
 )
 async def test_a_skill_whose_tools_are_missing_is_not_offered(agent, server, folder, needs, options):
-    skill(folder / ".claude", "needy", more=f"allowed-tools: {needs}")
+    skill(folder / ".claude", "needy", more=needs)
     await agent.open(**options)
     result = await open_skill(agent, "needy")
     assert "needy" not in system(server) and not result.ok and "THE STEPS" not in agent.sent
@@ -106,7 +106,7 @@ async def test_a_skill_whose_tools_are_missing_is_not_offered(agent, server, fol
 
 
 async def test_a_skill_is_announced_once_when_its_tools_arrive_and_opens_with_them(agent, server, folder):
-    skill(folder / ".claude", "pinger", more="allowed-tools:\n  - mcp__net")
+    skill(folder / ".claude", "pinger", more="tools:\n  - mcp__net")
     await agent.open()
     agent.session.context.add_tool(ping_tool("net_ping"))
     assert "net_ping: Send a ping." in (await open_skill(agent, "pinger")).content
@@ -123,7 +123,7 @@ async def test_a_denied_skill_is_neither_listed_nor_opened(agent, server, home):
 async def test_a_skill_reads_its_own_files_and_no_others(agent, home, outside):
     place = skill(home.config, "forms")
     write(place / "references/fields.md", "THE FIELDS")
-    write(place / ".env", "NAME=hidden-value\n")
+    write(place / ".env", "API_TOKEN=hidden-value\n")
     (place / "link").symlink_to(outside / "private.txt")
     assert (await open_skill(agent, "forms")).content.endswith("reads them: references/fields.md]")
     assert (await open_skill(agent, "forms", file="references/fields.md")).content == "THE FIELDS"
@@ -169,6 +169,13 @@ async def test_a_command_never_takes_a_built_in_name_and_is_read_when_it_is_run(
         ("$1 costs $5 or $100 or $1.50", "tea", "tea costs $5 or $100 or $1.50"),
         ("Go.", 'a "b', 'Go.\n\na "b'),
         ("Take $1.", "a b", "Take a.\n\na b"),
+        ("Move $0 from $1 to $2", "Bar React Vue", "Move Bar from React to Vue"),
+        ("$ARGUMENTS[1], $0, $ARGUMENTS[7]", "a b", "b, a, $ARGUMENTS[7]"),
+        ("$1 for $0.50 and \\$2", "tea", "tea for $0.50 and $2"),
+        ("```sh\nls $1 | awk -F':' '{print $0, $2}' $2\n```", "a b", "```sh\nls a | awk -F':' '{print $0, $2}' b\n```"),
+        ("$1: `awk '$1 > 3'`, `grep '$1' x`", "a", "a: `awk '$1 > 3'`, `grep 'a' x`"),
+        ("$1\n```sql\nWHERE id = $1\n```", "a", "a\n```sql\nWHERE id = $1\n```"),
+        ("$1\n```\n#!/bin/sh\necho $0 $1\n```", "a", "a\n```\n#!/bin/sh\necho $0 $1\n```"),
     ],
 )
 def test_arguments_are_put_in_and_none_is_lost(body, argument, text):
@@ -178,21 +185,59 @@ def test_arguments_are_put_in_and_none_is_lost(body, argument, text):
 async def test_many_skills_keep_the_prompt_small_and_can_all_be_listed(agent, server, home):
     for number in range(150):
         skill(home.config, f"skill-{number}", description="Long words. " * 9)
+    await agent.open(context_window=64_000)
     listed = await open_skill(agent, "")
     assert len(system(server)) < 8000 and "more, which skill lists" in system(server)
     assert listed.content.count("Long words.\n") == 149
 
 
-async def test_a_handful_of_skills_and_memories_leave_the_first_request_under_8_kb(agent, server, home):
-    description = "Reads, fills in and merges forms. " * 8 + "Use when a PDF is named. " + "Or a scan is. " * 4
-    for number in range(5):
+async def test_26_descriptions_are_whole_within_a_fiftieth_of_the_window(agent, server, home):
+    description = (
+        "Reads, fills in and merges forms. " * 12 + "Use when a PDF is named. " + "Or a scan is. " * 4 + "End."
+    )
+    for number in range(26):
         skill(home.config, f"pdf-forms-{number}", description=description)
-        await SqliteStore(home).put(
-            Memory(f"m{number}", "The tests are run with make check, in the top folder. " * 2, "", 0)
-        )
+    await agent.open(context_window=200_000)
     await agent.turn("Hello.")
-    assert int(server.headers[0]["content-length"]) < 8 * 1024
-    assert system(server).count("Use when a PDF is named.") == 5 and "make check" in agent.sent
+    assert system(server).count(description) == 26
+    await agent.open(context_window=64_000)
+    await agent.turn("Hello.")
+    listed = system(server).partition("- pdf-forms-0")[2]
+    assert listed.count("Use when a PDF is named.") == 26 and len(listed) / 4 < 64_000 / 50
+
+
+async def test_a_skill_for_claude_code_is_offered_and_filled_as_its_author_meant(agent, server, folder):
+    body = "Search $0 for $topic, with ${CLAUDE_SKILL_DIR}/go.py."
+    place = skill(folder / ".claude", "seek", body, "allowed-tools: WebSearch, TaskCreate\narguments: [place, topic]")
+    result = await open_skill(agent, "seek", args="wiki cats")
+    assert "- seek: " in system(server) and result.content == f"Search wiki for cats, with {place}/go.py."
+
+
+@pytest.mark.parametrize("by_user", [False, True])
+async def test_a_30_kb_skill_arrives_whole_and_outlasts_compaction(agent, server, folder, by_user):
+    body = " ".join(f"Step {number} is to stir." for number in range(1500))
+    skill(folder / ".claude", "long", body)
+    write(folder / "data", "filler and more filler\n" * 90)
+    await agent.open(context_window=32_000)
+    await (agent.slash("/long", "Ready.") if by_user else open_skill(agent, "long"))
+    assert body in agent.sent
+    await agent.do("read_file", path="data")
+    server.add("A summary.")
+    agent.session.send(Compact(""))
+    await agent.session.idle()
+    await agent.resume(context_window=32_000)
+    await agent.turn("Still here.")
+    assert agent.all(Compacted)[-1].removed and agent.sent.count(body) == 1 and "filler" not in agent.sent
+
+
+async def test_a_commands_inclusions_go_through_policy(agent, folder):
+    text = "Now: !`echo $1-out` and !`touch made`. See @notes.txt.\n```\n!`echo an-example`\n```"
+    write(folder / ".claude/commands/look.md", text)
+    write(folder / "notes.txt", "THE NOTES")
+    await agent.open(deny=["shell(touch *)"], allow=["shell(echo *)"])
+    await agent.slash("/look it", "Seen.")
+    assert [result.status for result in agent.all(ToolResult)] == ["ok", "denied", "ok"]
+    assert "`:]\\nit-out" in agent.sent and "THE NOTES" in agent.sent and not (folder / "made").exists()
 
 
 async def test_a_programs_skill_unlocks_its_tools_when_opened_and_after_a_resume(agent):
