@@ -3,23 +3,19 @@
 from functools import partial
 from pathlib import Path
 
+from agent_tui._features.hooks.changes import changes_told
 from agent_tui._features.hooks.checker import Checker
 from agent_tui._features.hooks.running import ShellHook
-from agent_tui._ledger.effect_index import Effect
 from agent_tui._policy.policy import Decision
-from agent_tui._protocol.changes import worth_naming
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import AgentError, describe
-from agent_tui._protocol.events import Notice, ToolResult
+from agent_tui._protocol.events import ToolResult
 from agent_tui._protocol.interfaces import ToolOutcome
 from agent_tui._protocol.messages import Call
 from agent_tui._protocol.text import one_line
 from agent_tui._session.feature_context import FeatureContext
-from agent_tui._system.threads import in_thread
 
 _KEPT_CHARACTERS = 1200
-_DIFF_CHARACTERS = 600
-_NAMED_FILES = 5
 
 
 async def _before(hook: ShellHook, call: Call, intent: Intent) -> Decision | None:
@@ -44,8 +40,7 @@ async def _after(hook: ShellHook, call: Call, intent: Intent, outcome: ToolOutco
     context = hook.context
     async with context.recording(call.id, Intent("hook", "destructive", hook.settings.run, watched=True)) as effect:
         said = await _printed(hook, call, intent, runs, ok=outcome.ok)
-    recorded = context.changes.effects.get(effect)
-    changed = await _changes_told(hook, recorded) if recorded else ""
+    changed = await changes_told(context, hook.settings.run, context.changes.effects.get(effect))
     return f"{said} {changed}".strip()
 
 
@@ -63,20 +58,6 @@ async def _printed(hook: ShellHook, call: Call, intent: Intent, runs: list[list[
         elif printed:
             said.append(f"A hook says: {printed}")
     return " ".join(dict.fromkeys(said))
-
-
-async def _changes_told(hook: ShellHook, effect: Effect) -> str:
-    """Tell the user which files a hook changed, and return the same for the model, with the start of the diff."""
-    changes = worth_naming(entry.original for entry in effect.entries.values())
-    names = [one_line(change.path, 80) for change in changes]
-    if not names:
-        return ""
-    more = f" and {len(names) - _NAMED_FILES:,} more" if len(names) > _NAMED_FILES else ""
-    told = f"The hook {hook.label} then changed {', '.join(names[:_NAMED_FILES])}{more} ({effect.id})"
-    hook.context.emit(Notice(f"{told}."))
-    diff = await in_thread(lambda: "\n".join(map(hook.context.store.file_diff, changes[:_NAMED_FILES])))
-    cut = "\n…" if len(diff) > _DIFF_CHARACTERS else ""
-    return f"{told}:\n{diff[:_DIFF_CHARACTERS]}{cut}\n"
 
 
 class _EndOfTurn:
@@ -122,7 +103,7 @@ class _EndOfTurn:
         arguments = {"command": settings.run, "timeout": settings.timeout, "outside_sandbox": True}
         result = await context.call("shell", arguments, "user")
         latest = next(iter(context.changes.effects.scan(backwards=True)), None)
-        told = await _changes_told(self._hook, latest) if latest and latest.call == result.id else ""
+        told = await changes_told(context, settings.run, latest) if latest and latest.call == result.id else ""
         if told:
             context.note(f"[{told}]")
         return result

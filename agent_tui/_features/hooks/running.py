@@ -10,6 +10,7 @@ from typing import Any
 from pathspec import GitIgnoreSpec
 
 from agent_tui._config.settings import Hook
+from agent_tui._config.tool_names import our_tool_name
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import AgentError, UsageError
 from agent_tui._protocol.messages import Call
@@ -29,6 +30,7 @@ class ShellHook:
         self.context = context
         self.settings = settings
         self.label = f"`{one_line(settings.run, 60)}`"
+        self._tools = [our_tool_name(name.strip()) for names in settings.tools for name in names.split("|")]
         try:
             self._spec = GitIgnoreSpec.from_lines(settings.paths) if settings.paths else None
         except ValueError as error:
@@ -45,7 +47,7 @@ class ShellHook:
         tools = [call.name, *(tool for tool, _ in intent.also)]
         if is_patch:
             tools += ["apply_patch", "edit_file", "write_file"]
-        if not any(fnmatchcase(tool, pattern) for tool in tools for pattern in self.settings.tools):
+        if not any(fnmatchcase(tool, pattern) for tool in tools for pattern in self._tools):
             return []
         paths = self.matching(intent.writes or intent.paths)
         if is_patch:

@@ -101,3 +101,9 @@ async def test_a_hook_at_the_end_of_a_turn_with_paths_waits_for_a_change_to_them
     for name, expected in (("a.md", False), ("a.py", True)):
         await agent.turn(call("write_file", path=name, content="x"), "Written.")
         assert (folder / "ended").exists() == expected
+
+
+@pytest.mark.parametrize("tools", ["Bash", "Edit|Bash"])
+async def test_a_hook_may_name_a_tool_as_claude_code_does(agent, tools):
+    await agent.open(approve="all", hooks=[{"on": "before_call", "tools": [tools], "run": "exit 1"}])
+    assert (await agent.run("true")).status == "denied" and (await agent.do("list_files")).ok
