@@ -89,6 +89,19 @@ def _settings(config: Config) -> Iterator[Finding]:
     yield Finding("ok", "settings", str(path) if path.exists() else f"{path} (not there; defaults apply)")
     if config.withheld:
         yield Finding("note", "project", "Some of its settings are ignored. `agent-tui trust` shows and accepts them.")
+    yield from _other_agents(config)
+
+
+def _other_agents(config: Config) -> Iterator[Finding]:
+    """What was set up for another agent, and is not honoured."""
+    from agent_tui._features.claude.unhonoured import everything_unhonoured
+
+    try:
+        lines = everything_unhonoured(config)
+    except AgentError as error:
+        yield Finding("fail", "settings", str(error))
+    else:
+        yield from (Finding("note", "set-up", line) for line in lines)
 
 
 async def _model(config: Config) -> AsyncIterator[Finding]:

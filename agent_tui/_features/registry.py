@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from agent_tui._config.settings import Config
 from agent_tui._features.checks import feature as checks
+from agent_tui._features.claude import feature as claude
 from agent_tui._features.delegate import feature as delegate
 from agent_tui._features.harness import feature as harness
 from agent_tui._features.hooks import feature as hooks
@@ -24,8 +25,8 @@ from agent_tui._session.models import Model, configured_model
 from agent_tui._session.opening import Extender, Features
 from agent_tui._session.session import Session
 
-# Skills come last, so that they know which names of commands are taken.
-_FEATURES = (checks, plans, delegate, scan, recurse, memory, schedule, web, mcp, hooks, harness, plugins, skills)
+# Skills come after those that take names of commands. Claude Code's set-up is looked over once all is found.
+_FEATURES = (checks, plans, delegate, scan, recurse, memory, schedule, web, mcp, hooks, harness, plugins, skills, claude)
 
 
 async def choose_model(config: Config) -> Model:
