@@ -45,6 +45,8 @@ class _Supervisor:
         self._log = LogWriter(int(options["log"])) if "log" in options else None
         self._portable = "portable" in options
         self._confinement = confinement
+        self._ports = [word for word in confinement if word.startswith("ports=")]
+        """The sandbox's word on local ports, which it has where the command has no network of its own."""
         self._child = 0
         self._status: int | None = None
         """The command's exit status, until it is reported."""
@@ -66,7 +68,7 @@ class _Supervisor:
         from agent_tui._system.linux.write_calls import listen
 
         sys.dont_write_bytecode = True  # from here on, a write of our own would wait for our own answer
-        self._listener = listen(needs_privileges=needs_privileges, signals=bool(self._confinement))
+        self._listener = listen(needs_privileges=needs_privileges, signals=bool(self._confinement), connects=bool(self._ports))
         if self._listener:
             self._witness = Witness(self._listener, log)
             self._poll.register(self._listener.descriptor, select.POLLIN)
@@ -154,6 +156,11 @@ class _Supervisor:
             from agent_tui._system.linux.signals import relay
 
             self._listener.answer(waiting, is_done=relay(*waiting.signal))
+        elif waiting and waiting.connects:
+            from agent_tui._system.linux import connects
+
+            error = connects.relay(self._listener, waiting, self._ports[0])
+            self._listener.answer(waiting, is_done=error is not None, error=error or 0)
         elif waiting:
             self._witness.take(waiting)
 

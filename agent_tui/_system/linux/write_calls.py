@@ -51,7 +51,7 @@ _FIRST_ARGUMENT = 16
 _FIRST_X32_CALL = 0x40000000
 _OPENS_OF_32_BITS = (5, 295, 322)
 
-_libc = ctypes.CDLL(None)
+_libc = ctypes.CDLL(None, use_errno=True)
 
 
 class Call:
@@ -119,12 +119,14 @@ MACHINES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 """Seccomp's id of each."""
 _SECCOMP = {"x86_64": 317, "aarch64": 277}
 _KILL = {"x86_64": 62, "aarch64": 129}
-_OWN_KILL = 0x5AFE0C11
-"""As a third argument, which `kill` ignores, marks the listener's own signals."""
+_CONNECT = {"x86_64": 42, "aarch64": 203}
+_OWN_CALL = 0x5AFE0C11
+"""As a fourth argument, which `kill` and `connect` ignore, marks the listener's own calls."""
+_LONGEST_ADDRESS = 128
 
 
-def filter_program(machine: str, *, signals: bool) -> list[_Instruction]:
-    """Return the filter, which passes on the calls above, and with `signals` also `kill`. Reads are never stopped."""
+def filter_program(machine: str, *, signals: bool, connects: bool = False) -> list[_Instruction]:
+    """Return the filter, which passes on the calls above, and on request `kill` and `connect`. Reads never stop."""
     # A 32-bit program has other numbers. It is enough to hear of one, since its writes cannot be followed.
     foreign = [step for number in _OPENS_OF_32_BITS for step in ((_IF_EQUAL, 0, 1, number), _NOTIFY)]
     program = [
@@ -144,13 +146,15 @@ def filter_program(machine: str, *, signals: bool) -> list[_Instruction]:
             then = [(_LOAD, 0, 0, _FIRST_ARGUMENT + 8 * call.flags), (_IF_ANY_BIT, 0, 1, _WRITING), _NOTIFY, _ALLOW]
         if number is not None:
             program += [(_IF_EQUAL, 0, len(then), number), *then]
+    unless_own = [(_LOAD, 0, 0, _FIRST_ARGUMENT + 8 * 3), (_IF_EQUAL, 1, 0, _OWN_CALL), _NOTIFY, _ALLOW]
     if signals:
-        unless_own = [(_LOAD, 0, 0, _FIRST_ARGUMENT + 8 * 2), (_IF_EQUAL, 1, 0, _OWN_KILL), _NOTIFY]
         program += [(_IF_EQUAL, 0, len(unless_own), _KILL[machine]), *unless_own]
+    if connects:
+        program += [(_IF_EQUAL, 0, len(unless_own), _CONNECT[machine]), *unless_own]
     return [*program, _ALLOW]
 
 
-def listen(*, needs_privileges: bool, signals: bool = False) -> "Listener | None":
+def listen(*, needs_privileges: bool, signals: bool = False, connects: bool = False) -> "Listener | None":
     """Put the filter on this thread and all that it starts. The thread must never make one of the calls itself.
 
     None where that cannot be done: on another machine, under another listener, or where it would break `sudo`.
@@ -158,7 +162,8 @@ def listen(*, needs_privileges: bool, signals: bool = False) -> "Listener | None
     machine = os.uname().machine
     if not _is_supported(machine):
         return None
-    descriptor = _install(filter_program(machine, signals=signals), machine, needs_privileges=needs_privileges)
+    program = filter_program(machine, signals=signals, connects=connects)
+    descriptor = _install(program, machine, needs_privileges=needs_privileges)
     return Listener(descriptor, machine) if descriptor >= 0 else None
 
 
@@ -206,6 +211,7 @@ class Listener:
         self.descriptor = descriptor
         self._architecture = MACHINES[machine]
         self._kill = _KILL[machine]
+        self._connect = _CONNECT[machine]
         self._calls = {call.numbers[machine]: call for call in CALLS.values()}
         if _kernel() >= (6, 6):
             fcntl.ioctl(descriptor, _SET_FLAGS, _WAKE_ON_SAME_CPU)
@@ -222,19 +228,26 @@ class Listener:
         waiting = Waiting(ticket, thread, number, call, arguments)
         if number == self._kill:
             waiting.signal = (ctypes.c_int(arguments[0]).value, ctypes.c_int(arguments[1]).value)
+        waiting.connects = number == self._connect and architecture == self._architecture
         return waiting
 
-    def answer(self, waiting: "Waiting", *, is_done: bool = False) -> bool:
-        """Let a call run, or say that it `is_done` already. False if its thread has been killed meanwhile."""
+    def answer(self, waiting: "Waiting", *, is_done: bool = False, error: int = 0) -> bool:
+        """Let a call run, or say that it `is_done`, perhaps with an `error`. False if its thread has been killed."""
         try:
-            fcntl.ioctl(self.descriptor, _SEND, _ANSWER.pack(waiting.ticket, 0, 0, 0 if is_done else _CONTINUE))
+            fcntl.ioctl(self.descriptor, _SEND, _ANSWER.pack(waiting.ticket, 0, -error, 0 if is_done else _CONTINUE))
         except OSError:
             return False
         return True
 
     def send_signal(self, pid: int, number: int) -> bool:
         """Send a signal from the listening thread, which would otherwise wait for its own answer."""
-        return bool(_libc.syscall(*map(ctypes.c_long, (self._kill, pid, number, _OWN_KILL))) == 0)
+        return bool(_libc.syscall(*map(ctypes.c_long, (self._kill, pid, number, 0, _OWN_CALL))) == 0)
+
+    def connect(self, descriptor: int, address: bytes) -> int:
+        """Connect a socket from the listening thread, and return the error's number or 0."""
+        long = ctypes.c_long
+        failed = _libc.syscall(long(self._connect), long(descriptor), address, long(len(address)), long(_OWN_CALL))
+        return ctypes.get_errno() if failed else 0
 
 
 class Waiting:
@@ -245,6 +258,7 @@ class Waiting:
         self.thread = thread
         self.signal: tuple[int, int] | None = None
         """For a `kill`, the process and the signal."""
+        self.connects = False
         self._number = number
         self._call = call
         self._arguments = arguments
@@ -267,6 +281,14 @@ class Waiting:
             follows = False
         paths = [self._path(folder, name, follows=follows) for folder, name in call.paths]
         return call.action, paths if all(paths) else []
+
+    def destination(self) -> tuple[int, bytes]:
+        """For a `connect`, return the socket's descriptor and the address, which is empty if it cannot be read."""
+        descriptor, address, size, *_ = self._arguments
+        try:
+            return descriptor, self._read(address, min(size, _LONGEST_ADDRESS))
+        except (OSError, OverflowError):
+            return descriptor, b""
 
     def _read(self, address: int, size: int) -> bytes:
         memory = os.open(self._proc + b"mem", os.O_RDONLY)
