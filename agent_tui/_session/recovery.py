@@ -23,6 +23,8 @@ class Unfinished:
                 self._calls[event.id] = Call(event.id, event.name, event.arguments)
             case ToolResult():
                 self._calls.pop(event.id, None)
+            case Asked() if event.card.afterwards:  # its call has run, and must not run again
+                self._card = None
             case Asked() | Answered():
                 self._card = event if isinstance(event, Asked) else None
 
