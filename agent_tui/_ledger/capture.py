@@ -30,6 +30,8 @@ class Capture:
         self.snapshot: FolderSnapshot | None = None
         self.off: str | None = None
         """Why there is none."""
+        self.given_up: Path | None = None
+        """The repository around the folder, if that has turned out too large to cover."""
         self.is_closed = False
         self._folder = folder
         self._journal = journal
@@ -55,7 +57,11 @@ class Capture:
         if self.snapshot and self._generation != self._copies.generation:  # some of its copies may be lost
             self.let_go(as_crashed=False)
         if not (self.snapshot or self._hopeless or self.is_closed):
+            given_up = self.given_up
             await self._guarded(partial(self._make, self._reporter()))
+            if self.given_up != given_up and self.snapshot:
+                rest = f"the rest of the repository at {self.given_up}"
+                self._journal.emit(Notice(f"Undo covers this folder, but not {rest}: it is too large.", "warning"))
 
     async def work(self, work: Callable[[FolderSnapshot], None]) -> None:
         """Work on the snapshot, if there is one."""
@@ -121,17 +127,27 @@ class Capture:
 
     def _make(self, progress: Callable[[int, int], None]) -> None:
         try:
-            snapshot = self._new_snapshot(self._index.load_cache())
-            self.snapshot = snapshot
-            if self.is_closed:
-                snapshot.stop.set()
-            self._copies.sweep()
-            self._generation = self._copies.generation
-            snapshot.check_copies()
-            snapshot.look(progress)
-            self._copies.release(snapshot.commit())
+            self._copy_all(progress)
+        except TooManyPaths:
+            if str(self._folder.repository) not in self._beyond:
+                raise
+            self._drop()
+            self._beyond.remove(str(self._folder.repository))
+            self.given_up = self._folder.repository
+            self._copy_all(progress)
         finally:
             progress(0, _FINISHED)
+
+    def _copy_all(self, progress: Callable[[int, int], None]) -> None:
+        snapshot = self._new_snapshot(self._index.load_cache())
+        self.snapshot = snapshot
+        if self.is_closed:
+            snapshot.stop.set()
+        self._copies.sweep()
+        self._generation = self._copies.generation
+        snapshot.check_copies()
+        snapshot.look(progress)
+        self._copies.release(snapshot.commit())
 
     def _reporter(self) -> Callable[[int, int], None]:
         """Make the callback by which a capture's thread shows progress. One that is over at once is never shown."""

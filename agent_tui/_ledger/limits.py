@@ -23,6 +23,7 @@ _QUOTA = "undo_quota_mb is reached"
 _TIME = "copying took over two minutes"
 PASSING = (DISK, _QUOTA)
 """Reasons that may have gone by the next command."""
+_BLOCK = 512
 _NAMED_PATHS = 3
 _MOST_PLACES = 100
 
@@ -57,14 +58,15 @@ class Allowance:
             return "not a plain file"
         if info.st_size > MAX_FILE_BYTES:
             return "over 1 GB"
-        if 2 * info.st_size > self._disk:  # it is written to the log first
+        size = min(info.st_size, info.st_blocks * _BLOCK)  # the holes of a sparse file take no room
+        if 2 * size > self._disk:  # it is written to the log first
             return DISK
-        if info.st_size > self._quota:
+        if size > self._quota:
             return _QUOTA
         if time.monotonic() > self._deadline:
             return _TIME
-        self._disk -= 2 * info.st_size
-        self._quota -= info.st_size
+        self._disk -= 2 * size
+        self._quota -= size
         return None
 
 

@@ -104,7 +104,10 @@ class Tracker:
         waiting = snapshot.backlog.trees
         if waiting and _will_see(intent):  # then each file is saved just before it is changed
             waiting = []
-        return {**dict.fromkeys((f"{tree}/" for tree in waiting), limits.NOT_YET), **snapshot.gaps}
+        gaps = {f"{tree}/": limits.NOT_YET for tree in waiting}
+        if self._capture.given_up:
+            gaps[f"{self._capture.given_up}/"] = "too large"
+        return gaps | snapshot.gaps
 
     async def hard_links(self, path: Path) -> list[str]:
         """The names of a file that has several, all of which a write in place changes."""

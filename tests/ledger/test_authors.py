@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from agent_tui._ledger import copying, snapshot
+from agent_tui._ledger import copying, limits, snapshot
 from agent_tui._protocol.events import EffectRecorded
 from agent_tui._system.witnessing import will_see
 from tests.support.agent import Agent, call, last, until
@@ -254,3 +254,24 @@ async def test_a_large_tree_is_copied_in_the_background(unseen, agent, folder, m
     await agent.run("rm -r node_modules")
     assert (await agent.undo()).complete
     assert tree(folder) == before
+
+
+async def test_a_repository_too_large_to_cover_leaves_the_folder_covered(home, folder, server, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_PATHS", 150)
+    repository(folder, {"app/a": "A"})
+    put(folder, {f"data/{number}": "" for number in range(200)})
+    agent = await Agent(home, folder / "app", server).open(approve="all")
+    try:
+        await agent.run("rm a")
+        assert (await agent.undo()).complete
+        assert agent.session.store.ledger.tracker.uncovered() == (folder,)
+    finally:
+        await agent.close()
+    assert (folder / "app/a").exists()
+
+
+async def test_versions_that_only_the_user_made_are_not_kept(free, folder):
+    for _ in range(4):
+        put(folder, {"large": os.urandom(1_000_000)})
+        await free.run("echo x >> small")
+    assert free.session.store.ledger._copies.used < 2_000_000

@@ -120,11 +120,11 @@ async def test_a_kill_at_any_moment_loses_no_record_and_repeats_no_effect(reacha
 @pytest.mark.parametrize("background", [False, True])
 async def test_what_was_running_dies_with_the_agent_and_its_changes_can_be_undone(agent, folder, server, background):
     put(folder, {"a": "A"})
-    line = "until [ -f ../go ]; do sleep 0.02; done; rm a; sleep 600"
+    line = "until [ -f go ]; do sleep 0.02; done; rm a; sleep 600"
     server.add(call("shell", command=line, background=background), *[call("shell", command="sleep 601")] * background)
     process = start(folder, "run", "Go", "--approve", "all", *model(server))
     wait_until(lambda: any(("601" if background else "600") in command_of(pid) for pid in processes_in(folder)))
-    (folder.parent / "go").touch()
+    (folder / "go").touch()
     wait_until(lambda: not (folder / "a").exists())
     kill(process)
     wait_until(lambda: not processes_in(folder))
