@@ -18,6 +18,8 @@ from agent_tui._system import write_log
 
 BRIEF_NS = 1_000_000_000
 """A file that a line names is taken to be the command's alone only if the command was over within this time."""
+_TICK_NS = 10_000_000
+"""A file's time can lag the clock by this much."""
 
 
 @dataclass
@@ -130,6 +132,9 @@ class Attribution:
         is_claimed = neighbours.get(path) == version_of(self._snapshot.entries(change.path)[1])
         if is_claimed and (not naming or in_git(path)):
             return
+        with suppress(OSError):
+            if not run.is_watched and os.lstat(path).st_ctime_ns < run.trail.seen_until - _TICK_NS:
+                return
         ended = died
         if died is not None and run.trail.has_ended and not run.is_watched:
             ended = max(run.trail.ended.values())

@@ -52,12 +52,14 @@ class Neighbours:
 
     def tell(self, paths: Iterable[str]) -> None:
         """Tell those who are listening that what is now at these absolute paths is our work."""
-        paths = list(paths)
-        with suppress(OSError):
-            for name in os.listdir(self._place) if paths else ():
-                if name != self._name:
-                    with suppress(OSError, ValueError):
-                        _deliver(self._place / name, paths)
+        try:
+            inboxes = [name for name in os.listdir(self._place) if name != self._name]
+        except OSError:
+            return
+        told = list(paths) if inboxes else []
+        for name in inboxes if told else ():
+            with suppress(OSError, ValueError):
+                _deliver(self._place / name, told)
 
 
 def _deliver(inbox: Path, paths: list[str]) -> None:

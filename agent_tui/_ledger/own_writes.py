@@ -16,6 +16,9 @@ from agent_tui._protocol.effects import Change, State
 from agent_tui._protocol.errors import StoreError
 from agent_tui._store.copies import Copies
 from agent_tui._system import write_log
+from agent_tui._system.git_formats import staged
+
+_SHA1 = 20
 
 
 @dataclass
@@ -134,12 +137,17 @@ class OwnWrites:
         if left == found:
             return before
         states = (found, left, before)
-        if in_git(name) or any(state.kind != "file" for state in states):
+        if any(state.kind != "file" for state in states):
             return None
         try:
             if any((self._copies.size(state.content) or 0) > merge.MAX_BYTES for state in states):
                 return None
-            merged = merge.merge(*(self._copies.read(state.content) for state in states))
+            contents = [self._copies.read(state.content) for state in states]
+            if in_git(name):
+                # A shell's prompt or an editor rewrites the index at any time, without changing what it stages.
+                is_index = name.endswith("/index")
+                return before if is_index and staged(contents[0], _SHA1) == staged(contents[1], _SHA1) else None
+            merged = merge.merge(*contents)
             mode = before.mode if found.mode == left.mode else found.mode
             return None if merged is None else State("file", self._copies.save(io.BytesIO(merged)), mode)
         except StoreError:

@@ -30,6 +30,7 @@ from agent_tui._store.copies import Copies
 from agent_tui._system.watcher import MARKER, Touched, open_watcher
 
 _LINKS_A_LOOK = 200
+_LARGEST_READ_AGAIN = 64 << 20
 _WORTH_RELEASING = 100_000
 _PAUSE_SECONDS = 0.002
 
@@ -105,16 +106,18 @@ class FolderSnapshot:
     ) -> None:
         """Find what has changed, and copy it. Many new dependencies are left to `catch_up`, fewer if `thorough`.
 
-        `suspects` are read even if they seem unchanged, and all names of the `inodes` are looked at.
+        `suspects` are looked at and, unless large, read even if they seem unchanged. All names of the `inodes` are
+        looked at too.
         """
         self.looked = time.time_ns()
         self.backlog.begin(thorough=thorough)
         touched = self._watcher.drain()
         self._touched = touched or {}
         for folder, name in map(_key, suspects):
-            if digest_in(self._tree.get(folder, {}).get(name)):
-                self._tree[folder][name] = distrusted(self._tree[folder][name])
-                self._recheck.add((folder, name))
+            entry = self._tree.get(folder, {}).get(name)
+            if entry and digest_in(entry) and size_of(entry) <= _LARGEST_READ_AGAIN:
+                self._tree[folder][name] = distrusted(entry)
+            self._recheck.add((folder, name))
         if touched is None or not self._scanned:
             for root in self._roots:
                 self._scan(root, progress)

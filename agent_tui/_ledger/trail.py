@@ -82,6 +82,12 @@ class Trail:
     def has_ended(self) -> bool:
         return bool(self.offsets) and len(self.ended) == len(self.offsets)
 
+    @property
+    def seen_until(self) -> int:
+        """The time up to which every write is in the logs, where only a later process, such as a hook, is unseen."""
+        first = next(iter(self.offsets), "")
+        return self.ended.get(first, 0) if first in self.seeing and not self.has_holes else 0
+
     def follow(self, logs: Iterable[os.PathLike[str]]) -> None:
         for log in logs:
             self.offsets.setdefault(os.fspath(log), 0)

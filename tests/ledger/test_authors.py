@@ -275,3 +275,24 @@ async def test_versions_that_only_the_user_made_are_not_kept(free, folder):
         put(folder, {"large": os.urandom(1_000_000)})
         await free.run("echo x >> small")
     assert free.session.store.ledger._copies.used < 2_000_000
+
+
+@seen
+async def test_a_command_that_moves_the_whole_folder_away_is_recorded(agent, folder):
+    put(folder, {"d/a": "A"})
+    await agent.open(approve="all", sandbox="off")
+    await agent.run(f"mv {folder} {folder}.moved; mkdir {folder}")
+    assert set(last(agent).entries) == {"d", "d/a"}
+
+
+@seen
+async def test_an_index_that_the_user_only_refreshed_in_between_is_no_conflict(free, folder):
+    repository(folder, {"a": "A", "b": "B"})
+
+    def refresh():
+        os.utime(folder / "b", (1, 1))
+        git(folder, "status")
+
+    await meanwhile(free, "echo 2 > a; git add a; PAUSE; echo 3 > a; git commit -qam Second", refresh)
+    assert (await free.undo()).complete
+    assert (git(folder, "log", "--format=%s"), git(folder, "status", "-s")) == ("First", "")

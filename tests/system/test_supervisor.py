@@ -54,7 +54,7 @@ def test_outside_the_sandbox_only_a_line_that_cannot_need_sudo_gives_it_up(folde
 @linux
 @pytest.mark.parametrize(("machine", "header"), [("x86_64", "asm/unistd_64.h"), ("aarch64", "asm-generic/unistd.h")])
 def test_the_numbers_of_the_calls_are_the_kernels(machine, header):
-    from agent_tui._system.linux.write_calls import CALLS
+    from agent_tui._system.linux.write_calls import CALLS, MOUNTS
 
     places = (Path("/usr/include", header), Path("/usr/include", sysconfig.get_config_var("MULTIARCH") or "", header))
     found = [place for place in places if place.exists()]
@@ -65,7 +65,9 @@ def test_the_numbers_of_the_calls_are_the_kernels(machine, header):
         if len(words) == 3 and words[0] == "#define" and words[2].isdigit():
             defined[words[1].removeprefix("__NR3264_").removeprefix("__NR_")] = int(words[2])
     newer_than_the_headers = {"fchmodat2", "setxattrat"} - defined.keys()
-    ours = {name: call.numbers[machine] for name, call in CALLS.items() if name not in newer_than_the_headers}
+    ours = {
+        name: call.numbers[machine] for name, call in (CALLS | MOUNTS).items() if name not in newer_than_the_headers
+    }
     assert ours == {name: defined.get(name) for name in ours}
 
 
@@ -76,7 +78,7 @@ def test_the_filter_stops_writes_and_no_reads_on_either_machine(machine, openat,
 
     def stops(number, flags=0, architecture=MACHINES[machine]):
         data = {0: number, 4: architecture, 24: flags, 32: flags}
-        program = filter_program(machine, signals=True)
+        program = filter_program(machine, is_confined=True)
         at = 0
         while True:
             operation, if_true, if_false, value = program[at]

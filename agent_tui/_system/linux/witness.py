@@ -65,13 +65,7 @@ class Witness:
     def _note(self, action: str, paths: list[bytes]) -> list[bytes]:
         """Note what a call is about to change, and return the covered paths among that."""
         if action == write_calls.MOVES and paths:
-            source, target = paths
-            steps = []
-            if source.startswith(self._plan.roots) or target.startswith(self._plan.roots):
-                for rest in {b"", *_below(source), *_below(target)}:
-                    steps += [(write_calls.REMOVES, source + rest), (write_calls.MOVES, target + rest)]
-                    if source + rest in self._busy or not source.startswith(self._plan.roots):
-                        steps.append((write_calls.MOVES, target + rest))  # it may be closed under its new name
+            steps = self._steps_of_move(*paths)
         else:
             steps = [(action, path) for path in paths]
         covered = []
@@ -82,6 +76,22 @@ class Witness:
             else:
                 self._note_outside(step, path)
         return covered
+
+    def _steps_of_move(self, source: bytes, target: bytes) -> list[tuple[str, bytes]]:
+        """Return what a move does to each path. That of a folder moves all that is in it."""
+        rests = {b""}
+        if self._concerns(source) or self._concerns(target):
+            rests.update(_below(source), _below(target))
+        steps = []
+        for rest in rests:
+            steps += [(write_calls.REMOVES, source + rest), (write_calls.MOVES, target + rest)]
+            if source + rest in self._busy or not source.startswith(self._plan.roots):
+                steps.append((write_calls.MOVES, target + rest))  # it may yet be closed under its new name
+        return steps
+
+    def _concerns(self, path: bytes) -> bool:
+        """Whether a path lies in a covered folder, or holds one."""
+        return any(path.startswith(root) or root.startswith(path + b"/") for root in self._plan.roots)
 
     def _note_inside(self, action: str, path: bytes) -> None:
         info = _look(path)

@@ -115,6 +115,8 @@ CALLS = {
     "renameat2": Call(MOVES, _NAME_AT, (2, 3), x86_64=316, aarch64=276),
     "io_uring_setup": Call(HIDES, x86_64=425, aarch64=425),
 }
+MOUNTS = {"mount": Call(HIDES, x86_64=165, aarch64=40), "move_mount": Call(HIDES, x86_64=429, aarch64=429)}
+"""They can give a file a path by which it is not known. In the sandbox, only its own set-up makes them."""
 MACHINES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 """Seccomp's id of each."""
 _SECCOMP = {"x86_64": 317, "aarch64": 277}
@@ -125,8 +127,8 @@ _OWN_CALL = 0x5AFE0C11
 _LONGEST_ADDRESS = 128
 
 
-def filter_program(machine: str, *, signals: bool, connects: bool = False) -> list[_Instruction]:
-    """Return the filter, which passes on the calls above, and on request `kill` and `connect`. Reads never stop."""
+def filter_program(machine: str, *, is_confined: bool, connects: bool = False) -> list[_Instruction]:
+    """Return the filter, which stops the calls above, `kill` in the sandbox, and on request `connect`."""
     # A 32-bit program has other numbers. It is enough to hear of one, since its writes cannot be followed.
     foreign = [step for number in _OPENS_OF_32_BITS for step in ((_IF_EQUAL, 0, 1, number), _NOTIFY)]
     program = [
@@ -139,7 +141,7 @@ def filter_program(machine: str, *, signals: bool, connects: bool = False) -> li
         (_IF_AT_LEAST, 0, 1, _FIRST_X32_CALL),
         _NOTIFY,
     ]
-    for call in CALLS.values():
+    for call in (CALLS if is_confined else CALLS | MOUNTS).values():
         number = call.numbers[machine]
         then = [_NOTIFY]
         if call.action == OPENS and call.flags is not None:
@@ -147,14 +149,14 @@ def filter_program(machine: str, *, signals: bool, connects: bool = False) -> li
         if number is not None:
             program += [(_IF_EQUAL, 0, len(then), number), *then]
     unless_own = [(_LOAD, 0, 0, _FIRST_ARGUMENT + 8 * 3), (_IF_EQUAL, 1, 0, _OWN_CALL), _NOTIFY, _ALLOW]
-    if signals:
+    if is_confined:
         program += [(_IF_EQUAL, 0, len(unless_own), _KILL[machine]), *unless_own]
     if connects:
         program += [(_IF_EQUAL, 0, len(unless_own), _CONNECT[machine]), *unless_own]
     return [*program, _ALLOW]
 
 
-def listen(*, needs_privileges: bool, signals: bool = False, connects: bool = False) -> "Listener | None":
+def listen(*, needs_privileges: bool, is_confined: bool = False, connects: bool = False) -> "Listener | None":
     """Put the filter on this thread and all that it starts. The thread must never make one of the calls itself.
 
     None where that cannot be done: on another machine, under another listener, or where it would break `sudo`.
@@ -162,7 +164,7 @@ def listen(*, needs_privileges: bool, signals: bool = False, connects: bool = Fa
     machine = os.uname().machine
     if not _is_supported(machine):
         return None
-    program = filter_program(machine, signals=signals, connects=connects)
+    program = filter_program(machine, is_confined=is_confined, connects=connects)
     descriptor = _install(program, machine, needs_privileges=needs_privileges)
     return Listener(descriptor, machine) if descriptor >= 0 else None
 
