@@ -96,8 +96,8 @@ class Attribution:
                     share.mixed.add(name)
             if history.goes_on:
                 going_on.add(path)
-                still_open = max(history.openings - self._snapshot.writes_seen(name), 1)
-                kept += [Note(CONTINUED, path), *[Note(write_log.OPENED, path)] * still_open]
+                openings = max(history.openings - self._snapshot.writes_seen(name), 1)
+                kept += [Note(CONTINUED, path), *(Note(write_log.OPENED, path) for _ in range(openings))]
         links = {note.path: note for note in notes if note.kind == write_log.LINKED}
         kept += [note for path, note in links.items() if path in going_on]
         self._take_other_names(share, [each for each in changes if each.path not in named], links.values())

@@ -61,7 +61,7 @@ class Run:
         """Read what `stored` returned. The first release kept only the first three fields."""
         call, turn, subject, *rest = stored
         more = rest[0] if rest else {}
-        return cls(call, turn, subject, **{**more, "trail": Trail(**more.get("trail", {}))})
+        return cls(call, turn, subject, **{**more, "trail": Trail.from_stored(more.get("trail", {}))})
 
     def stored(self) -> list[Any]:
         """All that is needed to record the rest of it after a crash, as JSON."""

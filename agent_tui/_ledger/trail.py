@@ -5,7 +5,7 @@ import os
 import stat
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from agent_tui._ledger.index import packed
 from agent_tui._system import write_log
@@ -70,8 +70,10 @@ class Trail:
     notes: list[Note] = field(default_factory=list)
     """Those about paths that have been read, and not yet dealt with."""
 
-    def __post_init__(self) -> None:
-        self.notes = [Note(kind, path, tuple(stamp), *rest) for kind, path, stamp, *rest in self.notes]  # from JSON
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> Self:
+        notes = [Note(kind, path, tuple(stamp), *rest) for kind, path, stamp, *rest in stored.get("notes", ())]
+        return cls(**{**stored, "notes": notes})
 
     @property
     def is_complete(self) -> bool:
@@ -116,7 +118,7 @@ class Trail:
                 path = os.fsdecode(file.read(path_size))
                 offset = file.seek(at + size) if size > 0 else at
                 if path:
-                    notes.append(Note(kind, path, fields[3:], log, at, size))
+                    notes.append(Note(kind, path, fields[3:], log=log, at=at, size=size))
                 elif kind == write_log.SEEING:
                     self.seeing.append(log)
                 elif kind == write_log.END:

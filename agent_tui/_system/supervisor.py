@@ -68,7 +68,9 @@ class _Supervisor:
         from agent_tui._system.linux.write_calls import listen
 
         sys.dont_write_bytecode = True  # from here on, a write of our own would wait for our own answer
-        self._listener = listen(needs_privileges=needs_privileges, is_confined=bool(self._confinement), connects=bool(self._ports))
+        self._listener = listen(
+            needs_privileges=needs_privileges, is_confined=bool(self._confinement), connects=bool(self._ports)
+        )
         if self._listener:
             self._witness = Witness(self._listener, log)
             self._poll.register(self._listener.descriptor, select.POLLIN)
