@@ -1,6 +1,8 @@
 """The app and plain mode, with the bytes that a real terminal sends and gets."""
 
+import os
 import re
+import signal
 import sys
 from pathlib import Path
 
@@ -51,7 +53,7 @@ def test_no_color_and_the_settings_for_mouse_and_keys_are_honoured(folder, serve
 def test_the_draft_goes_through_the_editor_and_a_copy_is_worded_honestly(folder, server):
     server.add(HOSTILE)
     with Terminal([*PROGRAM, *model(server)], folder, EDITOR="sed -i s/draft/edited/") as app:
-        app.wait_for("cache read")
+        app.wait_for("compatible/scripted")
         app.type("my draft")
         app.wait_for("my draft")
         app.type("\x07")
@@ -75,7 +77,9 @@ def test_plain_mode_chats_approves_declines_undoes_and_shows_evidence_in_append_
             app.type(keys)
             app.wait_for(*texts)
 
-        say("Go\ryes", "Command: rm a", "1 or y: approve", "Answer")
+        say("Go\r", "Go")
+        app.type("yes")
+        app.wait_for("Command: rm a", "1 or y: approve", "Answer")
         assert (folder / "a").exists()
         say("1\r", "Ran rm a; echo removed", "Delete b?", "2 or n: decline\n".strip())
         app.wait_until(lambda: app.text.count("Answer (n") == 2)
@@ -124,8 +128,9 @@ def test_in_plain_mode_a_turn_that_begins_by_itself_can_be_answered_and_the_draf
 def test_plain_mode_says_that_a_long_command_is_still_running(folder, server):
     server.add(call("shell", command="until [ -e go ]; do sleep 0.05; done; touch a"), "It has ended.")
     with Terminal([*PROGRAM, "--plain", "Go", "--approve", "all", *model(server)], folder) as app:
-        app.wait_for("Running until", "(Esc stops)")
-        (folder / "go").touch()
+        app.wait_for("Running until", "(Esc stops, Ctrl+B")
+        app.type("\x02")
+        app.wait_for("job j1")
         app.wait_for("It has ended.")
 
 
@@ -134,3 +139,44 @@ def test_plain_mode_says_once_how_a_lap_went_and_why_the_turn_ended(folder, serv
     said = command(folder, "--plain", *model(server), input=b"/until --laps 1 false\nn\n").out
     assert "\nLap 1: failed (exit 1)" in said and "Go on with 1 lap more?" in said
     assert said.count("The gate still fails after 1 lap.") == 1
+
+
+@pytest.mark.parametrize("mode", [[], ["--plain"]])
+def test_a_paste_is_one_draft_and_never_a_command_and_alt_enter_is_a_new_line(folder, server, mode):
+    server.add("First.", "Second.", "Third.")
+    with Terminal([*PROGRAM, *mode, *model(server)], folder) as app:
+        app.wait_for("compatible/scripted")
+        for keys, shown, answer in (
+            ("one\rtwo\rthree\r", "three", "First."),
+            ("\x1b[200~!touch made\x1b[201~", "!touch made", "Second."),
+            ("four\x1b\rfive", "five", "Third."),
+        ):
+            app.read(0.5)
+            app.type(keys)
+            app.wait_for(shown)
+            app.read(0.3)
+            app.type("\r")
+            app.wait_for(answer)
+    sent = [request["messages"][-1]["content"].strip() for request in server.requests]
+    assert sent == ["one\ntwo\nthree", "!touch made", "four\nfive"]
+
+
+def test_ctrl_z_suspends_a_card_is_in_the_title_and_the_last_turn_stays_on_exit(folder, server):
+    server.add(call("shell", command="touch a; echo x > a"), "I made it.")
+    with Terminal([*PROGRAM, *model(server), "--approve", "ask", "Go"], folder) as app:
+        app.wait_until(lambda: app.screen.title.startswith("Waiting for you"))
+        app.answer("y")
+        app.wait_for("I made it.")
+        assert app.screen.title == ""
+        app.type("a draft")
+        app.wait_for("a draft")
+        app.type("\x1a")
+        assert os.WIFSTOPPED(os.waitpid(app.process.pid, os.WUNTRACED)[1])
+        app.read(0.1)
+        app.screen.reset()
+        app.process.send_signal(signal.SIGCONT)
+        app.wait_for("❯ a draft")
+        app.type("\x15")
+        assert app.leave() == 0
+        left = app.raw.rpartition(b"\x1b[?1049l")[2].decode()
+        assert "I made it." in left and "1 file changed +1" in left

@@ -1,6 +1,8 @@
 """Reading lines, with completion and history, and keeping what is typed while the agent works."""
 
 import asyncio
+import os
+import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -9,7 +11,7 @@ from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.history import InMemoryHistory
-from prompt_toolkit.input import create_input
+from prompt_toolkit.input import Input, create_input
 from prompt_toolkit.input.typeahead import get_typeahead
 from prompt_toolkit.key_binding import KeyBindings, KeyPress, KeyPressEvent
 from prompt_toolkit.keys import Keys
@@ -18,6 +20,7 @@ from prompt_toolkit.patch_stdout import patch_stdout
 from prompt_toolkit.shortcuts import CompleteStyle
 
 from agent_tui._frontends.shared.controller import SessionController
+from agent_tui._frontends.shared.pastes import TerminalReader, pasted, shell_line
 from agent_tui._protocol.text import sanitise
 
 _MOST_COMPLETIONS = 20
@@ -38,8 +41,9 @@ class _Completer(Completer):
         return [Completion(each.text, -each.replaces) for each in starting or found]
 
 
-def _key_bindings() -> KeyBindings:
+def _key_bindings(next_mode: Callable[[], None]) -> KeyBindings:
     keys = KeyBindings()
+    keys.add("s-tab")(lambda _: next_mode())
 
     @keys.add("c-j")
     def _(event: KeyPressEvent) -> None:
@@ -47,9 +51,16 @@ def _key_bindings() -> KeyBindings:
 
     @keys.add(Keys.BracketedPaste)
     def _(event: KeyPressEvent) -> None:
-        event.current_buffer.insert_text(sanitise(event.data))
+        buffer = event.current_buffer
+        buffer.insert_text(pasted(event.data, at_start=buffer.cursor_position == 0))
 
     return keys
+
+
+def _terminal_input() -> Input:
+    source = create_input()
+    source.stdin_reader = TerminalReader(source.fileno())  # type: ignore[attr-defined]  # prompt_toolkit has no hook
+    return source
 
 
 async def _piped_line(prompt: str) -> str:
@@ -64,8 +75,11 @@ async def _piped_line(prompt: str) -> str:
 class Keyboard:
     """Plain mode's input. `draft` is what was typed ahead: it starts the next message, and never answers a card."""
 
-    def __init__(self, controller: SessionController) -> None:
+    def __init__(self, controller: SessionController, next_mode: Callable[[], None]) -> None:
         self.draft = ""
+        self.comments = ""
+        """Those of the last review, which go before the next message from a pipe."""
+        self._next_mode = next_mode
         self._controller = controller
         self._composing: PromptSession[str] | None = None
         self._terminal = sys.stdin.isatty() and sys.stdout.isatty()
@@ -76,16 +90,19 @@ class Keyboard:
         A `message` starts with the draft, and has history and completion.
         """
         if not self._terminal:
-            return await _piped_line(prompt)
+            text = await _piped_line(prompt)
+            return self._after_comments(text) if message else text
         output = create_output()
         output.enable_cpr = False  # type: ignore[attr-defined]  # a slow link would make every prompt wait
         session: PromptSession[str] = PromptSession(
             history=InMemoryHistory(self._controller.recall.earlier if message else ()),
-            key_bindings=_key_bindings(),
+            key_bindings=_key_bindings(self._next_mode if message else lambda: None),
+            input=_terminal_input(),
             output=output,
             completer=_Completer(self._controller) if message else None,
             complete_style=CompleteStyle.READLINE_LIKE,
             enable_open_in_editor=True,
+            enable_suspend=True,
             is_password=secret,
             interrupt_exception=Interrupted,
         )
@@ -100,6 +117,14 @@ class Keyboard:
                 return await session.prompt_async(prompt, default=default, handle_sigint=False)
         finally:
             self._composing = None
+
+    def _after_comments(self, text: str) -> str:
+        """A piped message, after the review's comments. Any other draft is dropped, as nobody has seen it."""
+        if not self.comments or self._controller.completer.is_command(text) or shell_line(text):
+            return text
+        comments = self.comments
+        self.comments = ""
+        return f"{comments}\n\n{text}".strip()
 
     def _list_files(self) -> None:
         """Have the folder listed for completion, without holding up the prompt."""
@@ -123,7 +148,7 @@ class Keyboard:
         if not self._terminal:
             yield
             return
-        source = create_input()
+        source = _terminal_input()
 
         def take(presses: list[KeyPress]) -> None:
             for press in presses:
@@ -131,6 +156,15 @@ class Keyboard:
                     stop()
                 elif press.key == Keys.Backspace:
                     self.draft = self.draft[:-1]
+                elif press.key == Keys.ControlB:
+                    self._controller.opened.jobs.send_to_background()
+                elif press.key == Keys.BackTab:
+                    self._next_mode()
+                elif press.key == Keys.ControlZ:
+                    with source.cooked_mode():
+                        os.kill(0, signal.SIGTSTP)
+                elif press.key == Keys.BracketedPaste:
+                    self.draft += pasted(press.data, at_start=not self.draft)
                 else:
                     self.draft += sanitise(press.data)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from agent_tui._frontends.plain.keyboard import Keyboard
 from agent_tui._frontends.plain.narrator import Narrator
+from agent_tui._frontends.shared.cards import trusted
 from agent_tui._frontends.shared.completion import fuzzy
 from agent_tui._protocol.commands import Answer, Choice
 from agent_tui._protocol.events import Card
@@ -30,8 +31,12 @@ class Questions:
     def __init__(self, narrator: Narrator, keyboard: Keyboard) -> None:
         self._narrator = narrator
         self._keyboard = keyboard
-        self.preview_diff = ""
+
+    @property
+    def _preview_diff(self) -> str:
         """What `d` shows for the open card."""
+        card = self._narrator.open_card
+        return card.preview.diff if card and card.preview else ""
 
     async def ask(self, card: Card) -> Answer:
         """Read the answer to a card that has been printed."""
@@ -44,6 +49,9 @@ class Questions:
         for number, option in enumerate(options, 1):
             keys = f"{number} or {option.letter}" if option.letter else str(number)
             self._narrator.say(f"{keys}: {option.label}")
+        if card.ticks:
+            self._narrator.say("x and the numbers of lines: leave those out, or put them back")
+        unticked: set[int] = set()
         while True:
             line = await self._keyboard.line("Answer (n may be followed by a note): " if card.call else "Answer: ")
             word, _, note = line.strip().partition(" ")
@@ -51,10 +59,15 @@ class Questions:
             for number, option in enumerate(options, 1):
                 # A yes with more words after it may be the start of a message, so it does not count.
                 if word and word in (option.letter, str(number)) and (option.choice == "decline" or not note):
-                    return Answer(card.id, option.choice, option.scope, note)
+                    return Answer(card.id, option.choice, option.scope, note, unticked=tuple(sorted(unticked)))
+            if word == "x" and card.ticks:
+                named = note.replace(",", " ").split()
+                unticked ^= {at for at in range(len(card.ticks)) if str(at + 1) in named}
+                self._narrator.ticks(card, unticked)
+                continue
             if word == "d":
-                self._narrator.diff(self.preview_diff)
-            hint = " d shows the preview's diff." if self.preview_diff else ""
+                self._narrator.diff(self._preview_diff)
+            hint = " d shows the preview's diff." if self._preview_diff else ""
             self._narrator.say(f"Answer with one of the numbers or letters.{hint}")
 
     async def choose(self, title: str, labels: Sequence[str]) -> int | str:
@@ -79,7 +92,7 @@ class Questions:
 def _options(card: Card) -> list[_Option]:
     options = [_Option("y", card.yes, "approve"), _Option("n", card.no, "decline")]
     for position, scope in enumerate(card.scopes):
-        rules = one_line(", ".join(scope.rules))
+        rules = trusted(scope)
         is_first = position == 0
         options.append(_Option("a" if is_first else "", f"trust {rules} for this session", "trust", position))
         if scope.savable:

@@ -8,6 +8,7 @@ from agent_tui._config.settings import Config
 from agent_tui._frontends.plain.keyboard import Interrupted, Keyboard
 from agent_tui._frontends.plain.narrator import Narrator
 from agent_tui._frontends.plain.questions import Questions
+from agent_tui._frontends.plain.review import PlainReview
 from agent_tui._frontends.plain.setup import set_up
 from agent_tui._frontends.plain.views import VIEWS
 from agent_tui._frontends.shared import desktop
@@ -15,12 +16,16 @@ from agent_tui._frontends.shared.controller import SessionController
 from agent_tui._frontends.shared.dispatch import dispatch, resolved
 from agent_tui._frontends.shared.layout import text_of
 from agent_tui._frontends.shared.meter import draw_meter
+from agent_tui._frontends.shared.pastes import as_message
 from agent_tui._frontends.shared.text_views import breakdown_text, item_label
 from agent_tui._frontends.shared.theme import load_palette
 from agent_tui._protocol import events
 from agent_tui._protocol.commands import Cancel, Command
 from agent_tui._protocol.errors import AgentError, NoModelError
+from agent_tui._protocol.text import one_line
 from agent_tui._session.responses import Breakdown, Confirm, Perform, Pick, Reopen, Response, Show, SlashResult
+from agent_tui._session.session import Session
+from agent_tui._session.surroundings import Surroundings
 
 _SETTLE_SECONDS = 0.35
 """A card is only asked once the keyboard has been quiet for this long."""
@@ -57,7 +62,7 @@ class _Conversation:
     def __init__(self, controller: SessionController) -> None:
         self._controller = controller
         self._narrator = Narrator()
-        self._keyboard = Keyboard(controller)
+        self._keyboard = Keyboard(controller, self._next_mode)
         self._questions = Questions(self._narrator, self._keyboard)
         self._event_came = asyncio.Event()
         self._last_message = ""
@@ -69,7 +74,7 @@ class _Conversation:
         offered = self._controller.suggestion()
         while True:
             await self._wait()
-            self._keyboard.draft = self._keyboard.draft.strip() or offered
+            self._keyboard.draft = as_message(self._keyboard.draft.strip()) or offered
             try:
                 text = prompt or await self._keyboard.line("> ", message=True)
             except Interrupted:
@@ -104,13 +109,23 @@ class _Conversation:
             self._narrator.say(str(problem))
             await set_up(self._controller, self._narrator, self._keyboard)
         session = self._controller.opened
-        self._narrator = Narrator(in_memory=session.config.start.ephemeral)
+        self._narrator = Narrator(session, in_memory=session.config.start.ephemeral)
         self._questions = Questions(self._narrator, self._keyboard)
         for event in self._controller.opening_events(events.Notice(notice) if notice else None):
             self._narrator.apply(event, past=True)
         await asyncio.wait([session.protection])
+        await self._greet(session)
         self._print_meter()
         session.start()
+
+    async def _greet(self, session: Session) -> None:
+        surroundings = Surroundings(session)
+        await asyncio.to_thread(surroundings.look)
+        if surroundings.branch:
+            self._narrator.say(f"Branch: {one_line(surroundings.branch)}", "dim")
+        self._narrator.say(f"Mode: {surroundings.mode}. {surroundings.mode_means}", "dim")
+        for entry in surroundings.recent:
+            self._narrator.say(f"Recent: {one_line(entry.title)} (/sessions {entry.id})", "dim")
 
     async def _wait(self) -> None:
         """Wait until the session is free, and ask each card that comes up meanwhile."""
@@ -138,18 +153,18 @@ class _Conversation:
             draft = self._keyboard.draft
             await asyncio.sleep(_SETTLE_SECONDS)
 
+    def _next_mode(self) -> None:
+        self._narrator.say(self._controller.next_mode())
+
     # The session's events.
 
     def _apply(self, event: events.Event) -> None:
         self._narrator.apply(event)
         match event:
             case events.Asked():
-                self._questions.preview_diff = ""
                 self._keyboard.give_way()
                 self._narrator.card(event.card)
                 print(desktop.attention(self._controller.config.settings.notify), end="", flush=True)
-            case events.Previewed() if event.preview:
-                self._questions.preview_diff = event.preview.diff
             case events.EffectIntended():
                 asyncio.get_running_loop().call_later(_SILENT_SECONDS, self._still_running, event.call)
             case events.Activity(busy=True):
@@ -166,7 +181,7 @@ class _Conversation:
         """Say that a call has not ended yet, in place of a spinner."""
         row = self._narrator.transcript_model.row(call)
         if row and not row.result and self._controller.busy and not self._controller.opened.card:
-            self._narrator.say(f"{row.verb} {row.subject} (Esc stops)", "dim")
+            self._narrator.say(f"{row.verb} {row.subject} (Esc stops, Ctrl+B sends it to the background)", "dim")
 
     def _print_meter(self) -> None:
         """Print the app's meter as one line, with commas between its figures."""
@@ -181,9 +196,19 @@ class _Conversation:
     def show(self, show: Show) -> SlashResult:
         if show.view == "quit":
             raise EOFError
+        if show.view == "diff":
+            return self._review(show.argument)
         if show.view == "setup":
             return self._set_up_again()
         return VIEWS[show.view](self._narrator, self._controller.opened, show.argument)
+
+    async def _review(self, argument: str) -> None:
+        review = PlainReview(self._controller.opened, self._narrator, self._keyboard, self._wait)
+        earlier = self._keyboard.draft
+        command = await review.run(argument)
+        self._keyboard.comments += self._keyboard.draft.removeprefix(earlier)
+        if command:
+            await self._submit(command)
 
     async def _set_up_again(self) -> None:
         self._controller.require_reopenable()

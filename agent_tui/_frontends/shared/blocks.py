@@ -1,29 +1,19 @@
 """What the transcript is made of: plain data that can draw itself at any width."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 from rich.segment import Segment
 
 from agent_tui._frontends.shared.layout import Drawing, Line, clip, fill, indent, width_of, wrap
+from agent_tui._frontends.shared.links import Links
 from agent_tui._frontends.shared.markdown import Markdown
 from agent_tui._frontends.shared.theme import Palette
-from agent_tui._protocol.events import Done, RevertReported
-from agent_tui._protocol.text import count, dollars, one_line, sanitise
+from agent_tui._protocol.events import RevertReported
+from agent_tui._protocol.text import one_line, sanitise
 
 _MARGIN = [Segment("  ")]
 _MESSAGE_LINES = 14
-_STOPS = {
-    "cancelled": "Stopped.",
-    "max_tokens": "Cut short.",
-    "refusal": "Refused.",
-    "context_exceeded": "Out of context.",
-    "max_steps": "Out of steps.",
-    "max_time": "Out of time.",
-    "budget": "Out of budget.",
-    "stuck": "Stuck.",
-    "denied": "Blocked.",
-}
 
 
 class Block(Protocol):
@@ -66,44 +56,60 @@ class UserMessage:
             text = text[: _MESSAGE_LINES * width * 2]  # a huge paste would be slow to wrap
         lines = wrap([Segment(text, palette.text)], width - 3)
         if len(lines) > _MESSAGE_LINES and not self.open:
-            hint = Segment("… a click or ctrl+o shows the rest", palette.muted)
+            hint = Segment("… a click shows the rest", palette.muted)
             lines[_MESSAGE_LINES - 2 :] = [clip([hint], width - 3)]
         return [fill(line, width, palette.surface) for line in indent(lines, [Segment(f"{self.sign} ", palette.key)])]
 
 
-@dataclass(eq=False)
-class Prose:
-    """The model's answer, in Markdown. While it streams, it keeps what it has drawn so far."""
+class Streamed:
+    """Text that grows piece by piece. The pieces are only joined when it is read, so growing takes linear time."""
 
-    text: str = ""
-    finished: bool = False
+    def __init__(self, text: str = "", finished: bool = False) -> None:
+        self._pieces = [text]
+        self.finished = finished
+
+    @property
+    def text(self) -> str:
+        if len(self._pieces) > 1:
+            self._pieces = ["".join(self._pieces)]
+        return self._pieces[0]
+
+    def add(self, piece: str) -> None:
+        self._pieces.append(piece)
+
+    def plain(self) -> str:
+        return sanitise(self.text).strip()
+
+
+class Prose(Streamed):
+    """The model's answer, in Markdown. It keeps what it has drawn, so that only what is new costs anything."""
+
     _markdown: Markdown | None = None
+    _safe = ""
+    """The whole lines so far, sanitised. No control sequence reaches past a line's end."""
+    _safe_until = 0
 
     def __getstate__(self) -> dict[str, object]:
         """Leave out what was drawn, when the block is paged out."""
-        return vars(self) | {"_markdown": None}
+        return {"_pieces": [self.text], "finished": self.finished}
 
-    def plain(self) -> str:
-        return sanitise(self.text).strip()
-
-    def draw(self, palette: Palette, width: int) -> list[Line]:
+    def draw(self, palette: Palette, width: int, links: Links | None = None) -> list[Line]:
         markdown = self._markdown
         if markdown is None or (markdown.palette, markdown.width) != (palette, width - 2):
-            markdown = Markdown(palette, width - 2, "  ")
+            markdown = Markdown(palette, width - 2, "  ", links)
+        text = self.text
+        end = max(self._safe_until, text.rfind("\n", self._safe_until) + 1)
+        safe = self._safe + sanitise(text[self._safe_until : end])
         self._markdown = None if self.finished else markdown
-        return markdown.draw(sanitise(self.text))
+        self._safe = "" if self.finished else safe
+        self._safe_until = 0 if self.finished else end
+        return markdown.draw(safe + sanitise(text[end:]))
 
 
-@dataclass(eq=False)
-class Thought:
+class Thought(Streamed):
     """The model's reasoning. It takes one line unless it is `open`."""
 
-    text: str = ""
-    finished: bool = False
-    open: bool = False
-
-    def plain(self) -> str:
-        return sanitise(self.text).strip()
+    open = False
 
     def draw(self, palette: Palette, width: int) -> list[Line]:
         head = [Segment("▾ " if self.open else "▸ ", palette.muted)]
@@ -146,48 +152,23 @@ class Divider:
         return [*lines, [*last, Segment("─" * (width - width_of(last)), palette.border)]]
 
 
-@dataclass(eq=False)
-class Receipt:
-    """The end of a turn, from what the engine recorded."""
+@dataclass
+class Undoing:
+    """How many changes a call or a turn made, and how many of them are taken back."""
 
-    done: Done
-    files: set[str] = field(default_factory=set)
-    permanent: int = 0
+    changes: int = 0
+    undone: int = 0
 
-    def _remark(self) -> Remark | None:
-        done = self.done
-        text = f"{_STOPS.get(done.stop, '')} {done.detail}".strip()
-        return Remark(text, "error" if done.stop == "error" else "warning") if text else None
+    @property
+    def is_whole(self) -> bool:
+        return 0 < self.changes <= self.undone
 
-    def _facts(self) -> str:
-        done = self.done
-        if done.unanswered:
-            return ""
-        facts = []
-        if self.files:
-            facts.append(f"{count(len(self.files), 'file')} changed")
-        if self.permanent:
-            facts.append(f"{count(self.permanent, 'call')} that cannot be undone in full")
-        if done.seconds:
-            facts.append(f"{done.seconds:.1f} s")
-        facts.append("cost unknown" if done.cost is None else dollars(done.cost))
-        return " · ".join(facts)
-
-    def plain(self) -> str:
-        lines = []
-        if remark := self._remark():
-            lines.append(remark.plain())
-        if facts := self._facts():
-            lines.append(facts.replace(" ·", ","))
-        return "\n".join(lines)
-
-    def draw(self, palette: Palette, width: int) -> list[Line]:
-        lines = []
-        if remark := self._remark():
-            lines += remark.draw(palette, width)
-        if facts := self._facts():
-            lines += indent(wrap([Segment(facts, palette.muted)], width - 2), _MARGIN)
-        return lines
+    @property
+    def state(self) -> str:
+        """`undone`, `partly undone`, or nothing."""
+        if self.is_whole:
+            return "undone"
+        return "partly undone" if self.undone > 0 else ""
 
 
 @dataclass(eq=False)

@@ -2,12 +2,15 @@
 
 import json
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rich.segment import Segment
+from rich.style import Style
 
+from agent_tui._frontends.shared.blocks import Undoing
 from agent_tui._frontends.shared.code import draw_diff
-from agent_tui._frontends.shared.layout import Line, clip, hard_wrap, indent, spread, width_of, wrap
+from agent_tui._frontends.shared.layout import Line, clip, hard_wrap, indent, width_of, wrap
+from agent_tui._frontends.shared.links import link
 from agent_tui._frontends.shared.rich_blocks import draw_exhibit
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._protocol.blocks import Exhibit
@@ -85,6 +88,12 @@ class CallRow:
     tail: str = ""
     result: ToolResult | None = None
     open: bool = False
+    by_user: bool = False
+    effect: str = ""
+    """Its entry in the ledger, if it changed anything."""
+    undoing: Undoing = field(default_factory=Undoing)
+    updates_list: bool = False
+    """It only changes a to-do list that is further up, and so takes no room."""
 
     @property
     def subject(self) -> str:
@@ -145,57 +154,75 @@ class CallRow:
         if result is None:
             return title
         summary = one_line(result.summary, _SUMMARY_CHARACTERS).replace(" · ", ", ")
-        facts = [summary, result.verdict.state if result.verdict else "", result.evidence]
+        verdict = result.verdict.state if result.verdict else ""
+        facts = [summary, self.undoing.state or verdict, result.evidence]
         return f"{title} ({', '.join(filter(None, facts))})"
 
-    def draw(self, palette: Palette, width: int) -> list[Line]:
+    def draw(self, palette: Palette, width: int, *, brief: bool = False) -> list[Line]:
+        """Draw the call. A `brief` one, of a turn that has ended, takes one line unless it is open."""
+        if self.updates_list:
+            return []
         exhibit = self.shows
         if exhibit and not self.open:
             return indent(draw_exhibit(exhibit, palette, width - 2), [Segment("  ")])
         room = width - 4
-        opened = self._opened(palette, room) if self.open else []
-        if self.result is None:
-            below = opened + _tail(self.tail, palette, room, _OPEN_LINES if self.open else _TAIL_LINES)
-        elif self.ran:
-            below = opened if self.open else self._excerpt(self.result, palette, room)
+        result = self.result
+        below = self._opened(palette, room) if self.open else []
+        if result is None:
+            below += _tail(self.tail, palette, room, _OPEN_LINES if self.open else _TAIL_LINES)
+        elif self.open:
+            below = self._refusal(result, palette, room) + below
+        elif self.by_user:
+            below = _tail(self.printed, palette, room, _OPEN_LINES)
+        elif result.status == "cancelled":
+            below = _tail(self.printed, palette, room, _TAIL_LINES)
+        elif brief or self.undoing.is_whole:
+            return [self.headline(palette, width, says_why=True)]
         else:
-            below = self._refusal(self.result, palette, room) + opened
-        return [self._headline(palette, width), *indent(below, _INSET)]
+            below = self._excerpt(result, palette, room) if self.ran else self._refusal(result, palette, room)
+        return [self.headline(palette, width), *indent(below, _INSET)]
 
-    def _headline(self, palette: Palette, width: int) -> Line:
-        facts = []
-        evidence = []
-        if result := self.result:
-            facts = self._facts(result, palette, width)
-            evidence = [Segment(f"cut · {result.evidence}" if result.cut else result.evidence, palette.muted)]
-        title = [self._sign(palette), Segment(f"{self.verb} ", palette.strong), Segment(self.subject, palette.text)]
-        title = clip(title, max(20, width - width_of(facts) - width_of(evidence) - 2))
-        return spread(title + facts, evidence, width)
+    def headline(self, palette: Palette, width: int, *, says_why: bool = False) -> Line:
+        """The call's own line. With `says_why`, that of a call which was not carried out has the reason."""
+        facts = self._facts(self.result, palette, width, says_why) if self.result else []
+        title = [Segment(f"{self.verb} ", palette.strong), Segment(self.subject, palette.text)]
+        if self.undoing.is_whole:
+            title = [Segment(text, palette.muted + Style(strike=True)) for text, _, _ in title]
+        return clip([*clip([self._sign(palette), *title], max(20, width - width_of(facts))), *facts], width)
+
+    def _has_failed(self, result: ToolResult) -> bool:
+        return not result.ok and (self.ran or result.status == "failed")
 
     def _sign(self, palette: Palette) -> Segment:
         if self.result is None:
             return Segment("● " if self.running else "○ ", palette.accent)
+        if self.undoing.state:
+            return Segment("↺ ", palette.warning)
         if self.result.ok:
             return Segment("✓ ", palette.success)
-        if self.ran or self.result.status == "failed":
+        if self._has_failed(self.result):
             return Segment("✗ ", palette.error)
         return Segment("⊘ ", palette.warning)
 
-    def _facts(self, result: ToolResult, palette: Palette, width: int) -> Line:
+    def _facts(self, result: ToolResult, palette: Palette, width: int, says_why: bool) -> Line:
         """The summary and the verdict, which follow the subject."""
+        if self.undoing.state:
+            return [Segment(" · ", palette.muted), Segment(self.undoing.state, palette.warning)]
         facts = []
         # The tick already says "exit 0".
         summary = one_line(result.summary.removeprefix("exit 0").removeprefix(" · "), max(20, width // 2))
-        if summary and self.ran:
-            facts.append(Segment(f" · {summary}", palette.muted if result.ok else palette.error))
+        if summary and (self.ran or says_why):
+            facts.append(Segment(f" · {summary}", palette.error if self._has_failed(result) else palette.muted))
         if result.verdict:
             styles = {"verified": palette.success, "unverified": palette.warning, "failed": palette.error}
             facts += [Segment(" · ", palette.muted), Segment(result.verdict.state, styles[result.verdict.state])]
+        if result.cut:
+            facts += [Segment(" · cut for the model, whole in ", palette.muted), _evidence_link(result, palette)]
         return facts
 
     def _refusal(self, result: ToolResult, palette: Palette, width: int) -> list[Line]:
         """Why the call was not carried out."""
-        if not result.summary:
+        if self.ran or not result.summary:
             return []
         style = palette.error if result.status == "failed" else palette.warning
         return wrap([Segment(one_line(result.summary, _SUMMARY_CHARACTERS), style)], width)
@@ -207,7 +234,7 @@ class CallRow:
         rows = result.diff.split("\n") if self.call.name != "delete" else []
         lines = draw_diff("\n".join(rows[: _DIFF_LINES + 1]), self.subject, palette, width)
         if len(rows) > _DIFF_LINES + 1 or len(lines) > 2 * _DIFF_LINES:
-            return [*lines[: 2 * _DIFF_LINES], clip([Segment("… a click or ctrl+o shows more", palette.muted)], width)]
+            return [*lines[: 2 * _DIFF_LINES], clip([Segment("… a click shows more", palette.muted)], width)]
         return lines
 
     def _opened(self, palette: Palette, width: int) -> list[Line]:
@@ -233,8 +260,17 @@ class CallRow:
             lines += diff or _tail(result.content, palette, width, _OPEN_LINES)
             if result.verdict:
                 lines += fact(result.verdict.state, result.verdict.detail)
-            lines += fact("evidence", f"/evidence {result.evidence} has all of it")
+            label = Segment("evidence".ljust(_LABEL_WIDTH), palette.muted)
+            lines.append([label, _evidence_link(result, palette), Segment(" has all of it", palette.text)])
+        if self.effect:
+            lines.append(
+                [Segment("ledger".ljust(_LABEL_WIDTH), palette.muted), link(self.effect, self.effect, palette)]
+            )
         return lines
+
+
+def _evidence_link(result: ToolResult, palette: Palette) -> Segment:
+    return link(result.evidence, result.evidence, palette)
 
 
 def _tail(output: str, palette: Palette, width: int, most: int) -> list[Line]:
@@ -251,10 +287,9 @@ def draw_reads(rows: list[CallRow], palette: Palette, width: int) -> list[Line]:
         phrases.append(phrase.format(count(number, noun)))
     said = ", ".join(phrases)
     names = ", ".join(dict.fromkeys(row.subject for row in rows[:20]))
-    first, last = (row.result.evidence if row.result else "" for row in (rows[0], rows[-1]))
     title = [
         Segment("▸ ", palette.success),
         Segment(said.capitalize(), palette.strong),
         Segment(f" · {names}", palette.muted),
     ]
-    return [spread(title, [Segment(f"{first}–{last}", palette.muted)], width)]
+    return [clip(title, width)]

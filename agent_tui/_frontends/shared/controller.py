@@ -2,24 +2,29 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from agent_tui._config.settings import Config, Start
+from agent_tui._frontends.shared.commands import by_topic
 from agent_tui._frontends.shared.completion import CommandHelp, Completer
+from agent_tui._frontends.shared.pastes import shell_line
 from agent_tui._frontends.shared.recall import Recall
-from agent_tui._protocol.commands import Command, RunCommand, Send
+from agent_tui._protocol.commands import Command, Mode, RunCommand, Send, SetApproval
 from agent_tui._protocol.errors import AgentError, UsageError, describe
 from agent_tui._protocol.events import Event, Notice
 
 if TYPE_CHECKING:
     from agent_tui._session.responses import Perform, SlashResult
     from agent_tui._session.session import Session
+
+_SEARCHED_BYTES = 20_000_000
 
 
 class SessionController:
@@ -38,6 +43,9 @@ class SessionController:
         self.completer = Completer()
         self._scratch = ExitStack()
         self._last: Session | None = None
+        self._opening_mode: Mode | None = None
+        self._chosen_mode: Mode | None = None
+        """The mode that the user has switched to, which the next session keeps."""
 
     @property
     def opened(self) -> "Session":
@@ -70,12 +78,15 @@ class SessionController:
             return error if isinstance(error, AgentError) else UsageError(describe(error))
         if self._last:
             self.session.take_over_budget(self._last)
+        if self._chosen_mode and not self.session.config.settings.read_only:
+            self.session.send(SetApproval(self._chosen_mode))
+        self._opening_mode = self.session.mode
         self._last = self.session
         self.session.subscribe(self._pass_on)
         self.session.on_screen = not self.demo
-        self.completer.commands = {
-            name: CommandHelp(each.usage, each.help) for name, each in self.session.slashes.items()
-        }
+        slashes = self.session.slashes
+        names = chain.from_iterable(by_topic(slashes).values())
+        self.completer.commands = {name: CommandHelp(slashes[name].usage, slashes[name].help) for name in names}
         return None
 
     def _carry_over(self, session: "Session", same: bool) -> None:
@@ -83,8 +94,8 @@ class SessionController:
         has_content = bool(session.store.entry.updated)
         if same and has_content and not self.config.start.ephemeral:
             self.config = replace(self.config, start=Start(resume=session.id))
-        if not same and session.approval != self.config.settings.approve:
-            self.config = self.config.reloaded(approve=session.approval)
+        if session.mode != self._opening_mode:
+            self._chosen_mode = session.mode
         if has_content:
             self.previous = session.id
 
@@ -118,8 +129,10 @@ class SessionController:
         """What a line that is no slash command asks for: a message with its images or, after `!`, a shell command."""
         from agent_tui._frontends.shared.images import images_in
 
-        if text.startswith("!") and text[1:].strip():
-            return RunCommand(text[1:].strip())
+        if command := shell_line(text):
+            return RunCommand(command)
+        if text.startswith(" !"):  # the space only kept it from being a command
+            text = text[1:]
         return Send(text, images_in(text, self.opened.config.folder))
 
     def send(self, command: "Command | Perform") -> None:
@@ -130,13 +143,27 @@ class SessionController:
 
         return run_slash(self.opened, text)
 
+    def next_mode(self) -> str:
+        """Go on to the next approval mode, and return what to tell the user."""
+        try:
+            said = self.run_slash("/approve next")
+        except UsageError as error:
+            return str(error)
+        return said.text if isinstance(said, Notice) else ""
+
     def can_steer(self, text: str) -> bool:
         """Whether a running turn would take this line. Commands, and messages with images, wait for its end."""
         from agent_tui._frontends.shared.images import image_files
 
         if self.session is None or not self.session.can_steer:
             return False
-        return not (self.completer.is_command(text) or text.startswith("!") or image_files(text, self.config.folder))
+        return not (self.completer.is_command(text) or shell_line(text) or image_files(text, self.config.folder))
+
+    def whole_result(self, evidence: str) -> str:
+        """The text of a result, to search in, or nothing if it is gone."""
+        with suppress(AgentError), self.opened.store.evidence.open(evidence) as reader:
+            return reader.read(0, _SEARCHED_BYTES).decode(errors="replace")
+        return ""
 
     def keep_image(self, data: bytes) -> Path:
         """Write a pasted image to a file that lasts until the session closes."""

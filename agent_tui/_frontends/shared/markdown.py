@@ -12,6 +12,7 @@ from rich.style import Style
 from agent_tui._frontends.shared import outline
 from agent_tui._frontends.shared.code import highlight
 from agent_tui._frontends.shared.layout import Line, fill, hard_wrap, indent, text_of, wrap
+from agent_tui._frontends.shared.links import Links
 from agent_tui._frontends.shared.table import Table
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._protocol.text import sanitise
@@ -60,10 +61,11 @@ def _cells(row: str) -> list[str]:
 class Markdown:
     """Draws one growing text, at one width and palette. `margin` stands before every line, outside that width."""
 
-    def __init__(self, palette: Palette, width: int, margin: str = "") -> None:
+    def __init__(self, palette: Palette, width: int, margin: str = "", links: Links | None = None) -> None:
         self.palette = palette
         self.width = width
         self._margin = [Segment(margin)]
+        self._links = links
         self._settled = _Drawn()
         """The blocks that have ended."""
         self._open: dict[outline.Kind, _Drawn] = {}
@@ -247,8 +249,13 @@ class Markdown:
     def _spans(self, source: str, style: Style) -> Line:
         """The styled text of some inline Markdown. Text with no marks in it skips the parser."""
         if not _MARKED.search(source):
-            return [Segment(source.replace("\t", " "), style)]
+            return self._linked(source.replace("\t", " "), style)
         return self._styled(_parser().parseInline(source)[0].children or (), style)
+
+    def _linked(self, text: str, style: Style, *, is_code: bool = False) -> Line:
+        if self._links is None:
+            return [Segment(text, style)]
+        return self._links.marked(text, style, self.palette, is_code=is_code)
 
     def _styled(self, tokens: Iterable["Token"], style: Style) -> Line:
         spans: Line = []
@@ -265,11 +272,12 @@ class Markdown:
             elif side == "close":
                 styles.pop()
                 if name == "link" and address not in ("", text_of(spans[link_start:])):
-                    spans.append(Segment(f" ({sanitise(address)})", self.palette.muted))
+                    spans += self._linked(f" ({sanitise(address)})", self.palette.muted)
             elif token.type in ("softbreak", "hardbreak"):
                 spans.append(Segment("\n"))
             else:  # an entity such as &#27; only becomes a character here
                 text = f"{token.content} ({token.attrs.get('src')})" if token.type == "image" else token.content
                 code = self.palette.syntax["type"] if token.type == "code_inline" else None
-                spans.append(Segment(sanitise(text).replace("\t", " ").replace("\n", " "), styles[-1] + code))
+                text = sanitise(text).replace("\t", " ").replace("\n", " ")
+                spans += self._linked(text, styles[-1] + code, is_code=code is not None)
         return spans

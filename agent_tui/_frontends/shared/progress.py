@@ -40,7 +40,7 @@ class ProgressBlock:
     def draw(self, palette: Palette, width: int) -> list[Line]:
         view = self.view
         has_more = any(row.detail or row.diff for row in view.rows) or len(view.rows) > _ROWS
-        hint = [Segment("ctrl+o opens", palette.muted)] if has_more and not self.open else []
+        hint = [Segment("a click opens", palette.muted)] if has_more and not self.open else []
         title = [Segment("╭ ", palette.border), Segment(one_line(view.title, 400), palette.strong)]
         body = [self._bar(*view.progress, palette)] if view.progress else []
         shown = self._shown()

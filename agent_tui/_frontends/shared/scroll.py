@@ -5,10 +5,12 @@ from itertools import islice
 
 from rich.segment import Segment
 
-from agent_tui._frontends.shared.blocks import Block, Thought, UserMessage
+from agent_tui._frontends.shared.blocks import Block, Prose, Thought, UserMessage
 from agent_tui._frontends.shared.calls import CallRow, draw_reads
-from agent_tui._frontends.shared.layout import Line, text_of
+from agent_tui._frontends.shared.finding import Hit, draw_excerpt
+from agent_tui._frontends.shared.layout import Drawing, Line, text_of
 from agent_tui._frontends.shared.progress import ProgressBlock
+from agent_tui._frontends.shared.receipt import Receipt
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.shared.transcript_model import TranscriptModel
 
@@ -17,15 +19,19 @@ Place = tuple[int, int]
 
 _OPENS = CallRow | Thought | UserMessage | ProgressBlock
 _CACHED_BLOCKS = 300
-_PAST_LAST_LINE = 1 << 60
 _BLANK: Line = [Segment("")]
 
 
 class Scroll:
     """The part of a transcript that is in view. `top` is None while the view follows the end."""
 
-    def __init__(self, transcript_model: TranscriptModel) -> None:
+    def __init__(self, transcript_model: TranscriptModel, receipt_keys: Drawing = lambda *_: []) -> None:
+        """`receipt_keys` draws what goes below the latest receipt that has changes."""
         self.transcript_model = transcript_model
+        self.uncounted: set[int] = set()
+        """The positions of receipts that were drawn without their counts of lines."""
+        self._receipt_keys = receipt_keys
+        self._hit: Hit | None = None
         self.top: Place | None = None
         self.height = 0
         self._look: tuple[Palette, int] | None = None
@@ -45,6 +51,8 @@ class Scroll:
         blocks = self.transcript_model.blocks
         if self._look != (palette, width):
             self._look = (palette, width)
+            self._drawn = {}
+        if len(changed) > _CACHED_BLOCKS:
             self._drawn = {}
         for position in changed if self._drawn else ():
             self._drawn.pop(position, None)
@@ -98,12 +106,37 @@ class Scroll:
     def _draw(self, position: int) -> list[Line]:
         assert self._look
         run = self._run(position)
-        gap = [] if self._is_call(position) and self._is_call(position - 1) else [_BLANK]
         if not self._is_collapsed(run):
-            return gap + self._block(position).draw(*self._look)
-        if position != run.start:
+            lines = self._draw_block(position, *self._look)
+        elif position == run.start:
+            lines = draw_reads(list(filter(None, map(self._call_at, run))), *self._look)
+        else:
             return []
-        return gap + draw_reads(list(filter(None, map(self._call_at, run))), *self._look)
+        return lines if not lines or self._follows_call(position) else [_BLANK, *lines]
+
+    def _follows_call(self, position: int) -> bool:
+        """Whether this block and the one that shows above it are both calls, which stand without a gap."""
+        above = position - 1
+        while (row := self._call_at(above)) and row.updates_list:
+            above -= 1
+        return self._is_call(position) and self._is_call(above)
+
+    def _draw_block(self, position: int, palette: Palette, width: int) -> list[Line]:
+        block = self._block(position)
+        transcript_model = self.transcript_model
+        match block:
+            case Prose():
+                return block.draw(palette, width, transcript_model.links)
+            case CallRow() if self._hit and self._hit.position == position and self._hit.excerpt:
+                return [block.headline(palette, width), *draw_excerpt(self._hit, palette, width)]
+            case CallRow():
+                return block.draw(palette, width, brief=position < transcript_model.finished)
+            case Receipt():
+                if block.uncounted:
+                    self.uncounted.add(position)
+                if position == transcript_model.last_changes and not block.undoing.is_whole:
+                    return block.draw(palette, width) + self._receipt_keys(palette, width)
+        return block.draw(palette, width)
 
     def forwards(self, place: Place) -> Iterator[tuple[Place, Line]]:
         """Each line from a place to the end."""
@@ -163,32 +196,43 @@ class Scroll:
         self._expanded.clear()
         self._by_hand.clear()
 
-    def find(self, query: str, before: Place | None) -> Place | None:
-        """The nearest line above `before` that holds the query, going round at the top. Its block is opened."""
-        query = query.casefold()
-        last = len(self.transcript_model.blocks) - 1
-        start, start_line = before if before and before[0] <= last else (last, _PAST_LAST_LINE)
-        upwards = (*range(start, -1, -1), *range(last, start - 1, -1))
-        for step, position in enumerate(upwards):
-            found = self._open_at_matches(position, query)
-            if step == 0:
-                found = [at for at in found if at < start_line]
-            if found:
-                self.top = self._back((position, found[-1]), self.height // 3)
-                return position, found[-1]
-        return None
-
-    def _open_at_matches(self, position: int, query: str) -> list[int]:
-        """The lines of a block that hold the query, after opening the block as far as it takes to show one."""
-        block = self._block(position)
-        inside = f"{block.result.diff} {block.result.content}" if isinstance(block, CallRow) and block.result else ""
-        if query not in f"{block.plain()} {inside}".casefold():
-            return []
-        found = self._matches(position, query)
-        while not found and isinstance(block, _OPENS) and not block.open:
+    def open(self, position: int) -> None:
+        """Open a block, and the run of reads that it is in."""
+        if self._is_collapsed(self._run(position)):
             self.toggle(position)
-            found = self._matches(position, query)
-        return found or [min(1, len(self.lines(position)) - 1)]  # it is wrapped, or further in the evidence
+        block = self._block(position)
+        if isinstance(block, _OPENS) and not block.open:
+            self.toggle(position)
+
+    def reveal(self, place: Place, rows: int = 1) -> None:
+        """Scroll no further than it takes to show some rows from a place on."""
+        position, at = place
+        room = self.height - 1  # the last row may say that there is more below
+        top = self.top or self._last_page
+        if place < top:
+            self.top = self._back(place, 1)
+        elif self.top is not None:
+            self.top = max(top, self._back((position, at + min(rows, room)), room))
+
+    def show_hit(self, hit: Hit | None, query: str) -> Place | None:
+        """Scroll to a hit, after opening its block as far as it takes. None ends the search."""
+        for each in (self._hit, hit):
+            if each:
+                self._drawn.pop(each.position, None)
+        self._hit = hit
+        if hit is None or hit.position >= len(self.transcript_model.blocks):
+            return None
+        if self._is_collapsed(self._run(hit.position)):
+            self.toggle(hit.position)
+        if hit.excerpt:
+            at = len(self.lines(hit.position)) - 1 - (hit.excerpt[-1][0] - hit.number)
+        else:
+            if len(self._matches(hit.position, query)) <= hit.nth:
+                self.open(hit.position)
+            found = self._matches(hit.position, query) or [0]  # it may be wrapped over two lines
+            at = found[min(hit.nth, len(found) - 1)]
+        self.top = self._back((hit.position, at), self.height // 3)
+        return hit.position, at
 
     def _matches(self, position: int, query: str) -> list[int]:
-        return [at for at, line in enumerate(self.lines(position)) if query in text_of(line).casefold()]
+        return [at for at, line in enumerate(self.lines(position)) if query.lower() in text_of(line).lower()]

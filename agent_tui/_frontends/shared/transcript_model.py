@@ -1,22 +1,15 @@
 """From events to blocks. A resumed session and a live one take the same path."""
 
 import re
+from collections import Counter
+from pathlib import Path
 
-from agent_tui._frontends.shared.blocks import (
-    Block,
-    Divider,
-    Drawn,
-    Prose,
-    Receipt,
-    Remark,
-    Thought,
-    UndoReport,
-    UserMessage,
-)
+from agent_tui._frontends.shared.blocks import Block, Divider, Drawn, Prose, Remark, Thought, UndoReport, UserMessage
 from agent_tui._frontends.shared.calls import CallRow
+from agent_tui._frontends.shared.links import Links
 from agent_tui._frontends.shared.progress import ProgressBlock
+from agent_tui._frontends.shared.receipt import Receipt, Tally
 from agent_tui._protocol.blocks import Exhibit, exhibit_in
-from agent_tui._protocol.changes import worth_naming
 from agent_tui._protocol.events import (
     Answered,
     Compacted,
@@ -34,6 +27,7 @@ from agent_tui._protocol.events import (
     ProgressView,
     ReasoningDelta,
     Replied,
+    Reverted,
     RevertReported,
     Rewound,
     Steered,
@@ -41,20 +35,26 @@ from agent_tui._protocol.events import (
     ToolCalled,
     ToolResult,
     TurnStarted,
+    undelegated,
 )
 from agent_tui._protocol.messages import Text, Thinking
 from agent_tui._protocol.text import one_line, sanitise
-from agent_tui._store.paged import PagedList
+from agent_tui._store.paged import PagedDict, PagedList
 
 
 class TranscriptModel:
     """The conversation as a list of blocks. `changed` collects the positions of those that need drawing again."""
 
-    def __init__(self, *, in_memory: bool = False) -> None:
+    def __init__(self, folder: Path | None = None, *, in_memory: bool = False) -> None:
         self.blocks = PagedList[Block](stays=lambda block: isinstance(block, Drawn), in_memory=in_memory)
         self.changed: set[int] = set()
         self.checklist: Exhibit | None = None
         """The model's latest to-do list."""
+        self.links = Links(folder)
+        self.finished = 0
+        """The blocks before this position are of turns that have ended."""
+        self.last_changes: int | None = None
+        """The position of the latest receipt that has changes."""
         self._streaming: int | None = None
         """The position of the block that deltas are added to."""
         self._streamed = False
@@ -62,9 +62,13 @@ class TranscriptModel:
         self._rows: dict[str, int] = {}
         self._views: dict[str, int] = {}
         self._turns: dict[int, int] = {}
-        # For the turn's receipt: the files that it changed, and its changes that cannot be undone.
-        self._files: set[str] = set()
-        self._permanent: set[str] = set()
+        self._receipts: dict[int, int] = {}
+        self._effects = PagedDict[str, tuple[int | None, int]](in_memory=in_memory)
+        """For each effect, the position of its call, which a child's has none of, and its turn."""
+        self._list: int | None = None
+        """The position of this turn's to-do list."""
+        self._by_user = False
+        self._tally = Tally()
 
     def add(self, block: Block) -> int:
         """Append a block, and return its position."""
@@ -73,20 +77,23 @@ class TranscriptModel:
         return len(self.blocks) - 1
 
     def apply(self, event: Event) -> None:
+        if isinstance(event, TextDelta):
+            self._stream(Prose, event.delta)
+        elif isinstance(event, ReasoningDelta):
+            self._stream(Thought, event.delta)
+        else:
+            self.links.apply(event)
+            self._tally.apply(undelegated(event))
+            self._show(event)
+
+    def _show(self, event: Event) -> None:
         match event:
-            case TextDelta():
-                self._stream(Prose, event.delta)
-            case ReasoningDelta():
-                self._stream(Thought, event.delta)
             case TurnStarted():
                 self._start_turn(event)
             case Steered():
                 self.add(UserMessage(event.text, sign="↳"))
             case Rewound():
-                start = self._turns.get(event.turn, len(self.blocks))
-                self.changed.update(range(start, len(self.blocks)))
-                self.blocks.truncate(start)
-                self.add(Remark(f"The conversation is back to before: {one_line(event.text, 80)}"))
+                self._rewind(event)
             case Nudged():
                 self.add(Remark(event.shown, "warning"))
             case Noted(report=True):
@@ -100,18 +107,20 @@ class TranscriptModel:
             case Replied() if not event.aside:
                 self._end_reply(event)
             case ToolCalled():
-                self._rows[event.id] = self.add(CallRow(event, exhibit_in(event.name, event.arguments)))
+                self._add_call(event)
             case Decided() | Progress() | ToolResult():
                 self._update_call(event)
             case EffectIntended():
-                if event.permanent:
-                    self._permanent.add(event.effect)
+                self._effects[event.effect] = self._rows.get(event.call), event.turn
                 if row := self.row(event.call):
                     row.running = True
-            case EffectRecorded():
-                self._files |= {change.path for change in worth_naming(event.changes)}
-                if event.permanent:
-                    self._permanent.add(event.effect)
+            case EffectRecorded() if event.changes:
+                position, _ = self._effects.get(event.effect, (None, 0))
+                if isinstance(block := self._edit(position), CallRow):
+                    block.effect = event.effect
+                    block.undoing.changes = len(event.changes)
+            case Reverted():
+                self._show_undone(event)
             case Answered() if event.rules:
                 lasting = "for this project" if event.choice == "save" else "for this session"
                 self.add(Remark(f"Allowed {lasting}: {one_line(', '.join(event.rules))}. /rules revokes it."))
@@ -122,13 +131,12 @@ class TranscriptModel:
             case RevertReported():
                 self.add(UndoReport(event))
             case Done():
-                self._end_stream()
-                self.add(Receipt(event, self._files, len(self._permanent)))
-                self._files = set()
+                self._end_turn(event)
 
     def _start_turn(self, event: TurnStarted) -> None:
-        self._files = set()
-        self._permanent = set()
+        self._tally = Tally(event.turn)
+        self._by_user = event.command
+        self._list = None
         self._rows = {}
         self._views = {}
         if event.resumed:
@@ -137,6 +145,74 @@ class TranscriptModel:
             images = tuple(image.name for image in event.images)
             position = self.add(UserMessage(event.text, images, sign="!" if event.command else "❯"))
         self._turns.setdefault(event.turn, position)
+
+    def _end_turn(self, done: Done) -> None:
+        self._end_stream()
+        receipt = Receipt.of(done, self._tally, is_command=self._by_user)
+        position = self._receipts[receipt.turn] = self.add(receipt)
+        if receipt.has_changes:
+            self._edit(self.last_changes)  # which loses its keys
+            self.last_changes = position
+        self.changed.update(self._rows.values())
+        self.finished = position
+        self._tally = Tally(receipt.turn)
+
+    def _rewind(self, event: Rewound) -> None:
+        start = self._turns.get(event.turn, len(self.blocks))
+        self.changed.update(range(start, len(self.blocks)))
+        self.blocks.truncate(start)
+        self.finished = start
+        self.last_changes = None
+        self._turns = {turn: position for turn, position in self._turns.items() if position < start}
+        self._receipts = {turn: position for turn, position in self._receipts.items() if position < start}
+        self.add(Remark(f"The conversation is back to before: {one_line(event.text, 80)}"))
+
+    def _show_undone(self, event: Reverted) -> None:
+        for effect, steps in Counter(step.effect for step in event.steps if step.change).items():
+            position, turn = self._effects.get(effect, (None, 0))
+            if turn not in self._turns:  # it was rewound, and other blocks have its positions
+                continue
+            undone = steps if event.direction == "undo" else -steps
+            if isinstance(row := self._edit(position), CallRow):
+                row.undoing.undone += undone
+            if isinstance(receipt := self._edit(self._receipts.get(turn)), Receipt):
+                receipt.undoing.undone += undone
+            elif turn == self._tally.turn:
+                self._tally.undoing.undone += undone
+
+    def _add_call(self, call: ToolCalled) -> None:
+        row = CallRow(call, exhibit_in(call.name, call.arguments), by_user=self._by_user)
+        if row.exhibit and self.checklist and self._list is not None:
+            row.updates_list = (row.exhibit.kind, row.exhibit.title) == ("checklist", self.checklist.title)
+        self._rows[call.id] = self.add(row)
+
+    def _show_list(self, row: CallRow) -> None:
+        """Take a call's result, which may be a new to-do list or the next state of the one above."""
+        if not (row.shows and row.shows.kind == "checklist"):
+            row.updates_list = False
+            return
+        self.checklist = row.shows
+        if not row.updates_list:
+            self._list = self._rows[row.call.id]
+        elif isinstance(first := self._edit(self._list), CallRow):
+            first.exhibit = row.shows
+
+    @property
+    def task(self) -> str:
+        """Where this turn's to-do list has got to, as in "2/5 Fix the parser"."""
+        tasks = self.checklist.tasks() if self.checklist and self._list is not None else []
+        for number, (mark, text) in enumerate(tasks, 1):
+            if mark == ">":
+                return f"{number}/{len(tasks)} {one_line(text)}"
+        return ""
+
+    def position_of(self, call: str, turn: int) -> int | None:
+        """Where a call is, unless it is a child's or was rewound."""
+        for position in range(self._turns.get(turn, len(self.blocks)), len(self.blocks)):
+            block = self.blocks[position]
+            if isinstance(block, CallRow) and block.call.id == call:
+                return position
+        return None
 
     def _show_progress(self, view: ProgressView) -> None:
         block = self._edit(self._views.get(view.id))
@@ -165,8 +241,7 @@ class TranscriptModel:
             case ToolResult():
                 row.result = event
                 row.tail = ""
-                if row.shows and row.shows.kind == "checklist":
-                    self.checklist = row.shows
+                self._show_list(row)
 
     def _edit(self, position: int | None) -> Block | None:
         """The block at a position, if it is still there, marked as changed."""
@@ -183,7 +258,7 @@ class TranscriptModel:
     def _stream(self, kind: type[Prose] | type[Thought], delta: str) -> None:
         block = self._edit(self._streaming)
         if isinstance(block, kind):
-            block.text += delta
+            block.add(delta)
         elif delta.strip():
             self._end_stream()
             self._streaming = self.add(kind(delta))
@@ -201,6 +276,16 @@ class TranscriptModel:
             if isinstance(block, Prose):
                 return block.plain()
         return ""
+
+    def last_turn(self) -> list[Prose | Receipt]:
+        """The latest turn's last answer, if it has one, and its receipt."""
+        receipt = self.blocks[self.finished] if self.finished < len(self.blocks) else None
+        if not isinstance(receipt, Receipt):
+            return []
+        for position in range(self.finished, self._turns.get(receipt.turn, 0), -1):
+            if isinstance(answer := self.blocks[position], Prose):
+                return [answer, receipt]
+        return [receipt]
 
     def markdown(self) -> str:
         """The conversation, for export."""

@@ -2,14 +2,18 @@
 
 import os
 from collections.abc import Callable
+from typing import ClassVar
 
 from textual.app import App
+from textual.binding import BindingType
 from textual.worker import WorkerFailed
 
 from agent_tui._frontends.shared.controller import SessionController
 from agent_tui._frontends.shared.theme import Palette, load_palette
 from agent_tui._frontends.tui.chat.screen import Chat
 from agent_tui._frontends.tui.colours import textual_theme
+from agent_tui._frontends.tui.driver import Driver
+from agent_tui._frontends.tui.keys import Keymap, bindings
 
 
 class AgentApp(App[str]):
@@ -18,6 +22,7 @@ class AgentApp(App[str]):
     TITLE = "agent-tui"
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
+    BINDINGS: ClassVar[list[BindingType]] = bindings("app")
 
     def __init__(
         self,
@@ -28,7 +33,8 @@ class AgentApp(App[str]):
         light: bool = False,
         on_loaded: Callable[[], None] = lambda: None,
     ) -> None:
-        super().__init__(ansi_color=True if os.environ.get("NO_COLOR") else None)
+        super().__init__(Driver, ansi_color=True if os.environ.get("NO_COLOR") else None)
+        self.keymap = Keymap(controller.config.settings.keys)
         self.chat = Chat(controller, prompt, typed, on_loaded)
         self.light = light
         """Whether the terminal's background is light."""
@@ -38,6 +44,13 @@ class AgentApp(App[str]):
 
     def get_default_screen(self) -> Chat:
         return self.chat
+
+    def on_mount(self) -> None:
+        if self.keymap.own:
+            self.set_keymap(self.keymap.own)
+
+    def action_suspend(self) -> None:
+        self.action_suspend_process()
 
     def use(self, palette: Palette) -> None:
         """Switch to a theme."""

@@ -9,6 +9,8 @@ from agent_tui._config.error_log import logging_errors, traced
 from agent_tui._config.home import Home
 from agent_tui._config.settings import Config
 from agent_tui._frontends.shared.controller import SessionController
+from agent_tui._frontends.shared.receipt import Receipt
+from agent_tui._frontends.shared.transcript_model import TranscriptModel
 from agent_tui._frontends.tui.app import AgentApp
 from agent_tui._protocol.text import sanitise
 
@@ -26,8 +28,11 @@ def launch(config: Config, prompt: str, *, demo: bool, typed: str, light: bool, 
             if app.crash:  # while the session is open, so that its secrets are taken out too
                 problem = _logged(app.crash, config.home)
         finally:
+            summary = _summary(app.chat.transcript.transcript_model, controller)
             farewell = controller.farewell()
             await controller.close()
+        if summary and not problem:
+            print(summary, end="\n\n" if farewell else "\n")
         if problem:
             print(f"agent-tui: {sanitise(problem)}", file=sys.stderr)
         if farewell and (app.crash or not problem):
@@ -35,6 +40,15 @@ def launch(config: Config, prompt: str, *, demo: bool, typed: str, light: bool, 
         return app.return_code or 0
 
     return asyncio.run(run())
+
+
+def _summary(transcript_model: TranscriptModel, controller: SessionController) -> str:
+    """The last answer and its receipt, which stay in the terminal when the app's screen has gone."""
+    blocks = transcript_model.last_turn() if controller.session else []
+    for block in blocks:
+        if isinstance(block, Receipt):
+            block.count_lines(controller.opened.store.file_diff)
+    return "\n\n".join(filter(None, (block.plain() for block in blocks)))
 
 
 def _logged(crash: BaseException, home: Home) -> str:

@@ -44,14 +44,16 @@ def present(chat: "Chat", action: SlashAction, typed: str = "") -> bool:
         if pending := dispatch_ready(presenter, result):
             chat.run_worker(_present_later(chat, pending, typed))
     except AgentError as error:
-        chat.refuse(error, typed)
+        chat.outbox.refuse(error, typed)
     return not presenter.must_wait
 
 
 async def _present_later(chat: "Chat", pending: Awaitable[Response], typed: str) -> None:
     task = asyncio.ensure_future(pending)
     await asyncio.wait([task])
-    present(chat, task.result, typed)  # `result` raises the task's error where `present` shows it
+    # `result` raises the task's error where `present` shows it. A command for a busy session waits for its turn.
+    while not present(chat, task.result, typed):
+        await chat.controller.opened.idle()
 
 
 class _ScreenPresenter:
@@ -101,7 +103,7 @@ class _ScreenPresenter:
     def send(self, command: Command | Perform) -> None:
         if not self._typed:  # only a typed line can wait in the queue
             self._chat.controller.require_idle()
-        self.must_wait = not self._chat.send(command, self._typed)
+        self.must_wait = not self._chat.outbox.send(command, self._typed)
 
 
 def command_palette(chat: "Chat") -> Pick:

@@ -9,7 +9,8 @@ from rich.color import Color
 from agent_tui._frontends.plain.narrator import Narrator
 from agent_tui._frontends.shared import markdown
 from agent_tui._frontends.shared.blocks import Prose
-from agent_tui._frontends.shared.cards import draw_body
+from agent_tui._frontends.shared.cards import draw_body, draw_consequence
+from agent_tui._frontends.shared.finding import search
 from agent_tui._frontends.shared.layout import text_of, width_of
 from agent_tui._frontends.shared.progress import ProgressBlock
 from agent_tui._frontends.shared.scroll import Scroll
@@ -21,6 +22,7 @@ from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.messages import Usage
 from agent_tui._protocol.text import reveal, sanitise
 from benchmarks.answers import answers
+from tests.support.drawing import is_safe, looks
 from tests.support.files import put
 
 PIECES = [
@@ -38,23 +40,16 @@ def shown(home, text, width=40):
     return [text_of(line).rstrip()[2:] for line in Prose(text).draw(load_palette(home, "dark"), width)]
 
 
-def looks(lines):
-    return [[(character, each.style) for each in line for character in each.text] for line in lines]
-
-
-def is_safe(text):
-    return not [each for each in text if each < " " or "\x7f" <= each <= "\x9f" or each in "\u202e\ud83d"]
-
-
 @settings(max_examples=100 * int(os.environ.get("FUZZ", "1")))
 @given(TEXTS, st.lists(st.integers(1, 30), min_size=1, max_size=5))
 def test_an_answer_fits_is_safe_and_looks_the_same_however_it_was_split(home, text, steps):
     palette, streamed, end = load_palette(home, "dark"), Prose(), 0
     for step in steps * 12:
+        start = end
         end += step * (1 + len(text) // 300)
-        streamed.text = text[:end]
+        streamed.add(text[start:end])
         streamed.draw(palette, 30)
-    streamed.text = text
+    streamed.add(text[end:])
     lines = streamed.draw(palette, 30)
     assert looks(lines) == looks(Prose(text).draw(palette, 30))
     assert all(is_safe(text_of(line)) and width_of(line) <= 30 for line in lines)
@@ -89,10 +84,12 @@ def test_no_text_from_a_model_a_tool_or_a_file_breaks_drawing_or_reaches_the_ter
     if opened:
         scroll.toggle_all()
     scroll.fit(palette, width, 10_000)
-    card = events.Card("c", text, text, command=text, diff=text, detail=text, options=(text,))
+    preview = events.Preview("partial", text, ((True, text),) * 3, caveat=text)
+    card = events.Card("c", text, text, command=text, diff=text, detail=text, options=(text,), preview=preview)
     for line in [
         *(line for _, line in scroll.rows()),
-        *draw_body(card, events.Preview("partial", caveat=text), palette, width),
+        *draw_body(card, palette, width, 3),
+        *draw_consequence(card, palette, width, 3),
     ]:
         assert is_safe(text_of(line))
     assert is_safe(transcript_model.markdown().replace("\n", "").replace("\t", ""))
@@ -139,7 +136,7 @@ def test_what_has_settled_is_not_parsed_or_highlighted_again(home, monkeypatch, 
     )
     palette, prose = load_palette(home, "dark"), Prose()
     for end in range(0, len(text), 200):
-        prose.text = text[:end]
+        prose.add(text[end : end + 200])
         prose.draw(palette, 100)
     assert len("".join(worked)) < 4 * len(text)
 
@@ -153,7 +150,7 @@ def test_only_the_blocks_in_view_are_drawn(home, monkeypatch):
     scroll = Scroll(transcript_model)
     scroll.fit(load_palette(home, "dark"), 80, 20)
     assert text_of(scroll.rows()[-1][1]) == "  Answer 4999"
-    assert scroll.find("answer 77", None)[0] == 779
+    assert scroll.show_hit(search(transcript_model, "answer 77")[0], "answer 77")[0] == 779
     assert len(drawn) < 30
 
 
@@ -181,7 +178,7 @@ def test_every_ink_can_be_read_on_every_ground(home, name, least):
 
 def test_under_no_color_nothing_has_a_colour_and_a_diff_still_has_its_signs(home, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
-    lines = draw_body(events.Card("c", "", "", diff="@@ -1,1 +1,1 @@\n-a\n+b"), None, load_palette(home, "dark"), 20)
+    lines = draw_body(events.Card("c", "", "", diff="@@ -1,1 +1,1 @@\n-a\n+b"), load_palette(home, "dark"), 20)
     assert not [each for line in lines for each in line if each.style and (each.style.color or each.style.bgcolor)]
     assert [text_of(line).split() for line in lines] == [["1", "-", "a"], ["1", "+", "b"]]
 
@@ -209,13 +206,15 @@ def test_a_finished_lap_keeps_the_agents_claim_in_80_columns(agent):
 
 
 def test_in_plain_mode_a_previews_caveat_has_a_line_of_its_own(capsys):
-    Narrator().apply(events.Previewed("1", events.Preview("partial", "deletes 1 file", caveat="It may do more.")))
-    assert capsys.readouterr().out == "Partial preview: deletes 1 file\nIt may do more.\n"
+    narrator = Narrator()
+    narrator.card(events.Card("1", "Run?", ""))
+    narrator.apply(events.Previewed("1", events.Preview("partial", "deletes 1 file", caveat="It may do more.")))
+    assert capsys.readouterr().out == "Run?\nPartial preview: deletes 1 file\nIt may do more.\n"
 
 
 def test_a_plan_on_its_card_breaks_between_words(agent):
     card = events.Card("plan", "Run this plan?", "", detail="1. Write the changelog", options=("Run it",))
-    lines = draw_body(card, None, load_palette(agent.config().home, "dark"), 20)
+    lines = draw_body(card, load_palette(agent.config().home, "dark"), 20)
     assert [text_of(line).strip() for line in lines[:2]] == ["1. Write the", "changelog"]
 
 

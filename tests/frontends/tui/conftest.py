@@ -24,6 +24,11 @@ class Driver:
         except TimeoutError:
             pytest.fail(f"{texts} did not appear on:\n{self.text}")
 
+    async def click(self, text):
+        """Click on the start of the last place where the screen has this text."""
+        y, line = [row for row in enumerate(self.text.split("\n")) if text in row[1]][-1]
+        await self.pilot.click(offset=(line.index(text), y))
+
     async def send(self, text):
         self.chat.composer.load_text(text)
         await self.press("enter")
@@ -51,7 +56,7 @@ def screen(agent):
         try:
             async with app.run_test(size=size) as pilot:
                 if config is None:
-                    await until(lambda: not app.chat._connecting)
+                    await until(lambda: app.chat.is_connected)
                 yield Driver(app, pilot)
                 await controller.close()
         finally:

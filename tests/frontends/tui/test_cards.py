@@ -4,6 +4,7 @@ import pytest
 from textual.events import Key
 
 from agent_tui._frontends.tui.chat import card
+from agent_tui._protocol.events import Card, Preview
 from tests.support.agent import call, until
 from tests.support.files import put
 
@@ -32,7 +33,7 @@ async def test_a_card_leaves_the_focus_and_the_cursor_with_a_draft(screen, folde
     async with screen(TOUCH, "Made it.") as ui:
         ui.chat.composer.load_text("draft")
         ui.chat.composer.move_cursor((0, 2))
-        ui.chat._submit("Go")
+        ui.chat.outbox.submit("Go")
         await ui.answer("y")
         assert not (folder / "made").exists()
         await ui.press("tab", "y")
@@ -54,7 +55,7 @@ async def test_a_card_shows_control_characters_and_says_when_there_is_more(scree
 )
 async def test_a_granted_rule_is_shown_listed_and_revoked(screen, keys, rule):
     async with screen(TOUCH, "One.", TOUCH, "Two.", TOUCH, prompt="Go") as ui:
-        await ui.sees("Scope  shell(touch *)")
+        await ui.sees("Trust  ")
         await ui.answer(*keys)
         await ui.sees("One.")
         await ui.send("Again")
@@ -131,3 +132,36 @@ async def test_a_question_that_a_message_passes_over_leaves_a_line(screen, folde
         await ui.press(*"Hi", "enter")
         await ui.sees("“Trust this project's settings?” got no answer", "Hello.")
         assert ui.chat.controller.session.config.settings.approve == "ask"
+
+
+@pytest.mark.parametrize("size", [(80, 24), (120, 40)])
+async def test_what_would_be_lost_stays_above_a_long_command_and_the_keys_stay_in_view(screen, size):
+    lines = ((True, "deletes draft.md"), *((False, f"deletes old/{number}") for number in range(20)))
+    long = Card(
+        "long",
+        "Run this command?",
+        "It deletes files. " * 6,
+        command="\n".join(f"echo {number}" for number in range(34)),
+        undo="Some of it cannot be undone.",
+        where="In the sandbox.",
+        consequence="permanent",
+        preview=Preview("complete", "deletes 21 files", lines),
+    )
+    async with screen(size=size) as ui:
+        ui.chat.card.open(long, print)
+        await ui.sees("▲ PERMANENT", "┃", "! deletes draft.md", "more, listed below", "y approve", "ask first")
+        assert ui.text.index("draft.md") < ui.text.index("echo 0")
+        await ui.press(*["down"] * 18)
+        await ui.sees("! deletes draft.md", "deletes old/19")
+
+
+async def test_lines_of_a_card_are_unticked_by_key_and_by_click(screen):
+    answers = []
+    async with screen() as ui:
+        ui.chat.card.open(Card("own", "Undo these?", "", detail="x", ticks=("one", "two", "three")), answers.append)
+        await ui.answer("down", "space")
+        await ui.sees("[ ] two")
+        await ui.click("three")
+        await ui.press("y")
+        await until(lambda: answers)
+    assert answers[0].unticked == (1, 2)

@@ -48,7 +48,7 @@ async def test_the_view_follows_only_while_it_is_at_the_end(screen):
         await ui.idle()
         await ui.press("pageup")
         top = ui.chat.transcript.view.top
-        ui.chat._submit("More")
+        ui.chat.outbox.submit("More")
         await until(lambda: ui.chat.transcript.transcript_model.last_answer() == "Later.")
         await ui.sees("more below")
         assert ui.chat.transcript.view.top == top

@@ -25,9 +25,9 @@ async def test_reads_fold_into_one_receipt_and_a_call_opens_to_its_details(scree
         await ui.pilot.click(offset=(5, row_of(ui, "Read 2 files")))
         await ui.sees("Read a", "Read b")
         await ui.pilot.click(offset=(5, row_of(ui, "Read b")))
-        await ui.sees("1│beta", "a read inside the folder", "/evidence e2")
-        await ui.pilot.click(offset=(107, row_of(ui, "Read a")))
-        await ui.sees("e1 read_file a", "1│alpha")
+        await ui.sees("1│beta", "a read inside the folder", "e2 has all of it")
+        await ui.click("e2 has")
+        await ui.sees("e2 read_file b", "1│beta")
 
 
 async def test_text_is_searched_selected_copied_and_exported(screen, folder, tmp_path, monkeypatch):
@@ -81,11 +81,11 @@ async def test_a_paste_survives_editing_and_completion(screen, agent, folder):
     async with screen("Fine.") as ui:
         ui.app.post_message(events.Paste("\n".join(f"line {n}" for n in range(500))))
         await until(lambda: ui.chat.composer.text)
-        await ui.press("backspace", "space", "@", *"shcart")
+        await ui.press("space", "@", *"shcart")
         await ui.sees("❯ src/shopping_cart.py")
         await ui.press("enter", "enter")
         await ui.sees("Fine.", "shows the rest")
-        assert "line 0\\nline 1" in agent.sent and "line 498\\nline 49 @src/shopping_cart.py" in agent.sent
+        assert "line 0\\nline 1" in agent.sent and "line 498\\nline 499 @src/shopping_cart.py" in agent.sent
 
 
 async def test_history_outlasts_the_app_and_can_be_searched(screen):
@@ -184,7 +184,7 @@ async def test_the_pickers_switch_session_model_theme_and_mode_and_rewind(screen
             await ui.press(*query, "enter")
             await ui.sees(said)
         await ui.press("shift+tab", "shift+tab")
-        await ui.sees("approve undoable")
+        await ui.sees("undoable · ")
         await ui.send("/rewind")
         await ui.press("enter")
         await ui.sees("Only the files")
@@ -242,7 +242,7 @@ async def test_steering_takes_the_letters_that_came_just_before_its_key(screen, 
 async def test_on_a_small_screen_help_opens_at_its_top_and_has_every_command_under_a_topic(screen):
     async with screen(size=(80, 24)) as ui:
         await ui.send("/help")
-        await ui.sees("Send; during a turn", "(twice) leave", "Changes")
+        await ui.sees("Send; during a turn", "(twice) leave")
         await ui.press("end")
         await ui.sees("The program", "/quit")
         assert "Your own" not in ui.text

@@ -4,23 +4,31 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from msgspec.structs import replace
 from rich.segment import Segment
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Vertical
+from textual.geometry import Region
 from textual.timer import Timer
 from textual.widgets import Input
 
-from agent_tui._frontends.shared.cards import MOST_BUTTONS, draw_body
-from agent_tui._frontends.shared.layout import Line, clip, indent, key_hints, wrap
+from agent_tui._frontends.shared.cards import (
+    MOST_BUTTONS,
+    draw_body,
+    draw_consequence,
+    draw_facts,
+    draw_ticks,
+    draw_title,
+    with_preview,
+)
+from agent_tui._frontends.shared.layout import Line, key_hints
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.tui.chat.composer import Composer
 from agent_tui._frontends.tui.fields import Field
-from agent_tui._frontends.tui.lines import Label, Lines
+from agent_tui._frontends.tui.lines import Label, Lines, palette_of
 from agent_tui._protocol.commands import Answer, Choice
-from agent_tui._protocol.events import Card, Preview, Previewed
-from agent_tui._protocol.text import count, one_line, reveal, sanitise
+from agent_tui._protocol.events import Card, Previewed
+from agent_tui._protocol.text import count
 
 PAUSE_SECONDS = 0.35
 """Keys count only after the card has been up, and the keyboard quiet, for this long."""
@@ -28,21 +36,20 @@ SETTLE_SECONDS = 0.25
 """A yes counts only if no other letter follows this soon: it may be the start of a word."""
 _YES: dict[str, Choice] = {"y": "approve", "a": "trust", "p": "save"}
 _MOST_BODY_ROWS = 24
-_ROWS_AROUND_BODY = 18
+_LEAST_BODY_ROWS = 3
+_MOST_PINNED_ROWS = 10
+_ROWS_AROUND_CARD = 10
+"""For the status line, the card's border, the composer, the meter and the end of the conversation."""
+_ROWS_AROUND_SHORT_CARD = 4
 _ROWS_AROUND_FOOTER = 9
-_SHORT_SCREEN_ROWS = 20
 _ROOMY_SCREEN_ROWS = 26
-_LABEL_WIDTH = 7
 
 
 class _Body(Lines, can_focus=False):
     """The part of the card that scrolls."""
 
     def lines_changed(self) -> None:
-        screen_rows = self.screen.size.height
-        least = 3 if screen_rows >= _SHORT_SCREEN_ROWS else 1
-        room = max(least, screen_rows - _ROWS_AROUND_BODY)
-        self.styles.height = min(len(self.lines), room, _MOST_BODY_ROWS) or 1
+        self.styles.height = min(len(self.lines), self.query_ancestor(CardView).body_rows()) or 1
         super().lines_changed()
         self.call_after_refresh(self.query_ancestor(CardView).refresh_footer)
 
@@ -67,18 +74,22 @@ class _Note(Field):
 class CardView(Vertical, can_focus=True):
     """Shows the open card and takes its answer. A key that may be part of a message goes to the composer."""
 
-    def __init__(self, composer: Composer) -> None:
+    def __init__(self, composer: Composer, on_change: Callable[[], None]) -> None:
+        """`on_change` is called when a card has opened or closed."""
         super().__init__()
+        self._on_change = on_change
         self.card: Card | None = None
         self._composer = composer
         self._respond: Callable[[Answer], None] = lambda _: None
         self._scope = 0
-        self._preview: Preview | None = None
+        self._unticked: set[int] = set()
+        self._tick = 0
+        """The line of the card's ticks that the pointer is on."""
         self._keys_count_from = 0.0
         self._note_is_word_until = 0.0
         self._pending: tuple[str, Timer] | None = None
         """A yes that has not counted yet, and the timer that will make it count."""
-        self._title = Label(self._draw_title)
+        self._title = Label(self._draw_head)
         self._body = _Body()
         self._footer = Label(self._draw_footer)
         self._note = _Note(placeholder="A note for the model (optional)", compact=True, select_on_focus=False)
@@ -93,34 +104,61 @@ class CardView(Vertical, can_focus=True):
         self.card = card
         self._respond = respond
         self._scope = 0
-        self._preview = None
+        self._unticked = set()
+        self._tick = 0
         self.display = True
-        self._body.display = bool(card.command or card.diff or card.detail or card.options)
-        self._body.show(lambda palette, width: draw_body(card, self._preview, palette, width))
-        self._title.redraw()
-        self.refresh_footer()
+        self._body.show(self._draw_body)
+        self.redraw()
         self.pause()
         if not self._composer.text:
             self.screen.set_focus(self)
+        self._on_change()
 
     def show_preview(self, event: Previewed) -> None:
         """Add what a trial run of the card's command has found."""
         if self.card is None or self.card.id != event.card:
             return
-        self._preview = event.preview or self._preview
-        if event.undo:
-            self.card = replace(self.card, undo=event.undo, undoable=event.undoable)
+        self.card = with_preview(self.card, event)
+        self.redraw()
+
+    def redraw(self) -> None:
+        if card := self.card:
+            self.set_class(card.consequence == "permanent", "-permanent")
+            self.set_class(card.consequence == "harmless", "-harmless")
+            self._body.display = bool(card.command or card.diff or card.detail or card.options or card.preview)
+            self._title.redraw()
+            self._body.redraw()
+            self.refresh_footer()
+
+    @property
+    def _preview_diff(self) -> str:
+        return self.card.preview.diff if self.card and self.card.preview else ""
+
+    def _move(self, card: Card, step: int) -> None:
+        """Move the pointer among the ticks or, past their ends, scroll."""
+        if 0 <= self._tick + step < len(card.ticks):
+            self._tick += step
+            self._body.redraw()
+            self._body.scroll_to_region(Region(0, self._tick, 1, 1), animate=False)
+        else:
+            self._body.scroll_relative(y=3 * step, animate=False)
+
+    def _toggle(self, tick: int) -> None:
+        self._tick = tick
+        self._unticked ^= {tick}
         self._body.redraw()
-        self.refresh_footer()
 
     def on_click(self, event: events.Click) -> None:
         if self.card is None:
             return
-        row = event.y + self._body.scroll_offset.y
+        row = event.screen_y - self._body.region.y + self._body.scroll_offset.y
+        in_body = self._body.region.contains(event.screen_x, event.screen_y)
         if self.card.searchable:
             self._search(self.card)
-        elif event.widget is self._body and row < len(self.card.options):
+        elif in_body and row < len(self.card.options):
             self._answer("approve", self.card.options[row])
+        elif in_body and row < len(self.card.ticks):
+            self._toggle(row)
 
     def _search(self, card: Card) -> None:
         from agent_tui._frontends.tui.panels.picker import Picker
@@ -153,6 +191,7 @@ class CardView(Vertical, can_focus=True):
         self.card = None
         self._note.value = ""
         self.display = self._note.display = False
+        self._on_change()
 
     def refresh_footer(self) -> None:
         self._footer.redraw()
@@ -172,7 +211,9 @@ class CardView(Vertical, can_focus=True):
         elif event.key == "escape" and self.card.call is None:
             self._answer("decline")
         elif event.key in ("up", "down"):
-            self._body.scroll_relative(y=3 if event.key == "down" else -3, animate=False)
+            self._move(self.card, 1 if event.key == "down" else -1)
+        elif event.key == "space" and self.card.ticks and not self._pending and self.screen.focused is self:
+            self._toggle(self._tick)
         elif event.key == "enter" and self._pending:
             self._yes(self._pending[0])
         elif event.key == "enter" and self.card.searchable:
@@ -214,10 +255,13 @@ class CardView(Vertical, can_focus=True):
             self._pending = character, self.set_timer(SETTLE_SECONDS, partial(self._yes, key))
             if key == "p":  # it outlasts the session, so it takes Enter too
                 self._pending[1].stop()
-        elif key == "d" and self._preview:
+        elif key == "d":
             from agent_tui._frontends.tui.panels.diff import DiffPanel
 
-            self.app.push_screen(DiffPanel(("Preview", "what the command did in a throwaway view"), self._preview.diff))
+            self.app.push_screen(DiffPanel(("Preview", "what the command did in a throwaway view"), self._preview_diff))
+        elif key == "t":
+            self._unticked = set() if self._unticked else set(range(len(card.ticks)))
+            self._body.redraw()
         elif key == "s":
             self._scope = (self._scope + 1) % len(card.scopes)
         elif card.call is None:
@@ -238,7 +282,8 @@ class CardView(Vertical, can_focus=True):
 
     def on_paste(self, event: events.Paste) -> None:
         event.stop()
-        self._composer.type(self._drop_pending() + sanitise(event.text))
+        self._composer.type(self._drop_pending())
+        self._composer.paste(event.text)
 
     def _drop_pending(self) -> str:
         """Cancel a yes that has not counted yet, and return its letter."""
@@ -251,7 +296,8 @@ class CardView(Vertical, can_focus=True):
 
     def _answer(self, choice: Choice, option: str = "") -> None:
         if self.card:
-            answer = Answer(self.card.id, choice, self._scope, self._note.value if choice == "decline" else option)
+            note = self._note.value if choice == "decline" else option
+            answer = Answer(self.card.id, choice, self._scope, note, unticked=tuple(sorted(self._unticked)))
             self.close()
             self._respond(answer)
 
@@ -266,31 +312,66 @@ class CardView(Vertical, can_focus=True):
                 keys.append(("p", "save for project"))
         keys.append(("n", card.no))
         if len(card.scopes) > 1:
-            keys.append(("s", "scope"))
-        if self._preview and self._preview.diff:
+            keys.append(("s", "other trust"))
+        if self._preview_diff:
             keys.append(("d", "diff"))
+        if card.ticks:
+            keys += [("↑↓", "move"), ("space", "tick or untick"), ("t", "all or none")]
         return keys
 
-    def _draw_title(self, palette: Palette, width: int) -> list[Line]:
-        return wrap([Segment(one_line(self.card.title, 400), palette.strong)], width) if self.card else []
+    # Drawing. The title and the footer take what they need, and the consequence comes before the body.
 
-    def _draw_footer(self, palette: Palette, width: int) -> list[Line]:
+    def _free_rows(self, card: Card) -> int:
+        palette = palette_of(self)
+        is_short = self.screen.has_class("-short")
+        width = self.screen.size.width - (2 if is_short else 6)
+        around = _ROWS_AROUND_SHORT_CARD if is_short else _ROWS_AROUND_CARD
+        footer = len(self._draw_below(card, palette, width)) + 1  # with the line that says what is out of view
+        return self.screen.size.height - around - len(draw_title(card, palette, width)) - footer
+
+    def _pinned_rows(self, card: Card) -> int:
+        body = min(_LEAST_BODY_ROWS, card.command.count("\n") + 1)
+        return max(2, min(_MOST_PINNED_ROWS, self._free_rows(card) - body))
+
+    def body_rows(self) -> int:
+        card = self.card
+        if card is None:
+            return 1
+        pinned = draw_consequence(card, palette_of(self), self.screen.size.width, self._pinned_rows(card))
+        return max(1, min(_MOST_BODY_ROWS, self._free_rows(card) - len(pinned)))
+
+    def _draw_head(self, palette: Palette, width: int) -> list[Line]:
         card = self.card
         if card is None:
             return []
-        lines = self._draw_overflow(palette) + self._draw_facts(card, palette, width)
-        if self._note.display:
-            return lines + key_hints([("enter", "decline"), ("esc", "back")], palette, width)
-        if card.scopes:
-            rules = one_line(", ".join(card.scopes[self._scope].rules), 999)
-            lines.append(clip([Segment("Scope  ", palette.muted), Segment(rules, palette.text)], width))
-        hints = key_hints(self._hinted_keys(card), palette, width)
+        return draw_title(card, palette, width) + draw_consequence(card, palette, width, self._pinned_rows(card))
+
+    def _draw_body(self, palette: Palette, width: int) -> list[Line]:
+        card = self.card
+        if card is None:
+            return []
+        ticks = draw_ticks(card, self._unticked, self._tick, palette, width)
+        return ticks + draw_body(card, palette, width, self._pinned_rows(card))
+
+    def _draw_footer(self, palette: Palette, width: int) -> list[Line]:
+        if self.card is None:
+            return []
+        overflow = self._draw_overflow(palette)
         if self.screen.has_class("-short"):
-            room = max(0, self.screen.size.height - _ROWS_AROUND_FOOTER)
-            return [line for line in lines if line][:room] + hints[:2]
+            overflow = [line for line in overflow if line]
+        return overflow + self._draw_below(self.card, palette, width)
+
+    def _draw_below(self, card: Card, palette: Palette, width: int) -> list[Line]:
+        """The facts and the keys."""
+        is_short = self.screen.has_class("-short")
+        facts = draw_facts(card, self._scope, palette, width, one_line_each=is_short)
+        hints = key_hints(self._hinted_keys(card), palette, width)
+        if is_short:
+            room = self.screen.size.height - _ROWS_AROUND_FOOTER - (2 if card.preview else 0)
+            return facts[: max(0, room)] + hints[:2]
         if card.reason and self.screen.size.height > _ROOMY_SCREEN_ROWS:
-            lines.append([])
-        return lines + hints
+            facts.append([])
+        return facts + hints
 
     def _draw_overflow(self, palette: Palette) -> list[Line]:
         """The line below the body, which says if more of it is out of view."""
@@ -302,22 +383,9 @@ class CardView(Vertical, can_focus=True):
             return [[]]
         return [[Segment(f"↓ {count(hidden, 'more line')}", palette.warning)]]
 
-    def _draw_facts(self, card: Card, palette: Palette, width: int) -> list[Line]:
-        facts = (
-            ("Why", reveal(card.why), palette.text),
-            ("Undo", reveal(card.undo), palette.success if card.undoable else palette.warning),
-            ("Runs", card.where, palette.text if card.where.startswith("In ") else palette.warning),
-        )
-        room = width - _LABEL_WIDTH
-        lines: list[Line] = []
-        for label, text, style in facts:
-            if text:
-                spans = [Segment(text, style)]
-                rows = [clip(spans, room)] if self.screen.has_class("-short") else wrap(spans, room)
-                lines += indent(rows, [Segment(label.ljust(_LABEL_WIDTH), palette.muted)])
-        return lines
-
     def _hinted_keys(self, card: Card) -> list[tuple[str, str]]:
+        if self._note.display:
+            return [("enter", card.no), ("esc", "back")]
         if self._pending and self._pending[0].lower() == "p":
             return [("enter", "saves this rule for the project, and approves"), ("backspace", "back")]
         if self.screen.focused is not self:

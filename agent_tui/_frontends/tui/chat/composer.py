@@ -1,9 +1,10 @@
-"""Where the user types. A paste is ordinary text, however large."""
+"""Where the user types. A long paste shows as a chip, which can be opened."""
 
 import time
 from dataclasses import dataclass
 
 from rich.segment import Segment
+from rich.text import Text
 from textual import events
 from textual.message import Message
 from textual.widgets import TextArea
@@ -11,12 +12,19 @@ from textual.widgets import TextArea
 from agent_tui._frontends.shared.completion import Completion
 from agent_tui._frontends.shared.controller import SessionController
 from agent_tui._frontends.shared.layout import Line, clip, fill
+from agent_tui._frontends.shared.pastes import pasted
 from agent_tui._frontends.shared.theme import Palette
+from agent_tui._frontends.tui.chat.chips import Chips
 from agent_tui._frontends.tui.fields import edit_now
+from agent_tui._frontends.tui.keys import keymap_of
+from agent_tui._frontends.tui.lines import Label, palette_of
 from agent_tui._protocol.text import sanitise
 
 PLACEHOLDER = "Ask anything · / commands · @ files · ! shell"
-_NEWLINE_KEYS = ("ctrl+j", "shift+enter", "alt+enter")
+_DELETES_LEFT = ("backspace", "ctrl+w", "ctrl+backspace", "alt+backspace")
+_DELETES_RIGHT = ("delete", "ctrl+d", "alt+delete")
+_FILE_LIST_SECONDS = 10
+"""How long a listing of the folder is used for completion."""
 _SHOWN_COMPLETIONS = 8
 _MOST_COMPLETIONS = 50
 
@@ -38,7 +46,11 @@ class Composer(TextArea):
         self.offered = ""
         """What Enter sends when nothing is typed."""
         self.completions: list[Completion] = []
+        self.list = Label(self._draw_completions)
+        """The completions, for the screen to place."""
         self._chosen = 0
+        self._chips = Chips()
+        self._listed_at = 0.0
         self._controller = controller
         self._waiting = waiting
         self._left_alone: str | None = None
@@ -51,16 +63,41 @@ class Composer(TextArea):
         before = self.document[row][:column]
         return f" {before}" if row else before  # the space keeps a later line from passing for a command
 
+    @property
+    def draft(self) -> str:
+        """The text, with the pastes that its chips stand for."""
+        return self._chips.opened(self.text)
+
+    @property
+    def has_chips(self) -> bool:
+        return bool(self._chips.spans(self.text))
+
     def complete(self) -> None:
         """Bring the completions up to date."""
-        found = []
-        if self.text != self._left_alone:
-            found = self._controller.completer.at(self.before_cursor, _MOST_COMPLETIONS)
+        completer = self._controller.completer
+        stale = time.monotonic() - self._listed_at > _FILE_LIST_SECONDS
+        if self._controller.session and stale and completer.wants_paths(self.before_cursor):
+            self._listed_at = time.monotonic()
+            self.run_worker(self._list_files())
+        found = [] if self.text == self._left_alone else completer.at(self.before_cursor, _MOST_COMPLETIONS)
         if found != self.completions:
             self.completions = found
             self._chosen = 0
+            self.list.redraw()
 
-    def draw_completions(self, palette: Palette, width: int) -> list[Line]:
+    async def _list_files(self) -> None:
+        if self._controller.session:
+            self._controller.completer.set_files(await self._controller.session.files())
+            self.complete()
+
+    def on_text_area_changed(self) -> None:
+        self.complete()
+
+    def on_text_area_selection_changed(self, message: TextArea.SelectionChanged) -> None:
+        message.stop()
+        self.complete()
+
+    def _draw_completions(self, palette: Palette, width: int) -> list[Line]:
         start = max(0, self._chosen - _SHOWN_COMPLETIONS + 1)
         shown = enumerate(self.completions[start : start + _SHOWN_COMPLETIONS], start)
         return [_draw_completion(each, position == self._chosen, palette, width) for position, each in shown]
@@ -81,6 +118,51 @@ class Composer(TextArea):
         """Put a message that was not sent in front of the draft."""
         self.put(f"{text}\n{self.text}" if self.text else text)
 
+    def add(self, text: str) -> None:
+        """Add a paragraph to the end of the draft."""
+        self.put(f"{self.text.rstrip()}\n\n{text}" if self.text.strip() else pasted(text, at_start=True))
+
+    def paste(self, text: str) -> None:
+        """Insert pasted text, and take the focus."""
+        start, end = sorted(self.selection)
+        self.delete(start, end, maintain_selection_offset=False)
+        self.type(self._chips.shortened(pasted(text, at_start=start == (0, 0))))
+
+    def open_chips(self) -> None:
+        """Put each paste in place of its chip, to be read and edited."""
+        self.put(self.draft)
+
+    def get_line(self, line_index: int) -> Text:
+        line = super().get_line(line_index)
+        for start, end in self._chips.spans(line.plain):
+            line.stylize(palette_of(self).key + palette_of(self).surface, start, end)
+        return line
+
+    def _is_inside_chip(self) -> bool:
+        row, column = self.cursor_location
+        return any(start < column < end for start, end in self._chips.spans(self.document[row]))
+
+    def on_click(self) -> None:
+        if self._is_inside_chip():
+            self.open_chips()
+
+    def _chip_key(self, key: str) -> bool:
+        """Delete or step over a whole chip, if that is what the key does here."""
+        row, column = self.cursor_location
+        for start, end in self._chips.spans(self.document[row]) if self.selection.is_empty else ():
+            if (key in _DELETES_LEFT and start < column <= end) or (key in _DELETES_RIGHT and start <= column < end):
+                self.delete((row, start), (row, end), maintain_selection_offset=False)
+                return True
+            if key == "left" and start < column <= end:
+                self.move_cursor((row, start))
+                return True
+            if key == "right" and start <= column < end:
+                self.move_cursor((row, end))
+                return True
+            if start < column < end:  # a letter typed into the label would lose its text
+                self.move_cursor((row, end))
+        return False
+
     def type(self, text: str) -> None:
         """Insert text as if it had been typed here, and take the focus."""
         self.last_key = time.monotonic()
@@ -89,7 +171,7 @@ class Composer(TextArea):
 
     def take(self) -> str:
         """Clear the draft, add it to the history, and return it."""
-        text = self.text if self.text.strip() else ""
+        text = self.draft if self.text.strip() else ""
         if text:
             self._controller.recall.add(text)
         self.clear()
@@ -97,15 +179,21 @@ class Composer(TextArea):
 
     async def _on_key(self, event: events.Key) -> None:
         self.last_key = time.monotonic()
+        action = keymap_of(self).action("draft", event.key)
         if event.key in ("enter", "tab") and self.completions:  # keys may come faster than the list is made
             self.complete()
         if self.completions and self._completion_key(event.key):
-            self.post_message(self.SelectionChanged(self.selection, self))
-        elif event.key == "enter":
+            self.complete()
+            self.list.redraw()
+        elif self._chip_key(event.key):
+            pass
+        elif action == "send":
             if text := self.take() or self.offered:
                 self.post_message(self.Submitted(text))
-        elif event.key in _NEWLINE_KEYS:
+        elif action == "new_line":
             self.insert("\n")
+        elif action == "undo":
+            self.undo()
         elif event.key == "up" and not self.text and self._waiting:
             self.put(self._waiting.pop())
         elif not (event.key in ("up", "down") and self._recall(1 if event.key == "down" else -1)):
@@ -144,9 +232,9 @@ class Composer(TextArea):
         return True
 
     async def _on_paste(self, event: events.Paste) -> None:
-        self.last_key = time.monotonic()
-        event.text = sanitise(event.text)  # TextArea's own handler runs next, and inserts it
         event.stop()
+        event.prevent_default()
+        self.paste(event.text)
 
 
 def _draw_completion(completion: Completion, is_chosen: bool, palette: Palette, width: int) -> Line:

@@ -9,54 +9,46 @@ from typing import TYPE_CHECKING, ClassVar
 
 from rich.segment import Segment
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 from textual.geometry import Region
 from textual.screen import Screen
 from textual.strip import Strip
-from textual.widgets import Input
 
 from agent_tui._frontends.shared import desktop
 from agent_tui._frontends.shared.blocks import Drawn
 from agent_tui._frontends.shared.controller import SessionController
+from agent_tui._frontends.shared.cursor import Stop
+from agent_tui._frontends.shared.layout import Line
 from agent_tui._frontends.shared.meter import draw_meter
+from agent_tui._frontends.shared.pastes import as_message, shell_line
+from agent_tui._frontends.shared.receipt import Receipt
+from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.tui.chat.card import CardView
 from agent_tui._frontends.tui.chat.composer import Composer
-from agent_tui._frontends.tui.chat.intro import draw_greeting
+from agent_tui._frontends.tui.chat.cursor import CursorBar
+from agent_tui._frontends.tui.chat.finder import Finder
+from agent_tui._frontends.tui.chat.intro import Greeting
+from agent_tui._frontends.tui.chat.outbox import Outbox
 from agent_tui._frontends.tui.chat.side import draw_side
 from agent_tui._frontends.tui.chat.status import LONG_HINT_SECONDS, StatusLine
 from agent_tui._frontends.tui.chat.transcript import Transcript
-from agent_tui._frontends.tui.fields import Field
+from agent_tui._frontends.tui.driver import driver_of
+from agent_tui._frontends.tui.keys import bindings, keymap_of
 from agent_tui._frontends.tui.lines import Label, Row, covered
 from agent_tui._protocol import events
-from agent_tui._protocol.commands import Cancel, Command, Steer
+from agent_tui._protocol.commands import Cancel
 from agent_tui._protocol.errors import AgentError
+from agent_tui._protocol.text import one_line
 
 if TYPE_CHECKING:
-    from agent_tui._session.responses import Perform
+    from agent_tui._session.responses import SlashAction
+    from agent_tui._session.session import Session
 
 _SECOND_PRESS_SECONDS = 2
 _FIRST_FRAMES_SECONDS = 0.04
 """How long the session's loading waits, as it would slow the first frames."""
-_FILE_LIST_SECONDS = 10
-"""How long a listing of the folder is used for completion."""
 _PRESENTER = "agent_tui._frontends.tui.presenter"
-_PRIORITY_KEYS = {
-    "ctrl+c": "interrupt",
-    "pageup": "page(-1)",
-    "pagedown": "page(1)",
-    "ctrl+home": "jump(False)",
-    "ctrl+end": "jump(True)",
-    "ctrl+o": "details",
-    "ctrl+f": "find",
-    "ctrl+s": "steer",
-    "ctrl+g": "editor",
-    "ctrl+v": "paste_image",
-    "ctrl+p": "commands",
-    "ctrl+r": "earlier_messages",
-    "shift+tab": "approval",
-    "f1": "submit('/help')",
-}
 
 
 class Chat(Screen[None]):
@@ -65,41 +57,43 @@ class Chat(Screen[None]):
     AUTO_FOCUS = "Composer"
     VERTICAL_BREAKPOINTS = [(0, "-short"), (20, "-tall")]  # noqa: RUF012  (Textual declares it so)
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (160, "-wide")]  # noqa: RUF012
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape", "stop"),
-        Binding("tab", "switch"),
-        *(Binding(key, action, priority=True) for key, action in _PRIORITY_KEYS.items()),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = bindings("chat", after_focus=("chat.stop", "chat.switch"))
 
     def __init__(self, controller: SessionController, prompt: str, typed: str, on_loaded: Callable[[], None]) -> None:
-        """Queue `prompt`, and the whole lines of `typed`, which came from the keyboard before the app was up."""
+        """Queue `prompt`, and a whole line of `typed`, which came before the app was up. Several lines are a paste."""
         super().__init__()
         self.controller = controller
         self.transcript = Transcript()
         self.status = StatusLine()
         self.composer = Composer(controller, self.status.waiting)
-        self.card = CardView(self.composer)
+        self.card = CardView(self.composer, self._show_title)
+        self.outbox = Outbox(self)
+        self.is_connected = False
+        self._cursor = CursorBar(self.transcript, self.composer)
+        self._finder = Finder(self.transcript, controller)
+        self._prompt = Label(self._draw_prompt, id="prompt")
         self.meter = Label(lambda palette, width: draw_meter(controller.session, palette, width), id="meter")
         self._side = Label(
             lambda palette, width: draw_side(controller.session, self.transcript.transcript_model, palette, width),
             id="side",
         )
-        self._completions = Label(self.composer.draw_completions)
         self._loaded = on_loaded
-        self._last_message = ""
-        self._interrupted_at = 0.0
-        self._listed_at = 0.0
-        self._connecting = True
-        self._completing = False
-        *sent, self._typed = typed.split("\n")
-        self.status.waiting.extend(text for text in (prompt, *sent) if text.strip())
+        self._pressed = ("", 0.0)
+        """The last action that takes a second press, and when it was asked for."""
+        self._watched_jobs: set[str] = set()
+        self._is_shell_line = False
+        first, _, self._typed = typed.partition("\n") if typed.count("\n") == 1 else ("", "", as_message(typed))
+        self.status.waiting.extend(text for text in (prompt, first) if text.strip())
         controller.watchers.append(self.apply)
 
     def compose(self) -> ComposeResult:
         yield Row(self.transcript, self._side, id="top")
-        prompt = Label(lambda palette, _: [[Segment("❯", palette.key)]], id="prompt")
-        entry = Horizontal(prompt, self.composer, id="entry")
-        yield Vertical(self.status, self.card, self._completions, entry, self.meter, id="bottom")
+        entry = Horizontal(self._prompt, self.composer, id="entry")
+        above = (self.status, self._finder, self._cursor, self.card, self.composer.list)
+        yield Vertical(*above, entry, self.meter, id="bottom")
+
+    def _draw_prompt(self, palette: Palette, width: int) -> list[Line]:
+        return [[Segment("$", palette.warning) if self._is_shell_line else Segment("❯", palette.key)]]
 
     def render_lines(self, crop: Region) -> list[Strip]:
         return covered(crop)
@@ -107,7 +101,7 @@ class Chat(Screen[None]):
     def on_mount(self) -> None:
         self.composer.insert(self._typed)
         self.set_focus(self.composer)
-        self.transcript.add(Drawn(partial(draw_greeting, self.controller.config.folder)))
+        self.transcript.add(Drawn(Greeting(self.controller.config.folder, keymap_of(self)).draw))
         if self.controller.config.start.latest or self.controller.config.start.resume:
             from agent_tui._session.resume_preview import last_records
 
@@ -119,7 +113,7 @@ class Chat(Screen[None]):
 
     def connect(self, notice: events.Notice | None = None, *, same: bool = True) -> None:
         """Open a session, or the same one again under a changed config. The user can type meanwhile."""
-        self._connecting = True
+        self.is_connected = False
         self.run_worker(self._connect(notice, same), group="connect")
 
     async def _connect(self, notice: events.Notice | None, same: bool) -> None:
@@ -133,67 +127,124 @@ class Chat(Screen[None]):
             from agent_tui._frontends.tui.views import cannot_connect
 
             self._loaded()
-            self._give_back_waiting()
+            self.outbox.give_back_waiting()
             cannot_connect(self, problem, first)
             return
-        self.transcript.clear(in_memory=session.config.start.ephemeral)
-        self.transcript.add(Drawn(partial(draw_greeting, session.config.folder)))
+        self.transcript.start(session)
+        self._greet(session)
         for event in self.controller.opening_events(notice):
             self.transcript.transcript_model.apply(event)
         self._loaded()
         self.composer.offer(self.controller.suggestion())
-        session.protection.add_done_callback(lambda _: self.meter.redraw() if self.meter.is_attached else None)
-        self._connecting = False
-        self._side.redraw()
-        self.on_text_area_selection_changed()
+        session.protection.add_done_callback(self._show_state)
+        self.is_connected = True
+        self._watched_jobs.clear()
+        self._show_state()
+        self.composer.complete()
         session.start()
-        self._send_waiting()
+        self.outbox.send_waiting()
+
+    def _greet(self, session: "Session") -> None:
+        from agent_tui._session.surroundings import Surroundings
+
+        surroundings = Surroundings(session)
+        self.transcript.add(Drawn(Greeting(session.config.folder, keymap_of(self), surroundings).draw))
+
+        async def look() -> None:
+            await asyncio.to_thread(surroundings.look)
+            self.transcript.touch(0)
+
+        self.run_worker(look())
 
     def apply(self, event: events.Event) -> None:
         """Show an event of the session."""
         self.transcript.apply(event)
+        if isinstance(event, events.TextDelta | events.ReasoningDelta):
+            return
         session = self.controller.session
+        if session is None:  # it is closing
+            return
+        self.status.doing = self.transcript.transcript_model.task
         match event:
-            case events.TextDelta() | events.ReasoningDelta():
-                pass  # first, because nearly every event is one of these
-            case events.Asked() if session:
+            case events.Asked():
                 self.status.set_working(False)
                 self.card.open(event.card, session.send)
                 self._write(desktop.attention(session.config.settings.notify))
-                if not self.is_current:
-                    self.app.notify("A card is waiting for you. Esc goes back to it.", markup=False)
             case events.Previewed():
                 self.card.show_preview(event)
-            case events.Answered() if session:
+            case events.Answered():
                 self.card.close()
                 self.status.set_working(session.busy)
             case events.Activity():
                 self.status.set_working(event.busy)
-                self.call_later(self._send_waiting)
+                self.call_later(self.outbox.send_waiting)
+                self._show_state()
             case events.Capturing() | events.Waiting():
                 self.status.show(event)
+            case events.EffectIntended(tool="shell"):
+                self.status.command_since = time.monotonic()
+            case events.ToolResult():
+                self.status.command_since = None
+                self._watch_jobs(session)
+                self._show_state()
             case events.Steered():
                 del self.status.steering[:1]
             case events.Rewound() | events.Drafted():
-                self.composer.give_back(event.text)
-            case (
-                events.TurnStarted() | events.Replied() | events.Compacted() | events.Delegated(record=events.Replied())
-            ):
-                self.meter.redraw()
+                self.composer.give_back(as_message(event.text))
             case events.Done() if event.stop != "end":
-                self._give_back_waiting()
+                self.outbox.give_back_waiting()
                 if event.unanswered:
-                    self.composer.give_back(self._last_message)
-        if isinstance(event, events.ToolResult | events.Activity | events.EffectRecorded) and self.has_class("-wide"):
-            self._side.redraw()
+                    self.composer.give_back(self.outbox.last_message)
+            case events.TurnStarted() | events.Compacted() | events.SettingsChanged() | events.Notice():
+                self._show_state()
+            case events.Replied() | events.Delegated(record=events.Replied()):
+                self.meter.redraw()
+            case events.Reverted():
+                self._cursor.redraw()
+
+    def _watch_jobs(self, session: "Session") -> None:
+        """Have a job's end shown, of which there is no event."""
+        for name, job in session.jobs.all.items():
+            if name not in self._watched_jobs:
+                self._watched_jobs.add(name)
+                job.process.gone.add_done_callback(self._show_state)
+
+    def _show_state(self, _: object = None) -> None:
+        """Draw again what shows the session's state: the meter, the side pane and the greeting's mode."""
+        if self.meter.is_attached:
+            self.meter.redraw()
+            self.transcript.touch(0)
+            if self.has_class("-wide"):
+                self._side.redraw()
+
+    def _show_title(self) -> None:
+        if driver := driver_of(self):
+            card = self.card.card
+            driver.show_title(f"Waiting for you: {one_line(card.title, 80)}" if card else "")
 
     def on_resize(self) -> None:
         self._side.redraw()
+        # Not on the screen's own queue: Textual loops for ever on two resizes that have a message between them.
+        self.card.call_later(self.card.redraw)
+
+    def on_screen_resume(self) -> None:
+        self.card.pause()
+        self.transcript.redraw()
 
     def _write(self, text: str) -> None:
         """Send an escape sequence to the terminal."""
-        if driver := self.app._driver:  # noqa: SLF001  (Textual has no public way)
+        if driver := driver_of(self):
             driver.write(text)
+
+    # For the panels and the slash commands.
+
+    def present(self, action: "SlashAction", typed: str = "") -> bool:
+        """Run an action and show its response, once the session is open. False if it has to wait."""
+        if not self.is_connected:
+            return False
+        from agent_tui._frontends.tui.presenter import present
+
+        return present(self, action, typed)
 
     def copy(self, text: str) -> None:
         """Put text on the clipboard, and say how that went."""
@@ -203,183 +254,125 @@ class Chat(Screen[None]):
 
         self.run_worker(copying())
 
-    # The way of a submitted line: composer, screen, controller, session.
+    def add_to_draft(self, text: str) -> None:
+        """Add a paragraph to the draft, and go there."""
+        self.composer.add(text)
+        self.set_focus(self.composer)
+
+    def show_call(self, call_id: str, turn: int) -> bool:
+        """Put the cursor on a call, and open it. False if the conversation does not have it."""
+        position = self.transcript.transcript_model.position_of(call_id, turn)
+        if position is None:
+            return False
+        self.transcript.view.open(position)
+        return self._cursor.enter(Stop(position))
+
+    # Messages from the areas.
 
     def on_composer_submitted(self, message: Composer.Submitted) -> None:
         self.transcript.jump(to_end=True)
         if message.text == self.composer.offered:
             self.composer.offer(self.controller.suggestion(after=message.text))
-        self.action_submit(message.text)
-
-    def action_submit(self, text: str) -> None:
-        """Act on a line now or, if the session is not free, queue it."""
-        if not self._submit(text):
-            self.status.waiting.append(text)
-            self.status.redraw()
-
-    def _submit(self, text: str) -> bool:
-        """Send a message, or run a slash command. False if it has to wait for the session."""
-        if self._connecting or self.controller.session is None:
-            return False
-        if self.controller.completer.is_command(text):
-            from agent_tui._frontends.tui.presenter import present
-
-            return present(self, partial(self.controller.run_slash, text), text)
-        try:
-            return self.send(self.controller.message(text), text)
-        except AgentError as error:
-            self.refuse(error, text)
-            return True
-
-    def send(self, command: "Command | Perform", typed: str) -> bool:
-        """Send the command that the line `typed` stands for. False if a turn is still running."""
-        if self.controller.busy:
-            return False
-        card = self.card.card
-        if card and not card.is_top_up:
-            self.transcript.apply(events.Notice(f"“{card.title}” got no answer, so nothing has changed.", "warning"))
-        self.card.close()
-        self.controller.send(command)
-        self._last_message = typed
-        return True
-
-    def refuse(self, error: AgentError, typed: str) -> None:
-        """Show why a line did not work, and put it back in the composer."""
-        self.transcript.apply(events.Notice(str(error), "error"))
-        if typed:
-            self.composer.give_back(typed)
-
-    def _send_waiting(self) -> None:
-        while self.status.waiting and self._submit(self.status.waiting[0]):
-            del self.status.waiting[0]
-        self.status.redraw()
-
-    def _give_back_waiting(self) -> None:
-        """Move the queue to the composer: it was typed in the belief that the turn would go well."""
-        if self.status.waiting:
-            self.composer.give_back("\n".join(self.status.waiting))
-            self.status.waiting.clear()
-            self.status.redraw()
-
-    # Completion.
+        self.outbox.submit(message.text)
 
     def on_text_area_changed(self) -> None:
-        self.on_text_area_selection_changed()
-        self.status.redraw()
+        is_shell_line = bool(shell_line(self.composer.document[0]))
+        if is_shell_line != self._is_shell_line:
+            self._is_shell_line = is_shell_line
+            self._prompt.redraw()
 
-    def on_text_area_selection_changed(self) -> None:
-        session = self.controller.session
-        stale = time.monotonic() - self._listed_at > _FILE_LIST_SECONDS
-        if session and stale and self.controller.completer.wants_paths(self.composer.before_cursor):
-            self._listed_at = time.monotonic()
-            self.run_worker(self._list_files())
-        self.composer.complete()
-        if self._completing or self.composer.completions:
-            self._completing = bool(self.composer.completions)
-            self._completions.redraw()
+    def on_transcript_followed(self, message: Transcript.Followed) -> None:
+        from agent_tui._frontends.tui.views import open_link
 
-    async def _list_files(self) -> None:
-        if self.controller.session:
-            self.controller.completer.set_files(await self.controller.session.files())
-            self.on_text_area_selection_changed()
-
-    # Keys and clicks.
-
-    def on_transcript_evidence_chosen(self, message: Transcript.EvidenceChosen) -> None:
-        self._submit(f"/evidence {message.evidence}")
+        self.present(partial(open_link, self, message.target))
 
     def on_transcript_selected(self, message: Transcript.Selected) -> None:
         self.copy(message.text)
 
-    def on_screen_resume(self) -> None:
-        self.card.pause()
-        self.transcript.redraw()
+    def on_cursor_bar_commanded(self, message: CursorBar.Commanded) -> None:
+        self.action_submit(message.line)
+
+    # Keys.
+
+    def action_submit(self, line: str) -> None:
+        """Run a slash command for a key or a click. Unlike a typed one, it never waits in the queue."""
+        self.present(partial(self.controller.run_slash, line))
 
     def action_stop(self) -> None:
-        if finder := self.query("#find"):
-            finder.remove()
-            self.transcript.find("")
+        if self._finder.display:
+            self._finder.close()
             self.set_focus(self.composer)
         elif self.controller.busy:
             self.controller.send(Cancel())
 
+    def action_background(self) -> None:
+        if not (self.is_connected and self.controller.opened.jobs.send_to_background()):
+            self.status.hint("No command is running.")
+
     def action_find(self, text: str = "") -> None:
-        if not self.query("#find"):
-            finder = Field(
-                text,
-                "Find · enter goes to the match above · esc closes",
-                id="find",
-                compact=True,
-                select_on_focus=False,
-            )
-            self.query_one("#bottom").mount(finder, before=self.card)
-        self.call_after_refresh(lambda: self.query("#find").focus())
-        if text:
-            self._find(text)
-
-    def on_input_submitted(self, message: Input.Submitted) -> None:
-        if message.input.id == "find":
-            self._find(message.value)
-
-    def _find(self, text: str) -> None:
-        if not self.transcript.find(text) and text:
-            self.status.hint(f"{text} was not found.")
+        self._finder.open(text)
 
     def action_switch(self) -> None:
-        if self.card.card and self.focused is self.composer:
+        if self.focused is not self.composer:
+            self.set_focus(self.composer)
+        elif self.card.card:
             self.card.take_focus()
         else:
-            self.set_focus(self.composer)
+            self._cursor.enter()
 
-    def action_page(self, direction: int) -> None:
-        self.transcript.move(direction * max(1, self.transcript.size.height - 2))
+    def action_page_up(self) -> None:
+        self.transcript.move(-max(1, self.transcript.size.height - 2))
 
-    def action_jump(self, to_end: bool) -> None:
-        self.transcript.jump(to_end)
+    def action_page_down(self) -> None:
+        self.transcript.move(max(1, self.transcript.size.height - 2))
+
+    def action_top(self) -> None:
+        self.transcript.jump(to_end=False)
+
+    def action_bottom(self) -> None:
+        self.transcript.jump(to_end=True)
 
     def action_details(self) -> None:
-        self.transcript.toggle_all()
+        if self.composer.has_chips:
+            self.composer.open_chips()
+        else:
+            self.transcript.toggle_all()
 
     def action_commands(self) -> None:
-        if not self._connecting:
-            from agent_tui._frontends.tui.presenter import command_palette, present
-
-            present(self, partial(command_palette, self))
+        self.present(lambda: import_module(_PRESENTER).command_palette(self))
 
     def action_earlier_messages(self) -> None:
-        if not self._connecting:
-            from agent_tui._frontends.tui.presenter import earlier_messages, present
+        self.present(lambda: import_module(_PRESENTER).earlier_messages(self))
 
-            present(self, partial(earlier_messages, self))
+    def action_help(self) -> None:
+        self.action_submit("/help")
 
-    def action_approval(self) -> None:
-        if session := self.controller.session:
-            self._submit("/approve undoable" if session.approval == "ask" else "/approve ask")
+    def action_review(self) -> None:
+        self.action_submit("/diff --turn")
+
+    def action_undo(self) -> None:
+        transcript_model = self.transcript.transcript_model
+        position = transcript_model.last_changes
+        receipt = None if position is None else transcript_model.blocks[position]
+        if self.composer.selected_text:
+            self.composer.action_cut()
+        elif not isinstance(receipt, Receipt) or receipt.undoing.is_whole:
+            self.status.hint("The last changes are undone already." if receipt else "Nothing has changed yet.")
+        elif self._is_second_press("chat.undo", "take back the last turn's changes"):
+            self.action_submit(f"/undo t{receipt.turn}")
+
+    def action_mode(self) -> None:
+        if self.is_connected:  # as a hint, since going round would fill the conversation
+            self.status.hint(self.controller.next_mode(), LONG_HINT_SECONDS)
 
     def action_steer(self) -> None:
-        self.composer.call_later(self._steer)  # behind the letters that came just before the key
-
-    def _steer(self) -> None:
-        """Send the draft into the running turn or, without a draft, the messages that wait."""
-        waiting = self.status.waiting
-        if draft := self.composer.take():
-            texts = [draft]
-        else:
-            texts = [text for text in waiting if not self.controller.completer.is_command(text)]
-        for text in texts:
-            waiting[:] = [each for each in waiting if each is not text]
-            if self.controller.can_steer(text):
-                self.status.steering.append(text)
-                self.controller.send(Steer(text))
-            else:
-                self.action_submit(text)
-        self.status.redraw()
+        self.composer.call_later(self.outbox.steer)  # behind the letters that came just before the key
 
     def action_editor(self) -> None:
         problem = None
         with self.app.suspend():
             try:
-                text = desktop.edit(self.composer.text)
+                text = desktop.edit(self.composer.draft)
             except AgentError as error:
                 problem = str(error)
         if problem:
@@ -402,8 +395,16 @@ class Chat(Screen[None]):
             self.controller.send(Cancel())
         elif self.composer.text:
             self.composer.take()  # Up brings it back
-        elif time.monotonic() - self._interrupted_at < _SECOND_PRESS_SECONDS:
+        elif self._is_second_press("chat.interrupt", "leave"):
             self.app.exit()
-        else:
-            self._interrupted_at = time.monotonic()
-            self.status.hint("Press ctrl+c again to leave", _SECOND_PRESS_SECONDS)
+
+    def _is_second_press(self, action: str, purpose: str) -> bool:
+        """Whether the key was pressed a moment ago too. If not, the user is told to press it again."""
+        earlier, moment = self._pressed
+        if earlier == action and time.monotonic() - moment < _SECOND_PRESS_SECONDS:
+            self._pressed = ("", 0.0)
+            self.status.hint("")
+            return True
+        self._pressed = (action, time.monotonic())
+        self.status.hint(f"Press {keymap_of(self).label(action)} again to {purpose}", _SECOND_PRESS_SECONDS)
+        return False

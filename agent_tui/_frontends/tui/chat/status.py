@@ -8,6 +8,7 @@ from textual.timer import Timer
 
 from agent_tui._frontends.shared.layout import Line, clip, spread
 from agent_tui._frontends.shared.theme import Palette
+from agent_tui._frontends.tui.keys import keymap_of
 from agent_tui._frontends.tui.lines import Label
 from agent_tui._protocol.events import Capturing, Waiting
 from agent_tui._protocol.text import one_line
@@ -16,6 +17,7 @@ LONG_HINT_SECONDS = 8
 _SPINNER = "⠋⠙⠸⠴⠦⠇"
 _TICK_SECONDS = 0.16
 _WIDTH_FOR_KEYS = 70
+_LONG_COMMAND_SECONDS = 2
 
 
 class StatusLine(Label):
@@ -27,6 +29,10 @@ class StatusLine(Label):
         """Messages that will be sent when the session is free."""
         self.steering: list[str] = []
         """Messages that the model will get before its next step."""
+        self.doing = ""
+        """What the model's to-do list says that it is doing."""
+        self.command_since: float | None = None
+        """When the command that is running began."""
         self._hint = ""
         self._capturing: Capturing | None = None
         self._retry_reason = ""
@@ -42,6 +48,7 @@ class StatusLine(Label):
             self._timer.stop()
             self._timer = None
             self._retry_at = 0.0
+            self.command_since = None
         self.redraw()
 
     def show(self, event: Capturing | Waiting) -> None:
@@ -65,7 +72,7 @@ class StatusLine(Label):
         for position, text in enumerate(self.waiting[-3:]):
             keys = []
             if position == 0 and width >= _WIDTH_FOR_KEYS:
-                keys.append(Segment("↑ edits · ctrl+s sends it in now", palette.muted))
+                keys.append(Segment(f"↑ edits · {keymap_of(self).label('chat.steer')} sends it in now", palette.muted))
             lines.append(spread([Segment(f"  next: {one_line(text)}", palette.text)], keys, width))
         return lines
 
@@ -77,15 +84,27 @@ class StatusLine(Label):
         now = time.monotonic()
         elapsed = now - self._since
         spinner = _SPINNER[int(elapsed / _TICK_SECONDS) % len(_SPINNER)]
+        keymap = keymap_of(self)
+        keys = f" · {keymap.label('chat.stop')} stops"
         if self._retry_at > now:
             return [
-                Segment(f"{spinner} Trying again in {math.ceil(self._retry_at - now)} s", palette.warning),
-                Segment(f" · esc stops · {one_line(self._retry_reason)}", palette.muted),
+                Segment(f"{spinner} Trying again in {_duration(math.ceil(self._retry_at - now))}", palette.warning),
+                Segment(f"{keys} · {one_line(self._retry_reason)}", palette.muted),
             ]
-        return [Segment(f"{spinner} Working", palette.accent), Segment(f" {elapsed:.0f} s · esc stops", palette.muted)]
+        if self.command_since and now - self.command_since > _LONG_COMMAND_SECONDS:
+            keys += f" · {keymap.label('chat.background')} sends it to the background"
+        line = [Segment(f"{spinner} Working", palette.accent), Segment(f" {_duration(elapsed)}{keys}", palette.muted)]
+        if self.doing:
+            line += [Segment(" · ", palette.muted), Segment(self.doing, palette.text)]
+        return line
 
     def _saving(self) -> str:
         if self._capturing is None:
             return ""
         total = f"of {self._capturing.total:,}" if self._capturing.total else "found"
         return f"saving copies for undo: {self._capturing.done:,} {total}"
+
+
+def _duration(seconds: float) -> str:
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from itertools import takewhile
 from textwrap import dedent
+from typing import TYPE_CHECKING
 
 from rich.cells import cell_len, set_cell_size
 from rich.segment import Segment
@@ -14,20 +15,27 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from agent_tui._frontends.shared.blocks import Block
-from agent_tui._frontends.shared.calls import CallRow
-from agent_tui._frontends.shared.layout import Line, marked, spread, text_of
+from agent_tui._frontends.shared.cursor import Stop
+from agent_tui._frontends.shared.finding import Hit
+from agent_tui._frontends.shared.layout import Line, clip, marked, spread, text_of
+from agent_tui._frontends.shared.links import button, spans
+from agent_tui._frontends.shared.receipt import Receipt
 from agent_tui._frontends.shared.scroll import Place, Scroll
+from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.shared.transcript_model import TranscriptModel
+from agent_tui._frontends.tui.keys import keymap_of
 from agent_tui._frontends.tui.lines import palette_of, to_strip
 from agent_tui._protocol.events import Event
+
+if TYPE_CHECKING:
+    from agent_tui._session.session import Session
 
 _FRAME_SECONDS = 0.046
 """The least time between two redraws while events stream in."""
 _WHEEL_ROWS = 3
-_EVIDENCE_COLUMNS = 8
-"""A click this near the right edge of a call is on its evidence id."""
 _LINE_END = 1 << 30
 _MARGIN = Segment(" ")
+_BAR = "▌"
 _EMPTY: Line = []
 _Point = tuple[Place, int]
 """A line, and a character in it."""
@@ -39,20 +47,22 @@ class Transcript(Widget, can_focus=False):
     ALLOW_SELECT = False  # Textual's own selection needs the number of every line
 
     @dataclass
-    class EvidenceChosen(Message):
-        """The user has clicked on an evidence id."""
+    class Followed(Message):
+        """The user has chosen a link."""
 
-        evidence: str
+        target: str
 
     @dataclass
     class Selected(Message):
-        """The user has dragged over this text."""
+        """The user wants this text copied."""
 
         text: str
 
     def __init__(self) -> None:
         super().__init__()
         self.view = Scroll(TranscriptModel())
+        self.cursor: Stop | None = None
+        self._session: Session | None = None
         self.sought = ""
         self._found: Place | None = None
         self._rows: list[tuple[Place, Line]] = []
@@ -76,11 +86,32 @@ class Transcript(Widget, can_focus=False):
         self.transcript_model.add(block)
         self._request_frame()
 
-    def clear(self, *, in_memory: bool) -> None:
-        """Start an empty transcript. That of an ephemeral session must stay `in_memory`."""
-        self.view = Scroll(TranscriptModel(in_memory=in_memory))
-        self._selection = None
+    def start(self, session: "Session") -> None:
+        """Start an empty transcript, for a session."""
+        config = session.config
+        self.view = Scroll(TranscriptModel(config.folder, in_memory=config.start.ephemeral), self._draw_receipt_keys)
+        self._session = session
+        self._selection = self.cursor = None
         self._request_frame()
+
+    def touch(self, position: int) -> None:
+        """Have a block drawn again."""
+        self.transcript_model.changed.add(position)
+        self._request_frame()
+
+    def _draw_receipt_keys(self, palette: Palette, width: int) -> list[Line]:
+        label = keymap_of(self).label
+        line = [Segment("  "), *button(label("chat.review"), "review", "review", palette)]
+        line += [Segment("   "), *button(label("chat.undo"), "undo", "undo", palette)]
+        line += [Segment("   "), *button(label("chat.switch"), "go through the calls", "switch", palette)]
+        return [clip(line, width)]
+
+    async def _count_lines(self, position: int, session: "Session") -> None:
+        """Fill in a receipt's counts, which takes comparing files."""
+        blocks = self.transcript_model.blocks
+        if isinstance(receipt := blocks.edit(position), Receipt):
+            await asyncio.to_thread(receipt.count_lines, session.store.file_diff)
+            self.touch(position)
 
     def _request_frame(self) -> None:
         if self._frame is None:
@@ -106,9 +137,13 @@ class Transcript(Widget, can_focus=False):
         palette = palette_of(self)
         self.view.fit(palette, max(10, width - 2), height)
         self._rows = self.view.rows()
+        while self.view.uncounted and self._session:
+            self.run_worker(self._count_lines(self.view.uncounted.pop(), self._session), exit_on_error=False)
         shown = [self._decorated(*row) for row in self._rows] + [_EMPTY] * (height - len(self._rows))
         if self.view.top is not None and shown:
-            shown[-1] = spread([], [Segment("↓ more below · ctrl+end", palette.accent)], width - 2)
+            shown[-1] = spread(
+                [], [Segment(f"↓ more below · {keymap_of(self).label('chat.bottom')}", palette.accent)], width - 2
+            )
         look = (palette, width, height)
         if self._look != look:
             self._look = look
@@ -122,7 +157,7 @@ class Transcript(Widget, can_focus=False):
             self.refresh(Region(0, changed[0], width, changed[-1] - changed[0] + 1))
 
     def _decorated(self, place: Place, line: Line) -> Line:
-        """The line with the search's matches and the selection marked."""
+        """The line with the search's matches, the selection and the cursor marked."""
         if self.sought:
             style = palette_of(self).found if place == self._found else palette_of(self).selection
             text = text_of(line).lower()
@@ -137,6 +172,14 @@ class Transcript(Widget, can_focus=False):
                 start = first_column if place == first else 0
                 end = last_column + 1 if place == last else _LINE_END
                 line = marked(line, start, end, palette_of(self).selection)
+        cursor = self.cursor
+        if cursor is None or cursor.position != place[0] or (place[1] == 0 and not text_of(line)):
+            return line
+        if cursor.span is None:
+            return [Segment(_BAR, palette_of(self).accent), *line]
+        if cursor.line == place[1]:
+            line = marked(line, cursor.span.start, cursor.span.end, palette_of(self).found)
+            return [Segment(_BAR, palette_of(self).accent), *line]
         return line
 
     def render_lines(self, crop: Region) -> list[Strip]:
@@ -148,7 +191,8 @@ class Transcript(Widget, can_focus=False):
             strip = self._strips.get(id(line))
             if strip is None or strip.cell_length != width:
                 background = background or self.rich_style
-                strip = to_strip([_MARGIN, *line], background, width)
+                has_margin = self.cursor and line and line[0].text == _BAR
+                strip = to_strip(line if has_margin else [_MARGIN, *line], background, width)
                 if palette_of(self).colourless:
                     for line_filter in self.get_line_filters():
                         strip = strip.apply_filter(line_filter, self.background_colors[1])
@@ -169,14 +213,28 @@ class Transcript(Widget, can_focus=False):
         self.view.toggle_all()
         self.redraw()
 
-    def find(self, query: str) -> bool:
-        """Go to a match. Each call with the same query goes one further up, and an empty one ends the search."""
+    def show_hit(self, hit: Hit | None, query: str) -> None:
+        """Go to a match and mark all in view, or with none end the search."""
         self.redraw()
-        before = self._found if query == self.sought else None
-        self._found = self.view.find(query, before) if query else None
+        self._found = self.view.show_hit(hit, query)
         self.sought = query if self._found else ""
         self.redraw()
-        return self._found is not None
+
+    def below_view(self) -> Stop:
+        """A place for the cursor just past all that is in view."""
+        self.redraw()
+        if self.view.top is None or not self._rows:
+            return Stop(len(self.transcript_model.blocks))
+        (position, at), _ = self._rows[-1]
+        return Stop(position, at)
+
+    def set_cursor(self, stop: Stop | None) -> None:
+        self.cursor = stop
+        self.redraw()
+        if stop:
+            rows = 1 if stop.span else len(self.view.lines(stop.position))
+            self.view.reveal((stop.position, stop.line), rows)
+            self.redraw()
 
     def on_mouse_scroll_up(self) -> None:
         self.move(-_WHEEL_ROWS)
@@ -220,8 +278,7 @@ class Transcript(Widget, can_focus=False):
             if start != end:
                 self.post_message(self.Selected(self._text_between(start, end)))
             elif event.y < len(self._rows):
-                (position, _), _ = start
-                self._click(position, event.x)
+                self._click(*start)
         self.redraw()
 
     def _text_between(self, start: _Point, end: _Point) -> str:
@@ -233,12 +290,17 @@ class Transcript(Widget, can_focus=False):
         rows[0] = " " * first_column + rows[0][first_column:]  # keeps its column, for `dedent`
         return dedent("\n".join(row.rstrip() for row in rows))
 
-    def _click(self, position: int, column: int) -> None:
-        """Open or close a block, or open its evidence."""
-        if position >= len(self.transcript_model.blocks):
-            return
-        block = self.transcript_model.blocks[position]
-        if isinstance(block, CallRow) and block.result and column >= self.size.width - _EVIDENCE_COLUMNS:
-            self.post_message(self.EvidenceChosen(block.result.evidence))
-        else:
+    def _click(self, place: Place, character: int) -> None:
+        """Follow the link or press the button that is there, or else open or close the block."""
+        position, _ = place
+        line = dict(self._rows).get(place, _EMPTY)
+        for span in spans(line):
+            if span.start <= character < span.end:
+                self.post_message(self.Followed(span.target))
+                return
+        for span in spans(line, "action"):
+            if span.start <= character < span.end:
+                self.call_later(self.screen.run_action, span.target)
+                return
+        if position < len(self.transcript_model.blocks):
             self.view.toggle(position)

@@ -9,26 +9,13 @@ from agent_tui._frontends.shared.commands import by_topic
 from agent_tui._frontends.shared.completion import CommandHelp
 from agent_tui._frontends.shared.layout import Line, indent, width_of, wrap
 from agent_tui._frontends.shared.theme import Palette
+from agent_tui._frontends.tui.keys import KEYS, keymap_of
 from agent_tui._frontends.tui.lines import Lines
 from agent_tui._frontends.tui.panels.panel import Panel
 
-_KEYS = {
-    "enter": "Send; during a turn, queue the message",
-    "ctrl+s": "Send the draft or the queue into the running turn",
-    "ctrl+j": "New line (shift+enter too, in some terminals)",
-    "esc": "Stop the reply or the running command",
-    "tab": "Take a completion, or move between draft and card",
-    "shift+tab": "Switch between asking and running what can be undone",
-    "up ctrl+r": "Recall or search messages; up takes back a queued one",
-    "ctrl+g": "Write the draft in your editor",
-    "ctrl+v": "Attach the clipboard's image; @PATH attaches a file's",
-    "ctrl+p": "Search the commands",
-    "ctrl+o": "Open or close all calls and thoughts; a click does one",
-    "ctrl+f": "Search the conversation",
-    "pgup pgdn": "Scroll; ctrl+home and ctrl+end go to the ends",
-    "drag": "Select and copy",
-    "ctrl+c": "Stop, clear the draft, or (twice) leave",
-}
+_GROUPS = {("draft.", "chat.", "app."): "", ("cursor.",): "With the cursor in the conversation"}
+_NAMED_WIDTH = 100
+"""From this width on, there is room for each key's name in the settings."""
 _NAME_WIDTH = 11
 
 
@@ -60,8 +47,13 @@ class HelpPanel(Panel):
             return indent(wrap(spans, room), head)
 
         lines: list[Line] = []
-        for key, text in _KEYS.items():
-            lines += row(key, "", text)
+        for prefixes, title in _GROUPS.items():
+            if title:
+                lines += [[], [Segment(title, palette.strong)]]
+            for name, key in KEYS.items():
+                if name.startswith(prefixes):
+                    lines += row(keymap_of(self).label(name), name if width >= _NAMED_WIDTH else "", key.help)
+        lines += row("drag", "", "Select and copy; a click opens a call or follows a link")
         for topic, names in by_topic(self._commands).items():
             lines += [[], [Segment(topic, palette.strong)]]
             for name in names:

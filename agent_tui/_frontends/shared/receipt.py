@@ -1,0 +1,252 @@
+"""The summary that ends a turn. It is made from what the engine recorded, never from what the model said."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from rich.segment import Segment
+
+from agent_tui._frontends.shared.blocks import Remark, Undoing
+from agent_tui._frontends.shared.layout import Line, indent, wrap
+from agent_tui._frontends.shared.links import link
+from agent_tui._frontends.shared.theme import Palette
+from agent_tui._protocol.changes import verb, worth_naming
+from agent_tui._protocol.effects import Change
+from agent_tui._protocol.events import (
+    Done,
+    EffectIntended,
+    EffectRecorded,
+    Event,
+    ProgressView,
+    ToolCalled,
+    ToolResult,
+)
+from agent_tui._protocol.generated import generated
+from agent_tui._protocol.text import count, dollars, one_line
+
+_NAMED = 4
+_MOST_COMPARED = 300
+"""The lines of a turn that changed more files than this are not counted."""
+_STOPS = {
+    "cancelled": "Stopped.",
+    "max_tokens": "Cut short.",
+    "refusal": "Refused.",
+    "context_exceeded": "Out of context.",
+    "max_steps": "Out of steps.",
+    "max_time": "Out of time.",
+    "budget": "Out of budget.",
+    "stuck": "Stuck.",
+    "denied": "Blocked.",
+}
+_STARTERS = (
+    r"(?:\w+=\S*|timeout \S+|time|env|npx|bunx|(?:uv|poetry|pipenv|pdm) run|\w+ exec|\S*python[\d.]* -m|(?:ba)?sh) +"
+)
+_CHECKERS = (
+    r"py\.?test|unittest|tox|nox|mypy|pyright|ruff check|flake8|pylint|jest|vitest|mocha|tsc|eslint|rspec|rubocop"
+    r"|phpunit|ctest|shellcheck|golangci-lint|node --test|[\w-]*(?:test|check|lint)s?(?:[\w-]*\.(?:sh|py))"
+    r"|test[\w-]*\.(?:sh|py)|make(?= *$| *[-|;&>\d])"
+    r"|(?:npm|pnpm|yarn|bun|deno|cargo|go|make|just|mvnw?|gradlew?|dotnet|swift|mix|zig|rake)(?: +-\S+)*(?: +run)?"
+    r"(?: +clean)? +(?:test|nextest|check|typecheck|lint|clippy|vet|verify|build)[\w:-]*"
+)
+_CHECK = re.compile(rf"(?m)(?:^|[;&|(]) *(?:{_STARTERS})*(?:\S*python[\d.]* +)?(?:\S*/)?(?:{_CHECKERS})(?![\w./=-])")
+_HIDES_STATUS = re.compile(r"[|;\n]|(?<![&>])&(?![&>])")
+_LONGEST_CHECK = 2000
+_OUTCOMES = {
+    True: ("passed", "success"),
+    False: ("failed", "error"),
+    None: ("ran, with its exit status hidden", "warning"),
+}
+
+_Fact = list[tuple[str, str]]
+"""A line, as texts that each have the name of a palette's style, or `link`."""
+
+
+@dataclass
+class Check:
+    """A command that tests, lints or builds. `passed` is None where its status is that of what follows it."""
+
+    command: str
+    evidence: str
+    passed: bool | None
+    changed_since: set[str] = field(default_factory=set)
+
+
+class Tally:
+    """Follows one turn's records, its children's too."""
+
+    def __init__(self, turn: int = 0) -> None:
+        self.turn = turn
+        self.net: dict[str, Change] = {}
+        """What has become of each file of source."""
+        self.made: Counter[str] = Counter()
+        """For each folder of dependencies or build output, how many of its files changed."""
+        self.permanent: dict[str, str] = {}
+        self.undoing = Undoing()
+        self.check: Check | None = None
+        self._commands: dict[str, str] = {}
+        self._last_command: Check | None = None
+        self._intended: dict[str, EffectIntended] = {}
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case ToolCalled(name="shell"):
+                self._commands[event.id] = str(event.arguments.get("command", ""))
+            case ToolResult() if event.id in self._commands:
+                self._ran(self._commands.pop(event.id), event)
+            case ProgressView() if self._last_command and event.title.endswith(f" {self._last_command.command}"):
+                self.check = self._last_command  # a gate, whatever its program
+            case EffectIntended():
+                self._intended[event.effect] = event
+                self._note_permanent(event, event.permanent)
+            case EffectRecorded() if event.effect in self._intended:
+                self._changed(self._intended.pop(event.effect), event)
+
+    def _ran(self, command: str, result: ToolResult) -> None:
+        if result.command is None or (result.command.job and result.command.status is None):
+            return
+        self._last_command = Check(command, result.evidence, result.ok)
+        if match := _CHECK.search(command[:_LONGEST_CHECK]):
+            is_hidden = _HIDES_STATUS.search(command[match.end() :].strip()) and "pipefail" not in command
+            self.check = Check(command, result.evidence, None if is_hidden else result.ok)
+
+    def _note_permanent(self, intended: EffectIntended, reason: str | None) -> None:
+        if reason:
+            self.permanent.setdefault(intended.effect, f"{one_line(intended.subject, 60)} ({one_line(reason)})")
+
+    def _changed(self, intended: EffectIntended, recorded: EffectRecorded) -> None:
+        self._note_permanent(intended, recorded.permanent)
+        self.undoing.changes += len(recorded.changes)
+        by_command = intended.watched or intended.tool in ("shell", "job")
+        for change in worth_naming(recorded.changes):
+            made = generated(change.path) if by_command else None
+            if made is None:
+                self._add(change)
+            elif made.kind != "cache":
+                self.made[made.top if made.top.endswith("/") else made.kind] += 1
+
+    def _add(self, change: Change) -> None:
+        first = self.net.pop(change.path, change)
+        if first.before != change.after or first.before.kind == "unsaved":
+            self.net[change.path] = Change(change.path, first.before, change.after)
+        for check in (self.check, self._last_command):
+            if check:
+                check.changed_since.add(change.path)
+
+
+@dataclass(eq=False)
+class Receipt:
+    """The end of a turn. `uncounted` has its changes until `lines` has been filled in, which takes their copies."""
+
+    done: Done
+    is_command: bool = False
+    """The turn was the user's own command, which costs nothing and claims nothing."""
+    turn: int = 0
+    files: int = 0
+    deleted: str = ""
+    made: str = ""
+    permanent: str = ""
+    check: Check | None = None
+    undoing: Undoing = field(default_factory=Undoing)
+    uncounted: tuple[Change, ...] = ()
+    lines: tuple[int, int] = (0, 0)
+    """How many were added, and how many removed."""
+
+    @classmethod
+    def of(cls, done: Done, tally: Tally, *, is_command: bool = False) -> "Receipt":
+        changes = tuple(tally.net.values())
+        return cls(
+            done,
+            is_command=is_command,
+            turn=tally.turn,
+            files=len(changes),
+            deleted=_named([change.path for change in changes if verb(change) == "deleted"]),
+            made=_named([f"{top} ({count(files, 'file')})" for top, files in tally.made.most_common()]),
+            permanent=_named(list(tally.permanent.values()), "; "),
+            check=tally.check,
+            undoing=tally.undoing,
+            uncounted=changes if len(changes) <= _MOST_COMPARED else (),
+        )
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self.files or self.made)
+
+    def count_lines(self, hunks_of: Callable[[Change], str]) -> None:
+        changes = self.uncounted
+        if not changes:
+            return
+        self.uncounted = ()
+        signs: Counter[str] = Counter()
+        for change in changes:
+            signs.update(row[:1] for row in hunks_of(change).split("\n"))
+        self.lines = signs["+"], signs["-"]
+
+    def _remark(self) -> Remark | None:
+        done = self.done
+        text = f"{_STOPS.get(done.stop, '')} {done.detail}".strip()
+        return Remark(text, "error" if done.stop == "error" else "warning") if text else None
+
+    def _totals(self) -> _Fact:
+        fact: _Fact = []
+        added, removed = self.lines
+        if self.files:
+            fact.append((f"{count(self.files, 'file')} changed", "strong"))
+            if added:
+                fact.append((f" +{added:,}", "success"))
+            if removed:
+                fact.append((f" −{removed:,}", "error"))
+            fact.append((" · ", "muted"))
+        if self.undoing.state:
+            fact += [(self.undoing.state, "warning"), (" · ", "muted")]
+        spent = [f"{self.done.seconds:.1f} s"] if self.done.seconds else []
+        if not self.is_command:
+            spent.append("cost unknown" if self.done.cost is None else dollars(self.done.cost))
+        return [*fact, (" · ".join(spent), "muted")]
+
+    def _checked(self, check: Check) -> _Fact:
+        fact = [("Last check: ", "muted"), (f"{one_line(check.command, 48)} ", "text"), _OUTCOMES[check.passed]]
+        fact += [(" (", "muted"), (check.evidence, "link"), (")", "muted")]
+        if check.changed_since:
+            fact.append((f" · {count(len(check.changed_since), 'file')} changed after it", "warning"))
+        elif self.files:
+            fact.append((" · no file changed after it", "muted"))
+        return fact
+
+    def _facts(self) -> list[_Fact]:
+        """The totals, and then a line for each thing to know."""
+        if self.done.unanswered:
+            return []
+        facts = [self._totals()]
+        if self.deleted:
+            facts.append([("Deleted: ", "muted"), (self.deleted, "text")])
+        if self.made:
+            facts.append([(f"Generated files: {self.made}", "muted")])
+        if self.permanent and not self.is_command:
+            facts.append([(f"Permanent: {self.permanent}", "warning")])
+        if self.check:
+            facts.append(self._checked(self.check))
+        elif self.files and not self.is_command:
+            facts.append([("No test, lint or build was seen in this turn.", "muted")])
+        return facts
+
+    def plain(self) -> str:
+        remark = self._remark()
+        lines = [remark.plain()] if remark else []
+        lines += ["".join(text for text, _ in fact).replace(" ·", ",") for fact in self._facts()]
+        return "\n".join(lines)
+
+    def draw(self, palette: Palette, width: int) -> list[Line]:
+        def styled(text: str, style: str) -> Segment:
+            return link(text, text, palette) if style == "link" else Segment(text, getattr(palette, style))
+
+        remark = self._remark()
+        lines = remark.draw(palette, width) if remark else []
+        for fact in self._facts():
+            lines += indent(wrap([styled(*part) for part in fact], width - 2), [Segment("  ")])
+        return lines
+
+
+def _named(names: list[str], between: str = ", ") -> str:
+    shown = between.join(one_line(name, 300) for name in names[:_NAMED])
+    return f"{shown} and {len(names) - _NAMED:,} more" if len(names) > _NAMED else shown

@@ -1,0 +1,102 @@
+"""Receipts and links."""
+
+import pytest
+
+from agent_tui._frontends.shared.blocks import Prose
+from agent_tui._frontends.shared.layout import text_of
+from agent_tui._frontends.shared.links import Links, spans
+from agent_tui._frontends.shared.theme import load_palette
+from agent_tui._frontends.shared.transcript_model import TranscriptModel
+from agent_tui._protocol import events
+from agent_tui._protocol.effects import ABSENT, Change, CommandEnd, State
+from agent_tui._protocol.messages import Usage
+from tests.support.files import put
+
+FILE = State("file", "one")
+OTHER = State("file", "two")
+
+
+def ran(command, *changes, ok=True, permanent=None):
+    return [
+        events.ToolCalled("x", "shell", {"command": command}),
+        events.EffectIntended("c1", "x", 1, "shell", command, (), permanent),
+        events.EffectRecorded("c1", changes),
+        events.ToolResult("x", "ok" if ok else "failed", "e1", "", command=CommandEnd(0 if ok else 1)),
+    ]
+
+
+def receipt(*records):
+    transcript_model = TranscriptModel()
+    for record in (events.TurnStarted(1, "Go"), *records, events.Done("end", "", Usage(), 0.5, 0)):
+        transcript_model.apply(record)
+    return transcript_model.blocks[-1].plain()
+
+
+def test_a_receipt_counts_source_and_names_what_is_deleted_generated_and_permanent():
+    venv = [Change(f".venv/lib/{number}.py", ABSENT, FILE) for number in range(30)]
+    records = [
+        *ran("setup", *venv, Change("scratch", ABSENT, FILE), Change("a.py", FILE, OTHER)),
+        *ran("tidy", Change("scratch", FILE, ABSENT), Change("notes.md", FILE, ABSENT)),
+        *ran("git push", permanent="it reaches a remote"),
+    ]
+    assert receipt(*records).split("\n")[:4] == [
+        "2 files changed, $0.50",
+        "Deleted: notes.md",
+        "Generated files: .venv/ (30 files)",
+        "Permanent: git push (it reaches a remote)",
+    ]
+
+
+def test_a_receipt_says_when_files_changed_after_the_last_check_even_by_a_child():
+    edit = [events.Delegated("a1", each) for each in ran("edit", Change("a.py", FILE, OTHER))]
+    assert "Last check: pytest passed (e1), 1 file changed after it" in receipt(*ran("pytest"), *edit)
+    assert "pytest failed (e1), no file changed after it" in receipt(*edit, *ran("pytest", ok=False))
+    assert "No test, lint or build" in receipt(*edit)
+
+
+@pytest.mark.parametrize(
+    ("command", "outcome"),
+    [
+        ("cd app && CI=1 npm run test:unit 2>&1", "passed"),
+        (".venv/bin/python -m pytest -q", "passed"),
+        ("cargo clippy && cargo test", "passed"),
+        ("./gradlew check", "passed"),
+        ("python3 test_cart.py", "passed"),
+        ("make", "passed"),
+        ("pytest | tail -5", "exit status hidden"),
+        ("go test ./... || true", "exit status hidden"),
+        ("pip install pytest", None),
+        ("cat tests/test_cart.py", None),
+        ("npm ci", None),
+        ("make clean", None),
+    ],
+)
+def test_only_a_check_whose_own_status_is_known_has_passed(command, outcome):
+    said = receipt(*ran(command))
+    assert outcome in said if outcome else "Last check" not in said
+
+
+def test_a_gate_is_a_check_whatever_it_runs():
+    assert "./verify-it passed" in receipt(*ran("./verify-it"), events.ProgressView("v", "Until ./verify-it"))
+
+
+@pytest.mark.parametrize(
+    ("text", "targets", "dead"),
+    [
+        ("It passed (e2), see [e1:40].", ["e2", "e1:40"], []),
+        ("As e9 and [c4] show.", [], ["e9", "c4"]),
+        ("In `src/cart.py:2`, **cart.py:1-2** and Makefile:1.", ["src/cart.py:2", "src/cart.py:1", "Makefile:1"], []),
+        ("src/cart.py:3 and gone.py:1", [], ["src/cart.py:3", "gone.py:1"]),
+        ("e2e, -std=c99, a1, `e1 + 1`, 10:30, localhost:80, example.com:80, http://x.py:80, 127.0.0.1:80", [], []),
+        ("```\ne9 gone.py:1\n```", [], []),
+    ],
+)
+def test_citations_are_links_and_those_that_point_to_nothing_are_marked(home, folder, text, targets, dead):
+    put(folder, {"src/cart.py": "a\nb\n", "Makefile": "all:\n"})
+    links = Links(folder)
+    links.apply(events.ToolResult("x", "ok", "e2", "", seen=(("src/cart.py", ""),)))
+    lines = Prose(text).draw(load_palette(home, "dark"), 200, links)
+    assert [span.target for line in lines for span in spans(line)] == targets
+    shown = " ".join(map(text_of, lines))
+    assert shown.count("(not found)") == len(dead)
+    assert all(f"{name} (not found)" in shown for name in dead)
