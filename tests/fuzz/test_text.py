@@ -13,7 +13,7 @@ from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.messages import ToolSpec
 from agent_tui._protocol.text import reveal, sanitise
 from agent_tui._providers.written_calls import OPENINGS, written_calls
-from tests.frontends.shared.test_drawing import is_safe, looks
+from tests.support.drawing import is_safe, looks
 
 ODD = ["\ud83d", "\0", "\x1b", "\r", "\u2028", "é", "漢", "\t", " ", "\n", "\n\n", "\\", '"', "'"]
 
@@ -81,8 +81,8 @@ def test_markdown_looks_the_same_streamed_as_whole(rounds, home):
     palette = load_palette(home, "dark")
     for text in texts(pieces, 200 * rounds, 24):
         streamed = Prose()
-        for end in (*range(0, len(text), 3), len(text)):
-            streamed.text = text[:end]
+        for start in range(0, len(text), 3):
+            streamed.add(text[start : start + 3])
             lines = streamed.draw(palette, 20)
         assert looks(lines) == looks(Prose(text).draw(palette, 20)), text
         assert all(is_safe(text_of(line)) and width_of(line) <= 20 for line in lines), text

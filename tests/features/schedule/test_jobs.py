@@ -116,7 +116,7 @@ async def test_a_folder_and_a_prompt_that_are_not_unicode_are_kept(agent, server
 def test_the_open_app_fires_a_job_tells_of_it_and_asks_for_what_it_left(folder, server):
     server.add(call("shell", command="touch made"), "One call is left.")
     with Terminal([*PROGRAM, *model(server)], folder) as app:
-        app.wait_for("cache read")
+        app.wait_for("compatible/scripted")
         app.type("/schedule add now Make it\r")
         app.wait_for("One call is left.", "The inbox has 1 call")
         app.type("/inbox\r")
