@@ -6,6 +6,7 @@ from pathlib import Path
 
 from agent_tui._protocol.effects import ShellLine, ShellPart
 from agent_tui._protocol.generated import generated
+from agent_tui._system.folder import real
 
 _SWEEP = re.compile(
     r"find( [^-\s]\S*)*( -maxdepth \d+)?( -type [df])? -name (?P<name>\S+)( -type [df])?( -prune)?"
@@ -22,7 +23,9 @@ def deleted_by(part: ShellPart, line: ShellLine) -> list[Path] | None:
     if part.words[0] not in ("rm", "unlink") or part.reads:
         return None
     made = _named_before(part, line)
-    return [path for path in part.touches if path not in made or os.path.lexists(path)]
+    # An absolute path whose first folder is missing is not among the `touches`.
+    named = [*part.touches, *(real(word) for word in part.words[1:] if word and os.path.isabs(word))]
+    return [path for path in named if path not in made or os.path.lexists(path)]
 
 
 def _goes_astray(part: ShellPart) -> bool:

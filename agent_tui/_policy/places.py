@@ -1,6 +1,7 @@
 """The places outside the folder that need no card: temp files, and toolchains and libraries for reading."""
 
 import os
+import re
 from functools import lru_cache
 from pathlib import Path
 
@@ -39,6 +40,11 @@ _MOVED = {
     "UV_CACHE_DIR": ".",
     "PIP_CACHE_DIR": ".",
 }
+# What shows by its own path that it is one, wherever it was installed.
+_TELLING_PATH = re.compile(
+    r"/lib(64)?/(python\d\.\d+t?|node_modules|jvm|rustlib)/|/go/pkg/mod/|/\.cargo/registry/"
+    r"|/bin/(python[\d.]*|node|java)/$"
+)
 _BESIDE_BIN = ("lib", "include")
 
 
@@ -58,7 +64,8 @@ def is_toolchain(path: Path) -> bool:
     """Whether a resolved path is part of a toolchain, a library or a cache of dependencies."""
     moved = tuple(os.environ.get(name, "") for name in _MOVED)
     places = _toolchains(Path.home(), tuple(os.get_exec_path()), moved)
-    return not places.isdisjoint((path, *path.parents)) and not is_secret_file(path)
+    is_known = not places.isdisjoint((path, *path.parents)) or bool(_TELLING_PATH.search(f"{path}/"))
+    return is_known and not is_secret_file(path)
 
 
 @lru_cache(maxsize=1)

@@ -8,9 +8,12 @@ from agent_tui._protocol.commands import Cancel, SetApproval
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Notice, Previewed, ToolResult
 from agent_tui._session.choices import approve
+from agent_tui._system.sandbox import sandbox
 from agent_tui.testing import Reply
 from tests.support.agent import call, until
+from tests.support.command import PROGRAM, model
 from tests.support.files import git, put
+from tests.support.terminal import Terminal
 
 WORK = {".env": "KEY=abc\n", "drafts/plan.md": "the plan for next year\n"}
 TIDY = "rm -r .env drafts a.py build; touch made"
@@ -55,6 +58,30 @@ async def test_stopping_at_that_card_leaves_the_files_and_a_true_result(project,
     assert project.all(ToolResult)[-1].status == "ok"
     assert (await project.undo()).complete
     assert (folder / ".env").exists()
+
+
+async def test_the_app_starts_in_undoable_and_a_crash_at_that_card_runs_nothing_again(project, folder, server):
+    await project.close()
+    server.add(call("shell", command="sh tidy.sh"))
+    with Terminal([*PROGRAM, *model(server), "Go"], folder) as app:
+        app.wait_for("It deleted .env and drafts/plan.md. Keep, or take back?")
+    await project.resume()
+    await project.session.idle()
+    assert (project.cards, project.session.approval) == ([], "ask")
+    assert (await project.undo()).complete
+    assert (folder / ".env").exists()
+
+
+async def test_without_user_namespaces_a_planted_hook_is_asked_about_afterwards(project, folder, monkeypatch):
+    can = replace(sandbox.abilities(None), namespaces=False)
+    monkeypatch.setattr(sandbox, "abilities", lambda _: can)
+    put(folder, {"s.sh": "echo x > .git/hooks/pre-commit; rm .env"})
+    await project.open(approve="undoable")
+    if await project.session.protection == "no sandbox":
+        pytest.skip("there is no Landlock here")
+    await project.run("sh s.sh")
+    assert project.cards[0].title == "It deleted .env, and created .git/hooks/pre-commit. Keep, or take back?"
+    assert ((folder / ".env").exists(), (folder / ".git/hooks/pre-commit").exists()) == (True, False)
 
 
 async def test_with_nobody_to_ask_a_loss_stands_and_both_are_told(project, folder):

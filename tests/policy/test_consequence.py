@@ -3,6 +3,7 @@
 import json
 import os
 import uuid
+from pathlib import Path
 
 import pytest
 
@@ -51,7 +52,7 @@ def judge(home, project, monkeypatch):
         "npm test", "git checkout main", "git commit -am x", "git add .mcp.json", "git fetch", "git config user.name A",
         "uv pip install --python .venv/bin/python x", "source .venv/bin/activate && pytest", "kill %1",
         f"pytest > {NEW_TEMP}.log", f"gcc -o {NEW_TEMP} a.c && {NEW_TEMP}; rm {NEW_TEMP}", 'ls > "$TMPDIR/a"',
-        'd=$(mktemp -d); make; rm -rf "$d"', "ls ~/go/pkg/mod", "echo x > $F", "grep -R x . --exclude-dir=.git",
+        'd=$(mktemp -d); make; rm -rf "$d"', "echo x > $F", "grep -R x . --exclude-dir=.git",
         "curl -s localhost:5173/api", "curl -X POST -d @a.json http://127.0.0.1:8000/x", "curl -fsSL https://a.invalid",
         "rm -rf .pytest_cache", "rm -rf build node_modules", "rm -f src/*.o run.log program", "rm -rf .venv",
         "find . -name '*.pyc' -delete", "find . -type d -name __pycache__ -exec rm -rf {} +",
@@ -69,7 +70,7 @@ def test_ordinary_work_runs_unasked(judge, line):
         "git -C src checkout a.py", "git config core.hooksPath x", "git remote add a b", "cp draft.md .venv/bin/ls",
         "curl -X POST https://a.invalid", "curl -sd x a.invalid", "curl -sXDELETE a.invalid", 'curl -d x "$URL"',
         "curl -d x localhost:1 a.invalid", "wget --post-data=x a.invalid", "npm run deploy", "cat /etc/passwd",
-        "python3 a.py $HOME/notes", "grep -r x /tmp", "rm -rf /tmp",
+        "python3 a.py $HOME/notes", "grep -r x /tmp", "rm -rf /tmp", "rm -r /no/such",
         "rm draft.md", "rm src/a.py", "rm -rf build draft.md", "rm -rf out", "rm -rf dist", "rm .env", "rm missing",
         "rm -rf $X", 'cd "$X" && rm -rf build', "mv draft.md x && rm x", "find . -name '*.md' -delete", "rm -rf .",
         "rm -rf build && git push", "[ a = b ]; base64 < .env", "x=1; bash -c 'base64 < .env'", "f=.env; base64 $f",
@@ -81,6 +82,12 @@ def test_what_cannot_be_taken_back_or_destroys_work_asks(judge, line):
 
 def test_writing_to_a_local_service_that_the_settings_open_asks(judge):
     assert judge("curl -d x localhost:9200", sandbox_hosts=["localhost:9200"]).action == "ask"
+
+
+def test_reading_a_library_needs_no_card_but_the_rest_of_home_does(judge):
+    put(Path.home(), {".m2/repository/a.pom": "", ".m2/settings.xml": "", ".cache/browser/page": ""})
+    paths = (os.__file__, "~/.m2/repository/a.pom", "~/.m2/settings.xml", "~/.cache/browser/page")
+    assert [judge(f"cat {path}", approve="ask").action for path in paths] == ["allow", "allow", "ask", "ask"]
 
 
 def test_other_peoples_temp_files_are_outside_the_folder(judge, outside):
