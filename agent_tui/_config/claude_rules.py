@@ -49,6 +49,8 @@ def from_claude(text: str, kind: Kind, *, base: Path, origin: str) -> Rule:
         ours = f"{_ON_PATHS[tool]}({_path(pattern, base)})"
     elif tool == "WebFetch" and pattern.startswith("domain:"):
         ours = f"web_fetch({pattern.removeprefix('domain:').strip().lower()})"
+    elif tool == "Skill":
+        ours = f"skill({re.sub(r'[ :][*]$', '', pattern)})"  # any arguments may follow its name
     else:
         raise UsageError(f"{text!r} has a pattern, which a rule for {OTHER_AGENTS_TOOLS[tool]} cannot have")
     return Rule.parse(ours, origin)
