@@ -30,6 +30,8 @@ _NAMES = re.compile(r"[\w|, -]+")
 
 
 class _Handler(Struct, rename={"condition": "if"}):
+    """One hook, as it is written."""
+
     type: str = "command"
     command: str = ""
     args: list[str] | None = None
@@ -38,6 +40,8 @@ class _Handler(Struct, rename={"condition": "if"}):
 
 
 class _Group(Struct):
+    """The hooks that share a matcher."""
+
     hooks: list[dict[str, Any]]
     matcher: str | None = None
 

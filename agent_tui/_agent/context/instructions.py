@@ -147,7 +147,8 @@ class Instructions:
         if within and real(place) == real(claude_home()):
             return [], []
         if place not in self._rules:
-            always, for_paths = self._rules[place] = [], []
+            always: list[_Source] = []
+            for_paths: list[_PathRule] = []
             for file in markdown_files(place / "rules"):
                 source = _Source(file, within, is_rule=True)
                 try:
@@ -161,6 +162,7 @@ class Instructions:
                     for_paths.append(_PathRule(source, self._top if within is None else base, patterns))
                 else:
                     always.append(source)
+            self._rules[place] = (always, for_paths)
         return self._rules[place]
 
     # Reading them.

@@ -59,7 +59,8 @@ class AroundTurns:
             self._blocks = {}
         elif isinstance(event, Compacted):
             self._source = self._source or "compact"
-        elif isinstance(event, Asked) and (hooks := self._matching("Notification", "permission_prompt")):
+        elif isinstance(event, Asked):
+            hooks = self._matching("Notification", "permission_prompt")
             facts = {"notification_type": "permission_prompt", "title": "agent-tui", "message": event.card.title}
             self._notifying = [task for task in self._notifying if not task.done()]
             self._notifying.append(asyncio.create_task(self._runner.run(hooks, facts)))

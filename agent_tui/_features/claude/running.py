@@ -98,7 +98,7 @@ class Runner:
         errors = Collected(_OUTPUT_BYTES)
         with given.open("rb") as stdin, tempfile.TemporaryFile() as stdout:
             process = Process(
-                _command(hook), context.folder.root, context.environment | variables, errors, stdin, stdout
+                _command(hook), context.folder.root, context.environment | variables, errors, stdin=stdin, stdout=stdout
             )
             try:
                 await process.wait(hook.timeout)

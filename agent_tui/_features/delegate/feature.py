@@ -79,11 +79,12 @@ def _delegate(context: FeatureContext, argument: str) -> Perform:
 def _agents(context: FeatureContext, _: str) -> Notice:
     lines = []
     roles = roles_of(context)
-    for name in dict.fromkeys([*roles.files, *roles.problems]):
+    for name in roles.files:
         try:
             lines.append(f"{name}: {one_line(read_role(context, name).description) or 'no description'}")
         except UsageError as error:
             lines.append(f"{name}: {error}")
+    lines += [f"Left out: {why}" for why in roles.problems.values()]
     return Notice("\n".join(lines) or "There are no roles. Each is a Markdown file in .agent-tui/agents/.")
 
 

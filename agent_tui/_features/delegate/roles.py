@@ -92,7 +92,10 @@ def find_roles(home: Home, root: Path, hides: Callable[[Path], bool]) -> Roles:
                 roles.problems.setdefault(path.stem, str(error))
                 continue
             name = "-".join(str(fields.get("name") or path.stem).split())
-            if name not in roles.problems and (fields or path.stem.lower() != "readme"):
+            first = roles.files.get(name)
+            if first and first.path.is_relative_to(place):
+                roles.problems[str(path)] = f"{path} has the same name as {first.path}."
+            elif name not in roles.problems and (fields or path.stem.lower() != "readme"):
                 roles.files.setdefault(name, RoleFile(path, fields))
     return roles
 
