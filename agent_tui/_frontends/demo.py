@@ -31,6 +31,11 @@ _FILES = {
         "  echo $(( cents - cents * percent / 10 ))\n}\n\nwith_shipping() {\n  local cents=$1\n"
         "  echo $(( cents < 5000 ? cents + 490 : cents ))\n}\n"
     ),
+    "shop/receipt.sh": (
+        '# What a customer gets on paper.\n\nreceipt() {\n  local cents=$1 percent=$2\n  echo "Corner Coffee"\n'
+        '  echo "Discount: $(( cents * percent / 10 ))"\n  echo "To pay: $(discounted $cents $percent)"\n}\n'
+    ),
+    "README.md": "# Corner Coffee\n\nPrices are in cents.\nShipping is free from 50.00.\n",
     "check.sh": (
         '. shop/prices.sh\n\nexpect() {\n  [ "$2" = "$3" ] || { echo "FAIL $1: $2, not $3"; exit 1; }\n'
         '  echo "ok   $1"\n}\n\nexpect "10% off 20.00" "$(discounted 2000 10)" 1800\n'
@@ -60,40 +65,53 @@ class _Reply:
     """Said in its place if the calls before it were declined or failed."""
 
 
-_FIX = {"path": "shop/prices.sh", "old_string": "percent / 10 ))", "new_string": "percent / 100 ))"}
+def _edit(path: str, old: str, new: str) -> tuple[str, dict[str, Any]]:
+    return "edit_file", {"path": path, "old_string": old, "new_string": new}
+
+
+_LOOKS = (
+    ("grep", {"pattern": "percent"}),
+    *(("read_file", {"path": path}) for path in ("shop/prices.sh", "shop/receipt.sh", "README.md")),
+)
+_FIXES = (
+    _edit("shop/prices.sh", "percent / 10 ))", "percent / 100 ))"),
+    _edit("shop/receipt.sh", "percent / 10 ))", "percent / 100 ))"),
+    _edit("README.md", "Prices are in cents.", "Prices are in cents, and discounts in whole percent."),
+)
 _SCENES = {
     "Discounts come out far too big. Find out why and fix it.": (
-        _Reply("", (("grep", {"pattern": "discount"}), ("read_file", {"path": "shop/prices.sh"}))),
-        _Reply("`discounted` divides the percentage by **10** where it should be **100**.", (("edit_file", _FIX),)),
+        _Reply("", _LOOKS),
+        _Reply("Two places divide the percentage by **10** where it should be **100**.", _FIXES),
         _Reply("", (("shell", {"command": "bash check.sh"}),)),
         _Reply(
-            "Fixed, and all three checks pass:\n\n| Order | Before | Now |\n|---|--:|--:|\n"
+            "Fixed in shop/prices.sh:5 and shop/receipt.sh:6, and all three checks pass ({last}):\n\n"
+            "| Order | Before | Now |\n|---|--:|--:|\n"
             "| 20.00 at 10% off | 0.00 | 18.00 |\n| the same, with shipping | 4.90 | 22.90 |",
-            otherwise="The edit is made, but the checks have not passed, so I cannot say that it works.",
+            otherwise="The edits are made, but the checks have not passed, so I cannot say that it works.",
         ),
     ),
     "Tidy up the folder.": (
         _Reply("There is a script for that.", (("shell", {"command": "bash tidy.sh"}),)),
         _Reply(
             "The drafts are gone. So is `.env`, which the script also removes: `/undo` brings it all back.",
-            otherwise="Understood: I have left the folder alone.",
+            otherwise="Understood: the drafts and `.env` stay.",
         ),
     ),
     "Why did last night's import fail?": (
         _Reply("", (("shell", {"command": "cat logs/import.log"}),)),
         _Reply(
             "The log is too long to be shown to me whole, so I will search the rest.",
-            (("retrieve", {"id": "{cut}", "grep": "ERROR"}),),
+            (("retrieve", {"id": "{last}", "grep": "ERROR"}),),
         ),
         _Reply(
             f"One order in 40,000 was rejected, for a negative price:\n\n```\n{_FAULT}\n```\n\n"
-            "You need not take my word for it: `/evidence` has the whole log, beside the part that I saw."
+            "You need not take my word for it: `/evidence ERROR` finds it in the whole log, beside the part that I saw."
         ),
     ),
 }
-_END = _Reply("That is the end of the recording. Try `/undo`, `/ledger` and `/evidence`, or leave with `/quit`.")
+_END = _Reply("That is the end of the recording. Try `/diff`, `/ledger` and `/evidence`, or leave with `/quit`.")
 _PROMPTS = list(_SCENES)
-TOUR = (*_PROMPTS[:2], "/undo", _PROMPTS[2], "/evidence", "/ledger")
+TOUR = (_PROMPTS[0], "/diff", _PROMPTS[1], "/undo", _PROMPTS[2], "/evidence ERROR", "/ledger")
 """What the composer suggests, in order."""
 
 
@@ -112,11 +130,12 @@ class _Recording:
         reply = next(self._replies, _END)
         if isinstance(last, ResultMessage) and not last.ok:
             reply = _Reply(reply.otherwise)
+        reply = _filled(reply, last)
         await asyncio.sleep(self._pace * _WORDS_OF_PAUSE)
         for word in re.findall(r"\S+\s*", reply.text):
             yield TextDelta(word)
             await asyncio.sleep(self._pace)
-        calls = [Call("", name, _with_evidence_id(arguments, last)) for name, arguments in reply.calls]
+        calls = [Call("", name, dict(arguments)) for name, arguments in reply.calls]
         yield Usage(
             input=len(repr(request)) // _CHARACTERS_PER_TOKEN,
             output=len(reply.text + repr(reply.calls)) // _CHARACTERS_PER_TOKEN,
@@ -128,12 +147,15 @@ class _Recording:
         """Do nothing, since it holds nothing."""
 
 
-def _with_evidence_id(arguments: dict[str, Any], last: Message) -> dict[str, Any]:
-    """Fill in the id of a result that was cut short. It depends on what the user has run, so it cannot be recorded."""
-    if "id" not in arguments or not isinstance(last, ResultMessage):
-        return dict(arguments)
-    hint = re.search(r'retrieve\(id="(\w+)"', last.content)
-    return {**arguments, "id": hint[1]} if hint else dict(arguments)
+def _filled(reply: _Reply, last: Message) -> _Reply:
+    """Put the id of the last result in place of `{last}`. It depends on what the user has run, so is not recorded."""
+    named = re.findall(r"[Ee]vidence (e[0-9]+)", last.content) if isinstance(last, ResultMessage) else []
+    if not named:
+        return reply
+    calls = tuple(
+        (name, {**arguments, "id": named[-1]} if "id" in arguments else arguments) for name, arguments in reply.calls
+    )
+    return _Reply(reply.text.replace("{last}", named[-1]), calls)
 
 
 def demo_model(pace: float = 0.025) -> Model:
@@ -145,7 +167,11 @@ def _commit(folder: Path) -> None:
     """Commit most of the files, so that a preview shows both those that git could restore and those it could not."""
     author = ["user.name=demo", "user.email=demo@example.invalid"]
     environment = {"PATH": os.environ.get("PATH", "")}
-    for arguments in (("init", "-q"), ("add", "shop", "*.sh", "drafts/old-prices.csv"), ("commit", "-qm", "Open")):
+    for arguments in (
+        ("init", "-q"),
+        ("add", "shop", "*.sh", "README.md", "drafts/old-prices.csv"),
+        ("commit", "-qm", "Open"),
+    ):
         run_git(*arguments, cwd=folder, environment=environment, settings=author, user_settings=False)
 
 
@@ -165,4 +191,6 @@ def demo_config(theme: str) -> Iterator[Config]:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(content)
         _commit(folder)
-        yield load_config(Home.at(Path(scratch) / "home"), folder, {"theme": theme, "mcp": {"discover": False}})
+        yield load_config(
+            Home.at(Path(scratch) / "home"), folder, {"theme": theme, "mcp": {"discover": False}}, on_screen=True
+        )

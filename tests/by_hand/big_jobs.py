@@ -39,7 +39,7 @@ def main(pictures="screenshots", size="110x36"):
         (folder / "check.py").write_text(CHECK)
         (folder / "slug.py").write_text("def slug(title):\n    return title.lower()\n")
         (folder / "old_export.py").write_text("def export(posts):\n    return str(posts)\n")
-        arguments, seen = [*PROGRAM, *model(server)], threading.Event()
+        arguments, seen = [*PROGRAM, *model(server), "--approve", "ask"], threading.Event()
         places = {"HOME": home, "AGENT_TUI_HOME": f"{home}/agent"}
         with Terminal(arguments, folder, tuple(map(int, size.split("x"))), **places) as app:
 
@@ -50,7 +50,7 @@ def main(pictures="screenshots", size="110x36"):
 
             server.add(edit("lower()", 'lower().replace(" ", "-")'), "Fixed: spaces become hyphens.")
             server.add(edit('title.lower().replace(" ", "-")', '"-".join(title.lower().split())'), "Runs collapse now.")
-            app.wait_for("cache read")
+            app.wait_for("compatible/scripted")
             app.type("/until python3 check.py\r")
             shoot("laps", "DONE after")
             server.add(json.dumps(STEPS))

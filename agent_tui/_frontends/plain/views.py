@@ -7,6 +7,7 @@ from itertools import groupby
 from agent_tui._frontends.plain.narrator import Narrator
 from agent_tui._frontends.shared import desktop, text_views
 from agent_tui._frontends.shared.commands import by_topic
+from agent_tui._frontends.shared.finding import search
 from agent_tui._frontends.shared.review import Review, Scope
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Delegated, Notice
@@ -18,10 +19,10 @@ from agent_tui._session.slash import revoke, write_new
 _LISTED_FILES = 6
 _EVIDENCE_BYTES = 200_000
 _KEYS = (
-    "Enter sends, and Ctrl+J starts a new line. Tab completes / commands and @ paths. Up and Ctrl+R recall messages. "
-    "Ctrl+X Ctrl+E opens your editor. !COMMAND runs a command. Esc stops a turn, and Ctrl+D leaves. "
-    "/ledger ID shows one change. /evidence ID takes FIRST:LAST or a pattern, and /evidence TEXT searches "
-    "all results."
+    "Enter sends, and Ctrl+J or Alt+Enter starts a new line. Tab completes / commands and @ paths. Up and Ctrl+R "
+    "recall messages. Ctrl+X Ctrl+E opens your editor. !COMMAND runs a command. Shift+Tab goes round the approval "
+    "modes. Esc stops a turn, and Ctrl+B sends a running command to the background. Ctrl+Z suspends, and Ctrl+D "
+    "leaves. /ledger ID shows one change. /evidence ID takes FIRST:LAST or a pattern."
 )
 
 
@@ -48,10 +49,6 @@ def _files_of(session: Session, effect: str) -> str:
     return "\n".join(rows)
 
 
-def _diff(narrator: Narrator, session: Session, _: str) -> None:
-    narrator.diff(text_views.diff_text(session.store))
-
-
 def _evidence(narrator: Narrator, session: Session, argument: str) -> Notice | None:
     if argument in session.store.tasks:
         child = Narrator(in_memory=True)
@@ -76,11 +73,10 @@ def _rules(narrator: Narrator, session: Session, _: str) -> Notice | Pick:
 def _find(narrator: Narrator, _: Session, text: str) -> Notice:
     if not text:
         raise UsageError("Write /find TEXT.")
-    found = []
-    for block in narrator.transcript_model.blocks:
-        found += [line for line in block.plain().split("\n") if text.casefold() in line.casefold()]
+    hits = search(narrator.transcript_model, text)
+    found = [f"line {hit.number} of an output: {hit.text}" if hit.number else hit.text for hit in reversed(hits)]
     narrator.say("\n".join(found))
-    return Notice("That is every match." if found else "It was not found.")
+    return Notice("/evidence TEXT also searches what was cut from long outputs." if found else "It was not found.")
 
 
 def _copy(narrator: Narrator, session: Session, _: str) -> Notice:
@@ -102,7 +98,6 @@ def _help(narrator: Narrator, session: Session, _: str) -> None:
 
 VIEWS: dict[str, Callable[[Narrator, Session, str], SlashResult]] = {
     "ledger": _ledger,
-    "diff": _diff,
     "evidence": _evidence,
     "rules": _rules,
     "find": _find,

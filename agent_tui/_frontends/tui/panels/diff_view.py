@@ -170,7 +170,7 @@ class DiffView(Rows[Row]):
         self._tell()
 
     def _name_file(self) -> None:
-        part = self.row.part
+        part = self.row.part or next(iter(self._starts), None)
         hunks = part.hunks if part else []
         self.border_title = Content(shortened_name(part.name, max(10, self.size.width - _TITLE_MARGIN)) if part else "")
         self.border_subtitle = f"hunk {hunks.index(self.row.hunk) + 1} of {len(hunks)}" if self.row.hunk else ""
