@@ -31,7 +31,13 @@ class Arguments(msgspec.Struct, forbid_unknown_fields=True):
 
 
 _NULL = {"type": "null"}
-_EVIDENT = (("additionalProperties", False), ("minimum", 0), ("minLength", 1))
+_EVIDENT = (
+    ("additionalProperties", False),
+    ("minimum", 0),
+    ("exclusiveMinimum", 0),
+    ("minLength", 1),
+    ("required", []),
+)
 """What no model needs to be told in every request. The arguments are still held to it."""
 A = TypeVar("A", bound=msgspec.Struct)
 
@@ -115,14 +121,15 @@ def define(
     `effect` is the mildest that a call can have. A tool that is `on_demand` is left out of the request's tool list.
     """
     schema = schema_of(shape)
+    required = schema.get("required", ())
 
     def validate(arguments: dict[str, Any]) -> Action:
         # Many models send null for an optional argument that they mean to leave out.
-        given = {key: value for key, value in arguments.items() if value is not None or key in schema["required"]}
+        given = {key: value for key, value in arguments.items() if value is not None or key in required}
         try:
             valid = msgspec.convert(given, shape)
         except msgspec.ValidationError as error:
-            takes = ", ".join(key if key in schema["required"] else f"{key}?" for key in schema["properties"])
+            takes = ", ".join(key if key in required else f"{key}?" for key in schema["properties"])
             raise ToolError(f"Invalid arguments, so nothing ran: {error}. The form is {name}({takes}).") from error
         return prepare(valid)
 

@@ -20,9 +20,9 @@ _LONGEST_CHARACTER = 4
 # The arguments of retrieve.
 class Retrieve(Arguments):
     id: Annotated[str, Meta(description="Such as e3")]
-    grep: Annotated[str, Meta(description="Regular expression")] = ""
+    grep: str = ""
     lines: Annotated[str, Meta(description="Such as 100:150")] = ""
-    offset: Annotated[int, Meta(ge=0, description="Byte offset, for very long lines")] = 0
+    offset: Annotated[int, Meta(ge=0, description="In bytes")] = 0
 
 
 def retrieve_tool(tool_context: ToolContext) -> Tool:
