@@ -54,8 +54,11 @@ def as_text(request: Request) -> Request:
         lines = [text_of(message.parts), *(f"<tool_call>{call}</tool_call>" for call in calls)]
         return AssistantMessage((Text("\n".join(filter(None, lines))),))
 
-    tools = [{"name": tool.name, "description": tool.description, "parameters": tool.schema} for tool in request.tools]
-    guide = "\n" + _GUIDE.format(json.dumps(tools, ensure_ascii=False)) if tools else ""
+    tools = []
+    for tool in request.tools:
+        parameters = {key: value for key, value in tool.schema.items() if key != "type"}  # it is always an object
+        tools.append({"name": tool.name, "description": tool.description, "parameters": parameters})
+    guide = "\n" + _GUIDE.format(json.dumps(tools, ensure_ascii=False, separators=(",", ":"))) if tools else ""
     return replace(request, system=request.system + guide, tools=(), messages=tuple(map(written, request.messages)))
 
 
