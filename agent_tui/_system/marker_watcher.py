@@ -9,6 +9,7 @@ import secrets
 import sys
 import threading
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,8 @@ class MarkerWatcher(events.FileSystemEventHandler):
         self._folders: dict[str, str] = {}
         """The name under which each watched folder's path is reported."""
         self._news = threading.Condition()
-        self._paths: set[str] = set()
+        self._paths: Counter[str] = Counter()
+        """How often each touched path was closed after writing, where the system tells."""
         self._awaited: set[str] = set()
         self._has_lost_track = False
         self._observer: BaseObserver | None = _observer()
@@ -66,7 +68,9 @@ class MarkerWatcher(events.FileSystemEventHandler):
             if is_root_gone or isinstance(event, events.EventsLostEvent) or len(self._paths) > _MOST_TOUCHED:
                 self._has_lost_track = True
             elif not os.path.basename(paths[0]).startswith(MARKER):
-                self._paths.update(paths)
+                self._paths.update(dict.fromkeys(paths, 0))
+                if isinstance(event, events.FileClosedEvent):
+                    self._paths[paths[0]] += 1
             if paths[0] in self._awaited:
                 self._awaited.remove(paths[0])
                 self._news.notify()
@@ -77,15 +81,19 @@ class MarkerWatcher(events.FileSystemEventHandler):
             return None
         with self._news:
             paths = self._paths
-            self._paths = set()
+            self._paths = Counter()
             if self._has_lost_track:
                 self._has_lost_track = False
                 return None
         # Where names are folded, a file that was renamed by case alone is still found under its old name.
         if len({unicodedata.normalize("NFC", path).casefold() for path in paths}) < len(paths):
             return None
-        places = map(os.path.split, paths)
-        return {(self._folders[folder], name): 0 for folder, name in places if folder in self._folders}
+        touched: Touched = {}
+        for path, writes in paths.items():
+            folder, name = os.path.split(path)
+            if folder in self._folders:
+                touched[self._folders[folder], name] = writes
+        return touched
 
     def _catch_up(self) -> bool:
         """Wait until all events so far have come, and return whether they did."""

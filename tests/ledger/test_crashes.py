@@ -257,3 +257,17 @@ async def test_rewinding_takes_back_the_conversation_the_files_or_both(agent, fo
     assert "Make the first." in agent.sent
     assert ("second" in agent.sent) == ("The user used undo" in agent.sent) == (what == "files")
     assert agent.all(TurnStarted)[-1].turn == 4
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the flag is Linux's")
+async def test_with_no_sandbox_an_ordinary_users_script_can_still_gain_privileges(reachable, server):
+    folder = reachable.folder
+    flag = "grep NoNewPrivs /proc/self/status"
+    if "1" in subprocess.getoutput(flag):
+        pytest.skip("nothing here can gain privileges")
+    put(reachable.home.config, {"settings.toml": 'sandbox = "off"'})
+    put(folder, {"setup.sh": f"{flag} > flag"})
+    program, identity = as_user("ordinary", folder.parent)
+    server.add(call("shell", command="sh setup.sh"), "Done.")
+    subprocess.run([*program, "run", "Go", "--approve", "all", *model(server)], cwd=folder, check=True, **identity)
+    assert (folder / "flag").read_text().split() == ["NoNewPrivs:", "0"]
