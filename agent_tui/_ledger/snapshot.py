@@ -29,7 +29,7 @@ from agent_tui._protocol.errors import StoreError
 from agent_tui._store.copies import Copies
 from agent_tui._system.watcher import MARKER, Touched, open_watcher
 
-_LINKS_A_LOOK = 200
+_LINKS_A_LOOK = 50
 _LARGEST_READ_AGAIN = 64 << 20
 _WORTH_RELEASING = 100_000
 _PAUSE_SECONDS = 0.002
@@ -117,7 +117,8 @@ class FolderSnapshot:
             entry = self._tree.get(folder, {}).get(name)
             if entry and digest_in(entry) and size_of(entry) <= _LARGEST_READ_AGAIN:
                 self._tree[folder][name] = distrusted(entry)
-            self._recheck.add((folder, name))
+            if stat.S_ISREG(mode_of(entry)):
+                self._recheck.add((folder, name))
         if touched is None or not self._scanned:
             for root in self._roots:
                 self._scan(root, progress)

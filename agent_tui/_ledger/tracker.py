@@ -132,7 +132,9 @@ class Tracker:
         """Bring the copies up to date, let a command run, and record what it changed, however it ends."""
         run = Run.of(call, turn, intent)
         async with self._lock:
-            await finish(self._sync(suspects=[] if _will_see(intent) else await in_thread(mapped_for_writing)))
+            # Where its writes will not be seen, nothing can be saved at the last moment.
+            suspects = [] if _will_see(intent) else [*run.named, *await in_thread(mapped_for_writing)]
+            await finish(self._sync(suspects=suspects))
             if self.off and not intent.permanent:
                 raise ToolError(f"It did not run, since it could no longer be undone: {self.off}. Try again.")
             recording = Recording(self._effect_index.next_effect)

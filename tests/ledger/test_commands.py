@@ -123,7 +123,8 @@ async def test_what_has_no_copy_is_said_before_and_marked_permanent_after(
     monkeypatch.setattr(limits, limit, value)
     monkeypatch.setattr(copying, "AT_ONCE", (1, 50 if limit == "DEPENDENCY_BYTES" else 500))
     put(folder, {"node_modules/p/big": "x" * 100, "a": "A"})
-    await agent.open(approve="undoable")
+    await agent.open(approve="ask")
+    await agent.session.store.ledger.tracker.gaps()
     agent.answers += ["approve", "approve"]
     await agent.run("echo 2 > a")
     assert (agent.cards[0].undo, agent.cards[0].undoable) == (f"Can be undone, except for {said}.", False)
