@@ -14,6 +14,7 @@ from agent_tui._policy.hidden import denied_paths
 from agent_tui._protocol.effects import CommandEnd, Intent, Verdict
 from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.interfaces import Output, ToolOutcome
+from agent_tui._system.own_shell import in_own_shell
 from agent_tui._system.process import Process
 from agent_tui._system.sandbox import proxy
 from agent_tui._system.sandbox.backend import Launch
@@ -53,6 +54,8 @@ class Runner:
     """Without them, sandboxed commands reach nothing outside."""
     earlier: Earlier | None = None
     """Lets a preview tell the agent's changes from the user's."""
+    by_user: Callable[[], bool] = lambda: False
+    """Whether the line is one that the user typed, which runs in their own shell."""
 
 
 class CommandRun:
@@ -123,6 +126,9 @@ class CommandRun:
         self._tool_context.secret_files.learn(self._intent.paths)
         environment = self._environment()
         backend = self._sandbox.backend
+        if self._runner.by_user():
+            self._publish_temp()
+            return Launch(in_own_shell(self._command[-1], environment) or self._command), environment
         if self._intent.sandbox == "left":
             self._publish_temp()
             return Launch(self._command), environment
