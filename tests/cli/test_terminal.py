@@ -180,3 +180,23 @@ def test_ctrl_z_suspends_a_card_is_in_the_title_and_the_last_turn_stays_on_exit(
         assert app.leave() == 0
         left = app.raw.rpartition(b"\x1b[?1049l")[2].decode()
         assert "I made it." in left and "1 file changed +1" in left
+
+
+def test_rows_that_were_scrolled_into_place_match_a_whole_repaint(folder, server):
+    server.add("\n\n".join(f"Part {number} has **bold** words." for number in range(40)))
+    with Terminal([*PROGRAM, *model(server)], folder, size=(80, 24)) as app:
+        app.wait_for("compatible/scripted")
+        app.type("Go\r")
+        app.wait_for("Part 39", "s · cost unknown")
+        app.type("\x1b[5~")
+        app.wait_for("more below")
+        app.type("\x1b[<65;5;5M")  # the wheel
+        app.wait_until(lambda: b"\x1b[r" in app.raw)
+        app.read(0.3)
+        scrolled = app.screen.display[:18]
+        app.type("\x1bOP")
+        app.wait_for("Help")
+        app.type("q")
+        app.wait_for("more below")
+        app.read(0.3)
+        assert app.screen.display[:18] == scrolled

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _MARKED = re.compile(r"[*_`~\[<&\\\n]")
 _SIMPLE_ITEM = re.compile(r" {0,3}(?:[-*+]|(\d{1,9})[.)]) ([^\W\d_].*|[*`\[]+\w.*)")
+_SIMPLE_HEADING = re.compile(r"(#{1,6}) (\w(?:.*[^\s#])?)")
 _CELL_BORDER = re.compile(r"(?<!\\)\|")
 _NARROWEST = 8
 _EMPHASIS = {"strong": Style(bold=True), "em": Style(italic=True), "s": Style(strike=True)}
@@ -117,6 +118,9 @@ class Markdown:
             marker = f"{int(simple[1])}. " if simple[1] else "• "
             lines = wrap(self._spans(simple[2], self.palette.text), self.width - len(marker))
             return self._margined(indent(lines, [Segment(marker, self.palette.muted)]))
+        if heading := _SIMPLE_HEADING.fullmatch(source):
+            style = self.palette.key if len(heading[1]) <= 2 else self.palette.strong
+            return self._margined(wrap(self._spans(heading[2], style), self.width))
         from markdown_it.tree import SyntaxTreeNode
 
         try:

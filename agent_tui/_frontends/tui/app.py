@@ -46,6 +46,7 @@ class AgentApp(App[str]):
         return self.chat
 
     def on_mount(self) -> None:
+        self.app_resume_signal.subscribe(self, lambda _: self.refresh(layout=True))  # Textual leaves the screen blank
         if self.keymap.own:
             self.set_keymap(self.keymap.own)
 

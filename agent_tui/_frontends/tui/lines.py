@@ -9,8 +9,9 @@ from textual.selection import Selection
 from textual.strip import Strip
 from textual.widget import Widget
 
-from agent_tui._frontends.shared.layout import Drawing, Line, text_of
+from agent_tui._frontends.shared.layout import Drawing, Line, text_of, width_of
 from agent_tui._frontends.shared.theme import Palette
+from agent_tui._frontends.tui.driver import paint
 
 _NARROWEST = 10
 
@@ -21,7 +22,11 @@ def palette_of(widget: Widget) -> Palette:
 
 
 def to_strip(line: Line, style: Style, width: int) -> Strip:
-    return Strip(line).apply_style(style).adjust_cell_length(width, style)
+    segments = [Segment(text, style + own) for text, own, _ in line]
+    room = width - width_of(line)
+    if room < 0:
+        return Strip(segments).adjust_cell_length(width, style)
+    return Strip([*segments, Segment(" " * room, style)], width)
 
 
 def covered(crop: Region) -> list[Strip]:
@@ -55,6 +60,14 @@ class Label(Widget):
         self._drawing = drawing or self._drawing
         self._drawn = None
         self.refresh(layout=not self.is_mounted or len(self._lines(self.size.width)) != self.size.height)
+
+    def repaint(self) -> None:
+        """Like `redraw`, but at once and at less cost where the height stays."""
+        self._drawn = None
+        width, height = self.size
+        self._styles_cache.clear()
+        if len(self._lines(width)) != height or not paint(self, dict(enumerate(self.render_lines(self.size.region)))):
+            self.redraw()
 
     def _lines(self, width: int) -> list[Line]:
         palette = palette_of(self)

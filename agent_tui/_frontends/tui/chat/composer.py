@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from rich.segment import Segment
 from rich.text import Text
 from textual import events
+from textual.geometry import Region
 from textual.message import Message
 from textual.widgets import TextArea
 
@@ -15,6 +16,7 @@ from agent_tui._frontends.shared.layout import Line, clip, fill
 from agent_tui._frontends.shared.pastes import pasted
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.tui.chat.chips import Chips
+from agent_tui._frontends.tui.driver import paint
 from agent_tui._frontends.tui.fields import edit_now
 from agent_tui._frontends.tui.keys import keymap_of
 from agent_tui._frontends.tui.lines import Label, palette_of
@@ -196,11 +198,20 @@ class Composer(TextArea):
             self.undo()
         elif event.key == "up" and not self.text and self._waiting:
             self.put(self._waiting.pop())
+        elif event.is_printable and event.character:
+            self.replace(event.character, *self.selection, maintain_selection_offset=False)
+            self._echo()
         elif not (event.key in ("up", "down") and self._recall(1 if event.key == "down" else -1)):
             await edit_now(self, event)
             return
         event.stop()
         event.prevent_default()
+
+    def _echo(self) -> None:
+        """Show the cursor's row now, ahead of Textual's own refresh, unless more keys wait or the layout will change."""
+        if not self.message_queue_size and self.wrapped_document.height == self.size.height:
+            y = self.wrapped_document.location_to_offset(self.cursor_location).y
+            paint(self, {y: self.render_lines(Region(0, y, self.size.width, 1))[0]})
 
     def _completion_key(self, key: str) -> bool:
         """Act on a key for the list of completions, if it is one."""

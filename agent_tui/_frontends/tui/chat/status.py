@@ -43,7 +43,7 @@ class StatusLine(Label):
     def set_working(self, working: bool) -> None:
         if working and self._timer is None:
             self._since = time.monotonic()
-            self._timer = self.set_interval(_TICK_SECONDS, self.redraw)
+            self._timer = self.set_interval(_TICK_SECONDS, self.repaint)
         elif not working and self._timer:
             self._timer.stop()
             self._timer = None

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from rich.cells import cell_len, set_cell_size
 from rich.segment import Segment
+from rich.style import Style
 from textual import events
 from textual.geometry import Region
 from textual.message import Message
@@ -23,6 +24,7 @@ from agent_tui._frontends.shared.receipt import Receipt
 from agent_tui._frontends.shared.scroll import Place, Scroll
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.shared.transcript_model import TranscriptModel
+from agent_tui._frontends.tui.driver import paint
 from agent_tui._frontends.tui.keys import keymap_of
 from agent_tui._frontends.tui.lines import palette_of, to_strip
 from agent_tui._protocol.events import Event
@@ -30,15 +32,25 @@ from agent_tui._protocol.events import Event
 if TYPE_CHECKING:
     from agent_tui._session.session import Session
 
-_FRAME_SECONDS = 0.046
-"""The least time between two redraws while events stream in."""
+_FRAME_SECONDS = 0.02
+"""The least time between two redraws. It is shorter than the pause between two reads of a stream, so each is drawn."""
 _WHEEL_ROWS = 3
+_ROWS_COMPARED = 4
 _LINE_END = 1 << 30
 _MARGIN = Segment(" ")
 _BAR = "▌"
 _EMPTY: Line = []
 _Point = tuple[Place, int]
 """A line, and a character in it."""
+
+
+def _scrolled(earlier: list[Line], shown: list[Line]) -> int:
+    """By how many rows the lines have moved up, as far as the first few tell."""
+    start = shown[:_ROWS_COMPARED]
+    for rows in range(len(earlier) // 2):
+        if earlier[rows : rows + _ROWS_COMPARED] == start:
+            return rows
+    return 0
 
 
 class Transcript(Widget, can_focus=False):
@@ -70,6 +82,8 @@ class Transcript(Widget, can_focus=False):
         self._strips: dict[int, Strip] = {}
         """The finished strip of each shown line, by the line's `id`."""
         self._look: object = None
+        self._ground: Style | None = None
+        """The widget's own style, which is costly to look up."""
         self._selection: tuple[_Point, _Point] | None = None
         self._frame: asyncio.Handle | None = None
         self._drawn_at = 0.0
@@ -124,6 +138,7 @@ class Transcript(Widget, can_focus=False):
     def notify_style_update(self) -> None:
         super().notify_style_update()
         self._strips = {}
+        self._ground = None
 
     def redraw(self) -> None:
         """Lay out what is in view, and refresh the rows that have changed."""
@@ -139,22 +154,28 @@ class Transcript(Widget, can_focus=False):
         self._rows = self.view.rows()
         while self.view.uncounted and self._session:
             self.run_worker(self._count_lines(self.view.uncounted.pop(), self._session), exit_on_error=False)
-        shown = [self._decorated(*row) for row in self._rows] + [_EMPTY] * (height - len(self._rows))
+        is_marked = self.sought or self._selection or self.cursor
+        shown = [self._decorated(place, line) if is_marked else line for place, line in self._rows]
+        shown += [_EMPTY] * (height - len(shown))
         if self.view.top is not None and shown:
             shown[-1] = spread(
                 [], [Segment(f"↓ more below · {keymap_of(self).label('chat.bottom')}", palette.accent)], width - 2
             )
-        look = (palette, width, height)
-        if self._look != look:
-            self._look = look
-            self._shown = []
-            self._strips = {}
-        changed = [y for y, line in enumerate(shown) if y >= len(self._shown) or line != self._shown[y]]
-        # The old lines are alive until here, so no new one can have the id of one of them.
-        self._strips = {id(line): self._strips[id(line)] for line in shown if id(line) in self._strips}
+        earlier = self._shown
         self._shown = shown
-        if changed:
-            self.refresh(Region(0, changed[0], width, changed[-1] - changed[0] + 1))
+        if self._look != (palette, width, height):
+            self._look = (palette, width, height)
+            self._strips = {}
+            self._ground = None
+            self.refresh()
+            return
+        # The earlier lines are alive until here, so no new one can have the id of one of them.
+        self._strips = {id(line): self._strips[id(line)] for line in shown if id(line) in self._strips}
+        scrolled = _scrolled(earlier, shown) if width == self.screen.size.width else 0
+        kept = earlier[scrolled:]
+        changed = {y: self._strip(y, width) for y, line in enumerate(shown) if y >= len(kept) or line != kept[y]}
+        if changed and not paint(self, changed, scrolled):
+            self.refresh()
 
     def _decorated(self, place: Place, line: Line) -> Line:
         """The line with the search's matches, the selection and the cursor marked."""
@@ -182,23 +203,23 @@ class Transcript(Widget, can_focus=False):
             return [Segment(_BAR, palette_of(self).accent), *line]
         return line
 
+    def _strip(self, y: int, width: int) -> Strip:
+        line = self._shown[y] if y < len(self._shown) else _EMPTY
+        strip = self._strips.get(id(line))
+        if strip is None or strip.cell_length != width:
+            self._ground = self._ground or self.rich_style
+            has_margin = self.cursor and line and line[0].text == _BAR
+            strip = to_strip(line if has_margin else [_MARGIN, *line], self._ground, width)
+            if palette_of(self).colourless:
+                for line_filter in self.get_line_filters():
+                    strip = strip.apply_filter(line_filter, self.background_colors[1])
+            self._strips[id(line)] = strip
+        return strip
+
     def render_lines(self, crop: Region) -> list[Strip]:
         width = self.size.width
-        strips = []
-        background = None  # costly, so only looked up if a line is new
-        for y in crop.line_range:
-            line = self._shown[y] if y < len(self._shown) else _EMPTY
-            strip = self._strips.get(id(line))
-            if strip is None or strip.cell_length != width:
-                background = background or self.rich_style
-                has_margin = self.cursor and line and line[0].text == _BAR
-                strip = to_strip(line if has_margin else [_MARGIN, *line], background, width)
-                if palette_of(self).colourless:
-                    for line_filter in self.get_line_filters():
-                        strip = strip.apply_filter(line_filter, self.background_colors[1])
-                self._strips[id(line)] = strip
-            strips.append(strip if crop.width == width else strip.crop(crop.x, crop.right))
-        return strips
+        strips = [self._strip(y, width) for y in crop.line_range]
+        return strips if crop.width == width else [strip.crop(crop.x, crop.right) for strip in strips]
 
     def move(self, rows: int) -> None:
         self.redraw()
