@@ -21,7 +21,7 @@ from agent_tui._providers.endpoints import Endpoint, is_loopback
 from agent_tui._providers.faults import fault
 
 DONE: dict[str, Any] = {"type": "[DONE]"}
-_BATCH_SECONDS = 0.03
+_BATCH_SECONDS = 0.024
 _UNBATCHED_READS = 20
 """The first reads of a stream are never delayed, so that a reply begins to show at once."""
 _STALL_SECONDS = 300

@@ -178,6 +178,7 @@ def _assemble(
         deny=lambda: policy.deny,
         connections=connections,
         earlier=store.ledger.origins.earlier_contents,
+        by_user=lambda: main.loop.runs_users_line,
     )
     tools = [
         *built_in_tools(tool_context, jobs, runner, store.ledger),
