@@ -73,6 +73,7 @@ class Restorer:
         self._open_files = OpenFiles()
         self._done: list[RevertStep] = []
         self._unfinished = [step for step in plan.steps if not step.change]
+        self._written_through: set[int] = set()
         self._short_of_room: list[RevertStep] = []
 
     def carry_out(self) -> list[RevertStep]:
@@ -147,9 +148,15 @@ class Restorer:
             return _failed(step, describe(error))
 
     def _is_expected(self, change: Change, current: State) -> bool:
+        if current.kind == "file" and self._is_name_of_restored(change.path):
+            return True
         if change.before.kind == "unsaved" and current.kind == "file":
             return has_stamp(self._root / change.path, change.before)
         return current == change.before or (self._resuming and _is_half_done(change, current))
+
+    def _is_name_of_restored(self, name: str) -> bool:
+        """Whether a file has changed because another of its names has just been restored."""
+        return (self._root / name).lstat().st_ino in self._written_through
 
     def _put(self, step: RevertStep, current: State) -> RevertStep:
         assert step.change
@@ -161,6 +168,8 @@ class Restorer:
         through_links = step.path in self._effect.linked or not self._effect.may_relink
         if step.path in self._effect.linked and current.kind == "file" and path.stat().st_nlink == 1:
             step = replace(step, detail=_LINKS_NOT_REACHED)
+        if step.path in self._effect.linked and current.kind == "file":
+            self._written_through.add(path.lstat().st_ino)
         with permitted(path.parent, 0o300):
             try:
                 put_state(path, current, interim, self._copies, unlink=not through_links, sync=self._sync)
