@@ -17,7 +17,10 @@ from pathlib import Path
 
 TMP = Path(os.path.realpath("/tmp"))
 _PREFIX = "agent-tui-tmp-"
-_NAMED = re.compile(r"""(?<![\w./~-])(?:/private)?/tmp/+([^\s/:;,'"`|&<>()$*?\[\]{}\\]+)(/?)""")
+_ENTRY = r"""(?<![\w./~-])(?:/private)?/tmp/+([^\s/:;,'"`|&<>()$*?\[\]{}\\]++)"""
+_NAMED = re.compile(_ENTRY + r"(?![$*?\[{])(/?)")
+_BEGUN = re.compile(_ENTRY + r"[*?\[]")
+_MOST_MATCHES = 50
 _QUOTED = re.compile(r"""(?<=(["']))/tmp/+([^/"'\n$]+)(?=/|\1)""")
 _BEFORE_A_FOLDER = re.compile(r"\b(?:mkdir|cd|venv|clone)\b[^\n;&|<>]*| (?:-[BCd]|--prefix|--target)[ =]\S+")
 
@@ -26,6 +29,14 @@ def names_in(text: str) -> set[str]:
     """Return the entries of /tmp that a text spells out."""
     names = {name for name, _ in _NAMED.findall(text)} | {name for _, name in _QUOTED.findall(text)}
     return names - {".", ".."}
+
+
+def names_matched_in(line: str) -> set[str]:
+    """Return the entries of the real /tmp that a pattern such as /tmp/report-* in a line may stand for."""
+    starts = tuple(_BEGUN.findall(line))
+    if not starts:
+        return set()
+    return set([name for name in sorted(os.listdir(TMP)) if name.startswith(starts)][:_MOST_MATCHES])
 
 
 class SessionTemp:

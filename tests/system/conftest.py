@@ -5,11 +5,12 @@ import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from agent_tui._system import addresses
-from agent_tui._system.sandbox import sandbox
+from agent_tui._system.sandbox import proxy, sandbox
 
 WITHOUT_NAMESPACES = "landlock without namespaces"
 
@@ -83,23 +84,18 @@ def site():
 @pytest.fixture
 def internet(monkeypatch, site):
     """A stub resolver, for which every name is public unless it is in `names`. Every address leads to `site`."""
-    from agent_tui._system.sandbox import proxy
-
-    class Internet:
-        names = {}  # noqa: RUF012
-        looked_up = []  # noqa: RUF012
-        dialled = []  # noqa: RUF012
+    internet = SimpleNamespace(names={}, looked_up=[], dialled=[])
 
     async def resolve(host):
-        Internet.looked_up.append(host)
+        internet.looked_up.append(host)
         await asyncio.sleep(0)
-        return Internet.names.get(host, ["8.8.8.8"])
+        return internet.names.get(host, ["8.8.8.8"])
 
     async def dial(found, port):
-        Internet.dialled.append((str(found[0]), port))
+        internet.dialled.append((str(found[0]), port))
         return await real_dial(addresses.known("127.0.0.1"), site.port)
 
     real_dial = proxy.dial
     monkeypatch.setattr(addresses, "system_resolve", resolve)
     monkeypatch.setattr(proxy, "dial", dial)
-    return Internet
+    return internet

@@ -6,7 +6,12 @@ import sys
 
 import pytest
 
+from agent_tui._config.settings import Settings
 from agent_tui._protocol.events import Notice
+from agent_tui._system.folder import Folder
+from agent_tui._system.process import Collected
+from agent_tui._system.sandbox.causes import Restrictions, causes
+from agent_tui._system.sandbox.sandbox import Sandbox
 from agent_tui._tools.hosts import SESSION
 from tests.support.agent import until
 from tests.support.files import put, repository
@@ -38,6 +43,9 @@ async def test_a_script_is_told_of_a_file_in_tmp_that_it_did_not_see(box, folder
     theirs.write_text("theirs\n")
     put(folder, {"use.sh": f"touch {unnamed}; cat {theirs}"})
     agent = await box()
+    matched = in_tmp()
+    matched.write_text("matched\n")
+    assert (await agent.run(f"cat {str(matched)[:-1]}*")).content.startswith("matched\n")
     assert "try again" in (await agent.run("sh use.sh")).content
     assert (await agent.run("sh use.sh")).content.startswith("theirs\n")
     await agent.close()
@@ -131,7 +139,6 @@ async def test_denied_paths_and_credentials_are_hidden_and_git_does_not_take_the
 async def test_an_unasked_command_cannot_write_or_move_what_is_kept_read_only(any_box, folder):
     if not any_box.has_namespaces:
         pytest.skip("this sandbox says that it cannot")
-    from agent_tui._system.process import Collected
 
     repository(folder, {"a": ""})
     before = (folder / ".git/config").read_text()
@@ -179,10 +186,6 @@ async def test_the_users_variables_are_passed_on_and_a_withheld_key_is_named(box
     ],
 )
 def test_the_cause_is_named_with_the_way_on(folder, printed, said):
-    from agent_tui._config.settings import Settings
-    from agent_tui._system.folder import Folder
-    from agent_tui._system.sandbox.causes import Restrictions, causes
-    from agent_tui._system.sandbox.sandbox import Sandbox
 
     sandbox = Sandbox(Folder(folder), Settings())
     text = " ".join(causes(printed, sandbox, Restrictions(), only_reads=False))

@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 
+from agent_tui._protocol.commands import Answer
 from agent_tui._protocol.events import Answered
 from agent_tui._system import addresses
 from agent_tui._system.sandbox import proxy
@@ -32,6 +33,14 @@ async def test_a_new_host_asks_once_while_its_connections_wait_and_is_listed_on_
     assert [card.title for card in agent.cards] == ["Let this command reach packages.test?"]
     assert internet.looked_up == ["packages.test"]
     assert last(agent).permanent == "it reached packages.test"
+
+
+async def test_the_hosts_that_a_job_reaches_later_are_listed_too(box, folder):
+    agent = await box(sandbox_hosts=["late.test"])
+    await agent.run(f"until [ -e go ]; do sleep 0.02; done; {get('late.test')}", background=True)
+    (folder / "go").touch()
+    assert "served" in (await agent.do("job", action="wait", id="j1")).content
+    await until(lambda: [effect.permanent for effect in agent.session.store.effects] == ["it reached late.test:80"])
 
 
 @pytest.mark.parametrize(
@@ -84,8 +93,6 @@ async def test_a_name_that_was_allowed_on_a_card_asks_again_if_its_address_is_pr
 
 
 async def test_the_time_on_a_card_is_not_the_commands_and_a_card_ends_with_its_command(box, folder):
-    from agent_tui._protocol.commands import Answer
-
     agent = await box()
     agent.answers += [None, None]
     await agent.begin(call("shell", command=get("slow.test"), timeout=1.5), "Done.")

@@ -89,7 +89,8 @@ def _of_acting(output: str, sandbox: Sandbox, restrictions: Restrictions) -> Ite
         path for path in sandbox.temp().show(()) if f"{path}" in blocked and not _holds_ours(path, sandbox)
     ]:
         yield f"{theirs[0]} is somebody else's, so the sandbox keeps it read-only. Use another name, or {_OUTSIDE}."
-    if not sandbox.has_own_tmp and names_in(_lines(output, _NO_ROOM) + blocked):
+    in_tmp = [TMP / name for name in names_in(_lines(output, _NO_ROOM) + blocked)]
+    if not sandbox.has_own_tmp and any(not _holds_ours(path, sandbox) for path in in_tmp):
         yield f"In this sandbox, /tmp takes only new files that the command names. Use $TMPDIR, or {_OUTSIDE}."
     if _LOGINS.search(output):
         yield f"The sandbox hides keys, logins and signing agents. If the command needs them, {_OUTSIDE}."

@@ -17,7 +17,7 @@ from agent_tui._system.macos.seatbelt import Seatbelt
 from agent_tui._system.sandbox.backend import Confinement, Launch, SandboxBackend
 from agent_tui._system.sandbox.places import Caches, credential_stores, npm_settings_without_logins
 from agent_tui._system.sandbox.probe import flaw
-from agent_tui._system.temp import TMP, SessionTemp, names_in
+from agent_tui._system.temp import TMP, SessionTemp, names_in, names_matched_in
 
 _FLAWS: dict[tuple[object, ...], str | None] = {}
 """What the probe found of each backend, so that a process with many sessions tries it once."""
@@ -199,7 +199,8 @@ class Sandbox:
         shown = []
         if replaces_tmp:
             mentions = [line, *environment.values(), sys.prefix, *map(str, writable)]
-            shown = temp.show(names_in("\n".join(mentions)) | _entries_of_tmp([*writable, real(Path.home())]))
+            names = names_in("\n".join(mentions)) | names_matched_in(line)
+            shown = temp.show(names | _entries_of_tmp([*writable, real(Path.home())]))
         elif not tmp_is_open:
             temp.link_ahead(line)
         sockets = [temp.path, *self._added]
