@@ -66,6 +66,7 @@ class CommandRun:
         tool_context: ToolContext,
         jobs: Jobs,
         runner: Runner,
+        *,
         arguments: Shell,
         intent: Intent,
         command: list[str],
@@ -126,7 +127,7 @@ class CommandRun:
         self._tool_context.secret_files.learn(self._intent.paths)
         environment = self._environment()
         backend = self._sandbox.backend
-        if self._runner.by_user():
+        if self._runner.by_user() and not self._sandboxed:
             self._publish_temp()
             return Launch(in_own_shell(self._command[-1], environment) or self._command), environment
         if self._intent.sandbox == "left":

@@ -58,7 +58,7 @@ def shell_tool(tool_context: ToolContext, jobs: Jobs, runner: Runner) -> Tool:
             )
         intent = intent_of(line, sandbox, strict=runner.unattended(), outside=arguments.outside_sandbox)
 
-        command_run = CommandRun(tool_context, jobs, runner, arguments, intent, bare)
+        command_run = CommandRun(tool_context, jobs, runner, arguments=arguments, intent=intent, command=bare)
 
         async def run(output: Output, read_only: Sequence[Path] = ()) -> ToolOutcome:
             seen = await in_thread(lambda: tuple(_shown_files(tool_context, line))) if line.only_reads else ()

@@ -30,7 +30,8 @@ def set_flags(target: str, *, add: int = 0, remove: int = 0, recursive: bool = T
     """Change the flags of the mount at `target`, and of those below it."""
     attributes = struct.pack("4Q", add, remove, 0, 0)
     how = _AT_RECURSIVE if recursive else 0
-    kernel.call("syscall", _MOUNT_SETATTR, _AT_WORKING_FOLDER, os.fsencode(target), how, attributes, len(attributes))
+    arguments = (_AT_WORKING_FOLDER, os.fsencode(target), how, attributes, len(attributes))
+    kernel.call("syscall", _MOUNT_SETATTR, *arguments)
 
 
 def _held(path: str) -> str:
