@@ -70,6 +70,8 @@ class Loop:
     """Whether the call under way is a shell line that the user typed."""
     driver: Callable[[str], Awaitable[TurnEnd]] | None = None
     """An outside loop, which takes the place of `_steps`. It gets the user's message."""
+    standing_work: Callable[[], Work | None] = lambda: None
+    """Gives the work that a plain message is to start, if not the model's steps."""
     between: list[Callable[[], None]] = field(default_factory=list)
     """Called before each step: the one moment at which a note that comes from elsewhere can join the history."""
     at_end: list[Callable[[], Awaitable[bool]]] = field(default_factory=list)
@@ -107,7 +109,8 @@ class Loop:
         async def run() -> TurnEnd:
             if prepare:
                 await prepare()
-            return await (work() if work else self.pursue(text))
+            chosen = work or self.standing_work()
+            return await (chosen() if chosen else self.pursue(text))
 
         return await self._to_done(run, start)
 

@@ -94,6 +94,8 @@ class Intent(Struct, frozen=True):
     """Changes whenever the target does, so that an approval is never spent on something else."""
     also: tuple[tuple[str, Path], ...] = ()
     """Other tools whose work it does, each with the path, such as a delete in a patch. Their rules bear on it too."""
+    contents: tuple[tuple[Path, bytes | None], ...] = ()
+    """What an edit would leave in each file, unredacted, or None where it removes the file."""
 
     @property
     def is_command(self) -> bool:

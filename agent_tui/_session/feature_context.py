@@ -291,6 +291,10 @@ class FeatureContext:
         self._parts.main.loop.driver = drive
         return self._parts.main
 
+    def set_standing_work(self, find: Callable[[], Callable[[], Awaitable[TurnEnd]] | None]) -> None:
+        """Have `find` asked at each plain message. Work that it returns is done in place of the model's steps."""
+        self._parts.main.loop.standing_work = find
+
     # Working.
 
     def send(self, command: Command | Perform) -> None:
@@ -383,6 +387,10 @@ class FeatureContext:
     def changes(self) -> EffectIndex:
         """What the session has changed, for reading."""
         return self._parts.store.ledger.effect_index
+
+    def saved_copy(self, digest: str) -> bytes:
+        """A file's earlier content, unredacted, by the digest that a change has of it."""
+        return self._parts.store.ledger.copies.read(digest)
 
     @property
     def sees_changes(self) -> bool:

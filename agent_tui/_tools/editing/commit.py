@@ -69,6 +69,7 @@ def action_for(tool: str, changes: Sequence[FileChange], *, note: str = "", open
         caution=caution,
         target_state=" ".join(digest(change.before) for change in changes),
         also=also,
+        contents=tuple((change.path, change.after) for change in changes),
     )
     return Action(intent, run)
 
