@@ -26,7 +26,22 @@ from agent_tui._session.opening import Extender, Features
 from agent_tui._session.session import Session
 
 # Skills come after those that take names of commands. Claude Code's set-up is looked over once all is found.
-_FEATURES = (checks, plans, delegate, scan, recurse, memory, schedule, web, mcp, hooks, harness, plugins, skills, claude)
+_FEATURES = (
+    checks,
+    plans,
+    delegate,
+    scan,
+    recurse,
+    memory,
+    schedule,
+    web,
+    mcp,
+    hooks,
+    harness,
+    plugins,
+    skills,
+    claude,
+)
 
 
 async def choose_model(config: Config) -> Model:

@@ -48,8 +48,11 @@ def _for_a_client(event: Event) -> dict[str, Any] | None:
         case events.Progress():
             return {"type": "progress", **_fields(event, "id", "tail")}
         case events.Asked(card=card):
-            scopes = [{"rules": list(scope.rules), "savable": scope.savable} for scope in card.scopes]
-            return {"type": "card", **_fields(card, *_CARD), "scopes": scopes, "options": list(card.options)}
+            scopes = [
+                {"rules": list(scope.rules), "savable": scope.savable, "words": scope.words} for scope in card.scopes
+            ]
+            fields = _fields(card, *_CARD, "consequence", "afterwards")
+            return {"type": "card", **fields, "scopes": scopes, "options": list(card.options)}
         case events.Previewed(preview=events.Preview() as preview):
             lines = [{"text": text, "loss": loss} for loss, text in preview.lines]
             fields = _fields(preview, "state", "summary", "diff", "caveat")

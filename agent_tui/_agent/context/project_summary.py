@@ -17,7 +17,7 @@ from agent_tui._store.secret_files import is_secret_file
 from agent_tui._system.document import Document, unify
 from agent_tui._system.git import find_git, run_git
 
-MAX_BYTES = 1200
+MAX_BYTES = 1000
 _MOST_ENTRIES = 3000
 _MOST_TOP_NAMES = 20
 _MOST_DATA_FILES = 6
