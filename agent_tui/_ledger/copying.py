@@ -22,7 +22,7 @@ AT_ONCE = (2000, 64 << 20)
 AT_ONCE_IF_THOROUGH = (30_000, 1_000_000_000)
 _BATCH_FILES = 8000
 _BATCH_BYTES = 32 << 20
-_BACKGROUND_FILES = 1000
+_BACKGROUND_FILES = 500
 _BACKGROUND_SHARE = 0.8
 """Of the quota. The rest is kept for the user's own files."""
 _SMALL = 1 << 20
@@ -39,10 +39,12 @@ class Copied(NamedTuple):
 
 
 class Backlog:
-    """The files of dependency trees that are still to be copied."""
+    """The files of dependency trees that are still to be copied, or whose copies are still to be checked."""
 
     def __init__(self) -> None:
         self._trees: dict[str, dict[Key, int]] = {}
+        self._unchecked: dict[str, list[tuple[str, int]]] = {}
+        """By tree, the folders whose copies from an earlier session may have gone, each with its number of files."""
         self._grown: set[str] = set()
         self._files_left = 0
         self._bytes_left = 0
@@ -52,7 +54,7 @@ class Backlog:
 
     @property
     def trees(self) -> list[str]:
-        return list(self._trees)
+        return list(self._trees | self._unchecked)
 
     def begin(self, *, thorough: bool) -> None:
         """Start a look."""
@@ -69,6 +71,26 @@ class Backlog:
         self._grown.add(tree)
         return True
 
+    def defers_check(self, tree: str, folder: str, files: int) -> bool:
+        """Take on the check of a folder's copies, unless there is still time for it."""
+        self._files_left -= files
+        if self._files_left < 0:
+            self._unchecked.setdefault(tree, []).append((folder, files))
+        return self._files_left < 0
+
+    def take_unchecked(self) -> list[str]:
+        """Hand over a few folders, if any are left."""
+        taken = []
+        total = 0
+        while self._unchecked and total < _BACKGROUND_FILES:
+            tree, folders = next(iter(self._unchecked.items()))
+            folder, files = folders.pop()
+            taken.append(folder)
+            total += files
+            if not folders:
+                del self._unchecked[tree]
+        return taken
+
     def too_large(self) -> list[str]:
         return [tree for tree in self._grown if sum(self._trees.get(tree, {}).values()) > limits.DEPENDENCY_BYTES]
 
@@ -82,11 +104,12 @@ class Backlog:
             keys.append(key)
             total += size
         if not files:
-            self.drop(tree)
+            del self._trees[tree]
         return tree, keys
 
     def drop(self, tree: str) -> None:
         self._trees.pop(tree, None)
+        self._unchecked.pop(tree, None)
 
 
 class Copier:

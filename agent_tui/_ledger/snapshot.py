@@ -30,6 +30,7 @@ from agent_tui._store.copies import Copies
 from agent_tui._system.watcher import MARKER, Touched, open_watcher
 
 _LINKS_A_LOOK = 50
+_FOLDERS_AT_ONCE = 500
 _LARGEST_READ_AGAIN = 64 << 20
 _WORTH_RELEASING = 100_000
 _PAUSE_SECONDS = 0.002
@@ -91,10 +92,24 @@ class FolderSnapshot:
         for root in [name for name in self._tree if name.startswith("/") and os.path.dirname(name) not in self._tree]:
             if root not in self._roots:
                 self._forget(root)
-        for entries in self._tree.values():
+        self.backlog.begin(thorough=False)
+        folders = []
+        for folder, entries in self._tree.items():
+            tree = self._tree_of(folder)
+            if not (tree and self.backlog.defers_check(tree, folder, len(entries))):
+                folders.append(folder)
+        for start in range(0, len(folders), _FOLDERS_AT_ONCE):
             self._go_on()
-            missing = self._copies.renew(filter(None, map(digest_in, entries.values())))
-            entries.update({name: distrusted(entry) for name, entry in entries.items() if digest_in(entry) in missing})
+            self._check(folders[start : start + _FOLDERS_AT_ONCE])
+
+    def _check(self, folders: list[str]) -> None:
+        known = [(folder, self._tree[folder]) for folder in folders if folder in self._tree]
+        digests = {digest_in(entry) for _, entries in known for entry in entries.values()}
+        missing = self._copies.renew(sorted(digests - {""}))
+        for folder, entries in known if missing else ():
+            for name in [name for name, entry in entries.items() if digest_in(entry) in missing]:
+                entries[name] = distrusted(entries[name])
+                self._recheck.add((folder, name))
 
     def look(
         self,
@@ -120,6 +135,7 @@ class FolderSnapshot:
             if stat.S_ISREG(mode_of(entry)):
                 self._recheck.add((folder, name))
         if touched is None or not self._scanned:
+            self._recheck = set()
             for root in self._roots:
                 self._scan(root, progress)
             self._scanned = True
@@ -137,6 +153,9 @@ class FolderSnapshot:
 
     def catch_up(self) -> None:
         """Copy some of the backlog. No change is taken in, since that is for `look` to find."""
+        if folders := self.backlog.take_unchecked():
+            self._check(folders)
+            return
         tree, keys = self.backlog.take()
         files = []
         for folder, name in keys:

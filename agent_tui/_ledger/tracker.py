@@ -32,6 +32,8 @@ from agent_tui._system.threads import finish, in_thread
 from agent_tui._system.witnessing import Witnessing, current_witnessing, will_see
 from agent_tui._system.write_log import Plan
 
+_QUIET_SECONDS = 0.05
+
 
 @dataclass
 class Recording:
@@ -64,6 +66,7 @@ class Tracker:
         self._neighbours = Neighbours(shared / "running")
         self._first: asyncio.Task[None] | None = None
         self._catching_up: asyncio.Task[None] | None = None
+        self._looked = 0.0
         self._lock = asyncio.Lock()
         self._jobs: list[Run] = []
         self._unrecorded: list[EffectIntended | EffectRecorded] = []
@@ -287,6 +290,7 @@ class Tracker:
         self._logs.keep_only([log for job in self._jobs for log in job.trail.offsets], is_idle=not self._jobs)
         if not self._jobs:
             self._neighbours.stop_listening()
+        self._looked = time.monotonic()
         if self._has_backlog and (self._catching_up is None or self._catching_up.done()):
             self._catching_up = asyncio.create_task(self._catch_up())
 
@@ -298,6 +302,9 @@ class Tracker:
     async def _catch_up(self) -> None:
         """Copy the large dependency trees, a little at a time, so that calls get their turn."""
         while self._has_backlog:
+            if time.monotonic() < self._looked + _QUIET_SECONDS:  # a command's other looks follow at once
+                await asyncio.sleep(_QUIET_SECONDS)
+                continue
             async with self._lock:
                 if self._has_backlog and not self._unrecorded:
                     await self._capture.work(FolderSnapshot.catch_up)

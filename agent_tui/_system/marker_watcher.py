@@ -53,6 +53,8 @@ class MarkerWatcher(events.FileSystemEventHandler):
         self._observer: BaseObserver | None = _observer()
         try:
             for root in self._roots:
+                for left_by_crash in Path(_quiet_place(root)).glob(f"{MARKER}*"):
+                    left_by_crash.unlink(missing_ok=True)
                 self._observer.schedule(self, root, recursive=True, event_filter=_KINDS)
             self._observer.start()
         except OSError:
@@ -103,7 +105,7 @@ class MarkerWatcher(events.FileSystemEventHandler):
         try:
             for marker in markers:
                 os.close(os.open(marker, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
-                os.unlink(marker)
+                Path(marker).unlink(missing_ok=True)
         except OSError:
             return False
         with self._news:

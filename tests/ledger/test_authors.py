@@ -10,7 +10,7 @@ import pytest
 from agent_tui._ledger import copying, limits, snapshot
 from agent_tui._protocol.events import EffectRecorded
 from agent_tui._system.witnessing import will_see
-from tests.support.agent import Agent, call, last, until
+from tests.support.agent import PATIENCE, Agent, call, last, until
 from tests.support.files import git, put, repository, tree
 
 LINES = "".join(f"{number}\n" for number in range(1, 21))
@@ -296,3 +296,22 @@ async def test_an_index_that_the_user_only_refreshed_in_between_is_no_conflict(f
     await meanwhile(free, "echo 2 > a; git add a; PAUSE; echo 3 > a; git commit -qam Second", refresh)
     assert (await free.undo()).complete
     assert (git(folder, "log", "--format=%s"), git(folder, "status", "-s")) == ("First", "")
+
+
+async def test_a_large_trees_lost_copies_are_made_again_in_the_background(unseen, agent, folder, home, monkeypatch):
+    put(folder, {f"node_modules/{number}/f": str(number) for number in range(9)})
+    await asyncio.sleep(0.06)
+    before = tree(folder)
+    await agent.open(approve="all")
+    await agent.session.store.ledger.tracker.gaps()
+    await agent.close()
+    (home.data / "copies.db").unlink()
+    monkeypatch.setattr(copying, "AT_ONCE", (2, 1000))
+    await agent.open(approve="all")
+    tracker = agent.session.store.ledger.tracker
+    async with asyncio.timeout(PATIENCE):
+        while await tracker.gaps():
+            await asyncio.sleep(0.1)
+    await agent.run("rm -r node_modules")
+    assert (await agent.undo()).complete
+    assert tree(folder) == before

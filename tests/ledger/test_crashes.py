@@ -18,6 +18,7 @@ from agent_tui._protocol.commands import Rewind
 from agent_tui._protocol.events import Done, ToolCalled, ToolResult, TurnStarted
 from agent_tui._system.folder import Folder
 from agent_tui._system.sandbox.sandbox import Sandbox, abilities
+from agent_tui._system.watcher import MARKER
 from agent_tui.testing import ModelServer
 from tests.support.agent import Agent, call
 from tests.support.command import PROGRAM, command, events, model, start, wait_until
@@ -42,6 +43,11 @@ WORK = [
 def kill(process):
     process.kill()
     return process.communicate()[0].decode()
+
+
+def without_markers(files):
+    """The portable watcher's marker can outlive a kill, until the next session starts."""
+    return {name: state for name, state in files.items() if not name.startswith(MARKER)}
 
 
 def as_user(user, top):
@@ -102,10 +108,12 @@ async def test_a_kill_at_any_moment_loses_no_record_and_repeats_no_effect(reacha
     before |= {name: tree(folder)[name] for name in ("notes", "later")}
     if identity:  # what follows is done as root, so this user takes it all back first
         subprocess.run([*program, "undo", "--all"], cwd=folder, capture_output=True, **identity)
-        assert tree(folder) == before
+        assert without_markers(tree(folder)) == before
     left = {name: state for name, state in tree(folder).items() if ".agent-tui-" not in name}
     await agent.resume(approve="all")
+    await agent.session.store.ledger.tracker.gaps()
     past = list(agent.session.past())
+    assert {each.status for each in past if isinstance(each, ToolResult)} <= {"ok", "interrupted"}
     results = [each.id for each in past if isinstance(each, ToolResult)]
     assert heard | {each["id"] for each in told if each["type"] == "tool_call"} <= set(results)
     assert sorted(results) == sorted(each.id for each in past if isinstance(each, ToolCalled))
