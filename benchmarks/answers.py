@@ -90,7 +90,9 @@ class Model(ThreadingHTTPServer):
     def handle_error(self, *_):
         """An agent that is closed drops its connection."""
 
-    def expect(self, answer):
+    def expect(self, answer, delta=DELTA, per_second=PER_SECOND):
+        self.delta = delta
+        self.per_second = per_second
         self.answer, self.began, self.ended, self.request_bytes = answer, 0, 0, 0
 
 
@@ -103,7 +105,7 @@ class _Handler(BaseHTTPRequestHandler):
         if b'"tools"' not in body or model.began:  # a request for a title or the like
             self.send_error(404)
             return
-        pieces = [model.answer[at : at + DELTA] for at in range(0, len(model.answer), DELTA)]
+        pieces = [model.answer[at : at + model.delta] for at in range(0, len(model.answer), model.delta)]
         events = (_responses if self.path.endswith("responses") else _chat)(pieces)
         lines = [f"data: {each if isinstance(each, str) else json.dumps(each)}\n\n".encode() for each in events]
         self.send_response(200)
@@ -113,7 +115,7 @@ class _Handler(BaseHTTPRequestHandler):
         model.request_bytes, model.began = len(body), time.monotonic()
         with suppress(ConnectionError):
             for number, line in enumerate(lines):
-                time.sleep(max(0, model.began + number / PER_SECOND - time.monotonic()))
+                time.sleep(max(0, model.began + number / model.per_second - time.monotonic()))
                 self.wfile.write(b"%x\r\n%s\r\n" % (len(line), line))
             self.wfile.write(b"0\r\n\r\n")
         model.ended = time.monotonic()

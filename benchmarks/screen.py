@@ -1,4 +1,4 @@
-"""The app in a terminal, beside the peers on the PATH. Arguments: stream, shapes, launch, history."""
+"""The app in a terminal, beside the peers on the PATH. Arguments: stream, shapes, huge, launch, history."""
 
 import shutil
 import sys
@@ -80,6 +80,21 @@ def shapes(model):
             )
 
 
+def huge(model):
+    """Answers of 0.5 and 2 MB, sent as fast as they are read. The second should cost four times the first."""
+    for shape in ("long", "fence", "paragraph"):
+        for megabytes in (0.5, 2):
+            with agent("ours", model.url) as pane:
+                pane.launch()
+                time.sleep(2)
+                piece = ANSWERS[shape].removesuffix(END)
+                model.expect(piece * round(megabytes * 1e6 / len(piece)) + END, delta=20, per_second=1e9)
+                before = pane.cpu()
+                sent = pane.tell("send-keys hi Enter")
+                seconds = pane.seen(END[-1], sent, patience=120) - sent
+                print(f"{shape}, {megabytes} MB: {seconds:.1f} s, {pane.cpu() - before:.1f} CPU-s", flush=True)
+
+
 def launch(model):
     """Taking turns, so that all meet the same load."""
     with ExitStack() as stack:
@@ -125,6 +140,6 @@ def history(model):
 
 
 if __name__ == "__main__":
-    parts = {"stream": streaming, "shapes": shapes, "launch": launch, "history": history}
+    parts = {"stream": streaming, "shapes": shapes, "huge": huge, "launch": launch, "history": history}
     for part in sys.argv[1:] or parts:
         parts[part](Model())

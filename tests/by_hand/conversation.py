@@ -55,7 +55,7 @@ def main(pictures, size="80x24", theme="dark", colours=""):
             shoot("2-card", "\x15Fix the total\r", "review: ")
             shoot("3-permanent", "y", "git push", "PERMANENT")
             shoot("4-receipt", "n\r", "ctrl+t review")
-            shoot("5-cursor", "\t" + "\x1b[A" * 7 + "u", "Undid")
+            shoot("5-cursor", "\t" + "\x1b[A" * 6 + "u", "Undid")
             shoot("6-find", "\x06step 17\r", "1 of ")
 
 

@@ -34,14 +34,17 @@ def trusted(scope: Scope) -> str:
 
 
 def draw_title(card: Card, palette: Palette, width: int) -> list[Line]:
-    """The question, with the kind of consequence beside it."""
+    """The question, with the kind of consequence beside it. What cannot be undone is said at once."""
     title = [Segment(one_line(card.title, 400), palette.strong)]
     if card.consequence is None:
         return wrap(title, width)
     styles = {"harmless": palette.muted, "undoable": palette.accent, "permanent": palette.error + Style(bold=True)}
     badge = [Segment(_BADGES[card.consequence], styles[card.consequence])]
     first, *rest = wrap(title, width - width_of(badge) - 2)
-    return [spread(first, badge, width), *rest]
+    lines = [spread(first, badge, width), *rest]
+    if card.consequence == "permanent" and card.undo:
+        lines += wrap([Segment(one_line(card.undo, 2 * width), palette.error)], width)
+    return lines
 
 
 def draw_consequence(card: Card, palette: Palette, width: int, rows: int) -> list[Line]:
@@ -110,7 +113,11 @@ def draw_facts(card: Card, scope: int, palette: Palette, width: int, *, one_line
     """Why it asks, whether it can be undone, where it runs, and what trust would cover."""
     facts = (
         ("Why", reveal(card.why), palette.text),
-        ("Undo", reveal(card.undo), palette.text if card.undoable else palette.warning),
+        (
+            "Undo",
+            "" if card.consequence == "permanent" else reveal(card.undo),
+            palette.text if card.undoable else palette.warning,
+        ),
         ("Runs", reveal(card.where), palette.warning if card.sandboxed is False else palette.text),
         ("Trust", trusted(card.scopes[scope]) if card.scopes else "", palette.text),
     )

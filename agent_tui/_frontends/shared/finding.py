@@ -17,6 +17,7 @@ MOST_HITS = 5000
 _CONTEXT_LINES = 3
 _KEPT_CHARACTERS = 400
 _LEAD_CHARACTERS = 20
+_SHOWN_COMMAND = 40
 
 WholeResult = Callable[[str], str]
 """Gives the text of a result by its evidence id, or nothing if that is gone."""
@@ -49,11 +50,18 @@ def search(transcript_model: TranscriptModel, query: str, whole_result: WholeRes
 
 def _hits_in(block: Block, position: int, query: str, whole_result: WholeResult | None) -> Iterator[Hit]:
     call = block if isinstance(block, CallRow) and not block.shows else None
-    text = f"{call.verb} {call.subject}" if call else block.plain()
-    if query in text.lower():
+    command = str(call.call.arguments.get("command", "")) if call else ""
+    if call and (len(command) > _SHOWN_COMMAND or "\n" in command):  # its own line would not show all of it
+        yield from _excerpts(command, position, query)
+    else:
+        text = f"{call.verb} {call.subject}" if call else block.plain()
         matching = (line for line in text.split("\n") if query in line.lower())
         yield from (Hit(position, nth, _around(line, query)) for nth, line in enumerate(matching))
-    output = _output(call, whole_result) if call else ""
+    if call:
+        yield from _excerpts(_output(call, whole_result), position, query)
+
+
+def _excerpts(output: str, position: int, query: str) -> Iterator[Hit]:
     if query not in output.lower():
         return
     rows = output.split("\n")

@@ -172,3 +172,15 @@ async def test_keys_can_be_rebound_and_the_hints_follow(screen):
 def test_a_mistake_in_the_keys_is_named(keys, said):
     with pytest.raises(UsageError, match=said):
         Keymap(keys)
+
+
+async def test_the_users_own_command_has_their_aliases_and_the_models_has_not(screen, tmp_path, monkeypatch):
+    put(tmp_path, {"user/.bashrc": "[[ $- == *i* ]] || return\necho Welcome\nalias greet='echo hello-$((1 + 1))'\n"})
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    monkeypatch.setenv("SHELL", "bash")
+    async with screen(call("shell", command="greet"), "No such command.", approve="all") as ui:
+        await ui.send("!greet; exit 3")
+        await ui.sees("hello-2", "exit 3")
+        assert "Welcome" not in ui.text and "job control" not in ui.text
+        await ui.send("Go")
+        await ui.sees("exit 127")

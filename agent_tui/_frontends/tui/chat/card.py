@@ -36,9 +36,9 @@ SETTLE_SECONDS = 0.25
 """A yes counts only if no other letter follows this soon: it may be the start of a word."""
 _YES: dict[str, Choice] = {"y": "approve", "a": "trust", "p": "save"}
 _MOST_BODY_ROWS = 24
-_LEAST_BODY_ROWS = 3
+_LEAST_BODY_ROWS = 2
 _MOST_PINNED_ROWS = 10
-_ROWS_AROUND_CARD = 10
+_ROWS_AROUND_CARD = 9
 """For the status line, the card's border, the composer, the meter and the end of the conversation."""
 _ROWS_AROUND_SHORT_CARD = 4
 _ROWS_AROUND_FOOTER = 9

@@ -208,10 +208,15 @@ class Composer(TextArea):
         event.prevent_default()
 
     def _echo(self) -> None:
-        """Show the cursor's row now, ahead of Textual's own refresh, unless more keys wait or the layout will change."""
+        """Show the cursor's row ahead of Textual's own refresh, unless more keys wait or the layout will change."""
         if not self.message_queue_size and self.wrapped_document.height == self.size.height:
             y = self.wrapped_document.location_to_offset(self.cursor_location).y
             paint(self, {y: self.render_lines(Region(0, y, self.size.width, 1))[0]})
+
+    def take_completion(self) -> bool:
+        """Put the chosen completion in the draft. False if there is none."""
+        self.complete()
+        return bool(self.completions) and self._completion_key("tab")
 
     def _completion_key(self, key: str) -> bool:
         """Act on a key for the list of completions, if it is one."""

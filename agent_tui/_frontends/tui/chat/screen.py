@@ -57,7 +57,7 @@ class Chat(Screen[None]):
     AUTO_FOCUS = "Composer"
     VERTICAL_BREAKPOINTS = [(0, "-short"), (20, "-tall")]  # noqa: RUF012  (Textual declares it so)
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (160, "-wide")]  # noqa: RUF012
-    BINDINGS: ClassVar[list[BindingType]] = bindings("chat", after_focus=("chat.stop", "chat.switch"))
+    BINDINGS: ClassVar[list[BindingType]] = bindings("chat", after_focus=("chat.stop",))
 
     def __init__(self, controller: SessionController, prompt: str, typed: str, on_loaded: Callable[[], None]) -> None:
         """Queue `prompt`, and a whole line of `typed`, which came before the app was up. Several lines are a paste."""
@@ -82,7 +82,7 @@ class Chat(Screen[None]):
         """The last action that takes a second press, and when it was asked for."""
         self._watched_jobs: set[str] = set()
         self._is_shell_line = False
-        first, _, self._typed = typed.partition("\n") if typed.count("\n") == 1 else ("", "", as_message(typed))
+        first, _, self._typed = typed.partition("\n") if typed.count("\n") == 1 else ("", "", typed)
         self.status.waiting.extend(text for text in (prompt, first) if text.strip())
         controller.watchers.append(self.apply)
 
@@ -99,7 +99,10 @@ class Chat(Screen[None]):
         return covered(crop)
 
     def on_mount(self) -> None:
-        self.composer.insert(self._typed)
+        if "\n" in self._typed:
+            self.composer.paste(self._typed)
+        else:
+            self.composer.insert(self._typed)
         self.set_focus(self.composer)
         self.transcript.add(Drawn(Greeting(self.controller.config.folder, keymap_of(self)).draw))
         if self.controller.config.start.latest or self.controller.config.start.resume:
@@ -315,7 +318,15 @@ class Chat(Screen[None]):
     def action_switch(self) -> None:
         if self.focused is not self.composer:
             self.set_focus(self.composer)
-        elif self.card.card:
+        elif self.composer.text or self.composer.message_queue_size:
+            self.composer.call_later(self._leave_composer)  # behind the letters that came just before the key
+        else:
+            self._leave_composer()
+
+    def _leave_composer(self) -> None:
+        if self.composer.take_completion():
+            return
+        if self.card.card:
             self.card.take_focus()
         else:
             self._cursor.enter()
