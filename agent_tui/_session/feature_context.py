@@ -390,7 +390,7 @@ class FeatureContext:
 
     def saved_copy(self, digest: str) -> bytes:
         """A file's earlier content, unredacted, by the digest that a change has of it."""
-        return self._parts.store.ledger.copies.read(digest)
+        return self._parts.store.copies.read(digest)
 
     @property
     def sees_changes(self) -> bool:
