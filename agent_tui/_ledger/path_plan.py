@@ -5,6 +5,7 @@ from pathlib import Path
 
 from agent_tui._ledger import gitdirs, merge
 from agent_tui._ledger.effect_index import ALREADY, EffectIndex
+from agent_tui._ledger.renames import respellings
 from agent_tui._ledger.states import has_stamp, read_own_state, unsaved_state
 from agent_tui._protocol.changes import in_git, is_cache
 from agent_tui._protocol.effects import ABSENT, Change, RevertStep, State, StepOutcome
@@ -44,11 +45,14 @@ class PathPlanner:
         self._reasons = reasons
         # Below a link or file that the effect put in a folder's place there is nothing, whatever a lookup finds.
         self._replaced = {last.path for last in lasts if last.before.kind == "dir" and last.after.kind != "dir"}
+        self._old_spellings = set(respellings(root, lasts))
 
     def plan(self, last: Change) -> RevertStep:
         """Decide how to play `last` backwards, and save what is at its path now."""
         path = self._root / last.path
         try:
+            if last.path in self._old_spellings:
+                return self._decide(last, ABSENT)
             if real(path.parent) == path.parent:
                 return self._decide(last, self.current(last.path))
             if self._replaced.intersection(map(str, Path(last.path).parents)):

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from agent_tui._ledger.effect_index import ALREADY
 from agent_tui._protocol.changes import in_git, is_cache
 from agent_tui._protocol.effects import ABSENT, Change, RevertStep
+from agent_tui._protocol.generated import generated
 from agent_tui._protocol.text import count, one_line
 
 _LEFT = ("conflict", "failed", "permanent")
 _SHOWN = 40
 _NAMED_EFFECTS = 6
+_NAMED_IN_GENERATED = 3
 _LONGEST_PATH = 4096
 
 
@@ -46,13 +48,14 @@ class Report:
 
         Past the limit, the paths that fared alike are counted by folder, starting with the largest folders.
         """
-        steps = sorted(
-            self._worth_a_line(), key=lambda step: (step.outcome not in _LEFT, is_cache(step.path), step.path)
-        )
+        steps = sorted(self._worth_a_line(), key=_place)
         lines = {(step.outcome not in _LEFT, _line(step)): step for step in steps}
-        if limit is None or len(lines) <= limit:
+        if limit is None:
             return list(lines)
-        summary = _by_folder(lines, limit)
+        shortened = _generated_by_folder(lines)
+        if len(shortened) <= limit:
+            return shortened
+        summary = _by_folder(lines, min(limit, _SHOWN))
         if len(summary) <= limit:
             return summary
         return [*summary[:limit], (summary[limit][0], f"and {len(summary) - limit:,} more")]
@@ -63,13 +66,38 @@ class Report:
         for step in self.steps:
             by_git[(in_git(step.path) or ("",))[0]].append(step)
         steps = by_git.pop("", [])
-        for records in by_git.values():
+        removed = {step.path for step in steps if step.change and step.change.after == ABSENT}
+        for git, records in by_git.items():
+            if git in removed:
+                continue
             altered = [step for step in records if not step.change or step.change.before != step.change.after]
             steps += [step for step in altered if step.detail != ALREADY] or altered
         return steps
 
     def text(self, limit: int | None = _SHOWN) -> str:
         return "\n".join([self.headline, *(f"  {line}" for _, line in self.lines(limit))])
+
+
+def _place(step: RevertStep) -> tuple[bool, bool, bool, str]:
+    """Sort key for lines: what was left, then source, then what tools make."""
+    return step.outcome not in _LEFT, is_cache(step.path), generated(step.path) is not None, step.path
+
+
+def _generated_by_folder(lines: dict[tuple[bool, str], RevertStep]) -> list[tuple[bool, str]]:
+    """Count the files of each folder of dependencies or build output, in place of naming them."""
+    groups = defaultdict(list)
+    for key, step in lines.items():
+        made = generated(step.path)
+        if made and made.top.endswith("/") and _fate(step) and not is_cache(step.path) and not in_git(step.path):
+            groups[made.top, _fate(step), step.detail].append(key)
+    texts = {key: key[1] for key in lines}
+    for (top, _, _), keys in groups.items():
+        files = [key for key in keys if not _is_done_folder(lines[key])]
+        if len(files) > _NAMED_IN_GENERATED:
+            texts[keys[0]] = _folder_line(lines[keys[0]], top.count("/"), len(files))
+            for key in keys[1:]:
+                del texts[key]
+    return [(went_well, text) for (went_well, _), text in texts.items()]
 
 
 def _by_folder(lines: dict[tuple[bool, str], RevertStep], limit: int) -> list[tuple[bool, str]]:
@@ -91,9 +119,10 @@ def _by_folder(lines: dict[tuple[bool, str], RevertStep], limit: int) -> list[tu
         depth, keys = waiting.pop()
         room = limit - len(alone) - len(counted) - len(waiting)
         goes_deeper = any(lines[key].path.count("/") > depth for key in keys)
+        parts = split(keys, depth + 1) if goes_deeper else []
         if len(keys) <= max(1, min(room, limit // 4)):
             alone.update(keys)
-        elif goes_deeper and len(parts := split(keys, depth + 1)) <= max(1, min(room, limit // 8)):
+        elif parts and len(parts) <= max(1, min(room, limit // 8)):
             waiting += parts
         else:
             counted.append((keys[0], _folder_line(lines[keys[0]], depth, len(keys))))

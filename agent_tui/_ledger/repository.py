@@ -142,7 +142,8 @@ class Repository:
             return None
         needed = {wanted for wanted, _ in self._moves.values()} | git.stashes("before") | git.logged("before")
         for index in git.indexes:
-            wanted, left = git.staged(index, "before"), git.staged(index, "after")
+            wanted = git.staged(index, "before")
+            left = git.staged(index, "after")
             if isinstance(wanted, list) and isinstance(left, list):
                 needed |= {blob for _, mode, blob, _ in set(wanted) - set(left) if mode != _SUBMODULE_MODE}
         names = "".join(f"{name}\n" for name in needed if HASH.fullmatch(name))

@@ -10,7 +10,7 @@ from agent_tui._ledger.effect_index import ALREADY, Effect
 from agent_tui._ledger.file_times import FileTimes
 from agent_tui._ledger.path_plan import BELOW_A_LINK
 from agent_tui._ledger.plan import Plan, alters, blocks, held_back
-from agent_tui._ledger.renames import renames
+from agent_tui._ledger.renames import renames, respellings
 from agent_tui._ledger.states import has_stamp, permitted, put_state, read_own_state
 from agent_tui._protocol.changes import in_git
 from agent_tui._protocol.effects import ABSENT, Change, RevertStep, State
@@ -79,7 +79,13 @@ class Restorer:
     def carry_out(self) -> list[RevertStep]:
         """Apply the planned steps, and return what really happened."""
         planned = sorted((step for step in self._plan.steps if step.change), key=_order)
-        sources = renames([step.change for step in planned if step.change])
+        changes = [step.change for step in planned if step.change]
+        sources = renames(changes)
+        # Where two names are one file, the old one has to go first, or removing it would take the restored file.
+        backwards = [Change(change.path, change.after, change.before) for change in changes]
+        twins = respellings(self._root, backwards)
+        leaving_first = set(twins.values())
+        planned.sort(key=lambda step: step.path not in leaving_first)
         self._apply_all(planned, sources)
         if self._short_of_room:  # the removals may have made some
             again = self._short_of_room
@@ -87,7 +93,7 @@ class Restorer:
             names = {step.path for step in again}
             self._unfinished = [step for step in self._unfinished if step.path not in names]
             self._apply_all(again, {})
-        for group in self._plan.groups:
+        for group in (*self._plan.groups, {*twins, *leaving_first}):
             self._keep_whole(group)
         self._settle_times()
         if not self._sync:
@@ -139,7 +145,8 @@ class Restorer:
                 return RevertStep(step.effect, step.path, "conflict", detail="it changed just now")
             if current.kind == "dir" and step.change.after.kind != "dir" and any(path.iterdir()):
                 return _not_empty(step, current, self._unfinished)
-            if self._resuming and current.kind == "file" and (writer := self._open_files.writer(path)):
+            writer = self._open_files.writer(path) if self._resuming and current.kind == "file" else None
+            if writer:
                 return _failed(step, f"{writer} has it open for writing")
             return self._put(step, current)
         except (OSError, StoreError) as error:

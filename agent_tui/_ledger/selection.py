@@ -78,7 +78,7 @@ class Selection:
         return chosen[::-1]
 
     def _to_redo(self, among: list[Effect]) -> Chosen:
-        undone = [(effect, entries) for effect in among if (entries := self._todo(effect, "redo"))]
+        undone = [(effect, self._todo(effect, "redo")) for effect in among if effect.todo("redo")]
         # A hunk's entry that was undone by itself has brought the hunk back, which a redo must not take out again.
         ordinary = (entries for effect, entries in undone if not effect.hunk_in)
         # Redo goes back through the undos in the opposite order.

@@ -40,7 +40,8 @@ def _copies(path: Path, *, repair: bool) -> Iterator[Finding]:
         if problem:
             copies.replace()
         digests = copies.digests()
-        if repair and (lost := sum(not _is_sound(copies, digest) for digest in digests)):
+        lost = len([digest for digest in digests if not _is_sound(copies, digest)]) if repair else 0
+        if lost:
             yield (
                 "note",
                 f"Removed {count(lost, 'damaged copy', 'damaged copies')}. Changes that need one are permanent.",

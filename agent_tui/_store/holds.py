@@ -29,6 +29,8 @@ class Level(IntEnum):
 
 
 class _Mark(NamedTuple):
+    """An instance, as the name of its lock file describes it."""
+
     holder: str
     opened: float
 

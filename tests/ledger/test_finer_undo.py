@@ -6,7 +6,9 @@ import pytest
 
 from agent_tui._protocol.commands import Hunk
 from agent_tui._protocol.errors import UsageError
+from agent_tui._session.slash import run_slash
 from agent_tui._system import diffs
+from tests.support.command import command
 from tests.support.files import put, tree
 
 LINES = "".join(f"line {number}\n" for number in range(30))
@@ -75,3 +77,20 @@ async def test_a_hunk_goes_back_around_a_later_edit_and_never_over_one(free, fol
     assert (await free.undo(hunk=second)).conflicts
     assert (await free.undo(hunk=first)).complete
     assert (folder / "f").read_text() == LINES.replace("line 25", "mine")
+
+
+async def test_paths_are_taken_from_the_shell_and_from_a_slash_command(free, folder):
+    await free.run("touch a 'b c' d e")
+    await free.session.run(run_slash(free.session, "/undo a 'b c'"))
+    assert set(tree(folder)) == {"d", "e"}
+    assert command(folder, "undo", "--path", "d", "--path", "e").out == "Undid c1.\n  removed d\n  removed e\n"
+    assert command(folder, "redo", "--path", "a").returncode == 0
+    assert set(tree(folder)) == {"a"}
+
+
+async def test_rewind_lists_the_files_that_it_would_touch(free):
+    await free.run("touch a")
+    await free.run("touch b c")
+    latest, first = run_slash(free.session, "/rewind").items
+    assert {item.detail for item in latest.then().items} == {"", "2 files: b, c"}
+    assert {item.detail for item in first.then().items} == {"", "3 files: a, b, c"}

@@ -186,3 +186,9 @@ async def test_a_long_report_is_summarised_by_folder(free, folder):
     await free.run("rm -r data notes")
     lines = [line for _, line in (await free.undo()).lines()]
     assert lines == ["restored 60 files in data/a/", "restored 60 files in data/b/", "restored notes"]
+
+
+async def test_build_output_is_counted_after_the_source(free, folder):
+    put(folder, {f"build/{number}.o": str(number) for number in range(9)} | {"docs/draft.md": "d"})
+    await free.run("rm build/* docs/*")
+    assert [line for _, line in (await free.undo()).lines()] == ["restored docs/draft.md", "restored 9 files in build/"]

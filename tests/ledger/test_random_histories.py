@@ -146,6 +146,8 @@ class Person:
 
 
 class History:
+    """One random run of the agent's steps and the person's, with undos between them."""
+
     def __init__(self, agent, seed):
         self.agent = agent
         self.folder = agent.folder
@@ -194,6 +196,13 @@ class History:
         if any(step.change for step in report.steps) and self.chance.random() < 0.4:
             await self.revert(self.agent.redo)
 
+    async def force_and_redo(self):
+        report = await self.revert(self.agent.undo, force=True)
+        self.person.rows_in_database(self.folder.with_name("scratch"))
+        if any(step.change for step in report.steps):
+            await self.revert(self.agent.redo)
+        self.check()
+
     async def revert(self, step, *targets, **options):
         """Undo or redo, and hold the report against the disk."""
         self.removals |= self.person.staged_removals()
@@ -224,9 +233,9 @@ class History:
         assert len(signals) == sum(line.startswith("at the same time") for line in self.log)
 
     async def play(self):
-        steps = [self.command, self.act, self.overlap, self.undo, self.destroy_and_undo]
+        steps = [self.command, self.act, self.overlap, self.undo, self.destroy_and_undo, self.force_and_redo]
         for _ in range(STEPS):
-            await self.chance.choices(steps, [4, 4, 2, 4, 1])[0]()
+            await self.chance.choices(steps, [4, 4, 2, 3, 1, 1])[0]()
         self.check()
         await self.revert(self.agent.undo, everything=True)
         self.check()
