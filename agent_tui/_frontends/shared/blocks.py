@@ -8,12 +8,15 @@ from rich.segment import Segment
 from agent_tui._frontends.shared.layout import Drawing, Line, clip, fill, indent, width_of, wrap
 from agent_tui._frontends.shared.links import Links
 from agent_tui._frontends.shared.markdown import Markdown
+from agent_tui._frontends.shared.outline import part_cut
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._protocol.events import RevertReported
 from agent_tui._protocol.text import one_line, sanitise
 
 _MARGIN = [Segment("  ")]
 _MESSAGE_LINES = 14
+_FIRST_PART_CHARACTERS = 100_000
+_SEQUEL_CHARACTERS = 8000
 
 
 class Block(Protocol):
@@ -66,6 +69,7 @@ class Streamed:
 
     def __init__(self, text: str = "", finished: bool = False) -> None:
         self._pieces = [text]
+        self.size = len(text)
         self.finished = finished
 
     @property
@@ -76,14 +80,21 @@ class Streamed:
 
     def add(self, piece: str) -> None:
         self._pieces.append(piece)
+        self.size += len(piece)
 
     def plain(self) -> str:
         return sanitise(self.text).strip()
 
 
 class Prose(Streamed):
-    """The model's answer, in Markdown. It keeps what it has drawn, so that only what is new costs anything."""
+    """The model's answer, in Markdown. It keeps what it has drawn, so that only what is new costs anything.
 
+    A very long answer is several of these, so that the parts which fly past are never drawn.
+    """
+
+    is_sequel = False
+    reopening: str | None = None
+    """For a sequel that starts inside a block, the Markdown that opens that block again."""
     _markdown: Markdown | None = None
     _safe = ""
     """The whole lines so far, sanitised. No control sequence reaches past a line's end."""
@@ -91,7 +102,24 @@ class Prose(Streamed):
 
     def __getstate__(self) -> dict[str, object]:
         """Leave out what was drawn, when the block is paged out."""
-        return {"_pieces": [self.text], "finished": self.finished}
+        return vars(self) | {"_markdown": None, "_safe": "", "_safe_until": 0}
+
+    def split(self) -> "Prose | None":
+        """End this part if it has grown too long, and return the one that goes on."""
+        limit = _SEQUEL_CHARACTERS if self.is_sequel else _FIRST_PART_CHARACTERS
+        if self.size <= limit:
+            return None
+        opening = self.reopening or ""
+        text = self.text
+        cut, reopening = part_cut(opening + text[:limit], limit)
+        sequel = Prose(text[cut - len(opening) :])
+        sequel.is_sequel = True
+        sequel.reopening = reopening
+        self._pieces = [text[: cut - len(opening)]]
+        self.finished = True
+        self._safe = ""
+        self._safe_until = 0
+        return sequel
 
     def draw(self, palette: Palette, width: int, links: Links | None = None) -> list[Line]:
         markdown = self._markdown
@@ -103,7 +131,7 @@ class Prose(Streamed):
         self._markdown = None if self.finished else markdown
         self._safe = "" if self.finished else safe
         self._safe_until = 0 if self.finished else end
-        return markdown.draw(safe + sanitise(text[end:]))
+        return markdown.draw(sanitise(self.reopening or "") + safe + sanitise(text[end:]))
 
 
 class Thought(Streamed):

@@ -60,6 +60,27 @@ def block_at(text: str, start: int) -> tuple[Kind, int]:
     return kinds.get(name, "other"), end.start() if end else len(text)
 
 
+def part_cut(text: str, limit: int) -> tuple[int, str | None]:
+    """Where to end a part of a very long text, at most `limit` characters in.
+
+    If that is inside a block, it comes with what opens the block again: a fence, a table's head, or nothing.
+    """
+    text = text[:limit]
+    end = 0
+    while True:
+        blanks = BLANKS.match(text, end)
+        start = blanks.end() if blanks else end
+        if start > limit // 2:
+            return start, None
+        kind, end = block_at(text, start)
+        if end >= len(text):
+            break
+    head = text[start:].split("\n", 2)[: {"fence": 1, "table": 2}.get(kind, 0)]
+    opening = "".join(f"{line}\n" for line in head)
+    cut = text.rfind("\n", limit // 2) + 1 or text.rfind(" ", limit // 2) + 1 or limit
+    return cut, opening if len(opening) < limit // 4 else ""
+
+
 def paragraph_cuts(text: str, start: int) -> Iterator[tuple[int, int]]:
     """The end of each piece that no emphasis, code span or link reaches beyond, and the start of the next."""
     while len(text) - start > _PIECE:

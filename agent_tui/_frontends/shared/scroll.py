@@ -112,7 +112,9 @@ class Scroll:
             lines = draw_reads(list(filter(None, map(self._call_at, run))), *self._look)
         else:
             return []
-        return lines if not lines or self._follows_call(position) else [_BLANK, *lines]
+        block = self.transcript_model.blocks[position]
+        is_mid_block = isinstance(block, Prose) and block.reopening is not None
+        return lines if not lines or is_mid_block or self._follows_call(position) else [_BLANK, *lines]
 
     def _follows_call(self, position: int) -> bool:
         """Whether this block and the one that shows above it are both calls, which stand without a gap."""

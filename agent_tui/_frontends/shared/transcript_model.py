@@ -261,8 +261,11 @@ class TranscriptModel:
             block.add(delta)
         elif delta.strip():
             self._end_stream()
-            self._streaming = self.add(kind(delta))
+            block = kind(delta)
+            self._streaming = self.add(block)
             self._streamed = True
+        while isinstance(block, Prose) and (block := block.split()):
+            self._streaming = self.add(block)
 
     def _end_stream(self) -> None:
         block = self._edit(self._streaming)
@@ -271,10 +274,24 @@ class TranscriptModel:
         self._streaming = None
         self._streamed = False
 
+    def _whole_answer(self, position: int) -> Prose:
+        """The answer whose last part is at a position."""
+        parts = []
+        while isinstance(block := self.blocks[position], Prose):
+            parts.append(block.text)
+            if not block.is_sequel:
+                break
+            position -= 1
+        return Prose("".join(reversed(parts)), finished=True)
+
+    def _has_sequel(self, position: int) -> bool:
+        following = self.blocks[position + 1] if position + 1 < len(self.blocks) else None
+        return isinstance(following, Prose) and following.is_sequel
+
     def last_answer(self) -> str:
-        for block in reversed(self.blocks):
-            if isinstance(block, Prose):
-                return block.plain()
+        for position in reversed(range(len(self.blocks))):
+            if isinstance(self.blocks[position], Prose):
+                return self._whole_answer(position).plain()
         return ""
 
     def last_turn(self) -> list[Prose | Receipt]:
@@ -283,15 +300,18 @@ class TranscriptModel:
         if not isinstance(receipt, Receipt):
             return []
         for position in range(self.finished, self._turns.get(receipt.turn, 0), -1):
-            if isinstance(answer := self.blocks[position], Prose):
-                return [answer, receipt]
+            if isinstance(self.blocks[position], Prose):
+                return [self._whole_answer(position), receipt]
         return [receipt]
 
     def markdown(self) -> str:
         """The conversation, for export."""
         parts = []
-        for block in self.blocks:
-            parts += _exported(block)
+        for position, block in enumerate(self.blocks):
+            if not isinstance(block, Prose):
+                parts += _exported(block)
+            elif not self._has_sequel(position):
+                parts += _exported(self._whole_answer(position))
         return "\n\n".join(parts) + "\n"
 
 

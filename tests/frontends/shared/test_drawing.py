@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from rich.color import Color
 
 from agent_tui._frontends.plain.narrator import Narrator
-from agent_tui._frontends.shared import markdown
+from agent_tui._frontends.shared import blocks, markdown
 from agent_tui._frontends.shared.blocks import Prose
 from agent_tui._frontends.shared.cards import draw_body, draw_consequence
 from agent_tui._frontends.shared.finding import search
@@ -58,14 +58,14 @@ def test_an_answer_fits_is_safe_and_looks_the_same_however_it_was_split(home, te
 @given(TEXTS | st.text(), st.sampled_from(["shell", "edit_file", "show", None]), st.booleans(), st.integers(10, 90))
 def test_no_text_from_a_model_a_tool_or_a_file_breaks_drawing_or_reaches_the_terminal(home, text, tool, opened, width):
     palette, transcript_model = load_palette(home, "dark"), TranscriptModel()
-    blocks = [
+    exhibits = [
         {"kind": "table", "title": text, "rows": [[text, text]] * 2}, {"kind": "diff", "diff": text},
         {"kind": "bars", "rows": [[text, "1"]]}, {"kind": "pairs", "rows": [[text, text]]},
         {"kind": "checklist", "items": [text]},
     ]  # fmt: skip
     transcript_model.apply(events.TurnStarted(1, text))
     transcript_model.apply(events.ReasoningDelta(text))
-    for number, arguments in enumerate(blocks if tool == "show" else [{text: text}] * 2):
+    for number, arguments in enumerate(exhibits if tool == "show" else [{text: text}] * 2):
         name = str(number)
         transcript_model.apply(events.ToolCalled(name, tool or text, arguments))
         transcript_model.apply(events.Decided(name, "write", text, "allow", text))
@@ -238,3 +238,20 @@ def test_old_calls_open_close_and_get_their_results_like_new_ones(home):
     assert opened() == [at for at in range(60) if at != 2]
     scroll.toggle_all()
     assert opened() == [] and transcript_model.blocks[0].result.evidence == "e1"
+
+
+@pytest.mark.parametrize("shape", ["long", "fence", "table", "paragraph"])
+def test_a_huge_answer_is_kept_whole_and_only_its_end_is_drawn(home, monkeypatch, shape):
+    monkeypatch.setattr(blocks, "_FIRST_PART_CHARACTERS", 10_000)
+    text = answers()[shape]
+    transcript_model = TranscriptModel()
+    for start in range(0, len(text), 700):
+        transcript_model.apply(events.TextDelta(text[start : start + 700]))
+    assert transcript_model.last_answer() == transcript_model.markdown().strip() == text.strip()
+    drawn, draw = [], markdown.Markdown.draw
+    monkeypatch.setattr(markdown.Markdown, "draw", lambda self, source: drawn.append(source) or draw(self, source))
+    scroll = Scroll(transcript_model)
+    scroll.fit(load_palette(home, "dark"), 80, 20)
+    assert "Finis" in text_of(scroll.rows()[-1][1])
+    assert len("".join(drawn)) < 20_000
+    assert drawn[0].startswith({"fence": "```python\n", "table": "| N | Name"}.get(shape, ""))

@@ -1,6 +1,7 @@
 """The conversation: one widget, however long it grows. It hands Textual finished strips, where they changed."""
 
 import asyncio
+import time
 from dataclasses import dataclass
 from itertools import takewhile
 from textwrap import dedent
@@ -34,6 +35,9 @@ if TYPE_CHECKING:
 
 _FRAME_SECONDS = 0.02
 """The least time between two redraws. It is shorter than the pause between two reads of a stream, so each is drawn."""
+_LONGEST_FRAME_SECONDS = 0.5
+_MOST_DRAWING = 0.2
+"""The share of the time that drawing may take, so that it does not hold up a flood of text."""
 _WHEEL_ROWS = 3
 _ROWS_COMPARED = 4
 _LINE_END = 1 << 30
@@ -86,7 +90,7 @@ class Transcript(Widget, can_focus=False):
         """The widget's own style, which is costly to look up."""
         self._selection: tuple[_Point, _Point] | None = None
         self._frame: asyncio.Handle | None = None
-        self._drawn_at = 0.0
+        self._next_frame_at = 0.0
 
     @property
     def transcript_model(self) -> TranscriptModel:
@@ -130,7 +134,14 @@ class Transcript(Widget, can_focus=False):
     def _request_frame(self) -> None:
         if self._frame is None:
             loop = asyncio.get_running_loop()
-            self._frame = loop.call_at(max(loop.time(), self._drawn_at + _FRAME_SECONDS), self.redraw)
+            self._frame = loop.call_at(max(loop.time(), self._next_frame_at), self._draw_frame)
+
+    def _draw_frame(self) -> None:
+        began = asyncio.get_running_loop().time()
+        used = time.thread_time()
+        self.redraw()
+        cost = time.thread_time() - used
+        self._next_frame_at = began + max(_FRAME_SECONDS, min(_LONGEST_FRAME_SECONDS, cost / _MOST_DRAWING))
 
     def on_resize(self) -> None:
         self.redraw()
@@ -145,7 +156,6 @@ class Transcript(Widget, can_focus=False):
         if self._frame:
             self._frame.cancel()
         self._frame = None
-        self._drawn_at = asyncio.get_running_loop().time()
         width, height = self.size
         if not (width and self.is_attached):
             return
