@@ -21,13 +21,13 @@ from agent_tui._config.error_log import traced
 from agent_tui._ledger.effect_index import Effect
 from agent_tui._ledger.ledger import Ledger
 from agent_tui._policy.policy import Policy
-from agent_tui._protocol.changes import tally, worth_naming
+from agent_tui._protocol.changes import names_of, tally
 from agent_tui._protocol.effects import Intent, Verdict
 from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.events import CallStatus, Progress, ToolResult
 from agent_tui._protocol.interfaces import Log, Tool, ToolOutcome
 from agent_tui._protocol.messages import Call, ToolSpec
-from agent_tui._protocol.text import one_line, scrub
+from agent_tui._protocol.text import scrub, some_of
 from agent_tui._store.evidence import Capture, Evidence
 from agent_tui._store.redact import Redactor
 from agent_tui._system.threads import finish, stop_all
@@ -214,10 +214,8 @@ class ToolRunner:
         if not counted:
             return outcome
         detail = f"change {effect.id}: {counted}"
-        if named := worth_naming(changes):
-            detail += ": " + ", ".join(one_line(each.path, 100) for each in named[:_MOST_NAMED_PATHS])
-            if len(named) > _MOST_NAMED_PATHS:
-                detail += ", ..."
+        if names := names_of(changes):
+            detail += f": {some_of(names, _MOST_NAMED_PATHS)}"
         summary = " · ".join(filter(None, [outcome.summary, counted]))
         if outcome.ok and not outcome.verdict and not _hides_failure(intent):
             return dataclasses.replace(outcome, summary=summary, verdict=Verdict("verified", detail))

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from agent_tui._protocol.effects import ABSENT, Change
+from agent_tui._protocol.generated import generated
 from agent_tui._protocol.text import count, one_line
 
 _IN_GIT = re.compile(r"((?:.*?/)??[^/]*\.git)/(.+)", re.DOTALL)
@@ -31,6 +32,18 @@ def worth_naming(changes: Iterable[Change]) -> list[Change]:
     """The files among some changes, without git's own and those of caches."""
     files = (each for each in changes if {each.before.kind, each.after.kind} - {"dir", "absent", "value"})
     return [each for each in files if not in_git(each.path) and not is_cache(each.path)]
+
+
+def names_of(changes: Iterable[Change]) -> list[str]:
+    """The paths worth naming: source first, and then one name for each generated folder."""
+    source = []
+    folders: dict[str, None] = {}
+    for change in worth_naming(changes):
+        if made := generated(change.path):
+            folders[made.top] = None
+        else:
+            source.append(change.path)
+    return [*source, *folders]
 
 
 def tally(changes: Iterable[Change]) -> str:

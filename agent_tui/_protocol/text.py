@@ -1,6 +1,7 @@
 """Making outside text safe to show and to send, and the wording of figures."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 _SEQUENCE = re.compile(
@@ -76,6 +77,12 @@ def without_markdown(text: str) -> str:
 def count(number: int, noun: str, plural: str = "") -> str:
     """A number with its noun, such as "1 file" or "1,200 files"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def some_of(names: Sequence[str], most: int, between: str = ", ") -> str:
+    """The first names of a list, and how many more there are, as in "a, b and 12 more"."""
+    shown = between.join(one_line(name, 120) for name in names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
 def byte_size(size: float) -> str:

@@ -1,6 +1,9 @@
 import pytest
 
+from agent_tui._protocol.changes import names_of
+from agent_tui._protocol.effects import ABSENT, Change, State
 from agent_tui._protocol.generated import Generated, generated
+from agent_tui._protocol.text import some_of
 
 
 @pytest.mark.parametrize(
@@ -21,3 +24,12 @@ def test_a_generated_path_goes_by_its_outermost_folder(path, kind, top):
 @pytest.mark.parametrize("path", ["build", "scripts/build", "rebuild/a.c", "builder/a.c", "dist.py", "a.o.txt", ".env"])
 def test_a_similar_name_is_source(path):
     assert generated(path) is None
+
+
+def test_changes_are_named_with_source_first_and_a_generated_folder_once():
+    paths = ["node_modules/a/index.js", "node_modules/b/index.js", "package.json", "src/a.js"]
+    names = names_of(Change(path, ABSENT, State("file", "digest")) for path in paths)
+    assert (names, some_of(names, 2)) == (
+        ["package.json", "src/a.js", "node_modules/"],
+        "package.json, src/a.js and 1 more",
+    )
