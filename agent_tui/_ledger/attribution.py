@@ -6,7 +6,7 @@ from collections.abc import Collection, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from agent_tui._ledger.index import inode_of, mode_of, version_of
+from agent_tui._ledger.index import inode_of, mode_of, state_of, version_of
 from agent_tui._ledger.own_writes import OwnWrites, histories
 from agent_tui._ledger.runs import Run
 from agent_tui._ledger.snapshot import FolderSnapshot
@@ -84,12 +84,17 @@ class Attribution:
         self.unsettled |= begun_names
         named = set(begun_names)
         going_on = set()
-        for path, history in histories(notes).items():
+        found = histories(notes)
+        respelt = self._respelt(found)
+        for path, history in found.items():
             name = self._snapshot.name(path)
             if name is None or path in begun:
                 continue
             named.add(name)
-            change, is_mixed = self._own_writes.change(name, history)
+            if path in respelt:
+                change, is_mixed = self._as_the_snapshot_saw(name), False
+            else:
+                change, is_mixed = self._own_writes.change(name, history)
             if change and name not in ours:
                 share.changes[name] = change
                 if is_mixed and not is_cache(name):
@@ -104,6 +109,22 @@ class Attribution:
         self._explained |= named | share.changes.keys()
         share.moved_in = self._moved_in(share, [note for note in notes if note.kind == write_log.TAKEN])
         run.trail.notes = kept + self._late[run]
+
+    def _respelt(self, paths: Collection[str]) -> set[str]:
+        """The paths that are spellings of one name, on a disk that ignores case. A log cannot tell those apart."""
+        spellings: dict[str, list[str]] = {}
+        for path in paths:
+            spellings.setdefault(path.casefold(), []).append(path)
+        respelt = set()
+        for group in (group for group in spellings.values() if len(group) > 1):
+            unlisted = (path for path in group if not self._snapshot.entries(self._snapshot.name(path) or path)[1])
+            if any(map(os.path.lexists, unlisted)):
+                respelt.update(group)
+        return respelt
+
+    def _as_the_snapshot_saw(self, name: str) -> Change | None:
+        before, after = map(state_of, self._snapshot.entries(name))
+        return Change(name, before, after) if before != after else None
 
     def _take_other_names(self, share: Share, changes: list[Change], links: Collection[Note]) -> None:
         """A write in place changes every name of the file."""

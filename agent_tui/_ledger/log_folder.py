@@ -63,6 +63,8 @@ class LogFolder:
                 while _is_locked(log) and time.monotonic() < deadline:
                     time.sleep(_POLL_SECONDS)
             run.trail.notes += run.trail.read()
+            has_no_trace = not (run.trail.has_started or run.trail.has_holes or run.is_watched)
+            run.never_ran = has_no_trace and self._path.is_dir()  # the first release kept no logs
             if not run.trail.has_ended:  # the power may have failed before all of it was on the disk
                 run.trail.has_holes = True
         try:

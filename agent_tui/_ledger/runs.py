@@ -42,6 +42,8 @@ class Run:
     runs_git: bool = False
     is_watched: bool = False
     """Another program carries it out, which leaves no log."""
+    never_ran: bool = False
+    """The agent died before it had started a process."""
     trail: Trail = field(default_factory=Trail)
     started: int = field(default_factory=time.time_ns)
     witnessing: Witnessing | None = None
@@ -72,7 +74,7 @@ class Run:
     def is_seen(self) -> bool:
         """Whether every write of its processes is in its logs."""
         has_failed = self.witnessing is not None and self.witnessing.has_failed
-        return self.trail.is_complete and not self.is_watched and not has_failed
+        return self.never_ran or (self.trail.is_complete and not self.is_watched and not has_failed)
 
     def names(self, path: str) -> bool:
         """Whether its line speaks of an absolute path, or of a folder above it."""

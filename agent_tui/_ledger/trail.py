@@ -66,6 +66,7 @@ class Trail:
     """The logs that note every write."""
     ended: dict[str, int] = field(default_factory=dict)
     """When each log's processes had all ended."""
+    has_started: bool = False
     has_holes: bool = False
     notes: list[Note] = field(default_factory=list)
     """Those about paths that have been read, and not yet dealt with."""
@@ -108,6 +109,8 @@ class Trail:
         notes = []
         with open(log, "rb") as file:
             length = os.fstat(file.fileno()).st_size
+            if not length:  # not even its plan has reached the disk
+                self.has_holes = True
             offset = file.seek(self.offsets[log])
             while offset + HEADER.size <= length:
                 fields = HEADER.unpack(file.read(HEADER.size))
@@ -121,6 +124,8 @@ class Trail:
                     notes.append(Note(kind, path, fields[3:], log=log, at=at, size=size))
                 elif kind == write_log.SEEING:
                     self.seeing.append(log)
+                elif kind == write_log.STARTED:
+                    self.has_started = True
                 elif kind == write_log.END:
                     self.ended[log] = fields[-1]
                 elif kind == write_log.BLIND:

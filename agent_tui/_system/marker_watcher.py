@@ -42,7 +42,8 @@ class MarkerWatcher(events.FileSystemEventHandler):
     """A `FileWatcher` that follows whole roots. Where it cannot watch, or has lost track, `drain` says so."""
 
     def __init__(self, roots: Sequence[Path]) -> None:
-        self._roots = list(map(str, roots))
+        # A folder that is watched twice would report each write twice.
+        self._roots = [str(root) for root in roots if not any(other in root.parents for other in roots)]
         self._folders: dict[str, str] = {}
         """The name under which each watched folder's path is reported."""
         self._news = threading.Condition()

@@ -16,7 +16,7 @@ import sys
 import time
 
 from agent_tui._system.descendants import MARK, descendants
-from agent_tui._system.write_log import LogWriter
+from agent_tui._system.write_log import STARTED, LogWriter
 
 # Every command waits for this module to load, and `signal` and `typing` would each double that time.
 TYPE_CHECKING = False
@@ -83,6 +83,9 @@ class _Supervisor:
         signal.set_wakeup_fd(signal_writer, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
             signal.signal(number, lambda *_: None)
+        if self._log:
+            self._log.add(STARTED)
+            self._log.flush()
         self._start(command)
         for descriptor in (self._channel, signals):
             self._poll.register(descriptor, select.POLLIN)

@@ -31,6 +31,8 @@ TAKEN = 8
 """The command moves or removes a file that lay outside the covered folders before it started."""
 END = 9
 """All of the command's processes have ended, at the stamp's time of change."""
+STARTED = 10
+"""The supervisor is about to start the command."""
 
 HEADER = struct.Struct("<BIqIQQqq")
 """The kind, the lengths of the path and of the data (negative for none), and a stamp."""

@@ -279,3 +279,25 @@ async def test_with_no_sandbox_an_ordinary_users_script_can_still_gain_privilege
     server.add(call("shell", command="sh setup.sh"), "Done.")
     subprocess.run([*program, "run", "Go", "--approve", "all", *model(server)], cwd=folder, check=True, **identity)
     assert (folder / "flag").read_text().split() == ["NoNewPrivs:", "0"]
+
+
+KILLED_BEFORE_THE_START = """
+import os, subprocess
+from agent_tui._cli.main import main
+popen = subprocess.Popen.__init__
+def dying(self, arguments, *more, **named):
+    if "touch made" in arguments:
+        os.kill(os.getpid(), 9)
+    popen(self, arguments, *more, **named)
+subprocess.Popen.__init__ = dying
+main()
+"""
+
+
+async def test_a_command_that_never_started_is_given_nothing_that_the_user_did(agent, folder, server):
+    server.add(call("shell", command="touch made"))
+    arguments = ["run", "Go", "--approve", "all", *model(server)]
+    assert subprocess.run([sys.executable, "-c", KILLED_BEFORE_THE_START, *arguments], cwd=folder).returncode == -9
+    put(folder, {"mine": "M"})
+    await agent.resume()
+    assert list(agent.session.store.effects) == []
