@@ -30,7 +30,7 @@ def _matches(pattern: str, root: Path) -> Iterator[Path]:
     fixed = list(takewhile(lambda segment: not set(segment) & set("*?[\\"), segments))
     rest = segments[len(fixed) :]
     base = real(root.joinpath(*fixed))
-    if base.exists() and covers_path(pattern, base, root) and not root.is_relative_to(base):
+    if os.path.exists(base) and covers_path(pattern, base, root) and not root.is_relative_to(base):
         yield base
     if "/" not in pattern.rstrip("/") and pattern not in ("..", "~"):  # a bare name matches at any depth
         entries = _walk(str(root), depth=None)

@@ -73,7 +73,7 @@ def _of_reading(output: str, sandbox: Sandbox, restrictions: Restrictions) -> It
         temp = sandbox.temp()
         unseen = [name for name in names_in(_lines(output, _MISSING)) if not os.path.lexists(temp.path / name)]
         if shown := [
-            path for path in temp.show(name for name in unseen if (TMP / name).exists()) if path.name in unseen
+            path for path in temp.show(name for name in unseen if os.path.exists(TMP / name)) if path.name in unseen
         ]:
             yield f"The sandbox has its own /tmp. From now on it shows {shown[0]} too, so try again."
 

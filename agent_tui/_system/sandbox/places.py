@@ -94,7 +94,7 @@ def _known_caches() -> Iterator[tuple[Path, list[str]]]:
 class Caches:
     """The folders that builds must be able to write, though they lie outside the project."""
 
-    def __init__(self, projects: Sequence[Path] = ()) -> None:
+    def __init__(self, projects: Sequence[Path]) -> None:
         # A variable may name a folder that holds much more than a cache.
         spared = [real(Path.home()), TMP, *projects]
         known = [each for each in _known_caches() if not any(path.is_relative_to(real(each[0])) for path in spared)]
@@ -105,11 +105,8 @@ class Caches:
                 self._programs.setdefault(real(path), []).extend(programs)
         self._looked_on_path = False
 
-    def all(self) -> list[Path]:
-        return list(self._programs)
-
     def existing(self) -> list[Path]:
-        return [path for path in self._programs if path.is_dir()]
+        return [path for path in self._programs if os.path.isdir(path)]
 
     def create(self, line: str) -> None:
         """Make the caches of the programs that are installed or that a line names: a confined command could not."""
@@ -119,11 +116,6 @@ class Caches:
                 with suppress(OSError):
                     path.mkdir(parents=True, exist_ok=True)
         self._looked_on_path = True
-
-
-def caches() -> list[Path]:
-    """Return where tools keep their caches, whether they exist yet or not."""
-    return Caches().all()
 
 
 def credential_stores() -> list[Path]:

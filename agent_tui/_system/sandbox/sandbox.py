@@ -157,7 +157,7 @@ class Sandbox:
 
     def writable(self) -> list[Path]:
         """Return the folders that a command may write to, apart from `temp`."""
-        return [*self._caches.existing(), *(path for path in (*self._added, *self._covered) if path.exists())]
+        return [*self._caches.existing(), *filter(os.path.exists, (*self._added, *self._covered))]
 
     def hidden(self) -> list[Path]:
         """Return the agent's own data and the user's credentials, except a store that the user has opened."""
