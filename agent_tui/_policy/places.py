@@ -78,6 +78,6 @@ def _toolchains(home: Path, search_path: tuple[str, ...], moved: tuple[str, ...]
         # A toolchain's `bin` has its libraries beside it. The user's own ~/bin holds scripts, which may be private.
         if entry.is_absolute() and entry.name == "bin" and prefix not in (home, home / ".local"):
             places += [entry, *(prefix / name for name in _BESIDE_BIN)]
-            if (prefix / "src/runtime").is_dir():  # Go's standard library
+            if os.path.isdir(prefix / "src/runtime"):  # Go's standard library
                 places.append(prefix / "src")
     return frozenset(place for place in map(real, places) if not real(home).is_relative_to(place))
