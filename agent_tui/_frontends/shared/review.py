@@ -252,9 +252,10 @@ def comment_on(part: Part, line: DiffLine | None, text: str) -> str:
 
 
 def first_change(hunk: Hunk, within: int = 8) -> DiffLine:
-    """The line of a hunk to start at: its first added one, unless that is far below its first removed one."""
+    """The line of a hunk to start at: its first added one with text, unless that is far below its first removed one."""
     first = next((line for line in hunk.lines if line.sign != " "), hunk.lines[0])
-    return next((line for line in hunk.lines[first.position : first.position + within] if line.sign == "+"), first)
+    near = hunk.lines[first.position : first.position + within]
+    return next((line for line in near if line.sign == "+" and line.text.strip()), first)
 
 
 def _is_folder(change: Change) -> bool:

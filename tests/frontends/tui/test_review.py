@@ -37,9 +37,9 @@ def test_13_files_are_reviewed_a_hunk_taken_back_a_line_commented_on_and_a_claim
     names = [f"src/shop/part_{n:02}.py" for n in range(13)]
     repository(folder, dict.fromkeys(names, BODY))
     check = "seq 200; echo 'FAIL test_rounding: 499 is not 500'; seq 200; exit 1"
-    server.add(shell(f"{TWO_HUNKS} src/shop/*.py"), shell(check), "One check still fails (e2).", "Noted.")
+    server.add(shell(f"{TWO_HUNKS} src/shop/*.py"), shell(check), "Scaled.", "Noted. One check still fails (e2).")
     with Terminal([*PROGRAM, *model(server), "--approve", "all", "Scale the values"], folder, (80, 24)) as app:
-        app.wait_for("One check still fails")
+        app.wait_for("Scaled.")
         app.type("/diff\r")
         app.wait_for("13 files +26 −26", "0 of 13 viewed", "5 + value_5 = 500", "hunk 1 of 2")
         app.type("]]]u")  # in one burst
@@ -52,9 +52,13 @@ def test_13_files_are_reviewed_a_hunk_taken_back_a_line_commented_on_and_a_claim
         app.type("q")
         app.wait_for(f"{names[2]}:5", "Is 500 in cents?")
         app.type("\r")
-        app.wait_for("Noted.")
+        app.wait_until(lambda: "cost unknown" in app.text.partition("still fails (e2).")[2].partition("─")[0])
         assert f"{names[2]}:5\n> value_5 = 500\nIs 500 in cents?" in server.requests[-1]["messages"][-1]["content"]
-        app.type("/evidence e2\r")
+        app.type("\t")
+        app.wait_for("esc back")
+        app.type("\x1b[A")  # from the receipt up to the link
+        app.wait_for("enter ")
+        app.type("\r")
         app.wait_for("201 FAIL test_rounding")
         assert "What the model saw" not in app.text
 
