@@ -193,7 +193,7 @@ class Undoing:
 
     @property
     def state(self) -> str:
-        """`undone`, `partly undone`, or nothing."""
+        """The word for it: `undone`, `partly undone`, or nothing."""
         if self.is_whole:
             return "undone"
         return "partly undone" if self.undone > 0 else ""

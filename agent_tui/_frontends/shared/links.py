@@ -57,7 +57,8 @@ def spans(line: Line, kind: str = "link") -> Iterator[Span]:
     """The links of a line or, with the kind `action`, its buttons."""
     start = 0
     for text, style, _ in line:
-        if style and (target := style.meta.get(kind)):
+        target = style.meta.get(kind) if style else None
+        if target:
             yield Span(start, start + len(text), target)
         start += len(text)
 

@@ -26,7 +26,7 @@ class Scroll:
     """The part of a transcript that is in view. `top` is None while the view follows the end."""
 
     def __init__(self, transcript_model: TranscriptModel, receipt_keys: Drawing = lambda *_: []) -> None:
-        """`receipt_keys` draws what goes below the latest receipt that has changes."""
+        """Put what `receipt_keys` draws below the latest receipt that has changes."""
         self.transcript_model = transcript_model
         self.uncounted: set[int] = set()
         """The positions of receipts that were drawn without their counts of lines."""
@@ -118,10 +118,13 @@ class Scroll:
 
     def _follows_call(self, position: int) -> bool:
         """Whether this block and the one that shows above it are both calls, which stand without a gap."""
-        above = position - 1
-        while (row := self._call_at(above)) and row.updates_list:
-            above -= 1
-        return self._is_call(position) and self._is_call(above)
+        if not self._is_call(position):
+            return False
+        for above in reversed(range(position)):
+            row = self._call_at(above)
+            if row is None or not row.updates_list:
+                return self._is_call(above)
+        return False
 
     def _draw_block(self, position: int, palette: Palette, width: int) -> list[Line]:
         block = self._block(position)

@@ -116,7 +116,8 @@ class TranscriptModel:
                     row.running = True
             case EffectRecorded() if event.changes:
                 position, _ = self._effects.get(event.effect, (None, 0))
-                if isinstance(block := self._edit(position), CallRow):
+                block = self._edit(position)
+                if isinstance(block, CallRow):
                     block.effect = event.effect
                     block.undoing.changes = len(event.changes)
             case Reverted():
@@ -173,9 +174,11 @@ class TranscriptModel:
             if turn not in self._turns:  # it was rewound, and other blocks have its positions
                 continue
             undone = steps if event.direction == "undo" else -steps
-            if isinstance(row := self._edit(position), CallRow):
+            row = self._edit(position)
+            receipt = self._edit(self._receipts.get(turn))
+            if isinstance(row, CallRow):
                 row.undoing.undone += undone
-            if isinstance(receipt := self._edit(self._receipts.get(turn)), Receipt):
+            if isinstance(receipt, Receipt):
                 receipt.undoing.undone += undone
             elif turn == self._tally.turn:
                 self._tally.undoing.undone += undone
@@ -194,7 +197,9 @@ class TranscriptModel:
         self.checklist = row.shows
         if not row.updates_list:
             self._list = self._rows[row.call.id]
-        elif isinstance(first := self._edit(self._list), CallRow):
+            return
+        first = self._edit(self._list)
+        if isinstance(first, CallRow):
             first.exhibit = row.shows
 
     @property
@@ -264,8 +269,10 @@ class TranscriptModel:
             block = kind(delta)
             self._streaming = self.add(block)
             self._streamed = True
-        while isinstance(block, Prose) and (block := block.split()):
-            self._streaming = self.add(block)
+        while isinstance(block, Prose):
+            block = block.split()
+            if block:
+                self._streaming = self.add(block)
 
     def _end_stream(self) -> None:
         block = self._edit(self._streaming)
@@ -277,11 +284,12 @@ class TranscriptModel:
     def _whole_answer(self, position: int) -> Prose:
         """The answer whose last part is at a position."""
         parts = []
-        while isinstance(block := self.blocks[position], Prose):
+        for at in range(position, -1, -1):
+            block = self.blocks[at]
+            assert isinstance(block, Prose)
             parts.append(block.text)
             if not block.is_sequel:
                 break
-            position -= 1
         return Prose("".join(reversed(parts)), finished=True)
 
     def _has_sequel(self, position: int) -> bool:

@@ -75,7 +75,7 @@ class CardView(Vertical, can_focus=True):
     """Shows the open card and takes its answer. A key that may be part of a message goes to the composer."""
 
     def __init__(self, composer: Composer, on_change: Callable[[], None]) -> None:
-        """`on_change` is called when a card has opened or closed."""
+        """Call `on_change` whenever a card has opened or closed."""
         super().__init__()
         self._on_change = on_change
         self.card: Card | None = None

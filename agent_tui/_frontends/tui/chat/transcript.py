@@ -36,8 +36,9 @@ if TYPE_CHECKING:
 _FRAME_SECONDS = 0.02
 """The least time between two redraws. It is shorter than the pause between two reads of a stream, so each is drawn."""
 _LONGEST_FRAME_SECONDS = 0.5
-_MOST_DRAWING = 0.2
-"""The share of the time that drawing may take, so that it does not hold up a flood of text."""
+_USUAL_COST_SECONDS = 0.005
+_MOST_DRAWING = 0.08
+"""The share of the time that costlier frames may take, so that it does not hold up a flood of text."""
 _WHEEL_ROWS = 3
 _ROWS_COMPARED = 4
 _LINE_END = 1 << 30
@@ -126,8 +127,8 @@ class Transcript(Widget, can_focus=False):
 
     async def _count_lines(self, position: int, session: "Session") -> None:
         """Fill in a receipt's counts, which takes comparing files."""
-        blocks = self.transcript_model.blocks
-        if isinstance(receipt := blocks.edit(position), Receipt):
+        receipt = self.transcript_model.blocks.edit(position)
+        if isinstance(receipt, Receipt):
             await asyncio.to_thread(receipt.count_lines, session.store.file_diff)
             self.touch(position)
 
@@ -140,8 +141,8 @@ class Transcript(Widget, can_focus=False):
         began = asyncio.get_running_loop().time()
         used = time.thread_time()
         self.redraw()
-        cost = time.thread_time() - used
-        self._next_frame_at = began + max(_FRAME_SECONDS, min(_LONGEST_FRAME_SECONDS, cost / _MOST_DRAWING))
+        excess = time.thread_time() - used - _USUAL_COST_SECONDS
+        self._next_frame_at = began + max(_FRAME_SECONDS, min(_LONGEST_FRAME_SECONDS, excess / _MOST_DRAWING))
 
     def on_resize(self) -> None:
         self.redraw()
