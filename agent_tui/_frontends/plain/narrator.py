@@ -149,7 +149,7 @@ class Narrator:
             case Receipt() if self._session and not past:
                 block.count_lines(self._session.store.file_diff)
                 self.say(block.plain(), "cyan")
-                if block.has_changes:
+                if block.has_changes and not block.undoing.is_whole:
                     self.say("/diff --turn reviews it, and /undo takes it back.", "dim")
             case _:
                 self.say(block.plain(), "cyan")

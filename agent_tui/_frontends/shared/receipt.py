@@ -218,15 +218,16 @@ class Receipt:
         if self.done.unanswered:
             return []
         facts = [self._totals()]
-        if self.deleted:
+        stands = not self.undoing.is_whole
+        if self.deleted and stands:
             facts.append([("Deleted: ", "muted"), (self.deleted, "text")])
-        if self.made:
+        if self.made and stands:
             facts.append([(f"Generated files: {self.made}", "muted")])
         if self.permanent and not self.is_command:
             facts.append([(f"Permanent: {self.permanent}", "warning")])
-        if self.check:
+        if self.check and stands:
             facts.append(self._checked(self.check))
-        elif self.files and not self.is_command:
+        elif self.files and stands and not self.is_command:
             facts.append([("No test, lint or build was seen in this turn.", "muted")])
         return facts
 

@@ -1,5 +1,6 @@
 """What a wide terminal has room for: the model's to-do list, the files changed and the running jobs."""
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from rich.segment import Segment
@@ -9,12 +10,14 @@ from agent_tui._frontends.shared.rich_blocks import draw_exhibit
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.shared.transcript_model import TranscriptModel
 from agent_tui._protocol.changes import verb, worth_naming
+from agent_tui._protocol.generated import generated
 from agent_tui._protocol.text import count, one_line
 
 if TYPE_CHECKING:
     from agent_tui._session.session import Session
 
 _FILES = 20
+_FOLDERS = 5
 
 
 def draw_side(session: "Session | None", transcript_model: TranscriptModel, palette: Palette, width: int) -> list[Line]:
@@ -37,7 +40,16 @@ def draw_side(session: "Session | None", transcript_model: TranscriptModel, pale
 
 
 def _draw_changes(session: "Session", palette: Palette, width: int) -> list[Line]:
-    changes = worth_naming(session.store.changes.net_changes_quickly())
+    changes = []
+    made: Counter[str] = Counter()
+    for change in worth_naming(session.store.changes.net_changes_quickly()):
+        found = generated(change.path)
+        if found:
+            made[found.top] += 1
+        else:
+            changes.append(change)
+    if not (changes or made):
+        return []
     lines = [spread([Segment("Changed", palette.strong)], [Segment(count(len(changes), "file"), palette.muted)], width)]
     signs = {
         "created": Segment("+ ", palette.success),
@@ -49,6 +61,6 @@ def _draw_changes(session: "Session", palette: Palette, width: int) -> list[Line
         if len(path) >= width - 2:
             path = "…" + path[4 - width :]  # the end of a path says the most
         lines.append(clip([signs[verb(change)], Segment(path, palette.text)], width))
-    if changes:
-        lines += key_hints([("/diff", "shows"), ("/undo", "takes back")], palette, width)
-    return lines
+    for top, files in made.most_common(_FOLDERS):
+        lines.append(clip([Segment(f"  {one_line(top)} ({count(files, 'file')})", palette.muted)], width))
+    return lines + key_hints([("/diff", "shows"), ("/undo", "takes back")], palette, width)
