@@ -106,6 +106,7 @@ class Aftermath:
             lines.append((True, f"and {len(harms) - _MOST_LINES:,} more"))
         verbs = Counter(harm.verb for harm in harms)
         summary = ", ".join(f"{verb} {count(number, 'file')}" for verb, number in verbs.items())
+        summary += " that git cannot bring back"
         return Card(
             id=f"after-{effect.call}",
             call=effect.call,

@@ -58,3 +58,8 @@ def in_seconds(timeout: float) -> tuple[float, str]:
         return timeout, ""
     seconds = timeout / 1000
     return seconds, f"The timeout was taken as milliseconds ({seconds:g} s); give it in seconds."
+
+
+def timeout_argument(seconds: float) -> float:
+    """The `timeout` that means exactly so many seconds, for a gate or a hook, whose user cannot have meant less."""
+    return seconds if in_seconds(seconds)[0] == seconds else seconds * 1000

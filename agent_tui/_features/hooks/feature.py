@@ -14,6 +14,7 @@ from agent_tui._protocol.interfaces import ToolOutcome
 from agent_tui._protocol.messages import Call
 from agent_tui._protocol.text import one_line
 from agent_tui._session.feature_context import FeatureContext
+from agent_tui._tools.shell_arguments import timeout_argument
 
 _KEPT_CHARACTERS = 1200
 
@@ -100,7 +101,7 @@ class _EndOfTurn:
         settings = self._hook.settings
         if settings.paths and not self._hook.matching(self._changed_this_turn()):
             return None
-        arguments = {"command": settings.run, "timeout": settings.timeout, "outside_sandbox": True}
+        arguments = {"command": settings.run, "timeout": timeout_argument(settings.timeout), "outside_sandbox": True}
         result = await context.call("shell", arguments, "user")
         latest = next(iter(context.changes.effects.scan(backwards=True)), None)
         told = await changes_told(context, settings.run, latest) if latest and latest.call == result.id else ""
