@@ -16,7 +16,7 @@ from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.generated import generated
 from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
-from agent_tui._protocol.text import count, one_line
+from agent_tui._protocol.text import count, one_line, some_of
 from agent_tui._system.project_files import ProjectFiles
 from agent_tui._system.ripgrep import possible_matches
 from agent_tui._tools.define import Arguments, ToolContext, define
@@ -114,8 +114,7 @@ class _Selection:
                 name = self._tool_context.folder.name(Path(path))
                 names.append(f"{name}/" if path.endswith("/") else name)
         names.sort(key=lambda name: (generated(name) is not None, name.count("/"), name))
-        listed = ", ".join(one_line(name, 60) for name in names[:_NAMED])
-        return f"{listed} and {len(names) - _NAMED:,} more" if len(names) > _NAMED else listed
+        return some_of(names, _NAMED)
 
 
 def _alternatives(glob: str) -> list[str]:

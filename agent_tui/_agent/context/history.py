@@ -18,7 +18,7 @@ from agent_tui._protocol.messages import (
     UserMessage,
     calls_of,
 )
-from agent_tui._protocol.text import scrub
+from agent_tui._protocol.text import scrub, some_of
 from agent_tui._providers.vision import without_images
 from agent_tui._store.paged import PagedDict, PagedList
 
@@ -240,5 +240,4 @@ def _revert_notes(directions: dict[str, str]) -> Iterator[str]:
     """Tell the model which of its changes the user has undone or redone since its last turn."""
     for direction, note in _REVERTED.items():
         if paths := [path for path, last in directions.items() if last == direction]:
-            more = f" and {len(paths) - _LISTED} more" if len(paths) > _LISTED else ""
-            yield scrub(note.format(", ".join(paths[:_LISTED]) + more))
+            yield scrub(note.format(some_of(paths, _LISTED)))

@@ -3,7 +3,7 @@
 from agent_tui._ledger.effect_index import Effect
 from agent_tui._protocol.changes import worth_naming
 from agent_tui._protocol.events import Notice
-from agent_tui._protocol.text import one_line
+from agent_tui._protocol.text import one_line, some_of
 from agent_tui._session.feature_context import FeatureContext
 from agent_tui._system.threads import in_thread
 
@@ -19,8 +19,7 @@ async def changes_told(context: FeatureContext, command: str, effect: Effect | N
     names = [one_line(change.path, 80) for change in changes]
     if not names:
         return ""
-    more = f" and {len(names) - _NAMED_FILES:,} more" if len(names) > _NAMED_FILES else ""
-    told = f"The hook `{one_line(command, 60)}` then changed {', '.join(names[:_NAMED_FILES])}{more} ({effect.id})"
+    told = f"The hook `{one_line(command, 60)}` then changed {some_of(names, _NAMED_FILES)} ({effect.id})"
     context.emit(Notice(f"{told}."))
     diff = await in_thread(lambda: "\n".join(map(context.store.file_diff, changes[:_NAMED_FILES])))
     cut = "\n…" if len(diff) > _DIFF_CHARACTERS else ""

@@ -9,7 +9,7 @@ from pathlib import Path
 from agent_tui._protocol.effects import Intent, Verdict
 from agent_tui._protocol.errors import ToolError, describe
 from agent_tui._protocol.interfaces import Action, Output, ToolOutcome
-from agent_tui._protocol.text import byte_size, count, one_line
+from agent_tui._protocol.text import byte_size, count, one_line, some_of
 from agent_tui._system import diffs
 from agent_tui._system.files import digest_of, missing_parents, write_file
 from agent_tui._system.syntax import Fault
@@ -31,8 +31,7 @@ def aiming_at(tool: str, paths: Sequence[Path], subject: str) -> Iterator[None]:
 
 
 def subject_of(names: Sequence[str]) -> str:
-    listed = ", ".join(names[:_NAMED_FILES])
-    return f"{listed} and {len(names) - _NAMED_FILES:,} more" if len(names) > _NAMED_FILES else listed
+    return some_of(names, _NAMED_FILES)
 
 
 def action_for(tool: str, changes: Sequence[FileChange], *, note: str = "", opening: str = "") -> Action:
