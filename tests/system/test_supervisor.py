@@ -1,5 +1,6 @@
 """The supervisor ends all that a command started, and its filter changes nothing that a command can do."""
 
+import ctypes
 import os
 import sys
 import sysconfig
@@ -95,3 +96,13 @@ def test_the_filter_stops_writes_and_no_reads_on_either_machine(machine, openat,
     assert not stops(openat, os.O_RDONLY | os.O_CLOEXEC)
     assert not stops(read)
     assert stops(5, architecture=0x40000003)
+
+
+@linux
+def test_a_path_is_noted_even_if_its_folder_is_not_there_yet(folder):
+    from agent_tui._system.linux.write_calls import CALLS, MAKES, Waiting
+
+    path = bytes(folder / "not/yet/made")
+    name = ctypes.create_string_buffer(path)
+    waiting = Waiting(0, os.getpid(), 0, CALLS["mkdir"], [ctypes.addressof(name)])
+    assert waiting.meaning() == (MAKES, [path])

@@ -18,6 +18,9 @@ _AFTER_BYTES = 16 << 20
 _AFTER_BYTES_A_SECOND = 50_000
 _SHORTEST_PAUSE = 0.001
 _LONGEST_PAUSE = 0.05
+_REST = 30
+"""After catching up, wait so many times as long as that took."""
+_LONGEST_REST = 5
 _MOST_REMEMBERED = 200_000
 
 
@@ -45,6 +48,7 @@ class Witness:
         self._started = time.monotonic()
         self._last_call = self._started
         self._last_round = self._started
+        self._rest_until = self._started
         self._kept_bytes = 0
         log.add(write_log.SEEING)
         log.flush()
@@ -149,13 +153,15 @@ class Witness:
         """Return the seconds after which `catch_up` has work to do if no call comes, or None for never."""
         if not self._busy:
             return None
-        return _pause_after(time.monotonic() - self._last_call)
+        now = time.monotonic()
+        return max(_pause_after(now - self._last_call), self._rest_until - now)
 
     def catch_up(self, *, is_idle: bool) -> None:
         """Note what the command has left at the paths that it has finished with."""
         now = time.monotonic()
-        if not is_idle and now - self._last_round < _LONGEST_PAUSE:
+        if now < self._rest_until or (not is_idle and now - self._last_round < _LONGEST_PAUSE):
             return
+        used = time.process_time()
         self._last_round = now
         self._running = {thread: call for thread, call in self._running.items() if call[1] and not call[0].is_over()}
         changing = {path for _, paths in self._running.values() for path in paths}
@@ -165,6 +171,8 @@ class Witness:
                 self._note_after(path, busy, folders)
                 busy.due = now + _pause_after(now - busy.touched)
         self._log.flush()
+        # An installer keeps thousands of files open, and asking after each must not take the processor from it.
+        self._rest_until = time.monotonic() + min(_REST * (time.process_time() - used), _LONGEST_REST)
 
     def finish(self) -> None:
         """Note what is at the remaining paths, now that all processes have ended."""

@@ -326,7 +326,8 @@ class Waiting:
             parent, _, name = path.rstrip(b"/").rpartition(b"/")
             if name in (b".", b".."):
                 return resolved(path)
-            parent = resolved(parent)
+            # A folder that is missing now may be made by another thread before the call runs.
+            parent = parent and (resolved(parent) or self._real(parent, follows=False))
             if not parent:
                 return b""
             path = parent.rstrip(b"/") + b"/" + name
