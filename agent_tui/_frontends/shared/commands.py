@@ -9,7 +9,7 @@ _TOPICS = {
     "Checked work and big jobs": "until refine judge plan delegate agents scan recurse",
     "This session": "model clear sessions context compact cost jobs find copy export audit",
     "What it may do": "approve rules trust mcp",
-    "Across sessions": "init memory skills schedule inbox",
+    "Across sessions": "init memory skills schedule inbox browser",
     "The program": "setup theme help quit",
 }
 
