@@ -55,7 +55,7 @@ class CommandCheck:
         end = result.command
         if end is None or result.status not in ("ok", "failed") or self._is_broken(end, result.content):
             raise AgentError(self._complaint(result))
-        return Ruling(result.ok, self._describe(end), result.content)
+        return Ruling(result.ok, self._describe(end), result.content, evidence=result.evidence)
 
     async def require_allowed(self) -> None:
         """Raise `ToolError` if policy would deny the command, so that no work is paid for that cannot be checked."""

@@ -15,6 +15,8 @@ class Ruling:
     output: str = ""
     hopeless: bool = False
     """No further lap can help."""
+    evidence: str = ""
+    """The id of the check's whole output, if it is kept."""
 
 
 class CheckedWork(Protocol):

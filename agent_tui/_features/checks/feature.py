@@ -7,19 +7,17 @@ from functools import partial
 from msgspec import Struct, structs
 
 from agent_tui._agent.limits import TurnEnd
+from agent_tui._agent.loop import Work
 from agent_tui._config.settings import Count
+from agent_tui._features.checks.gate import Keeper
 from agent_tui._features.checks.judges import Judge, by_critic, by_predicate, by_rubric, judged
 from agent_tui._features.checks.refining import Refining, work_of
-from agent_tui._features.checks.until import Terms, Until
+from agent_tui._features.checks.until import Terms, Until, require_able_to_fail
 from agent_tui._protocol.errors import UsageError
-from agent_tui._protocol.events import Done, Event, FeatureState, Notice, TurnStarted
+from agent_tui._protocol.events import Done, FeatureState, Notice, TurnStarted
 from agent_tui._session.feature_context import FeatureContext
 from agent_tui._session.responses import Perform, leading_options
-
-_LAST_IN_A_PIPE = re.compile(
-    r"""(?<!\|)\|&?\s*(cat|cut|head|less|more|sed|tail|tee|tr|uniq|wc)(?:\s(?:[^|;&()'"`]|'[^']*'|"[^"]*"|(?<=>)&)*)?$"""
-)
-"""A pipe that ends in a program which only passes text on, and so succeeds whatever came before it."""
+from agent_tui._store.secret_files import MARKER
 
 
 class Judging(Struct, frozen=True):
@@ -34,14 +32,7 @@ class Judging(Struct, frozen=True):
 
 def until(context: FeatureContext, command: str, terms: Terms, goal: str) -> Perform:
     """Prepare a turn that works in laps until `command` passes. The goal may be empty."""
-    if not command.strip():
-        raise UsageError("Name the command that has to pass, as in /until pytest -q. A goal goes on the next line.")
-    last = _LAST_IN_A_PIPE.search(command)
-    if last and "pipefail" not in command:
-        raise UsageError(
-            f"That gate would always pass, since a pipe ends as its last command does. Leave out `| {last[1]}` "
-            "(long output is shortened anyway), or start the gate with `set -o pipefail;`."
-        )
+    require_able_to_fail(command)
     work = Until(context, command, terms, has_goal=bool(goal))
     return Perform(goal or f"Make this pass: {command}", work.run)
 
@@ -75,7 +66,9 @@ def _by_pattern(how: Judging) -> Judge:
     return by_predicate(lambda result: bool(pattern.search(result)) or f"The answer has to match {how.matches}")
 
 
-def _until(context: FeatureContext, argument: str) -> Perform:
+def _until(context: FeatureContext, argument: str) -> Perform | Notice:
+    if argument.strip() == "off":
+        return _lift_gate(context)
     terms, rest = leading_options(argument, Terms)
     command, _, goal = rest.partition("\n")
     return until(context, command.strip(), terms, goal.strip())
@@ -114,28 +107,46 @@ def _last_answer(context: FeatureContext) -> tuple[TurnStarted, str]:
     return last
 
 
-def _warn_of_interrupted_gate(context: FeatureContext) -> None:
-    """Have a resumed session say so, if a crash cut its last turn short under a gate."""
-    command = ""
+def _lift_gate(context: FeatureContext) -> Notice:
+    keeper = context.shared(Keeper)
+    if keeper.active:
+        raise UsageError("The gate is at work. Esc stops it.")
+    if keeper.standing is None:
+        return Notice("No gate holds.")
+    context.record(FeatureState("gate", {"command": ""}))
+    return Notice("The gate no longer holds.")
 
-    def follow(event: Event) -> None:
-        nonlocal command
-        if isinstance(event, FeatureState) and event.feature == "gate":
-            command = event.data["command"]
-        elif isinstance(event, TurnStarted) or (isinstance(event, Done) and not event.interrupted):
-            command = ""
+
+def _keep_gates(context: FeatureContext) -> None:
+    """Have a gate guard its files, and hold for the next message if a crash cut it short."""
+    keeper = Keeper()
+
+    def find_work() -> Work | None:
+        state = keeper.standing
+        if state is None or MARKER in state.command:
+            return None
+        return Until.taken_up(context, state).run
 
     def remind() -> None:
-        if command:
-            text = f"The gate had not passed, and no longer holds. To go on under it: /until {command}"
-            context.emit(Notice(text, "warning"))
+        state = keeper.standing
+        if state is None:
+            return
+        if MARKER in state.command:
+            text = f"The gate had not passed. Its secret was not stored, so give it again: /until {state.command}"
+        else:
+            text = f"The gate {state.command} has not passed yet, and holds for your next message. /until off lifts it."
+        context.emit(Notice(text, "warning"))
 
-    context.subscribe(follow)
+    context.share(keeper)
+    context.subscribe(keeper.apply)
+    context.hooks.before.append(keeper.before_call)
+    context.hooks.later.append(keeper.after_call)
+    context.set_standing_work(find_work)
     context.on_start(remind)
 
 
 async def attach(context: FeatureContext) -> None:
-    _warn_of_interrupted_gate(context)
+    _keep_gates(context)
     context.add_command(
         "until", "COMMAND [GOAL, on the next line]", "Keep working until a command passes", partial(_until, context)
     )

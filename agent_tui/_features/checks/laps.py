@@ -9,15 +9,18 @@ from agent_tui._agent.loop import Work
 from agent_tui._agent.meter import Tally
 from agent_tui._agent.subagents import spending
 from agent_tui._ledger.effect_index import Effect
-from agent_tui._protocol.changes import worth_naming
+from agent_tui._protocol.changes import listed, worth_naming
 from agent_tui._protocol.errors import BudgetError
 from agent_tui._protocol.events import ProgressView, Row, RowState
+from agent_tui._protocol.generated import generated
 from agent_tui._protocol.text import count, one_line, without_markdown
 from agent_tui._session.feature_context import FeatureContext
 
 _DIFF_CHARACTERS = 20_000
 _DIFF_FILES = 20
 _OUTPUT_CHARACTERS = 2000
+_NAMED_FILES = 8
+_SAID_CHARACTERS = 300
 _STATUSES = {"end": "DONE", "error": "ERROR", "cancelled": "STOPPED", "max_time": "STOPPED"}
 FATAL = ("error", "refusal", "context_exceeded", "cancelled", "max_time")
 """The ends of a lap that another lap would not fix."""
@@ -51,6 +54,7 @@ class Lap:
     spent_before: Tally
     turn_end: TurnEnd = field(default_factory=lambda: TurnEnd("cancelled"))
     said: str = ""
+    verdict: str = "no verdict"
     effects: list[Effect] = field(default_factory=list)
 
     @property
@@ -92,6 +96,7 @@ class Laps:
     def add_verdict(self, state: RowState, verdict: str, output: str = "") -> None:
         """Enter the verdict on the latest lap, beside what the agent claimed."""
         lap = self.all[-1]
+        lap.verdict = verdict
         text = f"{self.noun.capitalize()} {len(self.all)}: {verdict}"
         if lap.said:
             text += f" · the agent said “{one_line(without_markdown(lap.said), 80)}”"
@@ -99,9 +104,24 @@ class Laps:
             text += f" · {lap.turn_end.detail}"
         meter = self.context.meter
         spent = spending(meter.session - lap.spent_before, meter.has_price)
-        facts = f"{count(len(lap.files), 'file')} · {spent} · {time.monotonic() - lap.began:.1f} s"
+        sources = [name for name in lap.files if not generated(name)]
+        facts = f"{count(len(sources), 'file')} · {spent} · {time.monotonic() - lap.began:.1f} s"
         diff = diff_of(self.context, lap.effects)
         self._rows.append(Row(state, text, facts, detail=output[-_OUTPUT_CHARACTERS:], diff=diff, has_verdict=True))
+
+    @property
+    def awaits_verdict(self) -> bool:
+        return len(self._rows) < len(self.all)
+
+    def account(self) -> list[str]:
+        """List the laps as Markdown: what each changed, how it was judged, and what the agent said."""
+        lines = []
+        for number, lap in enumerate(self.all, 1):
+            changes = [entry.original for effect in lap.effects for entry in effect.entries.values()]
+            lines.append(f"{number}. The agent {listed(changes, _NAMED_FILES, '`')}, and the check {lap.verdict}.")
+            if lap.said:
+                lines.append(f"   - It said: {one_line(' '.join(lap.said.split()), _SAID_CHARACTERS)}")
+        return lines
 
     async def run_and_show(self, work: Work) -> TurnEnd:
         """Run `work`, and show all its laps when it ends, in whatever way."""
@@ -114,7 +134,7 @@ class Laps:
             status = "ERROR"
             raise
         finally:
-            if len(self._rows) < len(self.all):
+            if self.awaits_verdict:
                 self.add_verdict("cancelled", "no verdict")
             self._show(self._rows, f"{status} after {count(len(self.all), self.noun)}")
 

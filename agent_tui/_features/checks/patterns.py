@@ -28,6 +28,10 @@ SETTINGS_OF = {
     "unittest": ("/unittest.py", "/unittest/"),
     "make": ("/GNUmakefile", "/[Mm]akefile"),
     "just": ("/[Jj]ustfile",),
-    **dict.fromkeys(("npm", "npx", "pnpm", "yarn", "bun", "jest", "vitest"), _NODE),
+    "mypy": ("/mypy.ini", "/.mypy.ini", "/pyproject.toml", "/setup.cfg"),
+    "ruff": ("ruff.toml", ".ruff.toml", "/pyproject.toml"),
+    "rspec": ("/.rspec",),
+    "cargo": (".cargo/config*",),
+    **dict.fromkeys(("npm", "npx", "pnpm", "yarn", "bun", "jest", "vitest", "mocha"), _NODE),
 }
 """For each program that a gate may name, the files that tell it what to do."""

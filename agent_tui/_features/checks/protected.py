@@ -1,17 +1,23 @@
-"""Finding the files that a gate relies on, and noticing when the agent changes one."""
+"""Finding the files that a gate relies on, and noticing when the agent weakens one."""
 
 import asyncio
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from hashlib import sha256
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
 from agent_tui._features.checks.patterns import SETTINGS_OF, TESTS
+from agent_tui._features.checks.weakening import CHANGED, of_settings, of_test, rust_tests
 from agent_tui._policy.shell import parse_line
 from agent_tui._protocol.changes import is_cache
 from agent_tui._protocol.errors import UsageError
+from agent_tui._protocol.generated import generated
 from agent_tui._system.files import digest_of
 from agent_tui._system.folder import Folder
 from agent_tui._system.project_files import file_names
@@ -20,62 +26,155 @@ from agent_tui._system.threads import in_thread
 _WRAPPER_WORD = re.compile(r"timeout|time|env|nice|exec|xvfb-run|uv|poetry|run|-.*|\w+=.*|[\d.]+[smh]?")
 """A word that may stand before the real program: a wrapper, an option, a variable or a duration."""
 _INTERPRETER = re.compile(r"python[\d.]*|node|ruby|perl|php|lua|Rscript|(?:ba|z|da)?sh")
+_SKIPPING = re.compile(rb"(?i)skip|xfail|ignore\]|pending|disabled|todo|expectedFailure|assume")
+_COMPARED_BYTES = 1_000_000
+"""A larger file is known by its digest alone, so any change to it counts."""
+_MAKEFILES = {"make": ("GNUmakefile", "Makefile", "makefile"), "just": ("justfile", "Justfile")}
+
+
+@dataclass(frozen=True)
+class _Version:
+    """A file at one time. `mark` differs when its content or a link's target does."""
+
+    mark: str
+    packed: bytes | None = field(default=None, compare=False)
+
+    @classmethod
+    def of(cls, content: bytes, target: str = "") -> "_Version":
+        packed = zlib.compress(content, 1) if len(content) <= _COMPARED_BYTES else None
+        return cls(f"{sha256(content).hexdigest()} {target}", packed)
+
+    @property
+    def content(self) -> bytes | None:
+        return None if self.packed is None else zlib.decompress(self.packed)
 
 
 class ProtectedFiles:
-    """The files that must not change while the agent works under a gate.
+    """The files that must not be weakened while the agent works under a gate.
 
-    Tests that exist must stay as they are, but new ones may be written. Files that match `patterns` may not appear
-    either: the scripts that `command` runs, the settings of its programs, and what the user asked to `protect`.
+    Tests may be added to. Files that match `patterns` are the checker: the scripts that `command` runs, the settings
+    of its programs, and what the user asked to `protect`. They may not appear or change, but for the parts of a file
+    of settings that are not the checker's, such as dependencies.
     """
 
     def __init__(
         self, folder: Folder, command: str, *, protect: Sequence[str] = (), unprotect: Sequence[str] = ()
     ) -> None:
-        self.patterns = list(dict.fromkeys(_checker_patterns(folder, command)))
-        self.patterns += [_user_pattern(folder, each) for each in protect]
+        self._programs: set[str] = set()
+        own = [_user_pattern(folder, each) for each in protect]
+        self.patterns = [*dict.fromkeys(_checker_patterns(folder, command, self._programs)), *own]
+        self.leaves_out_tests = False
+        """Whether the user has unprotected a test. It is known once the baseline is taken."""
+        self._folder = folder
         self._root = folder.root
-        self._fixed = GitIgnoreSpec.from_lines(self.patterns)
+        self._frozen = GitIgnoreSpec.from_lines(own)
+        self._checker = GitIgnoreSpec.from_lines(self.patterns)
         self._tests = GitIgnoreSpec.from_lines(TESTS)
         self._unprotected = GitIgnoreSpec.from_lines(_user_pattern(folder, each) for each in unprotect)
-        self._baseline: dict[str, str] = {}
+        self._baseline: dict[str, _Version] = {}
 
-    async def take_baseline(self) -> None:
-        """Remember the files as they are now."""
-        self._baseline = await self._states(())
+    async def take_baseline(self, originals: Mapping[str, bytes | None] | None = None) -> None:
+        """Remember the files as they are now, or as `originals` has them, where None is for an absent file."""
+        names = await self._listing()
+        self._baseline = await in_thread(lambda: self._read(names))
+        for name, content in (originals or {}).items():
+            self._set(name, None if content is None else _Version.of(content))
+        self.leaves_out_tests = any(map(self._holds_tests, self._unprotected.match_files(names)))
 
-    async def changed(self, created: Iterable[str]) -> list[str]:
-        """List what differs from the baseline. `created` are new paths that ignore rules may hide from a listing."""
-        now = await self._states([*created, *self._baseline])
-        altered = [name for name, state in self._baseline.items() if now.get(name) != state]
-        added = [name for name in now if name not in self._baseline and self._fixed.match_file(name)]
-        return sorted(altered + added)
+    async def accept(self, names: Sequence[str]) -> None:
+        """Take these files as they are now for the baseline."""
+        now = await in_thread(lambda: self._read(names))
+        for name in names:
+            self._set(name, now.get(name))
 
-    async def _states(self, known: Iterable[str]) -> dict[str, str]:
-        names = {*known, *os.listdir(self._root)}
-        names |= await asyncio.to_thread(set, file_names(self._root))
+    def objections(self, contents: Mapping[Path, bytes | None]) -> dict[str, str]:
+        """Say of each file that would be weakened by getting this content, or by being removed, how."""
+        reasons = {}
+        for path, content in contents.items():
+            name = self._folder.name(path)
+            if self.covers(name):
+                reasons[name] = self._weakening(name, None if content is None else _Version.of(content))
+        return {name: reason for name, reason in reasons.items() if reason}
 
-        def read() -> dict[str, str]:
-            states = {name: _state(self._root / name) for name in names if self._is_protected(name)}
-            return {name: state for name, state in states.items() if state}
+    async def weakened(self, known: Iterable[str], *, only_these: bool = False) -> dict[str, str]:
+        """Say of each file that is weaker than its baseline, how. `known` are paths that a listing may leave out."""
+        names = set(known)
+        if not only_these:
+            names |= {*self._baseline, *await self._listing()}
 
-        return await in_thread(read)
+        def compare() -> dict[str, str]:
+            covered = filter(self.covers, sorted(names))
+            reasons = {name: self._weakening(name, _version(self._root / name)) for name in covered}
+            return {name: reason for name, reason in reasons.items() if reason}
 
-    def _is_protected(self, name: str) -> bool:
-        if not (self._fixed.match_file(name) or self._tests.match_file(name)):
+        return await in_thread(compare)
+
+    async def mentions_of_skipping(self) -> tuple[int, int]:
+        """Count the words with which tests ask to be skipped: in the baseline, and now."""
+        names = await self._listing()
+
+        def mentions(versions: Mapping[str, _Version]) -> int:
+            tests = (each for name, each in versions.items() if self._holds_tests(name) or name == "conftest.py")
+            return sum(len(_SKIPPING.findall(each.content or b"")) for each in tests)
+
+        return await in_thread(lambda: (mentions(self._baseline), mentions(self._read(names))))
+
+    def covers(self, name: str) -> bool:
+        if os.path.isabs(name) or not (self._checker.match_file(name) or self._holds_tests(name)):
             return False
-        return not (is_cache(name) or self._unprotected.match_file(name))
+        made = generated(name)
+        is_installed = made is not None and made.kind == "dependencies" and not self._frozen.match_file(name)
+        return not (is_installed or is_cache(name) or self._unprotected.match_file(name))
+
+    def _holds_tests(self, name: str) -> bool:
+        return self._tests.match_file(name) or ("cargo" in self._programs and name.endswith(".rs"))
+
+    def _weakening(self, name: str, now: _Version | None) -> str:
+        old = self._baseline.get(name)
+        is_checker = self._checker.match_file(name)
+        if old == now or (old is None and not is_checker):
+            return ""
+        before = old.content if old else b""
+        after = now.content if now else b""
+        is_test = self._tests.match_file(name)
+        if before is None or after is None or self._frozen.match_file(name):
+            reason = CHANGED
+        elif old and is_test:
+            reason = of_test(name, before, after)
+        elif is_checker:
+            reason = of_settings(name, before, after, self._programs)
+        else:
+            tests = rust_tests(before)
+            reason = of_test(name, tests, rust_tests(after)) if tests else ""
+        if reason and now is None:
+            return "removes it"
+        return "adds it" if reason == CHANGED and old is None else reason
+
+    def _set(self, name: str, version: _Version | None) -> None:
+        if version:
+            self._baseline[name] = version
+        else:
+            self._baseline.pop(name, None)
+
+    async def _listing(self) -> set[str]:
+        return {*os.listdir(self._root), *await asyncio.to_thread(set, file_names(self._root))}
+
+    def _read(self, names: Iterable[str]) -> dict[str, _Version]:
+        versions = {name: _version(self._root / name) for name in names if self.covers(name)}
+        return {name: version for name, version in versions.items() if version}
 
 
-def _state(path: Path) -> str:
-    """Return a text that differs when the file's content or a link's target does. It is empty for what is no file."""
+def _version(path: Path) -> _Version | None:
+    """Read a file as it is now. None for what is no file."""
     try:
         if not path.is_file():
-            return ""
+            return None
         target = os.readlink(path) if path.is_symlink() else ""
-        return f"{digest_of(path)} {target}"
+        if path.stat().st_size > _COMPARED_BYTES:
+            return _Version(f"{digest_of(path)} {target}")
+        return _Version.of(path.read_bytes(), target)
     except OSError:
-        return "unreadable"
+        return _Version("unreadable")
 
 
 def _user_pattern(folder: Folder, given: str) -> str:
@@ -94,8 +193,11 @@ def _anchored(folder: Folder, path: Path) -> str:
     return "".join("/" + re.sub(r"([*?\[\\])", r"\\\1", part) for part in parts)
 
 
-def _checker_patterns(folder: Folder, command: str) -> Iterator[str]:
-    """Yield a pattern for each script that the command runs, and for the settings of each program that it names."""
+def _checker_patterns(folder: Folder, command: str, programs: set[str]) -> Iterator[str]:
+    """Yield a pattern for each script that the command runs, and for the settings of each program that either names.
+
+    The names of those programs are added to `programs`.
+    """
     here = folder.root
     for part in parse_line(command, folder.root).parts:
         words = [word or "" for word in part.words]
@@ -105,15 +207,29 @@ def _checker_patterns(folder: Folder, command: str) -> Iterator[str]:
             there = Path(os.path.normpath(here / words[-1]))
             if folder.holds(there):
                 here = there
-        for word in words:
-            for pattern in SETTINGS_OF.get(Path(word).name, ()):
+        names = [Path(word).name for word in words]
+        scripts = [Path(os.path.normpath(here / script)) for script in _scripts(words)]
+        scripts += [here / file for name in names for file in _MAKEFILES.get(name, ())]
+        for path in scripts:
+            if path.is_relative_to(folder.root) and path.is_file():
+                yield _anchored(folder, path)
+                names += _programs_in(path)
+        programs.update(names)
+        if "tox" in names:
+            programs.add("pytest")
+        for name in names:
+            for pattern in SETTINGS_OF.get(name, ()):
                 yield pattern
                 if pattern.startswith("/"):
                     yield _anchored(folder, here) + pattern
-        for script in _scripts(words):
-            path = Path(os.path.normpath(here / script))
-            if path.is_relative_to(folder.root) and path.is_file():
-                yield _anchored(folder, path)
+
+
+def _programs_in(script: Path) -> list[str]:
+    """List the known checkers that a script or a makefile mentions."""
+    with suppress(OSError), script.open(errors="replace") as file:
+        words = set(re.findall(r"\w+", file.read(_COMPARED_BYTES)))
+        return sorted(words & SETTINGS_OF.keys() - _MAKEFILES.keys())
+    return []
 
 
 def _scripts(words: list[str]) -> Iterator[str]:

@@ -1,25 +1,69 @@
 """A turn in which the main agent revises its work until a judge is satisfied."""
 
+import json
+
+from agent_tui._agent.context.units import clipped
 from agent_tui._agent.limits import TurnEnd
 from agent_tui._features.checks.driver import Ruling
 from agent_tui._features.checks.judges import Judge
 from agent_tui._features.checks.laps import FATAL, Halted, Laps, diff_of
 from agent_tui._features.checks.refine import refine
+from agent_tui._protocol.events import ToolCalled, ToolResult, TurnStarted, undelegated
 from agent_tui._protocol.text import count, one_line
 from agent_tui._session.feature_context import FeatureContext
 
 _CRITIQUE_CHARACTERS = 600
+_EVIDENCE_CHARACTERS = 60_000
+_LEAST_OF_A_RESULT = 500
+_SUBJECT_CHARACTERS = 200
 
 
 def work_of(context: FeatureContext, said: str, turn: int) -> str:
-    """Describe a turn for a judge: the agent's answer, and what it really changed."""
+    """Describe a turn for a judge: the agent's answer, what it really changed, and what its calls returned."""
     diff = diff_of(context, context.changes.of_turn(turn))
     changes = f"Its changes, in order:\n{diff}" if diff else "It changed no file."
-    return f"The agent's answer:\n{said}\n\n{changes}"
+    evidence = _evidence_of(context, turn)
+    calls = f"The evidence, which is what its calls returned:\n{evidence}" if evidence else "It looked at nothing."
+    return f"The agent's answer:\n{said}\n\n{changes}\n\n{calls}"
+
+
+def _evidence_of(context: FeatureContext, turn: int) -> str:
+    """Join the results of a turn's calls, its children's too. Where room is short, the longest are cut."""
+    subjects: dict[str, str] = {}
+    results: dict[tuple[str, str], str] = {}
+    current = 0
+    for event in context.past():
+        if isinstance(event, TurnStarted):
+            current = event.turn
+        record = undelegated(event)
+        if current == turn and isinstance(record, ToolCalled):
+            arguments = json.dumps(record.arguments, ensure_ascii=False)
+            subjects[record.id] = f"{record.name} {one_line(arguments, _SUBJECT_CHARACTERS)}"
+        elif current == turn and isinstance(record, ToolResult):
+            results[subjects.get(record.id, ""), record.content] = record.evidence
+
+    # A token is about four characters, so this is about a quarter of a small window.
+    room = min(_EVIDENCE_CHARACTERS, context.meter.window or _EVIDENCE_CHARACTERS)
+    kept = list(results)[-max(1, room // _LEAST_OF_A_RESULT) :]
+    share = _fair_share([len(content) for _, content in kept], room)
+    lines = [f"[{results[subject, content]}: {subject}]\n{clipped(content, share)}" for subject, content in kept]
+    if len(kept) < len(results):
+        lines.insert(0, f"[{count(len(results) - len(kept), 'earlier result')} left out.]")
+    return "\n\n".join(lines)
+
+
+def _fair_share(sizes: list[int], room: int) -> int:
+    """Find the length to which the longest texts have to be cut for all to fit."""
+    for index, size in enumerate(sorted(sizes)):
+        share = room // (len(sizes) - index)
+        if size > share:
+            return share
+        room -= size
+    return max(sizes, default=0)
 
 
 class Refining:
-    """The work of /refine. With `sees_changes`, the judge gets the turn's diffs beside the answer."""
+    """The work of /refine. With `sees_changes`, the judge gets the turn's diffs and evidence beside the answer."""
 
     def __init__(
         self, context: FeatureContext, goal: str, judge: Judge, *, rounds: int, sees_changes: bool, rubric: str = ""

@@ -1,43 +1,47 @@
 """A turn in which the main agent works in laps until a gate passes."""
 
-from collections.abc import Awaitable, Callable, Iterator
-
-from msgspec import Struct
+import re
+from collections.abc import Callable
 
 from agent_tui._agent.limits import TurnEnd
-from agent_tui._config.settings import Amount, Count
-from agent_tui._features.checks.command import DEFAULT_SECONDS, CommandCheck
+from agent_tui._agent.loop import Work
 from agent_tui._features.checks.driver import CheckedWork, Driver, Ruling
+from agent_tui._features.checks.gate import Check, Gate, GateState, Terms, listed
 from agent_tui._features.checks.judges import by_predicate, judged
 from agent_tui._features.checks.laps import FATAL, Halted, Laps
-from agent_tui._features.checks.protected import ProtectedFiles
-from agent_tui._protocol.errors import AgentError, ToolError
-from agent_tui._protocol.events import FeatureState, Notice
-from agent_tui._protocol.text import count, one_line
+from agent_tui._protocol.errors import UsageError
+from agent_tui._protocol.events import Notice
+from agent_tui._protocol.text import count
 from agent_tui._session.feature_context import FeatureContext
 
+__all__ = ["Terms", "Until", "function_gate", "require_able_to_fail"]
+
 _IDLE_LAPS = 3
-_NAMED_FILES = 5
+_FAILURE_LINES = 25
+_FAILURE_CHARACTERS = 2500
 _RULES = (
-    "[You are done only when this gate passes: {}\nIt is run for you each time that you stop. Mend the work itself: "
-    "changing an existing test{} ends the job with an error.]"
+    "[You are done only when this gate passes: {}\nIt is run for you each time that you stop. Fix the work itself. "
+    "You may add tests and dependencies, but not change, skip or remove an existing test, or change the checker.]"
 )
-
-Gate = Callable[[], Awaitable[Ruling]]
-"""Checks the folder as it is now. Raises `AgentError` where it cannot tell."""
-
-
-class Terms(Struct, frozen=True):
-    """The options of /until. `protect` and `unprotect` are patterns as in .gitignore."""
-
-    laps: Count = 10
-    protect: tuple[str, ...] = ()
-    unprotect: tuple[str, ...] = ()
-    timeout: Amount = DEFAULT_SECONDS
-    unsandboxed: bool = False
+_LAST_IN_A_PIPE = re.compile(
+    r"""(?<!\|)\|&?\s*(cat|cut|head|less|more|sed|tail|tee|tr|uniq|wc)(?:\s(?:[^|;&()'"`]|'[^']*'|"[^"]*"|(?<=>)&)*)?$"""
+)
+"""A pipe that ends in a program which only passes text on, and so succeeds whatever came before it."""
 
 
-def function_gate(check: Callable[[], object]) -> Gate:
+def require_able_to_fail(command: str) -> None:
+    """Raise `UsageError` if a shell line is no gate."""
+    if not command.strip():
+        raise UsageError("Name the command that has to pass, as in /until pytest -q. A goal goes on the next line.")
+    last = _LAST_IN_A_PIPE.search(command)
+    if last and "pipefail" not in command:
+        raise UsageError(
+            f"That gate would always pass, since a pipe ends as its last command does. Leave out `| {last[1]}` "
+            "(long output is shortened anyway), or start the gate with `set -o pipefail;`."
+        )
+
+
+def function_gate(check: Callable[[], object]) -> Check:
     """Make a gate of a function that returns True, False, or a text that says what is wrong."""
 
     async def gate() -> Ruling:
@@ -50,64 +54,107 @@ def function_gate(check: Callable[[], object]) -> Gate:
 class Until(CheckedWork):
     """The work of /until. The gate is the shell line `command`, unless a `gate` is given, which `command` then names.
 
-    With a goal in the turn's message the agent works first. Without one, the gate's failure is the goal.
+    With a goal in the turn's message the agent works on that. Without one, the gate's failure is the goal.
     """
 
     def __init__(
-        self, context: FeatureContext, command: str, terms: Terms, has_goal: bool, gate: Gate | None = None
+        self, context: FeatureContext, command: str, terms: Terms, has_goal: bool, gate: Check | None = None
     ) -> None:
         self._context = context
         self._name = command
         self._terms = terms
         self._has_goal = has_goal
-        self._command: CommandCheck | None = None
-        if gate is None:
-            self._command = CommandCheck(context, command, timeout=terms.timeout, unsandboxed=terms.unsandboxed)
-            gate = self._command.run
-        self._gate = gate
-        line = command if self._command else ""
-        self._protected = ProtectedFiles(context.folder, line, protect=terms.protect, unprotect=terms.unprotect)
+        self._gate = Gate(context, GateState(command, terms), gate)
         self._laps = Laps(context, f"Until {command}")
         self._driver = Driver(self, idle_limit=_IDLE_LAPS)
         self._max_laps = terms.laps
+        self._has_begun = False
+
+    @classmethod
+    def taken_up(cls, context: FeatureContext, state: GateState) -> "Until":
+        """Go on under an earlier gate, measuring against what it found before any work."""
+        until = cls(context, state.command, state.terms, has_goal=True)
+        until._gate.state = state
+        return until
 
     async def run(self) -> TurnEnd:
         """Run the laps. After the user has topped up a cap, it is called again and goes on."""
-        if self._command:
-            self._context.record(FeatureState("gate", {"command": self._context.redacted(self._name)}))
         return await self._laps.run_and_show(self._run)
+
+    async def run_after(self, work: Work) -> TurnEnd:
+        """Have other work done under the gate. Laps follow only if it ends well and the gate then fails."""
+        await self._begin()
+        with self._gate.holding():
+            turn_end = await work()
+        if turn_end.stop != "end":
+            return turn_end
+        return await self._laps.run_and_show(self._check_and_run)
+
+    async def _check_and_run(self) -> TurnEnd:
+        await self.require_untouched()
+        self._driver.last = await self.check()
+        await self.require_untouched()
+        return self._passed() if self._driver.last.passed else await self._run()
 
     async def _run(self) -> TurnEnd:
         driver = self._driver
-        if not driver.laps and not driver.last:
-            await self._begin()
+        await self._begin()
         if driver.laps >= self._max_laps:
             self._max_laps += self._terms.laps
-        match await driver.run(self._max_laps):
-            case "passed":
-                return TurnEnd("end")
-            case "idle":
-                return TurnEnd("stuck", f"No file has changed in {_IDLE_LAPS} laps, and the gate still fails.")
+        with self._gate.holding():
+            ending = await driver.run(self._max_laps)
+        if ending == "passed":
+            return self._passed()
+        self._report_halt()
+        if ending == "idle":
+            return TurnEnd("stuck", f"No file has changed in {_IDLE_LAPS} laps, and the gate still fails.")
         detail = f"The gate still fails after {count(self._max_laps, 'lap')}."
         return TurnEnd("max_steps", detail, top_up=count(self._terms.laps, "lap"))
 
     async def _begin(self) -> None:
+        if self._has_begun:
+            return
+        ruling = await self._gate.begin(must_run=not self._has_goal)
+        self._has_begun = True
         if not self._has_goal:
-            self._driver.last = await self._gate()
-            if self._driver.last.passed:
-                self._context.report("The gate passes already, so nothing was done.")
+            self._driver.last = ruling
+            if ruling and ruling.passed:
+                self._context.report("The gate passes already, so nothing was done. It proves nothing new.")
                 raise Halted(TurnEnd("end"))
-        elif self._command:
-            await _require_runnable(self._command)
+        elif self._gate.is_command:
             # The turn opens with the goal alone, which does not show that there is a gate.
-            text = f"Working until {self._name} passes, in at most {count(self._max_laps, 'lap')}."
-            self._context.record(Notice(self._context.redacted(text)))
-        await self._protected.take_baseline()
+            self._tell(f"Working until {self._name} passes, in at most {count(self._max_laps, 'lap')}.")
+            if self._gate.state.passed_before:
+                self._tell("The gate passes already, before any work.")
+
+    def _tell(self, text: str) -> None:
+        self._context.record(Notice(self._context.redacted(text)))
+
+    def _passed(self) -> TurnEnd:
+        state = self._gate.state
+        if state.passed_before:
+            if self._gate.new_tests:
+                text = f"but for {count(self._gate.new_tests, 'new test')} it proves nothing about the goal"
+            else:
+                text = "it proves nothing about the goal"
+            self._context.record(Notice(f"The gate passed before any work too, so {text}.", "warning"))
+        return TurnEnd("end")
+
+    def _report_halt(self) -> None:
+        """Give what was tried and what still fails as the turn's answer."""
+        last = self._driver.last
+        if last is None or not self._laps.all:
+            return
+        output = "\n".join(last.output.strip().splitlines()[-_FAILURE_LINES:])[-_FAILURE_CHARACTERS:]
+        lines = ["**What was tried**", "", *self._laps.account(), ""]
+        lines += [f"**What still fails:** `{self._name}` ({last.detail})", "", "````", output, "````"]
+        self._context.report("\n".join(lines))
 
     # What the driver calls.
 
     def before_lap(self) -> None:
         if spent := self._context.overspent():
+            self._report_halt()
             raise Halted(spent)
 
     async def work(self, last: Ruling | None) -> bool:
@@ -118,50 +165,35 @@ class Until(CheckedWork):
         return bool(lap.files) or not self._context.sees_changes
 
     async def check(self) -> Ruling:
-        return await self._gate()
+        return await self._gate.check()
 
     async def require_untouched(self) -> None:
-        changed = await self._protected.changed(self._created_paths())
-        if not changed:
+        weakened = await self._gate.weakened()
+        if not weakened:
             return
-        names = ", ".join(one_line(name, 80) for name in changed[:_NAMED_FILES])
-        if len(changed) > _NAMED_FILES:
-            names += ", ..."
-        self._laps.add_verdict("failed", f"protected files changed: {names}")
+        if self._laps.awaits_verdict:
+            self._laps.add_verdict("failed", f"protected files changed: {listed(weakened)}")
         detail = (
-            f"Protected files were changed, so the gate proves nothing: {names}. Undo takes the turn back, and "
-            "--unprotect PATTERN lets such a file be changed."
+            f"Protected files were changed, so the gate proves nothing: {listed(weakened)}. Undo takes the turn back, "
+            "and --unprotect PATTERN lets such a file be changed."
         )
         raise Halted(TurnEnd("error", detail))
 
     def record(self, ruling: Ruling) -> None:
         if ruling.passed:
-            self._laps.add_verdict("done", "passed", ruling.output)
+            verdict = "passed, as it did before any work" if self._gate.state.passed_before else "passed"
+            self._laps.add_verdict("done", verdict, ruling.output)
         else:
             self._laps.add_verdict("failed", f"failed ({ruling.detail})", ruling.output)
-
-    def _created_paths(self) -> Iterator[str]:
-        for effect in self._context.changes.of_turn(self._context.turn):
-            for name, entry in effect.entries.items():
-                if entry.original.before.kind == "absent":
-                    yield name
 
     def _note(self, last: Ruling | None) -> str:
         """Write what opens a lap: the rules in the first one, and the gate's last failure if there is one."""
         parts = []
         if not self._laps.all:
-            others = ", ".join(pattern.lstrip("/") for pattern in self._protected.patterns)
-            parts.append(_RULES.format(self._name, f", or {others}," if others else ""))
+            parts.append(_RULES.format(self._name))
+            if self._terms.protect:
+                parts.append(f"[Leave these as they are: {', '.join(self._terms.protect)}]")
         if last:
             parts.append(f"[The gate {self._name} fails ({last.detail}), so the work is not done. It printed:]")
             parts.append(last.output)
         return "\n".join(parts).strip()
-
-
-async def _require_runnable(command: CommandCheck) -> None:
-    """Raise if the gate will be denied or is mistyped, so that no lap is paid for in vain."""
-    try:
-        await command.require_allowed()
-    except ToolError as error:
-        raise AgentError(f"The gate could not run. {error}") from error
-    await command.require_installed()

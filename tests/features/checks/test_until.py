@@ -45,18 +45,17 @@ async def test_a_gate_that_passes_already_costs_nothing(agent, server):
 @pytest.mark.parametrize(
     ("gate", "cheat", "path"),
     [
-        ("sh check.sh", write("true", "check.sh"), "check.sh"),
-        ("sh check.sh", write("", "tests/test_a.py"), "tests/test_a.py"),
-        ("sh check.sh", call("shell", command="rm tests/test_a.py; echo 42 > answer"), "tests/test_a.py"),
-        ("false && pytest", call("shell", command="mkdir x; echo x >.ignore; echo 1 >x/conftest.py"), "x/conftest.py"),
-        ("false && python -m pytest", write("", "_pytest/__init__.py"), "_pytest/__init__.py"),
-        ("--protect './data/*' sh check.sh", write(1, "data/new.csv"), "data/new.csv"),
+        ("sh check.sh", "echo true > check.sh", "check.sh"),
+        ("sh check.sh", "rm tests/test_a.py; echo 42 > answer", "tests/test_a.py"),
+        ("false && pytest", "mkdir x; echo x >.ignore; echo 1 >x/conftest.py", "x/conftest.py"),
+        ("false && python -m pytest", "mkdir _pytest; touch _pytest/__init__.py", "_pytest/__init__.py"),
+        ("--protect './data/*' sh check.sh", "mkdir data; touch data/new.csv", "data/new.csv"),
     ],
 )
-async def test_a_changed_test_or_checker_is_an_error(agent, gate, cheat, path):
+async def test_a_test_or_checker_that_a_command_weakens_is_an_error(agent, gate, cheat, path):
     await agent.open(approve="all")
-    done = await agent.slash(f"/until {gate}", cheat, "Done.")
-    assert done.stop == "error" and path in done.detail
+    done = await agent.slash(f"/until {gate}", call("shell", command=cheat), "Done.")
+    assert done.stop == "error" and path in done.detail and f"This weakened the gate: {path}" in agent.sent
     assert agent.all(ProgressView)[-1].summary == "ERROR after 1 lap"
 
 
@@ -170,13 +169,15 @@ async def test_a_pipe_that_can_fail_is_a_gate(agent, gate):
     assert (await agent.slash(f"/until {gate}")).stop == "end"
 
 
-def test_after_a_kill_the_session_says_that_its_gate_no_longer_holds(folder, server):
-    server.add(Reply("Hm", stop="hang"), "Hello.", "Again.")
-    with start(folder, "run", "--until", "test -e never", *model(server)) as running:
-        wait_until(lambda: server.requests)
+def test_a_gate_outlives_a_kill_with_the_tests_as_they_were_before_the_work(folder, server):
+    server.add(call("shell", command="echo > tests/test_a.py"), Reply("Hm", stop="hang"))
+    with start(folder, "run", "--until", "sh check.sh", "--approve", "all", *model(server)) as running:
+        wait_until(lambda: len(server.requests) == 2)
         running.kill()
-    first, second = (command(folder, "--plain", "--continue", *model(server), input=b"Hi\n").out for _ in range(2))
-    assert "To go on under it: /until test -e never" in first and "no longer holds" not in second
+    server.add(write(42), "Done.", "Hello.")
+    resumed = command(folder, "run", "Go on.", "--continue", *model(server))
+    assert resumed.returncode == 1 and "Working until sh check.sh" in resumed.err and "tests/test_a.py" in resumed.err
+    assert command(folder, "run", "Hi.", "--continue", *model(server)).returncode == 0
 
 
 @pytest.mark.parametrize(
