@@ -2,7 +2,6 @@
 
 import json
 import os
-import uuid
 from pathlib import Path
 
 import pytest
@@ -16,7 +15,7 @@ from agent_tui._system.folder import Folder
 from tests.support.command import command
 from tests.support.files import git, put
 
-NEW_TEMP = f"/tmp/{uuid.uuid4().hex}"
+NEW_TEMP = "/tmp/a-name-that-the-tests-only-judge"
 
 
 @pytest.fixture(scope="module")
