@@ -30,23 +30,25 @@ from agent_tui._cli.options import config_from, json_option, model_options
     metavar="N",
     help="How many steps may run at once.",
 )
+@click.option("--until", metavar="COMMAND", help="The plan is done only when COMMAND, the gate, exits with 0.")
+@click.option(
+    "--laps",
+    type=click.IntRange(min=1),
+    default=10,
+    show_default=True,
+    metavar="N",
+    help="With --until: how often to try to fix a gate that fails after the last step.",
+)
+@click.option("--protect", multiple=True, metavar="PATTERN", help="With --until: more files that must not change.")
+@click.option("--unprotect", multiple=True, metavar="PATTERN", help="With --until: tests or checkers that may change.")
 @json_option
 @model_options
-def command(
-    *,
-    goal: str,
-    yes: bool,
-    file: IO[bytes] | None,
-    cached: bool,
-    retries: int,
-    parallel: int,
-    as_json: bool,
-    **options: Any,
-) -> int:
+def command(*, goal: str, file: IO[bytes] | None, until: str | None, as_json: bool, **options: Any) -> int:
     """Split a big job into steps, and run them in parallel.
 
     With --continue and no GOAL, runs the steps that are left of the last plan.
     """
+    from agent_tui._features.checks.until import require_able_to_fail
     from agent_tui._features.plans.feature import PlanOptions, plan
     from agent_tui._frontends.headless import read_prompt, run_work
     from agent_tui._session.responses import Perform
@@ -56,7 +58,10 @@ def command(
     written = read_text(file, file.name) if file else None
     if goal:
         goal = read_prompt(goal)
-    how = PlanOptions(yes=yes, cached=cached, retries=retries, parallel=parallel)
+    if until is not None:
+        require_able_to_fail(until)
+    given = {name: options.pop(name) for name in PlanOptions.__struct_fields__ if name != "until"}
+    how = PlanOptions(until=until or "", **given)
 
     async def start(session: Session) -> Perform:
         return plan(session.context, how, goal, written)

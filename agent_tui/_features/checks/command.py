@@ -19,6 +19,7 @@ from agent_tui._protocol.text import one_line
 from agent_tui._session.feature_context import FeatureContext
 from agent_tui._store.secret_files import MARKER
 from agent_tui._system.threads import in_thread
+from agent_tui._tools.shell_arguments import timeout_argument
 
 DEFAULT_SECONDS = 600
 _CRITIQUE_CHARACTERS = 4000
@@ -48,7 +49,7 @@ class CommandCheck:
 
     async def run(self, answer: str = "") -> Ruling:
         """Run the command, with `answer` as its input if it checks one. Raises `AgentError` if it gave no verdict."""
-        arguments: dict[str, object] = {"command": self._line_for(answer), "timeout": self.timeout}
+        arguments: dict[str, object] = {"command": self._line_for(answer), "timeout": timeout_argument(self.timeout)}
         if self.unsandboxed:
             arguments["outside_sandbox"] = True
         result = await self.context.call("shell", arguments, self.origin)

@@ -83,11 +83,12 @@ class Until(CheckedWork):
 
     async def run_after(self, work: Work) -> TurnEnd:
         """Have other work done under the gate. Laps follow only if it ends well and the gate then fails."""
-        await self._begin()
-        with self._gate.holding():
-            turn_end = await work()
-        if turn_end.stop != "end":
-            return turn_end
+        if not self._laps.all:  # or else it is done, and the laps were topped up
+            await self._begin()
+            with self._gate.holding():
+                turn_end = await work()
+            if turn_end.stop != "end":
+                return turn_end
         return await self._laps.run_and_show(self._check_and_run)
 
     async def _check_and_run(self) -> TurnEnd:

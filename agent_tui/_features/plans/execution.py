@@ -1,25 +1,25 @@
 """Carrying out a plan, with a child agent for each try of a step."""
 
-import re
 import secrets
 from dataclasses import dataclass, field
 from functools import partial
 
 from agent_tui._agent.limits import TurnEnd
 from agent_tui._agent.subagents import Child, SubagentSpec
+from agent_tui._features.checks.command import CommandCheck
+from agent_tui._features.checks.until import require_able_to_fail
+from agent_tui._features.plans.background import conversation
 from agent_tui._features.plans.graph import PlanStep, run_graph
+from agent_tui._features.plans.outcome import HOW, Outcome, Statement
 from agent_tui._features.plans.report import live_view, report
 from agent_tui._features.plans.tasks import Task, Tasks
-from agent_tui._protocol.errors import ToolError
+from agent_tui._protocol.errors import AgentError, ToolError
 from agent_tui._protocol.events import Event, ToolResult
 from agent_tui._protocol.text import count
 from agent_tui._session.feature_context import FeatureContext
 from agent_tui._session.progress import descendants, showing
 
-_GAVE_UP = re.compile(r"\A\W*(?:FAILED\b|Failed\W*[:.])|^\W*FAILED\b(?! \S+::)", re.MULTILINE)
-"""How an agent says that it gives up. A line of pytest's that it quotes further down does not count."""
 _RESULT_CHARACTERS = 4000
-_HOW = "Do only your step. If you cannot finish it, start your last message with FAILED and say why."
 
 
 @dataclass
@@ -31,6 +31,8 @@ class Execution:
     retries: int
     parallel: int
     _children: dict[str, list[Child]] = field(default_factory=dict)
+    _failures: dict[str, str] = field(default_factory=dict)
+    """What a step's check printed when it last failed."""
 
     async def run(self) -> TurnEnd:
         try:
@@ -94,32 +96,60 @@ class Execution:
 
     async def _attempt(self, task: Task, message: str) -> bool:
         """Have a new agent try a step, and return whether another try could help."""
+        outcome = Outcome()
         try:
-            child = await self.context.subagents.spawn(SubagentSpec(task.step.action))
+            child = await self.context.subagents.spawn(SubagentSpec(task.step.action, extra=[outcome.tool]))
         except ToolError as error:
             self.tasks.move(task, "failed", why=str(error))
             return False
         self._children.setdefault(task.step.id, []).append(child)
         child.watch(partial(self._follow, task, child))
         effects_before = len(task.effects)
-        result = await child.run(message)
+        result = await outcome.of(child, message)
         if task.state == "waiting":
             self.tasks.move(task, "running")
 
         effects = self._new_effects(task)
         has_changed = bool(effects) or len(task.effects) > effects_before
-        said = self.context.redacted(result.text)[:_RESULT_CHARACTERS]
-        move = partial(self.tasks.move, task, said=said, effects=effects)
-        if result.stop == "budget":
+        stated = outcome.stated
+        if outcome.is_unreachable and has_changed and not self.tasks.plan.asks_outcomes:
+            stated = Statement("done")
+        said = self.context.redacted((stated and stated.summary) or result.text)[:_RESULT_CHARACTERS]
+        self.tasks.move(task, "running", said=said, effects=effects)
+        move = partial(self.tasks.move, task)
+        if stated is None and result.stop == "budget":
             move("pending", why="the budget ran out")
         elif child.refused and not has_changed:
             move("failed", why=child.refused[0])
-        elif result.stop != "end" or _GAVE_UP.search(result.text):
-            move("failed", why=result.detail or "its agent gave up")
+        elif stated is None or stated.outcome == "failed":
+            move("failed", why="its agent gave up" if stated else result.detail or "its agent did not say it was done")
             return not child.refused  # the next agent would be refused too
         else:
-            move("done", why=f"though {child.refused[0]}" if child.refused else "")
+            return await self._conclude(task, stated, caveat=f"though {child.refused[0]}" if child.refused else "")
         return False
+
+    async def _conclude(self, task: Task, stated: Statement, caveat: str) -> bool:
+        """Run the check of a step that its agent calls done, and return whether another try could help."""
+        move = partial(self.tasks.move, task)
+        line = task.step.check or stated.check.strip()
+        if not line:
+            move("done", why=caveat)
+            return False
+        is_users = bool(task.step.check) and self.tasks.plan.is_written
+        name = self.context.redacted(f"{'the' if task.step.check else 'its own'} check `{line}`")
+        try:
+            require_able_to_fail(line)
+            ruling = await CommandCheck(self.context, line, origin="user" if is_users else "model").run()
+        except AgentError:
+            # A model's check that nobody approved shows nothing, one way or the other.
+            move("failed" if is_users else "done", why=f"{name} could not be used")
+            return False
+        if ruling.passed:
+            move("done", why=caveat, proof=f"It passed {name} ({ruling.evidence}).")
+            return False
+        self._failures[task.step.id] = ruling.output[-_RESULT_CHARACTERS:]
+        move("failed", why=f"{name} failed: {ruling.detail}, {ruling.evidence}")
+        return True
 
     def _follow(self, task: Task, child: Child, event: Event) -> None:
         """Keep a task's state and effects in step with its agent."""
@@ -137,12 +167,24 @@ class Execution:
 
     def _message(self, task: Task) -> str:
         """Write what a step's agent is told."""
-        parts = []
-        if self.tasks.goal:
-            parts.append(f"The goal of the whole plan: {self.tasks.goal}")
+        plan = self.tasks.plan
+        earlier_talk = conversation(self.context.history.units)
+        background = {
+            "The conversation so far. What the user asked for or agreed to in it holds for you too": earlier_talk,
+            "What the planner found": plan.findings,
+            "The plan's notes, which are no steps": plan.notes,
+            "The goal of the whole plan": plan.goal,
+            "This has to pass in the end, with no existing test weakened": self.tasks.gate,
+        }
+        parts = [f"{heading}:\n{text}" for heading, text in background.items() if text]
         for name in task.step.after:
             earlier = self.tasks.all[name]
             parts.append(f"Step {earlier.step.id} is done ({earlier.step.action}). Its agent said:\n{earlier.said}")
         if task.attempts:
             parts.append(f"An earlier try did not finish: {task.why}. Look at what it left first.\n{task.said}".strip())
-        return "\n\n".join([*parts, f"Your step: {task.step.action}", _HOW])
+        if printed := self._failures.pop(task.step.id, ""):
+            parts.append(f"The check printed:\n{printed}")
+        parts.append(f"Your step: {task.step.action}\n{task.step.details}".strip())
+        if task.step.check:
+            parts.append(f"It is done only if this passes, which is run for you afterwards: {task.step.check}")
+        return "\n\n".join([*parts, HOW])

@@ -3,10 +3,11 @@
 import re
 from functools import partial
 
+from agent_tui._features.checks.until import require_able_to_fail
 from agent_tui._features.plans.complexity import complexity
-from agent_tui._features.plans.graph import PlanStep, as_text, from_text
 from agent_tui._features.plans.planning import Planning, PlanOptions, draft_of
 from agent_tui._features.plans.tasks import Tasks
+from agent_tui._features.plans.text import as_text, read_plan
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Notice
 from agent_tui._protocol.text import count
@@ -17,20 +18,28 @@ __all__ = ["PlanOptions", "attach", "plan"]
 
 _SUGGESTION = "This looks like a big job. /plan GOAL would show you its steps first, and run them in parallel."
 _RUN_WORD = re.compile(r"\s*run\s")
-_NUMBERED_LINE = re.compile(r"^\s*(?:run\s+)?\d+[.):]\s", re.MULTILINE)
+_NUMBERED_LINE = re.compile(r"^\s*(?:run\s+)?(?:(?:#+ )?(?:Step )?\d+[.):]|[-*] \[[ xX]\])\s", re.MULTILINE)
 
 
 def plan(context: FeatureContext, how: PlanOptions, goal: str = "", written: str | None = None) -> Perform:
     """Prepare a turn for a goal, for a plan that the user has `written`, or else for what is left of the latest."""
     tasks = context.shared(Tasks)
-    steps: tuple[PlanStep, ...] = ()
-    if written is not None:
-        heading, steps = from_text(written)
-        goal = goal or heading
-    elif not (goal or tasks.left or any(task.is_undone(context.changes) for task in tasks.all.values())):
-        raise UsageError("This session has no unfinished plan. Give a goal to make one.")
-    text = f"/plan run {goal}\n{as_text(steps)}" if steps else f"/plan {goal or 'resume'}"
-    return Perform(text, Planning(context, tasks, how, goal=goal, steps=steps).run)
+    if how.until:
+        require_able_to_fail(how.until)
+    elif (how.protect or how.unprotect) and (goal or written or not tasks.gate):
+        raise UsageError("The options of a gate need --until COMMAND.")
+    if written is None:
+        has_gate = tasks.all and (tasks.gate or how.until)
+        if not (goal or tasks.left or has_gate or any(task.is_undone(context.changes) for task in tasks.all.values())):
+            raise UsageError("This session has no unfinished plan. Give a goal to make one.")
+        return Perform(f"/plan {goal or 'resume'}", Planning(context, tasks, how, goal=goal).run)
+    read = read_plan(written)
+    for step in read.steps:
+        if step.check:
+            require_able_to_fail(step.check)
+    goal = goal or read.goal
+    planning = Planning(context, tasks, how, goal=goal, written=read)
+    return Perform(f"/plan run {goal}\n{as_text(read.steps)}", planning.run)
 
 
 def _plan(context: FeatureContext, argument: str) -> Perform | None:
@@ -45,7 +54,7 @@ def _plan(context: FeatureContext, argument: str) -> Perform | None:
         return plan(context, how)
     # Without numbered steps, "run the migration" is a goal like any other.
     if _RUN_WORD.match(rest) and _NUMBERED_LINE.search(rest):
-        return plan(context, how, written=rest.removeprefix("run"))
+        return plan(context, how, written=rest.removeprefix("run").lstrip(" "))
     return plan(context, how, rest)
 
 

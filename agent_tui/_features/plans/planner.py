@@ -30,6 +30,7 @@ class _Proposed(Struct):
 
     id: str | int
     action: str
+    check: str | None = None
     after: _Needs = None
     depends_on: _Needs = None
     depends_on_too: _Needs = msgspec.field(default=None, name="dependsOn")
@@ -104,10 +105,11 @@ async def _plan_from(ask: Callable[[str], Awaitable[str]], request: str) -> tupl
 
 def _numbered(proposed: list[_Proposed]) -> tuple[PlanStep, ...]:
     """Check the steps, and number them from 1 with one line each, as a plan's text needs."""
-    steps = checked([PlanStep(str(each.id), each.action, each.needs) for each in proposed])
+    steps = checked([PlanStep(str(each.id), each.action, each.needs, each.check or "") for each in proposed])
     numbers = {step.id: str(number) for number, step in enumerate(steps, 1)}
     numbered = []
     for step in steps:
         after = dict.fromkeys(numbers[name] for name in step.after)
-        numbered.append(PlanStep(numbers[step.id], " ".join(step.action.split()), tuple(after)))
+        check = "; ".join(step.check.strip().splitlines())
+        numbered.append(PlanStep(numbers[step.id], " ".join(step.action.split()), tuple(after), check))
     return tuple(numbered)

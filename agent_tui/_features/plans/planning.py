@@ -8,11 +8,15 @@ from msgspec import Meta, Struct, structs
 from agent_tui._agent.limits import TurnEnd
 from agent_tui._agent.subagents import SubagentSpec
 from agent_tui._config.settings import Count
+from agent_tui._features.checks.gate import Keeper, Terms
+from agent_tui._features.checks.until import Until
+from agent_tui._features.plans.background import conversation, findings
 from agent_tui._features.plans.cache import cache_plan, cached_plan
 from agent_tui._features.plans.execution import Execution
-from agent_tui._features.plans.graph import PlanStep, as_text
+from agent_tui._features.plans.graph import PlanStep
 from agent_tui._features.plans.planner import explored_plan, planner_prompt
-from agent_tui._features.plans.tasks import Tasks
+from agent_tui._features.plans.tasks import Plan, Tasks
+from agent_tui._features.plans.text import WrittenPlan, as_text
 from agent_tui._protocol.commands import Answer
 from agent_tui._protocol.events import Card, Drafted, Notice
 from agent_tui._protocol.text import count
@@ -21,10 +25,11 @@ from agent_tui._session.progress import tree
 
 _RUN = "Run it"
 _EDIT = "Edit it first"
-# How much of the conversation the planner is shown.
-_RECALLED_UNITS = 20
-_UNIT_CHARACTERS = 600
-_CONVERSATION_CHARACTERS = 6000
+_EXPLORING = (
+    " First look at what you need to in the folder. Before the array, write down what you found that the steps' agents "
+    'should know: they get that, and the conversation too. A step may have a "check", a shell command that exits with '
+    "0 only once that step is done."
+)
 
 
 class PlanOptions(Struct, frozen=True):
@@ -34,43 +39,91 @@ class PlanOptions(Struct, frozen=True):
     cached: bool = False
     retries: Annotated[int, Meta(ge=0)] = 1
     parallel: Count = 8
+    until: str = ""
+    laps: Count = 10
+    protect: tuple[str, ...] = ()
+    unprotect: tuple[str, ...] = ()
 
 
 def draft_of(tasks: Tasks) -> Drafted:
     """Put the plan in the composer, as the command that would run it."""
-    return Drafted(f"/plan run {' '.join(tasks.goal.split())}\n{as_text(tasks.steps)}")
+    quote = '"' if "'" in tasks.gate else "'"
+    gate = f"--until {quote}{tasks.gate}{quote} " if tasks.gate else ""
+    text = f"/plan {gate}run {' '.join(tasks.plan.goal.split())}\n{as_text(tasks.steps, with_details=True)}"
+    return Drafted(f"{text}\n\n## Notes\n{tasks.plan.notes}" if tasks.plan.notes else text)
 
 
 @dataclass
 class Planning:
     """The work of /plan.
 
-    It runs `steps` that the user wrote, or makes a plan for `goal`. With neither, it goes on with the latest plan.
+    It runs what the user has `written`, or makes a plan for `goal`. With neither, it goes on with the latest plan.
     """
 
     context: FeatureContext
     tasks: Tasks
     options: PlanOptions
     goal: str = ""
-    steps: tuple[PlanStep, ...] = ()
+    written: WrittenPlan | None = None
+    _until: Until | None = None
 
     async def run(self) -> TurnEnd:
         goal = self.context.redacted(self.goal)
-        written = self.steps
-        if goal or written:
-            self._adopt(goal, written or self._cached(goal) or await self._propose(f"The goal: {goal}"))
-            # After a top-up this is called again, and then has to go on with the same plan.
-            self.goal = ""
-            self.steps = ()
-            if not (written or self.options.yes or await self._is_approved()):
+        written = self.written
+        # After a top-up this is called again, and then has to go on with the same plan.
+        self.goal = ""
+        self.written = None
+        if written:
+            self._adopt_written(goal, written)
+        elif goal:
+            cached = self._cached(goal)
+            self._adopt(Plan(goal, cached) if cached else await self._propose(goal, f"The goal: {goal}"))
+            if not (self.options.yes or await self._is_approved()):
                 return TurnEnd("end")
         execution = Execution(self.context, self.tasks, retries=self.options.retries, parallel=self.options.parallel)
-        return await execution.run()
+        command = self.options.until or self.tasks.gate
+        if not command:
+            return await execution.run()
+        self._until = self._until or self._gate(command, is_new=bool(goal or written))
+        turn_end = await self._until.run_after(execution.run)
+        if turn_end.stop == "end":
+            self.tasks.set_gate("")
+            self.context.record(Notice(self.context.redacted(f"The plan is done: its gate {command} passes.")))
+        return turn_end
 
-    def _adopt(self, goal: str, steps: tuple[PlanStep, ...]) -> None:
-        redacted = tuple(structs.replace(step, action=self.context.redacted(step.action)) for step in steps)
-        self.tasks.adopt(goal, redacted)
-        cache_plan(self.context.config, goal, tuple(self.tasks.steps))
+    def _gate(self, command: str, *, is_new: bool) -> Until:
+        """Make the plan's gate. A plan that goes on is still measured against the tests from before its first step."""
+        options = self.options
+        earlier = self.context.shared(Keeper).last
+        self.tasks.set_gate(self.context.redacted(command))
+        terms = Terms(laps=options.laps, protect=options.protect, unprotect=options.unprotect)
+        has_begun = not is_new and any(task.attempts for task in self.tasks.all.values())
+        if has_begun and earlier and earlier.command == command:
+            return Until.taken_up(self.context, earlier if terms == Terms() else structs.replace(earlier, terms=terms))
+        return Until(self.context, command, terms, has_goal=True)
+
+    def _adopt_written(self, goal: str, written: WrittenPlan) -> None:
+        earlier = self.tasks.plan
+        is_edited = goal.split() == earlier.goal.split()
+        found = earlier.findings if is_edited else ""
+        self._adopt(Plan(goal, written.steps, notes=written.notes, findings=found, is_written=True))
+        for name in written.ticked:
+            self.tasks.move(self.tasks.all[name], "done", why="it is ticked in the plan")
+        self.context.record(Notice(f"The steps run in this order:\n{as_text(self.tasks.steps)}"))
+
+    def _adopt(self, plan: Plan) -> None:
+        redacted = self.context.redacted
+        steps = tuple(
+            structs.replace(
+                step, action=redacted(step.action), check=redacted(step.check), details=redacted(step.details)
+            )
+            for step in plan.steps
+        )
+        texts = {"notes": redacted(plan.notes), "findings": redacted(plan.findings)}
+        self.tasks.adopt(structs.replace(plan, steps=steps, asks_outcomes=True, **texts))
+        if self.options.until:
+            self.tasks.set_gate(redacted(self.options.until))
+        cache_plan(self.context.config, plan.goal, steps)
 
     def _cached(self, goal: str) -> tuple[PlanStep, ...] | None:
         if not self.options.cached:
@@ -80,17 +133,16 @@ class Planning:
             self.context.record(Notice("This is the plan that was made for the same goal before."))
         return steps
 
-    async def _propose(self, request: str) -> tuple[PlanStep, ...]:
+    async def _propose(self, goal: str, request: str) -> Plan:
         """Have a read-only agent explore the folder and make a plan."""
         context = self.context
-        persona = planner_prompt() + " First look at what you need to in the folder."
-        planner = await context.subagents.spawn(SubagentSpec("explores and plans", persona, read_only=True))
-        units = context.history.units[:-1]  # the last one is the /plan itself
-        earlier = "\n".join(unit.transcript(_UNIT_CHARACTERS) for unit in units[-_RECALLED_UNITS:])
-        if earlier:
-            request = f"The conversation so far:\n{earlier[-_CONVERSATION_CHARACTERS:]}\n\n{request}"
+        spec = SubagentSpec("explores and plans", planner_prompt() + _EXPLORING, read_only=True)
+        planner = await context.subagents.spawn(spec)
+        if earlier := conversation(context.history.units):
+            request = f"The conversation so far:\n{earlier}\n\n{request}"
         with tree(context, context.subagents, "Planning", lambda: [planner]):
-            return await explored_plan(planner, request)
+            steps = await explored_plan(planner, request)
+        return Plan(goal, steps, findings=findings(planner))
 
     async def _is_approved(self) -> bool:
         """Ask whether to run the plan. An answer in the user's own words has it made again."""
@@ -121,6 +173,8 @@ class Planning:
             return await self.context.ask_user(card)
 
     async def _revise(self, wish: str) -> None:
-        goal = self.tasks.goal
-        request = f"The goal: {goal}\n\nA first plan:\n{as_text(self.tasks.steps)}\n\nThe user says: {wish}"
-        self._adopt(goal, await self._propose(request))
+        first = self.tasks.plan
+        request = f"The goal: {first.goal}\n\nA first plan:\n{as_text(first.steps)}\n\nThe user says: {wish}"
+        plan = await self._propose(first.goal, request)
+        notes = f"{first.notes}\nThe user said of an earlier plan: {wish}".strip()
+        self._adopt(structs.replace(plan, notes=notes, findings=f"{first.findings}\n{plan.findings}"))

@@ -13,6 +13,7 @@ from agent_tui._session.progress import descendants, total
 
 _NAMED_FILES = 12
 _SAID_CHARACTERS = 400
+_UNCHECKED = "Unchecked: that it is done is its agent's word."
 
 
 def live_view(context: FeatureContext, tasks: Tasks, children: Mapping[str, list[Child]], view_id: str) -> ProgressView:
@@ -25,7 +26,7 @@ def live_view(context: FeatureContext, tasks: Tasks, children: Mapping[str, list
         everyone += involved
         rows.append(_row(task, tries[-1] if tries else None, total(context, involved)))
         rows += [child.row(depth) for child, depth in descendants(context.subagents, tries[-1:]) if depth]
-    title = f"Plan: {tasks.goal}" if tasks.goal else "Plan"
+    title = f"Plan: {tasks.plan.goal}" if tasks.plan.goal else "Plan"
     return ProgressView(view_id, title, tuple(rows), f"{_progress(tasks)} · {total(context, everyone)}")
 
 
@@ -36,6 +37,8 @@ def _row(task: Task, child: Child | None, spent: str) -> Row:
         facts.append(f"after {', '.join(step.after)}")
     if task.attempts > 1:
         facts.append(f"try {task.attempts}")
+    if task.state == "done" and task.attempts:
+        facts.append("checked" if task.proof else "its agent's word")
     state = task.state
     doing = ""
     if child:
@@ -61,6 +64,8 @@ def report(tasks: Tasks, changes: EffectIndex) -> str:
             lines.append(f"   - {_what_it_did(task, changes)}")
         if task.said:
             lines.append(f"   - Its agent said: {one_line(' '.join(task.said.split()), _SAID_CHARACTERS)}")
+        if task.state == "done" and task.attempts:
+            lines.append(f"   - {task.proof or _UNCHECKED}")
     return "\n".join(lines)
 
 

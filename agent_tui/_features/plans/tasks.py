@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from agent_tui._features.plans.graph import PlanStep
 from agent_tui._ledger.effect_index import Effect, EffectIndex
 from agent_tui._protocol.events import Event, FeatureState, RowState
 
 _MOVES: dict[RowState, tuple[RowState, ...]] = {
-    "pending": ("running", "cancelled"),
+    "pending": ("running", "cancelled", "done"),
     "running": ("waiting", "done", "failed", "cancelled", "pending"),
     "waiting": ("running", "cancelled", "pending"),
     "failed": ("pending",),
@@ -19,6 +20,21 @@ _MOVES: dict[RowState, tuple[RowState, ...]] = {
     "done": ("pending",),
 }
 """The states to which a task may go from each."""
+
+
+class Plan(Struct, frozen=True):
+    """A plan as the journal keeps it."""
+
+    goal: str = ""
+    steps: tuple[PlanStep, ...] = ()
+    notes: str = ""
+    """The sections of its text that are no steps."""
+    findings: str = ""
+    """What the planner found."""
+    is_written: bool = False
+    """The user wrote it, so its checks are the user's own commands."""
+    asks_outcomes: bool = False
+    """False in a plan of version 0.1, where a step was done if its agent stopped without giving up."""
 
 
 @dataclass
@@ -33,6 +49,8 @@ class Task:
     attempts: int = 0
     said: str = ""
     why: str = ""
+    proof: str = ""
+    """The check that it passed, in words. Without one, that it is done is its agent's word."""
     effects: list[str] = field(default_factory=list)
 
     def recorded(self, effect_index: EffectIndex) -> list[Effect]:
@@ -50,7 +68,9 @@ class Tasks:
     """The tasks of the latest plan. They change only through the journal, so a resumed session has them too."""
 
     def __init__(self, record: Callable[[FeatureState], None]) -> None:
-        self.goal = ""
+        self.plan = Plan()
+        self.gate = ""
+        """The shell line that has to pass for the plan to be done, until it has passed."""
         self.all: dict[str, Task] = {}
         self._record = record
 
@@ -62,12 +82,15 @@ class Tasks:
     def steps(self) -> list[PlanStep]:
         return [task.step for task in self.all.values()]
 
-    def adopt(self, goal: str, steps: tuple[PlanStep, ...]) -> None:
+    def adopt(self, plan: Plan) -> None:
         """Make this the session's plan, in place of any earlier one."""
-        self._record(FeatureState("plan", {"goal": goal, "steps": msgspec.to_builtins(steps)}))
+        self._record(FeatureState("plan", msgspec.json.decode(msgspec.json.encode(plan))))
+
+    def set_gate(self, command: str) -> None:
+        self._record(FeatureState("plan_gate", {"command": command}))
 
     def move(self, task: Task, state: RowState, **facts: Any) -> None:
-        """Give a task a new state. `facts` may be its `why`, its `said` and further `effects`."""
+        """Give a task a new state. `facts` may be its `why`, `said` and `proof`, and further `effects`."""
         if state not in (task.state, *_MOVES[task.state]):
             raise ValueError(f"A task cannot go from {task.state} to {state}.")
         self._record(FeatureState("task", {"id": task.step.id, "state": state, **facts}))
@@ -75,8 +98,11 @@ class Tasks:
     def apply(self, event: Event) -> None:
         match event:
             case FeatureState("plan", data):
-                self.goal = data["goal"]
-                self.all = {step.id: Task(step) for step in msgspec.convert(data["steps"], list[PlanStep])}
+                self.plan = msgspec.convert(data, Plan)
+                self.gate = ""
+                self.all = {step.id: Task(step) for step in self.plan.steps}
+            case FeatureState("plan_gate", data):
+                self.gate = data["command"]
             case FeatureState("task", data) if data["id"] in self.all:
                 task = self.all[data["id"]]
                 if task.state == "pending" and data["state"] == "running":
@@ -84,4 +110,5 @@ class Tasks:
                 task.state = data["state"]
                 task.said = data.get("said", task.said)
                 task.why = data.get("why", "")
+                task.proof = data.get("proof", "")
                 task.effects += data.get("effects", [])
