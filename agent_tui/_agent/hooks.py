@@ -1,7 +1,7 @@
 """Where the user's own code has a say in a call or a request."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from agent_tui._agent.context.units import Unit
 from agent_tui._config.error_log import traced
@@ -43,6 +43,8 @@ class Hooks:
             has_objection |= said is not None and said.action != "allow"
             if said and _STRICTNESS.index(said.action) > _STRICTNESS.index(decision.action):
                 decision = said
+            elif said and said.action == decision.action == "ask" and said.reason not in decision.reason:
+                decision = replace(decision, reason=f"{decision.reason}, and {said.reason}")
         for answer in self.answering:
             if decision.action == "ask" and not has_objection:
                 decision = await answer(call, intent, decision) or decision

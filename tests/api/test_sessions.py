@@ -202,7 +202,7 @@ async def test_an_own_provider_streams_is_priced_and_may_fail():
 
 
 async def test_plans_and_judges_work_from_python(server):
-    server.add("Fine.", "no", "yes")
+    server.add("Done.", "no", "yes")
     async with open_session() as session:
         assert "1 of 1 step done" in (await session.send("/plan run\n1. Look.")).text
         assert (await session.refine("Agree.", lambda answer: answer == "yes" or "Say yes.")).text == "yes"

@@ -4,7 +4,7 @@ import random
 
 import msgspec
 
-from agent_tui._features.plans.graph import as_text, from_text
+from agent_tui._features.plans.text import as_text, read_plan
 from agent_tui._frontends.shared.blocks import Prose
 from agent_tui._frontends.shared.layout import text_of, width_of
 from agent_tui._frontends.shared.theme import load_palette
@@ -93,7 +93,7 @@ def test_a_plan_is_refused_or_reads_back_the_same(rounds):
         ["1. ", "2) ", "\n1. a", "\n2. b", " (after 1)", "(after ", "2", ")", "and", "- "], 3000 * rounds, 8
     ):
         try:
-            _, steps = from_text(text)
+            steps = read_plan(text).steps
         except UsageError:
             continue
-        assert [step.id for step in from_text(as_text(steps))[1]] == [step.id for step in steps], text
+        assert [step.id for step in read_plan(as_text(steps)).steps] == [step.id for step in steps], text
