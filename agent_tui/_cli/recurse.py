@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agent_tui._cli.options import config_from, json_object_option, model_options
-from agent_tui._cli.scan import fresh_option, header_option
+from agent_tui._cli.scan import decimal_option, encoding_option, fresh_option, header_option
 from agent_tui._protocol.text import sanitise
 
 if TYPE_CHECKING:
@@ -28,7 +28,9 @@ if TYPE_CHECKING:
     metavar="N",
     help="How many parts to make: this many with fanout, at least this many with partition.",
 )
-@click.option("--file", metavar="FILE", help="A JSONL, CSV or text file of the records that the task is about.")
+@click.option(
+    "--file", metavar="FILE", help="A JSONL, CSV or text file, or a folder, of the records that the task is about."
+)
 @click.option(
     "--retrieval",
     type=click.Choice(["auto", "scan", "search", "exact", "worker"]),
@@ -54,6 +56,8 @@ if TYPE_CHECKING:
     help="How to combine the answers. merge: the model writes one answer. concat: they are put side by side.",
 )
 @header_option
+@encoding_option
+@decimal_option
 @fresh_option
 @model_options
 def command(task: str, as_json: bool, **options: Any) -> int:

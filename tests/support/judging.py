@@ -2,7 +2,7 @@
 
 import json
 
-from agent_tui._features.scan.tool import Scanning
+from agent_tui._features.scan.tool import Options, Scanning
 from agent_tui._session.responses import Perform
 from agent_tui.testing import Reply
 
@@ -30,11 +30,11 @@ def tickets(folder, number):
     return [f"t{at}" for at in range(7, number + 1, 7)]
 
 
-async def scanned(agent, source="t.jsonl", **options):
+async def scanned(agent, source="t.jsonl", *more, **options):
     if agent.session is None:
         await agent.open()
     agent.server.otherwise = agent.server.otherwise or right
-    scanning = Scanning(agent.session.context, QUESTION, source, **options)
+    scanning = Scanning(agent.session.context, QUESTION, source, Options(**options), more)
     agent.session.send(Perform("/scan", scanning.turn))
     await agent.finish()
     return scanning.result

@@ -9,7 +9,13 @@ from agent_tui._session.responses import Perform
 from agent_tui.testing import Reply
 from tests.support.judging import right
 
-ROLES = {"You plan work": "planner", "You judge": "verifier", "You make one": "merger", "You sort": "judge"}
+ROLES = {
+    "You plan work": "planner",
+    "You judge": "verifier",
+    "You make one": "merger",
+    "You sort": "judge",
+    "You choose how": "router",
+}
 PLAN = [{"id": 1, "action": "Do red"}, {"id": 2, "action": "Do blue"}, {"id": 3, "action": "Do mix", "after": [1]}]
 
 
@@ -20,7 +26,7 @@ class Team:
         server.otherwise, self.seen, self.parts = self, [], dict(parts)
         self.roles = {
             "planner": [json.dumps(PLAN)], "verifier": ['{"status": "satisfied"}'], "merger": ["Merged."],
-            "judge": [right], **roles,
+            "judge": [right], "router": ['{"way": "other"}'], **roles,
         }  # fmt: skip
 
     def __call__(self, request):
@@ -49,6 +55,11 @@ async def recursed(agent, task="Paint it", **options):
     agent.session.send(Perform("/recurse", recursing.turn))
     await agent.finish()
     return recursing.result
+
+
+def routed(way, **keys):
+    """The script of a router that chooses this way."""
+    return [json.dumps({"way": way, **keys})]
 
 
 def gaps(result):

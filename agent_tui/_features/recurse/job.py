@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
 
+from agent_tui._features.scan.query import Mark
 from agent_tui._features.scan.tool import Records
 from agent_tui._protocol.errors import BudgetError
 from agent_tui._protocol.text import count, one_line
@@ -43,6 +44,8 @@ class RecurseJob:
     rounds: int = 3
     synthesis: Synthesis | Callable[[Sequence[str]], str] = "merge"
     header: int | None = None
+    encoding: str = ""
+    decimal: Mark | None = None
     fresh: bool = False
 
     @property

@@ -13,16 +13,18 @@ from agent_tui._features.checks.refine import refine
 from agent_tui._features.plans.complexity import complexity
 from agent_tui._features.recurse.job import Blocker, Gap, Recursed, RecurseJob
 from agent_tui._features.recurse.progress import Progress
-from agent_tui._features.recurse.retrieval import Way, asks_for_a_count, record_tools, way_for
+from agent_tui._features.recurse.retrieval import Way, record_tools, way_for
 from agent_tui._features.recurse.splitting import Answers, fan_out, partition
 from agent_tui._features.recurse.synthesis import merged, sections
 from agent_tui._features.recurse.workers import Unfinished, Workers
+from agent_tui._features.scan.asking import Asked, asked_before, keep, read_question
 from agent_tui._features.scan.corpus import Corpus, Source, opened
+from agent_tui._features.scan.fields import require_fields
 from agent_tui._features.scan.result import Scanned
 from agent_tui._features.scan.run import Scan
-from agent_tui._features.scan.saved import saved
+from agent_tui._features.scan.saved import Saved, saved
 from agent_tui._features.scan.tool import report, scan_tool
-from agent_tui._protocol.errors import BudgetError, ProviderError
+from agent_tui._protocol.errors import BudgetError, ProviderError, ToolError
 from agent_tui._protocol.text import count
 from agent_tui._session.feature_context import FeatureContext
 from agent_tui._session.progress import tree
@@ -51,35 +53,84 @@ class Run:
     async def run(self, source: Source | None) -> Recursed:
         """Work on the job, with the records of `source`. Raises `ToolError` if it cannot be started."""
         async with AsyncExitStack() as stack:
+            job = self.job
             corpus = None
+            asked = None
             if source is not None:
-                corpus = await stack.enter_async_context(opened(self.context.tool_context, source, self.job.header))
-            way = way_for(self.job) if corpus else None
+                reading = opened(self.context.tool_context, source, job.header, job.encoding)
+                corpus = await stack.enter_async_context(reading)
+                route = stack.enter_context(saved(self.context, "route", corpus.name, job.goal))
+                try:
+                    asked = await self._read_task(corpus, route)
+                except (BudgetError, ProviderError) as error:
+                    self.started = True
+                    self.result.add_failure("The task", error, self.context.redacted(str(error)))
+                    return self.result
+            way = way_for(job, asked) if corpus else None
             if way != "scan":
                 self.subagents.require_room(1)
-                if self.job.check and isinstance(self.job.check, str):
-                    await require_allowed(self.context, self.job.check)
+                if job.check and isinstance(job.check, str):
+                    await require_allowed(self.context, job.check)
             self.started = True
             try:
                 if corpus and way == "scan":
-                    await self._scan(corpus)
+                    await self._scan(corpus, asked)
                 else:
                     await self._work(corpus, way)
+                    if corpus and way != "exact":
+                        self._note_uncounted(asked)
             except Exception as error:
+                if not self.started:
+                    raise
                 self.result.add_failure("The task", error, traced(error))
             except BaseException:
                 self.result.add_stop()
                 raise
+            if corpus and not self.result.can_go_on:
+                route.clear()
         return self.result
 
-    async def _scan(self, corpus: Corpus) -> None:
+    async def _read_task(self, corpus: Corpus, route: Saved) -> Asked | None:
+        """Have a model say what the task asks, unless the options settle the way. Raises `ToolError` to refuse it."""
+        job = self.job
+        if job.retrieval not in ("auto", "search"):
+            return None
+        if job.fresh:
+            route.clear()
+        asked = asked_before(route) or await read_question(self.context, corpus, job.goal)
+        if asked is None:
+            return None
+        if asked.way == "refuse":
+            raise asked.refusal()
+        if asked.way == "scan":
+            await in_thread(lambda: require_fields(corpus, asked.query))
+        keep(route, asked)
+        return asked
+
+    def _note_uncounted(self, asked: Asked | None) -> None:
+        may_want_figures = asked is None or asked.way == "figures"
+        if may_want_figures and not self.result.scans:
+            self.result.notes.append(
+                "No scan was made, so a number in this answer is a model's word. A scan counts in code."
+            )
+
+    async def _scan(self, corpus: Corpus, asked: Asked | None) -> None:
         """Answer with a scan alone, and no agent."""
-        scan = Scan(self.context, corpus, self.job.goal)
+        query = asked.query if asked else None
+        if query and (query.all or query.summed or query.is_grouped):
+            corpus.notes.append(query.as_note())
+        else:
+            query = None  # so a judge can still say that a count is not what is wanted
+        scan = Scan(self.context, corpus, self.job.goal, query, decimal=self.job.decimal)
         try:
             await scan.run(self.job.fresh)
+        except ToolError:
+            self.started = scan.result is not None
+            raise
         finally:
-            self._add_scan(self.job.task, scan.result)
-            self.result.best = report(scan.result)
+            if scan.result:
+                self._add_scan(self.job.task, scan.result)
+                self.result.best = report(scan.result)
         if unused := [name for name in ("check", "verify", "persona") if getattr(self.job, name)]:
             self.result.notes.append(f"A scan has no use for {' or '.join(unused)}.")
 
@@ -105,7 +156,7 @@ class Run:
         digest = ""
         if corpus:
             result.notes += corpus.notes
-            result.gaps += [Gap(f"Line {line} of {corpus.name}", "data", fault) for line, fault in corpus.faults()]
+            result.gaps += [Gap(f"Line {line} of {file}", "data", fault) for file, line, fault in corpus.faults()]
             if way != "partition":  # there a part's task holds its records, so only those that changed are redone
                 digest = await in_thread(corpus.digest)
         identity = (job.task, job.mode, job.count, way, job.persona, job.context, digest)
@@ -125,10 +176,6 @@ class Run:
                 self._note_reuse(workers)
                 if not result.gaps:
                     await self._verify(workers, revise)
-            if corpus and asks_for_a_count(job) and not result.scans and way != "exact":
-                result.notes.append(
-                    "No scan was made, so a number in this answer is a model's word. A scan counts in code."
-                )
             if not result.can_go_on:
                 if_unfinished.pop_all()
                 store.clear()

@@ -9,6 +9,7 @@ from msgspec import Meta, structs
 from agent_tui._agent.limits import TurnEnd
 from agent_tui._agent.subagents import Subagents
 from agent_tui._features.recurse.job import MOST_PARTS, Mode, Recursed, RecurseJob, Retrieval, Synthesis
+from agent_tui._features.scan.query import Mark
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import ToolError, UsageError
 from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
@@ -26,7 +27,7 @@ _DESCRIPTION = (
 class Options(Arguments, kw_only=True):
     mode: Mode = "auto"
     count: Annotated[int, Meta(ge=1, le=MOST_PARTS)] | None = None
-    file: Annotated[str, Meta(description="JSONL, CSV or text records that the task is about")] = ""
+    file: Annotated[str, Meta(description="A file or folder of the records that the task is about")] = ""
     retrieval: Retrieval = "auto"
     persona: Annotated[str, Meta(description="The workers' stance")] = ""
     context: Annotated[str, Meta(description="Facts that every worker needs")] = ""
@@ -35,6 +36,8 @@ class Options(Arguments, kw_only=True):
     rounds: Annotated[int, Meta(ge=1)] = 3
     synthesis: Synthesis = "merge"
     header: Annotated[int, Meta(ge=0, description="Line of a table's header, 0 for none, if misjudged")] | None = None
+    encoding: str = ""
+    decimal: Mark | None = None
     fresh: bool = False
 
     def job(self, task: str) -> RecurseJob:
@@ -106,10 +109,12 @@ def recurse_tool(context: FeatureContext, subagents: Subagents, own: Recursing |
 
         async def run(output: Output) -> ToolOutcome:
             from agent_tui._features.recurse.run import Run
+            from agent_tui._features.scan.corpus import Files
 
             running = Run(context, subagents, job, "user" if own else "model")
+            records = job.source if isinstance(job.source, list) else None
             try:
-                result = await running.run(job.source if isinstance(job.source, list) else path)
+                result = await running.run(Files((path,)) if path else records)
             finally:  # the report of a stopped run points to the evidence too
                 if running.started:
                     _write(running.result, output)
@@ -125,6 +130,9 @@ def recurse_tool(context: FeatureContext, subagents: Subagents, own: Recursing |
 def _write(result: Recursed, output: Output) -> None:
     output.write(result.report() + "\n")
     for asked, scanned in result.scans.items():
+        if groups := scanned.group_lines():
+            output.write(f"\nEvery group for {one_line(asked)}\n")
+            output.write("".join(f"{line}\n" for line in groups))
         if scanned.ids:
             output.write(f"\nEvery id that matches {one_line(asked)}\n")
             output.write("".join(f"{one_line(str(each))}\n" for each in scanned.ids))

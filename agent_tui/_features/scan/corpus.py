@@ -1,4 +1,4 @@
-"""A file's records, redacted, in a nameless temporary database: memory stays flat, and later edits do not matter."""
+"""The records, redacted, in a nameless temporary database: memory stays flat, and later edits do not matter."""
 
 import hashlib
 import json
@@ -7,29 +7,44 @@ import sqlite3
 import unicodedata
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from agent_tui._features.scan.reading import record_of, records_of
 from agent_tui._features.scan.record import Id, Record
+from agent_tui._features.scan.sources import files_of
 from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.text import count, one_line, scrub
 from agent_tui._store.database import storing
 from agent_tui._store.redact import Redactor
 from agent_tui._system.threads import in_thread
-from agent_tui._tools.define import ToolContext, require_file
+from agent_tui._tools.define import ToolContext
 
-Source = Path | Iterable[Mapping[str, Any] | str]
-"""A file that policy has let be read, or the records themselves."""
 _BATCH = 1000
 _NOTE_CHARACTERS = 240
 _FRAME = len('"id": "", ')
 """What `Entry.shown` adds to a record's id and body."""
 _SCHEMA = """
 PRAGMA cache_size = -500;
-CREATE TABLE records (number INTEGER PRIMARY KEY, line INTEGER, last INTEGER, id, body TEXT, fault TEXT);
+CREATE TABLE records (
+    number INTEGER PRIMARY KEY, file TEXT, line INTEGER, last INTEGER, id, id_field TEXT, body TEXT, fault TEXT,
+    overflows INTEGER
+);
+CREATE INDEX by_file ON records (file);
 """
+
+
+@dataclass(frozen=True)
+class Files:
+    """Files and folders that policy has let be read."""
+
+    paths: tuple[Path, ...]
+
+
+Source = Files | Iterable[Mapping[str, Any] | str]
 
 
 class Entry(NamedTuple):
@@ -58,7 +73,12 @@ class Corpus:
         self.unreadable = 0
         self.size = 0
         """The characters of all records, as they are shown."""
+        self.has_several_files = False
         self._indexed = False
+
+    def place(self, file: str) -> str:
+        """A record's file, where that needs saying."""
+        return file if self.has_several_files else ""
 
     def entries(self, where: str = "1", *values: object) -> Iterator[Entry]:
         """The readable records in order, fetched in pages so that the database may be written meanwhile."""
@@ -68,9 +88,9 @@ class Corpus:
             yield from map(Entry._make, page)
             after = page[-1][0]
 
-    def faults(self) -> list[tuple[int, str]]:
-        """The line and the fault of each record that could not be read."""
-        return self.database.execute("SELECT line, fault FROM records WHERE fault != ''").fetchall()
+    def faults(self) -> list[tuple[str, int, str]]:
+        """The file, the line and the fault of each record that could not be read."""
+        return self.database.execute("SELECT file, line, fault FROM records WHERE fault != ''").fetchall()
 
     def digest(self) -> str:
         whole = hashlib.sha256()
@@ -80,9 +100,9 @@ class Corpus:
 
     def containing(self, terms: Iterable[str]) -> Iterator[Entry]:
         """The records whose values hold every term, in any case."""
-        wanted = [_normalised(term) for term in terms]
+        wanted = [normalised(term) for term in terms]
         for entry in self.entries():
-            text = _normalised(f"{entry.id}\n{_words(entry.body)}")
+            text = normalised(f"{entry.id}\n{_words(entry.body)}")
             if all(term in text for term in wanted):
                 yield entry
 
@@ -104,23 +124,28 @@ class Corpus:
         self.database.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", rows)
         self._indexed = True
 
-    def take(self, records: Iterator[Record], redactor: Redactor) -> bool:
+    def take(self, file: str, records: Iterator[Record], redactor: Redactor) -> bool:
         """Store the next batch. False at the end."""
         rows = []
         for record in islice(records, _BATCH):
             body = json.dumps(_redacted(record.fields, redactor), ensure_ascii=False, default=str)
             name = scrub(redactor.text(record.id)) if isinstance(record.id, str) else record.id
-            rows.append((record.line, record.last, name, scrub(redactor.text(body)), record.fault))
+            id_field = json.dumps({scrub(redactor.text(record.id_name)): name} if record.id_name else {})
+            safe = scrub(redactor.text(body))
+            rows.append((file, record.line, record.last, name, id_field, safe, record.fault, record.overflows))
             if record.fault:
                 self.unreadable += 1
             else:
                 self.total += 1
             self.size += len(body) + len(str(name)) + _FRAME
-        self.database.executemany("INSERT INTO records (line, last, id, body, fault) VALUES (?, ?, ?, ?, ?)", rows)
+        self.database.executemany("INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
         return bool(rows)
 
     def settle_ids(self) -> None:
-        """Give an id to each record that has none, and note those and any that share one."""
+        """Give an id to each record that has none, and note those and any that share one.
+
+        Where there are several files, each id then starts with its file's name.
+        """
         query = (
             "SELECT count(*), min(id) FROM (SELECT id FROM records WHERE id NOTNULL GROUP BY id HAVING count(*) > 1)"
         )
@@ -133,28 +158,37 @@ class Corpus:
         named = self.database.execute("UPDATE records SET id = 'line ' || line WHERE id ISNULL AND fault = ''")
         if named.rowcount:
             self.notes.append(f"Named by line, for want of an id: {count(named.rowcount, 'record')}.")
+        if self.has_several_files:
+            self.database.execute("UPDATE records SET id = file || ':' || id")
+            self.size += self.database.execute("SELECT sum(length(file) + 1) FROM records").fetchone()[0] or 0
 
 
 @asynccontextmanager
 async def opened(
     tool_context: ToolContext, source: Source, header: int | None = None, encoding: str = ""
 ) -> AsyncIterator[Corpus]:
-    """Read a source into a corpus. Raises `ToolError` if it has no readable record."""
+    """Read a source into a corpus. Raises `ToolError` if it has no readable record, or a file that cannot be read."""
     with closing(sqlite3.connect("", check_same_thread=False)) as database:
         database.executescript(_SCHEMA)
-        corpus = Corpus(tool_context.folder.name(source) if isinstance(source, Path) else "the records", database)
-        if isinstance(source, Path):
-            if not source.exists():
-                raise ToolError(f"{corpus.name} does not exist.")
-            require_file(source, corpus.name)
-            if tool_context.redactor.hides(source):
-                raise ToolError(f"{corpus.name} is a file of secrets, so its records are not sent to a model.")
-            records = records_of(source, header, corpus.notes, encoding)
-        else:
-            records = (record_of(value, number, number) for number, value in enumerate(source, 1))
-        with storing(f"read {corpus.name}"):
-            while await in_thread(lambda: corpus.take(records, tool_context.redactor)):
+        corpus = Corpus("the records", database)
+
+        async def take(file: str, records: Iterator[Record]) -> None:
+            while await in_thread(partial(corpus.take, file, records, tool_context.redactor)):
                 pass
+
+        if isinstance(source, Files):
+            corpus.name = ", ".join(map(tool_context.folder.name, source.paths))
+        with storing(f"read {corpus.name}"):
+            if isinstance(source, Files):
+                files = await in_thread(partial(files_of, tool_context, source.paths, corpus.notes))
+                corpus.has_several_files = len(files) > 1 or source.paths[0].is_dir()
+                for path in files:
+                    name = scrub(tool_context.folder.name(path))
+                    notes: list[str] = []
+                    await take(name, records_of(path, header, notes, encoding))
+                    corpus.notes += [f"{name}: {note}" if corpus.has_several_files else note for note in notes]
+            else:
+                await take(corpus.name, (record_of(value, number, number) for number, value in enumerate(source, 1)))
             await in_thread(corpus.settle_ids)
         # Notes quote the file. They are redacted before they are cut, since half a secret is not recognised.
         corpus.notes[:] = [
@@ -176,7 +210,7 @@ def _redacted(value: Any, redactor: Redactor) -> Any:
     return redactor.text(value, "output") if isinstance(value, str) else value
 
 
-def _normalised(text: str) -> str:
+def normalised(text: str) -> str:
     """Text for comparing: macOS writes accents as characters of their own, and web pages have no-break spaces."""
     return unicodedata.normalize("NFKC", text).casefold()
 

@@ -4,6 +4,7 @@ import io
 import json
 import re
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -15,15 +16,24 @@ from agent_tui._protocol.text import byte_size, count, one_line
 from agent_tui._system.encoding import encoding_of_file
 
 _MAX_DOCUMENT_BYTES = 100_000_000
-_JSON = json.JSONDecoder(strict=False)
 _BETWEEN = re.compile(r"[\s,\ufeff\x1e]*")
 _FENCE = re.compile(r"```\w*\s*")
 _DOCUMENT_START = re.compile(r'\[\s*(?:[{"]|\]\s*$)|\{\s*\n')
 """A list of records, or an object that goes on over several lines."""
 _OBJECT_START = re.compile(r'\{\s*"')
-_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-_PROSE_SUFFIXES = (".txt", ".log", ".md")
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+PROSE_SUFFIXES = (".txt", ".log", ".md")
 _HEADER_WITHIN_LINES = 10
+_DIGITS_OF_A_FLOAT = 15
+
+
+def _exact(number: str) -> float | str:
+    """A JSON fraction as a float or, where that would lose digits, as it is written."""
+    is_kept = len(number) <= _DIGITS_OF_A_FLOAT or Decimal(repr(float(number))) == Decimal(number)
+    return float(number) if is_kept else number
+
+
+_JSON = json.JSONDecoder(strict=False, parse_float=_exact)
 
 
 def records_of(path: Path, header: int | None, notes: list[str], named: str = "") -> Iterator[Record]:
@@ -45,7 +55,7 @@ def records_of(path: Path, header: int | None, notes: list[str], named: str = ""
                 most = byte_size(_MAX_DOCUMENT_BYTES)
                 raise ToolError(f"{path.name} is one JSON value of over {most}. Write it as JSONL, a record to a line.")
             yield from _document("".join(whole), path.name, notes)
-        elif suffix in _JSON_SUFFIXES or _OBJECT_START.match(opening):
+        elif suffix in JSON_SUFFIXES or _OBJECT_START.match(opening):
             yield from _json_lines(whole, notes)
         elif header is None and _is_prose(suffix, sample):
             for number, line in enumerate(whole, 1):
@@ -59,7 +69,7 @@ def _is_prose(suffix: str, sample: list[str]) -> bool:
     """Whether each line is a record. Spreadsheets save tables as .txt too."""
     if suffix == ".txt":
         return not names_its_columns(sample[:_HEADER_WITHIN_LINES])
-    return suffix in _PROSE_SUFFIXES
+    return suffix in PROSE_SUFFIXES
 
 
 def _lines(text: io.TextIOWrapper, name: str) -> Iterator[str]:

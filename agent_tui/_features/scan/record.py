@@ -19,13 +19,17 @@ class Record:
     id: Id | None = None
     fields: dict[str, Any] = field(default_factory=dict)
     fault: str = ""
+    id_name: str = ""
+    """The field that the id came from."""
+    overflows: bool = False
+    """It has more cells than its table has columns, so they may stand under the wrong names."""
 
     @classmethod
-    def of(cls, line: int, last: int, fields: dict[str, Any]) -> "Record":
+    def of(cls, line: int, last: int, fields: dict[str, Any], *, overflows: bool = False) -> "Record":
         """Make a record, with its id taken out of its fields."""
         name = id_field(fields)
         others = {key: value for key, value in fields.items() if key != name}
-        return cls(line, last, _as_id(fields.get(name or "")), others)
+        return cls(line, last, _as_id(fields.get(name or "")), others, id_name=name or "", overflows=overflows)
 
 
 def _as_id(value: Any) -> Id | None:

@@ -104,7 +104,8 @@ def _records(rows: Iterator[_Row], heading: list[str], separator: str, notes: li
                 first_merged = first_merged or f"lines {first} to {last}"
             further = (f"column {at + 1}" for at in range(len(names), len(cells)))
             named = zip([*names, *further], cells, strict=False)
-            yield Record.of(first, last, {name: cell for name, cell in named if cell or name in heading})
+            fields = {name: cell for name, cell in named if cell or name in heading}
+            yield Record.of(first, last, fields, overflows=bool(heading) and any(cells[len(heading) :]))
     if repeated_headers:
         notes.append(f"Left out for repeating the header: {count(repeated_headers, 'row')}.")
     if merged:

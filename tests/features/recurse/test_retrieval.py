@@ -8,42 +8,90 @@ from agent_tui._agent.limits import TurnEnd
 from agent_tui._features.recurse.job import RecurseJob
 from agent_tui._features.recurse.retrieval import way_for
 from agent_tui._features.recurse.tool import Recursing
+from agent_tui._features.scan.asking import Asked
 from agent_tui._features.scan.tool import Scanning
 from agent_tui._protocol.events import Done
 from agent_tui._session.responses import Perform
 from agent_tui.testing import Reply
 from tests.support.agent import call
 from tests.support.judging import QUESTION, failing_on, shown, tickets
-from tests.support.workers import Team, gaps, recursed
+from tests.support.workers import Team, gaps, recursed, routed
 
 
 @pytest.mark.parametrize(
-    ("task", "options", "way"),
+    ("asked", "options", "way"),
     [
-        ("How many are about billing?", {}, "scan"),
-        ("Which tickets are rude?", {}, "scan"),
-        ("List all complaints", {"retrieval": "search"}, "scan"),
-        ("How many are late?", {"mode": "partition"}, "scan"),
-        ("How many are late, and why?", {}, "worker"),
-        ("Say how many are late", {"retrieval": "search"}, "worker"),
-        ("Which of these is the angriest?", {}, "worker"),
-        ("Which is my order?", {}, "worker"),
-        ("Who lost a parcel in Ulm?", {}, "search"),
-        ("What happened to order AB-1234?", {}, "exact"),
-        ('How many hold "refund"?', {"retrieval": "exact"}, "exact"),
-        ("Summarise the complaints", {}, "partition"),
-        ("Wie viele sind spät?", {}, "worker"),
+        ("scan", {}, "scan"),
+        ("scan", {"retrieval": "search"}, "scan"),
+        ("scan", {"mode": "partition"}, "scan"),
+        ("scan", {"retrieval": "exact"}, "exact"),
+        ("figures", {}, "worker"),
+        ("figures", {"retrieval": "search"}, "worker"),
+        ("search", {}, "search"),
+        ("exact", {}, "exact"),
+        ("survey", {}, "partition"),
+        ("other", {}, "worker"),
     ],
 )
-def test_the_way_goes_by_the_questions_shape(task, options, way):
-    assert way_for(RecurseJob(task, **options)) == way
+def test_the_way_goes_by_what_is_asked_and_not_by_its_words(asked, options, way):
+    assert way_for(RecurseJob("How many?", **options), Asked(asked)) == way
+
+
+DISPUTES = 'id,category,amount,text\n1,card,"$1,200.10",refund\n2,card,$5,thanks\n3,bank,$0.20,refund\n'
+
+
+@pytest.mark.parametrize(
+    ("task", "keys", "answer"),
+    [
+        ("How many per category?", {"group_by": ["category"], "all": True}, "- `card: 2`\n- `bank: 1`"),
+        ("How many dollars were disputed?", {"sum": "amount"}, "**Sum of amount: 1200.30 USD."),
+        ("返金の合計は?", {"sum": "amount", "group_by": "category"}, "`bank: 0.20 USD (1 record)`"),
+    ],
+)
+async def test_groups_and_sums_are_not_answered_with_a_count(agent, server, folder, task, keys, answer):
+    (folder / "t.csv").write_text(DISPUTES)
+    Team(server, router=routed("scan", **keys))
+    result = await recursed(agent, task, source="t.csv")
+    assert answer in result.answer and "is taken to ask for" in result.answer and not result.agents
+
+
+@pytest.mark.parametrize(
+    ("router", "options", "said"),
+    [
+        (routed("refuse", reason="No median can be made."), {}, "not answered: No median can be made."),
+        (routed("scan", sum="weight"), {}, 'no field "weight"'),
+        (routed("survey"), {"retrieval": "scan"}, "only counts, groups and sums"),
+    ],
+)
+async def test_a_question_that_cannot_be_answered_is_refused(agent, server, folder, router, options, said):
+    (folder / "t.csv").write_text(DISPUTES)
+    Team(server, router=router, judge=['{"more_than_a_count": true}'])
+    assert await recursed(agent, "How many?", source="t.csv", **options) is None
+    assert said in agent.all(Done)[-1].detail
+
+
+async def test_a_task_that_the_model_cannot_place_is_not_taken_for_a_count(agent, server, folder):
+    (folder / "t.csv").write_text(DISPUTES)
+    asks = call("scan_records", question="Refunds?", sum="amount")
+    Team(server, {"How many dollars?": [asks, "See the scan."]}, router=["Hm."])
+    assert "Sum of amount: 1200.30" in (await recursed(agent, "How many dollars?", source="t.csv")).report()
+
+
+async def test_a_failed_routing_is_incomplete_and_a_rerun_keeps_its_route(agent, server, folder):
+    tickets(folder, 30)
+    Team(server, router=[Reply("No", status=400)])
+    assert gaps(await recursed(agent, QUESTION, source="t.jsonl")) == {"The task": "worker"}
+    Team(server, router=routed("scan"), judge=[failing_on("t28", Reply("Hm."))])
+    assert (await recursed(agent, QUESTION, source="t.jsonl")).incomplete
+    team = Team(server)
+    assert "4 of 30" in (await recursed(agent, QUESTION, source="t.jsonl")).answer and len(team.seen) == 1
 
 
 async def test_a_count_is_made_in_code_with_no_agent_and_no_persona(agent, server, folder):
-    expected, team = tickets(folder, 30), Team(server)
+    expected, team = tickets(folder, 30), Team(server, router=routed("scan"))
     result = await recursed(agent, QUESTION, source="t.jsonl", persona="Be grumpy.")
     assert list(result.scans[QUESTION].ids) == expected and "4 of 30 records match" in result.answer
-    assert team.names == ["judge"] and "grumpy" not in team.of("judge")[0]
+    assert team.names == ["judge", "router"] and "grumpy" not in team.of("judge")[0]
 
 
 @pytest.mark.parametrize(
@@ -90,12 +138,12 @@ async def test_a_partition_is_as_wide_as_its_data_and_gives_out_each_record_once
 
 async def test_a_number_that_no_scan_made_is_said_to_be_the_models(agent, server, folder):
     tickets(folder, 5)
-    Team(server)
+    Team(server, router=routed("figures"))
     assert "a model's word" in (await recursed(agent, "How many are late, and why?", source="t.jsonl")).report()
 
 
 async def test_both_run_from_code_on_records_in_hand(agent, server):
-    Team(server)
+    Team(server, router=routed("survey"))
     await agent.open()
     context, subagents, records = agent.session.context, agent.session.context.subagents, ["a refund", "thanks"]
 
