@@ -373,7 +373,8 @@ class Scan:
         if finished and self.result is None:
             summary = "Not answered."
         elif self.result:
-            summary = "Incomplete." if self.result.incomplete else "Every record was judged."
+            done = "read" if self.result.query.all else "judged"
+            summary = "Incomplete." if self.result.incomplete else f"Every record was {done}."
         else:
             summary = self._estimate
             if self._judged or self._failed:

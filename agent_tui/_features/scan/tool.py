@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 Records = Iterable[Mapping[str, Any] | str]
 _DESCRIPTION = (
     "Count, list, group or sum the records of JSONL, CSV or text files, or of a folder. A model judges which match the "
-    "question and code does the arithmetic, so use it in place of reading and counting yourself."
+    "question and code does the arithmetic, so use it in place of reading and counting yourself. With `all` every "
+    "record matches, and `show` gives the matching text."
 )
 _REPORTED_IDS = 100
 _REPORTED_GAPS = 20
@@ -36,9 +37,9 @@ class Wanted(Arguments, kw_only=True):
     categories: Annotated[tuple[str, ...], Meta(description="Groups that no field holds, told by reading")] = ()
     sum: Annotated[str, Meta(description="A field of amounts to add")] = ""
     sum_quoted: Annotated[str, Meta(description="Which amount to add, where it is inside a text")] = ""
-    all: Annotated[bool, Meta(description="Every record matches")] = False
+    all: bool = False
     decimal: Annotated[Mark, Meta(description="The amounts' decimal mark")] | None = None
-    show: Annotated[bool, Meta(description="Give the matching text")] = False
+    show: bool = False
 
     def query(self) -> Query | None:
         """None if nothing is named, so that the question decides. Raises `ToolError`."""
