@@ -82,6 +82,7 @@ def _settings(options: dict[str, Any]) -> tuple[Config, "Overrides"]:
         max_iterations=options.pop("max_iterations"),
         max_tokens=options["max_tokens"],
         max_wallclock_s=options["max_time"],
+        task=options.pop("task", None),
     )
     config = config_from(options)
     if config.start.latest or config.start.resume:
@@ -108,12 +109,16 @@ def command() -> None:
 
     A loop is a folder with a task, the files to start from (the seed) and the check (the gate). Each attempt is a lap.
 
-    A DIR is a loop, or a folder of loops (a catalog). A RUN is a run's id, or a folder to mean its latest run.
+    A DIR is a loop, a folder of loops (a catalog), or the name of a loop that `list --catalog` shows.
+    A RUN is a run's id, or a folder to mean its latest run.
     """
 
 
 @command.command()
-@click.argument("roots", metavar="DIR...", nargs=-1, required=True, type=_PATH)
+@click.argument("roots", metavar="[DIR]...", nargs=-1, type=_PATH)
+@click.option(
+    "--task", metavar="TEXT", help="In place of a DIR: work on a copy of this repository until --gate passes."
+)
 @_running
 @_jobs
 def run(
@@ -128,8 +133,11 @@ def run(
     from agent_tui._features.loops.terminal import Console, tell
 
     config, overrides = _settings(options)
-    plans = [make_plan(folder, config, overrides) for folder in _folders(roots)]
-    if options["model"] and overrides.runner != "agent":
+    if bool(roots) == (overrides.task is not None):
+        raise UsageError("Name a loop's folder or one of the catalog, or else give --task and --gate.")
+    folders = _folders(roots) if roots else [config.folder]
+    plans = [make_plan(folder, config, overrides) for folder in folders]
+    if options["model"] and all(plan.runner_name != "agent" for plan in plans):
         tell("agent-tui: --model is used only with --runner agent.")
     if config.start.ephemeral:
         tell("agent-tui: a loop's receipts and result are kept, even with --ephemeral.")
@@ -322,19 +330,22 @@ _add_check("audit", "Lint a whole catalog, and check that each loop's recorded f
 
 @command.command("list")
 @click.argument("roots", metavar="[DIR]...", nargs=-1, type=_PATH)
+@click.option("--catalog", "shipped", is_flag=True, help="List the loops that come with agent-tui, and run by name.")
 @_json
-def list_loops(roots: tuple[Path, ...], as_json: bool) -> None:
+def list_loops(roots: tuple[Path, ...], shipped: bool, as_json: bool) -> None:
     """List the loops of a catalog."""
+    from agent_tui._features.loops import catalog
     from agent_tui._features.loops.manifest import listing
 
-    rows = [listing(folder) for folder in _folders(roots)]
+    rows = [listing(folder) for folder in _folders((catalog.folder(), *roots) if shipped else roots)]
     if as_json:
         click.echo(json.dumps(rows))
         return
-    width = max(len(row["folder"]) for row in rows)
-    for row in rows:
+    labels = [row["folder"].removeprefix(f"{catalog.folder()}/") if shipped else row["folder"] for row in rows]
+    width = max(map(len, labels))
+    for label, row in zip(labels, rows, strict=True):
         about = row.get("error") or f"{row['rung']}  {row['gate']:<10}  {row['description']}"
-        click.echo(one_line(f"{row['folder']:<{width}}  {about}", 400))
+        click.echo(one_line(f"{label:<{width}}  {about}", 400))
 
 
 @command.command()
@@ -364,7 +375,7 @@ def gates(as_json: bool) -> None:
 @click.argument("template", required=False, shell_complete=_templates)
 @click.argument("folder", metavar="[DIR]", required=False, type=_PATH)
 def new(template: str | None, folder: Path | None) -> None:
-    """Make a loop from a template. With no arguments, list the templates."""
+    """Make a loop from a template, or copy one of the catalog. With no arguments, list the templates."""
     from agent_tui._features.loops.templates import create, templates
 
     if template is None:

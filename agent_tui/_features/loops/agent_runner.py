@@ -36,6 +36,7 @@ def agent_runner(config: Config) -> Runner:
 @asynccontextmanager
 async def _open(config: Config, workspace: Workspace) -> AsyncIterator[LapRunner]:
     async with await workspace.open_session(_confined(config, workspace), attended=False) as session:
+        session.context.environment.update(workspace.site.tools.variables(workspace.site.root))
 
         def watch(event: Event) -> None:
             if isinstance(event, Notice):
@@ -59,7 +60,7 @@ def _confined(config: Config, workspace: Workspace) -> Config:
         cost_cap -= workspace.earlier_cost
     settings = structs.replace(given, folders=(), max_tokens=min(token_caps, default=None), max_cost=cost_cap)
     start = Start(ephemeral=config.start.ephemeral or not workspace.kept)
-    return replace(config, folder=workspace.root, settings=settings, start=start)
+    return replace(config, folder=workspace.site.folder, settings=settings, start=start)
 
 
 async def _lap(session: "Session", attempt: Attempt) -> None:

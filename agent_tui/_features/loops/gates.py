@@ -4,7 +4,7 @@ import importlib.util
 import re
 import shlex
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -12,14 +12,22 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from agent_tui._features.checks.driver import Ruling
+from agent_tui._features.loops.environment import ProjectEnvironment
 from agent_tui._features.loops.manifest import GateFields, Manifest, path_inside, split_words
-from agent_tui._features.loops.programs import TAIL, Finished, LapError, execute, installed, locate
+from agent_tui._features.loops.programs import TAIL, Finished, LapError, installed, locate
 from agent_tui._features.loops.reading import field_error, read_json
 from agent_tui._features.loops.scanners import PAGES, REPORT, SCANNERS, Scanner
+from agent_tui._features.loops.worksite import Site
 from agent_tui._protocol.errors import UsageError, describe
 from agent_tui._protocol.text import count, one_line
 
 _LISTED_FINDINGS = 20
+_NOT_RUN = (126, 127)
+# pytest has these statuses for a wrong call too, so its words tell that it was the code that could not be imported.
+_NOT_IMPORTED = {
+    2: re.compile(r"Interrupted: \d+ errors? during collection"),
+    4: re.compile(r"ImportError while loading conftest|ERROR: found no collectors for"),
+}
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,8 @@ class Check:
     command: tuple[str, ...] = ()
     schema: Any = None
     source: str = ""
+    is_projects: bool = False
+    """It is a repository's own command, which may fail with any status, as make and Cargo do."""
 
     @property
     def shown(self) -> str:
@@ -37,12 +47,12 @@ class Check:
         action = shlex.join(self.command) or f"output.json against {self.source}"
         return f"{self.kind}: {action}"
 
-    def require_installed(self, root: Path) -> None:
+    def require_installed(self, site: Site) -> None:
         """Raise `LapError` if its tool is missing, so that no lap is paid for in vain."""
-        if self.kind == "pytest" and not available("pytest"):
+        if self.kind == "pytest" and self.command[0] == sys.executable and not available("pytest"):
             raise LapError(f"pytest is not installed for {sys.executable}")
         if self.command and "/" not in self.command[0]:
-            locate(self.command[0], root)
+            locate(self.command[0], site.folder, site.variables)
 
 
 def available(kind: str) -> bool:
@@ -64,28 +74,27 @@ def kinds() -> list[dict[str, Any]]:
     return [{"kind": kind, "available": available(kind), "runs": text} for kind, text in runs.items()]
 
 
-def checks_of(manifest: Manifest, override: str | None) -> tuple[Check, ...]:
+def checks_of(manifest: Manifest, override: str | None, tools: ProjectEnvironment) -> tuple[Check, ...]:
     """List what has to pass: the gate, or the command that overrides it, and the schema of bounds.yaml."""
     gate = manifest.fields.gate
-    if override is not None:
+    if override is not None and not manifest.is_task:
         checks = [Check("command", split_words("The command line", "--gate", override))]
     elif gate.kind == "composite":
-        checks = [_check(manifest, f"gate.gates[{index}]", child) for index, child in enumerate(gate.gates)]
+        checks = [_check(manifest, f"gate.gates[{index}]", child, tools) for index, child in enumerate(gate.gates)]
     else:
-        checks = [_check(manifest, "gate", gate)]
+        checks = [_check(manifest, "gate", gate, tools)]
     if manifest.bounds.schema:
         bound = _schema_check(manifest, "", GateFields("jsonschema"))
         if bound not in checks:
             checks.append(bound)
-    return tuple(checks)
+    return tuple(replace(check, is_projects=manifest.takes_repository) for check in checks)
 
 
-def _check(manifest: Manifest, field: str, gate: GateFields) -> Check:
+def _check(manifest: Manifest, field: str, gate: GateFields, tools: ProjectEnvironment) -> Check:
     if gate.kind == "command":
         return Check("command", split_words(manifest.file, f"{field}.run", gate.run))
     if gate.kind == "pytest":
-        # Our own pytest is a dependency for this: a seed brings no environment, and the PATH may have none.
-        return Check("pytest", (sys.executable, "-m", "pytest", "-q", *gate.args))
+        return Check("pytest", (tools.python_with_pytest, "-m", "pytest", "-q", *gate.args))
     if scanner := SCANNERS.get(gate.kind):
         return Check(gate.kind, (*_scanner_command(scanner, gate), *gate.args))
     return _schema_check(manifest, field, gate)
@@ -131,9 +140,9 @@ def _read_schema(path: Path) -> Any:
     return schema
 
 
-async def judge(checks: Sequence[Check], root: Path, variables: Mapping[str, str]) -> Ruling:
+async def judge(checks: Sequence[Check], site: Site) -> Ruling:
     """Run every check, even after one has failed, so that the runner learns of all failures at once."""
-    rulings = [await _judge(check, root, variables) for check in checks]
+    rulings = [await _judge(check, site) for check in checks]
     if len(rulings) == 1:
         return rulings[0]
     failed = [each for each in rulings if not each.passed]
@@ -143,16 +152,24 @@ async def judge(checks: Sequence[Check], root: Path, variables: Mapping[str, str
     return Ruling(False, detail, "\n\n".join(f"{each.detail}\n{each.output}".strip() for each in failed))
 
 
-async def _judge(check: Check, root: Path, variables: Mapping[str, str]) -> Ruling:
+async def _judge(check: Check, site: Site) -> Ruling:
     if check.kind == "jsonschema":
-        return _validate(check, root / "output.json")
+        return _validate(check, site.root / "output.json")
     if check.kind in SCANNERS:
-        return await _scan(check, root, variables)
-    done = await execute(check.command, root, variables)
+        return await _scan(check, site)
+    done = await site.run(check.command, further=site.for_pytest if check.kind == "pytest" else None)
     name = "pytest" if check.kind == "pytest" else "the command"
-    if done.code not in (0, 1):
+    if done.code and not _is_failure(check, done):
         raise LapError(f"{name} ended with status {done.code}, which is neither a pass (0) nor a fail (1)\n{done.tail}")
     return Ruling(done.code == 0, f"{name} {'failed' if done.code else 'passed'}", done.tail)
+
+
+def _is_failure(check: Check, done: Finished) -> bool:
+    """Whether a status other than 0 speaks of the work, and not of a broken gate."""
+    if check.is_projects:
+        return done.code not in _NOT_RUN
+    words = _NOT_IMPORTED.get(done.code)
+    return done.code == 1 or bool(words and words.search(done.log))
 
 
 def _validate(check: Check, file: Path) -> Ruling:
@@ -176,7 +193,7 @@ def _validate(check: Check, file: Path) -> Ruling:
     return Ruling(False, f"output.json does not fit {check.source}", listed)
 
 
-async def _run_scanner(check: Check, root: Path, variables: Mapping[str, str]) -> Finished:
+async def _run_scanner(check: Check, site: Site) -> Finished:
     """Run a scanner. Its report is in `report`, whether it printed it or wrote it to a file."""
     with TemporaryDirectory(prefix="agent-tui-") as temporary:
         file = Path(temporary, "report.json")
@@ -185,19 +202,22 @@ async def _run_scanner(check: Check, root: Path, variables: Mapping[str, str]) -
             if word == REPORT:
                 command.append(str(file))
             elif word == PAGES:
-                command += [page.as_uri() for page in sorted(root.glob("seed/**/*.html"))]
+                command += [
+                    page.as_uri()
+                    for page in sorted(site.root.glob("**/*.html" if check.is_projects else "seed/**/*.html"))
+                ]
             else:
                 command.append(word)
-        done = await execute(command, root, variables, report=True)
+        done = await site.run(command, report=True, confined=False)
         if REPORT not in check.command:
             return done
         written = file.read_text(errors="replace") if file.exists() else ""
         return replace(done, log=done.log + done.report, report=written)
 
 
-async def _scan(check: Check, root: Path, variables: Mapping[str, str]) -> Ruling:
+async def _scan(check: Check, site: Site) -> Ruling:
     scanner = SCANNERS[check.kind]
-    done = await _run_scanner(check, root, variables)
+    done = await _run_scanner(check, site)
     if done.code not in (0, *scanner.failing):
         raise LapError(f"{scanner.program} ended with status {done.code}\n{done.tail}")
     try:

@@ -11,7 +11,7 @@ import sys
 
 def main() -> None:
     module, function, file, *folders = sys.argv[1:]
-    sys.path[:0] = folders
+    sys.path[:1] = folders  # in place of this script's folder, where our modules could shadow the loop's
     prompt = sys.stdin.buffer.read().decode()
     result = getattr(importlib.import_module(module), function)(prompt, os.getcwd())
     if not isinstance(result, dict):

@@ -9,11 +9,12 @@ from agent_tui._features.checks.driver import CheckedWork, Driver, Ending, Rulin
 from agent_tui._features.loops.bounds import Stop, Watchdog
 from agent_tui._features.loops.gates import judge
 from agent_tui._features.loops.plan import Plan
-from agent_tui._features.loops.programs import TAIL, LapError, environment
+from agent_tui._features.loops.programs import TAIL, LapError
 from agent_tui._features.loops.receipts import End, Lap, Receipt, Run, Verdict
 from agent_tui._features.loops.runner import Attempt, LapRunner
-from agent_tui._features.loops.scratch import SPECIAL, Changes, Scratch, difference
+from agent_tui._features.loops.scratch import SPECIAL, Changes, Scratch
 from agent_tui._features.loops.trace import Span
+from agent_tui._features.loops.worksite import Site
 from agent_tui._protocol.text import count, one_line
 from agent_tui._store.redact import Redactor
 from agent_tui._system.threads import in_thread
@@ -40,11 +41,13 @@ class Laps(CheckedWork):
     plan: Plan
     run: Run
     scratch: Scratch
+    site: Site
     runner: LapRunner
     watchdog: Watchdog
     redactor: Redactor
     span: Span
     add_receipt: Callable[[Receipt], None]
+    on_gate: Callable[[], None]
     _open: _OpenLap | None = None
 
     async def run_all(self) -> End:
@@ -84,8 +87,8 @@ class Laps(CheckedWork):
         return bool(lap.changes)
 
     async def check(self) -> Ruling:
-        variables = environment(self.plan.passed_on)
-        ruling = await self.watchdog.watch("gate", judge(self.plan.checks, self.scratch.root, variables))
+        self.on_gate()
+        ruling = await self.watchdog.watch("gate", judge(self.plan.checks, self.site))
         await in_thread(self.scratch.refresh)  # what the gate wrote is not the next lap's progress
         return ruling
 
@@ -100,8 +103,7 @@ class Laps(CheckedWork):
     def _collect_changes(self, lap: _OpenLap) -> None:
         """Store what the runner changed. It runs after a runner that failed too, whose tampering is the worse news."""
         scratch = self.scratch
-        before = scratch.files
-        changes = difference(before, scratch.refresh())
+        changes = scratch.own_changes(scratch.files)
         self.run.store_files(scratch.root, changes)
         lap.changes = changes
         scratch.require_untouched()
@@ -153,8 +155,12 @@ def _prompt(plan: Plan, earlier: list[Lap]) -> str:
     manifest = plan.manifest
     rules = [f"This is lap {len(earlier) + 1} of at most {plan.bounds.max_iterations}. Only the gate ends it:"]
     rules += [f"- {check.shown}" for check in plan.checks]
-    if plan.protected:
-        rules.append(f"Do not change, add or remove files that match: {', '.join(plan.protected)}")
+    if patterns := plan.protection.patterns:
+        rules.append(f"Do not change, add or remove files that match: {', '.join(patterns)}")
+    if manifest.is_task:
+        rules.append(
+            "Do not change or remove a test file that exists, or the gate's settings. New test files are welcome."
+        )
     sections = {"Goal": manifest.fields.description.strip(), "Task": manifest.task, "Rules": "\n".join(rules)}
     if notes := manifest.memory.strip():
         sections["Notes"] = notes

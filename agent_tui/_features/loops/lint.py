@@ -11,7 +11,7 @@ from agent_tui._config.home import Home
 from agent_tui._config.settings import Config
 from agent_tui._features.loops.gates import Check, judge
 from agent_tui._features.loops.plan import Plan, make_plan
-from agent_tui._features.loops.programs import environment, new_redactor
+from agent_tui._features.loops.programs import new_redactor
 from agent_tui._features.loops.run import run_loop, scratch_copy
 from agent_tui._features.loops.scratch import matches
 from agent_tui._protocol.errors import AgentError, UsageError, describe
@@ -58,7 +58,7 @@ def inspect(folder: Path, config: Config) -> Findings:
 
 
 def _warnings(plan: Plan) -> Iterator[str]:
-    seed = plan.seed
+    seed = plan.seed.files
     if not seed:
         yield f"{plan.manifest.folder / 'seed'} is missing or empty."
     if not plan.manifest.task:
@@ -74,7 +74,7 @@ def _warnings(plan: Plan) -> Iterator[str]:
 
 def _gate_warnings(plan: Plan, check: Check) -> Iterator[str]:
     file = plan.manifest.file
-    seed = plan.seed
+    seed = plan.seed.files
     if operators := [word for word in check.command if word in _SHELL_OPERATORS]:
         yield f"{file}: `gate.run` has {operators[0]}, which is only a word here: gates run without a shell."
     # A script is the program itself, or the first argument of its interpreter.
@@ -82,7 +82,7 @@ def _gate_warnings(plan: Plan, check: Check) -> Iterator[str]:
     if check.kind == "pytest":
         checkers += [name for name in seed if matches(name, _PYTHON_TESTS)]
     for name in checkers:
-        if name in seed and not matches(name, plan.protected):
+        if name in seed and not plan.protection.covers(name):
             yield f"{file}: `forbid` does not cover {name}, so a runner could rewrite the gate."
 
 
@@ -93,10 +93,10 @@ async def prove_seed_fails(findings: Findings) -> None:
         return
     try:
         plan.require_runnable()
-        async with asyncio.timeout(plan.bounds.seconds), scratch_copy(plan) as scratch:
+        async with asyncio.timeout(plan.bounds.seconds), scratch_copy(plan) as (_, site):
             for check in plan.checks:
-                check.require_installed(scratch.root)
-            ruling = await judge(plan.checks, scratch.root, environment(plan.passed_on))
+                check.require_installed(site)
+            ruling = await judge(plan.checks, site)
     except (AgentError, OSError, RecursionError) as error:
         why = "the time ran out" if isinstance(error, TimeoutError) else new_redactor().output(describe(error))
         findings.errors.append(f"{plan.manifest.file}: `gate` gave no verdict on the seed: {why}")

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from agent_tui._features.loops import catalog
 from agent_tui._features.loops.reading import field_error, read_text, read_yaml
 from agent_tui._features.loops.scanners import SCANNERS
 from agent_tui._protocol.errors import UsageError
@@ -26,6 +27,9 @@ _PATTERNS = (
     "agents",
 )
 _DEFAULT_SECONDS = 3600
+_TASK_LAPS = 5
+_REPOSITORY = "repository"
+_NEEDS_SHELL = re.compile(r"[&|;<>$*`\n]|^\s*\w+=")
 _DEFAULT_RUNNERS = ("stub", "shell", "python_callable")
 Text = Annotated[str, Meta(min_length=1)]
 
@@ -71,6 +75,7 @@ class LoopFields(Struct, frozen=True):
     bounds: Text = "bounds.yaml"
     memory: Text = "STATE.md"
     forbid: tuple[str, ...] | None = None
+    seed: Any = None
 
 
 class Bounds(Struct, frozen=True):
@@ -101,18 +106,48 @@ class Manifest:
     task: str
     memory: str
     warnings: tuple[str, ...]
+    is_task: bool = False
+    """It was typed, and `folder` is only where that was."""
+
+    @property
+    def takes_repository(self) -> bool:
+        return self.fields.seed == _REPOSITORY
 
     @property
     def file(self) -> Path:
         return self.folder / "loop.yaml"
 
 
+def of_task(folder: Path, task: str, gate: str | None) -> Manifest:
+    """Make a loop of a task and a gate that the user typed in `folder`. Its seed is their repository."""
+    if not task.strip() or not gate or not gate.strip():
+        raise UsageError('A loop on your repository needs a task, and a gate such as --gate "pytest -q".')
+    line = shlex.join(["sh", "-c", gate]) if _NEEDS_SHELL.search(gate) else gate
+    split_words("The command line", "--gate", line)
+    fields = LoopFields(
+        name=folder.name,
+        description=task.strip().partition("\n")[0],
+        pattern="agents",
+        role=("software",),
+        rung="L1",
+        runner=RunnerFields("agent"),
+        gate=GateFields("command", line),
+        seed=_REPOSITORY,
+    )
+    return Manifest(folder, fields, Bounds(_TASK_LAPS), task.strip(), memory="", warnings=(), is_task=True)
+
+
 def find_loops(root: Path) -> list[Path]:
-    """Return the folder itself, or the loops of a catalog: those just below it, or below its `loops/`."""
+    """Return the folder itself, or the loops of a catalog: those just below it, or below its `loops/`.
+
+    A name that is no path here may be that of one of our own loops.
+    """
+    root = catalog.named(root) or root
     if root.name == "loop.yaml" and root.is_file():
         root = root.parent
     if not root.is_dir():
-        raise UsageError(f"{root} is not a folder." if root.exists() else f"There is no folder {root}.")
+        missing = f"There is no folder {root}. `agent-tui loop list --catalog` lists the loops that run by name."
+        raise UsageError(f"{root} is not a folder." if root.exists() else missing)
     for pattern in ("loop.yaml", "*/loop.yaml", "loops/*/loop.yaml"):
         if found := sorted(file.parent for file in root.glob(pattern)):
             return found
@@ -126,6 +161,8 @@ def load(folder: Path) -> Manifest:
     warnings: list[str] = []
     fields = read_yaml(file, LoopFields, warnings)
     _check_fields(file, fields)
+    if fields.seed not in (None, _REPOSITORY):
+        warnings.append(f"{file}: `seed` is ignored, since it can only be {_REPOSITORY}.")
     bounds = read_yaml(path_inside(file, "bounds", fields.bounds), Bounds, warnings)
     task = read_text(path_inside(file, "spec", fields.spec)).strip()
     notes = path_inside(file, "memory", fields.memory, needed=False)
@@ -136,7 +173,8 @@ def load(folder: Path) -> Manifest:
 def _check_fields(file: Path, fields: LoopFields) -> None:
     _one_of(file, "pattern", fields.pattern, _PATTERNS)
     _one_of(file, "rung", fields.rung, ("L1", "L2", "L3"))
-    _one_of(file, "runner.default", fields.runner.default, _DEFAULT_RUNNERS)
+    runners = (*_DEFAULT_RUNNERS, "agent") if fields.seed == _REPOSITORY else _DEFAULT_RUNNERS
+    _one_of(file, "runner.default", fields.runner.default, runners)
     _one_of(file, "runner.approve_policy", fields.runner.approve_policy or "none", ("none", "plan", "all"))
     if fields.runner.default == "python_callable" and not fields.runner.module_path:
         raise field_error(file, "runner.module_path", "is missing, and python_callable needs it")

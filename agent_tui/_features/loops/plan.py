@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +13,22 @@ import msgspec
 from msgspec import Struct, structs
 
 from agent_tui._config.rules import LINE_RULES
-from agent_tui._config.settings import Config
-from agent_tui._features.checks.patterns import PYTEST
+from agent_tui._config.settings import Config, Settings
+from agent_tui._features.checks.patterns import PYTEST, SETTINGS_OF, TESTS
+from agent_tui._features.loops.environment import ProjectEnvironment
 from agent_tui._features.loops.gates import Check, checks_of
-from agent_tui._features.loops.manifest import MAX_LAPS, Bounds, Manifest, load
+from agent_tui._features.loops.manifest import MAX_LAPS, Bounds, Manifest, load, of_task
 from agent_tui._features.loops.programs import ALLOWED, PASSTHROUGH, passable
+from agent_tui._features.loops.project import repository_of, survey_project
 from agent_tui._features.loops.reading import field_error
 from agent_tui._features.loops.runner import Runner
 from agent_tui._features.loops.runners import RUNNERS
-from agent_tui._features.loops.scratch import Files, as_forbidden, difference, in_seed, survey
+from agent_tui._features.loops.scanners import SCANNERS
+from agent_tui._features.loops.scratch import Files, Protection, Seed, Survey, as_forbidden, difference, in_seed, survey
+from agent_tui._features.loops.worksite import confinement_of, sandbox_settings
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.text import count, one_line
+from agent_tui._system.folder import real
 
 _LONGEST_ESCAPE = 8
 """The most characters that `one_line` makes of one."""
@@ -36,6 +42,10 @@ class Overrides(Struct, frozen=True, omit_defaults=True):
     max_iterations: int | None = None
     max_tokens: int | None = None
     max_wallclock_s: float | None = None
+    task: str | None = None
+    """With a task there is no loop folder: see `of_task`."""
+    repository: str | None = None
+    """The repository that a run began with, for its resume. A new run takes the current one."""
 
     def then(self, later: "Overrides") -> "Overrides":
         """Return these overrides, with those that `later` sets in their place."""
@@ -53,8 +63,9 @@ class Plan:
     runner: Runner
     checks: tuple[Check, ...]
     files: Files
-    folders: list[str]
-    """The folders of the seed."""
+    """The files of the loop's folder."""
+    seed: Seed
+    tools: ProjectEnvironment
     withheld: list[str]
     """What quarantine keeps out of the scratch copy."""
 
@@ -72,21 +83,43 @@ class Plan:
         return self.manifest.fields.runner.env_passthrough or ()
 
     @property
-    def seed(self) -> Files:
-        return {name: state for name, state in self.files.items() if in_seed(name)}
+    def start(self) -> Path:
+        """Where in the scratch copy the programs start."""
+        return self.manifest.folder.relative_to(self.seed.source) if self.manifest.is_task else Path()
+
+    @property
+    def sandbox_settings(self) -> Settings:
+        return sandbox_settings(self.config.settings, self.manifest)
 
     @property
     def needs_approval(self) -> bool:
         explicit = self.bounds.require_approval
         return self.manifest.fields.rung != "L1" if explicit is None else explicit
 
-    @property
-    def protected(self) -> tuple[str, ...]:
-        """The patterns of the files that no lap may change, add or remove."""
+    @cached_property
+    def protection(self) -> Protection:
         patterns = list(self.manifest.fields.forbid or ())
         if self._uses_pytest:
             patterns += map(as_forbidden, PYTEST)
-        return tuple(patterns)
+        return Protection(tuple(patterns), frozenset(self._checkers()))
+
+    def _checkers(self) -> list[str]:
+        """List a repository's files that are protected unasked: a loop's own, or a task's tests and their settings."""
+        seed = self.seed
+        folder = self.manifest.folder
+        if not seed.is_repository:
+            return []
+        if not self.manifest.is_task:
+            return [name for name in seed.files if folder != seed.source and folder in (seed.source / name).parents]
+        from pathspec import GitIgnoreSpec
+
+        command = self.checks[0].command
+        words = command[-1].split() if command[:2] == ("sh", "-c") else command
+        settings = [pattern for word in words for pattern in SETTINGS_OF.get(Path(word).name, ())]
+        spec = GitIgnoreSpec.from_lines([*TESTS, *(pattern.removeprefix("/") for pattern in settings)])
+        # A script is the program itself, or the first argument of its interpreter.
+        scripts = {os.path.normpath(self.start / word) for word in words[:2]}
+        return [name for name in seed.files if name in scripts or spec.match_file(name)]
 
     @property
     def _uses_pytest(self) -> bool:
@@ -97,18 +130,33 @@ class Plan:
         protected = list(self.manifest.fields.forbid or ())
         if self._uses_pytest:
             protected.append("pytest's settings")
+        if files := self.protection.files:
+            what = "existing tests and checkers" if self.manifest.is_task else "the loop's own folder"
+            protected.append(f"{what} ({count(len(files), 'file')})")
+        seed = self.seed
+        given = ["yours, without the models' keys"] if seed.is_repository else ALLOWED
         runner_variables = [f"{name} (runner only)" for name in self.runner.variables if name in os.environ]
         facts = [
             ("folder", str(self.manifest.folder)),
+            ("seed", f"a copy of {seed.source} ({count(len(seed.files), 'file')})" if seed.is_repository else ""),
             ("runner", f"{self.runner_name}: {self.runner.shown}"),
             *(("gate", check.shown) for check in self.checks),
+            ("tools", self.tools.shown),
+            ("sandbox", self._confinement),
             ("bounds", ", ".join(self._limits())),
             ("approval", "a passed result waits for yours" if self.needs_approval else "not needed"),
             ("protected", ", ".join(protected) or "nothing"),
             ("quarantine", ", ".join(self.withheld) if self.bounds.quarantine_inputs else "off"),
-            ("variables", ", ".join([*ALLOWED, *self.passed_on, *runner_variables])),
+            ("variables", ", ".join([*given, *self.passed_on, *runner_variables])),
         ]
         return [(label, text) for label, text in facts if text]
+
+    @cached_property
+    def _confinement(self) -> str:
+        outside = [check.kind for check in self.checks if check.kind in SCANNERS]
+        if not self.runner.is_confined:
+            outside.append(self.runner_name)
+        return confinement_of(self.sandbox_settings, self.manifest.folder, outside)
 
     def _limits(self) -> list[str]:
         bounds = self.bounds
@@ -125,7 +173,8 @@ class Plan:
     @property
     def digest(self) -> str:
         """A hash of all that is shown, and of every byte of the folder that could be run or copied."""
-        whole = [self.facts(), msgspec.to_builtins(self.bounds), sorted(self.files.items()), sorted(self.folders)]
+        files = [sorted(self.files.items()), sorted(self.seed.files.items()), sorted(self.seed.folders)]
+        whole = [self.facts(), msgspec.to_builtins(self.bounds), self.manifest.task, *files]
         return hashlib.sha256(json.dumps(whole).encode()).hexdigest()
 
     def fields(self) -> dict[str, Any]:
@@ -158,9 +207,11 @@ class Plan:
             if name not in allowed or name not in os.environ:
                 problem = "is not set" if name in allowed else f"{PASSTHROUGH} does not list"
                 raise field_error(self.manifest.file, "runner.env_passthrough", f"asks for {name}, which {problem}")
-        now = survey(self.manifest.folder, quarantine=self.bounds.quarantine_inputs)
-        if changed := difference(self.files, now.files):
-            raise UsageError(f"{self.manifest.folder / min(changed)} changed after the preview, so nothing ran.")
+        own, seed, _ = _take_stock(self.manifest, self.config, self.overrides)
+        pairs = ((self.manifest.folder, self.files, own), (seed.source, self.seed.files, seed.files))
+        for folder, shown, now in pairs:
+            if changed := difference(shown, now):
+                raise UsageError(f"{folder / min(changed)} changed after the preview, so nothing ran.")
 
     def _require_not_denied(self) -> None:
         rules = [rule for rule in self.config.deny if rule.tool in LINE_RULES]
@@ -178,11 +229,26 @@ class Plan:
                     raise UsageError(f"The deny rule {rule} from {rule.origin} forbids `{line}`, so nothing ran.")
 
 
+def _take_stock(manifest: Manifest, config: Config, overrides: Overrides) -> tuple[Files, Seed, list[str]]:
+    """Return the files of the loop's folder, the seed, and what is kept out of the seed."""
+    quarantine = manifest.bounds.quarantine_inputs
+    own = Survey() if manifest.is_task else survey(manifest.folder, quarantine=quarantine)
+    if not manifest.takes_repository:
+        files = {name: state for name, state in own.files.items() if in_seed(name)}
+        return own.files, Seed(manifest.folder, files, own.folders), own.withheld
+    root = Path(overrides.repository or repository_of(config.folder))
+    found = survey_project(root, quarantine=quarantine, deny=config.deny, private=real(config.home.data))
+    return own.files, Seed(root, found.files, found.folders, is_repository=True, built=found.built), found.withheld
+
+
 def make_plan(folder: Path, config: Config, overrides: Overrides | None = None) -> Plan:
     """Read a loop's folder, without running anything. Raises `UsageError` for a bad one."""
     overrides = overrides or Overrides()
-    manifest = load(folder)
-    found = survey(manifest.folder, quarantine=manifest.bounds.quarantine_inputs)
+    manifest = load(folder) if overrides.task is None else of_task(folder, overrides.task, overrides.gate)
+    files, seed, withheld = _take_stock(manifest, config, overrides)
+    if seed.is_repository:
+        overrides = structs.replace(overrides, repository=str(seed.source))
+    tools = ProjectEnvironment.find(seed, manifest.folder, config.folder)
     runner = overrides.runner or manifest.fields.runner.default
     if runner not in RUNNERS:
         raise UsageError(f"There is no runner {runner!r}. The runners are {', '.join(RUNNERS)}.")
@@ -195,8 +261,9 @@ def make_plan(folder: Path, config: Config, overrides: Overrides | None = None) 
         overrides=overrides,
         bounds=structs.replace(manifest.bounds, **given),
         runner=RUNNERS[runner](manifest, config),
-        checks=checks_of(manifest, overrides.gate),
-        files=found.files,
-        folders=found.folders,
-        withheld=found.withheld,
+        checks=checks_of(manifest, overrides.gate, tools),
+        files=files,
+        seed=seed,
+        tools=tools,
+        withheld=withheld,
     )

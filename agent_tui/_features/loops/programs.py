@@ -10,6 +10,7 @@ from tempfile import TemporaryFile
 from agent_tui._protocol.errors import AgentError
 from agent_tui._store.redact import Redactor
 from agent_tui._system.process import Collected, Process
+from agent_tui._system.sandbox.backend import Launch
 
 ALLOWED = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "SHELL")
 PASSTHROUGH = "BOUNDED_LOOPS_ENV_PASSTHROUGH_ALLOW"
@@ -60,14 +61,14 @@ def new_redactor() -> Redactor:
     return redactor
 
 
-def installed(program: str) -> str | None:
+def installed(program: str, variables: Mapping[str, str] | None = None) -> str | None:
     """Return the path of a program, or None if a loop would not find it."""
-    return shutil.which(program, path=environment()["PATH"])
+    return shutil.which(program, path=(variables or environment())["PATH"])
 
 
-def locate(program: str, cwd: Path) -> str:
+def locate(program: str, cwd: Path, variables: Mapping[str, str]) -> str:
     """Return the path of a program, or raise `LapError` with why there is none."""
-    if found := installed(str(cwd / program) if "/" in program else program):
+    if found := installed(str(cwd / program) if "/" in program else program, variables):
         return found
     if program in ("cd", "export", "source", ".") or "=" in program:
         raise LapError(f"`{program}` needs a shell, and commands run without one; write sh -c '...'")
@@ -75,20 +76,20 @@ def locate(program: str, cwd: Path) -> str:
 
 
 async def execute(
-    command: Sequence[str], cwd: Path, variables: Mapping[str, str], *, text: str = "", report: bool = False
+    launch: Launch, name: str, cwd: Path, variables: Mapping[str, str], *, text: str = "", report: bool = False
 ) -> Finished:
     """Run a program with `text` as its input. When it exits or the task is cancelled, all that it started is ended."""
     log = Collected(_KEPT_BYTES)
     with TemporaryFile() as stdin, TemporaryFile() as stdout:
         stdin.write(text.encode(errors="replace"))
         stdin.seek(0)
-        command = [locate(command[0], cwd), *command[1:]]
-        process = Process(command, cwd, variables, log, stdin=stdin, stdout=stdout if report else None)
+        reported = stdout if report else None
+        process = Process(launch.command, cwd, variables, log, stdin, reported, confinement=launch.confinement)
         try:
             while not process.exited.done():
                 await process.wait(_POLL_SECONDS)
                 if os.fstat(stdout.fileno()).st_size > _REPORT_BYTES:
-                    raise LapError(f"{Path(command[0]).name} printed more than 100 MB")
+                    raise LapError(f"{name} printed more than 100 MB")
         finally:
             await process.stop()
         stdout.seek(0)

@@ -18,6 +18,7 @@ import msgspec
 from msgspec import Struct
 
 from agent_tui._config.home import Home, locked, private_folder, read_json
+from agent_tui._features.loops import catalog
 from agent_tui._features.loops.plan import Overrides
 from agent_tui._features.loops.scratch import SPECIAL, Changes, Files, digest_in
 from agent_tui._protocol.errors import StoreError, UsageError, describe
@@ -37,6 +38,11 @@ class Start(Struct, frozen=True, tag="start"):
     consent: str
     overrides: Overrides
     seed: Files
+
+    @property
+    def target(self) -> Path:
+        """The folder that the seed was copied from, and that a result is applied to."""
+        return Path(self.overrides.repository or self.folder)
 
 
 class Verdict(Struct, frozen=True):
@@ -317,12 +323,17 @@ def list_runs(home: Home, under: Path | None = None) -> list[Run]:
     runs = [Run(path) for path in (home.data / "loops").glob("*/")]
     runs = [run for run in runs if run.receipts or run.problem]
     if under:
-        runs = [run for run in runs if not run.start.folder or Path(run.start.folder).is_relative_to(under)]
+        runs = [run for run in runs if not run.start.folder or _belongs_under(run.start, under)]
     return sorted(runs, key=lambda run: run.time or "?", reverse=True)  # "?" sorts after every digit
+
+
+def _belongs_under(start: Start, folder: Path) -> bool:
+    return Path(start.folder).is_relative_to(folder) or start.target.is_relative_to(folder)
 
 
 def find_run(home: Home, name: str) -> Run:
     """Find a run by its id or the start of that. A folder stands for the latest run of the loops in it."""
+    name = str(catalog.named(Path(name)) or name)
     named = [path for path in (home.data / "loops").glob("*/") if name and path.name.startswith(name)]
     if Path(name).is_dir() and not any(path.name == name for path in named):
         folder = Path(name).resolve()

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from agent_tui._agent.limits import TurnEnd
 from agent_tui._config.settings import Config, Start
+from agent_tui._features.loops import catalog
 from agent_tui._features.loops.programs import new_redactor
 from agent_tui._features.loops.receipts import Run
 from agent_tui._features.loops.scratch import SPECIAL, Changes, in_seed, is_executable, state_of
@@ -30,22 +31,31 @@ from agent_tui._tools.define import Arguments, define
 
 def applicable(run: Run) -> Changes:
     """Return the changes that may be applied. Beside `seed/` lie the loop's own files, which no runner may replace."""
-    return {name: state for name, state in run.changes.items() if in_seed(name) or name == "output.json"}
+    return {name: state for name, state in run.changes.items() if _is_seeds(run, name) or name == "output.json"}
 
 
-def diff(run: Run) -> str:
-    """Show the difference from the folder as it is now to the result."""
+def _is_seeds(run: Run, name: str) -> bool:
+    return bool(run.start.overrides.repository) or in_seed(name)
+
+
+def diff(run: Run, heading: str = "--- ") -> str:
+    """Show the difference from the folder as it is now to the result. `heading` goes before each file's name."""
     parts = []
     redactor = new_redactor()
     applied = applicable(run)
     for name, state in run.changes.items():
-        path = Path(run.start.folder, name)
+        path = run.start.target / name
         before = path.read_bytes() if path.is_file() and name in applied else b""
         after = run.stored(state).read_bytes() if state and state != SPECIAL else b""
         hunks = diffs.diff(before, after, partial(redactor.file, path=path))
         removed = " (removed)" if state is None else ""
-        parts.append(f"--- {one_line(name)}{removed}\n{hunks}".rstrip("\n"))
+        parts.append(f"{heading}{one_line(name)}{removed}\n{hunks}".rstrip("\n"))
     return "\n".join(parts)
+
+
+def card_diff(run: Run) -> str:
+    """Show the difference in the form that cards draw."""
+    return diff(run, "= ")
 
 
 class _NoModel:
@@ -61,7 +71,7 @@ class _NoModel:
 
 def _pending(run: Run) -> dict[Path, str | None]:
     """Return the changes that the folder lacks. Raises `ToolError` where one would overwrite later work."""
-    folder = Path(run.start.folder)
+    folder = run.start.target
     if not folder.is_dir():
         raise ToolError(f"{folder} is gone, so nothing was applied.")
     changes = applicable(run)
@@ -73,7 +83,7 @@ def _pending(run: Run) -> dict[Path, str | None]:
         if now == state:
             continue
         # An output.json in the folder is an earlier result, which the run never saw, so only the seed is compared.
-        was_edited = in_seed(name) and now != run.start.seed.get(name)
+        was_edited = _is_seeds(run, name) and now != run.start.seed.get(name)
         if was_edited or now == SPECIAL or real(path) != path:
             raise ToolError(f"{path} is not as the run found it, so nothing was applied. Run the loop again.")
         pending[path] = state
@@ -116,7 +126,7 @@ def _set_executable(path: Path, wanted: bool) -> None:
         os.chmod(path, mode & ~0o111)
 
 
-def _tool(run: Run) -> Tool:
+def apply_tool(run: Run) -> Tool:
     """Make the tool that applies this run. As a call, the change goes into the ledger and can be undone."""
 
     def prepare(_: Arguments) -> Action:
@@ -129,15 +139,29 @@ def _tool(run: Run) -> Tool:
 
         async def carry_out(output: Output) -> ToolOutcome:
             holds = await in_thread(write)
-            output.write(f"Applied run {run.id} to {run.start.folder}.")
+            output.write(f"Applied run {run.id} to {run.start.target}.")
             verdict = Verdict("verified", "checked on disk") if holds else Verdict("failed", "the disk shows otherwise")
             return ToolOutcome(holds, count(len(pending), "file"), verdict=verdict)
 
         subject = f"{run.start.loop}, run {run.id}"
-        intent = Intent("apply_loop", "write", subject, writes=(*pending, *folders), diff=diff(run))
+        intent = Intent("apply_loop", "write", subject, writes=(*pending, *folders), diff=card_diff(run))
         return Action(intent, carry_out)
 
     return define("apply_loop", "Apply a loop's result.", "write", Arguments, prepare)
+
+
+def to_apply(run: Run, *, approving: bool = False) -> list[Path]:
+    """List the paths that applying a run would change. Raises `AgentError` if it cannot be applied.
+
+    With `approving`, the caller is about to ask for the approval that a PAUSE waits for.
+    """
+    run.require_sound()
+    if run.status != "DONE" and not (approving and run.status == "PAUSE"):
+        hint = f" `agent-tui loop approve {run.id}` approves it." if run.status == "PAUSE" else ""
+        raise UsageError(f"Run {run.id} is {run.status}, and only a result that is DONE is applied.{hint}")
+    if catalog.is_installed(run.start.target):
+        raise UsageError(catalog.how_to_copy(run.start.target))
+    return list(_pending(run))
 
 
 async def apply(run: Run, config: Config, *, open_session: SessionOpener) -> tuple[str, list[Path]]:
@@ -145,21 +169,17 @@ async def apply(run: Run, config: Config, *, open_session: SessionOpener) -> tup
 
     Returns the session's id and the paths that changed. If none had to, no session is opened.
     """
-    run.require_sound()
-    if run.status != "DONE":
-        hint = f" `agent-tui loop approve {run.id}` approves it." if run.status == "PAUSE" else ""
-        raise UsageError(f"Run {run.id} is {run.status}, and only a result that is DONE is applied.{hint}")
-    pending = _pending(run)
+    pending = to_apply(run)
     if not pending:
         return "", []
     model = Model("none", _NoModel(), Facts())
     async with await open_session(replace(config, start=Start()), model, attended=False) as session:
 
         async def work() -> TurnEnd:
-            result = await session.context.call(_tool(run), {}, "user")
+            result = await session.context.call(apply_tool(run), {}, "user")
             return TurnEnd("end") if result.ok else TurnEnd("error", result.content)
 
         done = await session.run(Perform(f"Apply the result of the loop {run.start.loop}", work))
     if done is None or done.stop != "end":
         raise AgentError(done.detail if done else "The result could not be applied.")
-    return session.id, list(pending)
+    return session.id, pending

@@ -4,7 +4,7 @@ import asyncio
 import tempfile
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -17,8 +17,9 @@ from agent_tui._features.loops.plan import Plan
 from agent_tui._features.loops.programs import environment, new_redactor
 from agent_tui._features.loops.receipts import End, Receipt, Run, Start
 from agent_tui._features.loops.runner import Attempt, Workspace
-from agent_tui._features.loops.scratch import SPECIAL, Scratch, Tampered, difference, matches, remove
+from agent_tui._features.loops.scratch import SPECIAL, Scratch, Tampered, difference, remove
 from agent_tui._features.loops.trace import tracing
+from agent_tui._features.loops.worksite import Site, open_site
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.text import one_line
 from agent_tui._store.redact import Redactor
@@ -32,13 +33,16 @@ _REASON_CHARACTERS = 500
 
 
 @asynccontextmanager
-async def scratch_copy(plan: Plan, *, keep: bool = False) -> AsyncIterator[Scratch]:
-    """Copy the plan's seed to a temporary folder, which is removed afterwards unless `keep` is set."""
+async def scratch_copy(plan: Plan, *, keep: bool = False) -> AsyncIterator[tuple[Scratch, Site]]:
+    """Copy the plan's seed to a temporary folder, and set it up for programs. Unless `keep` is set, it is removed."""
     root = real(tempfile.mkdtemp(prefix="agent-tui-loop-"))
     try:
-        scratch = Scratch(root, plan.protected)
-        await in_thread(partial(scratch.fill, plan.manifest.folder, plan.files, plan.folders))
-        yield scratch
+        scratch = Scratch(root, plan.seed, plan.protection)
+        await in_thread(scratch.fill)
+        await in_thread(partial(plan.tools.lend_packages, root))
+        config = replace(plan.config, settings=plan.sandbox_settings)
+        async with open_site(root, plan.start, config, plan.tools, plan.passed_on) as site:
+            yield scratch, site
     finally:
         if not keep:
             await in_thread(partial(remove, root))
@@ -52,12 +56,13 @@ async def run_loop(
     keep: bool = False,
     watch: Callable[[Run, Receipt], None] | None = None,
     tell: Callable[[str], None] = lambda _: None,
+    on_gate: Callable[[], None] = lambda: None,
     kill: asyncio.Event | None = None,
 ) -> Run:
     """Run a plan that the user has consented to. A result that needs approval ends as PAUSE; see `approve`.
 
     `open_session` is for the runner `agent`. `watch` gets each receipt, and `tell` lines on what goes on within a lap.
-    A cancellation is recorded as KILLED, and then raised.
+    `on_gate` is called as the gate starts. A cancellation is recorded as KILLED, and then raised.
     """
     await asyncio.to_thread(plan.require_runnable)
     run = resume or Run.new(plan.config.home)
@@ -65,7 +70,9 @@ async def run_loop(
         if resume:
             require_resumable(run, plan)
         watchdog = Watchdog(plan, run, kill or asyncio.Event())
-        sitting = _Sitting(plan, run, watchdog, open_session=open_session, keep=keep, watch=watch, tell=tell)
+        sitting = _Sitting(
+            plan, run, watchdog, open_session=open_session, keep=keep, watch=watch, tell=tell, on_gate=on_gate
+        )
         await sitting.run_to_end()
     return run
 
@@ -76,10 +83,10 @@ def require_resumable(run: Run, plan: Plan) -> None:
     if run.end and run.end.status in ("DONE", "PAUSE"):
         raise UsageError(f"Run {run.id} has passed its gate, so there is nothing to resume.")
     for name, state in run.changes.items():
-        if state == SPECIAL or matches(name, plan.protected):
+        if state == SPECIAL or plan.protection.covers(name):
             what = "a symbolic link or a special file" if state == SPECIAL else "protected"
             raise UsageError(f"Run {run.id} touched {name}, which is {what}, so it cannot go on. Start a new run.")
-    if changed := difference(run.start.seed, plan.seed):
+    if changed := difference(run.start.seed, plan.seed.files):
         raise UsageError(f"{min(changed)} has changed since run {run.id} began. Start a new run.")
 
 
@@ -103,6 +110,7 @@ class _Sitting:
     keep: bool
     watch: Callable[[Run, Receipt], None] | None
     tell: Callable[[str], None]
+    on_gate: Callable[[], None]
     _redactor: Redactor = field(default_factory=new_redactor)
     _kept_copy: str | None = None
 
@@ -115,7 +123,7 @@ class _Sitting:
             plan=plan.facts(),
             consent=plan.digest,
             overrides=plan.overrides,
-            seed=plan.seed,
+            seed=plan.seed.files,
         )
         self._add_receipt(start)
         try:
@@ -135,32 +143,33 @@ class _Sitting:
         plan = self.plan
         self.watchdog.require_room(Attempt(len(self.run.laps), ""))
         async with AsyncExitStack() as stack:
-            scratch = await stack.enter_async_context(scratch_copy(plan, keep=self.keep))
+            scratch, site = await stack.enter_async_context(scratch_copy(plan, keep=self.keep))
             if self.keep:
                 self._kept_copy = str(scratch.root)
             await in_thread(partial(scratch.restore, self.run.changes, self.run.stored))
             for check in plan.checks:
-                check.require_installed(scratch.root)
-            opening = stack.enter_async_context(plan.runner.open(self._workspace(scratch)))
+                check.require_installed(site)
+            opening = stack.enter_async_context(plan.runner.open(self._workspace(site)))
             runner = await self.watchdog.watch("runner", opening)
             laps = Laps(
                 plan=plan,
                 run=self.run,
                 scratch=scratch,
+                site=site,
                 runner=runner,
                 watchdog=self.watchdog,
                 redactor=self._redactor,
                 span=stack.enter_context(tracing(plan.bounds.trace, plan.name)),
                 add_receipt=self._add_receipt,
+                on_gate=self.on_gate,
             )
             return await laps.run_all()
 
-    def _workspace(self, scratch: Scratch) -> Workspace:
+    def _workspace(self, site: Site) -> Workspace:
         plan = self.plan
         budget = plan.bounds.max_tokens
         return Workspace(
-            root=scratch.root,
-            variables=environment((*plan.passed_on, *plan.runner.variables)),
+            site=replace(site, variables={**environment(plan.runner.variables), **site.variables}),
             files=plan.files,
             tokens_left=None if budget is None else budget - self.run.tokens,
             earlier_cost=self.run.cost,

@@ -1,12 +1,12 @@
 """What a runner is: the part of a loop that works on the scratch copy, one lap at a time."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agent_tui._features.loops.scratch import Files
+from agent_tui._features.loops.worksite import Site
 
 if TYPE_CHECKING:
     from agent_tui._session.opening import SessionOpener
@@ -31,8 +31,7 @@ class Attempt:
 class Workspace:
     """Where a runner works, and what it is given for the whole run."""
 
-    root: Path
-    variables: Mapping[str, str]
+    site: Site
     files: Files
     """The files of the loop's folder, as the user consented to them."""
     tokens_left: int | None
@@ -58,3 +57,5 @@ class Runner:
     command: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
     """The environment variables that it needs, beyond those that every program gets."""
+    is_confined: bool = True
+    """False for one that needs its logins and its service, which the sandbox would take from it."""

@@ -5,18 +5,17 @@ import os
 import secrets
 import shlex
 import shutil
-import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from agent_tui._config.settings import Config
 from agent_tui._features.loops import scratch
 from agent_tui._features.loops.cassette import Cassette
 from agent_tui._features.loops.manifest import Manifest, path_inside, split_words
-from agent_tui._features.loops.programs import Finished, LapError, execute
+from agent_tui._features.loops.programs import Finished, LapError
 from agent_tui._features.loops.reading import field_error
 from agent_tui._features.loops.runner import Attempt, LapRunner, OpenRunner, Runner, Workspace
 from agent_tui._system.folder import real
@@ -34,18 +33,22 @@ def _stateless(lap: Callable[[Workspace, Attempt], Awaitable[None]]) -> OpenRunn
 
 
 def _program(
-    command: tuple[str, ...], read: Callable[[Finished, Attempt], None], *, variables: tuple[str, ...] = ()
+    command: tuple[str, ...],
+    read: Callable[[Finished, Attempt], None],
+    *,
+    variables: tuple[str, ...] = (),
+    confined: bool = False,
 ) -> Runner:
     """Make a runner of a program that gets the prompt as its input. `read` fills in the attempt from its output."""
 
     async def lap(workspace: Workspace, attempt: Attempt) -> None:
-        done = await execute(command, workspace.root, workspace.variables, text=attempt.prompt, report=True)
+        done = await workspace.site.run(command, text=attempt.prompt, report=True, confined=confined)
         try:
             read(done, attempt)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise LapError(f"what {command[0]} printed cannot be read (status {done.code})\n{done.tail}") from error
 
-    return Runner(shlex.join(command), _stateless(lap), command, variables)
+    return Runner(shlex.join(command), _stateless(lap), command, variables, is_confined=confined)
 
 
 def _stub(manifest: Manifest, _: Config) -> Runner:
@@ -53,7 +56,7 @@ def _stub(manifest: Manifest, _: Config) -> Runner:
     cassette = Cassette.read(path_inside(manifest.file, "runner.cassette", name))
 
     async def lap(workspace: Workspace, attempt: Attempt) -> None:
-        entry = cassette.play(attempt.lap, workspace.root, manifest.fields.forbid or ())
+        entry = cassette.play(attempt.lap, workspace.site.root, manifest.fields.forbid or ())
         attempt.output = entry.agent_output
         attempt.claim = entry.agent_claimed_done
         attempt.tokens = entry.tokens
@@ -71,7 +74,7 @@ def _read_printed(done: Finished, attempt: Attempt) -> None:
 
 
 def _shell(manifest: Manifest, _: Config) -> Runner:
-    return _program(_agent_command(manifest), _read_printed)
+    return _program(_agent_command(manifest), _read_printed, confined=True)
 
 
 def _python_callable(manifest: Manifest, _: Config) -> Runner:
@@ -84,16 +87,16 @@ def _python_callable(manifest: Manifest, _: Config) -> Runner:
 
     @asynccontextmanager
     async def opened(workspace: Workspace) -> AsyncIterator[LapRunner]:
-        with TemporaryDirectory(prefix="agent-tui-") as temporary:
+        site = workspace.site
+        with site.temporary() as temporary:
             copy = Path(temporary, "loop")
             result = Path(temporary, "result.json")
             _copy_consented(workspace.files, manifest.folder, copy)
-            # With -P, the script's own folder is not searched, where our modules could shadow the loop's.
-            command = [sys.executable, "-P", _GLUE, name, function, str(result), str(copy), *python_path]
+            command = [site.tools.python, _GLUE, name, function, str(result), str(copy), *python_path]
 
             async def lap(attempt: Attempt) -> None:
                 result.unlink(missing_ok=True)
-                done = await execute(command, workspace.root, workspace.variables, text=attempt.prompt)
+                done = await site.run(command, text=attempt.prompt, further=site.for_function)
                 if done.code or not result.exists():
                     last_line = done.tail.rpartition("\n")[2] or f"status {done.code}"
                     raise LapError(f"{module}.{function} failed: {last_line}\n{done.tail}")
@@ -185,17 +188,18 @@ def _docker(manifest: Manifest, _: Config) -> Runner:
         raise field_error(manifest.file, "runner.image", "is not the name of an image")
 
     async def lap(workspace: Workspace, attempt: Attempt) -> None:
+        site = workspace.site
         name = f"agent-tui-{secrets.token_hex(6)}"
         line = ["docker", "run", "--rm", "-i", "--name", name]
-        line += ["-v", f"{workspace.root}:/workspace", "-w", "/workspace"]
+        line += ["-v", f"{site.root}:/workspace", "-w", "/workspace"]
         line += ["--user", f"{os.getuid()}:{os.getgid()}"]
         line += [f"--env={variable}" for variable in fields.env_passthrough or ()]
         line += [fields.image, *command]
         try:
-            done = await execute(line, workspace.root, workspace.variables, text=attempt.prompt, report=True)
+            done = await site.run(line, text=attempt.prompt, report=True, confined=False)
         except BaseException:  # ending the client does not end the container
             with suppress(LapError):
-                await finish(execute(["docker", "rm", "--force", name], workspace.root, workspace.variables))
+                await finish(site.run(["docker", "rm", "--force", name], confined=False))
             raise
         if done.code in _DOCKER_FAILURES:
             raise LapError(f"docker could not run it (status {done.code})\n{done.tail}")
@@ -206,6 +210,7 @@ def _docker(manifest: Manifest, _: Config) -> Runner:
         _stateless(lap),
         command=("docker", "run", fields.image, *command),
         variables=("DOCKER_HOST", "DOCKER_CONTEXT"),
+        is_confined=False,
     )
 
 
@@ -213,14 +218,15 @@ def _worktree(manifest: Manifest, _: Config) -> Runner:
     command = _agent_command(manifest)
 
     async def lap(workspace: Workspace, attempt: Attempt) -> None:
-        with TemporaryDirectory(prefix="agent-tui-") as temporary:
+        site = workspace.site
+        with site.temporary() as temporary:
             tree = real(temporary) / "worktree"
-            await in_thread(partial(scratch.git, workspace.root, "worktree", "prune"))
-            await in_thread(partial(scratch.git, workspace.root, "worktree", "add", "--detach", str(tree)))
-            await in_thread(partial(_replace_contents, workspace.root, tree))
-            done = await execute(command, tree, workspace.variables, text=attempt.prompt, report=True)
+            await in_thread(partial(scratch.git, site.root, "worktree", "prune"))
+            await in_thread(partial(scratch.git, site.root, "worktree", "add", "--detach", str(tree)))
+            await in_thread(partial(_replace_contents, site.root, tree))
+            done = await replace(site, folder=tree).run(command, text=attempt.prompt, report=True)
             _read_printed(done, attempt)
-            await in_thread(partial(_replace_contents, tree, workspace.root))
+            await in_thread(partial(_replace_contents, tree, site.root))
 
     return Runner(f"{shlex.join(command)}, in a git worktree", _stateless(lap), command)
 

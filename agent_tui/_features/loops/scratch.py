@@ -4,7 +4,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -12,6 +12,7 @@ from pathlib import Path
 
 from agent_tui._features.loops.programs import LapError, environment, installed
 from agent_tui._protocol.errors import UsageError, describe
+from agent_tui._protocol.generated import generated
 from agent_tui._system.files import digest_of
 from agent_tui._system.git import run_git
 from agent_tui._system.stamps import Stamp, file_stamp, is_settled
@@ -42,11 +43,35 @@ class Tampered(LapError):
 
 @dataclass
 class Survey:
-    """A loop folder's files, the folders of its seed, and what quarantine keeps out of both."""
+    """The files of a loop's folder or a repository, the folders of the seed, and what is kept out of both."""
 
     files: Files = field(default_factory=dict)
     folders: list[str] = field(default_factory=list)
     withheld: list[str] = field(default_factory=list)
+    built: list[str] = field(default_factory=list)
+    """Modules that a build wrote among the source, such as _version.py. They are copied, but git ignores them."""
+
+
+@dataclass(frozen=True)
+class Seed:
+    """What a scratch copy is filled with. The names are relative to `source`, and the same in the copy."""
+
+    source: Path
+    files: Files
+    folders: Sequence[str]
+    is_repository: bool = False
+    built: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Protection:
+    """What no lap may touch. Nothing that matches `patterns` is changed, added or removed, and `files` stay too."""
+
+    patterns: tuple[str, ...] = ()
+    files: frozenset[str] = frozenset()
+
+    def covers(self, name: str) -> bool:
+        return name in self.files or matches(name, self.patterns)
 
 
 def _entries(root: Path, skips: Callable[[str], bool], prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
@@ -99,6 +124,10 @@ def in_seed(name: str) -> bool:
     return name.partition("/")[0] == "seed"
 
 
+def is_quarantined(base: str) -> bool:
+    return matches(base, _QUARANTINED)
+
+
 def survey(folder: Path, *, quarantine: bool) -> Survey:
     """Take stock of a loop's folder. Raises `UsageError` if its seed holds anything but plain files and folders."""
     found = Survey()
@@ -107,10 +136,10 @@ def survey(folder: Path, *, quarantine: bool) -> Survey:
         base = name.rpartition("/")[2]
         if not in_seed(name):
             return base in _NOT_THE_LOOPS or (folder / name / "pyvenv.cfg").exists()
-        if quarantine and matches(base, _QUARANTINED):
+        if quarantine and is_quarantined(base):
             found.withheld.append(name)
             return True
-        return base == "__pycache__"
+        return base == "__pycache__" or _is_installed(folder / name)
 
     try:
         for name, info in _entries(folder, skips):
@@ -126,6 +155,13 @@ def survey(folder: Path, *, quarantine: bool) -> Survey:
         raise UsageError(f"Cannot read the loop's folder: {describe(error)}") from error
     found.withheld.sort()
     return found
+
+
+def _is_installed(path: Path) -> bool:
+    """Whether a package manager made this folder. The copy borrows it: see `ProjectEnvironment`."""
+    if path.name == "node_modules":
+        return any(os.path.exists(path / mark) for mark in (".bin", ".package-lock.json", ".modules.yaml"))
+    return os.path.exists(path / "pyvenv.cfg") and os.path.lexists(path / "bin/python")
 
 
 def difference(before: Mapping[str, str], after: Mapping[str, str]) -> Changes:
@@ -166,28 +202,45 @@ def git(root: Path, *arguments: str) -> None:
         raise LapError(f"git {arguments[0]} failed: {done.errors}")
 
 
-class Scratch:
-    """A temporary folder that holds the seed as `seed/`. Paths that match `protected` must stay as they were."""
+def _ignored_among(root: Path, names: Collection[str]) -> set[str]:
+    """Return those of the names that the repository ignores. That of a folder ends in a slash."""
+    if not names:
+        return set()
+    done = run_git("check-ignore", "-z", "--stdin", cwd=root, given=os.fsencode("\0".join(names)))
+    return set(os.fsdecode(done.output).split("\0")) & set(names)
 
-    def __init__(self, root: Path, protected: Sequence[str]) -> None:
+
+class Scratch:
+    """A temporary folder that holds a loop's seed as `seed/`, or a repository's files at its top."""
+
+    def __init__(self, root: Path, seed: Seed, protection: Protection) -> None:
         self.root = root
         self.files: Files = {}
         """The files as `refresh` last saw them."""
-        self._protected = protected
-        self._seed: Files = {}
-        self._seed_folders: set[str] = set()
+        self._seed = seed
+        self._protection = protection
+        self._seed_folders = set(seed.folders)
+        self._first: Files = {}
+        self._links: dict[str, str] = {}
         self._hashed: dict[str, tuple[Stamp, str]] = {}
 
-    def fill(self, folder: Path, files: Files, folders: Sequence[str]) -> None:
+    def fill(self) -> None:
         """Copy the seed. It is read back, since consent was given to these very bytes."""
-        self._seed = {name: state for name, state in files.items() if in_seed(name)}
-        self._seed_folders = set(folders)
-        for name in folders:
+        seed = self._seed
+        for name in seed.folders:
             (self.root / name).mkdir()
-        for name, state in self._seed.items():
-            put(self.root / name, folder / name, state)
-        if changed := difference(self._seed, self.refresh()):
+        for name, state in seed.files.items():
+            if state == SPECIAL:
+                self._links[name] = os.readlink(seed.source / name)
+                (self.root / name).symlink_to(self._links[name])
+            else:
+                put(self.root / name, seed.source / name, state)
+        if changed := difference(seed.files, self.refresh()):
             raise LapError(f"{min(changed)} changed while it was being copied")
+        for name in seed.built:
+            with suppress(OSError):
+                shutil.copy(seed.source / name, self.root / name)
+        self._first = self.refresh()
         if installed("git"):
             git(self.root, "init", "-q", "--template=", "-b", "main")
             # A repository inside the seed, which quarantine would have left out, may have no commit to add.
@@ -224,31 +277,46 @@ class Scratch:
         return files
 
     def _skips(self, name: str) -> bool:
-        if name in self._seed or name in self._seed_folders:
+        if name in self._seed.files or name in self._seed_folders:
             return False
         base = name.rpartition("/")[2]
         path = self.root / name
         if base == "__pycache__" and path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
             return True
+        if self._seed.is_repository and generated(f"{base}/") and _ignored_among(self._seed.source, [f"{name}/"]):
+            return True
         if base == "target":
             # Cargo's output is a cache, except under pytest, which would read a conftest.py in it.
-            return "conftest.py" not in self._protected and (path / "CACHEDIR.TAG").exists()
+            return "conftest.py" not in self._protection.patterns and (path / "CACHEDIR.TAG").exists()
         if base in (".venv", "venv"):
             return (path / "pyvenv.cfg").exists()
         return name == _OUTPUT or base in _CACHES
 
+    def own_changes(self, before: Files) -> Changes:
+        """Return what has changed since `before`, without what the repository ignores."""
+        changes = difference(before, self.refresh())
+        if not self._seed.is_repository:
+            return changes
+        ignored = _ignored_among(self._seed.source, changes.keys() - self._seed.files.keys())
+        return {name: state for name, state in changes.items() if name not in ignored}
+
     def require_untouched(self) -> None:
         """Raise `Tampered` if a protected file was not as in the seed at the last `refresh`."""
-        for name, state in difference(self._seed, self.files).items():
-            if not matches(name, self._protected):
+        for name, target in self._links.items():
+            if self.files.get(name) != SPECIAL or os.readlink(self.root / name) != target:
+                raise Tampered(name, "changed")
+        for name, state in difference(self._first, self.files).items():
+            if not self._protection.covers(name):
                 continue
             if state is None:
                 raise Tampered(name, "removed")
-            raise Tampered(name, "changed" if name in self._seed else "added")
+            raise Tampered(name, "changed" if name in self._first else "added")
 
     def write_output(self, output: str) -> None:
         """Leave the runner's words where a gate of this format may look for them."""
+        if self._seed.is_repository:
+            return
         path = self.root / _OUTPUT
         path.unlink(missing_ok=True)  # the runner may have made it a link to somewhere else
         path.write_text(output, encoding="utf-8", errors="replace")

@@ -7,6 +7,8 @@ from typing import Any
 
 import yaml
 
+from agent_tui._features.loops import catalog
+from agent_tui._features.loops.scratch import survey
 from agent_tui._protocol.errors import UsageError, describe
 
 
@@ -16,11 +18,16 @@ def templates() -> dict[str, Any]:
 
 
 def create(template: str, folder: Path) -> None:
-    """Make a loop in `folder`, which has to be missing or empty."""
+    """Make a loop in `folder`, which has to be missing or empty. A loop of the catalog can be the template."""
     known = templates()
-    if template not in known:
-        raise UsageError(f"There is no template {template!r}. The templates are {', '.join(known)}.")
-    files = _files(known[template], folder.resolve().name)
+    if template in known:
+        files = _files(known[template], folder.resolve().name)
+    elif template in catalog.names():
+        source = catalog.folder() / template
+        files = {name: (source / name).read_bytes().decode() for name in survey(source, quarantine=False).files}
+    else:
+        listed = ", ".join(known)
+        raise UsageError(f"There is no template {template!r}. The templates are {listed}, and the catalog's loops.")
     try:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise UsageError(f"{folder} exists and is not an empty folder, so nothing was written.")

@@ -71,7 +71,7 @@ def consent(plans: Sequence[Plan], yes: bool, otherwise: str = "") -> None:
         return
     if not _is_terminal():
         raise UsageError(f"Nothing ran: there is no terminal on which to confirm. --yes confirms{otherwise}.")
-    if not _agrees("These programs run with your rights, on a scratch copy. Go ahead?"):
+    if not _agrees("These programs run on a scratch copy. Go ahead?"):
         raise UsageError("Not confirmed, so nothing ran.")
 
 

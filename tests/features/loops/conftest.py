@@ -4,11 +4,18 @@ import tempfile
 import pytest
 
 from agent_tui._features.loops import programs
+from tests.support.files import put
 
 
 @pytest.fixture(autouse=True)
 def own_temp_folder(scratch, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", os.environ["TMPDIR"])
+
+
+@pytest.fixture(autouse=True)
+def no_sandbox(scratch, home):
+    """Many runners here leave a mark outside their copy. test_projects.py turns the sandbox on."""
+    put(home.config, {"settings.toml": 'sandbox = "off"'})
 
 
 @pytest.fixture

@@ -38,7 +38,7 @@ def test_a_run_is_shown_checked_applied_and_undone(folder, here):
     assert "command: sh seed/check.sh" in done.err
     assert (folder / "sorted/seed/words.txt").read_text() == "apple\npear\nquince\n"
     assert here("undo").returncode == 0 and tree(folder) == before
-    assert "+apple" in here("loop", "runs", printed["run"], "--diff").out
+    assert "-pear\n apple\n+pear" in here("loop", "runs", printed["run"], "--diff").out
     assert here("loop", "verify", printed["run"], "--head", printed["head"]).returncode == 0
     os.truncate(printed["receipts"], 0)
     assert here("loop", "verify").returncode == 1

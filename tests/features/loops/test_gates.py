@@ -1,15 +1,16 @@
 """The typed gates meet stand-ins here, which print reports of each tool's form. scripts/loop-tools runs real ones."""
 
 import json
+from pathlib import Path
 
 import pytest
 
-from agent_tui._features.loops.gates import checks_of, judge
-from agent_tui._features.loops.manifest import load
-from agent_tui._features.loops.programs import LapError, environment
+from agent_tui._features.loops.gates import judge
+from agent_tui._features.loops.programs import LapError
 from agent_tui._features.loops.scanners import SCANNERS
+from agent_tui._features.loops.worksite import open_site
 from tests.support.files import put
-from tests.support.loops import FIX, ending, lap, make, run, stand_in
+from tests.support.loops import FIX, ending, lap, make, plan, run, stand_in
 
 _SUMS = {"passed": 1, "failed": 0, "parsing_errors": 0, "resource_count": 1}
 _CHECK = {"file_path": "/a", "check_id": "FLAW", "check_name": "n", "resource": "r"}
@@ -39,7 +40,9 @@ async def scan(folder, kind, report, status=0):
         f'for last; do :; done; case $last in */report.json) cp report "$last";; *) cat report;; esac; exit {status}'
     )
     stand_in(SCANNERS[kind].program, f"echo noise >&2; {script}")
-    return await judge(checks_of(load(make(folder, gate={"kind": kind})), None), folder, environment())
+    planned = plan(make(folder, gate={"kind": kind}))
+    async with open_site(folder, Path(), planned.config, planned.tools, ()) as site:
+        return await judge(planned.checks, site)
 
 
 @pytest.mark.parametrize("kind", SCANNERS)
