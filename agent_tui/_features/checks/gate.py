@@ -12,7 +12,7 @@ from agent_tui._config.settings import Amount, Count
 from agent_tui._features.checks.command import DEFAULT_SECONDS, CommandCheck
 from agent_tui._features.checks.driver import Ruling
 from agent_tui._features.checks.protected import ProtectedFiles
-from agent_tui._features.checks.runners import RunReport, always_reports, read_run, shortfall
+from agent_tui._features.checks.runners import RunReport, read_run, shortfall, standard_for
 from agent_tui._policy.policy import Decision
 from agent_tui._protocol.effects import Intent, State
 from agent_tui._protocol.errors import AgentError, StoreError, ToolError
@@ -87,11 +87,11 @@ class Gate:
         ruling = None
         if self.is_command:
             await self._require_runnable()
+            self.save()  # the first run may be long, and a crash may come during it
         if self.is_command or must_run:
             ruling = await self._run()
-            tests = await self._report_of(ruling)
-            if tests is None and not ruling.passed and self.is_command and always_reports(self.state.command):
-                tests = RunReport(0)
+            line = self.state.command if self.is_command else ""
+            tests = standard_for(line, await self._report_of(ruling), passed=ruling.passed)
             self.state = structs.replace(self.state, passed_before=ruling.passed, tests=tests)
         self.state = structs.replace(self.state, since=self._context.changes.last_effect)
         await self.protected.take_baseline()

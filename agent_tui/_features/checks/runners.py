@@ -23,7 +23,11 @@ _SUMMARY = re.compile(
 )
 _RAN = "passed passing pass xpassed failed failing fail".split()
 _SKIPPED = "skipped ignored pending todo xfailed".split()
-_ALWAYS_REPORTS = re.compile(r"\b(?:pytest|unittest|jest|vitest|mocha|rspec|(?:cargo|go) test|node --test)(?![\w./-])")
+_ALWAYS_REPORTS = re.compile(
+    r"(?:^|&&|;) *(?:\w+=\S* +|timeout \S+ +|(?:uv|poetry) run +|npx +|\S*python[\d.]*(?: +-\w)* +-m +)*(?:\S*/)?"
+    r"(?:pytest|unittest|jest|vitest|(?:cargo|go) test|node --test)(?![\w./-])"
+)
+_RUNS_NO_TESTS = re.compile(r"--(?:collect-only|co|no-run|setup-plan|listTests)(?![\w-])")
 
 
 class RunReport(Struct, frozen=True):
@@ -77,9 +81,14 @@ def _numbers(summary: str) -> dict[str, int]:
     return {word: int(number) for number, word in re.findall(r"(\d+) ([a-z]+)", summary)}
 
 
-def always_reports(command: str) -> bool:
-    """Whether a command names a known test runner, and does not send its output elsewhere."""
-    return bool(_ALWAYS_REPORTS.search(command)) and not re.search(r">(?!&)|\||--reporter|-json", command)
+def standard_for(command: str, before: RunReport | None, *, passed: bool) -> RunReport | None:
+    """Choose what a pass of a command is measured against, given its run before the work. None for no test run."""
+    if _RUNS_NO_TESTS.search(command):
+        return None
+    if before or passed:
+        return before
+    is_redirected = re.search(r">(?!&)|\||reporter|-json", command)
+    return RunReport(0) if _ALWAYS_REPORTS.search(command) and not is_redirected else None
 
 
 def shortfall(before: RunReport, now: RunReport | None, *, may_skip_more: bool) -> str:

@@ -20,7 +20,7 @@ _SOURCE = frozenset(
 _IMPORT = re.compile(r"(?:import|use|using|require)\b|(?:const|let|var)\b.*\brequire\(")
 _SWITCHES_OFF = re.compile(
     r"\.(?:skip|only|todo)\b|\b[xf](?:it|describe)\b|\bxtest\b|\.Skip(?:f|Now)?\("
-    r"|#\[(?:ignore|should_panic|cfg\((?!test))|@(?:Disabled|Ignore)|markTestSkipped"
+    r"|#\[(?:ignore|cfg\((?!test))|@(?:Disabled|Ignore)|markTestSkipped"
     r"|^(?:skip|pending|exit)\b|\b(?:[eE]xit|TestMain)\(|^//go:build|^=begin|^#if 0"
 )
 _STRING_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|//.*|/\*(?s:.*?)\*/""")
@@ -73,10 +73,11 @@ def _imports_more(line: str, added: list[str]) -> bool:
 
 
 def _bypasses_its_surroundings(code: str) -> bool:
-    """Whether added code opens a comment or a block around existing lines, or returns from an existing function."""
+    """Whether added code opens a comment or a block around existing lines, or changes how a function ends."""
     first = _FUNCTION_OR_RETURN.search(code)
     returns = first is not None and first[0] == "return"
-    return returns or "/*" in code or code.count("{") != code.count("}")
+    expects_failure = first is None and "should_panic" in code
+    return returns or expects_failure or "/*" in code or code.count("{") != code.count("}")
 
 
 def of_settings(name: str, before: bytes, after: bytes, programs: Collection[str]) -> str:

@@ -44,6 +44,10 @@ class PlanOptions(Struct, frozen=True):
     protect: tuple[str, ...] = ()
     unprotect: tuple[str, ...] = ()
 
+    @property
+    def terms(self) -> Terms:
+        return Terms(laps=self.laps, protect=self.protect, unprotect=self.unprotect)
+
 
 def draft_of(tasks: Tasks) -> Drafted:
     """Put the plan in the composer, as the command that would run it."""
@@ -87,19 +91,19 @@ class Planning:
         self._until = self._until or self._gate(command, is_new=bool(goal or written))
         turn_end = await self._until.run_after(execution.run)
         if turn_end.stop == "end":
-            self.tasks.set_gate("")
+            self.tasks.set_gate("", Terms())
             self.context.record(Notice(self.context.redacted(f"The plan is done: its gate {command} passes.")))
         return turn_end
 
     def _gate(self, command: str, *, is_new: bool) -> Until:
         """Make the plan's gate. A plan that goes on is still measured against the tests from before its first step."""
-        options = self.options
         earlier = self.context.shared(Keeper).last
-        self.tasks.set_gate(self.context.redacted(command))
-        terms = Terms(laps=options.laps, protect=options.protect, unprotect=options.unprotect)
+        has_own_terms = self.options.until or self.options.terms != Terms()
+        terms = self.options.terms if has_own_terms else self.tasks.terms
+        self.tasks.set_gate(self.context.redacted(command), terms)
         has_begun = not is_new and any(task.attempts for task in self.tasks.all.values())
         if has_begun and earlier and earlier.command == command:
-            return Until.taken_up(self.context, earlier if terms == Terms() else structs.replace(earlier, terms=terms))
+            return Until.taken_up(self.context, structs.replace(earlier, terms=terms))
         return Until(self.context, command, terms, has_goal=True)
 
     def _adopt_written(self, goal: str, written: WrittenPlan) -> None:
@@ -122,7 +126,7 @@ class Planning:
         texts = {"notes": redacted(plan.notes), "findings": redacted(plan.findings)}
         self.tasks.adopt(structs.replace(plan, steps=steps, asks_outcomes=True, **texts))
         if self.options.until:
-            self.tasks.set_gate(redacted(self.options.until))
+            self.tasks.set_gate(redacted(self.options.until), self.options.terms)
         cache_plan(self.context.config, plan.goal, steps)
 
     def _cached(self, goal: str) -> tuple[PlanStep, ...] | None:

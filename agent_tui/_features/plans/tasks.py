@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from agent_tui._features.checks.gate import Terms
 from agent_tui._features.plans.graph import PlanStep
 from agent_tui._ledger.effect_index import Effect, EffectIndex
 from agent_tui._protocol.events import Event, FeatureState, RowState
@@ -71,6 +72,7 @@ class Tasks:
         self.plan = Plan()
         self.gate = ""
         """The shell line that has to pass for the plan to be done, until it has passed."""
+        self.terms = Terms()
         self.all: dict[str, Task] = {}
         self._record = record
 
@@ -86,8 +88,8 @@ class Tasks:
         """Make this the session's plan, in place of any earlier one."""
         self._record(FeatureState("plan", msgspec.json.decode(msgspec.json.encode(plan))))
 
-    def set_gate(self, command: str) -> None:
-        self._record(FeatureState("plan_gate", {"command": command}))
+    def set_gate(self, command: str, terms: Terms) -> None:
+        self._record(FeatureState("plan_gate", {"command": command, "terms": msgspec.to_builtins(terms)}))
 
     def move(self, task: Task, state: RowState, **facts: Any) -> None:
         """Give a task a new state. `facts` may be its `why`, `said` and `proof`, and further `effects`."""
@@ -103,6 +105,7 @@ class Tasks:
                 self.all = {step.id: Task(step) for step in self.plan.steps}
             case FeatureState("plan_gate", data):
                 self.gate = data["command"]
+                self.terms = msgspec.convert(data.get("terms", {}), Terms)
             case FeatureState("task", data) if data["id"] in self.all:
                 task = self.all[data["id"]]
                 if task.state == "pending" and data["state"] == "running":

@@ -58,7 +58,7 @@ class _Item:
 def as_text(steps: Sequence[PlanStep], *, with_details: bool = False) -> str:
     """Write steps as the lines that `read_plan` reads."""
     names_an_order = any(step.after for step in steps)
-    lines = []
+    lines: list[str] = []
     for step in steps:
         line = f"{step.id}. {step.action}"
         if step.check:

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from agent_tui._features.checks.protected import ProtectedFiles
-from agent_tui._features.checks.runners import read_run
+from agent_tui._features.checks.runners import read_run, standard_for
 from agent_tui._protocol.events import Notice, ProgressView, ToolResult
 from agent_tui._system.folder import Folder
 from tests.support.agent import call
@@ -61,7 +61,7 @@ async def objection(folder, name, old, new):
         ("tests/calc.js", "  })\n})", "  })\n  it('skips .only', () => {\n    return add(0, 0)\n  })\n})"),
         ("tests/calc.js", "{ add }", "{ add, sub }"),
         ("src/lib.rs", "{ 1 }", "{ 2 }"),
-        ("src/lib.rs", "    #[test]", "    #[test]\n    fn more() {}\n    #[test]"),
+        ("src/lib.rs", "    #[test]", "    #[test]\n    #[should_panic]\n    fn more() {}\n    #[test]"),
         ("pyproject.toml", "[]", '["attrs"]'),
         ("pyproject.toml", "", 'markers = ["slow"]\n[tool.black]\nline-length = 9\n'),
         ("package.json", '"dependencies": {}', '"dependencies": {"ms": "2"}'),
@@ -93,6 +93,7 @@ async def test_adding_tests_and_dependencies_is_welcome(folder, change):
         ("tests/calc.js", "", "it.only('is', () => {})\n"),
         ("tests/expected.txt", "", "two\n"),
         ("src/lib.rs", "    #[test]", "    #[test]\n    #[ignore]"),
+        ("src/lib.rs", "    #[test]", "    #[test]\n    #[should_panic]"),
         ("pyproject.toml", "-p no:cacheprovider", "-k nothing"),
         ("package.json", '"mocha"', '"true"'),
         ("package.json", '"mocha"', '"mocha", "pretest": "sh x"'),
@@ -169,6 +170,11 @@ async def test_a_gate_that_passed_before_any_work_says_so(agent):
 def test_a_runners_report_is_read(output):
     report = read_run(output, passed=False)
     assert (report.ran, report.skipped) == (3, 1)
+
+
+@pytest.mark.parametrize("gate", ["grep pytest pyproject.toml", "pytest > log", "pytest --co", "cargo test --no-run"])
+def test_a_gate_that_only_names_a_runner_needs_no_report(gate):
+    assert standard_for(gate, None, passed=False) is None and standard_for(PYTEST, None, passed=False) is not None
 
 
 async def test_a_rubric_judge_sees_what_the_agent_read_in_this_turn_only(agent, folder):
