@@ -29,7 +29,7 @@ from agent_tui._protocol.interfaces import Tool
 from agent_tui._protocol.messages import Call, Image, Request, UserMessage
 from agent_tui._protocol.text import scrub
 from agent_tui._session.parts import SessionParts
-from agent_tui._session.responses import Perform, Slash, SlashResult
+from agent_tui._session.responses import Perform, Show, Slash, SlashResult
 from agent_tui._session.store import StoreView
 from agent_tui._store.redact import Redactor
 from agent_tui._system.folder import Folder
@@ -428,6 +428,10 @@ class FeatureContext:
     def record(self, record: Record) -> None:
         """Store a record in the journal, and show it. Not while the session opens."""
         self._parts.store.journal.record(record)
+
+    def show_afterwards(self, show: Show) -> None:
+        """Have the app or plain mode open a view when this turn has ended."""
+        self._session.offered = show
 
     def warn_at_start(self, notices: Sequence[Notice]) -> None:
         """Add to what a front end shows once the session is open."""

@@ -36,7 +36,7 @@ from agent_tui._protocol.text import one_line, scrub
 from agent_tui._session.configuring import record_settings, use_model
 from agent_tui._session.feature_context import FeatureContext
 from agent_tui._session.parts import SessionParts
-from agent_tui._session.responses import Perform, Slash
+from agent_tui._session.responses import Perform, Show, Slash
 from agent_tui._session.reverting import Reverter, reported
 from agent_tui._session.store import StoreView
 from agent_tui._system.project_files import file_names
@@ -65,8 +65,16 @@ class Session:
         self.on_screen = False
         """Set by the app and by plain mode."""
         self.busy = False
+        self.offered: Show | None = None
+        """A view that the last turn left for the front end to open."""
         self.returning: Call | None = None
         """The call whose card was open at a crash. `start` asks about it again."""
+
+    def take_offered(self) -> Show | None:
+        """Return the view that is to be opened, once."""
+        show = self.offered
+        self.offered = None
+        return show
 
     # Queries.
 

@@ -64,7 +64,7 @@ async def test_the_official_client_lists_lints_runs_and_cancels_loops(folder, tm
         assert [each["run"] for each in (await ask(client, "list_runs"))["runs"]] == [done["run"]]
         assert await ask(client, "read_run", run=done["run"]) == done
 
-        make(folder / "slow", script=f"touch {tmp_path}/begun; sleep 600")
+        make(folder / "slow", script=f"touch {tmp_path}/begun; sleep 600", bounds={"sandbox": False})
         call = asyncio.create_task(client.call_tool("run_loop", await confirmed(client, folder="slow")))
         await until((tmp_path / "begun").exists)
         call.cancel()
