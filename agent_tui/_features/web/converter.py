@@ -10,7 +10,8 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, urldefrag, urljoin
 
-from bs4 import BeautifulSoup, PageElement, Tag
+from bs4 import BeautifulSoup, Tag
+from bs4.element import PageElement
 from markdownify import MarkdownConverter
 
 _UNSEEN = {"script", "style", "template", "svg", "title", "nav"}
@@ -52,7 +53,9 @@ class _Soup(BeautifulSoup):
 
 def convert(url: str, html: str) -> tuple[str, str]:
     """Return the page's title, and its text as Markdown: the section that the address names, or the main part."""
-    soup = _Soup(html.replace("<![", "<!-["), "html.parser")  # the parser rejects a section that it does not know
+    soup: BeautifulSoup = _Soup(
+        html.replace("<![", "<!-["), "html.parser"
+    )  # the parser rejects a section that it does not know
     title = _title(soup)
     fragment = urldefrag(url).fragment
     section = _section(soup, fragment) if fragment else None

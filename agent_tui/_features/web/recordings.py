@@ -47,7 +47,7 @@ class BrowserStep(Struct, frozen=True):
     control: Control | None = None
 
     def __str__(self) -> str:
-        return " ".join(filter(None, [self.tool, self.control and self.control.name, str(self.arguments or "")]))
+        return " ".join(filter(None, [self.tool, self.control.name if self.control else "", str(self.arguments or "")]))
 
 
 class Recording(Struct, frozen=True):
