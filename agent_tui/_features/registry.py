@@ -8,6 +8,7 @@ from agent_tui._features.claude import feature as claude
 from agent_tui._features.delegate import feature as delegate
 from agent_tui._features.harness import feature as harness
 from agent_tui._features.hooks import feature as hooks
+from agent_tui._features.loops import feature as loops
 from agent_tui._features.mcp import feature as mcp
 from agent_tui._features.memory import feature as memory
 from agent_tui._features.plans import feature as plans
@@ -32,6 +33,7 @@ _FEATURES = (
     delegate,
     scan,
     recurse,
+    loops,
     memory,
     schedule,
     web,

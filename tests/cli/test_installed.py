@@ -23,7 +23,7 @@ def install(tmp_path):
 
     def install(kind):
         source, environment = tmp_path / "source", tmp_path / "environment"
-        for name in ("agent_tui", "themes"):
+        for name in ("agent_tui", "themes", "loops"):
             shutil.copytree(CHECKOUT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
         repository(source, {name: (CHECKOUT / name).read_bytes() for name in ("pyproject.toml", "README.md")})
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", environment], check=True)
@@ -99,7 +99,11 @@ def test_chat_approve_decline_undo_and_evidence_from_a_wheel(install, folder, se
 
 def test_the_demo_and_the_themes_from_a_git_url(install, home, folder, tmp_path):
     put(home.config, {"settings.toml": 'theme = "light"'})
-    with Terminal([install("git"), "demo"], folder, size=(80, 24)) as app:
+    program = install("git")
+    loop = subprocess.run([program, "loop", "run", "page-count", "--yes", "--apply"], cwd=folder, capture_output=True)
+    assert loop.stdout.startswith(b"DONE") and b"loop new page-count DIR" in loop.stderr
+    shutil.rmtree(home.data)
+    with Terminal([program, "demo"], folder, size=(80, 24)) as app:
         app.wait_for("demo (recorded replies)", "Discounts come out")
         assert app.screen.buffer[0][0].bg == "fcfcfa"
         app.type("\r")
