@@ -76,6 +76,7 @@ class LoopFields(Struct, frozen=True):
     memory: Text = "STATE.md"
     forbid: tuple[str, ...] | None = None
     seed: Any = None
+    """Only "repository" means something. Folders of the original format may have any other value here."""
 
 
 class Bounds(Struct, frozen=True):
@@ -111,7 +112,7 @@ class Manifest:
 
     @property
     def takes_repository(self) -> bool:
-        return self.fields.seed == _REPOSITORY
+        return bool(self.fields.seed == _REPOSITORY)
 
     @property
     def file(self) -> Path:

@@ -84,7 +84,9 @@ async def execute(
         stdin.write(text.encode(errors="replace"))
         stdin.seek(0)
         reported = stdout if report else None
-        process = Process(launch.command, cwd, variables, log, stdin, reported, confinement=launch.confinement)
+        process = Process(
+            launch.command, cwd, variables, log, stdin=stdin, stdout=reported, confinement=launch.confinement
+        )
         try:
             while not process.exited.done():
                 await process.wait(_POLL_SECONDS)

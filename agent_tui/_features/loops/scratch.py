@@ -161,6 +161,8 @@ def _is_installed(path: Path) -> bool:
     """Whether a package manager made this folder. The copy borrows it: see `ProjectEnvironment`."""
     if path.name == "node_modules":
         return any(os.path.exists(path / mark) for mark in (".bin", ".package-lock.json", ".modules.yaml"))
+    if path.name == ".venv":
+        return os.path.isdir(path)
     return os.path.exists(path / "pyvenv.cfg") and os.path.lexists(path / "bin/python")
 
 
