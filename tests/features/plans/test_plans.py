@@ -157,7 +157,7 @@ def test_a_number_in_a_sentence_is_no_dependency(action):
 
 
 def test_a_plan_is_read_as_people_write_it():
-    text = "# Ship\r\n\r\n1) a\r\n   and more\r\n- 2. b\r\n3. c (After steps 1 and 2).\r\n"
+    text = "---\r\ntags: x\r\n---\r\n# Ship\r\n\r\n1) a\r\n   and more\r\n- 2. b\r\n3. c (After steps 1 and 2).\r\n"
     assert read_plan(text).goal == "Ship"
     assert as_text(read_plan(text).steps) == "1. a and more\n2. b\n3. c (after 1, 2)"
 
