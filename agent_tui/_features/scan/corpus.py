@@ -5,7 +5,7 @@ import json
 import re
 import sqlite3
 import unicodedata
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 from functools import partial
@@ -165,7 +165,11 @@ class Corpus:
 
 @asynccontextmanager
 async def opened(
-    tool_context: ToolContext, source: Source, header: int | None = None, encoding: str = ""
+    tool_context: ToolContext,
+    source: Source,
+    header: int | None = None,
+    encoding: str = "",
+    columns: Sequence[str] = (),
 ) -> AsyncIterator[Corpus]:
     """Read a source into a corpus. Raises `ToolError` if it has no readable record, or a file that cannot be read."""
     with closing(sqlite3.connect("", check_same_thread=False)) as database:
@@ -185,7 +189,7 @@ async def opened(
                 for path in files:
                     name = scrub(tool_context.folder.name(path))
                     notes: list[str] = []
-                    await take(name, records_of(path, header, notes, encoding))
+                    await take(name, records_of(path, header, notes, named=encoding, columns=columns))
                     corpus.notes += [f"{name}: {note}" if corpus.has_several_files else note for note in notes]
             else:
                 await take(corpus.name, (record_of(value, number, number) for number, value in enumerate(source, 1)))

@@ -25,8 +25,10 @@ def _scan(context: FeatureContext, argument: str) -> Perform:
     options, rest = leading_options(rest.strip(), Options)
     categories = names_in(",".join(options.categories))
     options = structs.replace(options, categories=categories, fresh=bool(fresh))
-    if options.all and (alone := re.fullmatch(_FILE, rest)):
-        question, file = "", _file_in(alone)
+    alone = re.fullmatch(_FILE, rest)
+    if options.all and alone:
+        question = ""
+        file = _file_in(alone)
     else:
         question, file = _question_and_file(context, rest)
     scanning = Scanning(context, question, file, options)

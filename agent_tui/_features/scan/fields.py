@@ -44,7 +44,7 @@ def rows(corpus: Corpus, where: str = "1", *values: object) -> Iterator[Row]:
         except ValueError:  # a secret's marker has taken the place of an escape
             fields = {"text": body}
             overflows = True
-        yield Row(number, file, (line, last), name, fields, bool(overflows))
+        yield Row(number, file, lines=(line, last), id=name, fields=fields, overflows=bool(overflows))
 
 
 def field_names(corpus: Corpus) -> list[str]:
@@ -59,15 +59,14 @@ def field_names(corpus: Corpus) -> list[str]:
 
 def require_fields(corpus: Corpus, query: Query) -> None:
     """Raise `ToolError` unless each file has the query's fields. One that lacked them would add nothing, unnoticed."""
-    wanted = [name for name in (*query.group_by, query.sum) if name]
-    if not wanted:
+    if not query.fields:
         return
     present: dict[str, dict[str, None]] = {}
     for row in rows(corpus):
         present.setdefault(row.file, {}).update(dict.fromkeys(row.fields))
     for file, names in present.items():
         keys = {"file", *map(_key, names)}
-        for name in wanted:
+        for name in query.fields:
             if _key(name) not in keys:
                 raise ToolError(f'There is no field "{name}" in {file}. There are: {one_line(", ".join(names), 600)}.')
 

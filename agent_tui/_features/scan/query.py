@@ -29,6 +29,10 @@ class Query:
     """Every record matches."""
 
     @property
+    def fields(self) -> tuple[str, ...]:
+        return (*self.group_by, self.sum) if self.sum else self.group_by
+
+    @property
     def summed(self) -> str:
         return self.sum or self.sum_quoted
 

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
@@ -36,8 +36,13 @@ def _exact(number: str) -> float | str:
 _JSON = json.JSONDecoder(strict=False, parse_float=_exact)
 
 
-def records_of(path: Path, header: int | None, notes: list[str], named: str = "") -> Iterator[Record]:
-    """Read a file's records. What was assumed about the file is added to `notes`. `named` is its encoding."""
+def records_of(
+    path: Path, header: int | None, notes: list[str], named: str = "", columns: Sequence[str] = ()
+) -> Iterator[Record]:
+    """Read a file's records. What was assumed about the file is added to `notes`.
+
+    `named` is its encoding. `columns` are names that the user has given, by which a table's header is known.
+    """
     with path.open("rb") as file:
         encoding = encoding_of_file(file, named)
         if encoding is None:
@@ -62,7 +67,7 @@ def records_of(path: Path, header: int | None, notes: list[str], named: str = ""
                 if line.strip():
                     yield Record(number, number, number, {"text": line.strip()})
         else:
-            yield from table(whole, header, notes)
+            yield from table(whole, header, notes, columns)
 
 
 def _is_prose(suffix: str, sample: list[str]) -> bool:

@@ -102,7 +102,8 @@ class Scan:
             with saved(self._context, "scan", self._corpus.name, self._question) as progress:
                 if fresh:
                     progress.clear()
-                if self._query is None and (asked := asked_before(progress)):
+                asked = asked_before(progress)
+                if asked and self._query is None:
                     self._adopt(asked.query)
                 await self._go_through(progress, asks=asks)
                 if self._wants_more and await self._read_question(progress):

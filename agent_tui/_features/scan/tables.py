@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
@@ -40,8 +40,11 @@ def names_its_columns(sample: list[str]) -> bool:
     return any(_has_plain_header(list(_rows(iter(sample), separator))) for separator in _SEPARATORS)
 
 
-def table(lines: Iterator[str], header: int | None, notes: list[str]) -> Iterator[Record]:
-    """Read a table's records. `header` is the line of the column names, 0 if there is none, or None to find it."""
+def table(lines: Iterator[str], header: int | None, notes: list[str], columns: Sequence[str] = ()) -> Iterator[Record]:
+    """Read a table's records.
+
+    `header` is the line of the column names, 0 if there is none, or None to find it. `columns` are names that it has.
+    """
     csv.field_size_limit(_LARGEST_CELL)
     sample = list(islice(lines, SAMPLE_LINES + (header or 0)))
     declared = re.fullmatch(r'"?sep=(.)"?\s*', sample[0]) if sample else None  # Excel's way to name it
@@ -52,7 +55,7 @@ def table(lines: Iterator[str], header: int | None, notes: list[str]) -> Iterato
         separator = max(_SEPARATORS, key=lambda each: _fit(list(_rows(iter(sample), each))))
     sample_rows = list(_rows(iter(sample), separator))
     if header is None:
-        header = _find_header(sample_rows)
+        header = _line_naming(columns, sample_rows) or _find_header(sample_rows)
     heading = _heading(sample_rows, header, notes)
     body = (row for row in _rows(chain(sample, lines), separator) if row.first > header)
     yield from _records(body, heading, separator, notes)
@@ -185,6 +188,16 @@ def _is_plain_header(cells: list[str]) -> bool:
     if len(names) < 2 or not all(_NAME.fullmatch(name) or name == "_id" for name in names):
         return False
     return bool(id_field(names)) or any(name.lower() in _TEXT_COLUMNS for name in names)
+
+
+def _line_naming(columns: Sequence[str], rows: list[_Row]) -> int:
+    """The line of the first row of several cells that has all these names, or 0."""
+    wanted = {name.casefold() for name in columns} - {"file"}
+    for first, _, cells in rows[:_HEADER_WITHIN_ROWS]:
+        names = {cell.casefold() for cell in _filled(cells or [])}
+        if wanted and len(names) > 1 and wanted <= names:
+            return first
+    return 0
 
 
 def _find_header(rows: list[_Row]) -> int:

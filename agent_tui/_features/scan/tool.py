@@ -130,7 +130,9 @@ def scan_tool(
             from agent_tui._features.scan.run import Scan
 
             source = Files(paths) if records is None else records
-            async with opened(context.tool_context, source, arguments.header, arguments.encoding) as corpus:
+            columns = query.fields if query else ()
+            reading = opened(context.tool_context, source, arguments.header, arguments.encoding, columns=columns)
+            async with reading as corpus:
                 corpus.notes += [note for _, note in found if note]
                 scan = Scan(
                     context,

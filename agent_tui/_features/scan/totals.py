@@ -28,6 +28,7 @@ class Totals:
         self._decimal = decimal
         self._groups: dict[tuple[str, ...], Group] = {}
         self._blanks = 0
+        self._first_blank = ""
         self._currencies: dict[tuple[tuple[str, ...], str], set[str]] = {}
         """For each group and field, the currency codes that it holds."""
         self.missing: list[Missing] = []
@@ -91,6 +92,7 @@ class Totals:
             self._add_amount(group, amount, row)
         elif query.summed:
             self._blanks += 1
+            self._first_blank = self._first_blank or f"line {row.lines[0]} of {row.file}"
         group.count += 1
 
     def _add_amount(self, group: Group, amount: Amount, row: Row) -> None:
@@ -114,7 +116,7 @@ class Totals:
 
     def _doubts(self) -> Iterator[str]:
         if self._blanks:
-            yield f"Counted, but with no amount to add: {count(self._blanks, 'record')}."
+            yield f"Counted, but with no amount to add: {count(self._blanks, 'record')}, first on {self._first_blank}."
         for name in self._mixed_fields(across_groups=False):
             yield f'The sum may mix currencies, as the field "{name}" names several. Group by it to keep them apart.'
         spellings: dict[str, str] = {}

@@ -88,6 +88,11 @@ async def test_a_folder_is_read_once_with_each_files_own_decimal_mark_and_under_
     assert "denied by a rule" in result.notes[0] and "README.md" in result.notes[1]
 
 
+async def test_a_header_that_looks_like_a_record_is_known_by_the_field_that_is_named(agent, folder):
+    table(folder, "Ann;Ulm", "Bob;Ulm", header="Wer;Ort")
+    assert (await scanned(agent, "t.csv", all=True, group_by=("ort",))).group_lines() == ["Ulm: 2"]
+
+
 async def test_a_file_without_the_field_is_named_before_anything_is_paid(agent, server, folder):
     table(folder, "1;a;5;refund")
     table(folder, "1;5;refund", name="u.csv", header="id;total;text")
