@@ -55,10 +55,10 @@ def main(pictures="screenshots", size="110x36"):
             shoot("laps", "DONE after")
             server.add(json.dumps(STEPS))
             server.otherwise = by_task(
-                Write=[lambda _: seen.wait() and "Written."],
-                Document=[call("write_file", path="README.md", content="# CSV\n"), "Documented."],
-                Remove=[call("delete", path="old_export.py"), "Removed."],
-                Test=["It works."],
+                Write=[lambda _: seen.wait() and "Done."],
+                Document=[call("write_file", path="README.md", content="# CSV\n"), "Done."],
+                Remove=[call("delete", path="old_export.py"), "Done."],
+                Test=["Done."],
             )
             app.type("/clear\r")
             app.wait_for("A new session")
