@@ -74,6 +74,10 @@ class _Conversation:
         offered = self._controller.suggestion()
         while True:
             await self._wait()
+            if self._controller.opened.offered:
+                with suppress(Interrupted):
+                    await dispatch(self, self._controller.opened.take_offered())
+                continue
             self._keyboard.draft = as_message(self._keyboard.draft.strip()) or offered
             try:
                 text = prompt or await self._keyboard.line("> ", message=True)
