@@ -31,7 +31,7 @@ class Arguments(msgspec.Struct, forbid_unknown_fields=True):
 
 
 _NULL = {"type": "null"}
-_EVIDENT = (
+_EVIDENT: tuple[tuple[str, object], ...] = (
     ("additionalProperties", False),
     ("minimum", 0),
     ("exclusiveMinimum", 0),
