@@ -40,13 +40,20 @@ class Witnessing:
         is_harmless = is_confined or self.is_harmless
         self.is_harmless = False
         path = self.stem.with_suffix(f".{len(self.logs)}")
+        # It gets its name once it holds the plan. An empty log would say that a power cut took a command's notes.
+        draft = path.with_name(f"draft-{path.name}")
         try:
-            descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o600)
+            descriptor = os.open(draft, os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o600)
         except OSError:
             self.has_failed = True
             return None
         fcntl.flock(descriptor, fcntl.LOCK_EX)
-        if not LogWriter(descriptor).add_plan(self.plan):
+        is_ready = LogWriter(descriptor).add_plan(self.plan)
+        try:
+            draft.replace(path)
+        except OSError:
+            is_ready = False
+        if not is_ready:
             os.close(descriptor)
             self.has_failed = True
             return None
