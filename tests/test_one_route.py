@@ -18,6 +18,7 @@ from tests.support.files import put
 from tests.support.harness_examples import PYTHON_LOOP
 from tests.support.jsonl_client import Client
 from tests.support.mcp_official import program
+from tests.support.needs import need
 
 SECRET = "plum-orchard-sixty"
 LONG = "".join(f"line {number}\n" for number in range(8000))
@@ -102,7 +103,10 @@ async def over_jsonl(agent, calls, **options):
     await client.finish()
 
 
-@pytest.fixture(params=[by_model, in_text, by_child, by_plan_step, by_job, by_mcp, by_harness, over_acp, over_jsonl])
+SOURCES = [by_model, in_text, by_child, by_plan_step, by_job, by_mcp, by_harness, over_acp, over_jsonl]
+
+
+@pytest.fixture(params=SOURCES)
 def made(request, agent, folder, home):
     """Makes the calls, with a user who declines, and opens what was stored."""
     put(folder, {"a.txt": "A", "locked.txt": "locked", ".env": f"FRUIT={SECRET}\n", "long.txt": LONG})
@@ -156,3 +160,32 @@ async def test_the_budget_holds_and_all_that_is_spent_is_recorded(made, server):
         audit = list(map(json.loads, store.audit()))
     done = [each for each in audit if each["type"] == "done"][-1]
     assert (len(server.requests), done["stop"], done["usage"]["input"]) == (2, "budget", 200)
+
+
+def patch(*lines):
+    return "apply_patch", {"input": "\n".join(["*** Begin Patch", *lines, "*** End Patch"])}
+
+
+@pytest.mark.parametrize("made", [source for source in SOURCES if source is not by_mcp], indirect=True)
+async def test_a_patch_keeps_the_promises_of_the_other_file_tools(made, server, folder):
+    calls = [
+        patch("*** Add File: new.txt", "+new", "*** Update File: a.txt", "-A", "+B"),
+        patch("*** Add File: half.txt", "+half", "*** Update File: locked.txt", "-locked", "+open"),
+        patch("*** Update File: .env", "+PORT=3000", f" FRUIT={MARKER}"),
+        patch("*** Delete File: long.txt"),
+    ]
+    async with made(*calls, deny=["write(locked.txt)"]) as store:
+        assert statuses(store) == ["ok", "denied", "ok", "declined"] and not (folder / "half.txt").exists()
+        assert (folder / ".env").read_text() == f"PORT=3000\nFRUIT={SECRET}\n"
+        assert SECRET not in json.dumps(server.requests)
+        await store.ledger.revert(Revert("undo"))
+        assert (folder / "a.txt").read_text() == "A" and not (folder / "new.txt").exists()
+
+
+@pytest.mark.parametrize("made", [by_model, by_child, by_harness, over_acp, over_jsonl], indirect=True)
+async def test_a_loss_by_an_unasked_command_is_taken_back_on_a_decline(made, agent, folder):
+    await agent.open()
+    need(await agent.session.protection and agent.session.sandboxed, "a sandbox")
+    put(folder, {"tidy.sh": "rm a.txt\n"})
+    async with made(("shell", {"command": "sh tidy.sh"}), approve="undoable") as store:
+        assert [effect.status for effect in store.effects] == ["undone"] and (folder / "a.txt").read_text() == "A"

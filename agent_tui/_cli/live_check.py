@@ -1,9 +1,8 @@
 """`agent-tui doctor --live`: one tool round trip and one image, sent to the user's model, to see what works."""
 
 import base64
+import io
 import secrets
-import struct
-import zlib
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
@@ -184,10 +183,8 @@ def _identified(part: Part) -> Part:
 
 
 def _red_square(side: int = 64) -> Image:
-    def chunk(kind: bytes, data: bytes) -> bytes:
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+    import PIL.Image
 
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0))
-    pixels = chunk(b"IDAT", zlib.compress((b"\0" + b"\xff\0\0" * side) * side))
-    png = b"\x89PNG\r\n\x1a\n" + header + pixels + chunk(b"IEND", b"")
-    return Image("square.png", "image/png", base64.b64encode(png).decode())
+    png = io.BytesIO()
+    PIL.Image.new("RGB", (side, side), "red").save(png, "PNG")
+    return Image("square.png", "image/png", base64.b64encode(png.getvalue()).decode())

@@ -20,6 +20,7 @@ from agent_tui._protocol.messages import (
     ResultMessage,
     Text,
     Thinking,
+    ToolSpec,
     UserMessage,
     calls_of,
     text_of,
@@ -169,7 +170,7 @@ class TextTools:
             text = text[thought.end() :]
         last = request.messages[-1] if request.messages else None
         if completion.stop == "end" and not (isinstance(last, UserMessage) and ASKS_FOR_AN_EXAMPLE.search(last.text)):
-            text, calls = written_calls(text, {tool.name: tool for tool in request.tools})
+            text, calls = written_calls(text, _callable_tools(request))
             kept += calls
         if text == original:
             return completion
@@ -182,3 +183,11 @@ class TextTools:
 
     async def close(self) -> None:
         await self._inner.close()
+
+
+def _callable_tools(request: Request) -> dict[str, ToolSpec]:
+    """The tools that a written call may name. `apply_patch` is taken from any model that may edit, offered or not."""
+    tools = {tool.name: tool for tool in request.tools}
+    if "edit_file" in tools:
+        tools.setdefault("apply_patch", ToolSpec("apply_patch", "", {"properties": {"input": {"type": "string"}}}))
+    return tools

@@ -137,7 +137,8 @@ class SessionStore:
                 self._place = shared = Path(tempfile.mkdtemp(prefix="agent-tui-"))
                 stack.callback(shutil.rmtree, shared, ignore_errors=True)
             else:
-                shared, self._place = private_folder(home.data), private_folder(entry.path)
+                shared = private_folder(home.data)
+                self._place = private_folder(entry.path)
             self.journal = Journal(entry.path and entry.path / "journal.db")
             stack.callback(self.journal.close)
             self.copies = Copies(shared / "copies.db")

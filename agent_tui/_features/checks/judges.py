@@ -24,7 +24,7 @@ _GRADER = (
     '{"status": "satisfied" or "needs_revision" or "failed", "critique": "what exactly to change"}. '
     "Use failed only where no revision could help."
 )
-_CRITIC = f"{_GRADER} First exercise the result with your tools: open it, run it, try awkward input. Mend nothing."
+_CRITIC = f"{_GRADER} First exercise the result with your tools: open it, run it, try awkward input. Fix nothing."
 
 
 class Judgement(Struct, frozen=True):

@@ -56,7 +56,7 @@ def defer_tool(context: FeatureContext) -> Tool:
             job = await in_thread(partial(Queue(context.config.home).add, job))
             due = when.shown(when.first)
             text = (
-                f"Queued as {job.id} for {due}. It has not run, and fires only while the app is open or "
+                f"Queued as {job.id} for {due}. It has not run, and runs only while the app is open or "
                 "`agent-tui schedule tick` is run."
             )
             if action and action.asks:
