@@ -9,7 +9,7 @@ Kind = Literal["dependencies", "build output", "cache"]
 _FOLDERS: dict[Kind, str] = {
     "dependencies": r"node_modules bower_components \.pnpm-store \.?venv[\w.-]* site-packages \.tox \.nox Pods",
     "build output": r"build _build dist out target obj cmake-build-[\w-]+ [^/]+\.egg-info htmlcov coverage \.next "
-    r"\.nuxt \.svelte-kit \.build zig-out",
+    r"\.nuxt \.svelte-kit \.build zig-out blib",
     "cache": r"__pycache__ \.(?:pytest|mypy|ruff|import_linter)_cache \.hypothesis \.cache \.gradle \.turbo \.vite "
     r"\.parcel-cache \.zig-cache",
 }

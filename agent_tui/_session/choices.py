@@ -18,7 +18,7 @@ from agent_tui._store.catalog import list_sessions
 
 MODES: dict[Mode, str] = {
     "ask": "Commands and deletions ask first.",
-    "undoable": "What is sandboxed and can be undone runs unasked, known destructive commands apart.",
+    "undoable": "What is sandboxed and can be undone runs unasked. Known destructive commands ask first.",
     "all": "Only a new host asks. Deny rules and the sandbox still hold, but the model may leave the sandbox.",
 }
 ALL_MODES: dict[Mode, str] = {**MODES, "read-only": "The model can read, and change nothing."}

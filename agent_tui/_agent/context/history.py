@@ -28,7 +28,7 @@ INTERRUPTED = (
 _LISTED = 40
 _REPORT = "[The user was shown this report:]\n"
 _REVERTED = {
-    "undo": "[The user used undo: your changes to {} were undone. Do not make them again unless asked.]",
+    "undo": "[The user used undo: your changes to {} were undone, or some of them. Do not redo that unless asked.]",
     "redo": "[The user used redo: your changes to {} are back in place.]",
 }
 

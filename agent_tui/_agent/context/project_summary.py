@@ -47,6 +47,19 @@ _LANGUAGES = {
     ".html": "HTML",
     ".md": "Markdown",
     ".ex": "Elixir",
+    ".pl": "Perl",
+    ".pm": "Perl",
+    ".lua": "Lua",
+    ".r": "R",
+    ".R": "R",
+    ".scala": "Scala",
+    ".dart": "Dart",
+    ".hs": "Haskell",
+    ".ml": "OCaml",
+    ".clj": "Clojure",
+    ".erl": "Erlang",
+    ".jl": "Julia",
+    ".zig": "Zig",
 }
 # A file, what it has to hold, and the command.
 _TESTS = (
@@ -61,6 +74,10 @@ _TESTS = (
     ("go.mod", "", "go test ./..."),
     ("pom.xml", "", "mvn test"),
     ("gradlew", "", "./gradlew test"),
+    ("spec/spec_helper.rb", "", "rspec"),
+    ("Makefile.PL", "", "prove -lr t"),
+    ("composer.json", "phpunit", "vendor/bin/phpunit"),
+    ("mix.exs", "", "mix test"),
 )
 _NOT_DATA = re.compile(r"package(-lock)?\.json|[tj]sconfig.*|composer\..*")
 # Anything else may be a value that is used as a key: an address, an id, a person's name.
