@@ -11,7 +11,9 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from agent_tui._config.home import Home
 from tests.features.loops.by_hand.compare import original
+from tests.support.files import put
 from tests.support.loops import busy, make
 
 LAPS, ROUNDS = 100, 3
@@ -38,6 +40,7 @@ def main():
         scratch = Path(place)
         programs = {"ours": [sys.executable, "-m", "agent_tui", "loop"], "bl": [original(scratch)]}
         environment = os.environ | {"AGENT_TUI_HOME": str(scratch / "home")}
+        put(Home.at(scratch / "home").config, {"settings.toml": 'sandbox = "off"'})  # `bl` has none
         for runner, size in (("cassette", 3), ("shell", 3), ("shell", 1000)):
             files = {f"seed/{number // 50}/{number}.txt": f"{number:09}\n" * 400 for number in range(size - 3)}
             folder = make(scratch / f"{runner}{size}", *busy(LAPS + 1), script=EDIT * (runner == "shell"), files=files)
