@@ -6,7 +6,7 @@ from collections.abc import Collection
 # The first command is the one that a list starts on, so it must be harmless.
 _TOPICS = {
     "Changes": "diff ledger evidence undo redo rewind review",
-    "Checked work and big jobs": "until refine judge plan delegate agents scan recurse",
+    "Checked work and big jobs": "until loop refine judge plan delegate agents scan recurse",
     "This session": "model clear sessions context compact cost jobs find copy export audit",
     "What it may do": "approve rules trust mcp",
     "Across sessions": "init memory skills schedule inbox browser",

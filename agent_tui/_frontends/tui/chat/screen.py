@@ -181,6 +181,8 @@ class Chat(Screen[None]):
             case events.Activity():
                 self.status.set_working(event.busy)
                 self.call_later(self.outbox.send_waiting)
+                if session.offered and not event.busy:
+                    self.call_later(self.present, session.take_offered)
                 self._show_state()
             case events.Capturing() | events.Waiting():
                 self.status.show(event)
