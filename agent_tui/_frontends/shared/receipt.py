@@ -45,6 +45,8 @@ _STARTERS = (
 _CHECKERS = (
     r"py\.?test|unittest|tox|nox|mypy|pyright|ruff check|flake8|pylint|jest|vitest|mocha|tsc|eslint|rspec|rubocop"
     r"|phpunit|ctest|shellcheck|golangci-lint|node --test|[\w-]*(?:test|check|lint)s?(?:[\w-]*\.(?:sh|py))"
+    r"|prove|busted|bats|phpstan|pest|ruby(?: +-\S+)* +\S*(?:test|spec)\S*\.rb"
+    r"|(?:sbt|bazel|meson|cabal|stack|dune|lein|dart|flutter|composer) +(?:test|build)"
     r"|test[\w-]*\.(?:sh|py)|make(?= *$| *[-|;&>\d])"
     r"|(?:npm|pnpm|yarn|bun|deno|cargo|go|make|just|mvnw?|gradlew?|dotnet|swift|mix|zig|rake)(?: +-\S+)*(?: +run)?"
     r"(?: +clean)? +(?:test|nextest|check|typecheck|lint|clippy|vet|verify|build)[\w:-]*"
