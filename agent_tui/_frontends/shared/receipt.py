@@ -88,6 +88,7 @@ class Tally:
         self.check: Check | None = None
         self._commands: dict[str, str] = {}
         self._last_command: Check | None = None
+        self._loop_result = ""
         self._intended: dict[str, EffectIntended] = {}
 
     def apply(self, event: Event) -> None:
@@ -96,6 +97,10 @@ class Tally:
                 self._commands[event.id] = str(event.arguments.get("command", ""))
             case ToolResult() if event.id in self._commands:
                 self._ran(self._commands.pop(event.id), event)
+            case ToolCalled(name="apply_loop"):
+                self._loop_result = event.id
+            case ToolResult() if event.id == self._loop_result and event.ok:  # only a result that passed is applied
+                self.check = Check("the loop's gate", event.evidence, passed=True)
             case ProgressView() if self._last_command and event.title.endswith(f" {self._last_command.command}"):
                 self.check = self._last_command  # a gate, whatever its program
             case EffectIntended():
