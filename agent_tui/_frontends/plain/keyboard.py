@@ -27,6 +27,10 @@ _MOST_COMPLETIONS = 20
 _ESCAPE_SECONDS = 0.05
 
 
+class Withdrawn(Exception):
+    """The question that was being answered has gone."""
+
+
 class _Completer(Completer):
     """The controller's completions, in the form that prompt_toolkit takes."""
 
@@ -82,6 +86,7 @@ class Keyboard:
         self._next_mode = next_mode
         self._controller = controller
         self._composing: PromptSession[str] | None = None
+        self._reading: PromptSession[str] | None = None
         self._terminal = sys.stdin.isatty() and sys.stdout.isatty()
 
     async def line(self, prompt: str, *, message: bool = False, secret: bool = False) -> str:
@@ -112,11 +117,18 @@ class Keyboard:
             default = self.draft
             self.draft = ""
             self._composing = session
+        self._reading = session
         try:
             with patch_stdout(raw=True):
                 return await session.prompt_async(prompt, default=default, handle_sigint=False)
         finally:
             self._composing = None
+            self._reading = None
+
+    def withdraw(self) -> None:
+        """Have the `line` that is being typed raise `Withdrawn`."""
+        if self._reading and self._reading.app.is_running and not self._reading.app.is_done:
+            self._reading.app.exit(exception=Withdrawn())
 
     def _after_comments(self, text: str) -> str:
         """A piped message, after the review's comments. Any other draft is dropped, as nobody has seen it."""

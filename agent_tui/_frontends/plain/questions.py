@@ -41,10 +41,12 @@ class Questions:
     async def ask(self, card: Card) -> Answer:
         """Read the answer to a card that has been printed."""
         if card.options:
-            chosen = await self.choose("Or write an answer of your own", card.options)
+            other = f"Or write n, or a reason, to {card.no}" if card.command else "Or write an answer of your own"
+            chosen = await self.choose(other, card.options)
             if isinstance(chosen, int):
                 return Answer(card.id, "approve", note=card.options[chosen])
-            return Answer(card.id, "decline", note=chosen)
+            is_bare_no = card.command and chosen.lower() in ("n", "no")
+            return Answer(card.id, "decline", note="" if is_bare_no else chosen)
         options = _options(card)
         for number, option in enumerate(options, 1):
             keys = f"{number} or {option.letter}" if option.letter else str(number)

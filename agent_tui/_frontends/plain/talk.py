@@ -5,7 +5,7 @@ import signal
 from contextlib import suppress
 
 from agent_tui._config.settings import Config
-from agent_tui._frontends.plain.keyboard import Interrupted, Keyboard
+from agent_tui._frontends.plain.keyboard import Interrupted, Keyboard, Withdrawn
 from agent_tui._frontends.plain.narrator import Narrator
 from agent_tui._frontends.plain.questions import Questions
 from agent_tui._frontends.plain.review import PlainReview
@@ -66,6 +66,8 @@ class _Conversation:
         self._questions = Questions(self._narrator, self._keyboard)
         self._event_came = asyncio.Event()
         self._last_message = ""
+        self._asking = ""
+        """The id of the session's card whose answer is being read."""
         controller.watchers.append(self._apply)
 
     async def run(self, prompt: str) -> None:
@@ -143,12 +145,20 @@ class _Conversation:
                 else:
                     await self._event_came.wait()
             if card and card is session.card:
-                try:
-                    session.send(await self._questions.ask(card))
-                except Interrupted:
-                    session.send(Cancel())
+                await self._ask(session, card)
                 while session.card is card:
                     await asyncio.sleep(0.01)
+
+    async def _ask(self, session: Session, card: events.Card) -> None:
+        self._asking = card.id
+        try:
+            session.send(await self._questions.ask(card))
+        except Interrupted:
+            session.send(Cancel())
+        except Withdrawn:
+            self._narrator.say("That question is withdrawn, and needs no answer.", "dim")
+        finally:
+            self._asking = ""
 
     async def _let_typing_end(self) -> None:
         """Wait for a quiet keyboard, so that what is being typed as a card appears goes to the draft."""
@@ -169,6 +179,8 @@ class _Conversation:
                 self._keyboard.give_way()
                 self._narrator.card(event.card)
                 print(desktop.attention(self._controller.config.settings.notify), end="", flush=True)
+            case events.Answered() if event.card == self._asking:
+                self._keyboard.withdraw()
             case events.EffectIntended():
                 asyncio.get_running_loop().call_later(_SILENT_SECONDS, self._still_running, event.call)
             case events.Activity(busy=True):
