@@ -229,7 +229,8 @@ class CommandRun:
         job = self._jobs.all[name]
         job.explain = lambda output: " ".join(self._causes(output))
         if self._runner.connections:
-            await self._runner.connections.watch(job, self._sandbox.backend if self._sandboxed else None)
+            backend = self._sandbox.backend if self._sandboxed else None
+            await self._runner.connections.watch(job, backend, starting=self._arguments.background)
         return name
 
     def _explained(self, outcome: ToolOutcome, output: str) -> ToolOutcome:

@@ -2,11 +2,13 @@
 
 import asyncio
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 from agent_tui._protocol.events import Notice
+from agent_tui._system.linux.activity import any_busy
 from agent_tui._system.sandbox import proxy
 from agent_tui._system.sandbox.backend import SandboxBackend
 from agent_tui._system.sandbox.ports import LOOPBACK, JobServers, Services, ports_of
@@ -16,6 +18,8 @@ from agent_tui._tools.hosts import LOCALHOST, CommandHosts, Hosts
 from agent_tui._tools.jobs import BackgroundJob
 
 _LOOK_SECONDS = 0.25 if sys.platform == "linux" else 2  # elsewhere each look starts a program
+_STARTING_SECONDS = 3
+_STARTING_LOOK_SECONDS = 0.1
 _MOST_ANNOUNCED = 5
 
 
@@ -77,14 +81,27 @@ class Connections:
         access.connected(LOCALHOST, port)
         return True
 
-    async def watch(self, job: BackgroundJob, backend: SandboxBackend | None) -> None:
-        """Open a job's servers to this machine for as long as it runs, and tell the user their addresses."""
+    async def watch(self, job: BackgroundJob, backend: SandboxBackend | None, *, starting: bool = False) -> None:
+        """Open a job's servers to this machine for as long as it runs, and tell the user their addresses.
+
+        One that is `starting` gets a moment to listen, so that the model can be told the address too.
+        """
         servers = JobServers(job.process.pids, backend.socket if backend and backend.own_network else None)
         self._job_servers.append(servers)
         try:
-            await self._look(job, servers)
+            await self._first_look(job, servers, _STARTING_SECONDS if starting else 0)
         finally:
             self._keep(asyncio.create_task(self._follow(job, servers)))
+
+    async def _first_look(self, job: BackgroundJob, servers: JobServers, seconds: float) -> None:
+        """Look until it listens, comes to rest, or has had its time."""
+        deadline = time.monotonic() + seconds
+        while True:
+            is_busy = any_busy(job.process.pids())
+            await self._look(job, servers)
+            if job.addresses or not is_busy or time.monotonic() >= deadline:
+                return
+            await asyncio.sleep(_STARTING_LOOK_SECONDS)
 
     async def _follow(self, job: BackgroundJob, servers: JobServers) -> None:
         while True:

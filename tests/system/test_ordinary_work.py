@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -57,8 +58,8 @@ async def test_caches_are_writable_wherever_their_variables_put_them(any_box, tm
     for name, place in {"UV_CACHE_DIR": "uv", "GRADLE_USER_HOME": "gradle", "ODD_CACHE_DIR": "user"}.items():
         monkeypatch.setenv(name, str(tmp_path / place))
     agent = await any_box()
-    assert (await agent.run("touch $UV_CACHE_DIR/a; : gradlew pnpm")).ok
-    assert (await agent.run("touch $GRADLE_USER_HOME/wrapper/a ~/.local/share/pnpm/store/a")).ok
+    assert (await agent.run("touch $UV_CACHE_DIR/a; : gradlew pnpm micromamba")).ok
+    assert (await agent.run("touch $GRADLE_USER_HOME/wrapper/a ~/.local/share/pnpm/store/a ~/.mamba/pkgs/a")).ok
     await agent.run("touch $GRADLE_USER_HOME/init.gradle ~/.bashrc")
     assert not (tmp_path / "gradle/init.gradle").exists()
     assert not (tmp_path / "user/.bashrc").exists()
@@ -88,6 +89,15 @@ assert socket.socket().connect_ex(address) == __import__("errno").ECONNREFUSED
     put(folder, {"suite.py": script})
     result = await (await any_box()).run(f"{PYTHON} suite.py")
     assert result.ok, result.content
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only /proc tells that a process is still at work")
+async def test_the_model_is_told_the_address_of_a_server_that_is_slow_to_start(box, folder, monkeypatch):
+    monkeypatch.setattr("agent_tui._tools.connections._STARTING_SECONDS", 60)
+    script = "import socket, time\nend = time.time() + 0.8\nwhile time.time() < end: pass\n"
+    put(folder, {"slow.py": f"{script}socket.create_server(('127.0.0.1', 0)).accept()"})
+    result = await (await box()).run(f"{PYTHON} slow.py", background=True)
+    assert "The user can open http://127.0.0.1:" in result.content
 
 
 async def test_a_jobs_server_opens_on_this_machine_and_its_address_is_shown(any_box, folder):
@@ -182,13 +192,17 @@ async def test_the_users_variables_are_passed_on_and_a_withheld_key_is_named(box
         ("RuntimeError: No CUDA GPUs are available", "no devices"),
         ("Cannot connect to the Docker daemon", "sockets"),
         ("mkdir: /opt/x: Read-only file system", "writes only in the project"),
+        ("Could not find any writable cache directory", "writes only in the project"),
+        ("You don't have write permissions for the /var/lib/gems directory.", "writes only in the project"),
+        ("failed to open ~/.conda/environments.txt", "writes only in the project"),
+        ("cannot open notes.txt: No such file or directory", ""),
         ("3 passed", ""),
     ],
 )
 def test_the_cause_is_named_with_the_way_on(folder, printed, said):
 
     sandbox = Sandbox(Folder(folder), Settings())
-    text = " ".join(causes(printed, sandbox, Restrictions(), only_reads=False))
+    text = " ".join(causes(printed.replace("~", str(Path.home())), sandbox, Restrictions(), only_reads=False))
     sandbox.close()
     assert said in text
     assert ("outside_sandbox" in text) == bool(said)

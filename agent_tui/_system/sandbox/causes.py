@@ -16,6 +16,8 @@ _MOST_NAMED = 3
 # What programs print. A match only decides whether the model gets a hint.
 _READ_ONLY = re.compile(r"(?i)read-only file system|\bEROFS\b|device or resource busy|\bEBUSY\b")
 _DENIED = re.compile(r"(?i)permission denied(?! \(publickey)|operation not permitted|\bEACCES\b|\bEPERM\b|AccessDenied")
+_NOT_WRITABLE = re.compile(r"(?i)(?:\bno|not|n't|any) writ(?:e?able|e permission|e access)|n't have write permission")
+_NOT_OPENED = re.compile(r"(?i)(?:failed to|unable to|cannot|could ?n.t) (?:open|create|write)")
 _NO_ROOM = re.compile(r"(?i)file exists|already exists|\bEEXIST\b")
 _MISSING = re.compile(r"(?i)no such file|not found|\bENOENT\b|does not exist|cannot find|can't open")
 _NO_ROUTE = re.compile(
@@ -51,7 +53,7 @@ def causes(output: str, sandbox: Sandbox, restrictions: Restrictions, *, only_re
     if only_reads:  # the rest would be the text of some file
         return found
     found += _of_acting(output, sandbox, restrictions)
-    if not found and (_READ_ONLY.search(output) or _DENIED.search(output)):
+    if not found and _may_be_a_refused_write(output):
         temp = "/tmp" if sandbox.has_own_tmp else "$TMPDIR (use it instead of /tmp)"
         closed = "others' processes and sockets" if sandbox.has_own_tmp else "other processes, sockets and local ports"
         found.append(
@@ -59,6 +61,13 @@ def causes(output: str, sandbox: Sandbox, restrictions: Restrictions, *, only_re
             f"If that is the cause and the command is needed, {_OUTSIDE}."
         )
     return found
+
+
+def _may_be_a_refused_write(output: str) -> bool:
+    if any(pattern.search(output) for pattern in (_READ_ONLY, _DENIED, _NOT_WRITABLE)):
+        return True
+    # A tool that could not make its own folder in the home folder often reports only that a file there is missing.
+    return f"{Path.home()}/." in _lines(output, _NOT_OPENED)
 
 
 def _of_reading(output: str, sandbox: Sandbox, restrictions: Restrictions) -> Iterator[str]:

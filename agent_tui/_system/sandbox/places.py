@@ -54,6 +54,12 @@ _CACHES = (
     ),
     _Cache("sbt", ".ivy2/cache"),
     _Cache("dotnet", ".nuget/packages", "NUGET_PACKAGES"),
+    _Cache("conda", ".conda/pkgs"),
+    _Cache("mamba micromamba", ".mamba/pkgs"),
+    _Cache("bundle", ".bundle/cache"),
+    _Cache("dart flutter", ".pub-cache/hosted"),
+    _Cache("mix", ".hex", "HEX_HOME", "packages"),
+    _Cache("cpanm", ".cpanm", "PERL_CPANM_HOME"),
     _Cache("", ".ccache"),
     _Cache("", "Library/Caches"),
 )
