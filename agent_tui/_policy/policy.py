@@ -142,7 +142,9 @@ class Policy:
 
     @property
     def _reach(self) -> Reach:
-        return Reach(self.folder, self.allow, self._protected)
+        # In this mode any build reads the rest of the repository unasked.
+        readable = self.folder.repository if self.mode == "undoable" else None
+        return Reach(self.folder, self.allow, self._protected, readable=readable)
 
     # Deny rules and ask rules.
 

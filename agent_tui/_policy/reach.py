@@ -23,6 +23,8 @@ class Reach:
     folder: Folder
     allow: Sequence[Rule]
     protected: Protected
+    readable: Path | None = None
+    """A further folder that may be read, but not written."""
 
     def covers(self, rule: Rule, path: Path) -> bool:
         return rule.pattern is not None and covers_path(rule.pattern, path, self.folder.root)
@@ -49,6 +51,8 @@ class Reach:
     ) -> str | None:
         """Say why these paths ask, whatever the call is. For `installers`, see `Protected.among`."""
         reads = [path for path in reads if not self.folder.is_temp(path) and not is_toolchain(path)]
+        if self.readable:
+            reads = [path for path in reads if not path.is_relative_to(self.readable)]
         writes = [path for path in writes if not self.folder.is_temp(path)]
         reading = ("read",) if tool == "shell" else (tool, "read")
         for tools, paths in ((reading, reads), (_writing_as(tool), writes)):

@@ -1,0 +1,34 @@
+"""A session below the top of a repository."""
+
+import pytest
+
+from tests.support.files import put, repository
+
+
+@pytest.mark.parametrize(
+    ("settings", "asks"),
+    [
+        ({"approve": "undoable"}, False),
+        ({"approve": "ask"}, True),
+        ({"approve": "undoable", "whole_repository": False}, True),
+    ],
+)
+async def test_reading_a_sibling_package_asks_only_where_a_build_could_not_read_it_unasked(
+    agent, folder, settings, asks
+):
+    repository(folder, {"web/a.txt": "A\n", "api/b.txt": "B\n"})
+    put(folder.parent, {"beyond.txt": "C\n"})
+    agent.folder = folder / "web"
+    await agent.open(**settings)
+    assert (await agent.do("read_file", path="../api/b.txt")).ok != asks
+    assert bool(agent.cards) == asks
+    assert (await agent.do("read_file", path="../../beyond.txt")).status == "declined"
+    assert (await agent.do("write_file", path="../api/c.txt", content="C")).status == "declined"
+
+
+async def test_a_sibling_package_keeps_its_secrets_and_its_deny_rules(agent, folder):
+    repository(folder, {"web/a.txt": "A\n", "api/.env": "DB_PASSWORD=kq83Zt1xW9vb\n", "api/shut.txt": "B\n"})
+    agent.folder = folder / "web"
+    await agent.open(approve="undoable", deny=[f"read({folder}/api/shut.txt)"])
+    assert (await agent.do("read_file", path="../api/shut.txt")).status == "denied"
+    assert "DB_PASSWORD=[REDACTED]" in (await agent.do("read_file", path="../api/.env")).content
