@@ -125,6 +125,21 @@ def test_in_plain_mode_a_turn_that_begins_by_itself_can_be_answered_and_the_draf
     assert not (folder / "a").exists()
 
 
+def test_plain_mode_stops_asking_about_a_host_once_the_command_has_given_up(folder, server):
+    line = "curl -s http://slow.test/ & until [ -e go ]; do sleep 0.05; done; kill $!"
+    server.add(call("shell", command=line), "It gave up.")
+    with Terminal([*PROGRAM, "--plain", *model(server)], folder, size=(120, 100)) as app:
+        app.wait_until(lambda: app.text.rstrip().endswith(">"))
+        if "no sandbox" in app.text:
+            pytest.skip("only a sandbox asks about hosts")
+        app.read(0.2)
+        app.type("Go\r")
+        app.wait_for("reach slow.test", "to refuse. Number:")
+        (folder / "go").touch()
+        app.wait_for("That question is withdrawn", "It gave up.")
+        app.wait_until(lambda: app.text.rstrip().endswith(">"))
+
+
 def test_plain_mode_says_that_a_long_command_is_still_running(folder, server):
     server.add(call("shell", command="until [ -e go ]; do sleep 0.05; done; touch a"), "It has ended.")
     with Terminal([*PROGRAM, "--plain", "Go", "--approve", "all", *model(server)], folder) as app:
