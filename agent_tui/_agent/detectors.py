@@ -147,9 +147,11 @@ def _unrun_call(watch: Watch) -> object:
 
 def _false_claim(watch: Watch) -> bool:
     """Whether the reply claims a change that the ledger does not hold."""
+    if not (watch.wants_a_change or watch.refused):
+        return False
     prose = watch.prose
     claims = list(_CLAIM.finditer(prose))
-    if not claims or not (watch.wants_a_change or watch.refused):
+    if not claims:
         return False
     changed = {path.rpartition("/")[2] for path in watch.changed()}
     for claim in claims:

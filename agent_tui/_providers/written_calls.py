@@ -35,7 +35,9 @@ def written_calls(text: str, tools: Mapping[str, ToolSpec]) -> tuple[str, list[C
     tag = _NAMED_TAG.fullmatch(whole)
     if tag and tag[1] in tools:
         return "", [parse_call("", tag[1], tag[2])]
-    starts = [match.start() for match in islice(_START.finditer(text), _MOST_QUOTED)]
+    starts = []
+    if any(opening in text for opening in OPENINGS):  # far quicker than the pattern, on a long reply
+        starts = [match.start() for match in islice(_START.finditer(text), _MOST_QUOTED)]
     if whole.startswith(("{", "[{")):
         starts.insert(0, 0)
     for start in starts:
