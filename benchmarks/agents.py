@@ -15,6 +15,8 @@ from tempfile import TemporaryDirectory
 
 from tests.support.files import put
 
+OTHER = os.environ.get("OTHER_CHECKOUT")
+"""The folder of another checkout, which is measured as "other", with the same Python and dependencies."""
 BARE = """
 from textual.app import App
 from textual.widgets import TextArea
@@ -27,10 +29,12 @@ Bare().run()
 
 def _set_up(name, home, folder, url):
     """The command, and text that shows once the agent takes typing."""
-    if name == "ours":
+    if name in ("ours", "other"):
         put(home, {"settings.toml": "context_window = 10_000_000"})
         program = Path(sys.executable).with_name("agent-tui")
-        return f"env AGENT_TUI_HOME={home} {program} --model compatible/mock --base-url {url}", "anything"
+        checkout = Path(OTHER).resolve() if name == "other" else Path(__file__).parents[1]
+        start = shlex.join(["env", f"PYTHONPATH={checkout}", f"AGENT_TUI_HOME={home}", str(program)])
+        return f"{start} --model compatible/mock --base-url {url}", "anything"
     if name == "bare":
         return shlex.join([sys.executable, "-c", BARE]), "anything"
     if name == "pi":

@@ -1,10 +1,13 @@
-"""The app in a terminal, beside the peers on the PATH. Arguments: stream, shapes, huge, launch, history."""
+"""The app in a terminal, beside the peers on the PATH. Arguments: stream, shapes, huge, launch, history.
+
+With OTHER_CHECKOUT set to a folder, stream, huge and launch measure the app in that folder too, as "other".
+"""
 
 import shutil
 import sys
 import time
 from contextlib import ExitStack
-from itertools import pairwise
+from itertools import pairwise, product
 from statistics import median
 
 from agent_tui._config.home import Home
@@ -12,10 +15,11 @@ from agent_tui._protocol import events
 from agent_tui._protocol.messages import Text, Usage
 from agent_tui._store.catalog import SessionEntry
 from agent_tui._store.journal import Journal
-from benchmarks.agents import agent
+from benchmarks.agents import OTHER, agent
 from benchmarks.answers import END, Model, answers
 
 ANSWERS = answers()
+CHECKOUTS = ["ours", "other"] if OTHER else ["ours"]
 PEERS = [name for name in ("codex", "pi", "vibe") if shutil.which(name)]
 KEYS = "абвгдежзиклмнопрстуфхцчшщэюя"
 
@@ -47,7 +51,7 @@ def stream(pane, model, answer):
 
 def streaming(model):
     print("| Agent | CPU, s | Frames/s | Lag, s | Echo, ms (median, worst) | Request, bytes | Idle MB | Idle CPU |")
-    for name in ("ours", *PEERS):
+    for name in (*CHECKOUTS, *PEERS):
         with agent(name, model.url) as pane:
             pane.launch()
             time.sleep(4)
@@ -57,7 +61,7 @@ def streaming(model):
             time.sleep(10)
             idle = f"{pane.megabytes():.0f} | {(pane.cpu() - before) / 10:.1%}"
             run = stream(pane, model, "long")
-            speed = f"{run['cpu']:.1f} | {run['frames']:.0f} | {run['lag']:.2f}"
+            speed = f"{run['cpu']:.2f} | {run['frames']:.0f} | {run['lag']:.3f}"
             echoes = f"{median(run['echoes']) * 1000:.0f}, {max(run['echoes']) * 1000:.0f}"
             print(
                 f"| {name} | {speed} | {echoes} | {size:,} | {idle} |",
@@ -82,26 +86,28 @@ def shapes(model):
 
 def huge(model):
     """Answers of 0.5 and 2 MB, sent as fast as they are read. The second should cost four times the first."""
-    for shape in ("long", "fence", "paragraph"):
-        for megabytes in (0.5, 2):
-            with agent("ours", model.url) as pane:
-                pane.launch()
-                time.sleep(2)
-                piece = ANSWERS[shape].removesuffix(END)
-                model.expect(piece * round(megabytes * 1e6 / len(piece)) + END, delta=20, per_second=1e9)
-                before = pane.cpu()
-                sent = pane.tell("send-keys hi Enter")
-                seconds = pane.seen(END[-1], sent, patience=120) - sent
-                print(f"{shape}, {megabytes} MB: {seconds:.1f} s, {pane.cpu() - before:.1f} CPU-s", flush=True)
+    for shape, megabytes, name in product(("long", "fence", "paragraph"), (0.5, 2), CHECKOUTS):
+        if name == "other" and (shape, megabytes) != ("long", 0.5):  # an older one may take minutes over the rest
+            continue
+        with agent(name, model.url) as pane:
+            pane.launch()
+            time.sleep(2)
+            piece = ANSWERS[shape].removesuffix(END)
+            model.expect(piece * round(megabytes * 1e6 / len(piece)) + END, delta=20, per_second=1e9)
+            before = pane.cpu()
+            sent = pane.tell("send-keys hi Enter")
+            seconds = pane.seen(END[-1], sent, patience=120) - sent
+            print(f"{name}, {shape}, {megabytes} MB: {seconds:.1f} s, {pane.cpu() - before:.1f} CPU-s", flush=True)
 
 
 def launch(model):
     """Taking turns, so that all meet the same load."""
     with ExitStack() as stack:
-        panes = {name: stack.enter_context(agent(name, model.url)) for name in ("bare", "ours", *{"pi"} & {*PEERS})}
+        names = ["bare", *CHECKOUTS, *{"pi"} & {*PEERS}]
+        panes = {name: stack.enter_context(agent(name, model.url)) for name in names}
         rounds = [{name: (pane.launch(), time.sleep(1))[0] for name, pane in panes.items()} for _ in range(12)][1:]
     for name in panes:
-        print(f"{name}: {median(each[name] for each in rounds):.2f} s to typing", flush=True)
+        print(f"{name}: {median(each[name] for each in rounds):.3f} s to typing", flush=True)
 
 
 def write_session(pane, messages):
