@@ -150,6 +150,7 @@ async def test_what_would_be_lost_stays_above_a_long_command_and_the_keys_stay_i
     async with screen(size=size) as ui:
         ui.chat.card.open(long, print)
         await ui.sees("▲ PERMANENT", "┃", "! deletes draft.md", "more, listed below", "y approve", "ask first")
+        await ui.sees("echo 0")  # the body gets its height a frame later
         assert ui.text.index("draft.md") < ui.text.index("echo 0")
         await ui.press(*["down"] * 18)
         await ui.sees("! deletes draft.md", "deletes old/19")
