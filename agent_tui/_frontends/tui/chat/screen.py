@@ -1,4 +1,4 @@
-"""The main screen: it passes events to its areas, and input to the session."""
+"""The main screen: it opens the session, and passes input to it."""
 
 import asyncio
 import time
@@ -21,13 +21,14 @@ from agent_tui._frontends.shared.controller import SessionController
 from agent_tui._frontends.shared.cursor import Stop
 from agent_tui._frontends.shared.layout import Line
 from agent_tui._frontends.shared.meter import draw_meter
-from agent_tui._frontends.shared.pastes import as_message, shell_line
+from agent_tui._frontends.shared.pastes import shell_line
 from agent_tui._frontends.shared.receipt import Receipt
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.tui.chat.card import CardView
 from agent_tui._frontends.tui.chat.composer import Composer
 from agent_tui._frontends.tui.chat.cursor import CursorBar
 from agent_tui._frontends.tui.chat.finder import Finder
+from agent_tui._frontends.tui.chat.follower import Follower
 from agent_tui._frontends.tui.chat.intro import Greeting
 from agent_tui._frontends.tui.chat.outbox import Outbox
 from agent_tui._frontends.tui.chat.side import draw_side
@@ -61,7 +62,7 @@ class Chat(Screen[None]):
 
     def __init__(self, controller: SessionController, prompt: str, typed: str, on_loaded: Callable[[], None]) -> None:
         """Queue `prompt`, and a whole line of `typed`, which came before the app was up. Several lines are a paste."""
-        super().__init__()
+        super().__init__(classes="-tall -narrow")  # the usual size, or its first resize would style every widget again
         self.controller = controller
         self.transcript = Transcript()
         self.status = StatusLine()
@@ -69,7 +70,7 @@ class Chat(Screen[None]):
         self.card = CardView(self.composer, self._show_title)
         self.outbox = Outbox(self)
         self.is_connected = False
-        self._cursor = CursorBar(self.transcript, self.composer)
+        self.cursor_bar = CursorBar(self.transcript, self.composer)
         self._finder = Finder(self.transcript, controller)
         self._prompt = Label(self._draw_prompt, id="prompt")
         self.meter = Label(lambda palette, width: draw_meter(controller.session, palette, width), id="meter")
@@ -80,16 +81,16 @@ class Chat(Screen[None]):
         self._loaded = on_loaded
         self._pressed = ("", 0.0)
         """The last action that takes a second press, and when it was asked for."""
-        self._watched_jobs: set[str] = set()
         self._is_shell_line = False
         first, _, self._typed = typed.partition("\n") if typed.count("\n") == 1 else ("", "", typed)
         self.status.waiting.extend(text for text in (prompt, first) if text.strip())
-        controller.watchers.append(self.apply)
+        self._follower = Follower(self)
+        controller.watchers.append(self._follower.apply)
 
     def compose(self) -> ComposeResult:
         yield Row(self.transcript, self._side, id="top")
         entry = Horizontal(self._prompt, self.composer, id="entry")
-        above = (self.status, self._finder, self._cursor, self.card, self.composer.list)
+        above = (self.status, self._finder, self.cursor_bar, self.card, self.composer.list)
         yield Vertical(*above, entry, self.meter, id="bottom")
 
     def _draw_prompt(self, palette: Palette, width: int) -> list[Line]:
@@ -112,7 +113,7 @@ class Chat(Screen[None]):
                 self.transcript.apply(record)
         self.call_after_refresh(self.connect)
 
-    # Opening a session, and its events.
+    # Opening a session, and showing its state.
 
     def connect(self, notice: events.Notice | None = None, *, same: bool = True) -> None:
         """Open a session, or the same one again under a changed config. The user can type meanwhile."""
@@ -139,10 +140,10 @@ class Chat(Screen[None]):
             self.transcript.transcript_model.apply(event)
         self._loaded()
         self.composer.offer(self.controller.suggestion())
-        session.protection.add_done_callback(self._show_state)
+        session.protection.add_done_callback(self.show_state)
         self.is_connected = True
-        self._watched_jobs.clear()
-        self._show_state()
+        self._follower.start()
+        self.show_state()
         self.composer.complete()
         session.start()
         self.outbox.send_waiting()
@@ -159,62 +160,7 @@ class Chat(Screen[None]):
 
         self.run_worker(look())
 
-    def apply(self, event: events.Event) -> None:
-        """Show an event of the session."""
-        self.transcript.apply(event)
-        if isinstance(event, events.TextDelta | events.ReasoningDelta):
-            return
-        session = self.controller.session
-        if session is None:  # it is closing
-            return
-        self.status.doing = self.transcript.transcript_model.task
-        match event:
-            case events.Asked():
-                self.status.set_working(False)
-                self.card.open(event.card, session.send)
-                self._write(desktop.attention(session.config.settings.notify))
-            case events.Previewed():
-                self.card.show_preview(event)
-            case events.Answered():
-                self.card.close()
-                self.status.set_working(session.busy)
-            case events.Activity():
-                self.status.set_working(event.busy)
-                self.call_later(self.outbox.send_waiting)
-                if session.offered and not event.busy:
-                    self.call_later(self.present, session.take_offered)
-                self._show_state()
-            case events.Capturing() | events.Waiting():
-                self.status.show(event)
-            case events.EffectIntended(tool="shell"):
-                self.status.command_since = time.monotonic()
-            case events.ToolResult():
-                self.status.command_since = None
-                self._watch_jobs(session)
-                self._show_state()
-            case events.Steered():
-                del self.status.steering[:1]
-            case events.Rewound() | events.Drafted():
-                self.composer.give_back(as_message(event.text))
-            case events.Done() if event.stop != "end":
-                self.outbox.give_back_waiting()
-                if event.unanswered:
-                    self.composer.give_back(self.outbox.last_message)
-            case events.TurnStarted() | events.Compacted() | events.SettingsChanged() | events.Notice():
-                self._show_state()
-            case events.Replied() | events.Delegated(record=events.Replied()):
-                self.meter.redraw()
-            case events.Reverted():
-                self._cursor.redraw()
-
-    def _watch_jobs(self, session: "Session") -> None:
-        """Have a job's end shown, of which there is no event."""
-        for name, job in session.jobs.all.items():
-            if name not in self._watched_jobs:
-                self._watched_jobs.add(name)
-                job.process.gone.add_done_callback(self._show_state)
-
-    def _show_state(self, _: object = None) -> None:
+    def show_state(self, _: object = None) -> None:
         """Draw again what shows the session's state: the meter, the side pane and the greeting's mode."""
         if self.meter.is_attached:
             self.meter.redraw()
@@ -236,7 +182,7 @@ class Chat(Screen[None]):
         self.card.pause()
         self.transcript.redraw()
 
-    def _write(self, text: str) -> None:
+    def write(self, text: str) -> None:
         """Send an escape sequence to the terminal."""
         if driver := driver_of(self):
             driver.write(text)
@@ -255,7 +201,7 @@ class Chat(Screen[None]):
         """Put text on the clipboard, and say how that went."""
 
         async def copying() -> None:
-            self.status.hint(await asyncio.to_thread(desktop.copy, text, self._write))
+            self.status.hint(await asyncio.to_thread(desktop.copy, text, self.write))
 
         self.run_worker(copying())
 
@@ -270,7 +216,7 @@ class Chat(Screen[None]):
         if position is None:
             return False
         self.transcript.view.open(position)
-        return self._cursor.enter(Stop(position))
+        return self.cursor_bar.enter(Stop(position))
 
     # Messages from the areas.
 
@@ -331,7 +277,7 @@ class Chat(Screen[None]):
         if self.card.card:
             self.card.take_focus()
         else:
-            self._cursor.enter()
+            self.cursor_bar.enter()
 
     def action_page_up(self) -> None:
         self.transcript.move(-max(1, self.transcript.size.height - 2))
