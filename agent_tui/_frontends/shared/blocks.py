@@ -1,17 +1,18 @@
 """What the transcript is made of: plain data that can draw itself at any width."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from rich.segment import Segment
 
 from agent_tui._frontends.shared.layout import Drawing, Line, clip, fill, indent, width_of, wrap
 from agent_tui._frontends.shared.links import Links
-from agent_tui._frontends.shared.markdown import Markdown
-from agent_tui._frontends.shared.outline import part_cut
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._protocol.events import RevertReported
 from agent_tui._protocol.text import one_line, sanitise
+
+if TYPE_CHECKING:  # Markdown is loaded with the first answer, since it would hold up the first paint
+    from agent_tui._frontends.shared.markdown import Markdown
 
 _MARGIN = [Segment("  ")]
 _MESSAGE_LINES = 14
@@ -95,7 +96,7 @@ class Prose(Streamed):
     is_sequel = False
     reopening: str | None = None
     """For a sequel that starts inside a block, the Markdown that opens that block again."""
-    _markdown: Markdown | None = None
+    _markdown: "Markdown | None" = None
     _safe = ""
     """The whole lines so far, sanitised. No control sequence reaches past a line's end."""
     _safe_until = 0
@@ -109,6 +110,8 @@ class Prose(Streamed):
         limit = _SEQUEL_CHARACTERS if self.is_sequel else _FIRST_PART_CHARACTERS
         if self.size <= limit:
             return None
+        from agent_tui._frontends.shared.outline import part_cut
+
         opening = self.reopening or ""
         text = self.text
         cut, reopening = part_cut(opening + text[:limit], limit)
@@ -124,6 +127,8 @@ class Prose(Streamed):
     def draw(self, palette: Palette, width: int, links: Links | None = None) -> list[Line]:
         markdown = self._markdown
         if markdown is None or (markdown.palette, markdown.width) != (palette, width - 2):
+            from agent_tui._frontends.shared.markdown import Markdown
+
             markdown = Markdown(palette, width - 2, "  ", links)
         text = self.text
         end = max(self._safe_until, text.rfind("\n", self._safe_until) + 1)

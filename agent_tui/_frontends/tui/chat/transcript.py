@@ -28,7 +28,7 @@ from agent_tui._frontends.shared.transcript_model import TranscriptModel
 from agent_tui._frontends.tui.driver import paint
 from agent_tui._frontends.tui.keys import keymap_of
 from agent_tui._frontends.tui.lines import palette_of, to_strip
-from agent_tui._protocol.events import Event
+from agent_tui._protocol.events import Event, Replied
 
 if TYPE_CHECKING:
     from agent_tui._session.session import Session
@@ -99,7 +99,10 @@ class Transcript(Widget, can_focus=False):
 
     def apply(self, event: Event) -> None:
         self.transcript_model.apply(event)
-        self._request_frame()
+        if isinstance(event, Replied) and self._frame:  # its last words are not to wait for a frame, or for the checks
+            self.redraw()
+        else:
+            self._request_frame()
 
     def add(self, block: Block) -> None:
         self.transcript_model.add(block)
