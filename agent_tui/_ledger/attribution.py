@@ -66,7 +66,7 @@ class Attribution:
             return
         changes = [change for change in self._snapshot.changes() if change.path not in ours]
         for run in self.shares:
-            self._take_logged(run, changes, ours)
+            self._take_logged(run, changes, ours, died)
         unseen = [run for run in self.shares if not run.is_seen]
         for change in changes if unseen else ():
             if change.path not in self._explained:
@@ -74,7 +74,7 @@ class Attribution:
         for share in self.shares.values():
             share.linked = {name for name in share.changes if self._was_changed_through_link(name)}
 
-    def _take_logged(self, run: Run, changes: list[Change], ours: Container[str]) -> None:
+    def _take_logged(self, run: Run, changes: list[Change], ours: Container[str], died: int | None) -> None:
         """Give a run the changes that its logs tell of, and keep the notes that are needed again."""
         share = self.shares[run]
         notes = run.trail.notes
@@ -97,6 +97,8 @@ class Attribution:
                 change, is_mixed = self._own_writes.change(name, history)
             if change and name not in ours:
                 share.changes[name] = change
+                if died is not None and history.goes_on and _came_after(died, path, change):
+                    is_mixed = True  # the log broke off before it said what the command had left there
                 if is_mixed and not is_cache(name):
                     share.mixed.add(name)
             if history.goes_on:

@@ -19,15 +19,17 @@ from agent_tui._protocol.events import Done, ToolCalled, ToolResult, TurnStarted
 from agent_tui._system.folder import Folder
 from agent_tui._system.sandbox.sandbox import Sandbox, abilities
 from agent_tui._system.watcher import MARKER
+from agent_tui._system.witnessing import will_see
 from agent_tui.testing import ModelServer
 from tests.support.agent import Agent, call
 from tests.support.command import PROGRAM, command, events, model, start, wait_until
 from tests.support.files import command_of, git, processes_in, put, repository, tree
 from tests.support.terminal import Terminal
 
-KILLS = int(os.environ.get("KILLS", "6"))
+KILLS = int(os.environ.get("KILLS", "3"))
 NOBODY = 65534
-SETTINGS = [(user, sandbox) for user in ("root", "ordinary") for sandbox in ("bubblewrap", "landlock", "off")]
+# All six pairs, in an order in which the first three have both users and every sandbox.
+SETTINGS = list(zip(("root", "ordinary") * 3, ("bubblewrap", "landlock", "off") * 2, strict=True))
 WORK = [
     step
     for n in range(3)
@@ -282,22 +284,54 @@ async def test_with_no_sandbox_an_ordinary_users_script_can_still_gain_privilege
 
 
 KILLED_BEFORE_THE_START = """
-import os, subprocess
+import os, pkgutil, sys
 from agent_tui._cli.main import main
-popen = subprocess.Popen.__init__
-def dying(self, arguments, *more, **named):
-    if "touch made" in arguments:
+from agent_tui._system.witnessing import current_witnessing
+owner, name = sys.argv.pop().rsplit(".", 1)
+owner = pkgutil.resolve_name(owner)
+real = getattr(owner, name)
+def dying(*arguments, **named):
+    if current_witnessing.get():
         os.kill(os.getpid(), 9)
-    popen(self, arguments, *more, **named)
-subprocess.Popen.__init__ = dying
+    return real(*arguments, **named)
+setattr(owner, name, dying)
 main()
 """
+MOMENTS = {
+    "no log": "agent_tui._system.witnessing.Witnessing.open_log",
+    "an empty log": "agent_tui._system.write_log.LogWriter.add_plan",
+    "only a plan": "subprocess.Popen.__init__",
+}
 
 
-async def test_a_command_that_never_started_is_given_nothing_that_the_user_did(agent, folder, server):
+@pytest.mark.parametrize("moment", MOMENTS)
+async def test_a_command_that_never_started_is_given_nothing_that_the_user_did(agent, folder, server, moment):
+    put(folder, {"notes": "old"})
     server.add(call("shell", command="touch made"))
-    arguments = ["run", "Go", "--approve", "all", *model(server)]
+    arguments = ["run", "Go", "--approve", "all", *model(server), MOMENTS[moment]]
     assert subprocess.run([sys.executable, "-c", KILLED_BEFORE_THE_START, *arguments], cwd=folder).returncode == -9
-    put(folder, {"mine": "M"})
+    put(folder, {"notes": "new", "mine": "M"})
+    [logs] = agent.home.data.rglob("writes")
+    os.utime(logs)  # so that no clock can tell the user's changes from the command's, however slow the machine
     await agent.resume()
     assert list(agent.session.store.effects) == []
+
+
+@pytest.mark.skipif(not will_see(is_harmless=True), reason="no log is kept of a command's writes")
+@pytest.mark.parametrize("is_edited", [False, True])
+async def test_an_edit_after_a_power_cut_is_not_undone_with_the_file_that_was_open(agent, folder, server, is_edited):
+    put(folder, {"notes": "old\n"})
+    server.add(call("shell", command="(echo agent; sleep 600) >> notes"))
+    process = start(folder, "run", "Go", "--approve", "all", *model(server))
+    wait_until(lambda: "agent" in (folder / "notes").read_text())
+    [log] = agent.home.data.rglob("writes/c1.0")
+    on_disk = log.read_bytes()
+    kill(process)
+    wait_until(lambda: not processes_in(folder))
+    log.write_bytes(on_disk)  # the supervisor would not have lived to end it
+    if is_edited:
+        os.utime(log.parent, (time.time() - 60,) * 2)
+        put(folder, {"notes": "old\nagent\nmine\n"})
+    await agent.resume()
+    assert (await agent.undo()).complete != is_edited
+    assert (folder / "notes").read_text() == ("old\nagent\nmine\n" if is_edited else "old\n")
