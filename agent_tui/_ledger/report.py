@@ -1,5 +1,6 @@
 """Wording what an undo or redo did."""
 
+from bisect import insort
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -114,8 +115,8 @@ def _by_folder(lines: dict[tuple[bool, str], RevertStep], limit: int) -> list[tu
 
     waiting = split(files or [key for key in lines if key not in alone], 1)
     counted: list[tuple[tuple[bool, str], str]] = []
+    waiting.sort(key=lambda group: -len(group[1]))
     while waiting:
-        waiting.sort(key=lambda group: -len(group[1]))
         depth, keys = waiting.pop()
         room = limit - len(alone) - len(counted) - len(waiting)
         goes_deeper = any(lines[key].path.count("/") > depth for key in keys)
@@ -123,7 +124,8 @@ def _by_folder(lines: dict[tuple[bool, str], RevertStep], limit: int) -> list[tu
         if len(keys) <= max(1, min(room, limit // 4)):
             alone.update(keys)
         elif parts and len(parts) <= max(1, min(room, limit // 8)):
-            waiting += parts
+            for part in parts:
+                insort(waiting, part, key=lambda group: -len(group[1]))
         else:
             counted.append((keys[0], _folder_line(lines[keys[0]], depth, len(keys))))
     firsts = dict(counted)

@@ -38,12 +38,11 @@ def _order(step: RevertStep) -> tuple[int, int, bool]:
     return (1, depth, step.path.endswith("/tables.list"))  # git's list of reftables comes after the tables
 
 
-def _not_empty(step: RevertStep, current: State, unfinished: list[RevertStep]) -> RevertStep:
-    """The outcome for a folder that should go, but still holds files."""
+def _not_empty(step: RevertStep, current: State, inside: RevertStep | None) -> RevertStep:
+    """The outcome for a folder that should go, but still holds files. `inside` is a step in it that was not done."""
     assert step.change
-    for other in unfinished:
-        if other.path.startswith(step.path + "/"):
-            return RevertStep(step.effect, step.path, other.outcome, detail="the folder is not empty")
+    if inside:
+        return RevertStep(step.effect, step.path, inside.outcome, detail="the folder is not empty")
     if step.change.after != ABSENT:
         return _failed(step, "the folder is not empty")
     return RevertStep(step.effect, step.path, "kept", Change(step.path, current, current))
@@ -73,6 +72,8 @@ class Restorer:
         self._open_files = OpenFiles()
         self._done: list[RevertStep] = []
         self._unfinished = [step for step in plan.steps if not step.change]
+        self._unfinished_in: dict[str, RevertStep] = {}
+        """For each folder, the first of those below it."""
         self._written_through: set[int] = set()
         self._short_of_room: list[RevertStep] = []
 
@@ -103,16 +104,26 @@ class Restorer:
     def _apply_all(self, steps: list[RevertStep], sources: dict[str, str]) -> None:
         arrivals = {source: target for target, source in sources.items()}
         left = {step.path for step in self._unfinished}
+        self._unfinished_in = {}
+        for step in self._unfinished:
+            self._note_in_folders(step)
         for step in steps:
             is_stuck = arrivals.get(step.path) in left
             step = _failed(step, "it could not be moved back") if is_stuck else self._apply(step)
             if not step.change:
                 self._unfinished.append(step)
+                self._note_in_folders(step)
                 left.add(step.path)
                 continue
             self._done.append(step)
             if step.path in sources and alters(step):
                 copy_attributes(self._root / sources[step.path], self._root / step.path)
+
+    def _note_in_folders(self, step: RevertStep) -> None:
+        folder = os.path.dirname(step.path)
+        while folder not in self._unfinished_in:  # the top is its own folder, which ends this
+            self._unfinished_in[folder] = step
+            folder = os.path.dirname(folder)
 
     def _keep_whole(self, group: set[str]) -> None:
         """Where one of a group failed after all, put the others as they were."""
@@ -144,7 +155,7 @@ class Restorer:
             if step.detail == ALREADY or not self._is_expected(step.change, current):
                 return RevertStep(step.effect, step.path, "conflict", detail="it changed just now")
             if current.kind == "dir" and step.change.after.kind != "dir" and any(path.iterdir()):
-                return _not_empty(step, current, self._unfinished)
+                return _not_empty(step, current, self._unfinished_in.get(step.path))
             writer = self._open_files.writer(path) if self._resuming and current.kind == "file" else None
             if writer:
                 return _failed(step, f"{writer} has it open for writing")

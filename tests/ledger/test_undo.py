@@ -292,3 +292,11 @@ async def test_folders_that_an_undo_or_a_redo_had_to_make_go_again_on_the_way_ba
         assert (await back(agent, name)).complete
         assert os.listdir(folder) == []
     assert [list(each.entries) for each in agent.session.store.effects] == [["d/e/old"], ["d/e/new"]]
+
+
+async def test_only_the_folders_above_a_conflict_are_left_with_it(free, folder):
+    await free.run("mkdir -p a/b/c a/bb a/d; touch a/b/c/f a/bb/f")
+    put(folder, {"a/b/c/f": "mine", "a/d/new": "mine"})
+    outcomes = {step.path: step.outcome for step in (await free.undo()).steps}
+    left = dict.fromkeys(("a", "a/b", "a/b/c", "a/b/c/f"), "conflict")
+    assert outcomes == left | {"a/bb": "restored", "a/bb/f": "restored", "a/d": "kept"}
