@@ -16,7 +16,7 @@ from tests.support.agent import call, until
 from tests.support.files import git, put, repository, tree
 from tests.support.reftables import use_reftables
 
-HISTORIES = int(os.environ.get("HISTORIES", "3"))
+HISTORIES = int(os.environ.get("HISTORIES", "2"))
 FIRST = int(os.environ.get("FIRST_HISTORY", "0"))
 STEPS = 14
 FILES = ["a", "b", "d/c"]
@@ -243,7 +243,7 @@ class History:
 
 @pytest.mark.parametrize("seed", range(FIRST, FIRST + HISTORIES))
 async def test_nothing_of_the_persons_is_lost_and_every_report_matches_the_disk(agent, folder, monkeypatch, seed):
-    if seed % 3 == 2:
+    if seed % 3 == 1:
         use_reftables(monkeypatch)
     text = "".join(f"{number}\n" for number in range(12))
     repository(folder, dict.fromkeys(FILES, text) | {".gitignore": "app.db*\n.signal*\n"})

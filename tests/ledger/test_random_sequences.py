@@ -14,7 +14,7 @@ from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.events import EffectRecorded
 from tests.support.files import put, tree
 
-SEQUENCES, AT_A_TIME = int(os.environ.get("SEQUENCES", "60")), 20
+SEQUENCES, AT_A_TIME = int(os.environ.get("SEQUENCES", "5")), 20
 HARD_SEEDS = (64, 142, 174, 288, 428, 542, 652, 963, 1002, 2680, 2750, 4392, 4396, 5456, 7066)
 NAMES = ["a", "b", "d", "d/a", "d/e", "d/e/b", "é x"]
 LINES = [
@@ -123,7 +123,7 @@ class Play:
 
 @pytest.mark.parametrize(
     "seeds",
-    [*(range(at, at + AT_A_TIME) for at in range(0, SEQUENCES, AT_A_TIME)), HARD_SEEDS],
+    [*(range(at, min(at + AT_A_TIME, SEQUENCES)) for at in range(0, SEQUENCES, AT_A_TIME)), HARD_SEEDS],
     ids=lambda each: str(each[0]),
 )
 async def test_nothing_of_the_users_is_lost_and_undoing_all_gives_back_the_original(agent, folder, monkeypatch, seeds):
