@@ -24,7 +24,7 @@ class Reach:
     allow: Sequence[Rule]
     protected: Protected
     readable: Path | None = None
-    """A further folder that may be read, but not written."""
+    """The repository that the folder lies in, where the rest of it may be read too."""
 
     def covers(self, rule: Rule, path: Path) -> bool:
         return rule.pattern is not None and covers_path(rule.pattern, path, self.folder.root)
@@ -45,6 +45,10 @@ class Reach:
             if applies and self.protected.reason([self.folder.resolve(fixed)]):
                 return rule
         return None
+
+    def is_open_to_git(self, path: Path) -> bool:
+        """Whether a path is an ordinary one of the repository, which git changes without being told its name."""
+        return self.readable is not None and path.is_relative_to(self.readable) and not self.protected.reason([path])
 
     def hazard(
         self, tool: str, reads: Sequence[Path], writes: Sequence[Path], *, installers: bool = False

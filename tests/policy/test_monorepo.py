@@ -32,3 +32,16 @@ async def test_a_sibling_package_keeps_its_secrets_and_its_deny_rules(agent, fol
     await agent.open(approve="undoable", deny=[f"read({folder}/api/shut.txt)"])
     assert (await agent.do("read_file", path="../api/shut.txt")).status == "denied"
     assert "DB_PASSWORD=[REDACTED]" in (await agent.do("read_file", path="../api/.env")).content
+
+
+async def test_git_may_name_a_sibling_file_but_still_asks_before_it_discards_one(agent, folder):
+    repository(folder, {"web/a.txt": "A\n", "CHANGES": "old\n"})
+    put(folder, {"CHANGES": "new\n"})
+    agent.folder = folder / "web"
+    await agent.open(approve="undoable")
+    if await agent.session.protection == "no sandbox":
+        pytest.skip("without a sandbox every such line asks")
+    assert (await agent.run("git add ../CHANGES")).ok
+    assert not agent.cards
+    for line in ("git checkout HEAD -- ../CHANGES", "git mv ../CHANGES ../.envrc"):
+        assert (await agent.run(line)).status == "declined"
