@@ -10,7 +10,7 @@ from tree_sitter import Language, Node, Parser
 
 from agent_tui._policy.parts import DEVICES, UNMASKS, judge_part
 from agent_tui._policy.places import TEMP
-from agent_tui._policy.words import Word, read_word, text_of
+from agent_tui._policy.words import Word, most_from_braces, read_word, text_of
 from agent_tui._policy.wrappers import SHELLS, launches
 from agent_tui._policy.xargs import judge_xargs
 from agent_tui._protocol.effects import ShellLine, ShellPart
@@ -30,6 +30,7 @@ _QUIET_VARIABLE = re.compile(r"(LC_\w+|LANG|TZ|NO_COLOR|COLUMNS)=[\w./-]*|(GIT_)
 # Where the parser and bash disagree about where a word ends.
 _MISREAD = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]|\S\\\n\S|\\\n#|(?:^|\s)\\[ \t]|[^\S \t\n]")
 _MAX_LENGTH = 100_000
+_MAX_BRACE_WORDS = 100_000
 _MAX_FOLDERS = 16
 _MAX_ROUNDS = 200
 _MAX_DEPTH = 3
@@ -208,6 +209,8 @@ class _Walker:
         return folders
 
     def _word(self, node: Node, folders: set[Path]) -> Word:
+        if most_from_braces(node) > _MAX_BRACE_WORDS:
+            self.doubt(f"its braces may expand to over {_MAX_BRACE_WORDS:,} words")
         here = {"PWD": str(min(folders))} if len(self._visited) == 1 else {}
         return read_word(node, self._variables | here)
 

@@ -15,6 +15,9 @@ _MAX_MATCHES = 2000
 _ESCAPED = re.compile(r"\\.|[^\\]+|\\", re.DOTALL)
 # Braces with a list or a range, an expansion, a tilde after = or :, and the bracket forms that Python's glob lacks.
 _NOT_FOLLOWED = re.compile(r"\{.*(,|\.\.).*\}|[$`]|[=:]~|\[[\^:]|\[.*\[[:.=]", re.DOTALL)
+_NUMBER_RANGE = re.compile(r"([-+]?[0-9]+)\.\.([-+]?[0-9]+)(?:\.\.([-+]?[0-9]+))?\}")
+_LETTER_RANGE = re.compile(r"([A-Za-z])\.\.([A-Za-z])")
+_QUOTED_KINDS = ("string", "raw_string", "ansi_c_string", "command_substitution", "process_substitution", "expansion")
 _ONE_BRACE_LIST = re.compile(r"([^{}]*)\{([^{},]*(?:,[^{},]*)+)\}([^{}]*)")
 _ONE_VARIABLE_IN_QUOTES = re.compile(r'"([\w ./:=-]*)(\$\w+|\$\{\w+\})([ ./:=-][\w ./:=-]*)?"', re.ASCII)
 
@@ -126,3 +129,18 @@ def _value(text: str, variables: Mapping[str, str]) -> str | None:
     """Return the value of `$NAME` or `${NAME}`, if it is known."""
     match = re.fullmatch(r"\$(\w+)|\$\{(\w+)\}", text)
     return variables.get(match[1] or match[2]) if match else None
+
+
+def most_from_braces(node: Node) -> float:
+    """Return a number that the count of words which a word's braces make does not pass."""
+    pieces = node.children if node.type in ("concatenation", "command_name") else [node]
+    bare = "".join("x" if piece.type in _QUOTED_KINDS else text_of(piece) for piece in pieces)
+    most = 1.0  # a float, which grows to infinity where an integer would take ever longer
+    for group in bare.split("{")[1:]:
+        most *= group.count(",") + 1
+        if numbers := _NUMBER_RANGE.match(group):
+            first, last, step = (float(each[:30]) for each in numbers.groups("1"))
+            most *= abs(last - first) // max(abs(step), 1) + 1
+        elif letters := _LETTER_RANGE.match(group):
+            most *= abs(ord(letters[2]) - ord(letters[1])) + 1
+    return most
