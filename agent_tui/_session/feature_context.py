@@ -24,7 +24,18 @@ from agent_tui._policy.policy import Decision, Policy
 from agent_tui._protocol.commands import Answer, Command
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import BudgetError, ProviderError, ToolError
-from agent_tui._protocol.events import Card, Event, Noted, Notice, ProgressView, Record, Replied, ToolCalled, ToolResult
+from agent_tui._protocol.events import (
+    Card,
+    Event,
+    Noted,
+    Notice,
+    ProgressView,
+    Record,
+    Replied,
+    ToolCalled,
+    ToolResult,
+    undelegated,
+)
 from agent_tui._protocol.interfaces import Tool
 from agent_tui._protocol.messages import Call, Image, Request, UserMessage
 from agent_tui._protocol.text import scrub
@@ -376,6 +387,23 @@ class FeatureContext:
     def overspent(self) -> TurnEnd | None:
         """How the turn has to end, if the cap on tokens or dollars is reached."""
         return self._parts.limits.overspent()
+
+    def pay_for(self, other: "FeatureContext") -> None:
+        """Count what another session spends in this one's meter, and stop it at this one's caps."""
+
+        def count(event: Event) -> None:
+            reply = undelegated(event)
+            if isinstance(reply, Replied):
+                aside = structs.replace(reply, parts=(), aside=True)
+                self._parts.limits.spend(aside)
+                self.record(aside)
+
+        def stop_at_the_cap() -> None:
+            if spent := self.overspent():
+                raise BudgetError(spent.detail)
+
+        other.subscribe(count, live=True)
+        other.between_steps(stop_at_the_cap)
 
     def clock_paused(self) -> AbstractContextManager[None]:
         """Time spent in here, such as waiting for the user, does not count against the turn's cap."""

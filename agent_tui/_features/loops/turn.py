@@ -1,6 +1,7 @@
 """A loop as a turn of a session: consent on a card, the laps as they go, and the result in the review."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,8 +17,11 @@ from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Card, Notice
 from agent_tui._protocol.text import count
 from agent_tui._session.feature_context import FeatureContext
+from agent_tui._session.models import Model
+from agent_tui._session.opening import Extender
 from agent_tui._session.progress import showing
 from agent_tui._session.responses import Show
+from agent_tui._session.session import Session
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ class LoopTurn:
         with showing(context, view.draw):
             run = await run_loop(
                 plan,
-                open_session=context.open_session,
+                open_session=self._open_session,
                 resume=resume,
                 watch=view.watch,
                 tell=view.tell,
@@ -109,6 +113,14 @@ class LoopTurn:
         if files:
             context.show_afterwards(Show("diff", "--turn"))
         return TurnEnd("end")
+
+    async def _open_session(
+        self, config: Config, model: Model | None = None, *, attended: bool, extensions: Sequence[Extender] = ()
+    ) -> Session:
+        """Open the session in which the laps work. What it spends is the user's, so it counts here."""
+        session = await self.context.open_session(config, model, attended=attended, extensions=extensions)
+        self.context.pay_for(session.context)
+        return session
 
     async def _agrees(self, card: Card) -> bool:
         with self.context.clock_paused():

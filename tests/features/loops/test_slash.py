@@ -88,3 +88,13 @@ def test_a_yes_to_the_result_opens_the_review(folder, server, flags, enter, revi
             app.read(1)
             app.type(f"y{enter}")
         app.wait_for(review, "right")
+
+
+async def test_what_the_laps_spend_counts_in_the_sessions_meter_and_caps(agent, folder):
+    repository(folder, {"a.txt": "old\n"})
+    await agent.open(max_tokens=300)
+    await agent.turn("Hello.")
+    agent.answers = ["approve"]
+    agent.server.otherwise = call("list_files")
+    await agent.slash('/loop --gate "test -e c" Make c.')
+    assert (len(agent.server.requests), agent.session.meter.session.tokens) == (3, 360)
