@@ -26,9 +26,6 @@ SESSION = "For this session"
 PROJECT = "Always in this project"
 EVERY_HOST = "Every host, for this command"
 
-_WAITING = "The connection is waiting."
-_WAITING_FOR_A_NAME = f"{_WAITING} The name is not looked up yet, and may lead into your private network."
-
 _MOST_REPORTED = 5
 _MOST_LISTED = 20
 
@@ -79,10 +76,6 @@ class Hosts:
             return self.allows(LOCALHOST, port)
         numbered = [place for place in _places(self.policy.allow) if not isinstance(place.where, str)]
         return any(place.covers(host, port, address) for place in numbered)
-
-    def has_rule_for(self, host: str, port: int) -> bool:
-        """Whether an allow rule spells out this very host and port, as a card's does."""
-        return any((place.where, place.port) == (host, port) for place in _places(self.policy.allow))
 
     def local_ports(self) -> list[int]:
         """Return the ports of this machine that are allowed by their number."""
@@ -139,7 +132,7 @@ class CommandHosts:
         elif known and not is_public(known[0]) and not self._hosts.names(host, port, known[0]):
             raise self._refusal(host, port, f"it is a private address. {_how_to_allow(host, port)}")
         else:
-            await self._require(host, port, _WAITING if known else _WAITING_FOR_A_NAME, private=False)
+            await self._require(host, port, "The connection is waiting.", private=False)
 
     async def resolve(self, host: str, port: int) -> Sequence[Address]:
         if known := addresses.known(host):
@@ -148,7 +141,7 @@ class CommandHosts:
             if host not in self._look_ups:
                 self._look_ups[host] = [ip_address(each) for each in await addresses.system_resolve(host)]
         found = self._look_ups[host]
-        if usable := [each for each in found if self._may_lead_to(host, port, meant(each))]:
+        if usable := [each for each in found if is_public(meant(each)) or self._hosts.names(host, port, meant(each))]:
             return usable
         if not found:
             raise OSError("it has no address")
@@ -164,16 +157,6 @@ class CommandHosts:
             self.failed(reason)
             raise
         return [each for each in found if each == found[0] or (address.is_loopback and each.is_loopback)]
-
-    def _may_lead_to(self, host: str, port: int, address: Address) -> bool:
-        """Whether an admitted name may be followed to an address. One that a card named may be in a private network."""
-        if is_public(address) or self._hosts.names(host, port, address):
-            return True
-        if address.is_loopback or address.is_link_local or address.is_unspecified or address.is_multicast:
-            return False
-        if self._hosts.denies(str(address), port):
-            return False
-        return (host, port) in self._allowed or self._hosts.has_rule_for(host, port)
 
     async def _require(self, host: str, port: int, reason: str, *, private: bool) -> None:
         """Return once a host is allowed, asking if need be. Raises `Refusal` otherwise."""

@@ -83,25 +83,13 @@ async def test_private_addresses_are_refused_unless_named(box, internet):
     assert "sly.test leads to 10.0.0.5, a private address" in result.content
 
 
-async def test_a_private_mirror_needs_one_card_which_says_where_it_may_lead(box, internet):
+async def test_a_name_that_was_allowed_on_a_card_asks_again_if_its_address_is_private(box, internet):
     internet.names = {"mirror.test": ["10.0.0.6"]}
     agent = await box()
-    agent.answers += [choose(ONCE), choose(SESSION)]
-    for _ in range(3):
-        assert (await agent.run(get("mirror.test"))).content.startswith("served\n[Exit status 0. Evidence")
-    assert [card.title.split()[-1] for card in agent.cards] == ["mirror.test:80?"] * 2
-    assert "private network" in agent.cards[0].reason
-
-
-async def test_a_card_for_a_name_opens_no_other_name_nor_this_machine_nor_a_denied_address(box, internet):
-    internet.names = {"own.test": ["127.0.0.1"], "linked.test": ["169.254.0.9"], "shut.test": ["10.0.0.9"]}
-    internet.names |= {"first.test": ["10.0.0.4"], "sly.test": ["10.0.0.5"]}
-    agent = await box(deny=["sandbox_host(10.0.0.9)"])
-    agent.answers += [choose(ONCE), "decline", choose(ONCE), choose(ONCE), choose(EVERY_HOST), "decline"]
-    await agent.run(get(*internet.names))
-    assert internet.dialled == [("10.0.0.4", 80)]
-    asked = [card.title.split()[-1].removesuffix(":80?") for card in agent.cards]
-    assert asked == ["own.test", "localhost", "linked.test", "shut.test", "first.test", "10.0.0.5"]
+    agent.answers += [choose(SESSION), "decline", choose(SESSION)]
+    served = ["served" in (await agent.run(get("mirror.test"))).content for _ in range(3)]
+    assert served == [False, True, True]
+    assert [card.title.split()[-1] for card in agent.cards] == ["mirror.test:80?", "10.0.0.6:80?", "10.0.0.6:80?"]
 
 
 async def test_the_model_hears_of_a_card_that_its_command_did_not_wait_for(box, folder):
