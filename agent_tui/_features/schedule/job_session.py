@@ -108,7 +108,8 @@ class JobSession:
             return Run("failed", redacted(done.text) if done else STOPPED)
         answer = self._call_output or done.text
         inbox = f"In the inbox: {', '.join(dict.fromkeys(self._parked))}. " if self._parked else ""
-        if self._itself_waits or (self._parked and (done.stop == "end" or self.job.action)):
+        # A gate that cannot pass without a parked call ends its turn as stuck.
+        if self._itself_waits or (self._parked and (done.stop in ("end", "stuck") or self.job.action)):
             run = Run("waiting", inbox + answer)
         elif done.stop == "end":
             run = Run("done", answer)

@@ -7,6 +7,7 @@ from agent_tui._features.schedule import runner
 from agent_tui._features.schedule.adding import add_job
 from agent_tui._features.schedule.jobs import under_gate
 from agent_tui._features.schedule.queue import Queue
+from agent_tui.testing import Reply
 from tests.support.agent import call
 from tests.support.command import command
 
@@ -49,3 +50,15 @@ async def test_a_job_with_a_gate_is_done_only_when_that_passes(agent):
     await add_job(agent.config(), "now", under_gate("test -f a", "Make it."))
     (job,) = await tick(agent)
     assert job.last.state == "done" and len(agent.server.requests) == 3
+
+
+async def test_a_gate_that_needs_a_parked_call_waits_and_still_holds_afterwards(agent, folder):
+    (folder / "old.txt").write_text("old")
+    agent.server.add(call("delete", path="old.txt"))
+    agent.server.otherwise = Reply("It waits.")
+    await add_job(agent.config(), "now", under_gate("test ! -e old.txt", "Tidy up."))
+    (job,) = await tick(agent)
+    assert job.last.state == "waiting"
+    (waiting,) = (job for job in Queue(agent.home).jobs() if job.state == "waiting")
+    _, sequel = await runner.approve(agent.home, waiting.id, open_session=open_session)
+    assert sequel.last.state == "done" and sequel.prompt.startswith("/until test ! -e old.txt\n")
