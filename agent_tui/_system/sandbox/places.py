@@ -103,11 +103,13 @@ class Caches:
     def __init__(self, projects: Sequence[Path]) -> None:
         # A variable may name a folder that holds much more than a cache.
         spared = [real(Path.home()), TMP, *projects]
-        known = [each for each in _known_caches() if not any(path.is_relative_to(real(each[0])) for path in spared)]
+        too_wide = {folder for path in spared for folder in (path, *path.parents)}
+        known = [(path, programs) for path, programs in _known_caches() if real(path) not in too_wide]
+        paths = {path for path, _ in known}
         self._programs: dict[Path, list[str]] = {}
         for path, programs in known:
             # One inside another needs no rule, and a command could have turned it into a link to anywhere.
-            if not any(other in path.parents for other, _ in known):
+            if paths.isdisjoint(path.parents):
                 self._programs.setdefault(real(path), []).extend(programs)
         self._looked_on_path = False
 
