@@ -11,6 +11,7 @@ from agent_tui._protocol.commands import Send
 from agent_tui._protocol.errors import UsageError
 from agent_tui._session.responses import Slash
 from agent_tui._system.git import run_git
+from agent_tui._system.sandbox.ports import JobServers
 from agent_tui.testing import Reply
 from tests.support.agent import call, until
 from tests.support.files import put
@@ -74,7 +75,8 @@ async def test_find_shows_a_match_in_the_middle_of_a_long_output_and_counts(scre
         await ui.sees("20000needle", "2 of 2")
 
 
-async def test_a_stopped_commands_output_is_kept_and_a_running_one_goes_to_the_background(screen):
+async def test_a_stopped_commands_output_is_kept_and_a_running_one_goes_to_the_background(screen, monkeypatch):
+    monkeypatch.setattr(JobServers, "addresses", ("http://127.0.0.1:5173",))
     async with screen(WAIT, WAIT, "It goes on.", prompt="Go", approve="all") as ui:
         await ui.sees("so-2-far")
         await ui.press("escape")
@@ -85,7 +87,6 @@ async def test_a_stopped_commands_output_is_kept_and_a_running_one_goes_to_the_b
         await ui.press("ctrl+b")
         await ui.sees("It goes on.", "job j1")
         job = ui.chat.controller.session.jobs.all["j1"]
-        job.addresses = ("http://127.0.0.1:5173",)
         await ui.send("/jobs")
         await ui.sees("http://127.0.0.1:5173 · j1")
         job.process.kill()
