@@ -52,6 +52,10 @@ class GitDir:
         head = self.changes.get("HEAD")
         return head is not None and ABSENT in (head.before, head.after)
 
+    @property
+    def changes_reftables(self) -> bool:
+        return any(inner.endswith("reftable/tables.list") for inner in self.changes)
+
     def read(self, inner: str, side: Side) -> bytes:
         """A file's content, or nothing where it is missing or cannot be read."""
         with suppress(OSError, StoreError):

@@ -240,11 +240,12 @@ class Planner:
         is_redo = any(effect.entries[name].undone_in for name in records)
         repository = Repository(git, context, part=part, redo=is_redo)
         files = {name for name in effect.entries if not in_git(name) and repository.holds(name)}
-        if not repository.binds_files:
+        incomplete = self._incomplete(git)
+        if not incomplete and not repository.binds_files:
             files = set()
         if any(self._steps[name].outcome == "excepted" for name in records):
             self._leave(records, "", "excepted")
-        elif objection := self._incomplete(git) or repository.objection():
+        elif objection := incomplete or repository.objection():
             self._leave(records, objection)
             self._leave(files, f"it can only go back together with {git.name}/, where {objection}")
         elif objection := repository.unseen_stash() or self._stash_is_needed(repository, files, is_redo):

@@ -31,6 +31,8 @@ class Repository:
     def binds_files(self) -> bool:
         """Whether the working files make sense only with these changes. After a fetch or a new tag they do not."""
         git = self.git
+        if git.changes_reftables:  # git merges tables as it goes, so what a command did to the stash may not show
+            return True
         moved = any("refs/" not in name or "refs/heads/" in name for name in self._moves)
         return moved or git.comes_or_goes or bool(git.indexes) or git.stashes("before") != git.stashes("after")
 

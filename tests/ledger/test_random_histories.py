@@ -66,6 +66,10 @@ def shell(folder, line):
     return subprocess.run(["bash", "-c", line], cwd=folder, capture_output=True, text=True, errors="replace").stdout
 
 
+def words_in(text):
+    return set(re.findall(r"\buser\d+", text))
+
+
 class Person:
     """The second actor, who remembers all that must not be lost."""
 
@@ -80,10 +84,11 @@ class Person:
         self.app = None
 
     def fill(self, line, who):
-        branches = git(self.folder, "for-each-ref", "--format=%(refname:short)", "refs/heads").split()
-        number = len(self.log)
-        choices = {"file": self.chance.choice(FILES), "branch": self.chance.choice(branches)}
-        return line.format(word=f"{who}{number}", number=number, **choices)
+        choices = {"file": self.chance.choice(FILES), "number": len(self.log)}
+        if "{branch}" in line:
+            branches = git(self.folder, "for-each-ref", "--format=%(refname:short)", "refs/heads").split()
+            choices["branch"] = self.chance.choice(branches)
+        return line.format(word=f"{who}{len(self.log)}", **choices)
 
     def act(self):
         if self.chance.random() < 0.25:
@@ -92,8 +97,9 @@ class Person:
         line = self.fill(self.chance.choice(USERS_LINES), "user")
         self.log.append(f"user: {line}")
         shell(self.folder, line)
-        self.words |= self.words_anywhere()
-        self.commits |= self.commits_on_branches()
+        self.words |= words_in(line) - self.nowhere(words_in(line))  # the line may have failed
+        if "commit" in line:
+            self.commits |= self.commits_on_branches()
 
     def use_database(self):
         row = f"row{len(self.log)}"
@@ -115,24 +121,28 @@ class Person:
             self.app.communicate()
             self.app = None
 
-    def words_anywhere(self):
-        """What is in a working file, an index, a branch or a stash. A reflog does not count."""
-        stashes = "$(for s in $(git stash list --format=%H); do git rev-list --no-walk $s $s^@; done)"
-        lines = [
-            "grep -rhI --exclude-dir=.git --exclude='app.db*' user . ../second",
-            "git ls-files -s | cut -d' ' -f2 | git cat-file --batch",
+    def nowhere(self, words):
+        """Those that are in no working file, index, branch or stash. A reflog does not count."""
+        for folder in (self.folder, self.second):
+            for path in (*folder.glob("*.txt"), *(folder / name for name in FILES)):
+                if path.exists():
+                    words = words - words_in(path.read_text())
+        stashes = "$(git rev-list --walk-reflogs --parents refs/stash)"
+        for line in (
             f"git grep -h user $(git rev-list --branches) {stashes}",
-        ]
-        return set(re.findall(r"\buser\d+", shell(self.folder, "; ".join(lines))))
+            "git ls-files -s | cut -d' ' -f2 | git cat-file --batch",
+        ):
+            if words:
+                words = words - words_in(shell(self.folder, line))
+        return words
 
     def commits_on_branches(self):
-        return set(shell(self.folder, "git rev-list --branches --grep=^user").split())
+        return set(git(self.folder, "rev-list", "--branches", "--grep=^user").split())
 
     def staged_removals(self):
         """Committed words that the next commit would delete."""
-        return set(
-            re.findall(r"(?m)^-(user\d+)", shell(self.folder, "git diff --cached; git -C ../second diff --cached"))
-        )
+        diffs = [git(folder, "diff", "--cached") for folder in (self.folder, self.second)]
+        return set(re.findall(r"(?m)^-(user\d+)", "\n".join(diffs)))
 
     def rows_in_database(self, scratch):
         """Read a copy, since opening the database itself would change its files."""
@@ -174,7 +184,7 @@ class History:
         self.log.append("at the same time, in a job:" if is_job else "at the same time:")
         first = self.line()
         second = self.line() if self.chance.random() < 0.5 else "true"
-        line = f"{first}; touch {signal}-ready; until [ -e {signal}-go ]; do sleep 0.01; done; {second}"
+        line = f"{first}; touch {signal}-ready; until [ -e {signal}-go ]; do sleep 0.05; done; {second}"
         await self.agent.begin(call("shell", command=line, background=is_job), "Done.")
         await until((self.folder / f"{signal}-ready").exists)
         self.person.act()
@@ -218,17 +228,17 @@ class History:
             if said and times_named[said[2]] == 1 and said[2] != ".git":
                 assert (said[2] in changed) == (said[1] in ("removed", "restored")), line
                 assert said[1] != "removed" or said[2] not in after, line
-        assert self.person.staged_removals() <= self.removals
-        git(self.folder, "fsck")
+        if any(name.startswith(".git/") for name in changed):
+            assert self.person.staged_removals() <= self.removals
+            git(self.folder, "fsck")
         return report
 
     def check(self):
         person = self.person
-        assert person.words <= person.words_anywhere()
-        assert person.commits <= person.commits_on_branches()
+        assert not person.nowhere(person.words)
+        assert not person.commits or person.commits <= person.commits_on_branches()
         assert person.rows <= person.rows_in_database(self.folder.with_name("scratch"))
-        for folder in (self.folder, person.second):
-            git(folder, "rev-parse", "--verify", "HEAD")
+        git(self.folder, "rev-parse", "HEAD", "worktrees/second/HEAD", "--")
         signals = {path.name for path in self.folder.glob(".signal*-go")}
         assert len(signals) == sum(line.startswith("at the same time") for line in self.log)
 
@@ -239,12 +249,14 @@ class History:
         self.check()
         await self.revert(self.agent.undo, everything=True)
         self.check()
+        git(self.folder, "fsck")
 
 
 @pytest.mark.parametrize("seed", range(FIRST, FIRST + HISTORIES))
 async def test_nothing_of_the_persons_is_lost_and_every_report_matches_the_disk(agent, folder, monkeypatch, seed):
     if seed % 3 == 1:
         use_reftables(monkeypatch)
+    monkeypatch.setenv("GIT_TEMPLATE_DIR", "")  # or most of the time goes on reading git's sample hooks
     text = "".join(f"{number}\n" for number in range(12))
     repository(folder, dict.fromkeys(FILES, text) | {".gitignore": "app.db*\n.signal*\n"})
     git(folder, "branch", "side")

@@ -230,3 +230,15 @@ async def test_a_file_that_is_on_another_branch_is_not_said_to_be_removed(free, 
     await free.resume()
     assert last(free).status == "applied"
     assert (await free.undo()).text() == "Undid c1.\n  removed n.txt"
+
+
+@pytest.mark.parametrize("is_on_top", [True, False])
+async def test_popped_work_stays_in_its_files_where_the_stash_cannot_come_back(project, free, is_on_top):
+    git(project, *(["checkout", "a"] if is_on_top else ["stash"]))
+    git(project, "pack-refs", "--all")  # one large reftable, which the next small one is not merged into
+    await free.run("git stash pop" if is_on_top else "git stash pop stash@{1}")
+    git(project, "checkout", "-qb", "mine")
+    if is_on_top:
+        git(project, "pack-refs", "--all")
+    await free.undo()
+    assert "+stashed" in git(project, "diff") + git(project, "stash", "list", "-p")

@@ -1,7 +1,6 @@
 import os
 import stat
 import subprocess
-from pathlib import Path
 
 from tests.support.processes import processes_in as processes_in
 from tests.support.processes import words_of
@@ -18,10 +17,13 @@ def tree(folder):
     """Everything that undo has to put back: kind, mode and content of every path."""
     found = {}
     for parent, folders, files in os.walk(folder):
-        for path in (Path(parent, name) for name in folders + files):
-            mode = path.lstat().st_mode
-            content = os.readlink(path) if stat.S_ISLNK(mode) else path.read_bytes() if stat.S_ISREG(mode) else None
-            found[str(path.relative_to(folder))] = (stat.filemode(mode), content)
+        for path in (os.path.join(parent, name) for name in folders + files):
+            mode = os.lstat(path).st_mode
+            content = os.readlink(path) if stat.S_ISLNK(mode) else None
+            if stat.S_ISREG(mode):
+                with open(path, "rb", buffering=0) as file:
+                    content = file.read()
+            found[path.removeprefix(os.path.join(folder, ""))] = (stat.filemode(mode), content)
     return found
 
 
