@@ -24,13 +24,15 @@ _TICK_NS = 10_000_000
 
 @dataclass
 class Share:
-    """What one command changed. The sets are those of `EffectRecorded`."""
+    """What one command changed. The first four sets are those of `EffectRecorded`."""
 
     changes: dict[str, Change] = field(default_factory=dict)
     doubtful: set[str] = field(default_factory=set)
     mixed: set[str] = field(default_factory=set)
     linked: set[str] = field(default_factory=set)
     moved_in: set[str] = field(default_factory=set)
+    others: set[str] = field(default_factory=set)
+    """The paths that changed meanwhile, and not by this command."""
 
 
 class Attribution:
@@ -73,6 +75,7 @@ class Attribution:
                 self._guess(change, unseen, neighbours, died)
         for share in self.shares.values():
             share.linked = {name for name in share.changes if self._was_changed_through_link(name)}
+            share.others = {change.path for change in changes} - share.changes.keys()
 
     def _take_logged(self, run: Run, changes: list[Change], ours: Container[str], died: int | None) -> None:
         """Give a run the changes that its logs tell of, and keep the notes that are needed again."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -151,13 +151,23 @@ class GitDir:
         branches = (self.branch(scope, "before"), self.branch(scope, "after"))
         return [f"{scope}HEAD", *branches, *(scope + name for name in _UNDER_WAY)]
 
-    def context(self, part: str) -> GitContext:
-        """What undo has to know later, and can only be seen now."""
+    def context(self, part: str, others: Container[str]) -> GitContext:
+        """What undo has to know later, and can only be seen now. `others` are paths that somebody else changed."""
         refs = dict(self.moves)
         for scope in self.scopes(self.moves, "after"):
             refs |= {name: (self.ref(name, "before"), self.ref(name, "after")) for name in self.footing(scope)}
+            if f"{self.name}/{scope}HEAD" in others:
+                refs |= self._head_while_moving(scope)
         raced = any(self.read(name, "now") != self.read(name, "after") for name in (*self.indexes, *self.loose_refs))
         return GitContext(self.name, tuple((name, *pair) for name, pair in refs.items() if any(pair)), part, raced)
+
+    def _head_while_moving(self, scope: str) -> dict[str, tuple[str, str]]:
+        """Somebody switched branch meanwhile, so the index may belong to another branch that the effect moved."""
+        for name in self.moves:
+            if "refs/heads/" in name and name != self.branch(scope, "after"):
+                head = f"ref: {name[name.index('refs/heads/') :]}"
+                return {f"{scope}HEAD": (head, head)}
+        return {}
 
     def worded(self) -> list[str]:
         """A line for each ref that the effect moved."""
@@ -253,7 +263,9 @@ def part_of(folder: Folder, git: GitDir) -> str:
     return f"{folder.root.relative_to(top)}/"
 
 
-def context(folder: Folder, changes: Iterable[Change], copies: Copies) -> tuple[GitContext, ...]:
-    """The context of each repository that some recorded changes lie in."""
+def context(
+    folder: Folder, changes: Iterable[Change], copies: Copies, *, others: Container[str]
+) -> tuple[GitContext, ...]:
+    """The context of each repository that some recorded changes lie in. For `others`, see `GitDir.context`."""
     folders = git_dirs(folder.root, changes, copies).values()
-    return tuple(git.context(part_of(folder, git) if folder.uncovered else "") for git in folders)
+    return tuple(git.context(part_of(folder, git) if folder.uncovered else "", others) for git in folders)

@@ -53,6 +53,15 @@ def held_back(step: RevertStep, blocker: RevertStep) -> RevertStep:
     return RevertStep(step.effect, step.path, "failed", detail=why)
 
 
+def _redo_brought_more(entry: Entry) -> bool:
+    """Whether a redo brought back an edit that a forced undo had overwritten. It takes force to do that again."""
+    first = entry.original
+    last = entry.last
+    if entry.undone_in or first.after.kind == "unsaved":
+        return False
+    return last.before == first.before and last.after != first.after
+
+
 class Planner:
     """Plans how to play some entries of an effect backwards. It saves copies, and changes nothing in the folder."""
 
@@ -107,7 +116,9 @@ class Planner:
 
     def _changes_to_reverse(self) -> list[Change]:
         entries = self._entries
-        firsts = {entry.original.path for entry in entries if self._is_as_first_left(entry)}
+        firsts = {
+            entry.original.path for entry in entries if _redo_brought_more(entry) or self._is_as_first_left(entry)
+        }
         moved = renames([entry.original for entry in entries])
         firsts |= {source for target, source in moved.items() if target in firsts}
         return [entry.original if entry.original.path in firsts else entry.last for entry in entries]

@@ -273,7 +273,7 @@ class Tracker:
             changes=kept,
             uncertain=bool(doubtful),
             refs=refs,
-            git_context=gitdirs.context(self._folder, kept, self._copies),
+            git_context=gitdirs.context(self._folder, kept, self._copies, others=share.others),
             permanent=f"there is no copy of {limits.word_gaps(lost)}" if lost else None,
             doubtful=doubtful,
             mixed=tuple(sorted(share.mixed & names)),

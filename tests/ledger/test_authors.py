@@ -70,6 +70,17 @@ async def test_what_the_user_saves_during_a_command_is_not_the_agents(agent, fol
 
 
 @seen
+@pytest.mark.parametrize("line", ["git commit -qam Its; PAUSE", "PAUSE; git commit -qam Its"])
+async def test_a_commit_goes_back_only_on_the_branch_that_it_was_made_on(free, folder, line):
+    repository(folder, {"a": "1"})
+    put(folder, {"a": "2"})
+    await meanwhile(free, line, lambda: git(folder, "checkout", "-qb", "mine"))
+    is_on_mine = line.startswith("PAUSE")
+    assert (await free.undo()).complete == is_on_mine
+    assert git(folder, "status", "--short") == ("M a" if is_on_mine else "")
+
+
+@seen
 @pytest.mark.parametrize(
     "line",
     [

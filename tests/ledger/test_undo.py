@@ -300,3 +300,13 @@ async def test_only_the_folders_above_a_conflict_are_left_with_it(free, folder):
     outcomes = {step.path: step.outcome for step in (await free.undo()).steps}
     left = dict.fromkeys(("a", "a/b", "a/b/c", "a/b/c/f"), "conflict")
     assert outcomes == left | {"a/bb": "restored", "a/bb/f": "restored", "a/d": "kept"}
+
+
+async def test_an_edit_that_a_redo_brought_back_is_not_overwritten_again_without_force(free, folder):
+    put(folder, {"a": "old\n"})
+    await free.run("echo its > a")
+    put(folder, {"a": "mine\n"})
+    await free.undo(force=True)
+    await free.redo()
+    assert [step.outcome for step in (await free.undo()).steps] == ["conflict"]
+    assert (folder / "a").read_text() == "mine\n"
