@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 
 from agent_tui._agent.limits import Limits
+from agent_tui._policy.dangers import acts_through_sandbox
 from agent_tui._policy.policy import Decision, Policy
 from agent_tui._protocol.commands import Answer
 from agent_tui._protocol.effects import Intent
@@ -30,10 +31,10 @@ def undo_note(intent: Intent) -> tuple[str, Consequence]:
     """What a card says of undo, and the consequence in one word."""
     if intent.effect == "read" and not intent.permanent:
         return "Changes nothing, but the model will see what it reads.", "harmless"
-    if intent.permanent:
+    if permanent := intent.permanent or _acts_outside(intent):
         extent = " in full" if intent.is_command else ""
         gaps = f" There is no copy of {intent.gaps}." if intent.gaps else ""
-        return f"Cannot be undone{extent}: {intent.permanent}.{gaps}", "permanent"
+        return f"Cannot be undone{extent}: {permanent}.{gaps}", "permanent"
     if intent.gaps:
         return f"Can be undone, except for {intent.gaps}.", "permanent"
     if intent.shell:
@@ -41,6 +42,12 @@ def undo_note(intent: Intent) -> tuple[str, Consequence]:
     if intent.writes:
         return "Can be undone: a copy is saved first.", "undoable"
     return "Can be undone.", "undoable"
+
+
+def _acts_outside(intent: Intent) -> str | None:
+    """Say why a command is meant to do what no copy can take back, as a push is, even from the sandbox."""
+    parts = intent.shell.parts if intent.shell else ()
+    return next(filter(None, (acts_through_sandbox(part, is_opened=lambda _: True) for part in parts)), None)
 
 
 def card_for(call: str, intent: Intent, decision: Decision, agent: str = "") -> Card:

@@ -151,3 +151,18 @@ async def test_caches_are_neither_counted_nor_shown_as_losses(previewed, folder,
     found = await previewed(f"echo new > .pytest_cache/v/nodeids{more}")
     assert found.summary == summary and "nodeids" not in found.diff
     assert found.lines == ((False, "changes kept"), (False, "and 1 path in caches")) * bool(more)
+
+
+@needs_trials
+async def test_an_orphan_that_has_ended_does_not_make_a_trial_partial(previewed):
+    assert (await previewed("(true &); sleep 0.3; rm .env")).state == "complete"
+
+
+@pytest.mark.parametrize(
+    ("line", "consequence"),
+    [("git push origin main", "permanent"), ("npm publish", "permanent"), ("git reset --hard", "undoable")],
+)
+async def test_the_card_of_a_command_that_acts_outside_does_not_promise_undo(box, line, consequence):
+    agent = await box(approve="undoable", preview=False)
+    await agent.run(line)
+    assert [card.consequence for card in agent.cards] == [consequence]

@@ -84,6 +84,9 @@ def _wait(child: int, request: dict[str, Any], view: View) -> tuple[int, str]:
 def _end_all() -> bool:
     """End the command's processes, and return whether any was still there."""
     assert os.getpid() == 1
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:  # orphans that have ended would still take the signal
+            pass
     try:
         os.kill(-1, signal.SIGKILL)  # in this namespace, that is the command's processes alone
     except ProcessLookupError:
