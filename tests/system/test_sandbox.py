@@ -1,14 +1,18 @@
+import os
 import socket
 import sys
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from agent_tui._cli import doctor
 from agent_tui._system.linux import backends
-from agent_tui._system.linux.backends import Abilities, Landlock
+from agent_tui._system.linux.backends import Abilities, Landlock, abilities
 from agent_tui._system.sandbox import sandbox
 from agent_tui._system.sandbox.backend import Launch
+from tests.support.agent import Agent
 from tests.support.command import command
 from tests.support.files import put
 
@@ -125,3 +129,12 @@ def test_doctor_gives_the_command_that_brings_user_namespaces(agent, tmp_path, m
         pytest.skip("this is about Linux")
     said = " ".join(each.text for each in doctor._protection(agent.config()))
     assert "`sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`" in said
+
+
+@pytest.mark.skipif(not abilities(None).landlock, reason="it takes Landlock")
+async def test_a_folder_on_the_ram_disk_is_sandboxed_like_any_other(home, server, outside):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
+        agent = await Agent(home, Path(name), server).open(approve="all")
+        await agent.run(f"touch made {outside}/made")
+        await agent.close()
+        assert (os.listdir(name), os.listdir(outside)) == (["made"], ["private.txt"])

@@ -12,7 +12,7 @@ from agent_tui._config.settings import Settings
 from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.events import Event, ToolResult, undelegated
 from agent_tui._system.folder import Folder, real
-from agent_tui._system.linux.backends import Abilities, abilities, linux_backends, remedy
+from agent_tui._system.linux.backends import Abilities, Bubblewrap, abilities, linux_backends, remedy
 from agent_tui._system.macos.seatbelt import Seatbelt
 from agent_tui._system.sandbox.backend import Confinement, Launch, SandboxBackend
 from agent_tui._system.sandbox.places import Caches, credential_stores, npm_settings_without_logins
@@ -65,6 +65,9 @@ class Sandbox:
     def _first_proven(self) -> SandboxBackend | None:
         network_open = self.settings.sandbox_network
         for backend in self._candidates():
+            if isinstance(backend, Bubblewrap) and any(path.is_relative_to("/dev") for path in self._covered):
+                self.flaws.append("bubblewrap has a /dev of its own, in which the folder would be missing")
+                continue
             key = (backend.name, backend.guards, self.can, network_open)
             if key not in _FLAWS:
                 _FLAWS[key] = flaw(backend, network_open=network_open)
