@@ -12,6 +12,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from agent_tui._protocol.generated import generated
+from agent_tui._system.bytecode import outdate_bytecode
 
 _LONG_AGO = 315_705_600
 """3 January 1980, since a zip file can hold no earlier year."""
@@ -38,8 +39,8 @@ class FileTimes:
         with suppress(OSError):
             if self._is_product(name):
                 os.utime(path, (_LONG_AGO, _LONG_AGO))
-            elif path.suffix == ".py":
-                _outdate_bytecode(path)
+            else:
+                outdate_bytecode(path)
 
     def _is_product(self, name: str) -> bool:
         path = self._root / name
@@ -83,17 +84,3 @@ def _is_program(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(4) in _PROGRAM_STARTS
-
-
-def _outdate_bytecode(source: Path) -> None:
-    """Python trusts bytecode that names its source's size and time in whole seconds, so take a second that none has."""
-    stamps = set()
-    for cached in source.parent.glob(f"__pycache__/{glob.escape(source.stem)}.*.pyc"):
-        with cached.open("rb") as file:
-            stamps.add(int.from_bytes(file.read(12)[8:], "little"))
-    written = int(source.stat().st_mtime)
-    second = written
-    while second in stamps:
-        second += 1
-    if second != written:
-        os.utime(source, (second, second))

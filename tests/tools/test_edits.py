@@ -227,3 +227,11 @@ def test_a_diff_of_repeating_lines_holds_only_what_changed():
     old = ["{", "a", "b", "}"] * 5000
     new = [line.replace("a", "x") for line in old]
     assert {(len(gap.old), len(gap.new)) for gap in differences(old, new)} == {(1, 1)}
+
+
+async def test_python_runs_an_edit_of_the_same_size_made_within_the_same_second(agent, folder):
+    put(folder, {"answer.py": "print(0)\n"})
+    await agent.open(approve="all")
+    for number in range(1, 5):  # not every one of these can be in a new second
+        await edit(agent, "answer.py", str(number - 1), str(number))
+        assert (await agent.run("python -S -m answer")).content.startswith(f"{number}\n")

@@ -11,6 +11,7 @@ from agent_tui._protocol.errors import ToolError, describe
 from agent_tui._protocol.interfaces import Action, Output, ToolOutcome
 from agent_tui._protocol.text import byte_size, count, one_line, some_of
 from agent_tui._system import diffs
+from agent_tui._system.bytecode import outdate_bytecode
 from agent_tui._system.files import digest_of, missing_parents, write_file
 from agent_tui._system.syntax import Fault
 from agent_tui._system.threads import in_thread
@@ -143,6 +144,7 @@ def _put(path: Path, content: bytes | None, mode: int | None) -> None:
     else:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_file(path, [content], mode)
+        outdate_bytecode(path)
 
 
 def _take_back(written: list[tuple[FileChange, int | None]], folders: list[Path]) -> None:
