@@ -47,7 +47,7 @@ def cost_breakdown(session: Session, _: str = "") -> Breakdown:
         "By kind of token": {},
         "By model": {},
         "By caller": {},
-        "The dearest turns": {},
+        "The costliest turns": {},
     }
     model = turn = caller = ""
 
@@ -70,7 +70,7 @@ def cost_breakdown(session: Session, _: str = "") -> Breakdown:
             add("By model", event.model or model, amount)
             if caller:
                 add("By caller", caller, amount)
-            add("The dearest turns", turn, amount)
+            add("The costliest turns", turn, amount)
 
     def shares(amounts: dict[str, float]) -> list[Share]:
         largest = sorted(amounts.items(), key=lambda item: -item[1])[:_MOST_ROWS]

@@ -257,7 +257,7 @@ class CallRow:
             lines += fact("policy", f"{self.decided.decision}: {self.decided.reason}")
         if result:
             diff = draw_diff(result.diff, self.subject, palette, width)
-            lines += diff or _tail(result.content, palette, width, _OPEN_LINES)
+            lines += diff or _marked_tail(result.content, palette, width)
             if result.verdict:
                 lines += fact(result.verdict.state, result.verdict.detail)
             label = Segment("evidence".ljust(_LABEL_WIDTH), palette.muted)
@@ -277,6 +277,14 @@ def _tail(output: str, palette: Palette, width: int, most: int) -> list[Line]:
     """The last `most` lines of some output that are not blank."""
     rows = [row.expandtabs(4) for row in sanitise(output[-400 * most :]).split("\n") if row.strip()]
     return [clip([Segment(row, palette.muted)], width) for row in rows[-most:]]
+
+
+def _marked_tail(output: str, palette: Palette, width: int) -> list[Line]:
+    """The end of a result, below a mark if there is more of it."""
+    lines = _tail(output, palette, width, _OPEN_LINES + 1)
+    if len(lines) > _OPEN_LINES:
+        lines[0] = clip([Segment("… earlier lines are in its evidence", palette.muted + Style(italic=True))], width)
+    return lines
 
 
 def draw_reads(rows: list[CallRow], palette: Palette, width: int) -> list[Line]:

@@ -111,8 +111,9 @@ def draw_body(card: Card, palette: Palette, width: int, pinned_rows: int = 0) ->
 
 def draw_facts(card: Card, scope: int, palette: Palette, width: int, *, one_line_each: bool) -> list[Line]:
     """Why it asks, whether it can be undone, where it runs, and what trust would cover."""
+    is_said_above = card.consequence == "permanent" and card.why in card.undo
     facts = (
-        ("Why", reveal(card.why), palette.text),
+        ("Why", "" if is_said_above else reveal(card.why), palette.text),
         (
             "Undo",
             "" if card.consequence == "permanent" else reveal(card.undo),

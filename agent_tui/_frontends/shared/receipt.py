@@ -54,6 +54,7 @@ _CHECKERS = (
 _CHECK = re.compile(rf"(?m)(?:^|[;&|(]) *(?:{_STARTERS})*(?:\S*python[\d.]* +)?(?:\S*/)?(?:{_CHECKERS})(?![\w./=-])")
 _HIDES_STATUS = re.compile(r"[|;\n]|(?<![&>])&(?![&>])")
 _LONGEST_CHECK = 2000
+_CHECK_WIDTH = 48
 _OUTCOMES = {
     True: ("passed", "success"),
     False: ("failed", "error"),
@@ -62,6 +63,11 @@ _OUTCOMES = {
 
 _Fact = list[tuple[str, str]]
 """A line, as texts that each have the name of a palette's style, or `link`."""
+
+
+def is_check(command: str) -> bool:
+    """Whether a shell line looks like a test, a lint or a build."""
+    return _CHECK.search(command[:_LONGEST_CHECK]) is not None
 
 
 @dataclass
@@ -115,7 +121,8 @@ class Tally:
         self._last_command = Check(command, result.evidence, result.ok)
         if match := _CHECK.search(command[:_LONGEST_CHECK]):
             is_hidden = _HIDES_STATUS.search(command[match.end() :].strip()) and "pipefail" not in command
-            self.check = Check(command, result.evidence, None if is_hidden else result.ok)
+            shown = command if len(command) <= _CHECK_WIDTH else command[match.start() :].lstrip(";&|( ")
+            self.check = Check(shown, result.evidence, None if is_hidden else result.ok)
 
     def _note_permanent(self, intended: EffectIntended, reason: str | None) -> None:
         if reason:
@@ -212,10 +219,16 @@ class Receipt:
         return [*fact, (" · ".join(spent), "muted")]
 
     def _checked(self, check: Check) -> _Fact:
-        fact = [("Last check: ", "muted"), (f"{one_line(check.command, 48)} ", "text"), _OUTCOMES[check.passed]]
+        fact = [
+            ("Last check: ", "muted"),
+            (f"{one_line(check.command, _CHECK_WIDTH)} ", "text"),
+            _OUTCOMES[check.passed],
+        ]
         fact += [(" (", "muted"), (check.evidence, "link"), (")", "muted")]
         if check.changed_since:
             fact.append((f" · {count(len(check.changed_since), 'file')} changed after it", "warning"))
+        elif self.undoing.state:
+            fact.append((" · before the undo", "warning"))
         elif self.files:
             fact.append((" · no file changed after it", "muted"))
         return fact

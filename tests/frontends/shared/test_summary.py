@@ -79,6 +79,10 @@ def test_only_a_check_whose_own_status_is_known_has_passed(command, outcome):
     assert outcome in said if outcome else "Last check" not in said
 
 
+def test_of_a_long_line_the_receipt_names_the_check():
+    assert "Last check: pytest -q passed" in receipt(*ran(f"cd {'deep/' * 20} && pytest -q"))
+
+
 def test_a_gate_is_a_check_whatever_it_runs():
     assert "./verify-it passed" in receipt(*ran("./verify-it"), events.ProgressView("v", "Until ./verify-it"))
 

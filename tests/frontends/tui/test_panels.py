@@ -147,3 +147,19 @@ async def test_links_open_a_child_a_result_a_change_and_a_file_or_say_that_there
         for target, said in (("e9", "no evidence"), ("c9", "no c9"), ("a9", "no child"), ("b.py:3", "no file b.py")):
             present(ui.chat, partial(open_link, ui.chat, target))
             await ui.sees(said)
+
+
+async def test_a_check_opens_at_its_verdict_and_an_undo_outdates_it(screen, folder):
+    put(folder, {"check.sh": "seq 500; echo all $((250 * 2)) passed"})
+    writes = [call("write_file", path=name, content="x") for name in "ab"]
+    async with screen(*writes, call("shell", command="sh check.sh"), "Done.", prompt="Go", approve="all") as ui:
+        await ui.sees("no file changed after it")
+        await ui.idle()
+        await ui.send("/evidence e3")
+        await ui.sees("of 501", "all 500 passed")
+        await ui.press("escape")
+        await ui.send("/undo c1")
+        await ui.sees("passed (e3) · before the undo")
+        await ui.press("ctrl+o")
+        await ui.press("pageup")
+        await ui.sees("earlier lines are in its evidence")

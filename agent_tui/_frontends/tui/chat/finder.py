@@ -16,6 +16,7 @@ from agent_tui._frontends.tui.lines import Label
 from agent_tui._protocol.text import one_line
 
 _HINTS = (("enter ↑", "earlier"), ("↓", "later"), ("esc", "close"))
+_HINTS_WHILE_TYPING = (("enter", "find in the conversation"), ("esc", "close"))
 
 
 class Finder(Vertical):
@@ -56,6 +57,9 @@ class Finder(Vertical):
         message.stop()
         self._go(1)
 
+    def on_input_changed(self) -> None:
+        self._tally.redraw()
+
     def on_key(self, event: events.Key) -> None:
         if event.key in ("up", "down"):
             event.stop()
@@ -80,4 +84,5 @@ class Finder(Vertical):
             tally = [Segment(f"{self._at + 1:,} of {len(self._hits):,}{more}", palette.strong)]
         elif self._query:
             tally = [Segment(f"{one_line(self._query, 24)} was not found.", palette.warning)]
-        return [spread(key_hints(_HINTS, palette, width)[0], tally, width)]
+        hints = _HINTS if self._hits and self._field.value == self._query else _HINTS_WHILE_TYPING
+        return [spread(key_hints(hints, palette, width)[0], tally, width)]
