@@ -142,9 +142,12 @@ class GitDir:
         found = {index.removesuffix("index") for index in self.indexes}
         found |= {name.removesuffix("HEAD") for name in moved if name.endswith("HEAD") and "refs/" not in name}
         for common in {name.partition("refs/heads/")[0] for name in moved if "refs/heads/" in name}:
-            linked = (f"{common}worktrees/{path.name}/" for path in (self.path / common).glob("worktrees/*"))
-            found |= {scope for scope in (common, *linked) if self.branch(scope, side) in moved}
+            found |= {scope for scope in self._work_trees(common) if self.branch(scope, side) in moved}
         return sorted(found)
+
+    def _work_trees(self, common: str) -> list[str]:
+        """The scopes that share one set of branches."""
+        return [common, *(f"{common}worktrees/{path.name}/" for path in (self.path / common).glob("worktrees/*"))]
 
     def footing(self, scope: str) -> list[str]:
         """The refs that give a scope's index and working files their meaning."""
@@ -156,18 +159,20 @@ class GitDir:
         refs = dict(self.moves)
         for scope in self.scopes(self.moves, "after"):
             refs |= {name: (self.ref(name, "before"), self.ref(name, "after")) for name in self.footing(scope)}
-            if f"{self.name}/{scope}HEAD" in others:
-                refs |= self._head_while_moving(scope)
+        refs |= self._heads_while_moving(others)
         raced = any(self.read(name, "now") != self.read(name, "after") for name in (*self.indexes, *self.loose_refs))
         return GitContext(self.name, tuple((name, *pair) for name, pair in refs.items() if any(pair)), part, raced)
 
-    def _head_while_moving(self, scope: str) -> dict[str, tuple[str, str]]:
-        """Somebody switched branch meanwhile, so the index may belong to another branch that the effect moved."""
+    def _heads_while_moving(self, others: Container[str]) -> dict[str, tuple[str, str]]:
+        """Where somebody switched branch meanwhile, a moved branch that is not checked out is taken to have been."""
+        heads = {}
         for name in self.moves:
-            if "refs/heads/" in name and name != self.branch(scope, "after"):
-                head = f"ref: {name[name.index('refs/heads/') :]}"
-                return {f"{scope}HEAD": (head, head)}
-        return {}
+            common, is_branch, branch = name.partition("refs/heads/")
+            scopes = self._work_trees(common) if is_branch else []
+            if all(self.branch(scope, "after") != name for scope in scopes):
+                value = f"ref: refs/heads/{branch}"
+                heads |= {f"{scope}HEAD": (value, value) for scope in scopes if f"{self.name}/{scope}HEAD" in others}
+        return heads
 
     def worded(self) -> list[str]:
         """A line for each ref that the effect moved."""

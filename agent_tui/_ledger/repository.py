@@ -106,7 +106,9 @@ class Repository:
         git = self.git
         if self._context is None:
             return None
-        for scope in git.scopes(self._moves, "now"):
+        # A commit may hold the only copy of some work, once its branch is no longer checked out.
+        then = [name.removesuffix("HEAD") for name in self._refs if name.rpartition("/")[2] == "HEAD"]
+        for scope in (*git.scopes(self._moves, "now"), *(scope for scope in then if "refs/" not in scope)):
             for name in git.footing(scope):
                 if git.ref(name, "now") in self._refs.get(name, ("",)):
                     continue

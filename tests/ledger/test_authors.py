@@ -4,6 +4,7 @@ import asyncio
 import mmap
 import os
 import sys
+from functools import partial
 
 import pytest
 
@@ -67,6 +68,23 @@ async def test_what_the_user_saves_during_a_command_is_not_the_agents(agent, fol
     assert (await agent.undo()).complete
     assert set(tree(folder)) == {"notes", "doomed", "drafts", "drafts/plan"}
     assert (folder / "notes").read_text() == "new"
+
+
+@seen
+@pytest.mark.parametrize("is_during", [True, False])
+async def test_a_commit_of_staged_work_stays_once_its_branch_is_left(free, folder, is_during):
+    repository(folder, {"a": "1"})
+    git(folder, "branch", "side")
+    put(folder, {"a": "mine"})
+    git(folder, "add", "a")
+    leave = partial(git, folder, "checkout", "-q", "side")
+    await meanwhile(free, "git commit -qm Its; PAUSE", leave if is_during else lambda: None)
+    leave()
+    assert "side has been checked out since" in (await free.undo()).text()
+    assert git(folder, "show", "main:a") == "mine"
+    git(folder, "checkout", "-q", "main")
+    await free.undo()
+    assert git(folder, "status", "--short") == "M  a"
 
 
 @seen
