@@ -24,6 +24,8 @@ class Report:
     direction: str
     steps: tuple[RevertStep, ...]
     clashes: tuple[Change, ...] = ()
+    hunks: tuple[str, ...] = ()
+    """The effects that had taken a hunk back, and that this has reversed."""
 
     @property
     def complete(self) -> bool:
@@ -40,6 +42,8 @@ class Report:
             return f"Nothing had to be {self.direction}ne."
         if not done:
             return f"Nothing was {self.direction}ne." if self.steps else f"Nothing to {self.direction}."
+        if self.complete and set(done) <= set(self.hunks):
+            return f"Brought back {count(len(done), 'hunk')}."
         names = ", ".join(done) if len(done) <= _NAMED_EFFECTS else count(len(done), "change")
         past = "Undid" if self.direction == "undo" else "Redid"
         return f"{past} {names}." if self.complete else f"{past} {names}, but not everything."

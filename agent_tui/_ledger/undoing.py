@@ -45,6 +45,7 @@ class Undoing:
         self._by_model = by_model
         self._steps: list[RevertStep] = []
         self._clashes: list[Change] = []
+        self._hunks: list[str] = []
 
     async def run(self) -> Report:
         request = self._request
@@ -58,7 +59,7 @@ class Undoing:
             await self._play_back(request, selection, selection.chosen)
             # To bring a hunk back is to undo the entry that took it out.
             await self._play_back(replace(request, direction="undo"), selection, selection.hunks)
-        return Report(request.direction, tuple(self._steps), tuple(self._clashes))
+        return Report(request.direction, tuple(self._steps), tuple(self._clashes), tuple(self._hunks))
 
     async def _plan(self, effect: Effect, entries: list[Entry]) -> Plan:
         if not entries:
@@ -117,6 +118,8 @@ class Undoing:
             return steps
 
         for effect, entries in chosen:
+            if effect.tool == HUNK_TOOL and request.direction == "undo":
+                self._hunks.append(effect.id)
             if effect.interrupted:
                 finished = [step for step in await self._finish(effect) if step.change]
                 self._steps += finished

@@ -94,3 +94,12 @@ async def test_rewind_lists_the_files_that_it_would_touch(free):
     latest, first = run_slash(free.session, "/rewind").items
     assert {item.detail for item in latest.then().items} == {"", "2 files: b, c"}
     assert {item.detail for item in first.then().items} == {"", "3 files: a, b, c"}
+
+
+async def test_the_model_is_not_told_that_a_hunk_is_gone_once_it_is_back(free, folder):
+    put(folder, {"a": "old\n"})
+    await free.run("echo new > a")
+    await free.undo(hunk=hunks(free)[0])
+    assert (await free.redo()).headline == "Brought back 1 hunk."
+    await free.turn("Fine.")
+    assert "your changes to a are back in place" in free.sent

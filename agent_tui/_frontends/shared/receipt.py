@@ -53,6 +53,7 @@ _CHECKERS = (
 )
 _CHECK = re.compile(rf"(?m)(?:^|[;&|(]) *(?:{_STARTERS})*(?:\S*python[\d.]* +)?(?:\S*/)?(?:{_CHECKERS})(?![\w./=-])")
 _HIDES_STATUS = re.compile(r"[|;\n]|(?<![&>])&(?![&>])")
+_QUOTED = re.compile(r"""(?s)'[^']*'|"(?:[^"\\]|\\.)*"|\\.""")
 _LONGEST_CHECK = 2000
 _CHECK_WIDTH = 48
 _OUTCOMES = {
@@ -89,6 +90,8 @@ class Tally:
         """What has become of each file of source."""
         self.made: Counter[str] = Counter()
         """For each folder of dependencies or build output, how many of its files changed."""
+        self.refs: list[str] = []
+        """The commits and other moves of branches, in words."""
         self.permanent: dict[str, str] = {}
         self.undoing = Undoing()
         self.check: Check | None = None
@@ -120,7 +123,7 @@ class Tally:
             return
         self._last_command = Check(command, result.evidence, result.ok)
         if match := _CHECK.search(command[:_LONGEST_CHECK]):
-            is_hidden = _HIDES_STATUS.search(command[match.end() :].strip()) and "pipefail" not in command
+            is_hidden = _HIDES_STATUS.search(_QUOTED.sub("", command[match.end() :]).strip()) and "pipefail" not in command
             shown = command if len(command) <= _CHECK_WIDTH else command[match.start() :].lstrip(";&|( ")
             self.check = Check(shown, result.evidence, None if is_hidden else result.ok)
 
@@ -130,6 +133,7 @@ class Tally:
 
     def _changed(self, intended: EffectIntended, recorded: EffectRecorded) -> None:
         self._note_permanent(intended, recorded.permanent)
+        self.refs += recorded.refs
         self.undoing.changes += len(recorded.changes)
         by_command = intended.watched or intended.tool in ("shell", "job")
         for change in worth_naming(recorded.changes):
@@ -159,6 +163,7 @@ class Receipt:
     files: int = 0
     deleted: str = ""
     made: str = ""
+    refs: str = ""
     permanent: str = ""
     check: Check | None = None
     undoing: Undoing = field(default_factory=Undoing)
@@ -176,6 +181,7 @@ class Receipt:
             files=len(changes),
             deleted=_named([change.path for change in changes if verb(change) == "deleted"]),
             made=_named([f"{top} ({count(files, 'file')})" for top, files in tally.made.most_common()]),
+            refs=_named(tally.refs, "; "),
             permanent=_named(list(tally.permanent.values()), "; "),
             check=tally.check,
             undoing=tally.undoing,
@@ -184,7 +190,7 @@ class Receipt:
 
     @property
     def has_changes(self) -> bool:
-        return bool(self.files or self.made)
+        return bool(self.files or self.made or self.refs)
 
     def count_lines(self, hunks_of: Callable[[Change], str]) -> None:
         changes = self.uncounted
@@ -243,6 +249,8 @@ class Receipt:
             facts.append([("Deleted: ", "muted"), (self.deleted, "text")])
         if self.made and stands:
             facts.append([(f"Generated files: {self.made}", "muted")])
+        if self.refs and stands:
+            facts.append([("Git: ", "muted"), (self.refs, "text")])
         if self.permanent and not self.is_command:
             facts.append([(f"Permanent: {self.permanent}", "warning")])
         if self.check and stands:

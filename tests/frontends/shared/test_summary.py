@@ -1,6 +1,7 @@
 """Receipts and links."""
 
 import pytest
+from msgspec.structs import replace
 
 from agent_tui._frontends.shared.blocks import Prose
 from agent_tui._frontends.shared.layout import text_of
@@ -66,6 +67,8 @@ def test_a_receipt_says_when_files_changed_after_the_last_check_even_by_a_child(
         ("prove -l t/cart.t", "passed"),
         ("ruby -Ilib test/cart_test.rb", "passed"),
         ("bazel test //...", "passed"),
+        ("go test -run 'Strip|Slash' && git commit -m \"Fix; tidy\"", "passed"),
+        ("pytest -k 'a or b' | grep 'x'", "exit status hidden"),
         ("pytest | tail -5", "exit status hidden"),
         ("go test ./... || true", "exit status hidden"),
         ("pip install pytest", None),
@@ -77,6 +80,12 @@ def test_a_receipt_says_when_files_changed_after_the_last_check_even_by_a_child(
 def test_only_a_check_whose_own_status_is_known_has_passed(command, outcome):
     said = receipt(*ran(command))
     assert outcome in said if outcome else "Last check" not in said
+
+
+def test_a_receipt_names_a_commit():
+    records = ran("git commit -m Fix")
+    records = [replace(each, refs=("main 1a → 2b",)) if hasattr(each, "refs") else each for each in records]
+    assert "Git: main 1a → 2b" in receipt(*records)
 
 
 def test_of_a_long_line_the_receipt_names_the_check():
