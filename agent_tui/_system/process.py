@@ -99,6 +99,8 @@ class Process:
         """The command's own exit status; negative for a signal."""
         self.gone: asyncio.Future[None] = self._loop.create_future()
         """Done when all that it started has ended too."""
+        self.refused: list[str] = []
+        """Once it has exited: the first paths that the sandbox kept it from writing, where that can be seen."""
         self._channel, theirs = socket.socketpair()
         self._pipe, writer = os.pipe()
         self._portable = is_portable("processes")
@@ -175,13 +177,15 @@ class Process:
         """Take the supervisor's message: first the exit status, then the end of the channel when all has ended."""
         message = b""
         with suppress(OSError):
-            message = self._channel.recv(64)
+            message = self._channel.recv(_READ_BYTES)
         # Take what is still in the pipe, but not all that a surviving child may go on to print.
         for _ in range(_FINAL_READS):
             if not self._read_output():
                 break
         if not self.exited.done():
-            self.exited.set_result(int(message) if message else _KILLED)
+            status, *refused = message.split(b"\0")
+            self.refused = [os.fsdecode(path) for path in refused]
+            self.exited.set_result(int(status) if status else _KILLED)
         if not message:
             self._loop.remove_reader(self._channel)
             self._loop.remove_reader(self._pipe)

@@ -1,7 +1,8 @@
 """Runs one command and outlives everything that it starts. It runs without site-packages, and imports next to nothing.
 
-The program's exit status is written to a socket. When the other end closes, on request or because the agent died,
-every descendant is ended. The arguments are these options, then `--`, then the program and its own arguments:
+The program's exit status is written to a socket, followed by a NUL and a path for each write that the sandbox refused.
+When the other end closes, on request or because the agent died, every descendant is ended. The arguments are these
+options, then `--`, then the program and its own arguments:
 
     channel=N        the socket's descriptor
     log=N            the descriptor of a write log
@@ -64,6 +65,7 @@ class _Supervisor:
             self._listen(self._log, needs_privileges=options["writes"] != "always")
 
     def _listen(self, log: LogWriter, *, needs_privileges: bool) -> None:
+        from agent_tui._system.linux.refusals import Refusals
         from agent_tui._system.linux.witness import Witness
         from agent_tui._system.linux.write_calls import listen
 
@@ -72,7 +74,7 @@ class _Supervisor:
             needs_privileges=needs_privileges, is_confined=bool(self._confinement), connects=bool(self._ports)
         )
         if self._listener:
-            self._witness = Witness(self._listener, log)
+            self._witness = Witness(self._listener, log, Refusals(self._confinement) if self._confinement else None)
             self._poll.register(self._listener.descriptor, select.POLLIN)
 
     def run(self, command: list[str]) -> None:
@@ -189,8 +191,9 @@ class _Supervisor:
         if self._status is not None:
             status = self._status
             self._status = None
+            refused = self._witness.refusals.paths if self._witness and self._witness.refusals else []
             try:
-                os.write(self._channel, b"%d\n" % status)
+                os.write(self._channel, b"\0".join([b"%d" % status, *refused]))
             except OSError:
                 return
 

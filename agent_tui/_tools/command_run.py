@@ -100,6 +100,7 @@ class CommandRun:
             await finish(process.stop())
             raise
         self._publish_temp()
+        self._restrictions = replace(self._restrictions, refused=process.refused)
         outcome = replace(outcome, left=None if process.gone.done() else process.gone)
         return self._explained(outcome, output.tail.decode(errors="replace"))
 
@@ -235,7 +236,7 @@ class CommandRun:
 
     def _explained(self, outcome: ToolOutcome, output: str) -> ToolOutcome:
         """Add what the model could not know. The status does not matter, since a pipe can hide a failure."""
-        found = self._causes(output)
+        found = self._causes(output, failed=not outcome.ok)
         _, timeout_note = in_seconds(self._arguments.timeout)
         footer = " ".join(filter(None, [outcome.footer, timeout_note, *found, self._withheld(output)]))
         verdict = outcome.verdict
@@ -243,11 +244,11 @@ class CommandRun:
             verdict = verdict or Verdict("unverified", "the sandbox may have stopped a part of it")
         return replace(outcome, footer=footer, verdict=verdict)
 
-    def _causes(self, output: str) -> list[str]:
+    def _causes(self, output: str, *, failed: bool = False) -> list[str]:
         if not self._sandboxed:
             return []
         troubles = self._hosts.take_troubles() if self._hosts else []
-        return troubles or causes(output, self._sandbox, self._restrictions, only_reads=self._only_reads)
+        return troubles or causes(output, self._sandbox, self._restrictions, only_reads=self._only_reads, failed=failed)
 
     def _withheld(self, output: str) -> str:
         """Name the user's variables that the line or its output speaks of, and that it did not get."""

@@ -13,6 +13,7 @@ from agent_tui._system.folder import Folder
 from agent_tui._system.process import Collected
 from agent_tui._system.sandbox.causes import Restrictions, causes
 from agent_tui._system.sandbox.sandbox import Sandbox
+from agent_tui._system.witnessing import will_see
 from agent_tui._tools.hosts import SESSION
 from tests.support.agent import until
 from tests.support.files import put, repository
@@ -215,3 +216,12 @@ async def test_the_prompt_says_briefly_what_the_sandbox_allows(any_box):
     [paragraph] = [each for each in system.split("\n\n") if "sandboxed" in each]
     assert len(paragraph) < 300
     assert ("use it for /tmp" in paragraph) != any_box.has_namespaces
+
+
+@pytest.mark.skipif(not will_see(is_harmless=True), reason="this system does not tell who writes")
+async def test_a_refused_write_is_named_though_the_program_keeps_it_to_itself(any_box, outside):
+    agent = await any_box()
+    result = await agent.run(f"mkdir -p {outside}/state/native 2>/dev/null || echo Failed to start")
+    assert f"The sandbox refused its writes to {outside}/state" in result.content
+    harmless = f"mkdir -p {outside} {outside}/__pycache__ 2>/dev/null; echo > $TMPDIR/a; echo 1 failed; false"
+    assert "sandbox" not in (await agent.run(harmless)).content

@@ -123,7 +123,9 @@ class Tally:
             return
         self._last_command = Check(command, result.evidence, result.ok)
         if match := _CHECK.search(command[:_LONGEST_CHECK]):
-            is_hidden = _HIDES_STATUS.search(_QUOTED.sub("", command[match.end() :]).strip()) and "pipefail" not in command
+            is_hidden = (
+                _HIDES_STATUS.search(_QUOTED.sub("", command[match.end() :]).strip()) and "pipefail" not in command
+            )
             shown = command if len(command) <= _CHECK_WIDTH else command[match.start() :].lstrip(";&|( ")
             self.check = Check(shown, result.evidence, None if is_hidden else result.ok)
 

@@ -18,6 +18,7 @@ _READ_ONLY = re.compile(r"(?i)read-only file system|\bEROFS\b|device or resource
 _DENIED = re.compile(r"(?i)permission denied(?! \(publickey)|operation not permitted|\bEACCES\b|\bEPERM\b|AccessDenied")
 _NOT_WRITABLE = re.compile(r"(?i)(?:\bno|not|n't|any) writ(?:e?able|e permission|e access)|n't have write permission")
 _NOT_OPENED = re.compile(r"(?i)(?:failed to|unable to|cannot|could ?n.t) (?:open|create|write)")
+_TROUBLE = re.compile(r"(?i)\b(?:error|fail(?:ed|ure)|fatal|exception|cannot|could ?n.t|could not|unable to)\b")
 _NO_ROOM = re.compile(r"(?i)file exists|already exists|\bEEXIST\b")
 _MISSING = re.compile(r"(?i)no such file|not found|\bENOENT\b|does not exist|cannot find|can't open")
 _NO_ROUTE = re.compile(
@@ -45,14 +46,24 @@ class Restrictions:
 
     read_only: Sequence[Path] = ()
     denied: Sequence[Path] = ()
+    refused: Sequence[str] = ()
+    """The paths that it was seen to try to write outside."""
 
 
-def causes(output: str, sandbox: Sandbox, restrictions: Restrictions, *, only_reads: bool) -> list[str]:
+def causes(
+    output: str, sandbox: Sandbox, restrictions: Restrictions, *, only_reads: bool, failed: bool = False
+) -> list[str]:
     """Return a sentence or two for each way in which the sandbox may be behind an output."""
     found = list(_of_reading(output, sandbox, restrictions))
     if only_reads:  # the rest would be the text of some file
         return found
     found += _of_acting(output, sandbox, restrictions)
+    if not found and restrictions.refused and (failed or _TROUBLE.search(output)):
+        paths = ", ".join(one_line(path, 300) for path in restrictions.refused)
+        found.append(
+            f"The sandbox refused its writes to {paths}. If that is the cause, have it write in the project or "
+            f"$TMPDIR, or {_OUTSIDE}. The user can open a folder with sandbox_writable."
+        )
     if not found and _may_be_a_refused_write(output):
         temp = "/tmp" if sandbox.has_own_tmp else "$TMPDIR (use it instead of /tmp)"
         closed = "others' processes and sockets" if sandbox.has_own_tmp else "other processes, sockets and local ports"
