@@ -32,7 +32,7 @@ class Share:
     linked: set[str] = field(default_factory=set)
     moved_in: set[str] = field(default_factory=set)
     others: set[str] = field(default_factory=set)
-    """The paths that changed meanwhile, and not by this command."""
+    """The paths that somebody else changed meanwhile."""
 
 
 class Attribution:
@@ -76,6 +76,7 @@ class Attribution:
         for share in self.shares.values():
             share.linked = {name for name in share.changes if self._was_changed_through_link(name)}
             share.others = {change.path for change in changes} - share.changes.keys()
+            share.others |= self._own_writes.shared
 
     def _take_logged(self, run: Run, changes: list[Change], ours: Container[str], died: int | None) -> None:
         """Give a run the changes that its logs tell of, and keep the notes that are needed again."""

@@ -21,6 +21,7 @@ Side = Literal["before", "after", "now"]
 HASH = re.compile("[0-9a-f]{40,}")
 # Worktrees and submodules have git folders of their own inside this one. Such a prefix is called a scope here.
 _SCOPE = r"((?:(?:worktrees|modules)/.+?/)??)(?<!logs/)"
+_WORKTREE = re.compile(r"worktrees/[^/]+/$")
 _REF = re.compile(_SCOPE + r"(HEAD|refs/.+)")
 _REF_TABLE = re.compile(_SCOPE + r"(packed-refs|reftable/tables\.list)")
 _LOG = re.compile(_SCOPE + r"logs/(HEAD|refs/(?!stash$).+)")
@@ -134,7 +135,7 @@ class GitDir:
         head = self.ref(f"{scope}HEAD", side)
         if not head.startswith("ref: "):
             return f"{scope}HEAD"
-        return re.sub(r"worktrees/[^/]+/$", "", scope) + head.removeprefix("ref: ")
+        return _WORKTREE.sub("", scope) + head.removeprefix("ref: ")
 
     def scopes(self, moved: Iterable[str], side: Side) -> list[str]:
         """The scopes whose index or HEAD the effect changed, or that have one of the moved refs checked out."""
@@ -154,25 +155,31 @@ class GitDir:
         branches = (self.branch(scope, "before"), self.branch(scope, "after"))
         return [f"{scope}HEAD", *branches, *(scope + name for name in _UNDER_WAY)]
 
-    def context(self, part: str, others: Container[str]) -> GitContext:
-        """What undo has to know later, and can only be seen now. `others` are paths that somebody else changed."""
+    def context(self, part: str) -> GitContext:
+        """What undo has to know later, and can only be seen now."""
         refs = dict(self.moves)
         for scope in self.scopes(self.moves, "after"):
             refs |= {name: (self.ref(name, "before"), self.ref(name, "after")) for name in self.footing(scope)}
-        refs |= self._heads_while_moving(others)
         raced = any(self.read(name, "now") != self.read(name, "after") for name in (*self.indexes, *self.loose_refs))
         return GitContext(self.name, tuple((name, *pair) for name, pair in refs.items() if any(pair)), part, raced)
 
-    def _heads_while_moving(self, others: Container[str]) -> dict[str, tuple[str, str]]:
-        """Where somebody switched branch meanwhile, a moved branch that is not checked out is taken to have been."""
-        heads = {}
+    def lost_its_footing(self, others: Container[str]) -> bool:
+        """Whether somebody committed or switched branch meanwhile, where the effect worked. They changed `others`.
+
+        The order of the two is not known, so neither is the commit that the effect's index belongs to.
+        """
+        scopes = set(self.scopes(self.moves, "after"))
         for name in self.moves:
-            common, is_branch, branch = name.partition("refs/heads/")
-            scopes = self._work_trees(common) if is_branch else []
-            if all(self.branch(scope, "after") != name for scope in scopes):
-                value = f"ref: refs/heads/{branch}"
-                heads |= {f"{scope}HEAD": (value, value) for scope in scopes if f"{self.name}/{scope}HEAD" in others}
-        return heads
+            common, is_branch, _ = name.partition("refs/heads/")
+            work_trees = self._work_trees(common) if is_branch else []
+            if all(self.branch(scope, "after") != name for scope in work_trees):
+                scopes.update(work_trees)  # any of them may have had it checked out
+        for scope in scopes:
+            common = _WORKTREE.sub("", scope)
+            tables = (f"{scope}reftable/tables.list", f"{common}reftable/tables.list", f"{common}packed-refs")
+            if any(f"{self.name}/{inner}" in others for inner in (*self.footing(scope), *tables)):
+                return True
+        return False
 
     def worded(self) -> list[str]:
         """A line for each ref that the effect moved."""
@@ -268,9 +275,13 @@ def part_of(folder: Folder, git: GitDir) -> str:
     return f"{folder.root.relative_to(top)}/"
 
 
-def context(
-    folder: Folder, changes: Iterable[Change], copies: Copies, *, others: Container[str]
-) -> tuple[GitContext, ...]:
-    """The context of each repository that some recorded changes lie in. For `others`, see `GitDir.context`."""
+def context(folder: Folder, changes: Iterable[Change], copies: Copies) -> tuple[GitContext, ...]:
+    """The context of each repository that some recorded changes lie in."""
     folders = git_dirs(folder.root, changes, copies).values()
-    return tuple(git.context(part_of(folder, git) if folder.uncovered else "", others) for git in folders)
+    return tuple(git.context(part_of(folder, git) if folder.uncovered else "") for git in folders)
+
+
+def mixed_up(root: Path, changes: Iterable[Change], copies: Copies, others: Container[str]) -> set[str]:
+    """The paths of the changes in repositories where somebody else's work is mixed up with the effect's."""
+    folders = (git for git in git_dirs(root, changes, copies).values() if git.lost_its_footing(others))
+    return {change.path for git in folders for change in git.changes.values()}

@@ -69,6 +69,8 @@ class OwnWrites:
     def __init__(self, snapshot: FolderSnapshot, copies: Copies) -> None:
         self._snapshot = snapshot
         self._copies = copies
+        self.shared: set[str] = set()
+        """Of the paths that were asked about, those that somebody else changed too."""
 
     def change(self, name: str, history: History) -> tuple[Change | None, bool]:
         """Return what the command did to a path, and whether somebody else's writing is mixed up in that."""
@@ -99,6 +101,8 @@ class OwnWrites:
             is_mixed = True
         if last and last.stamp[1] == history.shared_inode:
             is_mixed = True
+        if others_seen or is_mixed:
+            self.shared.add(name)
         return (Change(name, before, after), is_mixed) if before != after else (None, False)
 
     def _is_idle(self, spell: _Spell, now: bytes | None) -> bool:

@@ -267,16 +267,17 @@ class Tracker:
         kept, refs = gitdirs.sifted(self._folder.root, changes, self._copies)
         lost = dict(limits.reason_for(each.path, gaps) for each in kept if each.before.kind == "unsaved")
         names = {change.path for change in kept}
+        mixed = share.mixed | gitdirs.mixed_up(self._folder.root, kept, self._copies, share.others)
         doubtful = tuple(sorted(share.doubtful & names))
         return EffectRecorded(
             effect="",
             changes=kept,
             uncertain=bool(doubtful),
             refs=refs,
-            git_context=gitdirs.context(self._folder, kept, self._copies, others=share.others),
+            git_context=gitdirs.context(self._folder, kept, self._copies),
             permanent=f"there is no copy of {limits.word_gaps(lost)}" if lost else None,
             doubtful=doubtful,
-            mixed=tuple(sorted(share.mixed & names)),
+            mixed=tuple(sorted(mixed & names)),
             linked=tuple(sorted(share.linked & names)),
             moved_in=tuple(sorted(share.moved_in & names)),
         )

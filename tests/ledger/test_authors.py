@@ -71,15 +71,13 @@ async def test_what_the_user_saves_during_a_command_is_not_the_agents(agent, fol
 
 
 @seen
-@pytest.mark.parametrize("is_during", [True, False])
-async def test_a_commit_of_staged_work_stays_once_its_branch_is_left(free, folder, is_during):
+async def test_a_commit_of_staged_work_stays_while_its_branch_is_not_checked_out(free, folder):
     repository(folder, {"a": "1"})
     git(folder, "branch", "side")
     put(folder, {"a": "mine"})
     git(folder, "add", "a")
-    leave = partial(git, folder, "checkout", "-q", "side")
-    await meanwhile(free, "git commit -qm Its; PAUSE", leave if is_during else lambda: None)
-    leave()
+    await free.run("git commit -qm Its")
+    git(folder, "checkout", "-q", "side")
     assert "side has been checked out since" in (await free.undo()).text()
     assert git(folder, "show", "main:a") == "mine"
     git(folder, "checkout", "-q", "main")
@@ -88,14 +86,26 @@ async def test_a_commit_of_staged_work_stays_once_its_branch_is_left(free, folde
 
 
 @seen
-@pytest.mark.parametrize("line", ["git commit -qam Its; PAUSE", "PAUSE; git commit -qam Its"])
-async def test_a_commit_goes_back_only_on_the_branch_that_it_was_made_on(free, folder, line):
+@pytest.mark.parametrize("mine", ["checkout -qb mine", "commit -q --allow-empty -m Mine"])
+@pytest.mark.parametrize("line", ["git commit -qam Its; PAUSE", "git commit -qam Its; PAUSE; git checkout -q side"])
+async def test_a_repository_stays_where_the_user_moved_head_during_the_command(free, folder, line, mine):
     repository(folder, {"a": "1"})
+    git(folder, "branch", "side")
     put(folder, {"a": "2"})
-    await meanwhile(free, line, lambda: git(folder, "checkout", "-qb", "mine"))
-    is_on_mine = line.startswith("PAUSE")
-    assert (await free.undo()).complete == is_on_mine
-    assert git(folder, "status", "--short") == ("M a" if is_on_mine else "")
+    await meanwhile(free, line, lambda: git(folder, *mine.split()))
+    assert "somebody else used git while the command ran" in (await free.undo()).text()
+    assert (git(folder, "status", "--short"), git(folder, "show", "main:a")) == ("", "2")
+
+
+@seen
+async def test_a_commit_in_another_worktree_meanwhile_does_not_hold_up_an_undo(free, folder):
+    repository(folder, {"a": "1"})
+    git(folder, "worktree", "add", "-q", "../second")
+    put(folder, {"a": "2"})
+    commit = partial(git, folder.with_name("second"), "commit", "-q", "--allow-empty", "-m", "Mine")
+    await meanwhile(free, "git commit -qam Its; PAUSE", commit)
+    assert (await free.undo()).complete
+    assert [git(folder, "log", "-1", "--format=%s", name) for name in ("main", "second")] == ["First", "Mine"]
 
 
 @seen
