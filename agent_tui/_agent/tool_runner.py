@@ -173,6 +173,7 @@ class ToolRunner:
                     outcome = await action.run(capture)
                     if recording:
                         recording.left = outcome.left
+                        recording.has_exited = outcome.command is not None and outcome.command.status is not None
                         recording.values = outcome.values
                     for hook in self.hooks.after:
                         said = await hook(call, intent, outcome)

@@ -78,6 +78,19 @@ class Attribution:
             share.others = {change.path for change in changes} - share.changes.keys()
             share.others |= self._own_writes.shared
 
+    def hand_over_to(self, command: Run) -> None:
+        """Give a command what a daemon did for it, so that this is in its result and is undone with it."""
+        share = self.shares[command]
+        for run, daemons in self.shares.items():
+            if run is not command and run.works_for(command):
+                for name in daemons.changes.keys() - share.changes.keys():
+                    share.changes[name] = daemons.changes.pop(name)
+                share.doubtful |= daemons.doubtful
+                share.mixed |= daemons.mixed
+                share.linked |= daemons.linked
+                share.moved_in |= daemons.moved_in
+                share.others -= share.changes.keys() - self._own_writes.shared
+
     def _take_logged(self, run: Run, changes: list[Change], ours: Container[str], died: int | None) -> None:
         """Give a run the changes that its logs tell of, and keep the notes that are needed again."""
         share = self.shares[run]

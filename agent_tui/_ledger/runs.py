@@ -49,6 +49,10 @@ class Run:
     witnessing: Witnessing | None = None
     gone: asyncio.Future[None] | None = None
     reached: Callable[[], str] = str
+    programs: frozenset[str] = frozenset()
+    """The names of the programs in its line, other than plain ones."""
+    is_daemon: bool = False
+    """It is what a program left running of its own accord, as Gradle does, to work for its later runs."""
 
     @classmethod
     def of(cls, call: str, turn: int, intent: Intent) -> Self:
@@ -56,7 +60,16 @@ class Run:
         outputs = intent.shell.outputs if intent.shell else ()
         named = (*intent.writes, *outputs, *(path for part in parts for path in part.touches))
         runs_git = any(part.words[:1] == ("git",) and part.concern for part in parts)
-        return cls(call, turn, intent.subject, list(map(str, named)), runs_git=runs_git, is_watched=intent.watched)
+        programs = {os.path.basename(part.words[0]) for part in parts if part.words and part.concern}
+        return cls(
+            call,
+            turn,
+            intent.subject,
+            list(map(str, named)),
+            runs_git=runs_git,
+            is_watched=intent.watched,
+            programs=frozenset(programs - _PLAIN_PROGRAMS),
+        )
 
     @classmethod
     def from_stored(cls, stored: list[Any]) -> Self:
@@ -75,6 +88,9 @@ class Run:
         """Whether every write of its processes is in its logs."""
         has_failed = self.witnessing is not None and self.witnessing.has_failed
         return self.never_ran or (self.trail.is_complete and not self.is_watched and not has_failed)
+
+    def works_for(self, command: "Run") -> bool:
+        return self.is_daemon and not self.programs.isdisjoint(command.programs)
 
     def names(self, path: str) -> bool:
         """Whether its line speaks of an absolute path, or of a folder above it."""

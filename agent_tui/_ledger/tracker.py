@@ -37,11 +37,13 @@ _QUIET_SECONDS = 0.05
 
 @dataclass
 class Recording:
-    """An effect while its call runs. The caller sets `left` and `values` from the call's outcome."""
+    """An effect while its call runs. The caller sets the other fields from the call's outcome."""
 
     effect: str
     left: asyncio.Future[None] | None = None
     """Done when the processes that the call left running have ended."""
+    has_exited: bool = False
+    """The command itself has ended, whatever it left."""
     values: tuple[Change, ...] = ()
     """Its changes to things that are not files."""
     reached: Callable[[], str] = str
@@ -166,6 +168,7 @@ class Tracker:
                 run.witnessing.is_over = True
                 run.reached = recording.reached
                 run.gone = recording.left
+                run.is_daemon = recording.has_exited and not (intent.shell and intent.shell.has_ampersand)
                 await finish(self._record({run: recording.effect}, gaps=gaps))
 
     def _plan(self) -> Plan:
@@ -237,6 +240,8 @@ class Tracker:
             attribution = Attribution(snapshot, self._copies, runs)
             attribution.look(thorough=bool(commands), suspects=list(filter(None, map(snapshot.name, suspects))))
             attribution.share_out(ours=ours, neighbours=self._neighbours.heard(), died=died)
+            for command in commands:
+                attribution.hand_over_to(command)
             unsettled.update(attribution.unsettled)
             for run, share in attribution.shares.items():
                 shares[run] = self._outcome(share, snapshot.gaps if gaps is None else gaps)

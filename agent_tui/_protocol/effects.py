@@ -1,5 +1,6 @@
 """What a call is about to do, and what it did to the files."""
 
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -55,6 +56,11 @@ class ShellLine(Struct, frozen=True):
     @property
     def only_reads(self) -> bool:
         return not (self.doubt or self.outputs or any(part.concern for part in self.parts))
+
+    @property
+    def has_ampersand(self) -> bool:
+        """Whether it may start something in the background itself. What any other line leaves running is a daemon."""
+        return re.search(r"(?<![&<>|])&(?![&>])", self.command) is not None
 
 
 class Intent(Struct, frozen=True):

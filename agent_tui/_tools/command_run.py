@@ -231,7 +231,8 @@ class CommandRun:
         job.explain = lambda output: " ".join(self._causes(output))
         if self._runner.connections:
             backend = self._sandbox.backend if self._sandboxed else None
-            await self._runner.connections.watch(job, backend, starting=self._arguments.background)
+            is_daemon = process.exited.done() and not (self._intent.shell and self._intent.shell.has_ampersand)
+            await self._runner.connections.watch(job, backend, starting=self._arguments.background, is_daemon=is_daemon)
         return name
 
     def _explained(self, outcome: ToolOutcome, output: str) -> ToolOutcome:

@@ -81,12 +81,16 @@ class Connections:
         access.connected(LOCALHOST, port)
         return True
 
-    async def watch(self, job: BackgroundJob, backend: SandboxBackend | None, *, starting: bool = False) -> None:
+    async def watch(
+        self, job: BackgroundJob, backend: SandboxBackend | None, *, starting: bool, is_daemon: bool
+    ) -> None:
         """Open a job's servers to this machine for as long as it runs, and tell the user their addresses.
 
         One that is `starting` gets a moment to listen, so that the model can be told the address too.
         """
-        servers = JobServers(job.process.pids, backend.socket if backend and backend.own_network else None)
+        servers = JobServers(
+            job.process.pids, backend.socket if backend and backend.own_network else None, is_daemon=is_daemon
+        )
         self._job_servers.append(servers)
         try:
             await self._first_look(job, servers, _STARTING_SECONDS if starting else 0)

@@ -225,3 +225,29 @@ async def test_a_refused_write_is_named_though_the_program_keeps_it_to_itself(an
     assert f"The sandbox refused its writes to {outside}/state" in result.content
     harmless = f"mkdir -p {outside} {outside}/__pycache__ 2>/dev/null; echo > $TMPDIR/a; echo 1 failed; false"
     assert "sandbox" not in (await agent.run(harmless)).content
+
+
+BUILD_TOOL = """
+import os, socket, sys
+if not os.path.exists(PORT := os.environ["TMPDIR"] + "/port"):
+    server = socket.create_server(("127.0.0.1", 0))
+    open(PORT, "w").write(str(server.getsockname()[1]))
+    if os.fork():
+        sys.exit()
+    while client := server.accept()[0]:
+        open(client.recv(99), "w").close()
+        client.close()
+client = socket.create_connection(("127.0.0.1", int(open(PORT).read())))
+client.send(sys.argv[1].encode())
+client.recv(1)
+"""
+
+
+async def test_a_build_tools_daemon_works_for_its_later_runs_and_is_no_server_to_open(any_box, folder):
+    put(folder, {"tool.py": BUILD_TOOL})
+    agent = await any_box()
+    await agent.run("python -S tool.py")
+    assert "created 1 file: built" in (await agent.run("python -S tool.py built")).content
+    assert [job.addresses for job in agent.session.jobs.all.values()] == [()]
+    assert (await agent.undo("t2")).complete
+    assert not (folder / "built").exists()

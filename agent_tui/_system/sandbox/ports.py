@@ -16,6 +16,7 @@ from agent_tui._system.sandbox.relay import Server, dial, listen, pump
 
 LOOPBACK = ip_address("127.0.0.1")
 _LOOPBACKS = (LOOPBACK, ip_address("::1"))
+_FIRST_PICKED_PORT = 32768
 
 
 def _by_port(found: Sequence[Listener]) -> dict[int, list[Address]]:
@@ -72,10 +73,14 @@ class Services:
 
 
 class JobServers:
-    """The servers of one job. With `make_socket`, they are in another network, and each gets a port on 127.0.0.1."""
+    """The servers of one job. With `make_socket`, they are in another network, and each gets a port on 127.0.0.1.
 
-    def __init__(self, pids: Callable[[], Sequence[int]], make_socket: MakeSocket | None) -> None:
+    The ports that the system picks for a daemon are for its own clients, and are left out.
+    """
+
+    def __init__(self, pids: Callable[[], Sequence[int]], make_socket: MakeSocket | None, *, is_daemon: bool) -> None:
         self._pids = pids
+        self._is_daemon = is_daemon
         self._make_socket = make_socket
         self._seen: list[Listener] = []
         self._found: dict[int, list[Address]] = {}
@@ -99,6 +104,8 @@ class JobServers:
         if seen == self._seen and sys.platform == "linux":  # elsewhere there is no such table
             return
         own = await asyncio.to_thread(lambda: _own(self._pids(), seen))
+        if self._is_daemon:
+            own = [listener for listener in own if listener.port < _FIRST_PICKED_PORT]
         self._found = dict(sorted(_by_port(own).items()))
         self._seen = seen
         if self._make_socket is None:
