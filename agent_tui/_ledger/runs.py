@@ -60,7 +60,7 @@ class Run:
         outputs = intent.shell.outputs if intent.shell else ()
         named = (*intent.writes, *outputs, *(path for part in parts for path in part.touches))
         runs_git = any(part.words[:1] == ("git",) and part.concern for part in parts)
-        programs = {os.path.basename(part.words[0]) for part in parts if part.words and part.concern}
+        programs = {os.path.basename(part.words[0] or "") for part in parts if part.words and part.concern}
         return cls(
             call,
             turn,

@@ -76,6 +76,8 @@ class _Supervisor:
         if self._listener:
             self._witness = Witness(self._listener, log, Refusals(self._confinement) if self._confinement else None)
             self._poll.register(self._listener.descriptor, select.POLLIN)
+            if self._ports:
+                self._confinement.append("mute-udp=")
 
     def run(self, command: list[str]) -> None:
         """Start the command, and return when nothing of it is left."""
@@ -168,6 +170,10 @@ class _Supervisor:
 
             error = connects.relay(self._listener, waiting, self._ports[0])
             self._listener.answer(waiting, is_done=error is not None, error=error or 0)
+        elif waiting and waiting.datagrams:
+            from agent_tui._system.linux.datagrams import give_mute_socket
+
+            give_mute_socket(self._listener, waiting)
         elif waiting:
             self._witness.take(waiting)
 

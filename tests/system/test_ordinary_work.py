@@ -1,6 +1,7 @@
 """What real work needs of the sandbox, in each of its kinds."""
 
 import asyncio
+import select
 import socket
 import sys
 from pathlib import Path
@@ -251,3 +252,30 @@ async def test_a_build_tools_daemon_works_for_its_later_runs_and_is_no_server_to
     assert [job.addresses for job in agent.session.jobs.all.values()] == [()]
     assert (await agent.undo("t2")).complete
     assert not (folder / "built").exists()
+
+
+UDP = """
+import ctypes, os, socket, sys
+from agent_tui._system.linux.write_calls import OWN_CALL
+made = socket.socket(type=socket.SOCK_DGRAM)
+made.bind(("", 0))
+print("bound", os.get_inheritable(made.fileno()))
+number = {"x86_64": 41, "aarch64": 198}[os.uname().machine]
+marked = ctypes.CDLL(None).syscall(*map(ctypes.c_long, (number, socket.AF_INET, socket.SOCK_DGRAM, 0, OWN_CALL)))
+for each in [made] if marked < 0 else [made, socket.socket(fileno=marked)]:
+    try:
+        each.sendto(b"x", ("127.0.0.1", int(sys.argv[1])))
+    except OSError:
+        pass
+"""
+
+
+@pytest.mark.skipif(not will_see(is_harmless=True), reason="it takes the supervisor's listener")
+async def test_a_udp_socket_can_be_bound_in_every_sandbox_and_reaches_nothing(any_box, folder):
+    put(folder, {"udp.py": UDP})
+    agent = await any_box()
+    with socket.socket(type=socket.SOCK_DGRAM) as ours:
+        ours.bind(("127.0.0.1", 0))
+        result = await agent.run(f"python udp.py {ours.getsockname()[1]}")
+        assert result.ok and result.content.startswith("bound False"), result.content
+        assert select.select([ours], [], [], 0.1)[0] == []

@@ -16,6 +16,7 @@ landlock=        apply Landlock
 sockets=PATH     allow other programs' Unix sockets below this path (may be repeated)
 ports=N N        allow TCP to these ports only
 families=N N     allow sockets of these families only
+mute-udp=        allow UDP sockets too, since the supervisor makes each one (see `datagrams`)
 own-network=     the network is the session's private one
 """
 
@@ -84,7 +85,9 @@ def _restrict(options: dict[str, list[str]]) -> None:
             own_network="own-network" in options,
         )
     if "families" in options:
-        kernel.filter_sockets(_numbers(options["families"]), only_tcp="ports" in options)
+        kernel.filter_sockets(
+            _numbers(options["families"]), only_tcp="ports" in options, mute_udp="mute-udp" in options
+        )
 
 
 def _numbers(values: list[str]) -> list[int]:

@@ -69,13 +69,16 @@ _FILTER_MODE = 2
 _LOAD = 0x20
 _IF_EQUAL = 0x15
 _IF_AT_LEAST = 0x35
+_IF_ANY_BIT = 0x45
 _AND = 0x54
 _RETURN = 0x06
 _LOAD_CALL = (_LOAD, 0, 0, 0)
 _LOAD_ARCHITECTURE = (_LOAD, 0, 0, 4)
 _LOAD_FAMILY = (_LOAD, 0, 0, 16)
-_LOAD_TYPE = (_LOAD, 0, 0, 24)
+_LOAD_SECOND_ARGUMENT = (_LOAD, 0, 0, 24)
+_LOAD_TYPE = _LOAD_SECOND_ARGUMENT
 _LOAD_PROTOCOL = (_LOAD, 0, 0, 32)
+_LOAD_FOURTH_ARGUMENT = (_LOAD, 0, 0, 40)
 _ALLOW = (_RETURN, 0, 0, 0x7FFF0000)
 _REFUSE = (_RETURN, 0, 0, 0x50000 | _EACCES)
 _NO_SUCH_CALL = (_RETURN, 0, 0, 0x50000 | _ENOSYS)
@@ -83,6 +86,8 @@ _FIRST_X32_CALL = 0x40000000
 _IO_URING_SETUP = 425
 _TYPE_WITHOUT_FLAGS = 15
 _STREAM = 1
+_DATAGRAMS = 2
+_NEW_LISTENER = 8
 _TCP = 6
 _ARCHITECTURES = {"x86_64": (0xC000003E, 41), "aarch64": (0xC00000B7, 198)}
 """Seccomp's id of each, and its number for the `socket` call."""
@@ -264,17 +269,18 @@ def can_filter_sockets() -> bool:
     return os.uname().machine in _ARCHITECTURES
 
 
-def filter_sockets(families: list[int], *, only_tcp: bool) -> None:
+def filter_sockets(families: list[int], *, only_tcp: bool, mute_udp: bool = False) -> None:
     """Refuse sockets of other families, and io_uring, which could make them unseen.
 
-    With `only_tcp`, Internet sockets must be TCP, the one protocol whose ports Landlock restricts.
+    With `only_tcp`, Internet sockets must be TCP, the one protocol whose ports Landlock restricts. With `mute_udp`, a
+    call for a UDP socket is left to the supervisor's filter, and the two ways round that filter are refused.
     """
-    program = _socket_filter(families, only_tcp=only_tcp)
+    program = _socket_filter(families, only_tcp=only_tcp, mute_udp=mute_udp)
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in program))
     prctl(_PR_SET_SECCOMP, _FILTER_MODE, struct.pack("HP", len(program), ctypes.addressof(code)))
 
 
-def _socket_filter(families: list[int], *, only_tcp: bool) -> list[_Instruction]:
+def _socket_filter(families: list[int], *, only_tcp: bool, mute_udp: bool) -> list[_Instruction]:
     architecture, socket_call = _ARCHITECTURES[os.uname().machine]
     program = [
         # Under another architecture or calling convention, the calls have other numbers.
@@ -286,6 +292,7 @@ def _socket_filter(families: list[int], *, only_tcp: bool) -> list[_Instruction]
         _NO_SUCH_CALL,
         (_IF_EQUAL, 0, 1, _IO_URING_SETUP),
         _NO_SUCH_CALL,
+        *(_refuse_listeners() if mute_udp else []),
         (_IF_EQUAL, 1, 0, socket_call),
         _ALLOW,
         _LOAD_FAMILY,
@@ -293,6 +300,7 @@ def _socket_filter(families: list[int], *, only_tcp: bool) -> list[_Instruction]
     allow_tcp = [
         _LOAD_TYPE,
         (_AND, 0, 0, _TYPE_WITHOUT_FLAGS),
+        *(_pass_on_udp() if mute_udp else []),
         (_IF_EQUAL, 1, 0, _STREAM),
         _REFUSE,
         _LOAD_PROTOCOL,
@@ -305,3 +313,18 @@ def _socket_filter(families: list[int], *, only_tcp: bool) -> list[_Instruction]
         then = allow_tcp if only_tcp and family in (INET, INET6) else [_ALLOW]
         program += [(_IF_EQUAL, 0, len(then), family), *then]
     return [*program, _REFUSE]
+
+
+def _pass_on_udp() -> list[_Instruction]:
+    """Allow the call for a UDP socket, unless it passes itself off as the supervisor's own."""
+    from agent_tui._system.linux.write_calls import OWN_CALL
+
+    return [(_IF_EQUAL, 0, 4, _DATAGRAMS), _LOAD_FOURTH_ARGUMENT, (_IF_EQUAL, 0, 1, OWN_CALL), _REFUSE, _ALLOW]
+
+
+def _refuse_listeners() -> list[_Instruction]:
+    """Refuse a filter with a listener, which could let those calls through if the supervisor died."""
+    from agent_tui._system.linux.write_calls import SECCOMP
+
+    then = [_LOAD_SECOND_ARGUMENT, (_IF_ANY_BIT, 0, 1, _NEW_LISTENER), _REFUSE, _ALLOW]
+    return [(_IF_EQUAL, 0, len(then), SECCOMP[os.uname().machine]), *then]

@@ -1,7 +1,7 @@
 """Being told of each system call that changes a file, before it runs, through seccomp's user notifications.
 
-Every call is let through, so this is no security boundary. The supervisor loads it, so it imports next to nothing.
-The numbers are those of the kernel's headers.
+Every such call is let through, so the record is no security boundary. The supervisor loads this, so it imports next to
+nothing. The numbers are those of the kernel's headers.
 """
 
 import ctypes
@@ -33,15 +33,18 @@ _LISTENER_WITHOUT_SLOWDOWN = 8 | 4
 _WAIT_KILLABLE = 32
 _RECEIVE = 0xC0502100
 _SEND = 0xC0182101
+_ADD_FILE = 0x40182103
 _SET_FLAGS = 0x40082104
 _WAKE_ON_SAME_CPU = 1
 _CONTINUE = 1
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
 _ANSWER = struct.Struct("QqiI")
+_ADDITION = struct.Struct("Q4I")
 
 # An instruction is an operation, how many to skip if true and if false, and a value.
 _Instruction = tuple[int, int, int, int]
 _LOAD = 0x20
+_AND = 0x54
 _IF_EQUAL = 0x15
 _IF_AT_LEAST = 0x35
 _IF_ANY_BIT = 0x45
@@ -119,16 +122,20 @@ MOUNTS = {"mount": Call(HIDES, x86_64=165, aarch64=40), "move_mount": Call(HIDES
 """They can give a file a path by which it is not known. In the sandbox, only its own set-up makes them."""
 MACHINES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 """Seccomp's id of each."""
-_SECCOMP = {"x86_64": 317, "aarch64": 277}
+SECCOMP = {"x86_64": 317, "aarch64": 277}
 _KILL = {"x86_64": 62, "aarch64": 129}
 _CONNECT = {"x86_64": 42, "aarch64": 203}
-_OWN_CALL = 0x5AFE0C11
-"""As a fourth argument, which `kill` and `connect` ignore, marks the listener's own calls."""
+_SOCKET = {"x86_64": 41, "aarch64": 198}
+_INTERNET = (2, 10)
+_TYPE_WITHOUT_FLAGS = 0xF
+_DATAGRAMS = 2
+OWN_CALL = 0x5AFE0C11
+"""As a fourth argument, which `kill`, `connect` and `socket` ignore, marks the listener's own calls."""
 _LONGEST_ADDRESS = 128
 
 
 def filter_program(machine: str, *, is_confined: bool, connects: bool = False) -> list[_Instruction]:
-    """Return the filter, which stops the calls above, `kill` in the sandbox, and on request `connect`."""
+    """Return the filter, which stops the calls above, `kill` in the sandbox, and on request `connect` and UDP."""
     # A 32-bit program has other numbers. It is enough to hear of one, since its writes cannot be followed.
     foreign = [step for number in _OPENS_OF_32_BITS for step in ((_IF_EQUAL, 0, 1, number), _NOTIFY)]
     program = [
@@ -148,11 +155,23 @@ def filter_program(machine: str, *, is_confined: bool, connects: bool = False) -
             then = [(_LOAD, 0, 0, _FIRST_ARGUMENT + 8 * call.flags), (_IF_ANY_BIT, 0, 1, _WRITING), _NOTIFY, _ALLOW]
         if number is not None:
             program += [(_IF_EQUAL, 0, len(then), number), *then]
-    unless_own = [(_LOAD, 0, 0, _FIRST_ARGUMENT + 8 * 3), (_IF_EQUAL, 1, 0, _OWN_CALL), _NOTIFY, _ALLOW]
+    unless_own = [(_LOAD, 0, 0, _FIRST_ARGUMENT + 8 * 3), (_IF_EQUAL, 1, 0, OWN_CALL), _NOTIFY, _ALLOW]
     if is_confined:
         program += [(_IF_EQUAL, 0, len(unless_own), _KILL[machine]), *unless_own]
     if connects:
         program += [(_IF_EQUAL, 0, len(unless_own), _CONNECT[machine]), *unless_own]
+        if_udp = [
+            (_LOAD, 0, 0, _FIRST_ARGUMENT),
+            (_IF_EQUAL, 2, 0, _INTERNET[0]),
+            (_IF_EQUAL, 1, 0, _INTERNET[1]),
+            _ALLOW,
+            (_LOAD, 0, 0, _FIRST_ARGUMENT + 8),
+            (_AND, 0, 0, _TYPE_WITHOUT_FLAGS),
+            (_IF_EQUAL, 1, 0, _DATAGRAMS),
+            _ALLOW,
+            *unless_own,
+        ]
+        program += [(_IF_EQUAL, 0, len(if_udp), _SOCKET[machine]), *if_udp]
     return [*program, _ALLOW]
 
 
@@ -193,7 +212,7 @@ def _install(program: list[_Instruction], machine: str, *, needs_privileges: boo
     flags = _LISTENER_WITHOUT_SLOWDOWN
     if _kernel() >= (5, 19):
         flags |= _WAIT_KILLABLE  # a signal then cannot make a call fail while it is looked at
-    arguments = [ctypes.c_long(each) for each in (_SECCOMP[machine], _SET_FILTER, flags)]
+    arguments = [ctypes.c_long(each) for each in (SECCOMP[machine], _SET_FILTER, flags)]
     descriptor: int = _libc.syscall(*arguments, header)
     if descriptor < 0 and (not needs_privileges or os.geteuid() == 0):
         _libc.prctl(*map(ctypes.c_long, (_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)))
@@ -214,6 +233,7 @@ class Listener:
         self._architecture = MACHINES[machine]
         self._kill = _KILL[machine]
         self._connect = _CONNECT[machine]
+        self._socket = _SOCKET[machine]
         self._calls = {call.numbers[machine]: call for call in CALLS.values()}
         if _kernel() >= (6, 6):
             fcntl.ioctl(descriptor, _SET_FLAGS, _WAKE_ON_SAME_CPU)
@@ -231,6 +251,9 @@ class Listener:
         if number == self._kill:
             waiting.signal = (ctypes.c_int(arguments[0]).value, ctypes.c_int(arguments[1]).value)
         waiting.connects = number == self._connect and architecture == self._architecture
+        if number == self._socket and architecture == self._architecture:
+            family, kind, protocol = (ctypes.c_int(each).value for each in arguments[:3])
+            waiting.datagrams = (family, kind, protocol)
         return waiting
 
     def answer(self, waiting: "Waiting", *, is_done: bool = False, error: int = 0) -> bool:
@@ -241,14 +264,29 @@ class Listener:
             return False
         return True
 
+    def answer_with_file(self, waiting: "Waiting", descriptor: int, *, closes_on_exec: bool) -> None:
+        """Have a call return a copy of one of our descriptors. That takes Linux 5.9."""
+        flags = os.O_CLOEXEC if closes_on_exec else 0
+        theirs = fcntl.ioctl(
+            self.descriptor, _ADD_FILE, bytearray(_ADDITION.pack(waiting.ticket, 0, descriptor, 0, flags))
+        )
+        fcntl.ioctl(self.descriptor, _SEND, _ANSWER.pack(waiting.ticket, theirs, 0, 0))
+
+    def socket(self, family: int, kind: int) -> int:
+        """Make a socket from the listening thread, and return its descriptor."""
+        descriptor: int = _libc.syscall(*map(ctypes.c_long, (self._socket, family, kind, 0, OWN_CALL)))
+        if descriptor < 0:
+            raise OSError(ctypes.get_errno(), "no socket")
+        return descriptor
+
     def send_signal(self, pid: int, number: int) -> bool:
         """Send a signal from the listening thread, which would otherwise wait for its own answer."""
-        return bool(_libc.syscall(*map(ctypes.c_long, (self._kill, pid, number, 0, _OWN_CALL))) == 0)
+        return bool(_libc.syscall(*map(ctypes.c_long, (self._kill, pid, number, 0, OWN_CALL))) == 0)
 
     def connect(self, descriptor: int, address: bytes) -> int:
         """Connect a socket from the listening thread, and return the error's number or 0."""
         long = ctypes.c_long
-        failed = _libc.syscall(long(self._connect), long(descriptor), address, long(len(address)), long(_OWN_CALL))
+        failed = _libc.syscall(long(self._connect), long(descriptor), address, long(len(address)), long(OWN_CALL))
         return ctypes.get_errno() if failed else 0
 
 
@@ -261,6 +299,8 @@ class Waiting:
         self.signal: tuple[int, int] | None = None
         """For a `kill`, the process and the signal."""
         self.connects = False
+        self.datagrams: tuple[int, int, int] | None = None
+        """For the making of a UDP socket, its family, type and protocol."""
         self._number = number
         self._call = call
         self._arguments = arguments

@@ -23,7 +23,8 @@ _NO_ROOM = re.compile(r"(?i)file exists|already exists|\bEEXIST\b")
 _MISSING = re.compile(r"(?i)no such file|not found|\bENOENT\b|does not exist|cannot find|can't open")
 _NO_ROUTE = re.compile(
     r"(?i)network is unreachable|name resolution|could ?n.t resolve|failed to resolve|name or service not known"
-    r"|\bEAI_AGAIN\b|\bENOTFOUND\b|\bENETUNREACH\b|UnknownHostException|no such host|dial udp"
+    r"|\bEAI_AGAIN\b|\bENOTFOUND\b|\bENETUNREACH\b|UnknownHostException|no such host|(?:dial|write) udp"
+    r"|usable wildcard IP"
 )
 _NOT_LISTENING = re.compile(r"(?i)connection refused|\bECONNREFUSED\b|could ?n.t connect|failed to connect")
 _LOGINS = re.compile(
