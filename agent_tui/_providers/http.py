@@ -1,12 +1,11 @@
-"""All traffic to model servers: the client, and reading a stream of server-sent events."""
+"""All traffic to model servers."""
 
-import asyncio
 import json
 import os
 import re
 import ssl
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
 from typing import Any
 from urllib.parse import urlsplit
@@ -18,16 +17,13 @@ from agent_tui._protocol.errors import ProviderError
 from agent_tui._providers import clouds
 from agent_tui._providers.credentials import put_key
 from agent_tui._providers.endpoints import Endpoint, is_loopback
+from agent_tui._providers.event_stream import EventParser, batched
 from agent_tui._providers.faults import fault
 
 DONE: dict[str, Any] = {"type": "[DONE]"}
-_BATCH_SECONDS = 0.024
-_UNBATCHED_READS = 20
-"""The first reads of a stream are never delayed, so that a reply begins to show at once."""
 _STALL_SECONDS = 300
 _LOCAL_STALL_SECONDS = 900
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)
-_MAX_EVENT_BYTES = 32 << 20
 _WANTS_OLDER_HEADER = re.compile(r"(?i)x-api-key\W+(header )?(is )?(required|missing)|(missing|no) \W?x-api-key")
 """The refusal of a gateway that does not yet take Anthropic's key as a bearer token."""
 
@@ -132,32 +128,35 @@ class Connection:
             async with aclosing(await self._send(path, body, seconds)) as response:
                 return _parse(await response.aread())
 
-    async def events(self, path: str, body: dict[str, Any]) -> AsyncGenerator[dict[str, Any], None]:
-        """Each event's JSON object, with `DONE` for that marker. An error event is raised."""
-        with self._reaching():
-            async with aclosing(await self._send(path, body)) as response:
-                self._heard = time.monotonic()
-                chunks = self._watched(_batched(response.aiter_bytes()))
-                async for data in _event_data(chunks, bare_lines=path.startswith("//api/")):
-                    event = DONE if data.strip() == b"[DONE]" else _parse(data)
-                    if not isinstance(event, dict):
-                        raise ProviderError(
-                            f"{self.endpoint.url} sent something that is not a model's stream: {data[:80]!r}. "
-                            "Check --base-url.",
-                            "broken",
-                        )
-                    if event.get("type") != "ping":
-                        self._heard = time.monotonic()
-                    yield event  # even an error may carry usage
-                    if event.get("error") or event.get("object") == "error":
-                        raise fault(self.endpoint, 200, event)
+    async def events(self, path: str, body: dict[str, Any]) -> AsyncGenerator[Iterator[dict[str, Any]], None]:
+        """The events in batches, each of which is to be gone through before the next is asked for.
 
-    async def _watched(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-        """Time out a stream of nothing but keep-alives, which has stalled as surely as a silent one."""
-        async for chunk in chunks:
-            yield chunk
-            if time.monotonic() - self._heard > self._stall:
-                raise httpx.ReadTimeout("")
+        An event is a JSON object, with `DONE` for that marker. After an error event, its batch raises.
+        """
+        parser = EventParser(bare_lines=path.startswith("//api/"))
+        with self._reaching():
+            async with (
+                aclosing(await self._send(path, body)) as response,
+                aclosing(batched(response.aiter_bytes())) as chunks,
+            ):
+                self._heard = time.monotonic()
+                async for chunk in chunks:
+                    yield self._decoded(parser.feed(chunk))
+                    if time.monotonic() - self._heard > self._stall:  # nothing but keep-alives is a stall too
+                        raise httpx.ReadTimeout("")
+                yield self._decoded(parser.finish())
+
+    def _decoded(self, batch: list[bytes]) -> Iterator[dict[str, Any]]:
+        for data in batch:
+            event = DONE if data.strip() == b"[DONE]" else _parse(data)
+            if not isinstance(event, dict):
+                problem = f"{self.endpoint.url} sent something that is not a model's stream: {data[:80]!r}"
+                raise ProviderError(f"{problem}. Check --base-url.", "broken")
+            if event.get("type") != "ping":
+                self._heard = time.monotonic()
+            yield event  # even an error may carry usage
+            if event.get("error") or event.get("object") == "error":
+                raise fault(self.endpoint, 200, event)
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
@@ -217,58 +216,3 @@ def _parse(data: bytes) -> Any:
         return _DECODER.decode(text)
     except (ValueError, RecursionError):
         return text
-
-
-async def _batched(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """Let the tokens of a fast stream pile up, since waking for each one costs more than drawing it."""
-    loop = asyncio.get_running_loop()
-    waited = asyncio.Event()
-    reads = 0
-    last = 0.0
-    loop.call_soon(waited.set)
-    async for chunk in chunks:
-        yield chunk
-        if waited.is_set():  # the loop has run, so this came from the socket and not from a buffer
-            reads += 1
-            if reads > _UNBATCHED_READS and len(chunk) < 32_000 and loop.time() - last < _BATCH_SECONDS:
-                await asyncio.sleep(_BATCH_SECONDS)
-            last = loop.time()
-            waited.clear()
-            loop.call_soon(waited.set)
-
-
-async def _event_data(chunks: AsyncIterator[bytes], bare_lines: bool) -> AsyncIterator[bytes]:
-    """The data of each server-sent event, also of a last one that has no blank line after it. Only LF ends a line.
-
-    With `bare_lines`, each line of JSON is an event. Other lines that are no part of an event come last, as one:
-    a server may answer with a bare JSON body.
-    """
-    rest = bytearray()
-    data = bytearray()
-    stray = bytearray()
-
-    def take(line: bytes) -> bytes | None:
-        if bare_lines and line.startswith(b"{"):
-            return line
-        if line.startswith(b"data:"):
-            data.extend(line[5:].removeprefix(b" ") + b"\n")
-        elif not line:
-            event = bytes(data[:-1])
-            data.clear()
-            return event
-        elif not line.startswith((b":", b"event:", b"id:", b"retry:")):
-            stray.extend(line)
-        return None
-
-    async for chunk in chunks:
-        rest += chunk
-        if len(rest) + len(data) + len(stray) > _MAX_EVENT_BYTES:
-            raise ProviderError("The server sent an event of over 32 MB.", "rejected")
-        if b"\n" in chunk:
-            *lines, rest = rest.split(b"\n")
-            for line in lines:
-                if event := take(bytes(line).removesuffix(b"\r")):
-                    yield event
-    for last in (take(bytes(rest).removesuffix(b"\r")), take(b""), bytes(stray)):
-        if last:
-            yield last

@@ -99,12 +99,13 @@ async def pull(endpoint: Endpoint, progress: Progress) -> None:
         with suppress(ProviderError):
             await connection.get("//api/show", 30, {"model": endpoint.model})
             return
-        async with aclosing(connection.events("//api/pull", {"model": endpoint.model})) as events:
-            async for event in events:
-                status = event.get("status", "")
-                if event.get("total"):
-                    layers[event.get("digest", "")] = event.get("completed", 0), event["total"]
-                    progress(sum(done for done, _ in layers.values()), sum(size for _, size in layers.values()))
+        async with aclosing(connection.events("//api/pull", {"model": endpoint.model})) as batches:
+            async for batch in batches:
+                for event in batch:
+                    status = event.get("status", "")
+                    if event.get("total"):
+                        layers[event.get("digest", "")] = event.get("completed", 0), event["total"]
+                        progress(sum(done for done, _ in layers.values()), sum(size for _, size in layers.values()))
     finally:
         await connection.close()
     if status != "success":

@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
+from itertools import groupby
 from typing import Any, ClassVar, Protocol
 
 from msgspec.structs import replace
 
-from agent_tui._protocol.events import Notice
+from agent_tui._protocol.errors import ProviderError
+from agent_tui._protocol.events import Notice, ReasoningDelta, TextDelta
 from agent_tui._protocol.interfaces import StreamItem
 from agent_tui._protocol.messages import AssistantMessage, Call, Completion, Message, Part, Request, Text, Thinking
 from agent_tui._providers.assembly import expecting_shape, validated
@@ -15,6 +17,8 @@ from agent_tui._providers.http import DONE, Connection, Refused
 
 _THE_USERS_OWN = ("temperature", "reasoning_effort", "max_output_tokens")
 """The options that the user sets, and so is told about when they are left out."""
+_UNJOINED_ITEMS = 200
+"""A short reply is passed on in the pieces that the server sent."""
 
 
 class Reply(Protocol):
@@ -65,14 +69,9 @@ class Wire(ABC):
         while True:
             body = self.body(request)
             try:
-                async with aclosing(self.connection.events(self.path, body)) as events:
-                    async for event in events:
-                        with expecting_shape():
-                            items = list(map(validated, reply.take(event)))
-                        for item in items:
-                            yield item
-                        if event is DONE:
-                            break
+                async with aclosing(self._items(reply, body)) as items:
+                    async for item in items:
+                        yield item
                 break
             except Refused as error:
                 dropped = self.adapt(error, request, body)
@@ -83,6 +82,30 @@ class Wire(ABC):
         with expecting_shape():
             completion = validated(reply.completion())
         yield replace(completion, parts=tuple(map(self._attributed, completion.parts)))
+
+    async def _items(self, reply: Reply, body: dict[str, Any]) -> AsyncGenerator[StreamItem, None]:
+        """Send one request, and give what its events carry. What came before an error is given first."""
+        given = 0
+        async with aclosing(self.connection.events(self.path, body)) as batches:
+            async for batch in batches:
+                items: list[StreamItem] = []
+                failure = None
+                event = None
+                try:
+                    with expecting_shape():
+                        for event in batch:
+                            items += list(map(validated, reply.take(event)))
+                            if event is DONE:
+                                break
+                except ProviderError as error:
+                    failure = error
+                for item in _joined(items) if given > _UNJOINED_ITEMS else items:
+                    yield item
+                given += len(items)
+                if failure:
+                    raise failure
+                if event is DONE:
+                    return
 
     def _attributed(self, part: Part) -> Part:
         """Note on a part that only its own model can read which model that is."""
@@ -115,3 +138,12 @@ class Wire(ABC):
 
     async def close(self) -> None:
         await self.connection.close()
+
+
+def _joined(items: list[StreamItem]) -> Iterator[StreamItem]:
+    """Make one of the pieces of text that follow each other, since each costs a pass through the whole agent."""
+    for kind, run in groupby(items, type):
+        if kind in (TextDelta, ReasoningDelta):
+            yield kind("".join(item.delta for item in run if isinstance(item, TextDelta | ReasoningDelta)))
+        else:
+            yield from run

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 from pathlib import Path
@@ -5,7 +6,10 @@ from pathlib import Path
 import httpx
 import pytest
 
+from agent_tui._protocol.events import TextDelta
 from agent_tui._protocol.messages import AssistantMessage, Request, ResultMessage, UserMessage
+from agent_tui._providers.event_stream import batched
+from tests.support.agent import PATIENCE
 from tests.support.streams import decode, delta, provider, serving, sse
 
 RECORDINGS = os.environ.get("AGENT_TUI_RECORDINGS")
@@ -126,3 +130,29 @@ async def test_a_refused_key_is_named_by_its_source_and_never_echoed():
     assert found["fault"] == "auth"
     assert "SOME_KEY" in found["error"]
     assert "my-own-key-1" not in found["error"]
+
+
+async def test_batching_passes_on_every_byte_before_an_error_and_does_not_wait_for_more():
+    async def chunks():
+        for number in range(100):
+            await asyncio.sleep(0)
+            yield b"%d," % number
+        await all_seen.wait()  # a stream that stalls must not hold back what has come
+        yield b"last"
+        raise OSError("broken")
+
+    all_seen = asyncio.Event()
+    seen = b""
+    with pytest.raises(OSError, match="broken"):
+        async with asyncio.timeout(PATIENCE):
+            async for batch in batched(chunks()):
+                seen += batch
+                if seen.endswith(b"99,"):
+                    all_seen.set()
+    assert seen == b"".join(b"%d," % number for number in range(100)) + b"last"
+
+
+async def test_a_long_reply_is_whole_though_its_pieces_are_joined(agent):
+    text = " ".join(f"word{number}" for number in range(3000))
+    await agent.turn(text)
+    assert "".join(each.delta for each in agent.all(TextDelta)) == text
