@@ -222,8 +222,8 @@ class LineJudge:
         is_writer = part.words[0] in DESTROYERS
         if self._sandboxed and part.words[0] not in ("rm", "mv"):  # it cannot write to them
             touches = [path for path in touches if self._folder.holds(path) or not is_toolchain(path)]
-        if self._sandboxed and part.words[0] == "git":
-            touches = [path for path in touches if not self._reach.is_open_to_git(path)]
+        if self._sandboxed and not is_writer:
+            touches = [path for path in touches if not self._reach.is_open_to_builds(path)]
         if hazard := self._reach.hazard("shell", reads, touches, installers=not is_writer):
             return hazard
         if not part.recursive or self._intent.hides:

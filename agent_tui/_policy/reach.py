@@ -46,8 +46,8 @@ class Reach:
                 return rule
         return None
 
-    def is_open_to_git(self, path: Path) -> bool:
-        """Whether a path is an ordinary one of the repository, which git changes without being told its name."""
+    def is_open_to_builds(self, path: Path) -> bool:
+        """Whether a path is an ordinary one of the repository, which git or a build could change without naming it."""
         return self.readable is not None and path.is_relative_to(self.readable) and not self.protected.reason([path])
 
     def hazard(

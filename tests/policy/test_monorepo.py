@@ -45,3 +45,18 @@ async def test_git_may_name_a_sibling_file_but_still_asks_before_it_discards_one
     assert not agent.cards
     for line in ("git checkout HEAD -- ../CHANGES", "git mv ../CHANGES ../.envrc"):
         assert (await agent.run(line)).status == "declined"
+
+
+async def test_a_build_at_the_top_runs_unasked_and_the_model_is_told_where_that_is(agent, folder):
+    repository(folder, {"web/a.txt": "A\n", "package.json": "{}", "pnpm-lock.yaml": "", "build.sh": 'touch "$1"'})
+    agent.folder = folder / "web"
+    await agent.open(approve="undoable")
+    if await agent.session.protection == "no sandbox":
+        pytest.skip("without a sandbox every such line asks")
+    assert (await agent.run("sh build.sh made", workdir="..")).ok
+    assert "top is .., which has package.json, pnpm-lock.yaml." in agent.server.requests[0]["messages"][0]["content"]
+    assert not agent.cards
+    for line in ("rm ../package.json", "sh ../build.sh ../../beyond", "sh ../build.sh ../.git/hooks/pre-commit"):
+        assert (await agent.run(line)).status == "declined"
+    assert (await agent.undo()).complete
+    assert not (folder / "made").exists()

@@ -279,3 +279,13 @@ async def test_a_udp_socket_can_be_bound_in_every_sandbox_and_reaches_nothing(an
         result = await agent.run(f"python udp.py {ours.getsockname()[1]}")
         assert result.ok and result.content.startswith("bound False"), result.content
         assert select.select([ours], [], [], 0.1)[0] == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="its store lies elsewhere")
+async def test_pnpm_is_kept_to_its_usual_store_unless_another_is_chosen(box, folder):
+    agent = await box()
+    line = 'touch "${pnpm_config_store_dir:-none}/made" # pnpm install'
+    assert (await agent.run(line)).ok
+    assert (Path.home() / ".local/share/pnpm/store/made").exists()
+    put(folder, {".npmrc": "store-dir=.store\n"})
+    assert "none/made" in (await agent.run(line)).content

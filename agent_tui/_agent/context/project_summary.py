@@ -99,7 +99,7 @@ def digest(root: Path, hides: Callable[[Path], bool]) -> str:
         lines.append("Languages: " + ", ".join(name for name, _ in languages.most_common(4)))
     if tests := [command for name, needs, command in _TESTS if Path(name) in files and _holds(root / name, needs)]:
         lines.append("Tests probably run with: " + ", ".join(dict.fromkeys(tests)))
-    lines.append(_git(root))
+    lines += [_git(root), _repository_above(root, hides)]
     data = [file for file in files if file.suffix.lower() in _DATA_SUFFIXES and not _NOT_DATA.fullmatch(file.name)]
     for file in data[:_MOST_DATA_FILES]:
         if not is_secret_file(file):
@@ -149,6 +149,22 @@ def _text(path: Path) -> str | None:
 
 def _holds(path: Path, pattern: str) -> bool:
     return bool(re.search(pattern, _text(path) or ""))
+
+
+def _repository_above(root: Path, hides: Callable[[Path], bool]) -> str:
+    """A line about the top of the repository, if the folder lies below it. Workspaces are built from there."""
+    top = repository_top(root)
+    if top is None or top in (root, Path.home()):
+        return ""
+    names = []
+    with suppress(OSError):
+        names = sorted(path.name for path in top.iterdir() if _is_manifest(path.name) and not hides(path))
+    listed = f", which has {_listed(names, _MOST_KEYS)}" if names else ""
+    return one_line(f"The repository's top is {os.path.relpath(top, root)}{listed}.", 300)
+
+
+def _is_manifest(name: str) -> bool:
+    return any(name == file for file, _, _ in _TESTS) or re.search(r"[.-]lock|workspace|\.work$", name) is not None
 
 
 def _git(root: Path) -> str:

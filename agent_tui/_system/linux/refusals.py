@@ -7,8 +7,8 @@ from agent_tui._system.linux import write_calls
 _MOST = 3
 _LONGEST_PATH = 300
 _NOT_FILES = (b"/dev/", b"/proc/", b"/sys/", b"/memfd:")
-_DONE_WITHOUT = (b"__pycache__", b"hsperfdata", b"telemetry", b"configstore", b"history")
-"""Parts of the paths that programs try to write in passing, and work without."""
+_DONE_WITHOUT = (b"__pycache__", b"hsperfdata", b"telemetry", b"configstore", b"history", b"/_tmp", b"/.tmp")
+"""Parts of the paths that programs try to write in passing, or to find a writable place, and work without."""
 
 
 class Refusals:

@@ -126,6 +126,29 @@ class Caches:
         self._looked_on_path = True
 
 
+def pnpm_variables(line: str, projects: Sequence[Path]) -> dict[str, str]:
+    """Point pnpm to its usual store, unless the user has chosen one.
+
+    It first tries to write beside that store, where its programs lie. Refused, it would start a store in the project,
+    and then refuse to work with what the user's own pnpm had installed.
+    """
+    names = ("npm_config_store_dir", "pnpm_config_store_dir")
+    if "pnpm" not in line or any(name.lower() in names for name in os.environ):
+        return {}
+    home = Path.home()
+    config = (_from_variable("XDG_CONFIG_HOME") or home / ".config") / "pnpm"
+    settings = [_npm_settings(), config / "rc", config / "config.yaml"]
+    settings += [project / name for project in projects for name in (".npmrc", "pnpm-workspace.yaml")]
+    store = (
+        _from_variable("PNPM_HOME") or (_from_variable("XDG_DATA_HOME") or home / ".local/share") / "pnpm"
+    ) / "store"
+    with suppress(OSError):
+        is_chosen = any(re.search(rb"store-?[dD]ir", path.read_bytes()) for path in settings if path.is_file())
+        if not is_chosen and store.stat().st_dev == projects[0].stat().st_dev:  # it has a store for each disk
+            return dict.fromkeys(names, str(store))
+    return {}
+
+
 def credential_stores() -> list[Path]:
     """Return the files and folders with the user's credentials that exist here."""
     home = Path.home()

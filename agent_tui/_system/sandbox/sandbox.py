@@ -15,7 +15,7 @@ from agent_tui._system.folder import Folder, real
 from agent_tui._system.linux.backends import Abilities, Bubblewrap, abilities, linux_backends, remedy
 from agent_tui._system.macos.seatbelt import Seatbelt
 from agent_tui._system.sandbox.backend import Confinement, Launch, SandboxBackend
-from agent_tui._system.sandbox.places import Caches, credential_stores, npm_settings_without_logins
+from agent_tui._system.sandbox.places import Caches, credential_stores, npm_settings_without_logins, pnpm_variables
 from agent_tui._system.sandbox.probe import flaw
 from agent_tui._system.temp import TMP, SessionTemp, names_in, names_matched_in
 
@@ -221,7 +221,10 @@ class Sandbox:
             strict=strict,
         )
         try:
-            return backend.wrap(command, confinement), _variables(temp.path, environment, own_tmp=backend.own_tmp)
+            variables = _variables(temp.path, environment, own_tmp=backend.own_tmp)
+            if sys.platform == "linux":
+                variables |= pnpm_variables(line, self._covered)
+            return backend.wrap(command, confinement), variables
         except OSError as error:
             raise ToolError(f"The sandbox could not be set up ({error}), so the command did not run.") from error
 
