@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from rich.segment import Segment
@@ -54,6 +54,8 @@ _CHECKERS = (
 _CHECK = re.compile(rf"(?m)(?:^|[;&|(]) *(?:{_STARTERS})*(?:\S*python[\d.]* +)?(?:\S*/)?(?:{_CHECKERS})(?![\w./=-])")
 _HIDES_STATUS = re.compile(r"[|;\n]|(?<![&>])&(?![&>])")
 _QUOTED = re.compile(r"""(?s)'[^']*'|"(?:[^"\\]|\\.)*"|\\.""")
+_WORKDIR = re.compile(r"\Acd .* \|\| exit\n")
+"""What the shell tool puts before a line that has a `workdir`."""
 _LONGEST_CHECK = 2000
 _CHECK_WIDTH = 48
 _OUTCOMES = {
@@ -92,7 +94,8 @@ class Tally:
         """For each folder of dependencies or build output, how many of its files changed."""
         self.refs: list[str] = []
         """The commits and other moves of branches, in words."""
-        self.permanent: dict[str, str] = {}
+        self.permanent: dict[str, tuple[str, str]] = {}
+        """For each effect that cannot be undone, its subject and the reason."""
         self.undoing = Undoing()
         self.check: Check | None = None
         self._commands: dict[str, str] = {}
@@ -131,7 +134,7 @@ class Tally:
 
     def _note_permanent(self, intended: EffectIntended, reason: str | None) -> None:
         if reason:
-            self.permanent.setdefault(intended.effect, f"{one_line(intended.subject, 60)} ({one_line(reason)})")
+            self.permanent.setdefault(intended.effect, (_WORKDIR.sub("", intended.subject), one_line(reason)))
 
     def _changed(self, intended: EffectIntended, recorded: EffectRecorded) -> None:
         self._note_permanent(intended, recorded.permanent)
@@ -184,7 +187,7 @@ class Receipt:
             deleted=_named([change.path for change in changes if verb(change) == "deleted"]),
             made=_named([f"{top} ({count(files, 'file')})" for top, files in tally.made.most_common()]),
             refs=_named(tally.refs, "; "),
-            permanent=_named(list(tally.permanent.values()), "; "),
+            permanent=_named(_by_reason(tally.permanent.values()), "; "),
             check=tally.check,
             undoing=tally.undoing,
             uncounted=changes if len(changes) <= _MOST_COMPARED else (),
@@ -276,6 +279,18 @@ class Receipt:
         for fact in self._facts():
             lines += indent(wrap([styled(*part) for part in fact], width - 2), [Segment("  ")])
         return lines
+
+
+def _by_reason(permanent: Iterable[tuple[str, str]]) -> list[str]:
+    """Word what cannot be undone, with each reason once."""
+    subjects: dict[str, list[str]] = {}
+    for subject, reason in permanent:
+        subjects.setdefault(reason, []).append(subject)
+    worded = []
+    for reason, (first, *others) in subjects.items():
+        more = f" and {len(others):,} more" if others else ""
+        worded.append(f"{one_line(first, 60)}{more} ({reason})")
+    return worded
 
 
 def _named(names: list[str], between: str = ", ") -> str:

@@ -82,6 +82,12 @@ def test_only_a_check_whose_own_status_is_known_has_passed(command, outcome):
     assert outcome in said if outcome else "Last check" not in said
 
 
+def test_a_receipt_gives_a_reason_once():
+    first = ran("cd .. || exit\nnpm ci", permanent="it reached a host")
+    second = [replace(each, effect="c2") if hasattr(each, "effect") else each for each in first]
+    assert "Permanent: npm ci and 1 more (it reached a host)" in receipt(*first, *second)
+
+
 def test_a_receipt_names_a_commit():
     records = ran("git commit -m Fix")
     records = [replace(each, refs=("main 1a → 2b",)) if hasattr(each, "refs") else each for each in records]
