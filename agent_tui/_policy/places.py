@@ -5,11 +5,11 @@ import re
 from functools import lru_cache
 from pathlib import Path
 
+from agent_tui._protocol.generated import SESSION_TEMP
 from agent_tui._store.secret_files import is_secret_file
 from agent_tui._system.folder import Folder, real
 
 TEMP = real("/tmp")
-_SESSION_TEMP = "agent-tui-tmp-"
 
 _SYSTEM = (
     "/bin /sbin /lib /lib32 /lib64 /usr/bin /usr/sbin /usr/lib /usr/lib32 /usr/lib64 /usr/libexec /usr/include "
@@ -53,7 +53,7 @@ def is_scratch(path: Path, folder: Folder) -> bool:
     if folder.holds(path):
         return False
     # An earlier session's file, such as /tmp/out.log, passes to the next one that names it.
-    if any(place.name.startswith(_SESSION_TEMP) for place in (real(path), *real(path).parents)):
+    if any(place.name.startswith(SESSION_TEMP) for place in (real(path), *real(path).parents)):
         return True
     if not path.is_relative_to(TEMP):
         return False

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from agent_tui._protocol.effects import ABSENT, Change
-from agent_tui._protocol.generated import generated
+from agent_tui._protocol.generated import SESSION_TEMP, generated
 from agent_tui._protocol.text import count, one_line
 
 _IN_GIT = re.compile(r"((?:.*?/)??[^/]*\.git)/(.+)", re.DOTALL)
@@ -19,7 +19,8 @@ def in_git(path: str) -> tuple[str, str] | None:
 
 
 def is_cache(path: str) -> bool:
-    return not _CACHES.isdisjoint(path.split("/"))
+    """Whether a path lies in a cache, or in a session's temp folder."""
+    return not _CACHES.isdisjoint(path.split("/")) or f"/{SESSION_TEMP}" in path
 
 
 def verb(change: Change) -> str:

@@ -6,12 +6,15 @@ from typing import Literal
 
 Kind = Literal["dependencies", "build output", "cache"]
 
+SESSION_TEMP = "agent-tui-tmp-"
+"""How the name of a session's own temp folder begins."""
+
 _FOLDERS: dict[Kind, str] = {
     "dependencies": r"node_modules bower_components \.pnpm-store \.?venv[\w.-]* site-packages \.tox \.nox Pods",
     "build output": r"build _build dist out target obj cmake-build-[\w-]+ [^/]+\.egg-info htmlcov coverage \.next "
     r"\.nuxt \.svelte-kit \.build zig-out blib",
     "cache": r"__pycache__ \.(?:pytest|mypy|ruff|import_linter)_cache \.hypothesis \.cache \.gradle \.turbo \.vite "
-    r"\.parcel-cache \.zig-cache",
+    r"\.parcel-cache \.zig-cache " + SESSION_TEMP + r"\w+",
 }
 _FILES: dict[Kind, str] = {
     "build output": r"[^/]*\.(?:o|class|tsbuildinfo)",

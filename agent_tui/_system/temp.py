@@ -15,8 +15,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from agent_tui._protocol.generated import SESSION_TEMP
+
 TMP = Path(os.path.realpath("/tmp"))
-_PREFIX = "agent-tui-tmp-"
 _ENTRY = r"""(?<![\w./~-])(?:/private)?/tmp/+([^\s/:;,'"`|&<>()$*?\[\]{}\\]++)"""
 _NAMED = re.compile(_ENTRY + r"(?![$*?\[{])(/?)")
 _BEGUN = re.compile(_ENTRY + r"[*?\[]")
@@ -43,7 +44,7 @@ class SessionTemp:
     """One session's temp folder, and how it is tied to the real /tmp."""
 
     def __init__(self) -> None:
-        self.path = Path(os.path.realpath(tempfile.mkdtemp(prefix=_PREFIX)))
+        self.path = Path(os.path.realpath(tempfile.mkdtemp(prefix=SESSION_TEMP)))
         self._alive = os.open(self.path, os.O_RDONLY)
         fcntl.flock(self._alive, fcntl.LOCK_EX)
         self._lock = threading.Lock()
@@ -159,7 +160,7 @@ def _owner(name: str) -> Path | None:
         target = Path(os.readlink(TMP / name))
         if (
             target.name == name
-            and target.parent.name.startswith(_PREFIX)
+            and target.parent.name.startswith(SESSION_TEMP)
             and (TMP / name).lstat().st_uid == os.geteuid()
         ):
             return target.parent

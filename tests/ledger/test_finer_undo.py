@@ -100,6 +100,7 @@ async def test_the_model_is_not_told_that_a_hunk_is_gone_once_it_is_back(free, f
     put(folder, {"a": "old\n"})
     await free.run("echo new > a")
     await free.undo(hunk=hunks(free)[0])
+    await free.turn("Noted.")
     assert (await free.redo()).headline == "Brought back 1 hunk."
     await free.turn("Fine.")
     assert "your changes to a are back in place" in free.sent

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Literal
 
 from agent_tui._agent.context.units import Unit, without_thinking
+from agent_tui._ledger.effect_index import HUNK_TOOL
 from agent_tui._protocol import events
-from agent_tui._protocol.effects import State
 from agent_tui._protocol.messages import (
     AssistantMessage,
     Call,
@@ -56,7 +56,7 @@ class History:
         self._results: dict[str, events.ToolResult] = {}
         self._notes: list[tuple[Literal["user", "rules", "note"], str, tuple[Image, ...]]] = []
         self._reverted: dict[str, str] = {}
-        self._before_reverts: dict[str, State] = {}
+        self._hunks_taken: set[str] = set()
         self._uncompacted = PagedList[tuple[int, list[Unit]]](page=1, in_memory=in_memory)
         """Each turn with the earlier units as they were before its first compaction, for a rewind."""
         self._command: str | None = None
@@ -97,6 +97,8 @@ class History:
             case events.Noted():
                 text = _REPORT + event.text if event.report else event.text
                 self._notes.append(("note", text, event.images))
+            case events.EffectIntended() if event.tool == HUNK_TOOL:
+                self._hunks_taken.add(event.effect)
             case events.Reverted() if not event.by_model:
                 self._note_reverted(event)
             case events.Compacted():
@@ -105,12 +107,10 @@ class History:
                 self._rewind(event.turn)
 
     def _note_reverted(self, event: events.Reverted) -> None:
-        for change in (step.change for step in event.steps if step.change):
-            # Bringing a hunk back is recorded as the undo of the entry that took it out.
-            is_back = change.after == self._before_reverts.get(change.path) != change.before
-            was_undone = self._reverted.get(change.path) == "undo"
-            self._reverted[change.path] = "redo" if is_back and was_undone else event.direction
-            self._before_reverts.setdefault(change.path, change.before)
+        opposite = "redo" if event.direction == "undo" else "undo"
+        for step in event.steps:
+            if step.change:  # to undo the entry that took a hunk out is to bring the hunk back
+                self._reverted[step.path] = opposite if step.effect in self._hunks_taken else event.direction
 
     def _rewind(self, turn: int) -> None:
         """Go back to just before this turn, taking back any compaction made since."""
@@ -134,7 +134,6 @@ class History:
             self._add("note", note)
         self._add("note" if event.resumed else "user", event.text, event.images)
         self._reverted = {}
-        self._before_reverts = {}
 
     def _add(self, kind: Literal["user", "rules", "note", "memory"], text: str, images: tuple[Image, ...] = ()) -> None:
         self._numbers += 1

@@ -88,6 +88,11 @@ def test_a_receipt_gives_a_reason_once():
     assert "Permanent: npm ci and 1 more (it reached a host)" in receipt(*first, *second)
 
 
+def test_a_scratch_file_is_no_change_to_the_project():
+    scratch = ran("edit", Change("/tmp/agent-tui-tmp-a1_b/try.py", ABSENT, FILE))
+    assert receipt(*ran("pytest"), *scratch) == "$0.50\nLast check: pytest passed (e1)"
+
+
 def test_a_receipt_names_a_commit():
     records = ran("git commit -m Fix")
     records = [replace(each, refs=("main 1a → 2b",)) if hasattr(each, "refs") else each for each in records]
