@@ -19,6 +19,7 @@ _DENIED = re.compile(r"(?i)permission denied(?! \(publickey)|operation not permi
 _NOT_WRITABLE = re.compile(r"(?i)(?:\bno|not|n't|any) writ(?:e?able|e permission|e access)|n't have write permission")
 _NOT_OPENED = re.compile(r"(?i)(?:failed to|unable to|cannot|could ?n.t) (?:open|create|write)")
 _TROUBLE = re.compile(r"(?i)\b(?:error|fail(?:ed|ure)|fatal|exception|cannot|could ?n.t|could not|unable to)\b")
+_PLACE_IN_CODE = re.compile(r"\w\.[a-z]{1,5}(?::|\(|\", line )\d")
 _NO_ROOM = re.compile(r"(?i)file exists|already exists|\bEEXIST\b")
 _MISSING = re.compile(r"(?i)no such file|not found|\bENOENT\b|does not exist|cannot find|can't open")
 _NO_ROUTE = re.compile(
@@ -59,7 +60,7 @@ def causes(
     if only_reads:  # the rest would be the text of some file
         return found
     found += _of_acting(output, sandbox, restrictions)
-    if not found and restrictions.refused and (failed or _TROUBLE.search(output)):
+    if not found and restrictions.refused and _may_follow_from_a_refusal(output, failed=failed):
         paths = ", ".join(one_line(path, 300) for path in restrictions.refused)
         found.append(
             f"The sandbox refused its writes to {paths}. If that is the cause, have it write in the project or "
@@ -73,6 +74,13 @@ def causes(
             f"If that is the cause and the command is needed, {_OUTSIDE}."
         )
     return found
+
+
+def _may_follow_from_a_refusal(output: str, *, failed: bool) -> bool:
+    """Many tools shrug off a refused write. So a failure that points to the code is taken to be the code's."""
+    if _may_be_a_refused_write(output):
+        return True
+    return (failed or bool(_TROUBLE.search(output))) and not _PLACE_IN_CODE.search(output)
 
 
 def _may_be_a_refused_write(output: str) -> bool:
