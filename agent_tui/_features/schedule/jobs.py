@@ -43,6 +43,7 @@ class Rights(Struct, frozen=True):
     tools: tuple[str, ...]
     hooks: int
     guards: str
+    ask: tuple[str, ...] = ()
 
 
 class Action(Struct, frozen=True):

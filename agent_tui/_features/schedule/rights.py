@@ -38,6 +38,7 @@ def rights_of(context: FeatureContext) -> Rights:
         settings=settings,
         allow=tuple(map(str, policy.allow)),
         deny=tuple(map(str, policy.deny)),
+        ask=tuple(map(str, policy.ask)),
         tools=tuple(context.tools),
         hooks=len(context.hooks.before),
         guards=_guards(policy.settings),
@@ -71,11 +72,12 @@ def narrowed(settings: Settings, limits: dict[str, Any]) -> Settings:
 
 
 def confined(config: Config, rights: Rights) -> Config:
-    """The configuration with a job's stricter settings and its deny rules. `confine` applies its other rights."""
+    """The configuration with a job's stricter settings and its deny and ask rules. `confine` applies the rest."""
     deny = (*config.deny, *(Rule.parse(text, _QUEUING_SESSION) for text in rights.deny))
+    ask = (*config.ask, *(Rule.parse(text, _QUEUING_SESSION) for text in rights.ask))
     # A harness has tools of its own, which these rights would not bind.
     settings = structs.replace(narrowed(config.settings, rights.settings), harness=None)
-    return replace(config, settings=settings, deny=deny)
+    return replace(config, settings=settings, deny=deny, ask=ask)
 
 
 def confine(tool_runner: ToolRunner, job: ScheduledJob, rights: Rights) -> None:
@@ -122,6 +124,7 @@ def confined_agent(context: FeatureContext, job: ScheduledJob, rights: Rights) -
                 f"`agent-tui schedule approve {job.id}` runs it with its own."
             )
     policy = context.policy.restricted(settings=config.settings, deny=config.deny)
+    policy.ask = config.ask
     policy.mode = _stricter("approve", policy.mode, rights.settings["approve"])
     # `confine` changes the allow rules, tools and hooks in place, so it gets copies.
     policy.allow = list(policy.allow)

@@ -16,7 +16,7 @@ _HOSTS = re.compile(r"[a-z0-9_*?.-]*[a-z0-9*?]|[0-9a-f*]*:[0-9a-f*]*:[0-9a-f:*]*
 
 def add_web_tools(context: FeatureContext, network: Network) -> None:
     settings = context.config.settings.web
-    for rule in (*context.config.allow, *context.config.deny):
+    for rule in (*context.config.allow, *context.config.ask, *context.config.deny):
         _check(rule)
     guard = Guard(settings.allow_private, network)
     context.add_tool(fetch_tool(context, guard))

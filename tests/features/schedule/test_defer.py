@@ -101,6 +101,15 @@ async def test_a_deferred_prompt_asks_and_keeps_the_limits_of_its_time(agent, se
     assert job.last.state == "waiting" and "no tool named 'defer'" in agent.sent and not list(folder.iterdir())
 
 
+async def test_a_deferred_prompt_keeps_the_ask_rules_of_its_time(agent, server, settings, folder, fire):
+    settings('ask = ["write(made)"]\nallow = ["defer(prompt)"]')
+    assert (await agent.do("defer", when="1h", prompt="Work.")).ok
+    settings("")
+    server.add(call("write_file", path="made", content=""), "Stuck.")
+    (job,) = await fire()
+    assert job.last.state == "waiting" and not (folder / "made").exists()
+
+
 async def test_a_deferred_prompt_cannot_be_a_slash_command(agent, server, home, folder, fire):
     await SqliteStore(home).put(Memory("m1", "Mine.", str(folder), 1))
     agent.answers = ["approve"]

@@ -217,9 +217,10 @@ def test_the_command_fetches_a_loopback_page_once_the_settings_allow_it(folder, 
 
 
 @pytest.mark.parametrize("pattern", ["https://a.test/*", "A.test", "a.test:80", "domain:a.test"])
-async def test_a_rule_that_could_never_match_is_refused(agent, home, pattern):
+@pytest.mark.parametrize("kind", ["deny", "ask"])
+async def test_a_rule_that_could_never_match_is_refused(agent, home, kind, pattern):
     home.settings.parent.mkdir(exist_ok=True)
-    home.settings.write_text(f'deny = ["web_fetch({pattern})"]')
+    home.settings.write_text(f'{kind} = ["web_fetch({pattern})"]')
     with pytest.raises(UsageError, match="can never match"):
         await agent.open()
 
