@@ -12,7 +12,7 @@ from agent_tui._features.plans.graph import PlanStep, checked
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.text import one_line
 
-_FRONT_MATTER = re.compile(r"\A---\r?\n\w+:(?s:.*?)\n---\r?\n")
+_FRONT_MATTER = re.compile(r"\A---\n\w+:(?s:.*?)\n---\n")
 _FENCE = re.compile(r"\s*(```|~~~)")
 _HEADING = re.compile(r"#{1,6}\s+(.*)|\*\*([^*]+)\*\*:?|(\w[\w ]{0,40}):")
 _NUMBERED = re.compile(r"(?i)(?:[-*+] )?(?:\[(?P<tick>[ x])\] )?(?:\*\*)?(?:step )?(?P<id>\d{1,4})[.):](?:\*\*)?\s+")
@@ -76,7 +76,9 @@ def as_text(steps: Sequence[PlanStep], *, with_details: bool = False) -> str:
 
 def read_plan(text: str) -> WrittenPlan:
     """Read a plan, or raise `UsageError`. Where no step names those before it, each comes after the last."""
-    lines = [line.rstrip() for line in _FRONT_MATTER.sub("", text).expandtabs(4).splitlines()]
+    spaced = text.replace("\xa0", " ").expandtabs(4)  # no-break spaces come with text pasted from a web page
+    trimmed = "".join(f"{line.rstrip()}\n" for line in spaced.splitlines())
+    lines = _FRONT_MATTER.sub("", trimmed).splitlines()
     code = _fenced(lines)
     items = _find_steps(lines, code)
     for number, item in enumerate(items, 1):

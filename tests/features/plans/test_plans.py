@@ -162,6 +162,17 @@ def test_a_plan_is_read_as_people_write_it():
     assert as_text(read_plan(text).steps) == "1. a and more\n2. b\n3. c (after 1, 2)"
 
 
+def test_a_plan_pasted_with_no_break_spaces_keeps_its_order_and_its_checks():
+    plan = read_plan("# Ship it\n\n1. a (after 2)\n2. [ ] b (check: `test -s b`)\n".replace(" ", "\xa0"))
+    assert (plan.goal, plan.steps) == ("Ship it", (PlanStep("1", "a", ("2",)), PlanStep("2", "b", check="test -s b")))
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", "  \n"])
+def test_a_list_in_front_matter_is_not_taken_for_steps(ending):
+    plan = read_plan("---\ntags:\n  - x\n---\n# Ship\n- a\n".replace("\n", ending))
+    assert (plan.goal, plan.steps) == ("Ship", (PlanStep("1", "a"),))
+
+
 @pytest.mark.parametrize(
     ("goal", "level"),
     [
