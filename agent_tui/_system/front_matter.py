@@ -10,8 +10,8 @@ from agent_tui._protocol.text import scrub, strip_controls
 from agent_tui._system.document import text_of_file
 
 _MAX_BYTES = 1_000_000
-_OPENING = re.compile(r"\s*^---[ \t]*\n", re.MULTILINE)
-_CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*$", re.MULTILINE)
+_OPENING = re.compile(r"\s*^---[ \t\xa0]*\n", re.MULTILINE)
+_CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t\xa0]*$", re.MULTILINE)
 _FIELD = re.compile(r"^([A-Za-z][\w-]*):[ \t]+(\S.*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
 _NEEDS_YAML = re.compile(r"""[-"'\[{|>#]|.*(?:\s#|\n)""")
 _KEY = re.compile(r"[A-Za-z][\w-]*:(?:\s|$)")

@@ -19,6 +19,10 @@ def test_any_encoding_and_line_ending_gives_the_same(tmp_path, encoding, ending)
     assert body.replace("  \n", "\n") == "# Steps\n\n---\nBoil."
 
 
+def test_a_no_break_space_after_the_dashes_hides_no_field(tmp_path):
+    assert read(tmp_path, "---\xa0\nread_only: true\n---\xa0\nReview.") == ({"read_only": "true"}, "Review.")
+
+
 @pytest.mark.parametrize("beside", ["", "tools: [a, b]\n"])
 @pytest.mark.parametrize(
     ("written", "meant"),
