@@ -19,9 +19,10 @@ from agent_tui._system.document import text_of_file
 _MAX_BYTES = 100_000_000
 # ${NAME}, ${env:NAME} or ${input:NAME}, each perhaps with :-default. A default may hold further variables.
 _VARIABLE = re.compile(r"\$\{(?:(env|input):(?!-))?([^{}]+?)(?::-((?:[^{}]|\$\{[^{}]*\})*))?\}")
-# A line of an env file: its name, then its value in double quotes, in single quotes or bare.
+# A line of an env file: its name, then its value with \" for quotes, in double quotes, in single quotes or bare.
 _ASSIGNMENT = re.compile(
-    r"""(?m)^\s*(?:export\s+)?(\w+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(.*?)(?:[ \t]+#.*|[ \t]*)$)"""
+    r"(?m)^\s*(?:export\s+)?(\w+)[ \t]*=[ \t]*"
+    r"""(?:"((?:\\.|[^"\\\n])*+)"[ \t]*(?:#.*)?$|"([^"]*)"|'([^']*)'|(.*?)(?:[ \t]+#.*|[ \t]*)$)"""
 )
 _SECRET = re.compile(r"(?i)(token|secret|password|key|authorization)$")
 _OTHER_URLS = ("serverUrl", "httpUrl")
@@ -116,7 +117,8 @@ def _converted(raw: Any, folder: Path) -> Launch:
 
 
 def _read_env_file(path: Path) -> dict[str, str]:
-    return {name: "".join(spellings) for name, *spellings in _ASSIGNMENT.findall(read_text(path))}
+    found = _ASSIGNMENT.findall(read_text(path))
+    return {name: escaped.replace('\\"', '"') + "".join(others) for name, escaped, *others in found}
 
 
 def read_text(path: Path) -> str:

@@ -100,6 +100,21 @@ def test_an_env_file_gives_way_to_the_entry(folder):
 
 
 @pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        (r'"{\"a\": 1}" # note', '{"a": 1}'),
+        (r'"C:\new\"', "C:\\new\\"),
+        (r'"\\host\share"', r"\\host\share"),
+        (r"'a \"b\"'", r"a \"b\""),
+        ('"two\nlines"', "two\nlines"),
+    ],
+)
+def test_a_quoted_value_of_an_env_file_is_read_whole(folder, written, meant):
+    (folder / ".env").write_text(f'A={written}\nB="b"\n')
+    assert launch(folder, command="x", envFile=".env").env == {"A": meant, "B": "b"}
+
+
+@pytest.mark.parametrize(
     ("raw", "cause"),
     [({}, '"command" to run'), ({"command": "x", "args": "-y"}, "`array`, got `str` for `args`"),
      ({"url": "docs.test/mcp"}, "http://"), ({"type": "ws", "url": "x"}, "'ws' is none of"),
