@@ -20,6 +20,8 @@ _BETWEEN = re.compile(r"[\s,\ufeff\x1e]*")
 _FENCE = re.compile(r"```\w*\s*")
 _DOCUMENT_START = re.compile(r'\[\s*(?:[{"]|\]\s*$)|\{\s*\n')
 """A list of records, or an object that goes on over several lines."""
+_PREAMBLE = re.compile(r'(?:[ \t]*(?:#|//).*\n|[^\n{}\["]*\n)*+(?=\s*[\[{])')
+"""Comments or a title above JSON."""
 _OBJECT_START = re.compile(r'\{\s*"')
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 PROSE_SUFFIXES = (".txt", ".log", ".md")
@@ -52,14 +54,19 @@ def records_of(
         text = io.TextIOWrapper(file, encoding.name, errors="replace")
         lines = _lines(text, path.name)
         sample = list(islice(lines, SAMPLE_LINES))
-        opening = "".join(sample).lstrip()
         suffix = path.suffix.lower()
+        start = "".join(sample)
+        preamble = found[0] if suffix in JSON_SUFFIXES and (found := _PREAMBLE.match(start)) else ""
+        opening = start.removeprefix(preamble).lstrip()
         whole = chain(sample, lines)
         if _DOCUMENT_START.match(opening) or (suffix == ".json" and _is_one_value(opening)):
             if path.stat().st_size > _MAX_DOCUMENT_BYTES:
                 most = byte_size(_MAX_DOCUMENT_BYTES)
                 raise ToolError(f"{path.name} is one JSON value of over {most}. Write it as JSONL, a record to a line.")
-            yield from _document("".join(whole), path.name, notes)
+            above = preamble.split("\n")[:-1]
+            _note_left_out(sum(bool(line.strip()) for line in above), notes)
+            blanked = "\n" * len(above) + "".join(whole).removeprefix(preamble)  # an error keeps its line
+            yield from _document(blanked, path.name, notes)
         elif suffix in JSON_SUFFIXES or _OBJECT_START.match(opening):
             yield from _json_lines(whole, notes)
         elif header is None and _is_prose(suffix, sample):
@@ -123,8 +130,12 @@ def _json_lines(lines: Iterator[str], notes: list[str]) -> Iterator[Record]:
             yield from (record_of(value, number, number) for value in list(_values(line)))
         except (ValueError, RecursionError):
             yield Record(number, number, fault="it is not valid JSON")
-    if skipped:
-        notes.append(f"Left out as a title or comment: {count(skipped, 'line')}.")
+    _note_left_out(skipped, notes)
+
+
+def _note_left_out(lines: int, notes: list[str]) -> None:
+    if lines:
+        notes.append(f"Left out as a title or comment: {count(lines, 'line')}.")
 
 
 def _is_one_value(text: str) -> bool:

@@ -63,6 +63,20 @@ def test_whatever_a_spreadsheet_writes_is_read_back(tmp_path, texts, separator):
     assert read_back == [(str(at), text.strip()) for at, text in enumerate(texts)]
 
 
+@pytest.mark.parametrize("above", ["// exported {today}\n", "# March\n\n", "Tickets of March\n"])
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("value", [RECORDS, {"tickets": RECORDS}])
+def test_a_title_or_comment_above_a_json_document_is_left_out(tmp_path, above, indent, value):
+    records, notes = read(tmp_path, above + json.dumps(value, indent=indent), "t.json")
+    assert [{"id": each.id, **each.fields} for each in records] == RECORDS
+    assert "title or comment: 1 line." in notes
+
+
+def test_a_fault_below_a_comment_is_named_by_its_line_in_the_file(tmp_path):
+    with pytest.raises(ToolError, match="line 4 "):
+        read(tmp_path, '// March\n[\n{"id": 1},\noops]', "t.json")
+
+
 def test_an_encoding_is_known_from_an_accent_far_down(tmp_path):
     records, _ = read(tmp_path, ("id,text\n" + f"1,{'x' * 1000}\n" * 300 + "2,Café\n").encode("cp1252"))
     assert records[-1].fields == {"text": "Café"}
