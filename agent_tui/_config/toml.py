@@ -17,13 +17,16 @@ _MAX_BYTES = 1_000_000
 
 def read_toml(path: Path, shape: type[T]) -> tuple[dict[str, Any], T]:
     """Return the file as written, and as `shape`. A missing file is an empty one."""
+    text = ""
     try:
-        raw = tomllib.loads(_text(path))
+        text = _text(path)
+        raw = tomllib.loads(text)
         return raw, msgspec.convert(raw, shape)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {describe(error)}") from error
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid TOML: {error}. Fix that line, or move the file away.") from error
+        hint = " It holds a no-break space, which TOML does not take for a space." if "\xa0" in text else ""
+        raise UsageError(f"{path} is not valid TOML: {error}.{hint} Fix that line, or move the file away.") from error
     except msgspec.ValidationError as error:
         raise UsageError(f"{path}: {_explain(str(error), shape)}") from error
 

@@ -54,6 +54,7 @@ def test_settings_are_read_as_editors_save_them(home, folder, encoding):
     ("text", "cause"),
     [
         ("a = 1\nmodel = oops", "line 2"),
+        ("max_steps =\xa07", "no-break space"),
         ("readonly = true", "Did you mean `read_only`"),
         ('[children]\ndepth = 1\nmodel = "x"', "Move it above"),
         ('max_steps = "many"', "`max_steps`"),
