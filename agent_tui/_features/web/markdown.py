@@ -14,7 +14,6 @@ from agent_tui._system.process import Collected, Process
 
 _CONVERTER = Path(__file__).with_name("converter.py")
 _NOT_TEXT = re.compile(r"(image|audio|video|font)/(?!svg)|application/(pdf|zip|gzip)")
-_BOMS = (b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")
 _SNIFFED_CHARACTERS = 8000
 _EMPTY = "(The page has no text. It may need scripts, which only a browser runs.)"
 
@@ -45,8 +44,8 @@ def _decoded(page: Download, is_html: bool) -> str:
         body = body[:-4] + re.sub(rb"[\xc0-\xff][\x80-\xbf]{0,3}\Z", b"", body[-4:])
     if declared and declared.lower() in ("iso-8859-1", "latin1"):
         declared = "windows-1252"  # as browsers read it
-    known = [declared] if declared and not body.startswith(_BOMS) else []
-    return scrub(UnicodeDammit(body, known, is_html=is_html, user_encodings=["utf-8"]).unicode_markup or "")
+    likely = [declared, "utf-8"] if declared else ["utf-8"]  # a byte order mark goes before these
+    return scrub(UnicodeDammit(body, is_html=is_html, user_encodings=likely).unicode_markup or "")
 
 
 async def _converted(text: str, environment: Mapping[str, str], seconds: float) -> str:

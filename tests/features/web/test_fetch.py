@@ -143,6 +143,7 @@ async def test_encodings_other_types_and_errors_are_read_for_what_they_are(agent
         (200, "text/plain; charset=ISO-8859-1", "“café”".encode("cp1252"), "“café”"),
         (200, "text/html", '<meta charset="shift_jis">日本語'.encode("shift_jis"), "日本語"),
         (200, "text/plain; charset=nonsense", "café".encode("utf-16"), "café"),
+        (200, "text/plain; charset=ISO-8859-1", "café".encode("utf-8-sig"), "café"),
         (200, "application/json", b'{"a": "<b>_</b>"}', '{"a": "<b>_</b>"}'),
         (200, "application/pdf", b"%PDF-1.7", "is not text (application/pdf)"),
         (503, "text/html", b"<div id=app></div>", "(HTTP 503)\n\n(The page has no text."),
