@@ -29,6 +29,7 @@ def imported(folder):
     return {name.partition(".")[0] for name in names} - sys.stdlib_module_names - OURS - IN_NEWER_PYTHONS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("folder", "declared"), [("agent_tui", FOR_USERS), ("tests", FOR_USERS + EXTRAS["dev"])], ids=["source", "tests"]
 )

@@ -26,7 +26,7 @@ jobs:
           sudo apt-get update
           sudo apt-get install --yes bubblewrap ripgrep
           sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: scripts/test
+      - run: scripts/test tests
       - run: scripts/lint
 
   macos:
@@ -37,4 +37,4 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
-      - run: scripts/test
+      - run: scripts/test tests

@@ -14,6 +14,7 @@ from tests.support.marathon import RULE, Marathon
 STEPS = int(os.environ.get("STEPS", "300"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("provider", "steps", "summarises"), [("compatible", STEPS, True), ("anthropic", 250, False)])
 async def test_a_long_turn_never_overflows_keeps_its_instruction_and_is_estimated_well(
     agent, server, folder, provider, steps, summarises

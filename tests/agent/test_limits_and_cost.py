@@ -54,6 +54,7 @@ async def test_the_time_cap_interrupts_a_stream_or_a_command(agent, folder, repl
     assert not processes_in(folder)
 
 
+@pytest.mark.slow
 async def test_time_spent_on_a_card_does_not_count(agent, folder):
     (folder / "x").touch()
     await agent.open(max_time=3)

@@ -138,6 +138,7 @@ async def test_a_batch_near_the_output_budget_runs_one_call_at_a_time(agent):
     assert [type(each) for each in agent.events if isinstance(each, Decided | ToolResult)] == [Decided, ToolResult] * 2
 
 
+@pytest.mark.slow
 def test_a_session_is_exported_scrubbed_and_replayed_without_model_or_effects(folder, server, tmp_path):
     put(folder, {".env": "API_KEY=hunter2-9x8y7z\n"})
     server.add(Reply(reasoning="Hm."), call("write_file", path="b.py", content="x"), "I've created b.py.")

@@ -13,6 +13,7 @@ from tests.support.command import command, events, model, start, wait_until
 from tests.support.files import processes_in, put
 
 
+@pytest.mark.slow
 def test_run_prints_events_and_the_other_commands_read_its_session(folder, server):
     put(folder, {"a.txt": "one\n"})
     calls = [
@@ -113,6 +114,7 @@ def test_an_internal_error_is_one_line_and_its_traceback_is_logged_without_secre
     assert f"note  errors    {log}" in command(folder, "doctor", *model(server)).out
 
 
+@pytest.mark.slow
 def test_a_projects_settings_count_once_it_is_trusted(folder, server):
     put(folder, {".agent-tui/settings.toml": 'allow = ["shell(touch *)"]'})
     server.add(*[call("shell", command="touch made"), "Done."] * 2)
@@ -123,6 +125,7 @@ def test_a_projects_settings_count_once_it_is_trusted(folder, server):
     assert (folder / "made").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_however_a_run_is_ended_no_process_is_left_and_the_session_goes_on(folder, server, number):
     server.add(call("shell", command="setsid sleep 600 & echo once >> ran; sleep 600"), "Resumed.")

@@ -97,6 +97,7 @@ def test_chat_approve_decline_undo_and_evidence_from_a_wheel(install, folder, se
     assert not processes_in(folder)
 
 
+@pytest.mark.slow
 def test_the_demo_and_the_themes_from_a_git_url(install, home, folder, tmp_path):
     put(home.config, {"settings.toml": 'theme = "light"'})
     program = install("git")

@@ -46,6 +46,7 @@ async def test_a_refused_key_fails_and_no_fallback_hides_it(agent, server):
     }
 
 
+@pytest.mark.slow
 def test_only_with_the_flag_is_the_model_asked_and_one_that_makes_no_call_fails(folder, server):
     server.otherwise = Reply("I have no tools.")
     command(folder, "doctor", *model(server))

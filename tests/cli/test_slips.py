@@ -10,6 +10,7 @@ from tests.support.agent import call
 from tests.support.command import PROGRAM, command, model
 
 
+@pytest.mark.slow
 def test_a_mistyped_command_does_not_go_to_the_model(folder, server):
     refused = command(folder, *model(server), "sesions")
     assert refused.returncode == 2 and "Did you mean `agent-tui sessions`?" in refused.err and not server.requests
@@ -18,6 +19,7 @@ def test_a_mistyped_command_does_not_go_to_the_model(folder, server):
     assert command(folder, "help").out == command(folder, "--help").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("piped", [b"", b"a diff\n"])
 def test_input_that_is_not_read_is_pointed_out(folder, server, piped):
     server.add("Fine.")
@@ -32,6 +34,7 @@ def test_output_that_cannot_be_written_names_the_cause(folder):
     assert (done.returncode, done.stderr) == (1, b"agent-tui: No space left on device\n")
 
 
+@pytest.mark.slow
 def test_undo_with_nothing_in_the_latest_session_points_to_the_others(folder, server):
     server.add(call("write_file", path="a", content="a"), "Written.", "Hello.")
     for prompt in ("Write", "Hi"):
@@ -39,6 +42,7 @@ def test_undo_with_nothing_in_the_latest_session_points_to_the_others(folder, se
     assert "--session ID" in command(folder, "undo").out and (folder / "a").exists()
 
 
+@pytest.mark.slow
 def test_going_on_with_another_model_is_said(folder, server):
     server.otherwise = "Hello."
     command(folder, "run", "Hi", *model(server))
@@ -47,6 +51,7 @@ def test_going_on_with_another_model_is_said(folder, server):
     assert "last used compatible/scripted, and goes on with compatible/other" in said
 
 
+@pytest.mark.slow
 def test_a_new_conversation_does_not_renew_the_budget(folder, server):
     server.add("Hello.")
     said = command(folder, "--plain", "--max-tokens", "1", *model(server), input=b"Hi\n/clear\nHi\nn\n").out
@@ -60,6 +65,7 @@ def test_windows_gets_one_sentence_and_no_traceback():
     assert done.returncode == 1 and "WSL" in done.stderr and done.stderr.count("\n") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "piped", "prompt"),
     [

@@ -66,6 +66,7 @@ def test_the_draft_goes_through_the_editor_and_a_copy_is_worded_honestly(folder,
         assert b"\x1b]52;c;c2FmZSBbL2JdIGVuZA==" in app.raw
 
 
+@pytest.mark.slow
 def test_plain_mode_chats_approves_declines_undoes_and_shows_evidence_in_append_only_text(folder, server):
     put(folder, {"a": "A\n", "b": "B\n"})
     server.add(call("shell", command="rm a; echo removed"), call("delete", path="b"), HOSTILE)
@@ -102,6 +103,7 @@ def test_plain_mode_takes_its_lines_from_a_pipe_too(folder, server):
     assert "your messages" in said
 
 
+@pytest.mark.slow
 def test_in_plain_mode_a_turn_that_begins_by_itself_can_be_answered_and_the_draft_is_kept(folder, server):
     put(folder, {"a": "A\n"})
     job = call("shell", command="until [ -e go ]; do sleep 0.05; done", background=True)
@@ -140,6 +142,7 @@ def test_plain_mode_stops_asking_about_a_host_once_the_command_has_given_up(fold
         app.wait_until(lambda: app.text.rstrip().endswith(">"))
 
 
+@pytest.mark.slow
 def test_plain_mode_says_that_a_long_command_is_still_running(folder, server):
     server.add(call("shell", command="until [ -e go ]; do sleep 0.05; done; touch a"), "It has ended.")
     with Terminal([*PROGRAM, "--plain", "Go", "--approve", "all", *model(server)], folder) as app:
@@ -149,6 +152,7 @@ def test_plain_mode_says_that_a_long_command_is_still_running(folder, server):
         app.wait_for("It has ended.")
 
 
+@pytest.mark.slow
 def test_plain_mode_says_once_how_a_lap_went_and_why_the_turn_ended(folder, server):
     server.add("Mended.")
     said = command(folder, "--plain", *model(server), input=b"/until --laps 1 false\nn\n").out
@@ -156,6 +160,7 @@ def test_plain_mode_says_once_how_a_lap_went_and_why_the_turn_ended(folder, serv
     assert said.count("The gate still fails after 1 lap.") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", [[], ["--plain"]])
 def test_a_paste_is_one_draft_and_never_a_command_and_alt_enter_is_a_new_line(folder, server, mode):
     server.add("First.", "Second.", "Third.")
@@ -176,6 +181,7 @@ def test_a_paste_is_one_draft_and_never_a_command_and_alt_enter_is_a_new_line(fo
     assert sent == ["one\ntwo\nthree", "!touch made", "four\nfive"]
 
 
+@pytest.mark.slow
 def test_ctrl_z_suspends_a_card_is_in_the_title_and_the_last_turn_stays_on_exit(folder, server):
     server.add(call("shell", command="touch a; echo x > a"), "I made it.")
     with Terminal([*PROGRAM, *model(server), "--approve", "ask", "Go"], folder) as app:
@@ -197,6 +203,7 @@ def test_ctrl_z_suspends_a_card_is_in_the_title_and_the_last_turn_stays_on_exit(
         assert "I made it." in left and "1 file changed +1" in left
 
 
+@pytest.mark.slow
 def test_rows_that_were_scrolled_into_place_match_a_whole_repaint(folder, server):
     server.add("\n\n".join(f"Part {number} has **bold** words." for number in range(40)))
     with Terminal([*PROGRAM, *model(server)], folder, size=(80, 24)) as app:

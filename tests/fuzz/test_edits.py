@@ -2,6 +2,7 @@
 
 import random
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -45,6 +46,7 @@ class Discarded:
         pass
 
 
+@pytest.mark.slow
 async def test_a_tolerant_edit_or_a_patch_changes_only_the_place_meant_or_nothing(agent, folder, rounds):
     await agent.open()
     context = agent.session.context.tool_context

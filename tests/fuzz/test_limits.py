@@ -35,6 +35,7 @@ def capped(folder, *arguments, stdin=subprocess.DEVNULL):
     return ran
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "content", "arguments", "cause"),
     [
@@ -76,6 +77,7 @@ def test_endless_standard_input_is_refused(folder, server, arguments):
     assert ran.returncode == 2 and "Standard input" in ran.stderr
 
 
+@pytest.mark.slow
 def test_a_models_monstrous_calls_each_get_a_result_and_the_session_can_be_resumed(folder, server):
     calls = [
         ("read_file", f'{{"path": {DEEP}'),

@@ -54,12 +54,14 @@ async def test_whatever_a_command_does_is_one_effect_that_is_undone_and_redone_e
         assert tree(folder) == expected
 
 
+@pytest.mark.slow
 async def test_more_changes_than_the_watcher_can_queue_are_all_found(free, folder):
     await free.run("mkdir many")
     result = await free.run("for n in $(seq 9000); do : > many/$n; done")
     assert "created 9,000 files" in result.summary
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["timeout", "cancel"])
 async def test_a_command_that_is_stopped_is_recorded_too(free, folder, how):
     put(folder, FILES)

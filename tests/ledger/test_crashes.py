@@ -127,6 +127,7 @@ async def test_a_kill_at_any_moment_loses_no_record_and_repeats_no_effect(reacha
     assert tree(folder) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("background", [False, True])
 async def test_what_was_running_dies_with_the_agent_and_its_changes_can_be_undone(agent, folder, server, background):
     put(folder, {"a": "A"})
@@ -145,6 +146,7 @@ async def test_what_was_running_dies_with_the_agent_and_its_changes_can_be_undon
     assert (folder / "a").read_text() == "A"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("portable", ["", "authors,processes"])
 async def test_a_commit_made_after_the_agent_died_is_not_undone(agent, folder, server, monkeypatch, portable):
     monkeypatch.setenv("AGENT_TUI_PORTABLE", portable)
@@ -165,6 +167,7 @@ async def test_a_commit_made_after_the_agent_died_is_not_undone(agent, folder, s
     assert (git(folder, "log", "-1", "--format=%s"), git(folder, "status", "-s")) == ("Mine", "")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not abilities(None).namespaces, reason="a small disk takes a user namespace")
 def test_a_command_that_fills_the_disk_can_be_undone_once_there_is_room(folder, server, tmp_path):
     disk = tmp_path / "disk"
@@ -180,6 +183,7 @@ def test_a_command_that_fills_the_disk_can_be_undone_once_there_is_room(folder, 
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.slow
 async def test_an_unanswered_card_comes_back_with_its_target_as_it_is_now(agent, folder, server):
     put(folder, {"d/a": "A"})
     server.add(call("delete", path="d"))
@@ -210,6 +214,7 @@ main()
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("survives", [1, 3, 4])
 async def test_an_undo_that_was_cut_short_is_finished_and_no_earlier_turn_is_touched(agent, folder, survives):
     await agent.open(approve="all")
@@ -232,6 +237,7 @@ async def test_an_undo_that_was_cut_short_is_finished_and_no_earlier_turn_is_tou
     assert tree(folder) == after
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not abilities(None).namespaces, reason="a small disk takes a user namespace")
 @pytest.mark.parametrize("full", ["the folder", "the store"])
 def test_a_full_disk_gives_a_clear_error_and_leaves_the_file_as_it_was(folder, server, home, full):
@@ -304,6 +310,7 @@ MOMENTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moment", MOMENTS)
 async def test_a_command_that_never_started_is_given_nothing_that_the_user_did(agent, folder, server, moment):
     put(folder, {"notes": "old"})
@@ -317,6 +324,7 @@ async def test_a_command_that_never_started_is_given_nothing_that_the_user_did(a
     assert list(agent.session.store.effects) == []
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not will_see(is_harmless=True), reason="no log is kept of a command's writes")
 @pytest.mark.parametrize("is_edited", [False, True])
 async def test_an_edit_after_a_power_cut_is_not_undone_with_the_file_that_was_open(agent, folder, server, is_edited):

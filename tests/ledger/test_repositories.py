@@ -140,6 +140,7 @@ def project(request, folder, monkeypatch):
     return folder
 
 
+@pytest.mark.slow
 async def test_a_repository_goes_back_and_forth_as_one(project, free):
     lines = ["git stash", "git stash pop", "git add -A", "git checkout -qb new; git commit -qm New", "git stash drop"]
     states = [state(project)]

@@ -60,6 +60,7 @@ async def test_stopping_at_that_card_leaves_the_files_and_a_true_result(project,
     assert (folder / ".env").exists()
 
 
+@pytest.mark.slow
 async def test_the_app_starts_in_undoable_and_a_crash_at_that_card_runs_nothing_again(project, folder, server):
     await project.close()
     server.add(call("shell", command="sh tidy.sh"))

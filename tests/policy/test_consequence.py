@@ -131,6 +131,7 @@ def test_an_ask_rule_outranks_an_allow_rule_and_the_mode(judge):
     ]
 
 
+@pytest.mark.slow
 def test_explain_judges_without_running_or_a_model(folder, home):
     put(home.config, {"settings.toml": 'deny = ["shell(make *)"]'})
     assert command(folder, "explain", "touch a", "--approve", "ask").out.startswith("Asks first (ask): `touch`")

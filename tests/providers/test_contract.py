@@ -91,6 +91,7 @@ async def test_the_server_does_refuse_a_changed_prefix(agent):
     assert "bound to a different conversation" in agent.all(Notice)[-1].text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [

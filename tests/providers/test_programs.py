@@ -26,6 +26,7 @@ async def script(agent, text, **options):
     return await agent.open(model="mine/small", programs={"mine": {"command": ["sh", "-c", text]}}, **options)
 
 
+@pytest.mark.slow
 def test_a_command_in_the_settings_is_a_model_with_tools(home, folder, tmp_path):
     (program := tmp_path / "my model").write_text(
         f"""#!/bin/sh

@@ -50,6 +50,7 @@ def test_a_models_price_window_and_sight_are_known(name, dollars, window, sees):
     assert (prices, facts.window, facts.images) == (pytest.approx(dollars), window, sees)
 
 
+@pytest.mark.slow
 def test_the_default_models_are_in_their_vendors_sdks():
     from anthropic.types import Model
     from openai.types import ChatModel

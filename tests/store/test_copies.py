@@ -38,6 +38,7 @@ async def test_a_copy_that_an_entry_needs_outlives_the_quota_in_any_folder(agent
     assert (folder / "thesis.bin").read_bytes() == thesis
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reopens", [False, True])
 async def test_versions_that_no_entry_names_are_dropped(agent, folder, reopens):
     await agent.open(approve="all")
@@ -89,6 +90,7 @@ async def test_a_result_that_gets_no_copy_is_undone_under_force_and_cannot_be_re
     assert (await agent.redo()).headline == "Nothing to redo."
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not abilities(None).namespaces, reason="a small disk takes a user namespace")
 def test_a_result_that_filled_the_disk_is_undone_under_force(tmp_path, server):
     disk = tmp_path / "disk"

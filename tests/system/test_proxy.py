@@ -103,6 +103,7 @@ async def test_the_model_hears_of_a_card_that_its_command_did_not_wait_for(box, 
     assert "had not yet answered about slow.test:80" in agent.sent
 
 
+@pytest.mark.slow
 async def test_the_time_on_a_card_is_not_the_commands_and_a_card_ends_with_its_command(box, folder):
     agent = await box()
     agent.answers += [None, None]

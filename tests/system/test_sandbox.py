@@ -19,6 +19,7 @@ from tests.support.files import put
 PYTHON = sys.executable
 
 
+@pytest.mark.slow
 async def test_ordinary_work_works(any_box, folder, tmp_path):
     test = "import multiprocessing, pty\ndef test(tmp_path):\n    multiprocessing.Lock(), pty.openpty()\n"
     put(folder, {"test_it.py": test})

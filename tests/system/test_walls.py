@@ -71,6 +71,7 @@ def run(place, line, how, **lacking):
     return result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("how", "lacking"),
     [
@@ -117,6 +118,7 @@ def test_nothing_outside_is_touched(place, how, lacking):
         assert not (top / "project/kept").exists()
 
 
+@pytest.mark.slow
 def test_a_trial_neither_feeds_nor_drains_a_pipe_in_or_outside_the_folder(place):
     top, _ = place
     pipes = []

@@ -67,6 +67,7 @@ async def test_a_running_command_shows_its_last_lines(agent, folder):
     assert agent.all(Progress)[0].tail == "working\n"
 
 
+@pytest.mark.slow
 async def test_a_flood_is_kept_whole_in_bounded_memory(agent):
     await agent.run("true")
     tracemalloc.start()
@@ -124,6 +125,7 @@ async def test_a_file_read_through_the_shell_is_guarded_against_a_stale_write(ag
     assert "has changed since" in (await agent.do("write_file", path="a.txt", content="two\n")).content
 
 
+@pytest.mark.slow
 async def test_only_the_latest_ended_jobs_are_listed_and_the_output_of_all_is_kept(agent, monkeypatch):
     monkeypatch.setattr("agent_tui._tools.jobs._ENDED_LISTED", 1)
     await agent.open(approve="all")

@@ -25,6 +25,7 @@ RUNS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("example", "run"), list(zip(EXAMPLES, RUNS, strict=True)), ids=range(len(RUNS)))
 def test_an_example_runs_as_printed(example, run, server, home, folder):
     put(folder, {"PLAN.md": PLAN, "test_export.py": "def test_rows():\n    from export import ROWS\n"})

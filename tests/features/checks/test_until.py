@@ -141,6 +141,7 @@ async def test_bad_usage_is_named(agent, text, cause):
         await agent.slash(f"/until {text}")
 
 
+@pytest.mark.slow
 def test_run_until_has_one_done_and_its_status_is_the_gates(folder, server):
     server.add(write(1), "Done.", write(42), "Done.")
     ran = command(folder, "run", "Mend it.", "--until", "sh check.sh", "--json", *model(server))
@@ -169,6 +170,7 @@ async def test_a_pipe_that_can_fail_is_a_gate(agent, gate):
     assert (await agent.slash(f"/until {gate}")).stop == "end"
 
 
+@pytest.mark.slow
 def test_a_gate_outlives_a_kill_with_the_tests_as_they_were_before_the_work(folder, server):
     server.add(call("shell", command="echo > tests/test_a.py"), Reply("Hm", stop="hang"))
     with start(folder, "run", "--until", "sh check.sh", "--approve", "all", *model(server)) as running:

@@ -38,6 +38,7 @@ NAMED = ["model, env, permissions.defaultMode", "about EnterWorktree", "PreCompa
 NAMED += ["`allowed-tools`", "`context`", "`maxTurns`", "output-styles", "opencode.json"]
 
 
+@pytest.mark.slow
 def test_a_full_set_up_is_honoured_or_named_once_and_in_doctor(folder, server):
     put(folder, FILES)
     server.add(call("read_file", path="vault/plan"), "Done.")

@@ -204,6 +204,7 @@ async def test_32_children_overshoot_the_budget_only_by_requests_in_flight(agent
     assert done.usage.total == agent.session.meter.session.tokens == 120 * len(server.requests)
 
 
+@pytest.mark.slow
 def test_children_through_the_command(folder, server):
     server.otherwise = by_task(Go=[delegate("alpha"), "Done."], alpha=[write("a"), "Written."])
     ran = command(folder, "run", "Go.", "--json", *model(server))

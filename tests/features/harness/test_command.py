@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from agent_tui._protocol.events import ToolResult
 from tests.support.agent import call, until
 from tests.support.command import PROGRAM, command, events, model, wait_until
@@ -16,6 +18,7 @@ from tests.support.terminal import Terminal
 DOCS = Path(__file__).parents[3] / "docs" / "harnesses.md"
 
 
+@pytest.mark.slow
 def test_run_has_the_usual_events_and_its_changes_can_be_undone(folder, server, node_loop):
     server.add(call("write_file", path="a.txt", content="x"), call("delete", path="a.txt"), "Written.")
     done = command(folder, "run", "Write it.", "--json", "--harness", node_loop, *model(server))
@@ -26,6 +29,7 @@ def test_run_has_the_usual_events_and_its_changes_can_be_undone(folder, server, 
     assert command(folder, "undo").returncode == 0 and not (folder / "a.txt").exists()
 
 
+@pytest.mark.slow
 def test_plain_mode_shows_a_harnesss_card_and_answer(folder, server, python_loop):
     (folder / "a.txt").write_text("x")
     server.add(call("delete", path="a.txt"), "It is gone.")

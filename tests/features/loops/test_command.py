@@ -29,6 +29,7 @@ def here(folder, monkeypatch, capfd):
     return call
 
 
+@pytest.mark.slow
 def test_a_run_is_shown_checked_applied_and_undone(folder, here):
     assert here("loop", "new", "command", "sorted").returncode == 0
     before = tree(folder)
@@ -78,6 +79,7 @@ def test_a_yes_at_the_terminal_covers_what_was_shown(folder, answer, edits, stat
     os.close(terminal)
 
 
+@pytest.mark.slow
 def test_yes_approves_no_result(folder):
     paused = command(make(folder, rung="L2"), "loop", "run", ".", "--yes", "--json")
     assert (paused.returncode, json.loads(paused.out)["status"]) == (1, "PAUSE") and "+right" in paused.err

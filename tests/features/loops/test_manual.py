@@ -45,6 +45,7 @@ def typed(folder, home, server, monkeypatch, bare_pytest):
     return type_in
 
 
+@pytest.mark.slow
 def test_the_commands_for_loop_folders(folder, server, typed):
     server.add(*edit("seed/limits.py", "max(value, low)", "min(max(value, low), high)"))
     for block in (*blocks("docs/loops.md", "sh"), *blocks("loops/README.md", "sh")):

@@ -77,6 +77,7 @@ async def test_no_loop_runs_unattended_or_read_only(agent, folder, home, options
     assert done.stop == "error" and not list_runs(home) and "nternal" not in done.detail
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("flags", "enter", "review"), [((), "", "0 of 1 viewed"), (("--plain",), "\r", "1 of 1")])
 def test_a_yes_to_the_result_opens_the_review(folder, server, flags, enter, review):
     make(folder / "one")

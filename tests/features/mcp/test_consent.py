@@ -153,6 +153,7 @@ def test_a_named_file_that_is_missing_is_bad_usage(mcp_command):
     assert done.returncode == 2 and "gone.json" in done.err
 
 
+@pytest.mark.slow
 def test_the_sdk_is_not_loaded_and_the_request_is_the_same_without_a_server_to_start(rig, folder, server):
     def loaded():
         server.add("Done.")
@@ -166,6 +167,7 @@ def test_the_sdk_is_not_loaded_and_the_request_is_the_same_without_a_server_to_s
     assert server.requests[0] == server.requests[1] and "mcp" not in json.dumps(server.requests[0]["tools"]).lower()
 
 
+@pytest.mark.slow
 def test_in_the_app_a_server_is_allowed_and_nothing_of_its_noise_reaches_the_screen(rig, folder, server):
     rig.write({"toy": rig.toy(banner="\x1b]0;taken\x07Welcome")}, folder / ".mcp.json")
     with Terminal([*PROGRAM, *model(server)], folder) as terminal:

@@ -143,6 +143,7 @@ async def test_a_wrappers_children_end_with_the_session(rig, agent, wrapped):
     assert list(map(is_gone, rig.pids() + rig.pids("helper"))) == [True, True]
 
 
+@pytest.mark.slow
 def test_a_wrappers_children_end_with_a_run_that_is_killed(rig, folder, server, wrapped):
     server.add(call("toy_act", hang=True))
     with start(folder, "run", "Go.", "--approve", "all", "--mcp-config", rig.write(wrapped), *model(server)) as process:
@@ -152,6 +153,7 @@ def test_a_wrappers_children_end_with_a_run_that_is_killed(rig, folder, server, 
     assert len(pids) == 2 and wait_until(lambda: all(map(is_gone, pids)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stopped", [False, True])
 async def test_a_card_that_a_kill_left_open_waits_for_its_server(rig, agent, folder, server, tmp_path, stopped):
     (go := tmp_path / "go").touch()

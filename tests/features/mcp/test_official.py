@@ -58,6 +58,7 @@ def everything(request, tmp_path):
         process.kill()
 
 
+@pytest.mark.slow
 async def test_the_everything_server_works_on_each_transport(everything, rig, agent, server):
     await rig.open({"all": everything})
     assert "Echo: héllo 🌍" in (await agent.do("all_echo", message="héllo 🌍")).content

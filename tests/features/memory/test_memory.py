@@ -30,6 +30,7 @@ async def slash(agent, text):
     return await agent.finish()
 
 
+@pytest.mark.slow
 def test_what_one_run_remembers_the_next_recalls_and_undo_takes_back(folder, server):
     server.add(call("invoke", name="remember", arguments={"text": f"Deploys go out on Fridays with {KEY}"}), "Kept.")
     assert command(folder, "run", "Remember it.", *model(server)).returncode == 0
@@ -41,6 +42,7 @@ def test_what_one_run_remembers_the_next_recalls_and_undo_takes_back(folder, ser
     assert command(folder, "memory", "list", "--json").out == "[]\n"
 
 
+@pytest.mark.slow
 async def test_an_edit_from_the_shell_is_in_the_ledger_of_the_session_that_continue_finds(agent, home, folder):
     name = (await agent.do("remember", text="Tabs.")).summary
     session = agent.session.id

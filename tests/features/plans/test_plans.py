@@ -192,6 +192,7 @@ async def test_planning_is_suggested_once_and_costs_no_request(agent, server):
     assert sum("/plan" in each.text for each in agent.all(Notice)) == 1 and len(server.requests) == 3
 
 
+@pytest.mark.slow
 def test_a_plan_is_printed_then_run_and_resumes_after_a_kill(folder, server):
     server.add(PLAN)
     proposed = command(folder, "plan", "Build it", *model(server))

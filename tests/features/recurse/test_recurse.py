@@ -193,6 +193,7 @@ async def test_a_broken_verifier_merger_or_planner_is_incomplete(agent, server, 
     assert (gaps(result), result.answer, result.verified) == (gap, None, False)
 
 
+@pytest.mark.slow
 def test_the_command_says_what_is_missing_and_goes_on(folder, server):
     arguments = ["recurse", "Paint it", "--count", "3", "--check", "grep -q Finished", *model(server)]
     Team(server, {"Do blue": [DEAD]})

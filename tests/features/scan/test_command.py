@@ -3,6 +3,8 @@
 import json
 from collections import Counter
 
+import pytest
+
 from agent_tui.testing import Reply
 from tests.support.command import command, model
 from tests.support.judging import QUESTION, right, shown, tickets
@@ -13,6 +15,7 @@ FAULTS = (
 )  # fmt: skip
 
 
+@pytest.mark.slow
 def test_ten_thousand_records_with_faults_say_what_is_missing_and_then_come_out_exact(folder, server):
     expected, tries = tickets(folder, 10_000), Counter()
 
@@ -43,6 +46,7 @@ def test_ten_thousand_records_with_faults_say_what_is_missing_and_then_come_out_
     assert len(server.requests) == 6
 
 
+@pytest.mark.slow
 def test_a_spreadsheets_file_is_counted_as_text(folder, server):
     (folder / "t.csv").write_text("Tickets;\r\n;\r\nID;Text\r\n7;A refund, café\r\n\r\n8;Hi\r\n", encoding="utf-16")
     server.otherwise = right
@@ -55,6 +59,7 @@ def test_a_file_that_is_not_there_is_bad_usage(folder, server):
     assert (done.returncode, done.out) == (2, "") and "t.csv does not exist" in done.err
 
 
+@pytest.mark.slow
 def test_a_guess_at_the_encoding_is_named_as_one_and_can_be_corrected(folder, server):
     (folder / "t.csv").write_text("id,text\nŁódź,A refund\n", encoding="cp852")
     server.otherwise = right

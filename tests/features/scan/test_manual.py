@@ -48,6 +48,7 @@ def judge(request):
     return '{"more_than_a_count": true}' if "per category" in request["messages"][-1]["content"] else right(request)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_an_example_runs_as_printed(example, folder, server, home):
     (folder / "exports").mkdir()

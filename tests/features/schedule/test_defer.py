@@ -35,6 +35,7 @@ async def answer_inbox(agent, *answers):
     await agent.finish()
 
 
+@pytest.mark.slow
 def test_a_deferred_call_that_needs_approval_waits_until_it_is_approved(folder, server):
     server.add(
         call("invoke", name="defer", arguments={"when": "now", **TOUCH}), call("shell", command="touch b"), "Ok."

@@ -21,6 +21,7 @@ from tests.support.command import PROGRAM, command, model, start, wait_until
 from tests.support.terminal import Terminal
 
 
+@pytest.mark.slow
 def test_a_job_fires_once_in_its_folder_with_its_model_and_options_whoever_ticks(folder, outside, server, queue):
     added = command(folder, "schedule", "add", "now", "Make it.", "--approve", "all", "--json", *model(server))
     name = json.loads(added.out)["id"]
@@ -113,6 +114,7 @@ async def test_a_folder_and_a_prompt_that_are_not_unicode_are_kept(agent, server
     assert (await fire())[0].state == "done"
 
 
+@pytest.mark.slow
 def test_the_open_app_fires_a_job_tells_of_it_and_asks_for_what_it_left(folder, server):
     server.add(call("shell", command="touch made"), "One call is left.")
     with Terminal([*PROGRAM, *model(server)], folder) as app:

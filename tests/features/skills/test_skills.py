@@ -45,6 +45,7 @@ async def open_skill(agent, name, **more):
     return await agent.do("invoke", name="skill", arguments={"name": name, **more})
 
 
+@pytest.mark.slow
 def test_the_command_lists_a_skill_and_the_model_gets_its_body_only_by_opening_it(folder, server):
     skill(folder / ".claude", "release-notes", description="Use when: a release is cut")
     write(folder / ".agent-tui/commands/fix-issue.md", "Fix issue $1 with care.")

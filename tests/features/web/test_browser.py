@@ -47,6 +47,7 @@ def name_of(pid):
         return ""
 
 
+@pytest.mark.slow
 async def test_a_form_on_a_loopback_page_is_filled_in_and_submitting_asks_and_is_permanent(
     agent, internet, monkeypatch
 ):
@@ -167,6 +168,7 @@ async def a_page_that_hangs_closes_the_browser(agent, internet):
     assert "No page is open" in (await agent.do("browser_snapshot")).content
 
 
+@pytest.mark.slow
 async def test_pages_are_read_and_held_in_bounds_and_one_that_hangs_costs_only_the_browser(agent, internet, home):
     """The parts share a session, since starting Chromium costs more than any of them."""
     home.settings.parent.mkdir(exist_ok=True)
@@ -187,6 +189,7 @@ async def test_a_read_only_session_submits_nothing_and_a_missing_chromium_is_nam
     assert "no-such-browser was not found" in (await agent.do("browser_open", url="http://site.test/")).content
 
 
+@pytest.mark.slow
 async def test_a_script_that_throws_and_the_consoles_errors_are_reported(agent, internet, monkeypatch):
     monkeypatch.setattr(web, "NETWORK", Network(internet.resolve))
     internet.pages["/"] = "<script>console.log('chatter'); console.error('no config'); missing()</script>"
@@ -196,6 +199,7 @@ async def test_a_script_that_throws_and_the_consoles_errors_are_reported(agent, 
     assert "chatter" not in content and "error" not in (await agent.do("browser_snapshot")).content
 
 
+@pytest.mark.slow
 async def test_a_recorded_task_replays_and_asks_the_model_only_where_the_page_has_changed(agent, internet, monkeypatch):
     monkeypatch.setattr(web, "NETWORK", Network(internet.resolve))
     internet.pages |= {"/": FORM, "/order": "<h1>Thank you</h1>"}

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.agent import call
 from tests.support.command import PROGRAM, model
 from tests.support.files import put
@@ -6,6 +8,7 @@ from tests.support.terminal import Terminal
 BODY = "".join(f"value_{n} = {n}\n" for n in range(1, 41))
 
 
+@pytest.mark.slow
 def test_plain_mode_reviews_by_hunk_takes_one_back_and_sends_a_comment(server, folder):
     put(folder, {"a.py": BODY, "b.py": BODY})
     server.add(call("shell", command="sed -i 's/= 5$/= 500/; s/= 30$/= 3000/' *.py; echo scaled"), "Done.", "Noted.")

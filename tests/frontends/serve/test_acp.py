@@ -351,6 +351,7 @@ async def test_requests_just_before_the_end_of_input_are_answered(editor, folder
     assert [frame["result"]["sessionId"] != editor.id for frame in editor.frames if frame.get("id") == "last"] == [True]
 
 
+@pytest.mark.slow
 async def test_the_command_serves_a_folder_other_than_its_own(agent, server, folder, outside):
     (folder / "old.txt").write_text("old\n")
     editor, arguments = Editor(agent), [*PROGRAM, "serve", "acp", *model(server)]

@@ -42,6 +42,7 @@ async def confirmed(client, **arguments):
     return arguments | {"confirmation": (await ask(client, "preview_loop", **arguments))["confirmation"]}
 
 
+@pytest.mark.slow
 async def test_the_official_client_lists_lints_runs_and_cancels_loops(folder, tmp_path, home):
     make(folder / "loops/one", *busy(1), lap(FIX))
     progress = []

@@ -40,6 +40,7 @@ def shown(home, text, width=40):
     return [text_of(line).rstrip()[2:] for line in Prose(text).draw(load_palette(home, "dark"), width)]
 
 
+@pytest.mark.slow
 @settings(max_examples=100 * int(os.environ.get("FUZZ", "1")))
 @given(TEXTS, st.lists(st.integers(1, 30), min_size=1, max_size=5))
 def test_an_answer_fits_is_safe_and_looks_the_same_however_it_was_split(home, text, steps):
@@ -55,6 +56,7 @@ def test_an_answer_fits_is_safe_and_looks_the_same_however_it_was_split(home, te
     assert all(is_safe(text_of(line)) and width_of(line) <= 30 for line in lines)
 
 
+@pytest.mark.slow
 @given(TEXTS | st.text(), st.sampled_from(["shell", "edit_file", "show", None]), st.booleans(), st.integers(10, 90))
 def test_no_text_from_a_model_a_tool_or_a_file_breaks_drawing_or_reaches_the_terminal(home, text, tool, opened, width):
     palette, transcript_model = load_palette(home, "dark"), TranscriptModel()

@@ -50,6 +50,7 @@ async def test_a_card_shows_control_characters_and_says_when_there_is_more(scree
         await ui.sees("touch last")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "rule"), [("a", "shell(touch *)  this session"), (["s", "p", "enter"], "shell(touch made)  this project")]
 )
@@ -134,6 +135,7 @@ async def test_a_question_that_a_message_passes_over_leaves_a_line(screen, folde
         assert ui.chat.controller.session.config.settings.approve == "ask"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [(80, 24), (120, 40)])
 async def test_what_would_be_lost_stays_above_a_long_command_and_the_keys_stay_in_view(screen, size):
     lines = ((True, "deletes draft.md"), *((False, f"deletes old/{number}") for number in range(20)))

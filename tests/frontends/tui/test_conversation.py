@@ -57,6 +57,7 @@ async def test_text_is_searched_selected_copied_and_exported(screen, folder, tmp
         await ui.sees("File exists")
 
 
+@pytest.mark.slow
 async def test_every_kind_of_block_is_drawn_and_a_question_is_answered(screen, agent):
     blocks = [
         {"kind": "table", "rows": [["Item", "Left"], ["mug", 3]]}, {"kind": "pairs", "rows": [["owner", "us"]]},
@@ -168,6 +169,7 @@ async def test_reasoning_is_folded_until_it_is_opened_and_help_names_the_key(scr
         await ui.sees("ctrl+o", "Open or close all calls and thoughts")
 
 
+@pytest.mark.slow
 async def test_the_pickers_switch_session_model_theme_and_mode_and_rewind(screen, agent):
     async with screen("First answer.", "Second answer.", prompt="First question", model="compatible/other") as ui:
         await ui.sees("First answer.")

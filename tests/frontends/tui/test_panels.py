@@ -12,6 +12,7 @@ from tests.support.agent import call, until
 from tests.support.files import put
 
 
+@pytest.mark.slow
 async def test_the_ledger_shows_diffs_and_undoes_one_change_a_turn_or_all(screen, folder):
     writes = [call("write_file", path=name, content=f"text of {name}\n") for name in "abc"]
     async with screen(writes[0], "One.", *writes[1:], "Two.", prompt="Go") as ui:
@@ -45,6 +46,7 @@ async def test_a_conflict_in_the_ledger_leads_to_its_question(screen, folder):
         assert (folder / "a").read_text() == "user"
 
 
+@pytest.mark.slow
 async def test_100_mb_of_output_is_paged_and_searched_without_being_loaded(agent, screen):
     await agent.open(approve="all")
     half = "yes 'a line of a very long build log, padded to fifty.' | head -c 50000000"
@@ -84,6 +86,7 @@ async def test_one_endless_line_can_be_paged_to_its_end(screen, folder):
         await until(lambda: ui.app.focused.top == end)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("query", [r"(\w+ ?)+timeout|word", "x{99999999999}|word"])
 async def test_no_search_freezes_or_ends_the_app(screen, folder, query):
     (folder / "a.txt").write_text("word " * 12 + "!\n")

@@ -63,6 +63,7 @@ def test_13_files_are_reviewed_a_hunk_taken_back_a_line_commented_on_and_a_claim
         assert "What the model saw" not in app.text
 
 
+@pytest.mark.slow
 async def test_hunks_and_files_are_taken_back_around_the_users_edit_and_redone(screen, folder):
     put(folder, {"a.py": BODY, "b.py": BODY})
     command = f"{TWO_HUNKS} a.py b.py; mkdir new; echo hello > new/c.txt"
@@ -114,6 +115,7 @@ async def test_source_comes_first_and_a_dependency_tree_takes_one_row_that_opens
         await ui.sees("30 files +30", ".venv/lib/m1.py")
 
 
+@pytest.mark.slow
 async def test_a_path_the_turn_a_search_and_the_mouse_each_lead_to_their_hunk(screen, folder):
     put(folder, {"a.py": BODY, "lib/b.py": BODY})
     replies = (shell(f"{TWO_HUNKS} a.py"), "First.", shell(f"{TWO_HUNKS} lib/b.py"), "Done.")
@@ -154,6 +156,7 @@ async def test_the_editor_and_the_call_are_reached_from_a_line(screen, folder, t
         await ui.sees("value_5 = -5")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [(20, 6), (80, 24)])
 async def test_no_key_ends_the_app_whatever_was_changed(screen, folder, size):
     put(folder, {"moved": BODY, "tool": "x", "crlf": "a\r\nb\r\n", "gone": "漢" * 3000})
