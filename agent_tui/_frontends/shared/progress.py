@@ -1,11 +1,13 @@
 """Laps, plans, child agents and scans: a titled list that changes in place."""
 
+import re
 from dataclasses import dataclass
 
 from rich.segment import Segment
 
 from agent_tui._frontends.shared.code import draw_diff
 from agent_tui._frontends.shared.layout import Line, clip, indent, progress_bar, spread, text_of, width_of, wrap
+from agent_tui._frontends.shared.links import link
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._protocol.events import ProgressView, Row
 from agent_tui._protocol.progress import row_line
@@ -15,6 +17,7 @@ _ROWS = 16
 _DETAIL_LINES = 40
 _BAR_WIDTH = 24
 _DEEPEST = 6
+_CHILD = re.compile(r"(?:^|(?<=· ))(a[0-9]+)(?= |$)")
 _URGENT_FIRST = ("waiting", "running", "failed", "cancelled", "pending", "done")
 _SIGNS = {
     "pending": ("○", "muted"),
@@ -67,7 +70,7 @@ class ProgressBlock:
     def _row(self, row: Row, palette: Palette, width: int) -> list[Line]:
         sign, style = _SIGNS[row.state]
         inset = "  " * min(row.depth, _DEEPEST)
-        facts = clip([Segment(one_line(row.facts, 200), palette.muted)], width // 2)
+        facts = clip(_linked(Segment(one_line(row.facts, 200), palette.muted), palette), width // 2)
         text = Segment(one_line(row.text, 400), palette.muted if row.state == "pending" else palette.text)
         room = max(8, width - len(inset) - 2)
         below: list[Line] = []
@@ -77,9 +80,20 @@ class ProgressBlock:
             text = Segment(first, text.style)
             if text_of(rest):
                 below = wrap(rest, room)
-        head = clip([Segment(f"{inset}{sign} ", getattr(palette, style)), text], width - width_of(facts) - 1)
+        head = clip(
+            [Segment(f"{inset}{sign} ", getattr(palette, style)), *_linked(text, palette)], width - width_of(facts) - 1
+        )
         if self.open and row.detail:
             below += wrap([Segment(sanitise(row.detail).strip().expandtabs(4), palette.muted)], room)[-_DETAIL_LINES:]
         if self.open:
             below += draw_diff(row.diff, "", palette, room)
         return [spread(head, facts, width), *indent(below, [Segment(f"{inset}  ")])]
+
+
+def _linked(segment: Segment, palette: Palette) -> Line:
+    """Make a child agent's id, at the start of some text or among its facts, a link to its transcript."""
+    before, *found = _CHILD.split(segment.text, maxsplit=1)
+    if not found:
+        return [segment]
+    child, after = found
+    return [Segment(before, segment.style), link(child, child, palette), Segment(after, segment.style)]

@@ -166,3 +166,12 @@ async def test_a_check_opens_at_its_verdict_and_an_undo_outdates_it(screen, fold
         await ui.press("ctrl+o")
         await ui.press("pageup")
         await ui.sees("earlier lines are in its evidence")
+
+
+async def test_a_childs_id_opens_its_whole_transcript(screen):
+    replies = [call("delegate", tasks=["Look around"]), call("list_files"), "Nothing here.", "Done."]
+    async with screen(*replies, prompt="Go") as ui:
+        await ui.sees("1 of 1 agent done", "Done.")
+        await ui.idle()
+        await ui.click("a1 Look around")
+        await ui.sees("Listed", "Nothing here.", "esc close")
