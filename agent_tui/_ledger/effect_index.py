@@ -327,8 +327,8 @@ def _add_net(net: dict[str, Change], effects: Iterable[Effect]) -> None:
         for entry in list(effect.entries.values()):  # a copy, since another thread may apply an undo meanwhile
             if not entry.undone_in:
                 change = entry.original
-                first = net.get(change.path, change)
-                net[change.path] = Change(change.path, first.before, change.after)
+                first = net.get(change.path)
+                net[change.path] = Change(change.path, first.before, change.after) if first else change
 
 
 def _real(net: dict[str, Change]) -> list[Change]:

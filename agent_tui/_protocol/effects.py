@@ -116,7 +116,7 @@ class Intent(Struct, frozen=True):
         return (*self.reads, *self.writes, *line.inputs, *line.outputs, *in_parts)
 
 
-class State(Struct, frozen=True, array_like=True, omit_defaults=True):
+class State(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """What is at a path. `content` is a file's digest or a link's target; of an `unsaved` file there is no copy.
 
     A `value` is not a file: its path is `HANDLER:NAME`, and that undo handler puts it back.
@@ -130,7 +130,7 @@ class State(Struct, frozen=True, array_like=True, omit_defaults=True):
 ABSENT = State("absent")
 
 
-class Change(Struct, frozen=True, array_like=True):
+class Change(Struct, frozen=True, array_like=True, gc=False):
     """One path going from one state to another. The path is relative where it lies in the folder."""
 
     path: str

@@ -46,7 +46,7 @@ def generated(path: str) -> Generated | None:
     It goes by names alone, and some projects keep their own work in a folder called `build`. So before anything is
     treated as expendable, ask git whether it is ignored.
     """
-    if match := _IN_FOLDER.search(path):
+    if "/" in path and (match := _IN_FOLDER.search(path)):
         return Generated([*_FOLDERS][(match.lastindex or 1) - 1], path[: match.end() + 1])
     if match := _FILE.search(path):
         return Generated([*_FILES][(match.lastindex or 1) - 1], path)

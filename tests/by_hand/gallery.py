@@ -60,6 +60,7 @@ class Visit:
     def opened(self, *arguments):
         places = {"HOME": str(self.home), "AGENT_TUI_HOME": str(self.home / "agent")}
         colours = "" if self.colours == "256" else self.colours
+        places["PATH"] = f"{self.home / 'bin'}{os.pathsep}{os.environ['PATH']}"
         line = [*PROGRAM, *model(self.server), *arguments]
         with Terminal(line, self.folder, self.size, COLORTERM=colours, **places) as self.app:
             self.app.wait_for("compatible/scripted")
@@ -118,6 +119,17 @@ def daily_work(visit):
         visit.panel("/model\r", "scripted", "models")
         visit.press("/setup\r", "Enter an API key", shoot="setup")
         visit.press("\r", "Provider", shoot="setup-key")
+
+
+def local_model(visit):
+    """The form only needs a server's program to be installed. It is not run."""
+    put(visit.home, {"bin/llama-server": "#!/bin/sh\n"})
+    (visit.home / "bin/llama-server").chmod(0o755)
+    with visit.opened():
+        visit.press("/setup\r", "Enter an API key")
+        visit.press("\x1b[B\r", "Address", shoot="setup-address")
+        visit.press(ESCAPE, "Enter an API key")
+        visit.press("\x1b[B\x1b[B\r", "download and start", shoot="setup-local")
 
 
 def cards(visit):
@@ -210,7 +222,7 @@ def save_sheet(folder):
 
 def main(folder, *names):
     os.environ |= {"GIT_AUTHOR_NAME": "Test", "GIT_COMMITTER_NAME": "Test", "EMAIL": "test@example.invalid"}
-    tours = [tour for tour in (daily_work, cards, big_jobs) if not names or tour.__name__ in names]
+    tours = [tour for tour in (daily_work, local_model, cards, big_jobs) if not names or tour.__name__ in names]
     with ThreadPoolExecutor(3) as pool:
         visits = [pool.submit(take, tour, look, Path(folder)) for tour in tours for look in LOOKS]
     for screen in filter(Path.is_dir, Path(folder).iterdir()):

@@ -113,9 +113,8 @@ class Review:
         else:
             changes = store.changes.net_changes(scope.turn)
         if not scope.paths:
-            review.refs = [
-                ref for effect in effects if scope.effect or effect.status == "applied" for ref in effect.refs
-            ]
+            with_refs = (effect for effect in effects if effect.refs)
+            review.refs = [ref for each in with_refs if scope.effect or each.status == "applied" for ref in each.refs]
         source, groups = grouped(_files(changes, scope.paths), store.folder.root, scope.paths)
         known = {part.change: part for part in earlier.parts if not part.group} if earlier else {}
         mixed: set[str] = set()
