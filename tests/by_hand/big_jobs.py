@@ -32,6 +32,16 @@ def edit(old, new):
     return call("edit_file", path="slug.py", old_string=old, new_string=new)
 
 
+def plan_steps(seen):
+    """The replies of the steps' agents. The first step is still running until `seen` is set."""
+    return by_task(
+        Write=[lambda _: seen.wait() and "Done."],
+        Document=[call("write_file", path="README.md", content="# CSV\n"), "Done."],
+        Remove=[call("delete", path="old_export.py"), "Done."],
+        Test=["Done."],
+    )
+
+
 def main(pictures="screenshots", size="110x36"):
     Path(pictures).mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory() as home, ModelServer() as server:
@@ -54,12 +64,7 @@ def main(pictures="screenshots", size="110x36"):
             app.type("/until python3 check.py\r")
             shoot("laps", "DONE after")
             server.add(json.dumps(STEPS))
-            server.otherwise = by_task(
-                Write=[lambda _: seen.wait() and "Done."],
-                Document=[call("write_file", path="README.md", content="# CSV\n"), "Done."],
-                Remove=[call("delete", path="old_export.py"), "Done."],
-                Test=["Done."],
-            )
+            server.otherwise = plan_steps(seen)
             app.type("/clear\r")
             app.wait_for("A new session")
             app.type("/plan Add CSV export\r")

@@ -15,12 +15,11 @@ from tempfile import TemporaryDirectory
 from PIL import Image
 
 from agent_tui.testing import ModelServer, Reply
-from tests.by_hand.big_jobs import CHECK, STEPS, edit
+from tests.by_hand.big_jobs import CHECK, STEPS, edit, plan_steps
 from tests.by_hand.picture import save_picture
 from tests.support.agent import call
 from tests.support.command import PROGRAM, model
 from tests.support.files import put, repository
-from tests.support.scripts import by_task
 from tests.support.terminal import Terminal
 
 LOOKS = [
@@ -188,12 +187,7 @@ def big_jobs(visit):
         visit.press("\x0f", "a line", shoot="paste")
     with visit.opened("--approve", "ask"):
         server.add(json.dumps(STEPS))
-        server.otherwise = by_task(
-            Write=[lambda _: seen.wait() and "Done."],
-            Document=[call("write_file", path="README.md", content="# CSV\n"), "Done."],
-            Remove=[call("delete", path="old_export.py"), "Done."],
-            Test=["Done."],
-        )
+        server.otherwise = plan_steps(seen)
         try:
             visit.press("/plan Add CSV export\r", "Run it", shoot="plan-card")
             visit.press("1", "y approve", shoot="plan")
