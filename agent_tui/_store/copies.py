@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import BinaryIO
 
@@ -176,6 +176,8 @@ class Copies:
             first = file.read(_WORTH_CLONING)
             if len(first) < _WORTH_CLONING:
                 return self.save_bytes(first)
+            if not file.seekable():
+                return self._store(database, chain([first], _read(file)))
             if clone := self._clones.make(file):
                 return self._register_clone(database, *clone)
             file.seek(0)

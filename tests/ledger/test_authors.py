@@ -281,6 +281,20 @@ async def test_a_tree_that_is_still_being_copied_is_covered_all_the_same(agent, 
     assert tree(folder) == before
 
 
+@seen
+async def test_a_large_file_of_a_tree_that_is_still_being_copied_is_covered_too(agent, folder, monkeypatch):
+    monkeypatch.setattr(copying, "AT_ONCE", (0, 0))
+    monkeypatch.setattr("agent_tui._ledger.tracker.Tracker._has_backlog", False)
+    content = os.urandom(3_000_000)
+    put(folder, {"node_modules/large": content})
+    await asyncio.sleep(0.06)
+    await agent.open(approve="all")
+    await agent.run("rm node_modules/large")
+    report = await agent.undo()
+    assert report.complete, report.text()
+    assert (folder / "node_modules/large").read_bytes() == content
+
+
 async def test_a_large_tree_is_copied_in_the_background(unseen, agent, folder, monkeypatch):
     monkeypatch.setattr(copying, "AT_ONCE", (2, 1000))
     monkeypatch.setattr(copying, "_BACKGROUND_FILES", 3)
