@@ -74,7 +74,9 @@ class Ledger:
     async def _recording_paths(self, call: str, turn: int, intent: Intent) -> AsyncIterator[Recording]:
         """Record a call that names what it writes, so that only those paths need to be read."""
         await self.tracker.sync()
-        links = await self.tracker.hard_links(intent.writes[0]) if len(intent.writes) == 1 else []
+        # A tree that is deleted or moved is not written in place, so the other names of its files stay as they are.
+        overwritten = intent.writes if len(intent.writes) == 1 else [path for path, _ in intent.contents]
+        links = await self.tracker.hard_links(overwritten)
         async with self.tracker.writing() as ours:
             before = await in_thread(partial(self._read, dict.fromkeys([*self._names(intent.writes), *links])))
             ours.update(name for name, _ in before)

@@ -221,9 +221,9 @@ class FolderSnapshot:
     def path(self, name: str) -> str:
         return name if name.startswith("/") else f"{self._root}/{name}"
 
-    def names_of(self, inode: int) -> list[str]:
-        """The paths of all hard links to one file."""
-        return [_joined(*key) for key in self._having({inode})]
+    def names_of(self, inodes: set[int]) -> list[str]:
+        """The paths of all hard links to these files."""
+        return [_joined(*key) for key in self._having(inodes)]
 
     def commit(self, unsettled: Container[str] = ()) -> set[str]:
         """Save the changes to the index, and count changes from here on, except those of the `unsettled` paths.

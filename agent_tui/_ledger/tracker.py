@@ -4,8 +4,8 @@ import asyncio
 import json
 import os
 import time
-from collections.abc import AsyncIterator, Callable, Collection, Container
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Collection, Container, Iterable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -114,17 +114,19 @@ class Tracker:
             gaps[f"{self._capture.given_up}/"] = "too large"
         return gaps | snapshot.gaps
 
-    async def hard_links(self, path: Path) -> list[str]:
-        """The names of a file that has several, all of which a write in place changes."""
-        try:
-            info = path.lstat()
-        except OSError:
-            return []
-        if info.st_nlink == 1 or not S_ISREG(info.st_mode):
+    async def hard_links(self, paths: Iterable[Path]) -> list[str]:
+        """All names of those of these files that have several. A write in place changes each of them."""
+        inodes = set()
+        for path in paths:
+            with suppress(OSError):
+                info = path.lstat()
+                if info.st_nlink > 1 and S_ISREG(info.st_mode):
+                    inodes.add(info.st_ino)
+        if not inodes:
             return []
         await self.gaps()
         async with self._lock:
-            return self._capture.snapshot.names_of(info.st_ino) if self._capture.snapshot else []
+            return self._capture.snapshot.names_of(inodes) if self._capture.snapshot else []
 
     async def sync(self, always: bool = False) -> None:
         """Record what jobs have changed. With no job, a change is the user's."""

@@ -253,6 +253,16 @@ async def test_a_write_through_a_hard_link_records_every_name(agent, folder):
     assert tree(folder) == original
 
 
+async def test_a_patch_of_several_files_records_every_name_of_a_hard_link_too(agent, folder):
+    put(folder, {"f": "a\n"})
+    os.link(folder / "f", folder / "twin")
+    original = tree(folder)
+    await agent.do("apply_patch", input="*** Begin Patch\n*** Update File: f\n+b\n*** Add File: g\n*** End Patch")
+    await agent.do("delete", path="twin")
+    assert (await agent.undo(everything=True)).complete
+    assert tree(folder) == original
+
+
 async def test_undoing_all_works_after_an_early_effect_was_forced_back_and_redone(agent, folder):
     await agent.do("write_file", path="f", content="first")
     await agent.do("write_file", path="f", content="second")
