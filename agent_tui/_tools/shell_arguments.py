@@ -44,7 +44,7 @@ def tidied(arguments: dict[str, Any]) -> dict[str, Any]:
         if theirs in kept and ours not in kept:
             kept[ours] = kept.pop(theirs)
     if isinstance(kept.get("timeout_ms"), int | float):
-        kept.setdefault("timeout", kept.pop("timeout_ms") / 1000)
+        kept.setdefault("timeout", timeout_argument(kept.pop("timeout_ms") / 1000))
     return kept
 
 
@@ -61,5 +61,5 @@ def in_seconds(timeout: float) -> tuple[float, str]:
 
 
 def timeout_argument(seconds: float) -> float:
-    """The `timeout` that means exactly so many seconds, for a gate or a hook, whose user cannot have meant less."""
+    """Return the `timeout` that `in_seconds` reads as exactly so many seconds, for a time whose unit is known."""
     return seconds if in_seconds(seconds)[0] == seconds else seconds * 1000

@@ -3,7 +3,7 @@ import tracemalloc
 import pytest
 
 from agent_tui._protocol.events import Progress
-from agent_tui._tools.shell_arguments import in_seconds, timeout_argument
+from agent_tui._tools.shell_arguments import in_seconds, tidied, timeout_argument
 from tests.support.agent import call, until
 from tests.support.files import processes_in, repository
 
@@ -179,3 +179,8 @@ async def test_the_user_can_send_a_running_command_to_the_background(agent):
 @pytest.mark.parametrize("seconds", [0.5, 600, 5000, 10_000, 86_400, 200_000])
 def test_the_timeout_of_a_gate_or_a_hook_is_never_taken_for_milliseconds(seconds):
     assert in_seconds(timeout_argument(seconds))[0] == seconds
+
+
+@pytest.mark.parametrize("seconds", [0.5, 600, 5000, 200_000])
+def test_a_timeout_in_milliseconds_is_divided_only_once(seconds):
+    assert in_seconds(tidied({"timeout_ms": seconds * 1000})["timeout"])[0] == seconds
