@@ -12,7 +12,7 @@ _OVERLAP = 4096
 """Where one line is longer than a block, this much is searched twice, so that a match at the cut is found."""
 _PIECE = 2048
 _CONTEXT = 300
-_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 """In UTF-8, the bytes that are not the first of a character."""
 _SEARCH_SECONDS = 2
 
@@ -33,7 +33,7 @@ def parse_range(text: str) -> tuple[int, int | None]:
 def compile_pattern(pattern: str, ignore_case: bool = False) -> "regex.Pattern[str]":
     try:
         return regex.compile(pattern, regex.MULTILINE | (regex.IGNORECASE if ignore_case else 0))
-    except (regex.error, OverflowError, RecursionError, MemoryError) as error:
+    except (regex.error, ValueError, OverflowError, RecursionError, MemoryError) as error:
         raise UsageError(f"{pattern!r} is not a valid regular expression: {error}") from error
 
 
@@ -56,7 +56,7 @@ class Reader:
         self._file.close()
 
     def read(self, start: int, length: int) -> bytes:
-        self._file.seek(start)
+        self._file.seek(min(start, self.size))
         return self._file.read(max(0, min(length, self.size - start)))
 
     def line_at(self, offset: int) -> int:
@@ -106,7 +106,7 @@ class Reader:
         if not 0 < offset < self.size or b"\n" in self.read(offset - _PIECE, _PIECE):
             return None
         following = self.read(offset, 3)
-        return offset + len(following) - len(following.lstrip(_CONTINUATION_BYTES))
+        return offset + len(following) - len(following.lstrip(CONTINUATION_BYTES))
 
     def matches(self, pattern: "regex.Pattern[str]", start: int = 0, end: int | None = None) -> Iterator[int]:
         """The offset of each match between two offsets."""

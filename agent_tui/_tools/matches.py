@@ -1,11 +1,13 @@
 """Finding the lines of one file that match a pattern, and showing them as read_file would."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.text import scrub
+from agent_tui._store.reader import compile_pattern
 from agent_tui._store.redact import Redactor
 from agent_tui._tools.read import blocks_of, opened_text
 
@@ -13,6 +15,8 @@ _LINE_CHARACTERS = 400
 _SECONDS = 5
 """How long one search within a block may take, since the pattern comes from a model."""
 _LONG_BLOCK = 200_000
+_MINDS_OTHER_LINES = re.compile(r"\\[AZz]|\(\?<?!")
+"""The text's ends and negative look-arounds. They can match in a line by itself, and not beside its neighbours."""
 
 
 @dataclass
@@ -28,17 +32,14 @@ class FileMatches:
 
 
 class Matcher:
-    """Searches files for one pattern, line by line. Raises `ToolError` if that is not valid."""
+    """Searches files for one pattern, line by line. Raises `UsageError` if that is not valid."""
 
     def __init__(self, pattern: str, redactor: Redactor, *, ignore_case: bool, encoding: str) -> None:
-        import regex
-
         self._redactor = redactor
         self._encoding = encoding
-        try:
-            self._pattern = regex.compile(pattern, regex.MULTILINE | (regex.IGNORECASE if ignore_case else 0))
-        except (regex.error, RecursionError) as error:
-            raise ToolError(f"regex parse error: {error}.") from error
+        self._pattern = compile_pattern(pattern, ignore_case)
+        self._finder = compile_pattern("^") if _MINDS_OTHER_LINES.search(pattern) else self._pattern
+        """Finds the lines of a block that are worth trying the pattern on."""
 
     def search(self, file: Path, matches: FileMatches) -> Iterator[bool]:
         """Add the file's lines to `matches`, and yield after each long block."""
@@ -74,7 +75,7 @@ class Matcher:
         position = 0
         try:
             # One search through many lines is far quicker than one for each, but its match may run over a line's end.
-            while match := self._pattern.search(block, position, concurrent=True, timeout=_SECONDS):
+            while match := self._finder.search(block, position, concurrent=True, timeout=_SECONDS):
                 start = block.rfind("\n", 0, match.start()) + 1
                 if start < position or start == len(block):
                     return

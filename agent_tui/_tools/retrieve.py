@@ -8,12 +8,11 @@ from msgspec import Meta
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
 from agent_tui._protocol.text import count, sanitise
-from agent_tui._store.reader import Reader, compile_pattern, parse_range
+from agent_tui._store.reader import CONTINUATION_BYTES, Reader, compile_pattern, parse_range
 from agent_tui._system.threads import in_thread
 from agent_tui._tools.define import Arguments, ToolContext, define
 
 _PAGE = 22_000
-_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 _LONGEST_CHARACTER = 4
 
 
@@ -80,5 +79,5 @@ def _whole_characters(data: bytes) -> int:
     """Return a length at which UTF-8 can be cut without splitting the last character."""
     if data[-1:].isascii():
         return len(data)
-    last_start = len(data.rstrip(_CONTINUATION_BYTES)) - 1
+    last_start = len(data.rstrip(CONTINUATION_BYTES)) - 1
     return max(last_start, len(data) - _LONGEST_CHARACTER)

@@ -64,8 +64,8 @@ class _Selection:
         self.remarks: defaultdict[str, list[str]] = defaultdict(list)
         """Whole paths, under the words with which the footer names them."""
         try:
-            self._spec = GitIgnoreSpec.from_lines(_alternatives(arguments.glob)) if arguments.glob else None
-        except ValueError as error:
+            self._spec = GitIgnoreSpec.from_lines(_patterns(arguments.glob)) if arguments.glob else None
+        except (ValueError, re.error) as error:
             raise ToolError(f"{arguments.glob!r} is not a valid glob.") from error
 
     def batches(self) -> Iterator[list[Path]]:
@@ -117,13 +117,17 @@ class _Selection:
         return some_of(names, _NAMED)
 
 
+def _patterns(glob: str) -> list[str]:
+    """Turn a glob into .gitignore patterns. An exclusion needs something to exclude from."""
+    return ["*", *_alternatives(glob)] if glob.startswith("!") else _alternatives(glob)
+
+
 def _alternatives(glob: str) -> list[str]:
-    """Turn a glob into .gitignore patterns, which have no braces."""
+    """Spell out a glob's braces, which .gitignore patterns do not have."""
     glob = glob.removeprefix("./")
     match = re.search(r"\{([^{}]*,[^{}]*)\}", glob)
     if not match or glob.count("{") > _MAX_BRACES:
-        # An exclusion needs something to exclude from.
-        return ["*", glob] if glob.startswith("!") else [glob]
+        return [glob]
     choices = (glob[: match.start()] + choice + glob[match.end() :] for choice in match[1].split(","))
     return [each for choice in choices for each in _alternatives(choice)]
 

@@ -49,7 +49,9 @@ async def test_a_field_in_the_middle_of_one_huge_line_can_be_found(agent, folder
         ({"id": "e9"}, "no evidence 'e9'"),
         ({"id": "../journal.db"}, "no evidence"),
         ({"id": "e1", "grep": "("}, "not a valid regular expression"),
+        ({"id": "e1", "grep": "(?a)(?u)x"}, "not a valid regular expression"),
         ({"id": "e1", "lines": "9:2"}, "not a range"),
+        ({"id": "e1", "offset": 10**20}, "e1 has 1 line"),
     ],
 )
 async def test_a_bad_retrieve_names_its_cause(agent, arguments, cause):

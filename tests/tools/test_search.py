@@ -27,7 +27,7 @@ async def test_ignore_files_count_without_git_and_what_is_passed_over_is_named(a
     assert await found(agent, pattern="hit$", ignore_case=True) == f"src/a.py:2:hit\nsrc/b.ts:1:HIT\n{ignored}"
     assert await found(agent, pattern="hit", path="build") == "build/x.py:1:hit\n"
     assert "No matches" in await found(agent, pattern="--files")
-    assert "regex parse error" in await found(agent, pattern="(")
+    assert "not a valid regular expression" in await found(agent, pattern="(")
 
 
 async def test_in_a_repository_search_sees_what_git_sees(agent, folder):
@@ -59,3 +59,19 @@ async def test_matches_are_by_line_with_context_and_counts(agent, folder, outsid
     assert await found(agent, pattern="(?<=t)wo$", path="b") == "b:1:two\n"
     counts = await found(agent, pattern="two", only="counts")
     assert counts == "a:2\nb:1\n[Links are not followed: link. Passed over as binary: bin.]"
+
+
+async def test_a_glob_that_excludes_leaves_out_each_of_its_alternatives(agent, folder):
+    put(folder, {"a.md": "", "b.txt": "", "c.py": ""})
+    assert await found(agent, "list_files", glob="!*.{md,txt}") == "c.py\n"
+
+
+async def test_a_pattern_does_not_see_the_neighbouring_lines(agent, folder):
+    put(folder, {"a": "one\ntwo\nend\n"})
+    for pattern in (r"\Atwo", r"two\Z", r"two(?!\s)", r"(?<!\s)two"):
+        assert await found(agent, pattern=pattern) == "a:2:two\n", pattern
+
+
+async def test_a_pattern_or_a_glob_that_cannot_be_compiled_is_named_as_the_cause(agent):
+    assert "not a valid regular expression" in await found(agent, pattern="(?a)(?u)x")
+    assert "not a valid glob" in await found(agent, pattern="x", glob="[z-a]")
