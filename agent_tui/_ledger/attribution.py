@@ -24,7 +24,7 @@ _TICK_NS = 10_000_000
 
 @dataclass
 class Share:
-    """What one command changed. The first four sets are those of `EffectRecorded`."""
+    """What one command changed. `doubtful`, `mixed`, `linked` and `moved_in` are as in `EffectRecorded`."""
 
     changes: dict[str, Change] = field(default_factory=dict)
     doubtful: set[str] = field(default_factory=set)
@@ -54,7 +54,7 @@ class Attribution:
             if run.witnessing:
                 run.trail.follow(run.witnessing.logs)
             run.trail.notes += run.trail.read()
-            inodes |= {note.stamp[1] for note in run.trail.notes if note.kind == write_log.LINKED}
+            inodes |= {note.inode for note in run.trail.notes if note.kind == write_log.LINKED}
         self._snapshot.look(thorough=thorough, suspects=suspects, inodes=inodes)
         self._late = {run: run.trail.read() for run in self.shares}
 
@@ -70,13 +70,13 @@ class Attribution:
         for run in self.shares:
             self._take_logged(run, changes, ours, died)
         unseen = [run for run in self.shares if not run.is_seen]
-        for change in changes if unseen else ():
-            if change.path not in self._explained:
+        for change in changes:
+            if unseen and change.path not in self._explained:
                 self._guess(change, unseen, neighbours, died)
+        changed = {change.path for change in changes}
         for share in self.shares.values():
             share.linked = {name for name in share.changes if self._was_changed_through_link(name)}
-            share.others = {change.path for change in changes} - share.changes.keys()
-            share.others |= self._own_writes.shared
+            share.others = (changed - share.changes.keys()) | self._own_writes.shared
 
     def hand_over_to(self, command: Run) -> None:
         """Give a command what a daemon did for it, so that this is in its result and is undone with it."""
@@ -109,7 +109,8 @@ class Attribution:
                 continue
             named.add(name)
             if path in respelt:
-                change, is_mixed = self._as_the_snapshot_saw(name), False
+                change = self._as_the_snapshot_saw(name)
+                is_mixed = False
             else:
                 change, is_mixed = self._own_writes.change(name, history)
             if change and name not in ours:
@@ -146,18 +147,22 @@ class Attribution:
         return Change(name, before, after) if before != after else None
 
     def _take_other_names(self, share: Share, changes: list[Change], links: Collection[Note]) -> None:
-        """A write in place changes every name of the file."""
-        inodes = {note.stamp[1] for note in links}
-        for change in changes if inodes else ():
+        """Add the changes to other names of the files that the command wrote in place."""
+        inodes = {note.inode for note in links}
+        if not inodes:
+            return
+        for change in changes:
             was, now = self._snapshot.entries(change.path)
             if was and inode_of(was) in inodes and now and inode_of(now) == inode_of(was):
                 share.changes[change.path] = change
 
     def _moved_in(self, share: Share, taken: list[Note]) -> set[str]:
-        """A move keeps a file's size and its time, also from one disk to another."""
+        """The files that came from outside the folder. They are known by size and time, which any move keeps."""
         gone = {(note.stamp[2], note.stamp[3]) for note in taken if not os.path.lexists(note.path)}
+        if not gone:
+            return set()
         found = set()
-        for name, change in share.changes.items() if gone else ():
+        for name, change in share.changes.items():
             with suppress(OSError):
                 info = os.lstat(self._snapshot.path(name))
                 if change.after != ABSENT and (info.st_size, info.st_mtime_ns) in gone:
@@ -183,7 +188,8 @@ class Attribution:
         share = self.shares[run]
         share.changes[change.path] = change
         is_brief = died is None and self._snapshot.looked - run.started < BRIEF_NS
-        if not (naming and is_brief and path not in neighbours) and not is_cache(change.path):
+        is_certain = naming and is_brief and path not in neighbours
+        if not is_certain and not is_cache(change.path):
             share.doubtful.add(change.path)
         if self._looks_moved_in(run, change):
             share.moved_in.add(change.path)

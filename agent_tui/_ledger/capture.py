@@ -24,7 +24,7 @@ _FINISHED = -1
 
 
 class Capture:
-    """Holds the snapshot, if there is one. Its user sees to it that one thing is done at a time."""
+    """Holds the session's snapshot, if there is one. Calls must not overlap."""
 
     def __init__(self, folder: Folder, journal: Journal, copies: Copies, *, place: Path, shared: Path) -> None:
         self.snapshot: FolderSnapshot | None = None
@@ -81,9 +81,9 @@ class Capture:
 
     @asynccontextmanager
     async def as_left(self, *, is_needed: bool) -> AsyncIterator[str]:
-        """For a while, have the snapshot that a crash left, if that `is_needed` or there were jobs. Yields those.
+        """Load the snapshot that a crash left, if it `is_needed` or jobs were running, and yield those jobs as JSON.
 
-        It is thrown away afterwards, unless there is an error.
+        The snapshot is thrown away afterwards, unless there is an error.
         """
         beyond = self._beyond
         jobs = ""
@@ -110,7 +110,7 @@ class Capture:
             self.snapshot.stop.set()
 
     def let_go(self, *, as_crashed: bool) -> None:
-        """Leave the index to the folder's next session, or `as_crashed` where this one's recovery will find it."""
+        """Close the snapshot. Its index goes to the folder's next session or, `as_crashed`, stays for a recovery."""
         if self.snapshot:
             self.snapshot.close()
             self.snapshot = None

@@ -21,6 +21,9 @@ HUNK_TOOL = "undo"
 ALREADY = "it was so already"
 """The detail of a step that found its path as it should be, and touched nothing."""
 
+NOT_DONE = ("conflict", "failed", "permanent")
+"""The outcomes of a step that make an undo or redo incomplete."""
+
 Status = Literal["applied", "undone", "partly undone", "permanent", "running"]
 
 
@@ -35,11 +38,11 @@ class Entry:
     kept: bool = False
     """A folder that undo left standing, because it held other files."""
     turned_in: tuple[int, ...] = ()
-    """The latest turn at each undo and redo."""
+    """For each undo and redo of it, the turn that was the latest then."""
     passing: bool = False
     """A folder that an undo or redo had to make. It is part of the effect only until that is reversed."""
     found_undone: bool = False
-    """The undo found it undone, which may only be for a while, as on another branch."""
+    """Undo found the path as it was before. The change may come back, as when a branch is checked out again."""
     gone: bool = False
     """The copy that reversing `last` would need does not exist."""
 
@@ -106,8 +109,13 @@ class Effect:
         return self.watched or self.tool in ("shell", "job")
 
     @property
+    def is_running_command(self) -> bool:
+        """Whether it is a command's own effect, and has no outcome yet. After a crash, the tracker works that out."""
+        return self.pending is not None and (self.watched or self.tool == "shell")
+
+    @property
     def may_relink(self) -> bool:
-        """Whether it can have put another file, with hard links of its own, at a path."""
+        """Whether it may have replaced a file with one that has other hard links, which an undo must not change."""
         return self.is_command or self.tool == "move"
 
     @property
@@ -210,7 +218,7 @@ class EffectIndex:
             self._net = None
 
     def _note(self, effect: Effect) -> None:
-        """Keep an effect's place among the unsettled ones up to date."""
+        """Add an effect to the unsettled ones, or remove it, as its state requires."""
         if effect.pending is not None or effect.interrupted or any(entry.kept for entry in effect.entries.values()):
             self._unsettled[effect.id] = effect
         else:
@@ -307,7 +315,7 @@ class EffectIndex:
         return 0
 
     def net_changes(self, turn: int | None = None) -> list[Change]:
-        """For each path, from before the first change that still stands to after the last. `turn` keeps to one."""
+        """Each path's change from before its first applied effect to after its last, in one `turn` or in all."""
         net: dict[str, Change] = {}
         _add_net(net, self.effects.scan() if turn is None else self.of_turn(turn))
         return _real(net)

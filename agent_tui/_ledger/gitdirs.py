@@ -150,20 +150,20 @@ class GitDir:
         """The scopes that share one set of branches."""
         return [common, *(f"{common}worktrees/{path.name}/" for path in (self.path / common).glob("worktrees/*"))]
 
-    def footing(self, scope: str) -> list[str]:
-        """The refs that give a scope's index and working files their meaning."""
+    def base_refs(self, scope: str) -> list[str]:
+        """The refs on which a scope's index and working files are based: HEAD, its branch, and any merge under way."""
         branches = (self.branch(scope, "before"), self.branch(scope, "after"))
         return [f"{scope}HEAD", *branches, *(scope + name for name in _UNDER_WAY)]
 
     def context(self, part: str) -> GitContext:
-        """What undo has to know later, and can only be seen now."""
+        """The values of the refs that undo will check, which can only be read now."""
         refs = dict(self.moves)
         for scope in self.scopes(self.moves, "after"):
-            refs |= {name: (self.ref(name, "before"), self.ref(name, "after")) for name in self.footing(scope)}
+            refs |= {name: (self.ref(name, "before"), self.ref(name, "after")) for name in self.base_refs(scope)}
         raced = any(self.read(name, "now") != self.read(name, "after") for name in (*self.indexes, *self.loose_refs))
         return GitContext(self.name, tuple((name, *pair) for name, pair in refs.items() if any(pair)), part, raced)
 
-    def lost_its_footing(self, others: Container[str]) -> bool:
+    def others_moved_head(self, others: Container[str]) -> bool:
         """Whether somebody committed or switched branch meanwhile, where the effect worked. They changed `others`.
 
         The order of the two is not known, so neither is the commit that the effect's index belongs to.
@@ -177,7 +177,7 @@ class GitDir:
         for scope in scopes:
             common = _WORKTREE.sub("", scope)
             tables = (f"{scope}reftable/tables.list", f"{common}reftable/tables.list", f"{common}packed-refs")
-            if any(f"{self.name}/{inner}" in others for inner in (*self.footing(scope), *tables)):
+            if any(f"{self.name}/{inner}" in others for inner in (*self.base_refs(scope), *tables)):
                 return True
         return False
 
@@ -275,13 +275,12 @@ def part_of(folder: Folder, git: GitDir) -> str:
     return f"{folder.root.relative_to(top)}/"
 
 
-def context(folder: Folder, changes: Iterable[Change], copies: Copies) -> tuple[GitContext, ...]:
-    """The context of each repository that some recorded changes lie in."""
-    folders = git_dirs(folder.root, changes, copies).values()
-    return tuple(git.context(part_of(folder, git) if folder.uncovered else "") for git in folders)
+def contexts(folder: Folder, repositories: Iterable[GitDir]) -> tuple[GitContext, ...]:
+    """The context to record for each repository."""
+    return tuple(git.context(part_of(folder, git) if folder.uncovered else "") for git in repositories)
 
 
-def mixed_up(root: Path, changes: Iterable[Change], copies: Copies, others: Container[str]) -> set[str]:
+def mixed_up(repositories: Iterable[GitDir], others: Container[str]) -> set[str]:
     """The paths of the changes in repositories where somebody else's work is mixed up with the effect's."""
-    folders = (git for git in git_dirs(root, changes, copies).values() if git.lost_its_footing(others))
-    return {change.path for git in folders for change in git.changes.values()}
+    mixed = (git for git in repositories if git.others_moved_head(others))
+    return {change.path for git in mixed for change in git.changes.values()}

@@ -102,8 +102,8 @@ class Ledger:
     async def recover(self) -> None:
         """Record what the effects that a crash interrupted did change."""
         for effect in self.effect_index.unsettled():
-            if effect.pending is None or effect.tool == "shell" or effect.watched:
-                continue  # commands are the tracker's
+            if effect.pending is None or effect.is_running_command:
+                continue
             remove_leftovers(self._path(name).parent for name, _ in effect.pending)
             await self._settle(effect, uncertain=True)
         await self.tracker.recover()
@@ -161,6 +161,7 @@ class Ledger:
         return {name: line for name, line in found.items() if not any(map(self._path(name).is_relative_to, excepted))}
 
     async def _catch_up(self) -> None:
+        """Bring the ledger up to date with jobs, other processes, the disk and the store."""
         await self.tracker.sync()
         self._journal.read_new()
         await statuses.check_found_undone(self.effect_index, self._folder.root)

@@ -57,7 +57,9 @@ class Neighbours:
         except OSError:
             return
         told = list(paths) if inboxes else []
-        for name in inboxes if told else ():
+        if not told:
+            return
+        for name in inboxes:
             with suppress(OSError, ValueError):
                 _deliver(self._place / name, told)
 

@@ -64,7 +64,7 @@ class Origins:
         return {names[name]: self.contents(earlier) for name, earlier in self.traced(states).items() if earlier}
 
     def contents(self, states: list[State]) -> list[bytes]:
-        """Return what the last of these states held, where that is known. An absent file's is just one, and empty."""
+        """Return the known contents of the oldest of some traced states. A file that the agent made was just empty."""
         if states[-1:] == [ABSENT]:
             return [b""]
         return [data for data in map(self.content, states[-_MOST_VERSIONS:]) if data]

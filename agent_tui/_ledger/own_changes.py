@@ -1,11 +1,10 @@
 """Joining several changes to a file into one, without the edits that someone else made between them."""
 
-import io
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
 
-from agent_tui._ledger.merge import merge
+from agent_tui._ledger.merge import merge_copies
 from agent_tui._protocol.effects import Change, State
 from agent_tui._protocol.errors import StoreError
 from agent_tui._store.copies import Copies
@@ -34,10 +33,9 @@ class OwnChanges:
 
     def _merge(self, versions: tuple[State, State, State]) -> State | None:
         """The first version with the edit from the second to the third, or None where they touch the same lines."""
+        if any(each.kind != "file" for each in versions):
+            return None
         with suppress(StoreError):
-            if any(each.kind != "file" or (self._copies.size(each.content) or 0) > MAX_BYTES for each in versions):
-                return None
-            merged = merge(*(self._copies.read(each.content) for each in versions))
-            if merged is not None:
-                return State("file", self._copies.save(io.BytesIO(merged)), versions[0].mode)
+            if merged := merge_copies(self._copies, [each.content for each in versions], MAX_BYTES):
+                return State("file", merged, versions[0].mode)
         return None

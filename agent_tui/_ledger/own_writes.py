@@ -1,14 +1,13 @@
 """Telling a command's own changes from everybody else's, by the notes of its write logs."""
 
-import io
 import os
 import stat
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
-from agent_tui._ledger import merge
 from agent_tui._ledger.index import STAMP, digest_in, mode_of, state_of, version_of
+from agent_tui._ledger.merge import merge_copies, read_copies
 from agent_tui._ledger.snapshot import FolderSnapshot
 from agent_tui._ledger.trail import CONTINUED, Note
 from agent_tui._protocol.changes import in_git
@@ -19,11 +18,12 @@ from agent_tui._system import write_log
 from agent_tui._system.git_formats import staged
 
 _SHA1 = 20
+"""The length of an object's name, in bytes."""
 
 
 @dataclass
-class _Spell:
-    """A time in which the command was changing a path. It has no `after` while that goes on."""
+class _Period:
+    """A stretch of time in which the command was changing a path. It has no `after` while that goes on."""
 
     before: Note
     after: Note | None = None
@@ -33,24 +33,24 @@ class _Spell:
 class History:
     """What a command's logs say of one path."""
 
-    spells: list[_Spell] = field(default_factory=list)
+    periods: list[_Period] = field(default_factory=list)
     openings: int = 0
     shared_inode: int | None = None
     """The file that another process had open for writing."""
 
     def add(self, note: Note) -> None:
         if note.kind in (write_log.BEFORE, CONTINUED) and not self.goes_on:
-            self.spells.append(_Spell(note))
-        elif note.kind == write_log.AFTER and self.spells:
-            self.spells[-1].after = note
+            self.periods.append(_Period(note))
+        elif note.kind == write_log.AFTER and self.periods:
+            self.periods[-1].after = note
         elif note.kind == write_log.OPENED:
             self.openings += 1
         elif note.kind == write_log.SHARED:
-            self.shared_inode = note.stamp[1]
+            self.shared_inode = note.inode
 
     @property
     def goes_on(self) -> bool:
-        return bool(self.spells) and self.spells[-1].after is None
+        return bool(self.periods) and self.periods[-1].after is None
 
 
 def histories(notes: list[Note]) -> dict[str, History]:
@@ -60,7 +60,7 @@ def histories(notes: list[Note]) -> dict[str, History]:
         if note.path not in found:
             found[note.path] = History()
         found[note.path].add(note)
-    return {path: history for path, history in found.items() if history.spells}
+    return {path: history for path, history in found.items() if history.periods}
 
 
 class OwnWrites:
@@ -76,15 +76,15 @@ class OwnWrites:
         """Return what the command did to a path, and whether somebody else's writing is mixed up in that."""
         was, now = self._snapshot.entries(name)
         # A call that failed, or a file that was opened and not written, has changed nothing.
-        spells = [spell for spell in history.spells if not self._is_idle(spell, now)]
-        if not spells:
+        periods = [period for period in history.periods if not self._is_idle(period, now)]
+        if not periods:
             return None, False
-        first = spells[0].before
-        last = spells[-1].after
+        first = periods[0].before
+        last = periods[-1].after
         before = state_of(was) if first.kind == CONTINUED else self._found(first, was)
         others_seen = first.kind != CONTINUED and version_of(first.entry) != version_of(was)
         is_mixed = False
-        for earlier, later in pairwise(spells):
+        for earlier, later in pairwise(periods):
             assert earlier.after
             if version_of(earlier.after.entry) != version_of(later.before.entry):
                 others_seen = True
@@ -99,19 +99,19 @@ class OwnWrites:
             is_mixed = is_mixed or (after.kind == "unsaved" and now is not None)
         if not others_seen and self._snapshot.writes_seen(name) > history.openings:
             is_mixed = True
-        if last and last.stamp[1] == history.shared_inode:
+        if last and last.inode == history.shared_inode:
             is_mixed = True
         if others_seen or is_mixed:
             self.shared.add(name)
         return (Change(name, before, after), is_mixed) if before != after else (None, False)
 
-    def _is_idle(self, spell: _Spell, now: bytes | None) -> bool:
-        if spell.before.kind == CONTINUED:
+    def _is_idle(self, period: _Period, now: bytes | None) -> bool:
+        if period.before.kind == CONTINUED:
             return False
-        end = spell.after.entry if spell.after else now
+        end = period.after.entry if period.after else now
         # Data was kept because the file had only just changed, or was mapped. Its stamp then proves nothing.
-        is_proof = spell.before.size < 0 or (spell.after is not None and version_of(end) != version_of(now))
-        return is_proof and (end or b"")[:STAMP] == (spell.before.entry or b"")
+        is_proof = period.before.size < 0 or (period.after is not None and version_of(end) != version_of(now))
+        return is_proof and (end or b"")[:STAMP] == (period.before.entry or b"")
 
     def _found(self, note: Note, likely: bytes | None) -> State:
         """The state that a note tells of. `likely` is an entry that may have the copy."""
@@ -143,16 +143,14 @@ class OwnWrites:
         states = (found, left, before)
         if any(state.kind != "file" for state in states):
             return None
+        digests = [state.content for state in states]
         try:
-            if any((self._copies.size(state.content) or 0) > merge.MAX_BYTES for state in states):
-                return None
-            contents = [self._copies.read(state.content) for state in states]
             if in_git(name):
                 # A shell's prompt or an editor rewrites the index at any time, without changing what it stages.
-                is_index = name.endswith("/index")
-                return before if is_index and staged(contents[0], _SHA1) == staged(contents[1], _SHA1) else None
-            merged = merge.merge(*contents)
-            mode = before.mode if found.mode == left.mode else found.mode
-            return None if merged is None else State("file", self._copies.save(io.BytesIO(merged)), mode)
+                indexes = read_copies(self._copies, digests) if name.endswith("/index") else None
+                return before if indexes and staged(indexes[0], _SHA1) == staged(indexes[1], _SHA1) else None
+            merged = merge_copies(self._copies, digests)
         except StoreError:
             return None
+        mode = before.mode if found.mode == left.mode else found.mode
+        return State("file", merged, mode) if merged else None

@@ -1,10 +1,10 @@
 """Deciding how to take back the change to one path, without losing anything that was done to it since."""
 
-import io
 from pathlib import Path
 
-from agent_tui._ledger import gitdirs, merge
+from agent_tui._ledger import gitdirs
 from agent_tui._ledger.effect_index import ALREADY, EffectIndex
+from agent_tui._ledger.merge import merge_copies
 from agent_tui._ledger.renames import respellings
 from agent_tui._ledger.states import has_stamp, read_own_state, unsaved_state
 from agent_tui._protocol.changes import in_git, is_cache
@@ -138,11 +138,8 @@ class PathPlanner:
             return State("file", wanted.content, mode)
         if base.content == wanted.content:
             return State("file", current.content, mode)
-        sizes = [self._copies.size(state.content) for state in (current, base, wanted)]
-        if any(size is None or size > merge.MAX_BYTES for size in sizes):
-            return None
-        merged = merge.merge(*(self._copies.read(state.content) for state in (current, base, wanted)))
-        return None if merged is None else State("file", self._copies.save(io.BytesIO(merged)), mode)
+        merged = merge_copies(self._copies, (current.content, base.content, wanted.content))
+        return State("file", merged, mode) if merged else None
 
 
 def _what_happened(base: State, current: State) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agent_tui._ledger import databases, gitdirs
-from agent_tui._ledger.effect_index import ALREADY, Effect, EffectIndex, Entry
+from agent_tui._ledger.effect_index import ALREADY, NOT_DONE, Effect, EffectIndex, Entry
 from agent_tui._ledger.path_plan import PathPlanner
 from agent_tui._ledger.renames import renames
 from agent_tui._ledger.repository import Repository
@@ -44,7 +44,7 @@ def blocks(step: RevertStep) -> bool:
     """Whether a step that did not work holds back the others of its group. What a tool can make again does not."""
     is_expendable = not in_git(step.path) and generated(step.path) is not None
     is_expendable = is_expendable and databases.main_name(step.path) == step.path
-    return step.outcome in ("conflict", "failed", "permanent") and not is_expendable
+    return step.outcome in NOT_DONE and not is_expendable
 
 
 def held_back(step: RevertStep, blocker: RevertStep) -> RevertStep:
@@ -87,6 +87,7 @@ class Planner:
         self._steps: dict[str, RevertStep] = {}
         self._groups: list[set[str]] = []
         self._lasts = {last.path: last for last in self._changes_to_reverse()}
+        self._renames = renames(list(self._lasts.values()))
         self._paths = PathPlanner(
             self._root,
             effect.id,
@@ -105,7 +106,7 @@ class Planner:
             self._plan_each()
         self._leave_live_files()
         self._join_databases()
-        for target, source in renames(list(self._lasts.values())).items():
+        for target, source in self._renames.items():
             self._hold_rename(target, source)
         for git in self._paths.git.values():
             self._join_repository(git)
@@ -156,7 +157,7 @@ class Planner:
                 self._steps[name] = RevertStep(self._effect.id, name, "excepted")
             else:
                 self._steps[name] = self._paths.plan(last)
-        for target, source in renames(list(self._lasts.values())).items():
+        for target, source in self._renames.items():
             self._carry_edit(target, source)
 
     def _carry_edit(self, target: str, source: str) -> None:
@@ -195,7 +196,7 @@ class Planner:
     def _join_databases(self) -> None:
         for main in dict.fromkeys(map(databases.main_name, self._lasts)):
             sides = [main + side for side in databases.SIDES]
-            has_sides = any(side in self._lasts or os.path.lexists(f"{self._root / side}") for side in sides)
+            has_sides = any(side in self._lasts or os.path.lexists(self._root / side) for side in sides)
             if not has_sides or not databases.is_database(self._root / main, self._lasts.get(main), self._copies):
                 continue
             try:
@@ -281,7 +282,8 @@ class Planner:
         for name in sorted(files):
             step = self._steps.get(name)
             is_done = bool(self._effect.entries[name].undone_in) != is_redo
-            if step.outcome == "excepted" if step else not is_done:
+            stays = step.outcome == "excepted" if step else not is_done
+            if stays:
                 return f"the stash holds changes to {name}, which stays as it is"
         return None
 

@@ -4,17 +4,19 @@ from bisect import insort
 from collections import defaultdict
 from dataclasses import dataclass
 
-from agent_tui._ledger.effect_index import ALREADY
+from agent_tui._ledger.effect_index import ALREADY, NOT_DONE
 from agent_tui._protocol.changes import in_git, is_cache
 from agent_tui._protocol.effects import ABSENT, Change, RevertStep
 from agent_tui._protocol.generated import generated
 from agent_tui._protocol.text import count, one_line
 
-_LEFT = ("conflict", "failed", "permanent")
 _SHOWN = 40
 _NAMED_EFFECTS = 6
 _NAMED_IN_GENERATED = 3
 _LONGEST_PATH = 4096
+
+Line = tuple[bool, str]
+"""Whether a path went back, and the words that say what became of it."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Report:
 
     @property
     def complete(self) -> bool:
-        return not any(step.outcome in _LEFT for step in self.steps)
+        return not any(step.outcome in NOT_DONE for step in self.steps)
 
     @property
     def conflicts(self) -> list[RevertStep]:
@@ -48,13 +50,13 @@ class Report:
         past = "Undid" if self.direction == "undo" else "Redid"
         return f"{past} {names}." if self.complete else f"{past} {names}, but not everything."
 
-    def lines(self, limit: int | None = _SHOWN) -> list[tuple[bool, str]]:
-        """For each path, whether it went well and a line that says how. Those that were left come first.
+    def lines(self, limit: int | None = _SHOWN) -> list[Line]:
+        """A line for each path. Those that were left come first.
 
         Past the limit, the paths that fared alike are counted by folder, starting with the largest folders.
         """
         steps = sorted(self._worth_a_line(), key=_place)
-        lines = {(step.outcome not in _LEFT, _line(step)): step for step in steps}
+        lines = {(step.outcome not in NOT_DONE, _line(step)): step for step in steps}
         if limit is None:
             return list(lines)
         shortened = _generated_by_folder(lines)
@@ -85,10 +87,10 @@ class Report:
 
 def _place(step: RevertStep) -> tuple[bool, bool, bool, str]:
     """Sort key for lines: what was left, then source, then what tools make."""
-    return step.outcome not in _LEFT, is_cache(step.path), generated(step.path) is not None, step.path
+    return step.outcome not in NOT_DONE, is_cache(step.path), generated(step.path) is not None, step.path
 
 
-def _generated_by_folder(lines: dict[tuple[bool, str], RevertStep]) -> list[tuple[bool, str]]:
+def _generated_by_folder(lines: dict[Line, RevertStep]) -> list[Line]:
     """Count the files of each folder of dependencies or build output, in place of naming them."""
     groups = defaultdict(list)
     for key, step in lines.items():
@@ -105,12 +107,12 @@ def _generated_by_folder(lines: dict[tuple[bool, str], RevertStep]) -> list[tupl
     return [(went_well, text) for (went_well, _), text in texts.items()]
 
 
-def _by_folder(lines: dict[tuple[bool, str], RevertStep], limit: int) -> list[tuple[bool, str]]:
+def _by_folder(lines: dict[Line, RevertStep], limit: int) -> list[Line]:
     """Count files by top folder. Then open one folder after another, the smallest first, while the lines still fit."""
     alone = {key for key, step in lines.items() if in_git(step.path) or is_cache(step.path) or not _fate(step)}
     files = [key for key, step in lines.items() if key not in alone and not _is_done_folder(step)]
 
-    def split(keys: list[tuple[bool, str]], depth: int) -> list[tuple[int, list[tuple[bool, str]]]]:
+    def split(keys: list[Line], depth: int) -> list[tuple[int, list[Line]]]:
         groups = defaultdict(list)
         for key in keys:
             step = lines[key]
@@ -118,7 +120,7 @@ def _by_folder(lines: dict[tuple[bool, str], RevertStep], limit: int) -> list[tu
         return [(depth, group) for group in groups.values()]
 
     waiting = split(files or [key for key in lines if key not in alone], 1)
-    counted: list[tuple[tuple[bool, str], str]] = []
+    counted: list[tuple[Line, str]] = []
     waiting.sort(key=lambda group: -len(group[1]))
     while waiting:
         depth, keys = waiting.pop()

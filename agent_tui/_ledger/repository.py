@@ -58,7 +58,7 @@ class Repository:
         checks = (
             self._locked,
             self._moved_refs,
-            self._moved_footing,
+            self._moved_base,
             self._other_refs,
             self._staged,
             self._pruned,
@@ -101,15 +101,15 @@ class Repository:
                 return f"{short(name)} has moved since"
         return None
 
-    def _moved_footing(self) -> str | None:
+    def _moved_base(self) -> str | None:
         """An index is a difference from its branch, so it only fits the commit that it was left with."""
         git = self.git
         if self._context is None:
             return None
         # A commit may hold the only copy of some work, once its branch is no longer checked out.
-        then = [name.removesuffix("HEAD") for name in self._refs if name.rpartition("/")[2] == "HEAD"]
-        for scope in (*git.scopes(self._moves, "now"), *(scope for scope in then if "refs/" not in scope)):
-            for name in git.footing(scope):
+        recorded = [name.removesuffix("HEAD") for name in self._refs if name.rpartition("/")[2] == "HEAD"]
+        for scope in (*git.scopes(self._moves, "now"), *(scope for scope in recorded if "refs/" not in scope)):
+            for name in git.base_refs(scope):
                 if git.ref(name, "now") in self._refs.get(name, ("",)):
                     continue
                 if name == f"{scope}HEAD" and git.branch(scope, "now") != name:

@@ -73,7 +73,7 @@ class Restorer:
         self._done: list[RevertStep] = []
         self._unfinished = [step for step in plan.steps if not step.change]
         self._unfinished_in: dict[str, RevertStep] = {}
-        """For each folder, the first of those below it."""
+        """For each folder, the first unfinished step below it."""
         self._written_through: set[int] = set()
         self._short_of_room: list[RevertStep] = []
 
@@ -184,10 +184,11 @@ class Restorer:
         interim = replace(after, mode=after.mode | 0o700) if after.kind == "dir" else after
         # A command may have hard-linked another file to this path, and that one must not change with it.
         through_links = step.path in self._effect.linked or not self._effect.may_relink
-        if step.path in self._effect.linked and current.kind == "file" and path.stat().st_nlink == 1:
-            step = replace(step, detail=_LINKS_NOT_REACHED)
         if step.path in self._effect.linked and current.kind == "file":
-            self._written_through.add(path.lstat().st_ino)
+            info = path.lstat()
+            self._written_through.add(info.st_ino)
+            if info.st_nlink == 1:
+                step = replace(step, detail=_LINKS_NOT_REACHED)
         with permitted(path.parent, 0o300):
             try:
                 put_state(path, current, interim, self._copies, unlink=not through_links, sync=self._sync)

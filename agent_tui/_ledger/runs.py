@@ -30,6 +30,11 @@ def is_harmless(intent: Intent) -> bool:
     return all(part.words[0] in _PLAIN_PROGRAMS for part in line.parts if part.words)
 
 
+def leaves_daemon(intent: Intent, *, has_exited: bool) -> bool:
+    """Whether what a command leaves running is a daemon: the line has ended, and put nothing in the background."""
+    return has_exited and not (intent.shell and intent.shell.has_ampersand)
+
+
 @dataclass(eq=False)
 class Run:
     """One call's processes. It is a job once the call has returned and some are left."""

@@ -40,6 +40,7 @@ class Selection:
         return not self._paths or any(map(self._is_named, lost))
 
     def _among(self) -> list[Effect]:
+        """The effects that the request's ids and paths leave to choose from, oldest first."""
         named = {effect.number: effect for target in self._request.targets for effect in self._named(target)}
         effects = [named[number] for number in sorted(named)] if named else list(self._effect_index.effects.scan())
         if not self._paths:
@@ -54,12 +55,9 @@ class Selection:
     def _named(self, target: str) -> list[Effect]:
         effects = self._effect_index.effects
         name = f"c{target}" if target.isdecimal() else target.lower()
-        one = effects.get(name)
-        found = (
-            with_hooks(one, self._effect_index)
-            if one
-            else [effect for effect in effects.scan() if name == f"t{effect.turn}"]
-        )
+        if effect := effects.get(name):
+            return with_hooks(effect, self._effect_index)
+        found = [effect for effect in effects.scan() if name == f"t{effect.turn}"]
         if not found:
             raise UsageError(f"The ledger has no {target!r}. Name a change (c1) or a turn that made one (t1).")
         return found

@@ -19,7 +19,7 @@ from agent_tui._ledger.capture import Capture
 from agent_tui._ledger.effect_index import EffectIndex
 from agent_tui._ledger.log_folder import LogFolder
 from agent_tui._ledger.neighbours import Neighbours
-from agent_tui._ledger.runs import Run, is_harmless
+from agent_tui._ledger.runs import Run, is_harmless, leaves_daemon
 from agent_tui._ledger.snapshot import FolderSnapshot
 from agent_tui._protocol.effects import Change, Intent
 from agent_tui._protocol.errors import StoreError, ToolError
@@ -99,7 +99,7 @@ class Tracker:
         return limits.word_gaps(self._gaps(intent))
 
     def uncovered(self, intent: Intent | None = None) -> tuple[Path, ...]:
-        """The files and folders of which that was so at the last look."""
+        """The files and folders that had no copy at the last look, and that the command could change."""
         return tuple(self._folder.root / name for name in limits.places(self._gaps(intent)))
 
     def _gaps(self, intent: Intent | None) -> dict[str, str]:
@@ -170,7 +170,7 @@ class Tracker:
                 run.witnessing.is_over = True
                 run.reached = recording.reached
                 run.gone = recording.left
-                run.is_daemon = recording.has_exited and not (intent.shell and intent.shell.has_ampersand)
+                run.is_daemon = leaves_daemon(intent, has_exited=recording.has_exited)
                 await finish(self._record({run: recording.effect}, gaps=gaps))
 
     def _plan(self) -> Plan:
@@ -188,7 +188,7 @@ class Tracker:
 
     @asynccontextmanager
     async def writing(self) -> AsyncIterator[set[str]]:
-        """Keeps what a file tool or an undo writes, which the caller adds to the set, from being taken for a job's."""
+        """Keep a file tool's or an undo's writes from being taken for a job's. The caller adds them to the set."""
         ours: set[str] = set()
         try:
             if not self._jobs:
@@ -235,7 +235,7 @@ class Tracker:
         """
         runs = [*self._jobs, *commands]
         over = [run for run in runs if run.gone is None or run.gone.done()]
-        shares: dict[Run, EffectRecorded] = {}
+        outcomes: dict[Run, EffectRecorded] = {}
         unsettled: set[str] = set()
 
         def look(snapshot: FolderSnapshot) -> None:
@@ -246,42 +246,48 @@ class Tracker:
                 attribution.hand_over_to(command)
             unsettled.update(attribution.unsettled)
             for run, share in attribution.shares.items():
-                shares[run] = self._outcome(share, snapshot.gaps if gaps is None else gaps)
+                outcomes[run] = self._outcome(share, snapshot.gaps if gaps is None else gaps)
                 self._neighbours.tell(map(snapshot.path, share.changes.keys() - share.doubtful))
 
         await self._capture.work(look)
         unknown = EffectRecorded("", (), permanent=f"what it changed is not known: {self.off}")
         for run, effect in commands.items():
-            self._unrecorded.append(_completed(shares.get(run, unknown), effect, run))
-        number = self._effect_index.last_effect
-        for run in self._jobs:
-            recorded = _completed(shares.get(run, EffectRecorded("", ())), f"c{number + 1}", run)
-            if recorded.changes or recorded.permanent:
-                number += 1
-                intended = EffectIntended(
-                    recorded.effect, run.call, run.turn, tool="job", subject=run.subject, before=()
-                )
-                self._unrecorded += [intended, recorded]
+            self._unrecorded.append(_completed(outcomes.get(run, unknown), effect, run))
+        self._unrecorded += self._job_records(outcomes)
         self._jobs = [run for run in runs if run not in over]
         for run in commands:
             if run.gone and run not in over:
                 run.gone.add_done_callback(self._job_ended)
         await self._store(unsettled)
 
+    def _job_records(self, outcomes: dict[Run, EffectRecorded]) -> list[EffectIntended | EffectRecorded]:
+        """The records of a new effect for each job that has changed something, or has reached a host."""
+        records: list[EffectIntended | EffectRecorded] = []
+        number = self._effect_index.last_effect
+        for run in self._jobs:
+            effect = f"c{number + 1}"
+            recorded = _completed(outcomes.get(run, EffectRecorded("", ())), effect, run)
+            if recorded.changes or recorded.permanent:
+                number += 1
+                intended = EffectIntended(effect, run.call, run.turn, tool="job", subject=run.subject, before=())
+                records += [intended, recorded]
+        return records
+
     def _outcome(self, share: Share, gaps: dict[str, str]) -> EffectRecorded:
         """A command's share as a record, which still lacks its effect's id."""
         changes = sorted(share.changes.values(), key=lambda change: os.path.split(change.path))
         kept, refs = gitdirs.sifted(self._folder.root, changes, self._copies)
+        repositories = gitdirs.git_dirs(self._folder.root, kept, self._copies).values()
         lost = dict(limits.reason_for(each.path, gaps) for each in kept if each.before.kind == "unsaved")
         names = {change.path for change in kept}
-        mixed = share.mixed | gitdirs.mixed_up(self._folder.root, kept, self._copies, share.others)
+        mixed = share.mixed | gitdirs.mixed_up(repositories, share.others)
         doubtful = tuple(sorted(share.doubtful & names))
         return EffectRecorded(
             effect="",
             changes=kept,
             uncertain=bool(doubtful),
             refs=refs,
-            git_context=gitdirs.context(self._folder, kept, self._copies),
+            git_context=gitdirs.contexts(self._folder, repositories),
             permanent=f"there is no copy of {limits.word_gaps(lost)}" if lost else None,
             doubtful=doubtful,
             mixed=tuple(sorted(mixed & names)),
@@ -314,17 +320,16 @@ class Tracker:
                 await asyncio.sleep(_QUIET_SECONDS)
                 continue
             async with self._lock:
-                if self._has_backlog and not self._unrecorded:
-                    await self._capture.work(FolderSnapshot.catch_up)
-                else:
+                if not self._has_backlog or self._unrecorded:
                     return
+                await self._capture.work(FolderSnapshot.catch_up)
 
     async def recover(self) -> None:
         """After a crash: record what the command or the jobs that were running did change."""
         commands = {
             Run(each.call, each.turn, each.subject, is_watched=each.watched): each.id
             for each in self._effect_index.unsettled()
-            if each.pending is not None and (each.tool == "shell" or each.watched)
+            if each.is_running_command
         }
         async with self._capture.as_left(is_needed=bool(commands)) as jobs:
             self._jobs = [Run.from_stored(job) for job in json.loads(jobs or "[]")]
@@ -354,5 +359,6 @@ def _will_see(intent: Intent | None) -> bool:
 
 
 def _completed(recorded: EffectRecorded, effect: str, run: Run) -> EffectRecorded:
+    """Add to an outcome its effect's id, and the hosts that the run has reached."""
     permanent = "; ".join(filter(None, [recorded.permanent, run.reached()]))
     return replace(recorded, effect=effect, permanent=permanent or None)

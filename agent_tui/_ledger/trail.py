@@ -27,6 +27,10 @@ class Note(NamedTuple):
     size: int = -1
 
     @property
+    def inode(self) -> int:
+        return self.stamp[1]
+
+    @property
     def entry(self) -> bytes | None:
         """The stamp as the index would hold it."""
         mode = self.stamp[0]
@@ -69,7 +73,7 @@ class Trail:
     has_started: bool = False
     has_holes: bool = False
     notes: list[Note] = field(default_factory=list)
-    """Those about paths that have been read, and not yet dealt with."""
+    """The notes about paths that were read from the logs, and are not yet dealt with."""
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:

@@ -2,8 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-
-from msgspec.structs import replace
+from typing import Literal
 
 from agent_tui._ledger import hunks
 from agent_tui._ledger.effect_index import HUNK_TOOL, Effect, EffectIndex, Entry
@@ -56,9 +55,9 @@ class Undoing:
             await self._take_back_hunk(request.hunk)
         else:
             selection = Selection(request, self._effect_index, self._folder)
-            await self._play_back(request, selection, selection.chosen)
+            await self._play_back(request.direction, selection, selection.chosen)
             # To bring a hunk back is to undo the entry that took it out.
-            await self._play_back(replace(request, direction="undo"), selection, selection.hunks)
+            await self._play_back("undo", selection, selection.hunks)
         return Report(request.direction, tuple(self._steps), tuple(self._clashes), tuple(self._hunks))
 
     async def _plan(self, effect: Effect, entries: list[Entry]) -> Plan:
@@ -104,21 +103,22 @@ class Undoing:
         self._journal.record(EffectRecorded(effect, tuple(step.change for step in self._steps if step.change)))
         self._journal.record(Reverted("undo", index.last_batch, tuple(self._steps), self._by_model))
 
-    async def _play_back(self, request: Revert, selection: Selection, chosen: Chosen) -> None:
+    async def _play_back(self, direction: Literal["undo", "redo"], selection: Selection, chosen: Chosen) -> None:
+        """Reverse the chosen entries as one batch, and then remove the folders that an undo has emptied."""
         batch = self._batch_for([effect for effect, _ in chosen])
 
         async def run(effect: Effect, plan: Plan, decided: list[RevertStep]) -> list[RevertStep]:
             """Carry out a plan, and record it along with the steps whose outcome is known already."""
             if any(step.change for step in plan.steps):
-                self._journal.record(Reverting(request.direction, batch, tuple(plan.steps)))
+                self._journal.record(Reverting(direction, batch, tuple(plan.steps)))
             steps = await self._carry_out(effect, plan) + decided
             if steps:
-                self._journal.record(Reverted(request.direction, batch, tuple(steps), self._by_model))
+                self._journal.record(Reverted(direction, batch, tuple(steps), self._by_model))
             self._steps += steps
             return steps
 
         for effect, entries in chosen:
-            if effect.tool == HUNK_TOOL and request.direction == "undo":
+            if effect.tool == HUNK_TOOL and direction == "undo":
                 self._hunks.append(effect.id)
             if effect.interrupted:
                 finished = [step for step in await self._finish(effect) if step.change]
@@ -129,10 +129,10 @@ class Undoing:
             decided = [_permanent(effect)] if selection.tells_permanent(effect) else []
             for entry in entries:
                 if entry.original.is_value:
-                    decided.append(await turn_back(self._handlers, effect.id, entry, request.force))
+                    decided.append(await turn_back(self._handlers, effect.id, entry, self._request.force))
             await run(effect, plan, decided)
         # Removing one emptied folder can empty the one above it.
-        goes_on = request.direction == "undo" and bool(chosen)
+        goes_on = direction == "undo" and bool(chosen)
         while goes_on:
             steps = []
             for effect in self._effect_index.unsettled():

@@ -7,9 +7,10 @@ from agent_tui._ledger.effect_index import Entry
 from agent_tui._protocol.effects import Change, RevertStep, State
 
 UndoHandler = Callable[[Change, bool], Awaitable[bool | State]]
-"""Makes a change, and says whether it did. It does not where `before` no longer holds, unless told to force it.
+"""Takes a change and `force`, makes the change, and returns whether it did.
 
-Where it could only come to another state than `after`, it returns that.
+Without `force`, it leaves a value that is no longer as `before`. If it reached a state other than `after`, it returns
+that state.
 """
 
 

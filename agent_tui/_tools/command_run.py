@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_tui._config.rules import Rule
+from agent_tui._ledger.runs import leaves_daemon
 from agent_tui._policy.hidden import denied_paths
 from agent_tui._protocol.effects import CommandEnd, Intent, Verdict
 from agent_tui._protocol.errors import ToolError
@@ -231,7 +232,7 @@ class CommandRun:
         job.explain = lambda output: " ".join(self._causes(output))
         if self._runner.connections:
             backend = self._sandbox.backend if self._sandboxed else None
-            is_daemon = process.exited.done() and not (self._intent.shell and self._intent.shell.has_ampersand)
+            is_daemon = leaves_daemon(self._intent, has_exited=process.exited.done())
             await self._runner.connections.watch(job, backend, starting=self._arguments.background, is_daemon=is_daemon)
         return name
 
