@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from agent_tui._ledger.index import inode_of, mode_of, state_of, version_of
+from agent_tui._ledger.listing import key_of
 from agent_tui._ledger.own_writes import OwnWrites, histories
 from agent_tui._ledger.runs import Run
 from agent_tui._ledger.snapshot import FolderSnapshot
@@ -66,7 +67,7 @@ class Attribution:
         """
         if not self.shares:
             return
-        changes = [change for change in self._snapshot.changes() if change.path not in ours]
+        changes = [change for change in self._snapshot.listing.changes() if change.path not in ours]
         for run in self.shares:
             self._take_logged(run, changes, ours, died)
         unseen = [run for run in self.shares if not run.is_seen]
@@ -137,13 +138,16 @@ class Attribution:
             spellings.setdefault(path.casefold(), []).append(path)
         respelt = set()
         for group in (group for group in spellings.values() if len(group) > 1):
-            unlisted = (path for path in group if not self._snapshot.entries(self._snapshot.name(path) or path)[1])
+            unlisted = (path for path in group if not self._entry_now(self._snapshot.name(path) or path))
             if any(map(os.path.lexists, unlisted)):
                 respelt.update(group)
         return respelt
 
+    def _entry_now(self, name: str) -> bytes | None:
+        return self._snapshot.listing.get(key_of(name))
+
     def _as_the_snapshot_saw(self, name: str) -> Change | None:
-        before, after = map(state_of, self._snapshot.entries(name))
+        before, after = map(state_of, self._snapshot.listing.entries(name))
         return Change(name, before, after) if before != after else None
 
     def _take_other_names(self, share: Share, changes: list[Change], links: Collection[Note]) -> None:
@@ -152,7 +156,7 @@ class Attribution:
         if not inodes:
             return
         for change in changes:
-            was, now = self._snapshot.entries(change.path)
+            was, now = self._snapshot.listing.entries(change.path)
             if was and inode_of(was) in inodes and now and inode_of(now) == inode_of(was):
                 share.changes[change.path] = change
 
@@ -174,7 +178,7 @@ class Attribution:
         path = self._snapshot.path(change.path)
         naming = [run for run in runs if run.names(path)]
         run = (naming or runs)[-1]
-        is_claimed = neighbours.get(path) == version_of(self._snapshot.entries(change.path)[1])
+        is_claimed = neighbours.get(path) == version_of(self._entry_now(change.path))
         if is_claimed and (not naming or in_git(path)):
             return
         with suppress(OSError):
@@ -204,7 +208,7 @@ class Attribution:
         return False
 
     def _was_changed_through_link(self, name: str) -> bool:
-        was, now = self._snapshot.entries(name)
+        was, now = self._snapshot.listing.entries(name)
         if not (was and now and stat.S_ISREG(mode_of(now)) and inode_of(was) == inode_of(now)):
             return False
         with suppress(OSError):

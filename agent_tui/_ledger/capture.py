@@ -72,7 +72,7 @@ class Capture:
         """Save all that `as_left` would need after a crash."""
 
         def commit(snapshot: FolderSnapshot) -> None:
-            replaced = snapshot.commit(unsettled)
+            replaced = snapshot.listing.commit(unsettled)
             self._index.set_note("roots", json.dumps(self._beyond))
             self._index.set_note("jobs", jobs)
             self._copies.release(replaced)
@@ -147,7 +147,7 @@ class Capture:
         self._generation = self._copies.generation
         snapshot.check_copies()
         snapshot.look(progress)
-        self._copies.release(snapshot.commit())
+        self._copies.release(snapshot.listing.commit())
 
     def _reporter(self) -> Callable[[int, int], None]:
         """Make the callback by which a capture's thread shows progress. One that is over at once is never shown."""

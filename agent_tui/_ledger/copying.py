@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 from agent_tui._ledger import limits
 from agent_tui._ledger.index import distrusted, settled_stamp, stamp_of
+from agent_tui._ledger.listing import Key
 from agent_tui._protocol.errors import StoreError
 from agent_tui._store.copies import Copies
 from agent_tui._system.linux.inotify import is_shared
 from agent_tui._system.linux.writers import is_being_written
 
-Key = tuple[str, str]
-"""A folder, and a name in it."""
 File = tuple[Key, os.stat_result]
 
 AT_ONCE = (2000, 64 << 20)

@@ -74,7 +74,7 @@ class OwnWrites:
 
     def change(self, name: str, history: History) -> tuple[Change | None, bool]:
         """Return what the command did to a path, and whether somebody else's writing is mixed up in that."""
-        was, now = self._snapshot.entries(name)
+        was, now = self._snapshot.listing.entries(name)
         # A call that failed, or a file that was opened and not written, has changed nothing.
         periods = [period for period in history.periods if not self._is_idle(period, now)]
         if not periods:
@@ -132,7 +132,7 @@ class OwnWrites:
 
     @cached_property
     def _versions(self) -> dict[bytes, bytes]:
-        return self._snapshot.versions()
+        return self._snapshot.listing.versions()
 
     def _rebased(self, name: str, before: State, left: State, found: State) -> State | None:
         """Somebody changed what the command had `left` to what it later `found`. Return `before` with that edit."""

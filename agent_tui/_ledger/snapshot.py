@@ -4,27 +4,24 @@ import os
 import stat
 import threading
 import time
-from collections.abc import Callable, Collection, Container, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
 from agent_tui._ledger import limits, states
-from agent_tui._ledger.copying import Backlog, Copier, File, Key
+from agent_tui._ledger.copying import Backlog, Copier, File
 from agent_tui._ledger.index import (
     STAMP,
     Index,
     Tree,
     digest_in,
-    distrusted,
     inode_of,
     mode_of,
     size_of,
     stamp_of,
-    state_of,
-    version_of,
 )
-from agent_tui._protocol.effects import Change
+from agent_tui._ledger.listing import Key, Listing, joined, key_of
 from agent_tui._protocol.errors import StoreError
 from agent_tui._store.copies import Copies
 from agent_tui._system.watcher import MARKER, Touched, open_watcher
@@ -32,21 +29,11 @@ from agent_tui._system.watcher import MARKER, Touched, open_watcher
 _LINKS_A_LOOK = 50
 _FOLDERS_AT_ONCE = 500
 _LARGEST_READ_AGAIN = 64 << 20
-_WORTH_RELEASING = 100_000
 _PAUSE_SECONDS = 0.002
 
 
 class TooManyPaths(StoreError):
     """The folder is too large to be copied at all."""
-
-
-def _joined(folder: str, name: str) -> str:
-    return f"{folder}/{name}" if folder else name
-
-
-def _key(name: str) -> Key:
-    folder, _, last = name.rpartition("/")
-    return folder, last
 
 
 class FolderSnapshot:
@@ -61,8 +48,9 @@ class FolderSnapshot:
     ) -> None:
         self.gaps: dict[str, str] = {}
         """Why, for each path that has no copy. A whole tree's name ends in a slash."""
+        self.listing = Listing(index, tree)
         self.backlog = Backlog()
-        self.copier = Copier(copies, lambda key: self.path(_joined(*key)), roots)
+        self.copier = Copier(copies, lambda key: self.path(joined(*key)), roots)
         self.looked = 0
         """When the last look began, in nanoseconds."""
         self.stop = threading.Event()
@@ -72,43 +60,42 @@ class FolderSnapshot:
         self._private = tuple(f"{path}/" for path in left_out if not roots[0].is_relative_to(path))
         self._copies = copies
         self._tree_of = lru_cache(maxsize=1000)(self._dependency_tree)
-        self._index = index
-        self._tree = tree
         self._watcher = open_watcher(roots)
         self._scanned = False
-        self._paths = sum(map(len, tree.values()))
         self._touched: Touched = {}
         self._recheck: set[Key] = set()
         """The files that wait for room."""
         self._linked: dict[Key, int] = {}
         """When each file with further hard links was last looked at, oldest first. A change to one raises no event."""
-        self._was: dict[Key, bytes | None] = {}
-        """The entry at the last `commit`, of each path that has changed since."""
         self._to_copy: dict[Key, os.stat_result] = {}
         self._new_links: set[int] = set()
 
     def check_copies(self) -> None:
         """Drop the cached roots that are no longer covered, and distrust each stamp whose copy has been swept."""
-        for root in [name for name in self._tree if name.startswith("/") and os.path.dirname(name) not in self._tree]:
+        known = self.listing.tree
+        for root in [name for name in known if name.startswith("/") and os.path.dirname(name) not in known]:
             if root not in self._roots:
                 self._forget(root)
         self.backlog.begin(thorough=False)
         folders = []
-        for folder, entries in self._tree.items():
+        for folder, entries in self.listing.tree.items():
             tree = self._tree_of(folder)
             if not (tree and self.backlog.defers_check(tree, folder, len(entries))):
                 folders.append(folder)
         for start in range(0, len(folders), _FOLDERS_AT_ONCE):
-            self._go_on()
+            self._check_limits()
             self._check(folders[start : start + _FOLDERS_AT_ONCE])
 
     def _check(self, folders: list[str]) -> None:
-        known = [(folder, self._tree[folder]) for folder in folders if folder in self._tree]
+        """Have each file in these folders read again whose copy has gone."""
+        known = [(folder, self.listing.tree[folder]) for folder in folders if folder in self.listing.tree]
         digests = {digest_in(entry) for _, entries in known for entry in entries.values()}
         missing = self._copies.renew(sorted(digests - {""}))
-        for folder, entries in known if missing else ():
+        if not missing:
+            return
+        for folder, entries in known:
             for name in [name for name, entry in entries.items() if digest_in(entry) in missing]:
-                entries[name] = distrusted(entries[name])
+                self.listing.distrust((folder, name))
                 self._recheck.add((folder, name))
 
     def look(
@@ -128,12 +115,12 @@ class FolderSnapshot:
         self.backlog.begin(thorough=thorough)
         touched = self._watcher.drain()
         self._touched = touched or {}
-        for folder, name in map(_key, suspects):
-            entry = self._tree.get(folder, {}).get(name)
+        for key in map(key_of, suspects):
+            entry = self.listing.get(key)
             if entry and digest_in(entry) and size_of(entry) <= _LARGEST_READ_AGAIN:
-                self._tree[folder][name] = distrusted(entry)
+                self.listing.distrust(key)
             if stat.S_ISREG(mode_of(entry)):
-                self._recheck.add((folder, name))
+                self._recheck.add(key)
         if touched is None or not self._scanned:
             self._recheck = set()
             for root in self._roots:
@@ -143,8 +130,8 @@ class FolderSnapshot:
             keys = {*touched, *self._recheck, *islice(self._linked, _LINKS_A_LOOK)}
             self._recheck = set()
             for folder, name in sorted(keys):
-                if folder in self._tree and self._visit(folder, name):
-                    self._scan(_joined(folder, name), progress)
+                if folder in self.listing.tree and self._visit(folder, name):
+                    self._scan(joined(folder, name), progress)
             self._new_links.update(inodes)
             self._visit_links()
         for tree in self.backlog.too_large():
@@ -160,10 +147,10 @@ class FolderSnapshot:
         files = []
         for folder, name in keys:
             try:
-                info = os.lstat(self.path(_joined(folder, name)))
+                info = os.lstat(self.path(joined(folder, name)))
             except OSError:
                 continue
-            if self._tree.get(folder, {}).get(name) == stamp_of(info):
+            if self.listing.get((folder, name)) == stamp_of(info):
                 files.append(((folder, name), info))
             else:
                 self._recheck.add((folder, name))
@@ -173,42 +160,19 @@ class FolderSnapshot:
                 if gap in limits.PASSING:
                     self._give_up(tree, gap)
                 elif gap:
-                    self.gaps[_joined(folder, name)] = gap
+                    self.gaps[joined(folder, name)] = gap
                 elif entry:
-                    self._tree[folder][name] = entry
                     saved.append((folder, name, entry))
-        self._index.store(row for row in saved if row[:2] not in self._was)
+        self.listing.add_copies(saved)
 
     @property
     def links_looked(self) -> int:
         """Since when every file with further hard links has been looked at."""
         return next(iter(self._linked.values()), self.looked)
 
-    def changes(self) -> Iterator[Change]:
-        """What has changed since the last `commit`."""
-        for (folder, name), was in sorted(self._was.items()):
-            now = self._tree.get(folder, {}).get(name)
-            before = state_of(was)
-            after = state_of(now)
-            # A file that has merely gained or lost its copy has not changed.
-            only_copied = version_of(was) == version_of(now) and before.kind != after.kind
-            if before != after and not only_copied:
-                yield Change(_joined(folder, name), before, after)
-
-    def entries(self, name: str) -> tuple[bytes | None, bytes | None]:
-        """A path's entry at the last `commit`, and now."""
-        key = _key(name)
-        now = self._tree.get(key[0], {}).get(key[1])
-        return self._was.get(key, now), now
-
-    def versions(self) -> dict[bytes, bytes]:
-        """The entries with a copy, old and new, of all that has changed since the last `commit`, by their version."""
-        entries = (entry for key in self._was for entry in self.entries(_joined(*key)))
-        return {version_of(entry): entry for entry in entries if entry and digest_in(entry)}
-
     def writes_seen(self, name: str) -> int:
         """How often, at least, a file was written between the last two looks."""
-        return self._touched.get(_key(name), 0)
+        return self._touched.get(key_of(name), 0)
 
     def name(self, path: str) -> str | None:
         """The name of an absolute path, or None if it is not covered."""
@@ -221,39 +185,14 @@ class FolderSnapshot:
     def path(self, name: str) -> str:
         return name if name.startswith("/") else f"{self._root}/{name}"
 
-    def names_of(self, inodes: set[int]) -> list[str]:
-        """The paths of all hard links to these files."""
-        return [_joined(*key) for key in self._having(inodes)]
-
-    def commit(self, unsettled: Container[str] = ()) -> set[str]:
-        """Save the changes to the index, and count changes from here on, except those of the `unsettled` paths.
-
-        Returns the digests of the large copies that no path has any more.
-        """
-        kept = {key: was for key, was in self._was.items() if unsettled and _joined(*key) in unsettled}
-        done = [(*key, self._tree.get(key[0], {}).get(key[1])) for key in self._was if key not in kept]
-        if done:
-            self._index.store(done)
-        replaced = set()
-        for folder, name, now in done:
-            was = self._was[folder, name]
-            if was and size_of(was) >= _WORTH_RELEASING and digest_in(was) not in ("", digest_in(now)):
-                replaced.add(was[STAMP:])
-        self._was = kept
-        if replaced:
-            replaced -= {entry[STAMP:] for entry in kept.values() if entry}
-            for entries in self._tree.values():
-                replaced.difference_update([entry[STAMP:] for entry in entries.values()])
-        return {digest.hex() for digest in replaced}
-
     def close(self) -> None:
         self._watcher.close()
 
-    def _go_on(self) -> None:
-        """Raise if the work has to stop."""
+    def _check_limits(self) -> None:
+        """Raise if the session has been closed, or the folder holds too many paths."""
         if self.stop.is_set():
             raise StoreError("the session was closed")
-        if self._paths + len(self._to_copy) > limits.MAX_PATHS:
+        if self.listing.paths + len(self._to_copy) > limits.MAX_PATHS:
             raise TooManyPaths(f"the folder holds more than {limits.MAX_PATHS:,} files")
 
     def _dependency_tree(self, folder: str) -> str:
@@ -270,10 +209,10 @@ class FolderSnapshot:
     def _scan(self, top: str, progress: Callable[[int, int], None]) -> None:
         pending = [top]
         while pending:
-            self._go_on()
+            self._check_limits()
             progress(len(self._to_copy) + len(self.backlog), 0)
             folder = pending.pop()
-            known = self._tree.setdefault(folder, {})
+            known = self.listing.tree.setdefault(folder, {})
             self._watcher.add(self.path(folder), folder, folder in self._roots)
             try:
                 names = os.listdir(self.path(folder))
@@ -285,14 +224,14 @@ class FolderSnapshot:
             self.gaps.pop(folder, None)
             for name in known.keys() - names:  # a look at the path could find a name that differs only in case
                 self._remove((folder, name))
-            pending += [_joined(folder, name) for name in names if self._visit(folder, name)]
+            pending += [joined(folder, name) for name in names if self._visit(folder, name)]
 
     def _visit(self, folder: str, name: str) -> bool:
         """Bring one name up to date, but for copying it. True for a folder, which then has to be scanned."""
         key = (folder, name)
-        named = _joined(folder, name)
+        named = joined(folder, name)
         path = self.path(named)
-        old = self._tree[folder].get(name)
+        old = self.listing.tree[folder].get(name)
         self._linked.pop(key, None)
         try:
             info = os.lstat(path)
@@ -310,7 +249,7 @@ class FolderSnapshot:
             self._forget(named)
         if is_folder or target:
             self.gaps.pop(named, None)
-            self._set(key, stamp_of(info) + target)
+            self.listing.put(key, stamp_of(info) + target)
             return is_folder
         self._visit_file(key, info, old)
         return False
@@ -321,11 +260,11 @@ class FolderSnapshot:
             if not (old and inode_of(old) == info.st_ino):
                 self._new_links.add(info.st_ino)
         is_same = old is not None and old[:STAMP] == stamp_of(info)
-        if is_same and (digest_in(old) or self._stays_a_gap(_joined(*key))):
+        if is_same and (digest_in(old) or self._stays_a_gap(joined(*key))):
             return
         tree = self._tree_of(key[0]) if stat.S_ISREG(info.st_mode) else ""
         if tree and (f"{tree}/" in self.gaps or self.backlog.defers(tree, key, info.st_size)):
-            self._set(key, stamp_of(info))
+            self.listing.put(key, stamp_of(info))
         else:
             self._to_copy[key] = info
 
@@ -338,54 +277,31 @@ class FolderSnapshot:
         if not inodes:
             return
         self._new_links = set()
-        for key in self._having(inodes):
+        for key in self.listing.having(inodes):
             self._visit(*key)
-
-    def _having(self, inodes: set[int]) -> list[Key]:
-        return [
-            (folder, name)
-            for folder, entries in self._tree.items()
-            for name, entry in entries.items()
-            if inode_of(entry) in inodes
-        ]
 
     def _remove(self, key: Key) -> None:
         """Note that a path has gone."""
-        if stat.S_ISDIR(mode_of(self._tree[key[0]].get(key[1]))):
-            self._forget(_joined(*key))
-        self.gaps.pop(_joined(*key), None)
+        if stat.S_ISDIR(mode_of(self.listing.get(key))):
+            self._forget(joined(*key))
+        self.gaps.pop(joined(*key), None)
         self._linked.pop(key, None)
-        self._set(key, None)
+        self.listing.put(key, None)
 
     def _forget(self, top: str) -> None:
         """Note that all below a folder has gone."""
         pending = [top]
         while pending:
             folder = pending.pop()
-            for name, entry in list(self._tree.get(folder, {}).items()):
+            for name, entry in list(self.listing.tree.get(folder, {}).items()):
                 if stat.S_ISDIR(mode_of(entry)):
-                    pending.append(_joined(folder, name))
-                self.gaps.pop(_joined(folder, name), None)
+                    pending.append(joined(folder, name))
+                self.gaps.pop(joined(folder, name), None)
                 self._linked.pop((folder, name), None)
-                self._set((folder, name), None)
-            self._tree.pop(folder, None)
+                self.listing.put((folder, name), None)
+            self.listing.tree.pop(folder, None)
             self.gaps.pop(f"{folder}/", None)
             self.backlog.drop(folder)
-
-    def _set(self, key: Key, entry: bytes | None) -> None:
-        folder, name = key
-        entries = self._tree[folder]
-        old = entries.get(name)
-        if old == entry:
-            return
-        self._was.setdefault(key, old)
-        if entry is None:
-            del entries[name]
-            self._paths -= 1
-        else:
-            entries[name] = entry
-            if old is None:
-                self._paths += 1
 
     def _copy(self, progress: Callable[[int, int], None]) -> None:
         def priority(file: File) -> tuple[bool, int]:
@@ -399,15 +315,15 @@ class FolderSnapshot:
         done = 0
         for batch in self.copier.copy(files):
             for key, entry, gap in batch:
-                self._set(key, entry)
+                self.listing.put(key, entry)
                 if gap:
-                    self.gaps[_joined(*key)] = gap
+                    self.gaps[joined(*key)] = gap
                 else:
-                    self.gaps.pop(_joined(*key), None)
+                    self.gaps.pop(joined(*key), None)
                 if gap in limits.PASSING:
                     self._recheck.add(key)
             done += len(batch)
             progress(done, len(files))
             if done < len(files):
                 self.stop.wait(_PAUSE_SECONDS)  # gives a file tool its turn at the store
-                self._go_on()
+                self._check_limits()

@@ -126,7 +126,8 @@ class Tracker:
             return []
         await self.gaps()
         async with self._lock:
-            return self._capture.snapshot.names_of(inodes) if self._capture.snapshot else []
+            snapshot = self._capture.snapshot
+            return snapshot.listing.names_of(inodes) if snapshot else []
 
     async def sync(self, always: bool = False) -> None:
         """Record what jobs have changed. With no job, a change is the user's."""
