@@ -42,10 +42,8 @@ def _copies(path: Path, *, repair: bool) -> Iterator[Finding]:
         digests = copies.digests()
         lost = len([digest for digest in digests if not _is_sound(copies, digest)]) if repair else 0
         if lost:
-            yield (
-                "note",
-                f"Removed {count(lost, 'damaged copy', 'damaged copies')}. Changes that need one are permanent.",
-            )
+            removed = count(lost, "damaged copy", "damaged copies")
+            yield "note", f"Removed {removed}. Changes that need one are permanent."
             digests = copies.digests()
         for news in copies.news:
             yield "note", news

@@ -1,24 +1,22 @@
 """Exact copies of files, for undo: addressed by content, compressed, and never shown to a model."""
 
 import hashlib
-import secrets
-import shutil
+import math
 import sqlite3
 import sys
-import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import chain, groupby
 from pathlib import Path
 from typing import BinaryIO
 
-from agent_tui._config.home import locked
 from agent_tui._protocol.errors import StoreError
 from agent_tui._store import damage
 from agent_tui._store.clones import Clones
-from agent_tui._store.database import RESERVE_BYTES, connect, keep_reserve, storing
-from agent_tui._store.holds import LARGE, Holds, Level, hold_all
+from agent_tui._store.copies_file import CopiesFile
+from agent_tui._store.database import RESERVE_BYTES
+from agent_tui._store.holds import LARGE, Level, hold_all
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -31,108 +29,16 @@ _KEPT_SECONDS = 90 * 86400
 _PIECE = 4 << 20
 _WORTH_CLONING = 1 << 20
 _SWEPT_AT_ONCE = 200
-# A copy that stores nothing here is a clone.
-_SCHEMA = """
-CREATE TABLE copies (id INTEGER PRIMARY KEY, digest TEXT UNIQUE, size INTEGER, stored INTEGER, used REAL);
-CREATE TABLE pieces (copy INTEGER NOT NULL, data BLOB NOT NULL);
-CREATE INDEX pieces_by_copy ON pieces (copy)
-"""
 
 
-class Copies:
-    """The store of saved copies, which all sessions share.
-
-    It is safe to use from several threads and processes. The file is only created when first needed. If it turns out
-    to be damaged, a new one takes its place with all that can still be read.
-    """
+class Copies(CopiesFile):
+    """The store of saved copies, which all sessions share. Each is named by the SHA-256 digest of its content."""
 
     def __init__(self, path: Path, quota: int = QUOTA_BYTES) -> None:
+        super().__init__(path)
         self.quota = quota
-        self.holds = Holds(path, secrets.token_hex(8))
-        self.news: list[str] = []
-        """What the user has yet to be told about damage."""
-        self._path = path
         self._clones = Clones(path.with_suffix(".clones"))
         self._packer = zstd.ZstdCompressor(1)
-        self._connection: sqlite3.Connection | None = None
-        self._inode: int | None = None
-        self._is_damaged = False
-        self._generation = 0
-        self._batching: int | None = None
-        """The thread that is in a batch."""
-        self._lock = threading.RLock()
-
-    @property
-    def generation(self) -> int:
-        """A number that changes whenever copies may have been lost, so that what relies on them is checked again."""
-        is_stale = self._is_damaged or (self._connection is not None and _inode(self._path) != self._inode)
-        return self._generation + 1 if is_stale else self._generation
-
-    @property
-    def in_batch(self) -> bool:
-        return self._batching == threading.get_ident()
-
-    @contextmanager
-    def _using(self, action: str) -> Iterator[sqlite3.Connection]:
-        with self._lock, storing(action):
-            try:
-                yield self._connection if self.in_batch and self._connection else self._sound_connection()
-            except (sqlite3.Error, StoreError) as error:
-                self._is_damaged = self._is_damaged or damage.is_damage(error)
-                raise
-
-    def _sound_connection(self) -> sqlite3.Connection:
-        if self.generation != self._generation:
-            self._generation += 1
-            self._disconnect()
-        if self._connection is None and not self._is_damaged:
-            try:
-                self._connect()
-            except (sqlite3.Error, StoreError) as error:
-                if not damage.is_damage(error):
-                    raise
-                self._is_damaged = True
-        if self._is_damaged:
-            self._replace()
-        assert self._connection
-        return self._connection
-
-    def _connect(self) -> None:
-        self._inode = _inode(self._path)
-        connection = connect(self._path, _SCHEMA)
-        try:
-            connection.execute("PRAGMA cache_size = -12000")  # digests arrive in no order
-            self.holds.enter(connection)
-        except BaseException:
-            connection.close()
-            raise
-        self._inode = _inode(self._path)
-        self._connection = connection
-        keep_reserve(self._path.parent)
-
-    def _disconnect(self) -> None:
-        if self._connection is not None:
-            self._connection.close()
-            self._connection = None
-
-    def replace(self) -> None:
-        """Start a new file in place of one that is known to be damaged."""
-        with self._lock, storing(f"replace {self._path}"):
-            self._disconnect()
-            self._inode = _inode(self._path)
-            self._replace()
-
-    def _replace(self) -> None:
-        """Set the damaged file aside, unless another instance has, and take from it what can still be read."""
-        with locked(self._path.with_suffix(".repair")):
-            aside = damage.set_aside(self._path) if _inode(self._path) == self._inode else None
-            self._is_damaged = False
-            self._connect()
-            if aside:
-                self.news.append(
-                    f"{self._path} was damaged, and is now {aside.name}. {self._salvage(aside):,} of its copies were "
-                    "rescued. A change whose copy is lost can no longer be undone, and is marked permanent."
-                )
 
     def _salvage(self, aside: Path) -> int:
         """Store what a damaged file still has, as far as the disk allows. Content gives its own digest."""
@@ -148,27 +54,6 @@ class Copies:
                     rescued += 1
             hold_all(database)
         return rescued
-
-    @contextmanager
-    def batch(self) -> Iterator[sqlite3.Connection]:
-        """Group many saves into one write to the disk. Batches may nest."""
-        with self._using("save a copy for undo") as database:
-            if self.in_batch:
-                yield database
-                return
-            database.execute("BEGIN IMMEDIATE")
-            self._batching = threading.get_ident()
-            try:
-                with database:
-                    holds = self.holds.write(database)
-                    yield database
-            except (sqlite3.Error, StoreError):
-                with suppress(sqlite3.Error):  # the log may have taken the last of the disk
-                    database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-                raise
-            finally:
-                self._batching = None
-            self.holds.written(holds)
 
     def save(self, file: BinaryIO) -> str:
         """Keep a file, which has to be at its start, and return its digest."""
@@ -279,38 +164,21 @@ class Copies:
         if stored == 0:
             self._clones.remove(digest)
 
-    def _pages(self, pragma: str) -> int:
-        """The size in bytes of the pages that a pragma counts."""
-        with self._using("read the saved copies") as database:
-            size = database.execute("PRAGMA page_size").fetchone()[0]
-            return int(size * database.execute(f"PRAGMA {pragma}").fetchone()[0])
-
-    @property
-    def used(self) -> int:
-        """The bytes that count against the quota. A clone counts in full, since its original may change."""
-        with self._using("read the saved copies") as database:
-            cloned = database.execute("SELECT total(size) FROM copies WHERE stored = 0").fetchone()[0]
-        return self._pages("page_count") - self._pages("freelist_count") + int(cloned)
-
-    @property
-    def free(self) -> int:
-        """The bytes that the disk still has room for."""
-        return self._pages("freelist_count") + shutil.disk_usage(self._path.parent).free
-
     def sweep(self, room: int = 0) -> None:
         """Remove copies unused for 90 days, then those that no undo needs until `room` is left."""
         with self._using("sweep the saved copies") as database:
             limit = min(self.holds.in_use_since(), time.time() - _KEPT_SECONDS)
-            expired = database.execute("SELECT id, used, 0 FROM copies WHERE used < ?", (limit,)).fetchall()
-        self._remove(expired, 1)
+            expired = database.execute("SELECT id, used, size FROM copies WHERE used < ?", (limit,)).fetchall()
+        self._remove(expired, math.inf)
         excess = self.used + room - self.quota
         if excess > 0:
             with self.batch() as database:
                 expendable = self.holds.expendable(database)
             self._remove(expendable, excess)
 
-    def _remove(self, rows: list[tuple[int, float, int]], wanted: int) -> None:
-        """Remove copies until `wanted` bytes are free, but none that was used meanwhile. Small steps need no room."""
+    def _remove(self, rows: list[tuple[int, float, int]], wanted: float) -> None:
+        """Remove copies, given by id, time of use and room, until `wanted` bytes are free. One used meanwhile stays."""
+        # Small transactions work on a disk that is nearly full.
         for start in range(0, len(rows), _SWEPT_AT_ONCE):
             with self.batch() as database:
                 for copy, used, room in rows[start : start + _SWEPT_AT_ONCE]:
@@ -322,12 +190,6 @@ class Copies:
                 break
         if rows:
             self._shrink()
-
-    def _shrink(self) -> None:
-        with self._using("sweep the saved copies") as database:
-            while self._pages("freelist_count"):
-                database.executescript("PRAGMA incremental_vacuum(2000)")
-            database.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def digests(self) -> list[str]:
         with self._using("read the saved copies") as database:
@@ -376,21 +238,6 @@ class Copies:
         """Raise if a copy is missing or damaged."""
         for _ in self.pieces(digest):
             pass
-
-    def close(self) -> None:
-        with self._lock:
-            if self._connection is not None and self.holds.are_waiting:
-                with suppress(StoreError), self.batch():
-                    pass  # a batch stores them
-            self._disconnect()
-            self.holds.leave()
-
-
-def _inode(path: Path) -> int | None:
-    try:
-        return path.stat().st_ino
-    except OSError:
-        return None
 
 
 def _read(file: BinaryIO) -> Iterator[bytes]:

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 _FARTHEST_JUMP = 1 << 40
+_TRIES_A_DOUBLING = 1000
+"""After so many failures in a row, the jump over damaged rows gets twice as long."""
 
 
 def is_damage(error: BaseException | None) -> bool:
@@ -47,7 +49,7 @@ def readable_rows(path: Path, table: str, columns: str) -> Iterator[tuple[Any, .
                 row = database.execute(query, (after,)).fetchone()
             except sqlite3.Error:
                 failures += 1
-                after += 1 << failures // 1000
+                after += 2 ** (failures // _TRIES_A_DOUBLING)
                 continue
             if row is None or row[0] <= after:
                 return

@@ -42,7 +42,7 @@ class Journal:
 
     @property
     def is_incomplete(self) -> bool:
-        """Whether damage to its file has cost records, and nothing has been recorded that an undo could work on."""
+        """Whether it has replaced a damaged file, and has no effect that an undo could work on."""
         return bool(self.set_aside) and not any(isinstance(record, EffectRecorded) for _, _, record in self.read())
 
     def watch(self, watcher: Callable[[Event], None], live: bool = False) -> None:
