@@ -42,12 +42,12 @@ _GUARDED_GIT = {
 
 @dataclass(frozen=True)
 class Runner:
-    """What commands run in."""
+    """The sandbox, the environment and the other conditions under which a session's commands run."""
 
     sandbox: Sandbox
     environment: Mapping[str, str]
     unattended: Callable[[], bool]
-    """Whether commands may now be running unasked, for being undoable."""
+    """Whether the approval mode now lets a command run unasked because it can be undone."""
     previews: bool
     """Whether a command that asks is tried out for its card."""
     deny: Callable[[], Sequence[Rule]] = tuple

@@ -24,7 +24,7 @@ _MOST_ANNOUNCED = 5
 
 
 class Connections:
-    """All of them, for one session. `attended` says whether there is anybody to ask."""
+    """A session's proxies and forwarded ports. `attended` says whether there is anybody to ask."""
 
     def __init__(self, hosts: Hosts, notify: Callable[[Notice], None], *, attended: bool) -> None:
         self.hosts = hosts

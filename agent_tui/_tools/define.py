@@ -115,17 +115,20 @@ def define(
     shape: type[A],
     prepare: Callable[[A], Action],
     on_demand: bool = False,
+    *,
+    tidy: Callable[[dict[str, Any]], dict[str, Any]] = dict,
 ) -> Tool:
     """Make a tool whose arguments are checked against `shape` before `prepare` gets them.
 
     `effect` is the mildest that a call can have. A tool that is `on_demand` is left out of the request's tool list.
+    `tidy` rewrites the arguments before the check, to forgive a model's habits.
     """
     schema = schema_of(shape)
     required = schema.get("required", ())
 
     def validate(arguments: dict[str, Any]) -> Action:
         # Many models send null for an optional argument that they mean to leave out.
-        given = {key: value for key, value in arguments.items() if value is not None or key in required}
+        given = {key: value for key, value in tidy(arguments).items() if value is not None or key in required}
         try:
             valid = msgspec.convert(given, shape)
         except msgspec.ValidationError as error:
@@ -136,13 +139,16 @@ def define(
     return Tool(ToolSpec(name, description, schema), effect, validate, on_demand)
 
 
+def missing_file(name: str) -> ToolError:
+    return ToolError(f"{name} does not exist.").suggesting("list_files", "Use list_files to find the right path.")
+
+
 def require_file(path: Path, name: str) -> os.stat_result:
     """Return the status of a regular file, or raise a `ToolError` that says what is there instead."""
     try:
         info = path.stat()
     except (FileNotFoundError, NotADirectoryError):
-        missing = ToolError(f"{name} does not exist.")
-        raise missing.suggesting("list_files", "Use list_files to find the right path.") from None
+        raise missing_file(name) from None
     if stat.S_ISDIR(info.st_mode):
         raise ToolError(f"{name} is a folder.").suggesting("list_files", "Use list_files to see what is in it.")
     if not stat.S_ISREG(info.st_mode):

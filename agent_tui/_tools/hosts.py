@@ -53,7 +53,7 @@ def _places(rules: Iterable[Rule]) -> list[Place]:
 
 
 class Hosts:
-    """What holds for all of a session's commands. `ask` returns None where there is nobody to ask."""
+    """The hosts that settings and rules allow or deny to all commands. `ask` returns None if nobody can be asked."""
 
     def __init__(self, policy: Policy, ask: Callable[[Card], Awaitable[Answer | None]]) -> None:
         self.policy = policy

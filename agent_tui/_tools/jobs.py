@@ -107,7 +107,8 @@ def job_tool(jobs: Jobs) -> Tool:
             if arguments.action == "list":
                 output.write(listing)
                 return ToolOutcome()
-            if (job := jobs.all.get(arguments.id)) is None:
+            job = jobs.all.get(arguments.id)
+            if job is None:
                 raise ToolError(f"There is no job {arguments.id!r}. {listing}")
             verdict = None
             note = ""

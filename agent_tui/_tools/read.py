@@ -148,7 +148,8 @@ class _Reading:
 
     async def run(self) -> ToolOutcome:
         size = require_file(self.path, self.name).st_size
-        seen = ((self.name, await in_thread(lambda: digest_of(self.path))),) if size <= MAX_EDIT_BYTES else ()
+        is_editable = size <= MAX_EDIT_BYTES
+        seen = ((self.name, await in_thread(lambda: digest_of(self.path))),) if is_editable else ()
         with self.path.open("rb") as file:
             start = file.read(1024)
         suffix = self.path.suffix.lower()
@@ -159,7 +160,7 @@ class _Reading:
         if is_pdf and not self.encoding:
             return ToolOutcome(summary=await self._pdf(), seen=seen)
         lines = _LineRange(self.first, self.last)
-        notebook = await in_thread(self._notebook) if is_notebook(self.path) and seen else None
+        notebook = await in_thread(self._notebook) if is_notebook(self.path) and is_editable else None
         if notebook:
             await self._write(self._cells(notebook, lines), lines)
             self.notes.append(HOW_TO_EDIT)

@@ -18,6 +18,7 @@ from agent_tui._system import diffs
 from agent_tui._system.files import walk
 from agent_tui._system.threads import in_thread
 from agent_tui._tools.define import Arguments, ToolContext, define
+from agent_tui._tools.secrets import UNCOVERED_BY_MOVE
 
 MAX_PATHS = 50_000
 MAX_BYTES = 2_000_000_000
@@ -164,7 +165,7 @@ def move_tool(tool_context: ToolContext) -> Tool:
         caution = f"it replaces {one_line(target_name)}" if replaced else permanent
         hides = tool_context.redactor.hides
         if any(hides(old) and not hides(new) for old, new in zip(tree.infos, arrivals, strict=True)):
-            caution = "under its new name, a secret file's values would no longer be hidden"
+            caution = UNCOVERED_BY_MOVE
 
         def perform() -> None:
             target.parent.mkdir(parents=True, exist_ok=True)

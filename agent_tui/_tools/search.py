@@ -206,7 +206,9 @@ class _Search:
 
     def _search(self, file: Path) -> Iterator[bool]:
         only = self._arguments.only
-        most = {"names": 1, "counts": None}.get(only or "", _MAX_MATCHES - self.results)
+        most: int | None = _MAX_MATCHES - self.results
+        if only:
+            most = 1 if only == "names" else None
         matches = FileMatches(most, context=None if only else self._arguments.context)
         try:
             yield from self._matcher.search(file, matches)

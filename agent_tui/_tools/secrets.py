@@ -12,6 +12,9 @@ from agent_tui._store.secret_files import is_secret_file
 from agent_tui._system.document import Document, unify
 from agent_tui._system.stamps import Stamp, file_stamp
 
+UNCOVERED_BY_MOVE = "under its new name, a secret file's values would no longer be hidden"
+"""Why a card asks about such a move."""
+
 _SKIPPED = {".git", "node_modules", ".venv", "venv", "site-packages", "__pycache__", "target", ".cache"}
 _MAX_FOLDERS = 1000
 _MAX_BYTES = 100_000

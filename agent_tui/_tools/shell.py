@@ -75,8 +75,7 @@ def shell_tool(tool_context: ToolContext, jobs: Jobs, runner: Runner) -> Tool:
         )
 
     description = "Run a bash command. Each starts afresh in the working folder, with no input and no terminal."
-    tool = define("shell", description, "read", Shell, prepare)
-    return replace(tool, prepare=lambda arguments: tool.prepare(tidied(arguments)))
+    return define("shell", description, "read", Shell, prepare, tidy=tidied)
 
 
 def _workdir(tool_context: ToolContext, name: str) -> Path:

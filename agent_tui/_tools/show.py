@@ -1,7 +1,6 @@
 """The show tool, which puts a block or a question before the user."""
 
 import secrets
-from dataclasses import replace
 
 from agent_tui._protocol.blocks import Exhibit, with_text_cells
 from agent_tui._protocol.effects import Intent
@@ -23,15 +22,16 @@ def show_tool(tool_context: ToolContext) -> Tool:
                 return ToolOutcome()
             name = f"question-{secrets.token_hex(4)}"
             card = Card(
-                name,
-                exhibit.title,
-                "",
+                id=name,
+                title=exhibit.title,
+                reason="",
                 call=name,
                 no="none of these",
                 options=tuple(exhibit.items),
                 searchable=exhibit.kind == "pick",
             )
-            if (answer := await tool_context.ask(card)) is None:
+            answer = await tool_context.ask(card)
+            if answer is None:
                 raise ToolError(
                     "There is no screen on which to ask. Decide yourself, or put the question in your reply."
                 )
@@ -45,5 +45,4 @@ def show_tool(tool_context: ToolContext) -> Tool:
         return Action(Intent("show", "read", exhibit.title or exhibit.kind), run)
 
     description = "Show the user a block. A choice (up to 9) or a pick (searchable) returns their answer."
-    tool = define("show", description, "read", Exhibit, prepare)
-    return replace(tool, prepare=lambda arguments: tool.prepare(with_text_cells(arguments)))
+    return define("show", description, "read", Exhibit, prepare, tidy=with_text_cells)

@@ -33,8 +33,10 @@ def undo_tool(tool_context: ToolContext, ledger: Ledger) -> Tool:
         return (effect for effect in ledger.effect_index.effects.scan(backwards=True) if effect.todo("undo"))
 
     def find(wanted: str) -> Effect:
+        """Return the effect with this id or, given none, the latest that is not a hook's."""
         for effect in undoable():
-            if effect.id == wanted or not (wanted or effect.tool == "hook"):
+            is_meant = effect.id == wanted if wanted else effect.tool != "hook"
+            if is_meant:
                 return effect
         rows = [f"{each.id} {each.tool} {one_line(each.subject, 80)}" for each in islice(undoable(), _LISTED)]
         if not rows:

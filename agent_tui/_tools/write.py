@@ -2,7 +2,6 @@
 
 import json
 from contextlib import suppress
-from dataclasses import replace
 from itertools import islice
 from typing import Annotated, Any
 
@@ -71,8 +70,8 @@ def edit_tool(tool_context: ToolContext) -> Tool:
             change.edit(lambda draft: _make_edits(draft, edits, change))
         return action_for("edit_file", [change], note=note)
 
-    tool = define("edit_file", "Replace text that stands once in a file.", "write", Edit, prepare)
-    return replace(tool, prepare=lambda arguments: tool.prepare(_with_listed_edits(arguments)))
+    description = "Replace text that stands once in a file."
+    return define("edit_file", description, "write", Edit, prepare, tidy=_with_listed_edits)
 
 
 def _with_listed_edits(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -14,8 +14,9 @@ from agent_tui._system import diffs, syntax
 from agent_tui._system.document import MAX_EDIT_BYTES, Document, unify
 from agent_tui._system.encoding import Encoding, codec_named
 from agent_tui._system.notebook import Notebook, is_cells, is_notebook
-from agent_tui._tools.define import ToolContext, require_file
+from agent_tui._tools.define import ToolContext, missing_file, require_file
 from agent_tui._tools.editing.draft import Draft, marker_refused
+from agent_tui._tools.secrets import UNCOVERED_BY_MOVE
 
 _SHORTEST_SECRET = 4  # a shorter value turns up in ordinary text by chance
 _ANY_WRITE_PERMISSION = 0o222
@@ -92,8 +93,7 @@ class FileChange:
     def edit(self, make_edits: Callable[[Draft], list[str]]) -> None:
         """Have `make_edits` change a draft of the text. It returns notes for the model."""
         if self.after is None:
-            missing = ToolError(f"{self.name} does not exist.")
-            raise missing.suggesting("list_files", "Use list_files to find the right path.")
+            raise missing_file(self.name)
         old = self._document()
         if old is None:
             raise ToolError(f"{self.name} is a binary file, which cannot be edited as text.")
@@ -164,7 +164,7 @@ class FileChange:
         target.moved_from = self.moved_from or self
         target.caution = self.caution
         if self._context.redactor.hides(self.path) and not self._context.redactor.hides(target.path):
-            target.caution = "under its new name, a secret file's values would no longer be hidden"
+            target.caution = UNCOVERED_BY_MOVE
         self.is_moved_away = True
         self.delete()
 

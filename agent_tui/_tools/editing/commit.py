@@ -75,6 +75,7 @@ def action_for(tool: str, changes: Sequence[FileChange], *, note: str = "", open
 
 
 def _other_work(changes: Sequence[FileChange]) -> Iterator[tuple[str, Path]]:
+    """Yield the moves and deletions among the changes, each as the tool whose rules bear on it, and a path."""
     arrived = [change.moved_from for change in changes if change.after is not None]
     for change in changes:
         if change.moved_from or change in arrived:
@@ -91,9 +92,9 @@ def _deed(change: FileChange) -> str:
         return f"Moved {change.moved_from.name} to {change.name}"
     if change.before is None:
         return f"Created {change.name}"
-    return (
-        f"Changed {change.name}" if change.after != change.before else f"There was nothing to change in {change.name}"
-    )
+    if change.after == change.before:
+        return f"There was nothing to change in {change.name}"
+    return f"Changed {change.name}"
 
 
 def _with_headings(changes: Sequence[FileChange], hunks: Sequence[str]) -> str:
@@ -110,6 +111,7 @@ def _report(change: FileChange, hunks: str) -> str:
 
 
 def _broken(faults: list[tuple[str, Fault]]) -> Verdict:
+    """Return the verdict on a write that has brought in syntax errors."""
     listed = "; ".join(f"{name} {fault}" for name, fault in faults[:_NAMED_FAULTS])
     if not any(fault.is_certain for _, fault in faults):
         listed += "; if that code is right, a build would settle it"

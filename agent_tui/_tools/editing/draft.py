@@ -27,25 +27,10 @@ class Draft:
     """
 
     def __init__(self, document: Document, mask: Callable[[str], str]) -> None:
-        self._values: list[str] = []
-        """What each marker stands for, in order. One that the file itself spells out stands for itself."""
-        self._find_values(document, mask)
+        self.shown, self._values = _masked(document, mask)
         self.secrets = {value for value in self._values if value != MARKER}
         self.carried: set[str] = set()
         """The secrets that a marker in new text stood for."""
-
-    def _find_values(self, document: Document, mask: Callable[[str], str]) -> None:
-        self.shown = document
-        masked = mask(unify(document.text))
-        if MARKER not in masked:
-            return
-        pieces = []
-        for line, shown in zip(split_lines(document.text), masked.split("\n"), strict=False):
-            text = line.rstrip("\r\n")
-            values = _hidden_values(text, shown)
-            pieces.append((MARKER if values is None else shown) + line[len(text) :])
-            self._values += [text] if values is None else values
-        self.shown = replace(document, text="".join(pieces))
 
     @property
     def text(self) -> str:
@@ -87,6 +72,24 @@ class Draft:
             return self.shown
         pieces = zip(self.text.split(MARKER), [*self._values, ""], strict=True)
         return replace(self.shown, text="".join(text + value for text, value in pieces))
+
+
+def _masked(document: Document, mask: Callable[[str], str]) -> tuple[Document, list[str]]:
+    """Return the document with markers, and what each stands for. One that the file spells out stands for itself."""
+    masked = mask(unify(document.text))
+    if MARKER not in masked:
+        return document, []
+    pieces = []
+    values = []
+    for line, shown in zip(split_lines(document.text), masked.split("\n"), strict=False):
+        text = line.rstrip("\r\n")
+        hidden = _hidden_values(text, shown)
+        if hidden is None:  # then one marker stands for the whole line
+            shown = MARKER
+            hidden = [text]
+        pieces.append(shown + line[len(text) :])
+        values += hidden
+    return replace(document, text="".join(pieces)), values
 
 
 def _hidden_values(line: str, shown: str) -> list[str] | None:
