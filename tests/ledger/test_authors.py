@@ -25,16 +25,15 @@ def unseen(monkeypatch):
     monkeypatch.setenv("AGENT_TUI_PORTABLE", "authors")
 
 
-async def meanwhile(agent, line, *actions, **arguments):
+async def meanwhile(agent, line, *actions):
     """Run a line, in which each `PAUSE` lasts until the next action is done."""
     for number in range(len(actions)):
         line = line.replace("PAUSE", WAIT.format(f"pause{number}"), 1)
-    await agent.begin(call("shell", command=line, **arguments), "Done.")
+    await agent.begin(call("shell", command=line), "Done.")
     for number, action in enumerate(actions):
         await until((agent.folder / f"pause{number}.reached").exists)
         await asyncio.sleep(0.1)
-        if asyncio.iscoroutine(started := action()):
-            await started
+        action()
         (agent.folder / f"pause{number}.go").touch()
     await agent.finish()
     for flag in agent.folder.glob("pause*.go"):

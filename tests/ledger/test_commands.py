@@ -1,7 +1,7 @@
 import asyncio
 import os
 import shutil
-import time
+import threading
 
 import pytest
 
@@ -12,6 +12,7 @@ from agent_tui._protocol.events import Capturing, Previewed
 from agent_tui._store.copies import Copies
 from agent_tui._system.linux import inotify
 from tests.support.agent import Agent, call, last, until
+from tests.support.command import command
 from tests.support.files import put, tree
 
 FILES = {
@@ -161,11 +162,11 @@ async def test_a_folder_that_cannot_be_copied_says_so_and_is_never_restored_from
 async def test_only_a_command_waits_for_the_first_capture_whose_progress_is_shown(agent, folder, monkeypatch):
     put(folder, FILES)
     monkeypatch.setattr(capture, "_PROGRESS_SECONDS", -1)
-    look, going = capture.FolderSnapshot.look, []
+    look = capture.FolderSnapshot.look
+    going = threading.Event()
 
     def slow(*arguments, **named):
-        while not going:
-            time.sleep(0.01)
+        going.wait()
         look(*arguments, **named)
 
     monkeypatch.setattr(capture.FolderSnapshot, "look", slow)
@@ -179,7 +180,7 @@ async def test_only_a_command_waits_for_the_first_capture_whose_progress_is_show
         assert "still being saved" in agent.cards[0].undo
         assert (folder / "a").exists()
     finally:
-        going.append(True)
+        going.set()
     await agent.finish()
     assert agent.all(Capturing)[-1].finished
     assert (await agent.undo()).complete
@@ -195,26 +196,6 @@ async def test_copies_that_were_removed_between_sessions_are_saved_again(agent, 
     await agent.open(approve="all")
     await agent.run("rm a")
     assert (await agent.undo()).complete
-
-
-def test_the_oldest_copies_are_swept_past_the_quota_but_never_those_of_an_open_session(home):
-    def save(copies):
-        with copies.batch():
-            return copies.save_bytes(os.urandom(1_000_000))
-
-    path = home.data / "copies.db"
-    closed = Copies(path)
-    oldest, older = save(closed), save(closed)
-    closed.close()
-    still_open, sweeper = Copies(path), Copies(path, quota=2_500_000)
-    newest = save(still_open)
-    sweeper.sweep()
-    assert [bool(sweeper.size(each)) for each in (oldest, older, newest)] == [False, True, True]
-    sweeper.sweep(room=2_500_000)
-    assert [bool(sweeper.size(each)) for each in (older, newest)] == [False, True]
-    for copies in (still_open, sweeper):
-        copies.close()
-    assert path.stat().st_size < 1_200_000
 
 
 async def test_a_cache_that_was_written_again_is_no_conflict(free, folder):
@@ -237,8 +218,6 @@ async def test_the_model_can_undo_its_own_command_and_the_user_can_redo_it(free,
 
 
 async def test_a_renamed_folders_sessions_are_attached_again(free, folder):
-    from tests.support.command import command
-
     put(folder, {"a": "A"})
     await free.run("rm a")
     name = free.session.id

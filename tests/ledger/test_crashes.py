@@ -132,7 +132,9 @@ async def test_a_kill_at_any_moment_loses_no_record_and_repeats_no_effect(reacha
 async def test_what_was_running_dies_with_the_agent_and_its_changes_can_be_undone(agent, folder, server, background):
     put(folder, {"a": "A"})
     line = "until [ -f go ]; do sleep 0.02; done; rm a; sleep 600"
-    server.add(call("shell", command=line, background=background), *[call("shell", command="sleep 601")] * background)
+    server.add(call("shell", command=line, background=background))
+    if background:
+        server.add(call("shell", command="sleep 601"))
     process = start(folder, "run", "Go", "--approve", "all", *model(server))
     wait_until(lambda: any(("601" if background else "600") in command_of(pid) for pid in processes_in(folder)))
     (folder / "go").touch()
@@ -203,11 +205,13 @@ INTERRUPTED_UNDO = """
 import os, sys
 from agent_tui._cli.main import main
 from agent_tui._ledger import restore
-put_state, left = restore.put_state, int(sys.argv.pop())
+put_state = restore.put_state
+left = int(sys.argv.pop())
 def dying(*arguments, **named):
     global left
     put_state(*arguments, **named)
-    if not (left := left - 1):
+    left -= 1
+    if not left:
         os.kill(os.getpid(), 9)
 restore.put_state = dying
 main()
@@ -224,12 +228,8 @@ async def test_an_undo_that_was_cut_short_is_finished_and_no_earlier_turn_is_tou
     await agent.close()
     put(folder, {"a": "mine"})
     after = tree(folder)
-    assert (
-        subprocess.run(
-            [sys.executable, "-c", INTERRUPTED_UNDO, "undo", "--force", str(survives)], cwd=folder
-        ).returncode
-        == -9
-    )
+    killed = subprocess.run([sys.executable, "-c", INTERRUPTED_UNDO, "undo", "--force", str(survives)], cwd=folder)
+    assert killed.returncode == -9
     assert "was cut short" in command(folder, "ledger").err
     assert command(folder, "undo").returncode == 0
     assert tree(folder) == before

@@ -14,7 +14,8 @@ from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.events import EffectRecorded
 from tests.support.files import put, tree
 
-SEQUENCES, AT_A_TIME = int(os.environ.get("SEQUENCES", "5")), 20
+SEQUENCES = int(os.environ.get("SEQUENCES", "5"))
+AT_A_TIME = 20
 HARD_SEEDS = (64, 142, 174, 288, 428, 542, 652, 963, 1002, 2680, 2750, 4392, 4396, 5456, 7066)
 NAMES = ["a", "b", "d", "d/a", "d/e", "d/e/b", "é x"]
 LINES = [
@@ -26,15 +27,23 @@ TEXT = "".join(f"{number}\n" for number in range(12))
 
 
 class Play:
-    """`standing` has the folder before and after each effect that an undo or redo must still reproduce exactly."""
+    """One random sequence.
+
+    `standing` and `undone` hold the effects that an undo or a redo must still reproduce exactly, each with the folder
+    before and after it.
+    """
 
     def __init__(self, agent, seed):
-        self.agent, self.folder, self.random = agent, agent.folder, random.Random(seed)
+        self.agent = agent
+        self.folder = agent.folder
+        self.random = random.Random(seed)
         self.ledger = agent.session.store.ledger
-        self.history, self.standing, self.undone = [f"seed {seed}"], [], []
+        self.history = [f"seed {seed}"]
+        self.standing = []
+        self.undone = []
         self.turn = 0
 
-    def transcript_model(self, report=None):
+    def transcript(self, report=None):
         return "\n".join([*self.history, report.text() if report else ""])
 
     def words(self):
@@ -43,8 +52,11 @@ class Play:
         }
 
     async def by_agent(self):
-        pick, before = self.random, tree(self.folder)
-        p, q, text = pick.choice(NAMES), pick.choice(NAMES), f"agent{len(self.history)}"
+        pick = self.random
+        before = tree(self.folder)
+        p = pick.choice(NAMES)
+        q = pick.choice(NAMES)
+        text = f"agent{len(self.history)}"
         self.turn += 1
         first = self.ledger.effect_index.last_effect
         if pick.random() < 0.6:
@@ -62,7 +74,8 @@ class Play:
             ])  # fmt: skip
             self.history.append(f"{name} {arguments}")
             await self.file_tool(name, arguments)
-        if self.ledger.effect_index.last_effect > first and (after := tree(self.folder)) != before:
+        after = tree(self.folder)
+        if self.ledger.effect_index.last_effect > first and after != before:
             self.standing.append((f"c{self.ledger.effect_index.last_effect}", before, after))
             self.undone.clear()
 
@@ -72,8 +85,9 @@ class Play:
             async with self.ledger.recording("call", self.turn, action.intent):
                 await action.run(self.agent.session.store.evidence.create(str))
 
-    def by_user(self):
-        path, word = self.folder / self.random.choice(NAMES), f"user{len(self.history)}"
+    async def by_user(self):
+        path = self.folder / self.random.choice(NAMES)
+        word = f"user{len(self.history)}"
         self.history.append(f"{word} in {path.name}")
         with suppress(OSError):
             if self.random.random() < 0.2:
@@ -87,38 +101,52 @@ class Play:
     async def undo(self):
         """Exact where nothing else has happened since. Otherwise it may leave things, and loses nothing."""
         if self.standing and self.random.random() < 0.7:
-            self.undone.append(effect := self.standing.pop())
-            self.history.append(f"undo {effect[0]}")
-            assert (report := await self.agent.undo(effect[0])).complete, self.transcript_model(report)
-            assert tree(self.folder) == effect[1], self.transcript_model()
-        elif open_effects := [
+            await self.undo_latest()
+        else:
+            await self.undo_any_and_redo()
+
+    async def undo_latest(self):
+        self.undone.append(self.standing.pop())
+        name, before, _ = self.undone[-1]
+        self.history.append(f"undo {name}")
+        report = await self.agent.undo(name)
+        assert report.complete, self.transcript(report)
+        assert tree(self.folder) == before, self.transcript()
+
+    async def undo_any_and_redo(self):
+        open_effects = [
             each.id for each in self.ledger.effect_index.effects.values() if each.turn and each.todo("undo")
-        ]:
-            name, force, before = self.random.choice(open_effects), self.random.random() < 0.3, self.words()
-            self.history.append(f"undo {name} force={force}, and redo")
-            wrote = self.written_by(name)
-            report = await self.agent.undo(name, force=force)
-            assert force or {w for w in before if w.startswith(b"user")} - wrote <= self.words(), (
-                self.transcript_model()
-            )
-            if any(step.change for step in report.steps):
-                await self.agent.redo()
-            assert before <= self.words(), self.transcript_model()
-            self.standing.clear()
-            self.undone.clear()
+        ]
+        if not open_effects:
+            return
+        name = self.random.choice(open_effects)
+        force = self.random.random() < 0.3
+        before = self.words()
+        self.history.append(f"undo {name} force={force}, and redo")
+        users = {word for word in before if word.startswith(b"user")} - self.written_by(name)
+        report = await self.agent.undo(name, force=force)
+        assert force or users <= self.words(), self.transcript()
+        if any(step.change for step in report.steps):
+            await self.agent.redo()
+        assert before <= self.words(), self.transcript()
+        self.standing.clear()
+        self.undone.clear()
 
     def written_by(self, name):
         """The user's words that an effect copied or moved, which undoing it rightly takes away again."""
-        copies, entries = self.agent.session.store.copies, self.ledger.effect_index.effects[name].entries.values()
+        copies = self.agent.session.store.copies
+        entries = self.ledger.effect_index.effects[name].entries.values()
         states = [entry.last.after for entry in entries if entry.last.after.kind == "file"]
         return {word for state in states for word in copies.read(state.content).split()}
 
     async def redo(self):
         if self.undone:
-            self.standing.append(effect := self.undone.pop())
-            self.history.append(f"redo {effect[0]}")
-            assert (report := await self.agent.redo(effect[0])).complete, self.transcript_model(report)
-            assert tree(self.folder) == effect[2], self.transcript_model()
+            self.standing.append(self.undone.pop())
+            name, _, after = self.standing[-1]
+            self.history.append(f"redo {name}")
+            report = await self.agent.redo(name)
+            assert report.complete, self.transcript(report)
+            assert tree(self.folder) == after, self.transcript()
 
 
 @pytest.mark.parametrize(
@@ -135,23 +163,23 @@ async def test_nothing_of_the_users_is_lost_and_undoing_all_gives_back_the_origi
         original = tree(folder)
         await agent.open(approve="all")
         await agent.session.store.ledger.tracker.gaps()
-        play, with_user = Play(agent, seed), seed % 2
+        play = Play(agent, seed)
+        index = play.ledger.effect_index
+        with_user = seed % 2 == 1
+        weights = [6, 2, 1, 2 if with_user else 0]
         for _ in range(12):
-            step = play.random.choices([play.by_agent, play.undo, play.redo, play.by_user], [6, 2, 1, 2 * with_user])[0]
-            if (work := step()) is not None:
-                await work
-            assert play.ledger.effect_index.net_changes_quickly() == play.ledger.effect_index.net_changes(), (
-                play.transcript_model()
-            )
+            [step] = play.random.choices([play.by_agent, play.undo, play.redo, play.by_user], weights)
+            await step()
+            assert index.net_changes_quickly() == index.net_changes(), play.transcript()
         assert agent.all(EffectRecorded)
         before = {word for word in play.words() if word.startswith(b"user")}
-        moved = {word for name in play.ledger.effect_index.effects for word in play.written_by(name)}
+        moved = {word for name in index.effects for word in play.written_by(name)}
         report = await agent.undo(everything=True)
         if with_user:
-            assert before - moved <= play.words(), play.transcript_model()
+            assert before - moved <= play.words(), play.transcript()
             if any(step.change for step in report.steps):
                 await agent.redo()
-            assert before <= play.words(), play.transcript_model()
+            assert before <= play.words(), play.transcript()
         else:
-            assert report.complete, play.transcript_model(report)
-            assert tree(folder) == original, play.transcript_model()
+            assert report.complete, play.transcript(report)
+            assert tree(folder) == original, play.transcript()

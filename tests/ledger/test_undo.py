@@ -121,7 +121,8 @@ async def test_in_the_app_a_conflict_asks_before_overwriting(agent, folder):
 async def test_without_git_an_overlap_is_a_conflict(agent, folder, monkeypatch):
     put(folder, {"f": LINES})
     await edit(agent, "line 3", "AGENT")
-    (folder / "f").write_text(mine := (folder / "f").read_text() + "USER\n")
+    mine = (folder / "f").read_text() + "USER\n"
+    put(folder, {"f": mine})
     monkeypatch.setenv("PATH", "")
     assert (await agent.undo()).conflicts
     assert (folder / "f").read_text() == mine

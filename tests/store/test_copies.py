@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from contextlib import closing
 
 import pytest
 
@@ -10,8 +11,9 @@ from agent_tui._ledger import limits, states
 from agent_tui._protocol.events import Notice
 from agent_tui._store import clones
 from agent_tui._store.checkup import examine_store
+from agent_tui._store.copies import Copies
 from agent_tui._system.sandbox.sandbox import abilities
-from tests.support.agent import call, last
+from tests.support.agent import Agent, call, last
 from tests.support.command import PROGRAM, command, model
 from tests.support.files import put
 
@@ -54,7 +56,7 @@ async def test_a_version_that_another_open_session_has_is_not_dropped(agent, fol
     files = {"large": os.urandom(MB), "small": "small"}
     put(folder, files)
     put(outside, files)
-    other = await type(agent)(home, outside, server).open(approve="all")
+    other = await Agent(home, outside, server).open(approve="all")
     await other.run("touch a")
     await agent.open(approve="all")
     await agent.run("touch a")
@@ -165,3 +167,35 @@ async def test_a_clone_serves_as_a_copy_and_goes_when_nothing_names_it(agent, fo
     assert (folder / "a").read_bytes() == content
     assert len(os.listdir(home.data / "copies.clones")) == 1
     assert (home.data / "copies.db").stat().st_size < MB
+
+
+def test_the_oldest_copies_are_swept_past_the_quota_but_never_those_of_an_open_session(home):
+    def save(copies):
+        with copies.batch():
+            return copies.save_bytes(os.urandom(1_000_000))
+
+    path = home.data / "copies.db"
+    closed = Copies(path)
+    oldest, older = save(closed), save(closed)
+    closed.close()
+    still_open = Copies(path)
+    sweeper = Copies(path, quota=2_500_000)
+    newest = save(still_open)
+    sweeper.sweep()
+    assert [bool(sweeper.size(each)) for each in (oldest, older, newest)] == [False, True, True]
+    sweeper.sweep(room=2_500_000)
+    assert [bool(sweeper.size(each)) for each in (older, newest)] == [False, True]
+    for copies in (still_open, sweeper):
+        copies.close()
+    assert path.stat().st_size < 1_200_000
+
+
+def test_every_copy_that_was_not_used_for_90_days_is_swept(home):
+    with closing(Copies(home.data / "copies.db")) as copies:
+        with copies.batch() as database:
+            for content in (b"old", b"older"):
+                copies.save_bytes(content)
+            database.execute("UPDATE copies SET used = used - 91 * 86400")
+            recent = copies.save_bytes(b"recent")
+        copies.sweep()
+        assert copies.digests() == [recent]

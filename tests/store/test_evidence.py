@@ -74,8 +74,9 @@ def test_a_pattern_that_would_never_finish_is_refused(monkeypatch):
 def test_a_reader_agrees_with_splitting_the_whole_text(monkeypatch, lines, ended):
     for name, size in {"_BLOCK": 16, "_OVERLAP": 4, "_PIECE": 8}.items():
         monkeypatch.setattr(reader_module, name, size)
-    data = ("\n".join(lines) + "\n" * ended).encode()
-    reader, expected = Reader(io.BytesIO(data)), data.splitlines(keepends=True)
+    data = ("\n".join(lines) + ("\n" if ended else "")).encode()
+    reader = Reader(io.BytesIO(data))
+    expected = data.splitlines(keepends=True)
     assert reader.line_count() == len(expected)
     assert [b"".join(reader.lines(n, n)) for n in range(1, len(expected) + 1)] == expected
     assert list(reader.matches(compile_pattern("ab"))) == [match.start() for match in re.finditer(b"ab", data)]

@@ -22,9 +22,12 @@ class Box:
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_paged_list_is_a_list(seed):
-    chance, paged, plain = random.Random(seed), PagedList(page=1 + seed % 4, stays=lambda box: box.value % 7 == 0), []
+    chance = random.Random(seed)
+    paged = PagedList(page=1 + seed % 4, stays=lambda box: box.value % 7 == 0)
+    plain = []
     for step in range(600):
-        at, roll = chance.randrange(len(plain) or 1), chance.random()
+        at = chance.randrange(len(plain) or 1)
+        roll = chance.random()
         if roll < 0.7 or not plain:
             paged.append(Box(step))
             plain.append(Box(step))
@@ -42,9 +45,12 @@ def test_a_paged_list_is_a_list(seed):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_paged_dict_is_a_dict(seed):
-    chance, paged, plain = random.Random(seed), PagedDict(), {}
+    chance = random.Random(seed)
+    paged = PagedDict()
+    plain = {}
     for step in range(900):
-        key, roll = f"\udcff{chance.randrange(300)}", chance.random()
+        key = f"\udcff{chance.randrange(300)}"
+        roll = chance.random()
         assert paged.get(key) == plain.get(key)
         if roll < 0.7:
             paged[key], plain[key] = Box(step), Box(step)
@@ -59,9 +65,11 @@ def test_a_paged_dict_is_a_dict(seed):
 
 
 def test_old_items_leave_memory_but_one_that_is_held_stays_the_same_object():
-    paged, alive = PagedList(page=10), []
+    paged = PagedList(page=10)
+    alive = []
     for number in range(1000):
-        paged.append(box := Box(number))
+        box = Box(number)
+        paged.append(box)
         alive.append(weakref.ref(box))
     assert sum(each() is not None for each in alive) <= 50
     held = paged[3]
@@ -72,7 +80,8 @@ def test_old_items_leave_memory_but_one_that_is_held_stays_the_same_object():
 
 def test_lists_share_one_file_which_goes_with_them():
     gc.collect()
-    before, lists = len(os.listdir("/dev/fd")), [PagedList(page=1) for _ in range(5)]
+    before = len(os.listdir("/dev/fd"))
+    lists = [PagedList(page=1) for _ in range(5)]
     for number in range(100):
         lists[number % 5].append(number)
     assert len(os.listdir("/dev/fd")) <= before + 1
@@ -81,8 +90,10 @@ def test_lists_share_one_file_which_goes_with_them():
 
 
 def test_nothing_is_lost_while_the_file_cannot_grow():
-    paged, items = PagedList(page=2), [os.urandom(200) for _ in range(300)]
-    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    paged = PagedList(page=2)
+    items = [os.urandom(200) for _ in range(300)]
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
     try:
         for item in items[:200]:
@@ -98,7 +109,8 @@ def test_nothing_is_lost_while_the_file_cannot_grow():
 @pytest.fixture
 def written_out(monkeypatch):
     """All that goes to the paging file, as text."""
-    pages, write = [], _File.write
+    pages = []
+    write = _File.write
 
     def watched(self, items):
         pages.append(repr(items))
@@ -109,7 +121,9 @@ def written_out(monkeypatch):
 
 
 def test_a_container_that_stays_in_memory_does_not_stop_others_from_paging(written_out):
-    private_list, private_dict, ordinary = PagedList(in_memory=True), PagedDict(in_memory=True), PagedList()
+    private_list = PagedList(in_memory=True)
+    private_dict = PagedDict(in_memory=True)
+    ordinary = PagedList()
     for number in range(20):
         private_list.append("private")
         private_dict[f"private {number}"] = "private"

@@ -92,7 +92,8 @@ async def test_a_link_stays_a_link_and_its_target_is_named(agent, folder):
 @pytest.mark.parametrize("linked", [False, True])
 async def test_mode_attributes_and_hard_links_survive_edit_undo_and_redo(agent, folder, linked):
     put(folder, {"run": "old and long"})
-    script, names = folder / "run", ["run", "twin"] if linked else ["run"]
+    script = folder / "run"
+    names = ["run", "twin"] if linked else ["run"]
     script.chmod(0o755)
     os.setxattr(script, "user.mark", b"kept")
     if linked:
@@ -177,7 +178,7 @@ async def test_delete_removes_a_link_and_not_its_target_and_never_the_folder_its
 @pytest.mark.parametrize("denied", [False, True])
 async def test_only_tools_that_are_on_offer_are_suggested(agent, folder, denied):
     put(folder, {"dir/a": "", "long": "a line\n" * 9000})
-    await agent.open(deny=["list_files", "retrieve", "write"] * denied)
+    await agent.open(deny=["list_files", "retrieve", "write"] if denied else [])
     for path, tool in {"none": "list_files", "dir": "list_files", "long": "retrieve"}.items():
         result = await agent.do("read_file", path=path)
         assert (tool in result.content) != denied and tool not in result.summary
