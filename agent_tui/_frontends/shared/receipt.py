@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from rich.segment import Segment
 
 from agent_tui._frontends.shared.blocks import Remark, Undoing
+from agent_tui._frontends.shared.checks import find_check
 from agent_tui._frontends.shared.layout import Line, indent, wrap
 from agent_tui._frontends.shared.links import link
 from agent_tui._frontends.shared.theme import Palette
@@ -39,24 +40,8 @@ _STOPS = {
     "stuck": "Stuck.",
     "denied": "Blocked.",
 }
-_STARTERS = (
-    r"(?:\w+=\S*|timeout \S+|time|env|npx|bunx|(?:uv|poetry|pipenv|pdm) run|\w+ exec|\S*python[\d.]* -m|(?:ba)?sh) +"
-)
-_CHECKERS = (
-    r"py\.?test|unittest|tox|nox|mypy|pyright|ruff check|flake8|pylint|jest|vitest|mocha|tsc|eslint|rspec|rubocop"
-    r"|phpunit|ctest|shellcheck|golangci-lint|node --test|[\w-]*(?:test|check|lint)s?(?:[\w-]*\.(?:sh|py))"
-    r"|prove|busted|bats|phpstan|pest|ruby(?: +-\S+)* +\S*(?:test|spec)\S*\.rb"
-    r"|(?:sbt|bazel|meson|cabal|stack|dune|lein|dart|flutter|composer) +(?:test|build)"
-    r"|test[\w-]*\.(?:sh|py)|make(?= *$| *[-|;&>\d])"
-    r"|(?:npm|pnpm|yarn|bun|deno|cargo|go|make|just|mvnw?|gradlew?|dotnet|swift|mix|zig|rake)(?: +-\S+)*(?: +run)?"
-    r"(?: +clean)? +(?:test|nextest|check|typecheck|lint|clippy|vet|verify|build)[\w:-]*"
-)
-_CHECK = re.compile(rf"(?m)(?:^|[;&|(]) *(?:{_STARTERS})*(?:\S*python[\d.]* +)?(?:\S*/)?(?:{_CHECKERS})(?![\w./=-])")
-_HIDES_STATUS = re.compile(r"[|;\n]|(?<![&>])&(?![&>])")
-_QUOTED = re.compile(r"""(?s)'[^']*'|"(?:[^"\\]|\\.)*"|\\.""")
 _WORKDIR = re.compile(r"\Acd .* \|\| exit\n")
 """What the shell tool puts before a line that has a `workdir`."""
-_LONGEST_CHECK = 2000
 _CHECK_WIDTH = 48
 _OUTCOMES = {
     True: ("passed", "success"),
@@ -66,11 +51,6 @@ _OUTCOMES = {
 
 _Fact = list[tuple[str, str]]
 """A line, as texts that each have the name of a palette's style, or `link`."""
-
-
-def is_check(command: str) -> bool:
-    """Whether a shell line looks like a test, a lint or a build."""
-    return _CHECK.search(command[:_LONGEST_CHECK]) is not None
 
 
 @dataclass
@@ -125,12 +105,9 @@ class Tally:
         if result.command is None or (result.command.job and result.command.status is None):
             return
         self._last_command = Check(command, result.evidence, result.ok)
-        if match := _CHECK.search(command[:_LONGEST_CHECK]):
-            is_hidden = (
-                _HIDES_STATUS.search(_QUOTED.sub("", command[match.end() :]).strip()) and "pipefail" not in command
-            )
-            shown = command if len(command) <= _CHECK_WIDTH else command[match.start() :].lstrip(";&|( ")
-            self.check = Check(shown, result.evidence, None if is_hidden else result.ok)
+        if found := find_check(command):
+            shown = command if len(command) <= _CHECK_WIDTH else command[found.start :].lstrip(";&|( ")
+            self.check = Check(shown, result.evidence, None if found.status_is_hidden else result.ok)
 
     def _note_permanent(self, intended: EffectIntended, reason: str | None) -> None:
         if reason:

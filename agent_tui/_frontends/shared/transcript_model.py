@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from agent_tui._frontends.shared.blocks import Block, Divider, Drawn, Prose, Remark, Thought, UndoReport, UserMessage
 from agent_tui._frontends.shared.calls import CallRow
@@ -42,6 +44,16 @@ from agent_tui._protocol.text import one_line, sanitise
 from agent_tui._store.paged import PagedDict, PagedList
 
 
+class _Origin(NamedTuple):
+    """Where an effect shows in the transcript."""
+
+    call: int | None
+    """The position of its call. A child's call has none."""
+    turn: int
+    receipt: int
+    """Which of the turn's receipts counts it."""
+
+
 class TranscriptModel:
     """The conversation as a list of blocks. `changed` collects the positions of those that need drawing again."""
 
@@ -62,9 +74,9 @@ class TranscriptModel:
         self._rows: dict[str, int] = {}
         self._views: dict[str, int] = {}
         self._turns: dict[int, int] = {}
-        self._receipts: dict[int, int] = {}
-        self._effects = PagedDict[str, tuple[int | None, int]](in_memory=in_memory)
-        """For each effect, the position of its call, which a child's has none of, and its turn."""
+        self._receipts: dict[int, list[int]] = {}
+        """A turn has one more receipt for each top-up."""
+        self._effects = PagedDict[str, _Origin](in_memory=in_memory)
         self._list: int | None = None
         """The position of this turn's to-do list."""
         self._by_user = False
@@ -111,12 +123,12 @@ class TranscriptModel:
             case Decided() | Progress() | ToolResult():
                 self._update_call(event)
             case EffectIntended():
-                self._effects[event.effect] = self._rows.get(event.call), event.turn
+                receipt = len(self._receipts.get(event.turn, ()))
+                self._effects[event.effect] = _Origin(self._rows.get(event.call), event.turn, receipt)
                 if row := self.row(event.call):
                     row.running = True
-            case EffectRecorded() if event.changes:
-                position, _ = self._effects.get(event.effect, (None, 0))
-                block = self._edit(position)
+            case EffectRecorded() if event.changes and event.effect in self._effects:
+                block = self._edit(self._effects[event.effect].call)
                 if isinstance(block, CallRow):
                     block.effect = event.effect
                     block.undoing.changes = len(event.changes)
@@ -150,7 +162,8 @@ class TranscriptModel:
     def _end_turn(self, done: Done) -> None:
         self._end_stream()
         receipt = Receipt.of(done, self._tally, is_command=self._by_user)
-        position = self._receipts[receipt.turn] = self.add(receipt)
+        position = self.add(receipt)
+        self._receipts.setdefault(receipt.turn, []).append(position)
         if receipt.has_changes:
             self._edit(self.last_changes)  # which loses its keys
             self.last_changes = position
@@ -163,24 +176,33 @@ class TranscriptModel:
         self.changed.update(range(start, len(self.blocks)))
         self.blocks.truncate(start)
         self.finished = start
-        self.last_changes = None
         self._turns = {turn: position for turn, position in self._turns.items() if position < start}
-        self._receipts = {turn: position for turn, position in self._receipts.items() if position < start}
+        self._receipts = {turn: positions for turn, positions in self._receipts.items() if turn in self._turns}
+        self.last_changes = self._last_receipt_with_changes()
+        self._edit(self.last_changes)  # which gets its keys back
         self.add(Remark(f"The conversation is back to before: {one_line(event.text, 80)}"))
+
+    def _last_receipt_with_changes(self) -> int | None:
+        for position in sorted(chain.from_iterable(self._receipts.values()), reverse=True):
+            receipt = self.blocks[position]
+            if isinstance(receipt, Receipt) and receipt.has_changes:
+                return position
+        return None
 
     def _show_undone(self, event: Reverted) -> None:
         for effect, steps in Counter(step.effect for step in event.steps if step.change).items():
-            position, turn = self._effects.get(effect, (None, 0))
-            if turn not in self._turns:  # it was rewound, and other blocks have its positions
+            origin = self._effects.get(effect)
+            if origin is None or origin.turn not in self._turns:  # it was rewound, and other blocks have its positions
                 continue
             undone = steps if event.direction == "undo" else -steps
-            row = self._edit(position)
-            receipt = self._edit(self._receipts.get(turn))
+            row = self._edit(origin.call)
+            receipts = self._receipts.get(origin.turn, [])
+            receipt = self._edit(receipts[origin.receipt]) if origin.receipt < len(receipts) else None
             if isinstance(row, CallRow):
                 row.undoing.undone += undone
             if isinstance(receipt, Receipt):
                 receipt.undoing.undone += undone
-            elif turn == self._tally.turn:
+            elif origin.turn == self._tally.turn:
                 self._tally.undoing.undone += undone
 
     def _add_call(self, call: ToolCalled) -> None:

@@ -6,10 +6,11 @@ from msgspec.structs import replace
 from agent_tui._frontends.shared.blocks import Prose
 from agent_tui._frontends.shared.layout import text_of
 from agent_tui._frontends.shared.links import Links, spans
+from agent_tui._frontends.shared.receipt import Receipt
 from agent_tui._frontends.shared.theme import load_palette
 from agent_tui._frontends.shared.transcript_model import TranscriptModel
 from agent_tui._protocol import events
-from agent_tui._protocol.effects import ABSENT, Change, CommandEnd, State
+from agent_tui._protocol.effects import ABSENT, Change, CommandEnd, RevertStep, State
 from agent_tui._protocol.messages import Usage
 from tests.support.files import put
 
@@ -26,11 +27,23 @@ def ran(command, *changes, ok=True, permanent=None):
     ]
 
 
-def receipt(*records):
+def as_effect(name, records):
+    return [replace(each, effect=name) if hasattr(each, "effect") else each for each in records]
+
+
+def turn(number, *records, resumed=False):
+    return [events.TurnStarted(number, "Go", resumed), *records, events.Done("end", "", Usage(), 0.5, 0)]
+
+
+def transcript(*records):
     transcript_model = TranscriptModel()
-    for record in (events.TurnStarted(1, "Go"), *records, events.Done("end", "", Usage(), 0.5, 0)):
+    for record in records:
         transcript_model.apply(record)
-    return transcript_model.blocks[-1].plain()
+    return transcript_model
+
+
+def receipt(*records):
+    return transcript(*turn(1, *records)).blocks[-1].plain()
 
 
 def test_a_receipt_counts_source_and_names_what_is_deleted_generated_and_permanent():
@@ -71,6 +84,18 @@ def test_a_receipt_says_when_files_changed_after_the_last_check_even_by_a_child(
         ("pytest -k 'a or b' | grep 'x'", "exit status hidden"),
         ("pytest | tail -5", "exit status hidden"),
         ("go test ./... || true", "exit status hidden"),
+        ("pytest & sleep 1", "exit status hidden"),
+        ("pytest <&-", "passed"),
+        ("set -o pipefail; pytest |& tail -5", "passed"),
+        ("set -o pipefail; pytest || true", "exit status hidden"),
+        ("set -o pipefail; pytest; echo done", "exit status hidden"),
+        ("pytest -k pipefail | tail -5", "exit status hidden"),
+        ("bash -c 'cd app && pytest'", "passed"),
+        ("bash -c 'cd app && pytest | tail'", "exit status hidden"),
+        ('"$VENV/bin/pytest" \\\n  -q', "passed"),
+        ("cd app && \\\n  pytest", "passed"),
+        ("git commit -m 'Round prices; pytest passes'", None),
+        ('git commit -m "Round prices\n\nmake test passes"', None),
         ("pip install pytest", None),
         ("cat tests/test_cart.py", None),
         ("npm ci", None),
@@ -84,7 +109,7 @@ def test_only_a_check_whose_own_status_is_known_has_passed(command, outcome):
 
 def test_a_receipt_gives_a_reason_once():
     first = ran("cd .. || exit\nnpm ci", permanent="it reached a host")
-    second = [replace(each, effect="c2") if hasattr(each, "effect") else each for each in first]
+    second = as_effect("c2", first)
     assert "Permanent: npm ci and 1 more (it reached a host)" in receipt(*first, *second)
 
 
@@ -105,6 +130,25 @@ def test_of_a_long_line_the_receipt_names_the_check():
 
 def test_a_gate_is_a_check_whatever_it_runs():
     assert "./verify-it passed" in receipt(*ran("./verify-it"), events.ProgressView("v", "Until ./verify-it"))
+
+
+def test_an_undo_counts_on_the_receipt_that_listed_the_change_across_a_top_up():
+    first = ran("edit", Change("a.py", FILE, OTHER))
+    second = as_effect("c2", ran("edit", Change("b.py", FILE, OTHER)))
+    step = RevertStep("c1", "a.py", "restored", Change("a.py", OTHER, FILE))
+    transcript_model = transcript(
+        *turn(1, *first),
+        *turn(1, *second, resumed=True),
+        events.Reverted("undo", 1, (step,)),
+    )
+    assert [block.undoing.state for block in transcript_model.blocks if isinstance(block, Receipt)] == ["undone", ""]
+
+
+def test_after_a_rewind_the_last_changes_are_those_of_an_earlier_turn():
+    first = ran("edit", Change("a.py", FILE, OTHER))
+    transcript_model = transcript(*turn(1, *first), *turn(2), events.Rewound(2, "Go"))
+    assert transcript_model.last_changes is not None
+    assert transcript_model.blocks[transcript_model.last_changes].turn == 1
 
 
 @pytest.mark.parametrize(

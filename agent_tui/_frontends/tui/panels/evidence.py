@@ -12,8 +12,8 @@ from textual.binding import BindingType
 from textual.containers import Container
 from textual.content import Content
 
+from agent_tui._frontends.shared.checks import find_check
 from agent_tui._frontends.shared.layout import Line, clip
-from agent_tui._frontends.shared.receipt import is_check
 from agent_tui._frontends.shared.searching import (
     CHILD_ID,
     Hit,
@@ -210,7 +210,7 @@ class EvidencePanel(Reading):
         elif call and not call.result.ok and self._full.opener is opener:
             with opener() as reader:
                 self._full.reveal(await asyncio.to_thread(failure_in, reader), None)
-        elif call and is_check(call.subject) and call.tool == "shell":  # a test run ends with its verdict
+        elif call and call.tool == "shell" and find_check(call.subject):  # a test run ends with its verdict
             self._full.reveal(max(0, call.result.size - 1), None)
 
     async def _show_models_copy(self, name: str) -> None:
