@@ -8,6 +8,7 @@ from rich.style import Style
 
 from agent_tui._frontends.shared.code import draw_diff, highlight, shortened_diff
 from agent_tui._frontends.shared.layout import Line, clip, fill, hard_wrap, indent, spread, width_of, wrap
+from agent_tui._frontends.shared.links import carrying, spans
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._protocol.events import Card, Preview, Previewed, Scope
 from agent_tui._protocol.text import one_line, reveal
@@ -104,9 +105,14 @@ def draw_body(card: Card, palette: Palette, width: int, pinned_rows: int = 0) ->
         rest = preview.lines[max(0, _pinned(preview, pinned_rows)) :]
         lines += [_draw_change(*line, palette, width) for line in rest]
     for number, option in enumerate(card.options[:MOST_BUTTONS], 1):
-        button = fill([Segment(f" {number} ", palette.key)], 3, palette.surface)
+        button = fill([Segment(f" {number} ", palette.key + carrying("option", str(number)))], 3, palette.surface)
         lines.append(clip([*button, Segment(f" {one_line(option, 400)}", palette.text)], width))
     return lines + draw_diff(shortened_diff(card.diff), card.title.removesuffix("?"), palette, width)
+
+
+def option_in(line: Line, card: Card) -> str | None:
+    """The option that a line of a card's body offers, if any."""
+    return next((card.options[int(span.target) - 1] for span in spans(line, "option")), None)
 
 
 def draw_facts(card: Card, scope: int, palette: Palette, width: int, *, one_line_each: bool) -> list[Line]:

@@ -35,17 +35,18 @@ class Span(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _carrying(kind: str, target: str) -> Style:
+def carrying(kind: str, target: str) -> Style:
+    """A style that tags text with a target, for `spans` to find."""
     return Style(meta={kind: target})
 
 
 def link(text: str, target: str, palette: Palette) -> Segment:
-    return Segment(text, palette.accent + Style(underline=True) + _carrying("link", target))
+    return Segment(text, palette.accent + Style(underline=True) + carrying("link", target))
 
 
 def running(action: str) -> Style:
     """A style for text on which a click runs one of the screen's actions."""
-    return _carrying("action", action)
+    return carrying("action", action)
 
 
 def button(key: str, label: str, action: str, palette: Palette) -> Line:
@@ -54,7 +55,7 @@ def button(key: str, label: str, action: str, palette: Palette) -> Line:
 
 
 def spans(line: Line, kind: str = "link") -> Iterator[Span]:
-    """The links of a line or, with the kind `action`, its buttons."""
+    """The links of a line, or what is tagged with another kind of target."""
     start = 0
     for text, style, _ in line:
         target = style.meta.get(kind) if style else None

@@ -17,7 +17,9 @@ from agent_tui._frontends.shared.transcript_model import TranscriptModel
 Place = tuple[int, int]
 """A block's position, and one of its lines."""
 
-_OPENS = CallRow | Thought | UserMessage | ProgressBlock
+Openable = CallRow | Thought | UserMessage | ProgressBlock
+"""The blocks that can be opened and closed."""
+
 _CACHED_BLOCKS = 300
 _BLANK: Line = [Segment("")]
 
@@ -63,7 +65,7 @@ class Scroll:
 
     def _block(self, position: int) -> Block:
         block = self.transcript_model.blocks[position]
-        if position in self._all and position not in self._by_hand and isinstance(block, _OPENS):
+        if position in self._all and position not in self._by_hand and isinstance(block, Openable):
             block.open = self._all_open and not (isinstance(block, CallRow) and block.shows)
         return block
 
@@ -187,7 +189,7 @@ class Scroll:
         run = self._run(position)
         if self._is_collapsed(run):
             self._expanded.add(run.start)
-        elif isinstance(block, _OPENS):
+        elif isinstance(block, Openable):
             block.open = not block.open
             self.transcript_model.blocks[position] = block  # it may be a copy of one that is paged out
             self._by_hand.add(position)
@@ -206,7 +208,7 @@ class Scroll:
         if self._is_collapsed(self._run(position)):
             self.toggle(position)
         block = self._block(position)
-        if isinstance(block, _OPENS) and not block.open:
+        if isinstance(block, Openable) and not block.open:
             self.toggle(position)
 
     def reveal(self, place: Place, rows: int = 1) -> None:

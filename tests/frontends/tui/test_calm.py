@@ -52,6 +52,15 @@ async def test_a_message_typed_at_the_cursor_undoes_nothing(screen, folder, monk
         assert (folder / "a").exists()
 
 
+async def test_a_letter_just_before_a_paste_at_the_cursor_undoes_nothing(screen, monkeypatch):
+    monkeypatch.setattr(cursor, "SETTLE_SECONDS", 600)
+    async with screen(write("a"), "It is there.", prompt="Go") as ui:
+        await ui.sees("1 file changed")
+        await ui.press("tab", "u")
+        ui.app.post_message(events.Paste("se it"))
+        assert await until(lambda: ui.chat.composer.text) == "use it"
+
+
 async def test_a_claim_leads_to_its_evidence_by_key_and_by_click(screen, folder):
     put(folder, {"notes.txt": "first\nsecond\n"})
     async with screen(call("shell", command="echo proof"), "See notes.txt:2, e7 and e1.", prompt="Go") as ui:

@@ -168,3 +168,16 @@ async def test_lines_of_a_card_are_unticked_by_key_and_by_click(screen):
         await ui.press("y")
         await until(lambda: answers)
     assert answers[0].unticked == (1, 2)
+
+
+@pytest.mark.parametrize("above", [{"command": "npm install"}, {"detail": "1. npm install\n"}])
+async def test_only_a_click_on_an_option_chooses_it(screen, above):
+    answers = []
+    async with screen() as ui:
+        ui.chat.card.open(Card("own", "Go on?", "", options=("Once", "Always"), **above), answers.append)
+        await ui.sees("npm install", "Always")
+        await ui.click("npm install")
+        assert not answers
+        await ui.click("Once")
+        await until(lambda: answers)
+    assert [answer.note for answer in answers] == ["Once"]

@@ -9,7 +9,6 @@ from textual import events
 from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.geometry import Region
-from textual.timer import Timer
 from textual.widgets import Input
 
 from agent_tui._frontends.shared.cards import (
@@ -19,11 +18,13 @@ from agent_tui._frontends.shared.cards import (
     draw_facts,
     draw_ticks,
     draw_title,
+    option_in,
     with_preview,
 )
 from agent_tui._frontends.shared.layout import Line, key_hints
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.tui.chat.composer import Composer
+from agent_tui._frontends.tui.chat.held_key import SETTLE_SECONDS, HeldKey
 from agent_tui._frontends.tui.fields import Field
 from agent_tui._frontends.tui.lines import Label, Lines, palette_of
 from agent_tui._protocol.commands import Answer, Choice
@@ -32,8 +33,6 @@ from agent_tui._protocol.text import count
 
 PAUSE_SECONDS = 0.35
 """Keys count only after the card has been up, and the keyboard quiet, for this long."""
-SETTLE_SECONDS = 0.25
-"""A yes counts only if no other letter follows this soon: it may be the start of a word."""
 _YES: dict[str, Choice] = {"y": "approve", "a": "trust", "p": "save"}
 _MOST_BODY_ROWS = 24
 _LEAST_BODY_ROWS = 2
@@ -87,8 +86,7 @@ class CardView(Vertical, can_focus=True):
         """The line of the card's ticks that the pointer is on."""
         self._keys_count_from = 0.0
         self._note_is_word_until = 0.0
-        self._pending: tuple[str, Timer] | None = None
-        """A yes that has not counted yet, and the timer that will make it count."""
+        self._held = HeldKey()
         self._title = Label(self._draw_head)
         self._body = _Body()
         self._footer = Label(self._draw_footer)
@@ -151,14 +149,16 @@ class CardView(Vertical, can_focus=True):
     def on_click(self, event: events.Click) -> None:
         if self.card is None:
             return
-        row = event.screen_y - self._body.region.y + self._body.scroll_offset.y
-        in_body = self._body.region.contains(event.screen_x, event.screen_y)
+        body = self._body
+        row = event.screen_y - body.region.y + body.scroll_offset.y
         if self.card.searchable:
             self._search(self.card)
-        elif in_body and row < len(self.card.options):
-            self._answer("approve", self.card.options[row])
-        elif in_body and row < len(self.card.ticks):
+        elif not body.region.contains(event.screen_x, event.screen_y) or row >= len(body.lines):
+            return
+        elif row < len(self.card.ticks):
             self._toggle(row)
+        elif option := option_in(body.lines[row], self.card):
+            self._answer("approve", option)
 
     def _search(self, card: Card) -> None:
         from agent_tui._frontends.tui.panels.picker import Picker
@@ -185,7 +185,7 @@ class CardView(Vertical, can_focus=True):
         self.screen.set_focus(self._note if self._note.display else self)
 
     def close(self) -> None:
-        self._drop_pending()
+        self._held.drop()
         if self.screen.focused in (self, self._note):
             self.screen.set_focus(self._composer)
         self.card = None
@@ -212,16 +212,16 @@ class CardView(Vertical, can_focus=True):
             self._answer("decline")
         elif event.key in ("up", "down"):
             self._move(self.card, 1 if event.key == "down" else -1)
-        elif event.key == "space" and self.card.ticks and not self._pending and self.screen.focused is self:
+        elif event.key == "space" and self.card.ticks and not self._held.character and self.screen.focused is self:
             self._toggle(self._tick)
-        elif event.key == "enter" and self._pending:
-            self._yes(self._pending[0])
+        elif event.key == "enter" and self._held.character:
+            self._yes(self._held.character)
         elif event.key == "enter" and self.card.searchable:
             self._search(self.card)
         elif event.is_printable and event.character:
             self._letter(event.character, self.card)
         else:
-            self._drop_pending()
+            self._held.drop()
             self.refresh_footer()
             return
         event.stop()
@@ -248,13 +248,13 @@ class CardView(Vertical, can_focus=True):
         key = character.lower()
         offered = {name for name, _ in self._keys(card)}
         offered.update(str(number) for number in range(1, len(card.options) + 1))
-        is_typing = self._pending is not None or time.monotonic() < self._keys_count_from
+        is_typing = self._held.character or time.monotonic() < self._keys_count_from
         if is_typing or key not in offered or self.screen.focused is not self:
-            self._composer.type(self._drop_pending() + character)
+            self._composer.type(self._held.drop() + character)
+        elif key == "p":  # it outlasts the session, so it waits for Enter
+            self._held.hold(character)
         elif key in _YES or key.isdigit():
-            self._pending = character, self.set_timer(SETTLE_SECONDS, partial(self._yes, key))
-            if key == "p":  # it outlasts the session, so it takes Enter too
-                self._pending[1].stop()
+            self._held.hold(character, self.set_timer(SETTLE_SECONDS, partial(self._yes, key)))
         elif key == "d":
             from agent_tui._frontends.tui.panels.diff import DiffPanel
 
@@ -282,17 +282,8 @@ class CardView(Vertical, can_focus=True):
 
     def on_paste(self, event: events.Paste) -> None:
         event.stop()
-        self._composer.type(self._drop_pending())
+        self._composer.type(self._held.drop())
         self._composer.paste(event.text)
-
-    def _drop_pending(self) -> str:
-        """Cancel a yes that has not counted yet, and return its letter."""
-        if self._pending is None:
-            return ""
-        character, timer = self._pending
-        self._pending = None
-        timer.stop()
-        return character
 
     def _answer(self, choice: Choice, option: str = "") -> None:
         if self.card:
@@ -386,7 +377,7 @@ class CardView(Vertical, can_focus=True):
     def _hinted_keys(self, card: Card) -> list[tuple[str, str]]:
         if self._note.display:
             return [("enter", card.no), ("esc", "back")]
-        if self._pending and self._pending[0].lower() == "p":
+        if self._held.character.lower() == "p":
             return [("enter", "saves this rule for the project, and approves"), ("backspace", "back")]
         if self.screen.focused is not self:
             return [("tab", "to answer; your draft is kept")]

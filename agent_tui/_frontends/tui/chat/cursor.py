@@ -5,17 +5,16 @@ from functools import partial
 
 from textual import events
 from textual.message import Message
-from textual.timer import Timer
 
-from agent_tui._frontends.shared.blocks import Block, Thought, UserMessage
+from agent_tui._frontends.shared.blocks import Block
 from agent_tui._frontends.shared.calls import CallRow
 from agent_tui._frontends.shared.cursor import Stop, following, preceding
 from agent_tui._frontends.shared.layout import Line, key_hints
-from agent_tui._frontends.shared.progress import ProgressBlock
 from agent_tui._frontends.shared.receipt import Receipt
+from agent_tui._frontends.shared.scroll import Openable
 from agent_tui._frontends.shared.theme import Palette
-from agent_tui._frontends.tui.chat.card import SETTLE_SECONDS
 from agent_tui._frontends.tui.chat.composer import Composer
+from agent_tui._frontends.tui.chat.held_key import SETTLE_SECONDS, HeldKey
 from agent_tui._frontends.tui.chat.transcript import Transcript
 from agent_tui._frontends.tui.keys import keymap_of
 from agent_tui._frontends.tui.lines import Label
@@ -40,7 +39,7 @@ class CursorBar(Label, can_focus=True):
         super().__init__(self._draw)
         self._transcript = transcript
         self._composer = composer
-        self._pending: tuple[str, Timer] | None = None
+        self._held = HeldKey()
         self.display = False
 
     def enter(self, stop: Stop | None = None) -> bool:
@@ -54,7 +53,7 @@ class CursorBar(Label, can_focus=True):
 
     def on_blur(self) -> None:
         if self.screen.focused is not self and self.app.app_focus:  # not when only a panel has come in front
-            self._drop_pending()
+            self._held.drop()
             self.display = False
             self._transcript.set_cursor(None)
 
@@ -83,32 +82,24 @@ class CursorBar(Label, can_focus=True):
         event.prevent_default()
 
     def _letter(self, character: str, action: str) -> None:
-        if self._pending or self.screen.focused is not self or action not in (*self._offered(), "up", "down"):
-            self._composer.type(self._drop_pending() + character)
+        if self._held.character or self.screen.focused is not self or not self._can(action):
+            self._composer.type(self._held.drop() + character)
         elif action in ("up", "down"):
             self._act(action)
         else:
-            self._pending = character, self.set_timer(SETTLE_SECONDS, partial(self._act, action))
-
-    def _drop_pending(self) -> str:
-        """Cancel a letter that has not counted yet, and return it."""
-        if self._pending is None:
-            return ""
-        character, timer = self._pending
-        self._pending = None
-        timer.stop()
-        return character
+            self._held.hold(character, self.set_timer(SETTLE_SECONDS, partial(self._act, action)))
 
     def on_paste(self, event: events.Paste) -> None:
         event.stop()
+        self._composer.type(self._held.drop())
         self._composer.paste(event.text)
 
     def _act(self, action: str) -> None:
-        self._drop_pending()
+        self._held.drop()
         transcript = self._transcript
         stop = transcript.cursor
         block = self._block
-        if stop is None or action not in (*self._offered(), "up", "down"):
+        if stop is None or not self._can(action):
             return
         if action in ("up", "down"):
             self._go((preceding if action == "up" else following)(transcript.view, stop))
@@ -132,6 +123,9 @@ class CursorBar(Label, can_focus=True):
             self._transcript.view.toggle(stop.position)
             self._go(stop)
 
+    def _can(self, action: str) -> bool:
+        return action in ("up", "down") or action in self._offered()
+
     def _offered(self) -> dict[str, str]:
         """The actions that mean something where the cursor is, each with its label."""
         stop = self._transcript.cursor
@@ -141,7 +135,7 @@ class CursorBar(Label, can_focus=True):
         if stop.span:
             return {"open": f"open {one_line(stop.span.target, 40)}", "copy": "copy"}
         offered = {}
-        if isinstance(block, CallRow | Thought | UserMessage | ProgressBlock):
+        if isinstance(block, Openable):
             offered["open"] = "close" if block.open else "open"
         elif stop.position == self._transcript.transcript_model.last_changes:
             offered["open"] = "review"
