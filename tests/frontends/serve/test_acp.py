@@ -266,15 +266,18 @@ async def test_mentions_selections_and_images_reach_the_model_but_no_denied_file
 
 
 async def test_a_checklist_is_the_plan_and_a_question_is_a_request(editor, agent):
-    tasks = call("show", kind="checklist", items=["[x] look", "[>] mend", "test"])
+    tasks = call("show", kind="checklist", items=["[x] look", "[>] fix", "test"])
     editor.answers = ["option-1"]
     await editor.say("Go.", tasks, call("show", kind="choice", title="Which?", items=["tea", "coffee"]), "Fine.")
     assert [each.status for each in editor.all("plan")[0].entries] == ["completed", "in_progress", "pending"]
     assert editor.asked[0][0].title == "Which?" and "chose: coffee" in agent.sent
 
 
-async def test_boards_and_childrens_calls_are_tool_calls(unstarted, monkeypatch):
-    sessions, open_session = [], acp_server.open_session
+@pytest.fixture
+async def context(unstarted, monkeypatch):
+    """The context of the editor's new session, through which a test can act as a feature."""
+    sessions = []
+    open_session = acp_server.open_session
 
     async def opened(*arguments, **options):
         sessions.append(await open_session(*arguments, **options))
@@ -283,7 +286,23 @@ async def test_boards_and_childrens_calls_are_tool_calls(unstarted, monkeypatch)
     monkeypatch.setattr(acp_server, "open_session", opened)
     await unstarted.start()
     await unstarted.new()
-    context = sessions[0].context
+    return sessions[0].context
+
+
+async def test_the_question_after_a_command_names_what_it_destroyed(unstarted, context):
+    lost = events.Preview("complete", "deleted 1 file", ((True, "deleted notes.md (not in git)"),))
+    title = "Keep, or take back?"
+    context.record(events.ToolCalled("call", "shell", {"command": "sh tidy.sh"}))
+    await context.ask_user(
+        events.Card("card", title, "", call="call", command="sh tidy.sh", preview=lost, afterwards=True)
+    )
+    ((request, _),) = unstarted.asked
+    assert request.title == title
+    assert "**Deleted 1 file**" in text_of(request)
+    assert "! deleted notes.md (not in git)" in text_of(request)
+
+
+async def test_boards_and_childrens_calls_are_tool_calls(unstarted, context):
     context.show(events.ProgressView("laps", "Laps", (events.Row("running", "lap 1"),)))
     context.show(
         events.ProgressView("laps", "Laps", (events.Row("failed", "lap 1"),), "The gate failed.", finished=True)

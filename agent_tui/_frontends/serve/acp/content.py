@@ -62,7 +62,7 @@ def diffs(hunks: str, folder: Path, name: str = "") -> list[Content]:
     return blocks + prose("\n".join(f"- {literal(note)}" for note in notes))
 
 
-def card_content(card: Card, preview: Preview | None, folder: Path, name: str) -> list[Content]:
+def card_content(card: Card, folder: Path, name: str) -> list[Content]:
     """All that a card shows. `name` is the file that its diff is of, where that is known."""
     paragraphs = []
     if card.command:
@@ -77,13 +77,13 @@ def card_content(card: Card, preview: Preview | None, folder: Path, name: str) -
     blocks = prose(*paragraphs)
     if name:
         blocks += diffs(card.diff, folder, name)
-    if preview:
-        blocks += _preview_content(preview, folder)
+    if card.preview:
+        blocks += _preview_content(card.preview, folder, afterwards=card.afterwards)
     return blocks
 
 
-def _preview_content(preview: Preview, folder: Path) -> list[Content]:
-    paragraphs = [f"**{literal(preview_headline(preview))}**", literal(preview.caveat)]
+def _preview_content(preview: Preview, folder: Path, *, afterwards: bool) -> list[Content]:
+    paragraphs = [f"**{literal(preview_headline(preview, afterwards))}**", literal(preview.caveat)]
     if preview.lines:
         lines = [f"{'!' if is_loss else ' '} {text}" for is_loss, text in preview.lines]
         paragraphs.append(fenced("\n".join(lines)))

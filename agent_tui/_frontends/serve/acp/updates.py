@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from acp import schema
-from msgspec import structs
 from pydantic import BaseModel
 
 from agent_tui._frontends.serve.acp.content import Content, card_content, diffs, fenced, literal, prose
 from agent_tui._frontends.serve.acp.usage import reply_usage, session_usage
+from agent_tui._frontends.shared.cards import with_preview
 from agent_tui._protocol import events
 from agent_tui._protocol.blocks import exhibit_in
-from agent_tui._protocol.events import Card, Delegated, Event, Notice, Preview, ProgressView, ToolCalled, ToolResult
+from agent_tui._protocol.events import Card, Delegated, Event, Notice, ProgressView, ToolCalled, ToolResult
 from agent_tui._protocol.messages import Text, Thinking
 from agent_tui._protocol.progress import row_line
 from agent_tui._protocol.public import notice_in
@@ -81,7 +81,6 @@ class _Question:
 
     card: Card
     shown_as: str
-    preview: Preview | None = None
 
 
 class Updates:
@@ -145,13 +144,13 @@ class Updates:
         card = self._question.card
         name = self._question.shown_as
         call = self._calls.get(name)
-        title = call.title if call and card.command else one_line(card.title, _TITLE_WIDTH)
+        title = call.title if call and card.command and not card.afterwards else one_line(card.title, _TITLE_WIDTH)
         return schema.ToolCallUpdate(tool_call_id=name, title=title, content=[*self._card_content(self._question)])
 
     def _card_content(self, question: _Question) -> list[Content]:
         call = self._calls.get(question.shown_as)
         name = call.subject if call and call.name in _SINGLE_FILE_TOOLS else ""
-        return card_content(question.card, question.preview, self._folder, name)
+        return card_content(question.card, self._folder, name)
 
     def _card_opened(self, card: Card) -> Iterator[BaseModel]:
         if card.call and card.call in self._calls:
@@ -162,9 +161,7 @@ class Updates:
         yield schema.ToolCallStart(tool_call_id=self._question.shown_as, title=title, status="pending")
 
     def _card_previewed(self, question: _Question, event: events.Previewed) -> BaseModel:
-        question.preview = event.preview or question.preview
-        if event.undo:
-            question.card = structs.replace(question.card, undo=event.undo)
+        question.card = with_preview(question.card, event)
         return schema.ToolCallProgress(tool_call_id=question.shown_as, content=[*self._card_content(question)])
 
     def _card_answered(self, question: _Question, event: events.Answered) -> Iterator[BaseModel]:
