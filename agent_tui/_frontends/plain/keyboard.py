@@ -20,7 +20,7 @@ from prompt_toolkit.patch_stdout import patch_stdout
 from prompt_toolkit.shortcuts import CompleteStyle
 
 from agent_tui._frontends.shared.controller import SessionController
-from agent_tui._frontends.shared.pastes import TerminalReader, pasted, shell_line
+from agent_tui._frontends.shared.pastes import TerminalReader, pasted
 from agent_tui._protocol.text import sanitise
 
 _MOST_COMPLETIONS = 20
@@ -132,7 +132,7 @@ class Keyboard:
 
     def _after_comments(self, text: str) -> str:
         """A piped message, after the review's comments. Any other draft is dropped, as nobody has seen it."""
-        if not self.comments or self._controller.completer.is_command(text) or shell_line(text):
+        if not self.comments or not self._controller.is_message(text):
             return text
         comments = self.comments
         self.comments = ""

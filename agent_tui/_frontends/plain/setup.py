@@ -24,7 +24,8 @@ async def set_up(controller: SessionController, narrator: Narrator, keyboard: Ke
         else:
             address = await keyboard.line("Address: ") if way == "compatible" else ""
             key = await keyboard.line("Key: ", secret=True)
-            controller.config, said = await connect(controller.config, way, key, address, "")
+            config, said = await connect(controller.config, way, key, address, "")
+            controller.use_model(config)
             narrator.say(said)
     except AgentError as error:
         narrator.say(f"Error: {error}")
@@ -50,5 +51,6 @@ async def _set_up_local(controller: SessionController, narrator: Narrator, keybo
     narrator.say(local_consent(provider, model))
     answer = await keyboard.line("Go on? y or n: ")
     if answer.strip().lower() in ("y", "yes"):
-        controller.config, said = await set_up_local(controller.config, provider, model, context, progress)
+        config, said = await set_up_local(controller.config, provider, model, context, progress)
+        controller.use_model(config)
         narrator.say(said)

@@ -95,17 +95,18 @@ class _Conversation:
     async def _submit(self, text: str) -> None:
         """Send a message, or run a slash command."""
         controller = self._controller
-        controller.recall.add(text)
+        controller.remember(text)
         self._last_message = text
         try:
             if controller.completer.is_command(text):
                 await dispatch(self, controller.run_slash(text))
             else:
                 controller.send(controller.message(text))
-        except AgentError as error:
-            self._narrator.say(f"Error: {error}", "red")
-        except Interrupted:
-            pass
+        except (AgentError, Interrupted) as error:
+            if controller.session is None:  # it has closed, and no other has opened
+                raise
+            if isinstance(error, AgentError):
+                self._narrator.say(f"Error: {error}", "red")
 
     async def _open(self, notice: str = "", same: bool = True) -> None:
         """Open a session, after setting up a model if there is none, and print its past."""
@@ -253,8 +254,7 @@ class _Conversation:
         return await resolved(confirm.then())
 
     async def reopen(self, reopen: Reopen) -> None:
-        self._controller.require_reopenable()
-        self._controller.config = reopen.config
+        self._controller.prepare(reopen)
         await self._open(reopen.notice, reopen.same)
 
     def send(self, command: Command | Perform) -> None:

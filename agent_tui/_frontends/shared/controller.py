@@ -17,11 +17,11 @@ from agent_tui._frontends.shared.completion import CommandHelp, Completer
 from agent_tui._frontends.shared.pastes import shell_line
 from agent_tui._frontends.shared.recall import Recall
 from agent_tui._protocol.commands import Command, Mode, RunCommand, Send, SetApproval
-from agent_tui._protocol.errors import AgentError, UsageError, describe
+from agent_tui._protocol.errors import AgentError, NoModelError, UsageError, describe
 from agent_tui._protocol.events import Event, Notice
 
 if TYPE_CHECKING:
-    from agent_tui._session.responses import Perform, SlashResult
+    from agent_tui._session.responses import Perform, Reopen, SlashResult
     from agent_tui._session.session import Session
 
 _SEARCHED_BYTES = 20_000_000
@@ -38,11 +38,10 @@ class SessionController:
         self.demo = demo
         self.session: Session | None = None
         self.watchers: list[Callable[[Event], None]] = []
-        self.previous: str | None = None
-        """The saved session that was open before this one."""
         self.completer = Completer()
         self._scratch = ExitStack()
         self._last: Session | None = None
+        """The latest session that was not the demo."""
         self._opening_mode: Mode | None = None
         self._chosen_mode: Mode | None = None
         """The mode that the user has switched to, which the next session keeps."""
@@ -58,46 +57,79 @@ class SessionController:
         return self.session is not None and self.session.busy
 
     async def open(self, same: bool = True) -> AgentError | None:
-        """Open a session, and return what went wrong, if anything. With `same`, the current one is opened again."""
+        """Open a session, and return what went wrong, if anything. With `same`, the current one is opened again.
+
+        If a saved session does not open, the current one comes back, with a notice of why.
+        """
         await asyncio.to_thread(import_module, "agent_tui._features.registry")  # slow to load, so not on the event loop
+        way_back = None
+        if self.session and self.session is self._last:  # nothing of the demo is carried over
+            way_back = self._carry_over(self.session, same)
+        await self._close_session()
+        problem = await self._open_session()
+        if problem is None or isinstance(problem, NoModelError) or way_back is None or not self.config.start.resume:
+            return problem
+        self.config = replace(self.config, start=way_back)
+        second_problem = await self._open_session()
+        if second_problem is None:
+            self.opened.notices.append(Notice(str(problem), "error"))
+        return second_problem
+
+    def _carry_over(self, session: "Session", same: bool) -> Start:
+        """Keep what the next session needs of the one that is about to close, and return how to open that again."""
+        if session.mode != self._opening_mode:
+            self._chosen_mode = session.mode
+        ephemeral = session.config.start.ephemeral
+        if ephemeral or not session.store.entry.updated:
+            return Start(ephemeral=ephemeral)
+        again = Start(resume=session.id)
+        if same:
+            self.config = replace(self.config, start=again)
+        return again
+
+    async def _open_session(self) -> AgentError | None:
         from agent_tui._features import registry
         from agent_tui._frontends import demo
 
-        if self.session:
-            self._carry_over(self.session, same)
-        await self._close_session()
         try:
             if self.demo:
                 config = self._scratch.enter_context(demo.demo_config(self.config.settings.theme))
-                self.session = await registry.open_session(config, demo.demo_model(), attended=True)
-                self.session.notices.append(Notice(demo.WELCOME, "warning"))
+                session = await registry.open_session(config, demo.demo_model(), attended=True)
+                session.notices.append(Notice(demo.WELCOME, "warning"))
             else:
                 model = await registry.choose_model(self.config)
-                self.session = await registry.open_session(self.config, model, attended=True)
+                session = await registry.open_session(self.config, model, attended=True)
         except (AgentError, OSError) as error:
             return error if isinstance(error, AgentError) else UsageError(describe(error))
-        if self._last:
-            self.session.take_over_budget(self._last)
-        if self._chosen_mode and not self.session.config.settings.read_only:
-            self.session.send(SetApproval(self._chosen_mode))
-        self._opening_mode = self.session.mode
-        self._last = self.session
-        self.session.subscribe(self._pass_on)
-        self.session.on_screen = not self.demo
-        slashes = self.session.slashes
+        self.session = session
+        if not self.demo:
+            self._take_over(session)
+        session.subscribe(self._pass_on)
+        slashes = session.slashes
         names = chain.from_iterable(by_topic(slashes).values())
         self.completer.commands = {name: CommandHelp(slashes[name].usage, slashes[name].help) for name in names}
         return None
 
-    def _carry_over(self, session: "Session", same: bool) -> None:
-        """Keep what the next session needs of the one that is about to close."""
-        has_content = bool(session.store.entry.updated)
-        if same and has_content and not self.config.start.ephemeral:
-            self.config = replace(self.config, start=Start(resume=session.id))
-        if session.mode != self._opening_mode:
-            self._chosen_mode = session.mode
-        if has_content:
-            self.previous = session.id
+    def _take_over(self, session: "Session") -> None:
+        """Have a session go on from the last one: with what is left of the budget, and in the mode that was chosen."""
+        if self._last:
+            session.take_over_budget(self._last)
+        if self._chosen_mode and not session.config.settings.read_only:
+            session.send(SetApproval(self._chosen_mode))
+        session.on_screen = True
+        self._opening_mode = session.mode
+        self._last = session
+
+    def prepare(self, reopen: "Reopen") -> None:
+        """Take the config of the session that a command wants opened. Raises `UsageError` if now is no time for it."""
+        self.require_reopenable()
+        if not self.demo:  # the demo's config names a scratch folder and home, which go with it
+            self.config = reopen.config
+
+    def use_model(self, config: Config) -> None:
+        """Take the config of a model that has been set up, which ends the demo."""
+        self.config = config
+        self.demo = False
 
     def _pass_on(self, event: Event) -> None:
         for watcher in tuple(self.watchers):
@@ -123,7 +155,11 @@ class SessionController:
 
     @cached_property
     def recall(self) -> Recall:
-        return Recall(self.config, saved=not self.demo and not self.config.start.ephemeral)
+        return Recall(self.config)
+
+    def remember(self, text: str) -> None:
+        """Add a line to the folder's history of messages."""
+        self.recall.add(text, save=not self.demo and not self.config.start.ephemeral)
 
     def message(self, text: str) -> Send | RunCommand:
         """What a line that is no slash command asks for: a message with its images or, after `!`, a shell command."""
@@ -157,7 +193,11 @@ class SessionController:
 
         if self.session is None or not self.session.can_steer:
             return False
-        return not (self.completer.is_command(text) or shell_line(text) or image_files(text, self.config.folder))
+        return self.is_message(text) and not image_files(text, self.session.config.folder)
+
+    def is_message(self, text: str) -> bool:
+        """Whether a line is for the model, being neither a slash command nor a shell line."""
+        return not (self.completer.is_command(text) or shell_line(text))
 
     def whole_result(self, evidence: str) -> str:
         """The text of a result, to search in, or nothing if it is gone."""

@@ -15,11 +15,10 @@ _READ_BYTES = 1_000_000
 class Recall:
     """A folder's history of messages, the latest last. One that cannot be read or saved is no reason to stop."""
 
-    def __init__(self, config: Config, saved: bool) -> None:
+    def __init__(self, config: Config) -> None:
         self.earlier: list[str] = []
         digest = hashlib.sha256(bytes(config.folder)).hexdigest()[:16]
         self._file = config.home.data / "history" / f"{digest}.jsonl"
-        self._saved = saved
         with suppress(OSError), self._file.open("rb") as file:
             size = file.seek(0, os.SEEK_END)
             file.seek(max(0, size - _READ_BYTES))
@@ -30,9 +29,9 @@ class Recall:
                         self.earlier.append(text)
         self.earlier = list(dict.fromkeys(reversed(self.earlier)))[::-1]  # keeps the latest of equal messages
 
-    def add(self, text: str) -> None:
+    def add(self, text: str, *, save: bool) -> None:
         self.earlier = [*(each for each in self.earlier if each != text), text]
-        if not self._saved:
+        if not save:
             return
         with suppress(OSError, StoreError):
             private_folder(self._file.parent)

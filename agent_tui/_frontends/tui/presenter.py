@@ -96,8 +96,7 @@ class _ScreenPresenter:
         self._chat.card.open(confirm.card, answered)
 
     def reopen(self, reopen: Reopen) -> None:
-        self._chat.controller.require_reopenable()
-        self._chat.controller.config = reopen.config
+        self._chat.controller.prepare(reopen)
         self._chat.connect(Notice(reopen.notice) if reopen.notice else None, same=reopen.same)
 
     def send(self, command: Command | Perform) -> None:

@@ -3,12 +3,10 @@
 import asyncio
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from agent_tui._config.home import shortened
-from agent_tui._config.settings import Start
 from agent_tui._frontends.shared.searching import CHILD_ID, EVIDENCE_ID
 from agent_tui._frontends.shared.text_views import effects_named, evidence_request
 from agent_tui._frontends.shared.theme import load_palette, theme_files
@@ -24,17 +22,12 @@ if TYPE_CHECKING:
     from agent_tui._frontends.tui.chat.screen import Chat
 
 
-def cannot_connect(chat: "Chat", problem: AgentError | None, first: bool) -> None:
-    """Deal with a session that did not open: offer the set-up, go back to the previous session, or leave."""
-    controller = chat.controller
+def cannot_connect(chat: "Chat", problem: AgentError) -> None:
+    """Deal with a session that did not open: offer the set-up, or leave."""
     if isinstance(problem, NoModelError):
-        _open_setup(chat, str(problem) if controller.config.settings.model else "")
-    elif not first and controller.config.start.resume:
-        controller.config = replace(controller.config, start=Start(resume=controller.previous))
-        controller.previous = None
-        chat.connect(Notice(str(problem), "error"), same=False)
+        _open_setup(chat, str(problem) if chat.controller.config.settings.model else "")
     else:
-        draft = f"\nYour message was: {chat.composer.text}" if chat.composer.text else ""
+        draft = f"\nYour message was: {chat.composer.draft}" if chat.composer.text else ""
         chat.app.exit(f"{problem}{draft}", return_code=2 if isinstance(problem, UsageError) else 1)
 
 

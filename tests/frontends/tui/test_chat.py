@@ -95,6 +95,34 @@ async def test_the_set_up_screen_opens_the_demo(screen, home, folder):
         await ui.sees("This is the demo", "demo (recorded replies)")
 
 
+async def test_setting_up_a_model_leaves_the_demo_for_a_new_session(screen, home, folder, server):
+    async with screen("A real answer.", config=load_config(home, folder)) as ui:
+        await ui.sees("Open the demo")
+        await ui.press("down", "down", "enter")
+        await ui.sees("This is the demo")
+        await ui.send("!echo ran-$((1 + 1))")
+        await ui.sees("ran-2")
+        await ui.idle()
+        await ui.send("/setup")
+        await ui.sees("Enter an address")
+        await ui.press("down", "enter")
+        ui.app.focused.value = server.url
+        await ui.press("enter")
+        await ui.sees("Connected to compatible/scripted")
+        await ui.send("Hello.")
+        await ui.sees("A real answer.")
+
+
+async def test_a_session_that_is_open_elsewhere_leads_back_to_the_last_one(agent, screen):
+    await agent.turn("Elsewhere.")
+    async with screen("The word is heron.", prompt="Go") as ui:
+        await ui.sees("heron")
+        await ui.idle()
+        await ui.send(f"/sessions {agent.session.id}")
+        await ui.sees("✗ ", "heron")
+        await until(lambda: ui.chat.is_connected)
+
+
 async def test_the_set_up_screen_says_how_to_get_a_local_server_and_asks_before_a_download(
     screen, home, folder, monkeypatch
 ):

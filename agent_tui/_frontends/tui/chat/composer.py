@@ -175,7 +175,7 @@ class Composer(TextArea):
         """Clear the draft, add it to the history, and return it."""
         text = self.draft if self.text.strip() else ""
         if text:
-            self._controller.recall.add(text)
+            self._controller.remember(text)
         self.clear()
         return text
 

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from agent_tui._frontends.shared.pastes import as_message, shell_line
+from agent_tui._frontends.shared.pastes import as_message
 from agent_tui._protocol.commands import Command, Steer
 from agent_tui._protocol.errors import AgentError
 from agent_tui._protocol.events import Notice
@@ -79,7 +79,7 @@ class Outbox:
         if draft := self._chat.composer.take():
             texts = [draft]
         else:
-            texts = [text for text in waiting if not (self._controller.completer.is_command(text) or shell_line(text))]
+            texts = [text for text in waiting if self._controller.is_message(text)]
         for text in texts:
             waiting[:] = [each for each in waiting if each is not text]
             if self._controller.can_steer(text):

@@ -121,19 +121,18 @@ class Chat(Screen[None]):
         self.run_worker(self._connect(notice, same), group="connect")
 
     async def _connect(self, notice: events.Notice | None, same: bool) -> None:
-        first = self.controller.session is None
-        await asyncio.sleep(_FIRST_FRAMES_SECONDS if first else 0)
+        await asyncio.sleep(0 if self.controller.session else _FIRST_FRAMES_SECONDS)
         problem = await self.controller.open(same)
         await asyncio.to_thread(import_module, _PRESENTER)  # in a thread, so that later imports of it cost nothing
         self.meter.redraw()
-        session = self.controller.session
-        if session is None:
+        if problem:
             from agent_tui._frontends.tui.views import cannot_connect
 
             self._loaded()
             self.outbox.give_back_waiting()
-            cannot_connect(self, problem, first)
+            cannot_connect(self, problem)
             return
+        session = self.controller.opened
         self.transcript.start(session)
         self._greet(session)
         for event in self.controller.opening_events(notice):

@@ -66,11 +66,12 @@ class LocalSetup(Panel):
         self.say("Working…")
         try:
             model = self._model.value.strip()
-            self.controller.config, said = await set_up_local(
+            config, said = await set_up_local(
                 self.controller.config, self._provider, model, self._context_size.value, self._advance
             )
         except AgentError as error:
             self._model.disabled = False
             self.say(str(error), went_well=False)
         else:
+            self.controller.use_model(config)
             self.dismiss(said)

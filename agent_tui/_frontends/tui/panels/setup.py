@@ -102,13 +102,11 @@ class Setup(Panel):
         provider = "compatible" if by_address else list(KEYED_PROVIDERS)[self._providers.highlighted or 0]
         address = self._address.value if by_address else ""
         try:
-            self.controller.config, note = await connect(
-                self.controller.config, provider, self._key.value, address, self._model.value
-            )
+            config, note = await connect(self.controller.config, provider, self._key.value, address, self._model.value)
         except AgentError as error:
             self.say(str(error), went_well=False)
         else:
-            self.controller.demo = False
+            self.controller.use_model(config)
             self.dismiss(note)
 
     def action_close(self) -> None:
