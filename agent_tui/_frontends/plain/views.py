@@ -14,7 +14,7 @@ from agent_tui._protocol.events import Delegated, Notice
 from agent_tui._protocol.text import one_line
 from agent_tui._session.responses import Item, Pick, SlashResult
 from agent_tui._session.session import Session
-from agent_tui._session.slash import revoke, write_new
+from agent_tui._session.slash import revoke
 
 _LISTED_FILES = 6
 _EVIDENCE_BYTES = 200_000
@@ -80,12 +80,11 @@ def _find(narrator: Narrator, _: Session, text: str) -> Notice:
 
 
 def _copy(narrator: Narrator, session: Session, _: str) -> Notice:
-    return Notice(desktop.copy(narrator.transcript_model.last_answer(), partial(print, end="")))
+    return Notice(desktop.copy(text_views.answer_to_copy(narrator.transcript_model), partial(print, end="")))
 
 
 def _export(narrator: Narrator, session: Session, argument: str) -> Notice:
-    text = session.store.redactor.text(narrator.transcript_model.markdown())
-    return write_new(session, argument, f"session-{session.id}.md", "conversation", [text])
+    return text_views.export(session, narrator.transcript_model, argument)
 
 
 def _help(narrator: Narrator, session: Session, _: str) -> None:

@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from agent_tui._frontends.shared.review import Review, scope_of
 from agent_tui._frontends.shared.searching import CHILD_ID, EVIDENCE_ID, failure_in, hits_summary, search_all
 from agent_tui._frontends.shared.transcript_model import TranscriptModel
 from agent_tui._protocol.changes import tally
 from agent_tui._protocol.errors import UsageError
-from agent_tui._protocol.events import Delegated, Event, RevertReported
+from agent_tui._protocol.events import Delegated, Event, Notice, RevertReported
 from agent_tui._protocol.text import byte_size, one_line
 from agent_tui._session.responses import Breakdown, Item, Slash
 from agent_tui._session.store import Effect, StoreView, compile_pattern, parse_range
+
+if TYPE_CHECKING:  # the command line uses this module without loading the engine
+    from agent_tui._session.session import Session
 
 EMPTY_LEDGER = "Nothing has been changed yet."
 EMPTY_DIFF = "Nothing is changed."
@@ -220,6 +224,22 @@ def _page(store: StoreView, name: str, lines: str, most_bytes: int) -> str:
 
 
 # Other responses of slash commands.
+
+
+def answer_to_copy(transcript_model: TranscriptModel) -> str:
+    """What `/copy` copies. Raises `UsageError` if there is nothing, so that the clipboard keeps what it has."""
+    answer = transcript_model.last_answer()
+    if not answer:
+        raise UsageError("There is no answer to copy yet.")
+    return answer
+
+
+def export(session: "Session", transcript_model: TranscriptModel, argument: str) -> Notice:
+    """Write the conversation to a new file, for `/export [FILE]`."""
+    from agent_tui._session.slash import write_new
+
+    text = session.store.redactor.text(transcript_model.markdown())
+    return write_new(session, argument, f"session-{session.id}.md", "conversation", [text])
 
 
 def slash_line(slash: Slash) -> str:

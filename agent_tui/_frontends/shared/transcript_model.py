@@ -1,6 +1,5 @@
 """From events to blocks. A resumed session and a live one take the same path."""
 
-import re
 from collections import Counter
 from itertools import chain
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 from agent_tui._frontends.shared.blocks import Block, Divider, Drawn, Prose, Remark, Thought, UndoReport, UserMessage
 from agent_tui._frontends.shared.calls import CallRow
+from agent_tui._frontends.shared.export import as_markdown
 from agent_tui._frontends.shared.links import Links
 from agent_tui._frontends.shared.progress import ProgressBlock
 from agent_tui._frontends.shared.receipt import Receipt, Tally
@@ -40,7 +40,7 @@ from agent_tui._protocol.events import (
     undelegated,
 )
 from agent_tui._protocol.messages import Text, Thinking
-from agent_tui._protocol.text import one_line, sanitise
+from agent_tui._protocol.text import one_line
 from agent_tui._store.paged import PagedDict, PagedList
 
 
@@ -339,32 +339,7 @@ class TranscriptModel:
         parts = []
         for position, block in enumerate(self.blocks):
             if not isinstance(block, Prose):
-                parts += _exported(block)
+                parts += as_markdown(block)
             elif not self._has_sequel(position):
-                parts += _exported(self._whole_answer(position))
+                parts += as_markdown(self._whole_answer(position))
         return "\n\n".join(parts) + "\n"
-
-
-def _exported(block: Block) -> list[str]:
-    """A block as paragraphs of Markdown."""
-    text = block.plain()
-    if isinstance(block, UserMessage):
-        return ["## You", f"!{text}" if block.sign == "!" else text, "## Agent"]
-    if not text or isinstance(block, Thought):
-        return []
-    if isinstance(block, Prose):
-        return [text]
-    if not isinstance(block, CallRow):
-        return ["> " + text.replace("\n", "\n> ")]
-    if block.shows:
-        return [_fenced(text, "")]
-    if block.result and block.result.diff:
-        return [f"- {text}", _fenced(block.result.diff, "diff")]
-    return [f"- {text}"]
-
-
-def _fenced(code: str, language: str) -> str:
-    """A code block whose fence is longer than any run of backticks inside it."""
-    longest = max(map(len, re.findall("`+", code)), default=0)
-    fence = "`" * (3 + longest)
-    return f"{fence}{language}\n{sanitise(code)}\n{fence}"

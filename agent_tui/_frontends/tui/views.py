@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from agent_tui._config.home import shortened
 from agent_tui._frontends.shared.searching import CHILD_ID, EVIDENCE_ID
-from agent_tui._frontends.shared.text_views import effects_named, evidence_request
+from agent_tui._frontends.shared.text_views import answer_to_copy, effects_named, evidence_request, export
 from agent_tui._frontends.shared.theme import load_palette, theme_files
 from agent_tui._frontends.tui.app import AgentApp
 from agent_tui._protocol.errors import AgentError, NoModelError, UsageError
@@ -16,7 +16,6 @@ from agent_tui._protocol.events import Notice
 from agent_tui._session.file_text import file_text
 from agent_tui._session.responses import Item, Pick, Show, SlashResult
 from agent_tui._session.session import Session
-from agent_tui._session.slash import write_new
 
 if TYPE_CHECKING:
     from agent_tui._frontends.tui.chat.screen import Chat
@@ -136,15 +135,11 @@ def _theme(chat: "Chat", session: Session, name: str) -> Notice | Pick:
 
 
 def _copy(chat: "Chat", session: Session, argument: str) -> None:
-    answer = chat.transcript.transcript_model.last_answer()
-    if not answer:
-        raise UsageError("There is no answer to copy yet.")
-    chat.copy(answer)
+    chat.copy(answer_to_copy(chat.transcript.transcript_model))
 
 
 def _export(chat: "Chat", session: Session, argument: str) -> Notice:
-    text = session.store.redactor.text(chat.transcript.transcript_model.markdown())
-    return write_new(session, argument, f"session-{session.id}.md", "conversation", [text])
+    return export(session, chat.transcript.transcript_model, argument)
 
 
 VIEWS: dict[str, Callable[["Chat", Session, str], SlashResult]] = {

@@ -41,3 +41,9 @@ def test_setting_up_a_model_leaves_the_demo_and_takes_nothing_of_it_along(conver
     assert "Mode: ask." in afterwards
     assert folder.name in afterwards
     assert "Error" not in printed
+
+
+def test_with_no_answer_yet_the_clipboard_is_left_alone(converse):
+    printed = converse("/copy")
+    assert "There is no answer to copy yet." in printed
+    assert "\x1b]52" not in printed

@@ -6,20 +6,13 @@ from pathlib import Path
 from acp import schema
 
 from agent_tui._frontends.shared.cards import preview_headline
+from agent_tui._frontends.shared.export import fenced
 from agent_tui._protocol.events import Card, Preview
 from agent_tui._protocol.text import reveal
 
 Content = schema.ContentToolCallContent | schema.FileEditToolCallContent
 _FILE_HEADING = re.compile(r"= (?:create|change|delete|move)[ds] (?P<name>.+?)(?: \(undone\))?")
 _PUNCTUATION = re.compile(r"[\\`*_\[\]<>&~|#!]")
-
-
-def fenced(text: str, language: str = "") -> str:
-    """A code block, with a fence longer than any run of backticks in the text."""
-    longest = max(map(len, re.findall("`+", text)), default=0)
-    fence = "`" * max(3, longest + 1)
-    body = text.removesuffix("\n")
-    return f"{fence}{language}\n{body}\n{fence}"
 
 
 def literal(text: str) -> str:

@@ -7,8 +7,8 @@ from urllib.parse import unquote, urlsplit
 
 from acp import schema
 
-from agent_tui._frontends.serve.acp.content import fenced
 from agent_tui._frontends.serve.remote import message
+from agent_tui._frontends.shared.export import fenced
 from agent_tui._protocol.commands import Send
 from agent_tui._protocol.errors import UsageError
 from agent_tui._session.session import Session

@@ -8,9 +8,10 @@ from typing import Literal
 from acp import schema
 from pydantic import BaseModel
 
-from agent_tui._frontends.serve.acp.content import Content, card_content, diffs, fenced, literal, prose
+from agent_tui._frontends.serve.acp.content import Content, card_content, diffs, literal, prose
 from agent_tui._frontends.serve.acp.usage import reply_usage, session_usage
 from agent_tui._frontends.shared.cards import with_preview
+from agent_tui._frontends.shared.export import fenced
 from agent_tui._protocol import events
 from agent_tui._protocol.blocks import exhibit_in
 from agent_tui._protocol.events import Card, Delegated, Event, Notice, ProgressView, ToolCalled, ToolResult
