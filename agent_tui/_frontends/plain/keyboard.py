@@ -27,6 +27,10 @@ _MOST_COMPLETIONS = 20
 _ESCAPE_SECONDS = 0.05
 
 
+class Interrupted(Exception):
+    """Ctrl+C at a prompt."""
+
+
 class Withdrawn(Exception):
     """The question that was being answered has gone."""
 
@@ -82,7 +86,7 @@ class Keyboard:
     def __init__(self, controller: SessionController, next_mode: Callable[[], None]) -> None:
         self.draft = ""
         self.comments = ""
-        """Those of the last review, which go before the next message from a pipe."""
+        """The comments of a review, which go before the next message from a pipe."""
         self._next_mode = next_mode
         self._controller = controller
         self._composing: PromptSession[str] | None = None
@@ -188,7 +192,3 @@ class Keyboard:
         take(get_typeahead(source))
         with source.raw_mode(), source.attach(read):
             yield
-
-
-class Interrupted(Exception):
-    """Ctrl+C at a prompt."""

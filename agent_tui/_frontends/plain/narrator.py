@@ -112,7 +112,7 @@ class Narrator:
                 self._capturing = not event.finished
                 self.say("The copies for undo are saved." if event.finished else "Saving copies for undo.", "dim")
             case events.Previewed() if self.open_card:
-                self._print_news(self.open_card, event)
+                self._print_card_update(self.open_card, event)
             case events.Replied(aside=False) if not past:
                 if dead := self.transcript_model.links.dead(_FENCED.sub("", text_of(event.parts))):
                     self.say(f"Cited, but not found: {', '.join(dead)}", "yellow")
@@ -171,9 +171,10 @@ class Narrator:
             most = _OWN_OUTPUT_LINES if row.by_user else _OUTPUT_LINES
             self.say("\n".join(row.printed.split("\n")[-most:]), "dim")
 
-    def _print_news(self, earlier: events.Card, event: events.Previewed) -> None:
+    def _print_card_update(self, earlier: events.Card, event: events.Previewed) -> None:
         card = self.open_card = with_preview(earlier, event)
-        self.say(f"Undo: {event.undo}" if event.undo else "")
+        if event.undo:
+            self.say(f"Undo: {event.undo}")
         if card.consequence != earlier.consequence:
             self._print_consequence(card)
         if card.preview != earlier.preview:

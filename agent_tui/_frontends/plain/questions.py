@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from agent_tui._frontends.plain.keyboard import Keyboard
 from agent_tui._frontends.plain.narrator import Narrator
-from agent_tui._frontends.shared.cards import trusted
+from agent_tui._frontends.shared.cards import trust_words
 from agent_tui._frontends.shared.completion import fuzzy
 from agent_tui._protocol.commands import Answer, Choice
 from agent_tui._protocol.events import Card
@@ -94,7 +94,7 @@ class Questions:
 def _options(card: Card) -> list[_Option]:
     options = [_Option("y", card.yes, "approve"), _Option("n", card.no, "decline")]
     for position, scope in enumerate(card.scopes):
-        rules = trusted(scope)
+        rules = trust_words(scope)
         is_first = position == 0
         options.append(_Option("a" if is_first else "", f"trust {rules} for this session", "trust", position))
         if scope.savable:

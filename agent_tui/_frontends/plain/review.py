@@ -2,13 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 
 from agent_tui._frontends.plain.keyboard import Keyboard
 from agent_tui._frontends.plain.narrator import Narrator
 from agent_tui._frontends.shared.editor import open_editor
 from agent_tui._frontends.shared.hunks import DiffLine, Hunk
-from agent_tui._frontends.shared.review import Part, Review, Scope, comment_on, first_change, latest_turn, scope_of
+from agent_tui._frontends.shared.review import Part, Review, Scope, comment_on, first_change, scope_of
 from agent_tui._frontends.shared.searching import next_item
 from agent_tui._frontends.shared.text_views import effect_line
 from agent_tui._protocol.commands import Revert
@@ -46,7 +45,7 @@ class PlainReview:
     async def run(self, argument: str) -> str:
         """Review until the user leaves. Returns the slash command with which they did, if any."""
         scope, line = scope_of(self._session.store, argument)
-        await self._load(Review(self._session.store, scope))
+        await self._load(scope)
         if line:
             self._at = next((at for at, (_, hunk) in enumerate(self._stops) if hunk and line <= hunk.new[1]), 0)
         self._list_files()
@@ -56,21 +55,23 @@ class PlainReview:
         try:
             while True:
                 text = (await self._keyboard.line(_PROMPT)).strip()
-                if text == "q" or text.startswith("/"):
-                    return text.removeprefix("q")
+                if text == "q":
+                    return ""
+                if text.startswith("/"):
+                    return text
                 try:
                     await self._act(text)
                 except AgentError as error:
                     self._narrator.say(f"Error: {error}", "red")
-                if self._at >= len(self._stops) > 0:
+                if self._stops and self._at >= len(self._stops):
                     self._narrator.say("That was the last hunk.")
                     return ""
         finally:
             self._hand_over_comments()
 
-    async def _load(self, earlier: Review) -> None:
+    async def _load(self, scope: Scope) -> None:
         def load() -> Review:
-            review = Review.of(earlier.store, earlier.scope, earlier)
+            review = Review.of(self._session.store, scope, self._review)
             review.read(review.parts)
             return review
 
@@ -83,9 +84,7 @@ class PlainReview:
         if key == "r":
             await self._revert(Revert("redo"))
         elif key == "s":
-            scope = self._review.scope
-            turn = latest_turn(self._session.store) if scope.turn is None else None
-            await self._load(replace(self._review, scope=replace(scope, turn=turn)))
+            await self._load(self._review.scope.switched(self._session.store))
             self._list_files()
             self._go(0)
         elif not self._stops:
@@ -144,11 +143,12 @@ class PlainReview:
                 self._narrator.say(_HELP)
 
     def _go(self, position: int) -> None:
-        part, _ = self._stops[self._at] if self._stops else (None, None)
-        is_onwards = position == self._at + 1
+        """Go to a stop, and print it. A part counts as viewed once the user moves on from its last stop."""
+        if position == self._at + 1:
+            part, hunk = self._stops[self._at]
+            if hunk is None or hunk is part.hunks[-1]:
+                self._review.viewed.add(part.change)
         self._at = max(0, position)
-        if part and is_onwards and all(each is not part for each, _ in self._stops[position : position + 1]):
-            self._review.viewed.add(part.change)
         self._print_stop()
 
     def _go_to_file(self, index: int) -> None:
@@ -158,7 +158,7 @@ class PlainReview:
     async def _revert(self, request: Revert) -> None:
         self._session.send(request)
         await self._wait()
-        await self._load(self._review)
+        await self._load(self._review.scope)
         self._print_stop()
 
     def _comment(self, part: Part, hunk: Hunk | None, text: str) -> None:

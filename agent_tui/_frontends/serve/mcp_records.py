@@ -1,28 +1,16 @@
 """The tools of `serve mcp` for saved sessions. Their docstrings are what the other agent reads."""
 
-from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
 from agent_tui._config.settings import Config
 from agent_tui._features.undo_handlers import open_saved
-from agent_tui._frontends.shared.text_views import clipped
+from agent_tui._frontends.shared.text_views import clipped, excerpt
 from agent_tui._protocol.errors import UsageError
-from agent_tui._session.store import (
-    SessionStore,
-    compile_pattern,
-    effect_fields,
-    list_sessions,
-    parse_range,
-)
+from agent_tui._session.store import SessionStore, effect_fields, list_sessions
 
 _MOST_BYTES = 40_000
-
-
-def _clipped(blocks: Iterable[bytes]) -> dict[str, Any]:
-    text, cut = clipped(blocks, _MOST_BYTES)
-    return {"text": text, "cut": cut}
 
 
 @dataclass(frozen=True)
@@ -44,7 +32,8 @@ class Records:
                 return {"session": store.entry.id, "changes": list(map(effect_fields, store.effects))}
             for effect in store.effects:
                 if effect.id == change:
-                    return _clipped([store.diff(effect).encode(errors="replace")])
+                    text, cut = clipped([store.diff(effect).encode(errors="replace")], _MOST_BYTES)
+                    return {"text": text, "cut": cut}
             raise UsageError(f"Session {store.entry.id} has no change {change!r}.")
 
     async def read_evidence(
@@ -52,7 +41,6 @@ class Records:
     ) -> dict[str, Any]:
         """List the full tool results of a session, or read one by its `id`, such as e1. `grep` is a regular
         expression, and `lines` a range such as 100:150; use them where the text is `cut`."""
-        first, last = parse_range(lines) if lines else (1, None)
         if id is None and (grep or lines):
             raise UsageError("`grep` and `lines` need the `id` of a result.")
         with closing(await self._open(session)) as store:
@@ -62,10 +50,8 @@ class Records:
                     for name, call in store.results.items()
                 ]
                 return {"session": store.entry.id, "results": rows}
-            with store.evidence.open(id) as reader:
-                if grep:
-                    return _clipped(f"{line}\n".encode() for line in reader.grep(compile_pattern(grep), first, last))
-                return _clipped(reader.lines(first, last))
+            text, cut = excerpt(store, id, grep=grep or None, lines=lines or None, most=_MOST_BYTES)
+            return {"text": text, "cut": cut}
 
     async def _open(self, name: str | None) -> SessionStore:
         """Open the named session, or the latest. Those of other folders are not served."""

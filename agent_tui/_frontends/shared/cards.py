@@ -29,7 +29,7 @@ def preview_headline(preview: Preview, afterwards: bool = False) -> str:
     return f"{label}: {preview.summary}" if label else "No preview."
 
 
-def trusted(scope: Scope) -> str:
+def trust_words(scope: Scope) -> str:
     """What trusting a scope would cover."""
     return one_line(scope.words or ", ".join(scope.rules), 999)
 
@@ -126,7 +126,7 @@ def draw_facts(card: Card, scope: int, palette: Palette, width: int, *, one_line
             palette.text if card.undoable else palette.warning,
         ),
         ("Runs", reveal(card.where), palette.warning if card.sandboxed is False else palette.text),
-        ("Trust", trusted(card.scopes[scope]) if card.scopes else "", palette.text),
+        ("Trust", trust_words(card.scopes[scope]) if card.scopes else "", palette.text),
     )
     room = width - _LABEL_WIDTH
     lines: list[Line] = []

@@ -1,17 +1,13 @@
-"""The clipboard, the editor and notifications."""
+"""The clipboard and notifications."""
 
 import base64
 import os
-import shlex
 import shutil
 import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from agent_tui._protocol.errors import UsageError, describe
+from agent_tui._protocol.errors import UsageError
 
 # The variable that says that a program can work, and the program.
 _COPIERS = (
@@ -69,21 +65,6 @@ def pasted_image() -> bytes:
     raise UsageError(
         "No image could be read from the clipboard (it takes wl-paste, xclip or pngpaste). Name its file with @."
     )
-
-
-def edit(text: str) -> str:
-    """Open text in the user's editor, and return what they saved. The caller must have released the terminal."""
-    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
-    with TemporaryDirectory() as scratch:
-        file = Path(scratch, "message.md")
-        file.write_text(text, encoding="utf-8", errors="replace")
-        try:
-            command = [*shlex.split(editor), str(file)]
-            if status := subprocess.call(command, stdout=sys.__stdout__, stderr=sys.__stderr__):
-                raise UsageError(f"{editor} exited with status {status}, so the draft is as it was.")
-            return file.read_text(encoding="utf-8-sig", errors="replace").rstrip("\n")
-        except (OSError, ValueError) as error:
-            raise UsageError(f"The editor did not work ({describe(error)}). Set EDITOR.") from error
 
 
 def attention(setting: str) -> str:

@@ -10,7 +10,7 @@ from agent_tui._session.responses import Breakdown, Confirm, Perform, Pick, Reop
 
 
 class Presenter(Protocol):
-    """A front end's way with each kind of response.
+    """How a front end presents each kind of response.
 
     A method returns what follows from it, such as the response of the item that was picked, or None. It may be async.
     """

@@ -1,20 +1,23 @@
-"""Opening a file in the user's editor, at a line."""
+"""Running the user's editor. The caller must have released the terminal."""
 
 import os
 import shlex
 import subprocess
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from agent_tui._protocol.errors import describe
+from agent_tui._protocol.errors import UsageError, describe
 
 _GOTO = ("code", "code-insiders", "codium", "cursor", "windsurf")
 _COLON = ("subl", "zed", "hx", "helix")
 _LINE_OPTION = ("idea", "pycharm", "webstorm", "goland", "clion", "kate", "mate")
 
 
-def _arguments(program: str, file: Path, line: int) -> list[str]:
-    """How an editor is told a line. Most take `+LINE`."""
+def _arguments(program: str, file: Path, line: int | None) -> list[str]:
+    """How an editor is told a file and a line. Most take `+LINE`."""
+    if line is None:
+        return [str(file)]
     if program in _GOTO:
         return ["--goto", f"{file}:{line}"]
     if program in _COLON:
@@ -24,8 +27,8 @@ def _arguments(program: str, file: Path, line: int) -> list[str]:
     return [f"+{line}", str(file)]
 
 
-def open_editor(file: Path, line: int) -> str:
-    """Run the editor, and return what went wrong, if anything. The caller must have released the terminal."""
+def open_editor(file: Path, line: int | None = None) -> str:
+    """Open a file in the editor, and return what went wrong, if anything."""
     if not file.is_file():
         return f"There is no file {file.name} to edit."
     editor = os.environ.get("VISUAL", "").strip() or os.environ.get("EDITOR", "").strip() or "vi"
@@ -36,3 +39,16 @@ def open_editor(file: Path, line: int) -> str:
     except (OSError, ValueError) as error:
         return f"The editor did not work ({describe(error)}). Set EDITOR."
     return f"{editor} exited with status {status}." if status else ""
+
+
+def edit_draft(text: str) -> str:
+    """Open a draft in the editor, and return what was saved. Raises `UsageError` if that did not work."""
+    with TemporaryDirectory() as scratch:
+        file = Path(scratch, "message.md")
+        file.write_text(text, encoding="utf-8", errors="replace")
+        if problem := open_editor(file):
+            raise UsageError(f"{problem} The draft is as it was.")
+        try:
+            return file.read_text(encoding="utf-8-sig", errors="replace").rstrip("\n")
+        except OSError as error:
+            raise UsageError(f"The editor left no file to read ({describe(error)}).") from error

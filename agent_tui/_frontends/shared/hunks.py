@@ -53,7 +53,9 @@ class Hunk:
             if is_context:
                 yield from zip(lines, lines, strict=True)
             else:
-                yield from _paired([each for each in lines if each.sign == "-"], [e for e in lines if e.sign == "+"])
+                removed = [line for line in lines if line.sign == "-"]
+                added = [line for line in lines if line.sign == "+"]
+                yield from _paired(removed, added)
 
     def opposite(self, line: DiffLine) -> DiffLine | None:
         """The line that a changed line replaced, or was replaced by."""
@@ -94,14 +96,13 @@ def _paired(removed: list[DiffLine], added: list[DiffLine]) -> Iterator[Pair]:
     if len(removed) != len(added) and 0 < len(removed) * len(added) <= _MOST_COMPARISONS:
         old_words = [set(_WORD.findall(line.text)) for line in removed]
         new_words = [set(_WORD.findall(line.text)) for line in added]
-        shared, old, new = max(
-            (len(one & other) / (len(one | other) or 1), -old, -new)  # of equals, the first
+        shared = {
+            (old, new): len(one & other) / (len(one | other) or 1)
             for old, one in enumerate(old_words)
             for new, other in enumerate(new_words)
-        )
-        if shared >= _LEAST_SHARED:
-            old = -old
-            new = -new
+        }
+        old, new = max(shared, key=shared.__getitem__)
+        if shared[old, new] >= _LEAST_SHARED:
             yield from _paired(removed[:old], added[:new])
             yield removed[old], added[new]
             yield from _paired(removed[old + 1 :], added[new + 1 :])
@@ -140,7 +141,7 @@ def _differences(old: list[str], new: list[str]) -> list[tuple[int, int, int, in
 
 
 def _extend(spans: list[Span], text: str, start: int, end: int) -> None:
-    """Add a span. One that only spaces part from the last joins it, which reads more calmly."""
+    """Add a span, or join it to the last one if there are only spaces between them."""
     if start == end:
         return
     if spans and not text[spans[-1][1] : start].strip():

@@ -12,6 +12,8 @@ from agent_tui._frontends.shared.theme import Palette
 Line = list[Segment]
 Drawing = Callable[[Palette, int], list[Line]]
 """Draws something with a palette, at a width."""
+HINT_GAP = "   "
+"""What stands between the hints of two keys."""
 # A line end, spaces, one CJK character with its punctuation, or a word.
 _TOKEN = re.compile(
     r"\n| +|[\u2e80-\u9fff\uff00-\uffef][\u3001\u3002\uff0c\uff01\uff1f]?|[^ \n\u2e80-\u9fff\uff00-\uffef]+"
@@ -106,6 +108,16 @@ def clip(line: Line, width: int) -> Line:
     return kept
 
 
+def shortened_name(name: str, width: int) -> str:
+    """A path that fits. It loses its start, since its end says most."""
+    if cell_len(name) <= width:
+        return name
+    name = name[-width:]
+    while name and cell_len(name) >= width:
+        name = name[1:]
+    return f"…{name}"
+
+
 def spread(left: Line, right: Line, width: int) -> Line:
     """Put two texts at the two ends of a line. The left one is cut if they do not fit."""
     left = clip(left, max(1, width - width_of(right) - 2))
@@ -122,9 +134,9 @@ def key_hints(pairs: Iterable[tuple[str, str]], palette: Palette, width: int) ->
     lines: list[Line] = [[]]
     for key, label in pairs:
         hint = [Segment(key, palette.key), Segment(f" {label}", palette.muted)]
-        if lines[-1] and width_of(lines[-1]) + 3 + width_of(hint) > width:
+        if lines[-1] and width_of(lines[-1]) + len(HINT_GAP) + width_of(hint) > width:
             lines.append([])
-        lines[-1] += [Segment("   "), *hint] if lines[-1] else hint
+        lines[-1] += [Segment(HINT_GAP), *hint] if lines[-1] else hint
     return lines
 
 

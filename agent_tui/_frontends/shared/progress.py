@@ -13,7 +13,7 @@ from agent_tui._protocol.events import ProgressView, Row
 from agent_tui._protocol.progress import row_line
 from agent_tui._protocol.text import one_line, sanitise
 
-_ROWS = 16
+_MOST_ROWS = 16
 _DETAIL_LINES = 40
 _BAR_WIDTH = 24
 _DEEPEST = 6
@@ -42,7 +42,7 @@ class ProgressBlock:
 
     def draw(self, palette: Palette, width: int) -> list[Line]:
         view = self.view
-        has_more = any(row.detail or row.diff for row in view.rows) or len(view.rows) > _ROWS
+        has_more = any(row.detail or row.diff for row in view.rows) or len(view.rows) > _MOST_ROWS
         hint = [Segment("a click opens", palette.muted)] if has_more and not self.open else []
         title = [Segment("╭ ", palette.border), Segment(one_line(view.title, 400), palette.strong)]
         body = [self._bar(*view.progress, palette)] if view.progress else []
@@ -61,7 +61,7 @@ class ProgressBlock:
         if self.open:
             return list(rows)
         ranked = sorted(range(len(rows)), key=lambda at: (_URGENT_FIRST.index(rows[at].state), -at))
-        return [rows[at] for at in sorted(ranked[:_ROWS])]
+        return [rows[at] for at in sorted(ranked[:_MOST_ROWS])]
 
     def _bar(self, done: int, total: int, palette: Palette) -> Line:
         full = min(_BAR_WIDTH, _BAR_WIDTH * done // max(total, 1))
@@ -74,7 +74,7 @@ class ProgressBlock:
         text = Segment(one_line(row.text, 400), palette.muted if row.state == "pending" else palette.text)
         room = max(8, width - len(inset) - 2)
         below: list[Line] = []
-        if self.open or (self.view.finished and len(self.view.rows) <= _ROWS // 2):  # long text may go on below
+        if self.open or (self.view.finished and len(self.view.rows) <= _MOST_ROWS // 2):  # long text may go on below
             first = text_of(wrap([text], room - width_of(facts) - 2)[0])
             rest = clip([Segment(text.text[len(first) :].strip(), text.style)], 400 if self.open else room)
             text = Segment(first, text.style)
@@ -84,7 +84,8 @@ class ProgressBlock:
             [Segment(f"{inset}{sign} ", getattr(palette, style)), *_linked(text, palette)], width - width_of(facts) - 1
         )
         if self.open and row.detail:
-            below += wrap([Segment(sanitise(row.detail).strip().expandtabs(4), palette.muted)], room)[-_DETAIL_LINES:]
+            detail = Segment(sanitise(row.detail).strip().expandtabs(4), palette.muted)
+            below += wrap([detail], room)[-_DETAIL_LINES:]
         if self.open:
             below += draw_diff(row.diff, "", palette, room)
         return [spread(head, facts, width), *indent(below, [Segment(f"{inset}  ")])]

@@ -69,8 +69,8 @@ class Tally:
     def __init__(self, turn: int = 0) -> None:
         self.turn = turn
         self.net: dict[str, Change] = {}
-        """What has become of each file of source."""
-        self.made: Counter[str] = Counter()
+        """The net change of each source file."""
+        self.generated: Counter[str] = Counter()
         """For each folder of dependencies or build output, how many of its files changed."""
         self.refs: list[str] = []
         """The commits and other moves of branches, in words."""
@@ -123,7 +123,7 @@ class Tally:
             if made is None:
                 self._add(change)
             elif made.kind != "cache":
-                self.made[made.top if made.top.endswith("/") else made.kind] += 1
+                self.generated[made.top if made.top.endswith("/") else made.kind] += 1
 
     def _add(self, change: Change) -> None:
         first = self.net.pop(change.path, change)
@@ -136,7 +136,7 @@ class Tally:
 
 @dataclass(eq=False)
 class Receipt:
-    """The end of a turn. `uncounted` has its changes until `lines` has been filled in, which takes their copies."""
+    """The summary that ends a turn."""
 
     done: Done
     is_command: bool = False
@@ -144,12 +144,13 @@ class Receipt:
     turn: int = 0
     files: int = 0
     deleted: str = ""
-    made: str = ""
+    generated: str = ""
     refs: str = ""
     permanent: str = ""
     check: Check | None = None
     undoing: Undoing = field(default_factory=Undoing)
     uncounted: tuple[Change, ...] = ()
+    """The changes whose lines `count_lines` has yet to count. That is slow, as it compares their saved copies."""
     lines: tuple[int, int] = (0, 0)
     """How many were added, and how many removed."""
 
@@ -162,7 +163,7 @@ class Receipt:
             turn=tally.turn,
             files=len(changes),
             deleted=_named([change.path for change in changes if verb(change) == "deleted"]),
-            made=_named([f"{top} ({count(files, 'file')})" for top, files in tally.made.most_common()]),
+            generated=_named([f"{top} ({count(files, 'file')})" for top, files in tally.generated.most_common()]),
             refs=_named(tally.refs, "; "),
             permanent=_named(_by_reason(tally.permanent.values()), "; "),
             check=tally.check,
@@ -172,7 +173,7 @@ class Receipt:
 
     @property
     def has_changes(self) -> bool:
-        return bool(self.files or self.made or self.refs)
+        return bool(self.files or self.generated or self.refs)
 
     def count_lines(self, hunks_of: Callable[[Change], str]) -> None:
         changes = self.uncounted
@@ -229,8 +230,8 @@ class Receipt:
         stands = not self.undoing.is_whole
         if self.deleted and stands:
             facts.append([("Deleted: ", "muted"), (self.deleted, "text")])
-        if self.made and stands:
-            facts.append([(f"Generated files: {self.made}", "muted")])
+        if self.generated and stands:
+            facts.append([(f"Generated files: {self.generated}", "muted")])
         if self.refs and stands:
             facts.append([("Git: ", "muted"), (self.refs, "text")])
         if self.permanent and not self.is_command:

@@ -5,7 +5,7 @@ import re
 import sys
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -21,6 +21,7 @@ from agent_tui._session.store import Effect, StoreView
 _MIXED = "\\ The file was also edited between two calls, and some of these lines are from that"
 _LONGEST_NAME = 4096
 _LONGEST_QUOTE = 400
+_NEAR_LINES = 8
 _VIEWED: WeakKeyDictionary[StoreView, set[Change]] = WeakKeyDictionary()
 """Each session's viewed files. A mark is on the change, so it goes when the file changes again."""
 
@@ -32,6 +33,15 @@ class Scope:
     turn: int | None = None
     paths: tuple[str, ...] = ()
     effect: str = ""
+
+    @property
+    def period(self) -> str:
+        """The turn or the session, in words."""
+        return "this session" if self.turn is None else f"turn {self.turn}"
+
+    def switched(self, store: StoreView) -> "Scope":
+        """The same paths in the latest turn in place of the session, or the other way round."""
+        return replace(self, turn=_latest_turn(store) if self.turn is None else None)
 
 
 @dataclass(eq=False)
@@ -113,8 +123,9 @@ class Review:
         else:
             changes = store.changes.net_changes(scope.turn)
         if not scope.paths:
-            with_refs = (effect for effect in effects if effect.refs)
-            review.refs = [ref for each in with_refs if scope.effect or each.status == "applied" for ref in each.refs]
+            for effect in effects:
+                if effect.refs and (scope.effect or effect.status == "applied"):
+                    review.refs += effect.refs
         source, groups = grouped(_files(changes, scope.paths), store.folder.root, scope.paths)
         known = {part.change: part for part in earlier.parts if not part.group} if earlier else {}
         mixed: set[str] = set()
@@ -124,9 +135,10 @@ class Review:
             part.is_mixed = part.change.path in mixed
             part.undone = part.change.path in undone
             same = known.get(part.change)
-            review.parts.append(
-                same if same and (same.moved_from, same.undone) == (part.moved_from, part.undone) else part
-            )
+            if same and (same.moved_from, same.undone) == (part.moved_from, part.undone):
+                review.parts.append(same)
+            else:
+                review.parts.append(part)
         review.parts += [Part(group.changes[0], group, pieces=[]) for group in groups]
         return review
 
@@ -160,7 +172,7 @@ class Review:
     @property
     def title(self) -> str:
         """The scope, in words."""
-        title = "this session" if self.scope.turn is None else f"turn {self.scope.turn}"
+        title = self.scope.period
         if len(self.scope.paths) > 1:
             return f"{title}, in {len(self.scope.paths):,} places"
         return f"{title}, in {one_line(self.scope.paths[0])}" if self.scope.paths else title
@@ -169,8 +181,7 @@ class Review:
     def nothing(self) -> str:
         """What to say where there are no changes."""
         where = f" in {one_line(', '.join(self.scope.paths))}" if self.scope.paths else ""
-        who = "this session" if self.scope.turn is None else f"turn {self.scope.turn}"
-        return f"Nothing that {who} changed{where} is still in place."
+        return f"Nothing that {self.scope.period} changed{where} is still in place."
 
     @property
     def summary(self) -> str:
@@ -212,7 +223,7 @@ class Review:
         return max(standing, key=likeness)
 
 
-def latest_turn(store: StoreView) -> int | None:
+def _latest_turn(store: StoreView) -> int | None:
     """The last turn of which a change still stands."""
     return max((effect.turn for effect in store.changes.effects.scan() if effect.todo("undo")), default=None)
 
@@ -221,7 +232,7 @@ def scope_of(store: StoreView, argument: str) -> tuple[Scope, int | None]:
     """Read the argument of `/diff [--turn] [PATH[:LINE]]`. Returns the scope and the line."""
     turn = None
     if argument.split()[:1] == ["--turn"]:
-        turn = latest_turn(store)
+        turn = _latest_turn(store)
         argument = argument.removeprefix("--turn")
     if not argument.strip():
         return Scope(turn), None
@@ -250,10 +261,10 @@ def comment_on(part: Part, line: DiffLine | None, text: str) -> str:
     return f"{place}\n> {reveal(line.text[:_LONGEST_QUOTE])}\n{text}"
 
 
-def first_change(hunk: Hunk, within: int = 8) -> DiffLine:
+def first_change(hunk: Hunk) -> DiffLine:
     """The line of a hunk to start at: its first added one with text, unless that is far below its first removed one."""
     first = next((line for line in hunk.lines if line.sign != " "), hunk.lines[0])
-    near = hunk.lines[first.position : first.position + within]
+    near = hunk.lines[first.position : first.position + _NEAR_LINES]
     return next((line for line in near if line.sign == "+" and line.text.strip()), first)
 
 

@@ -9,13 +9,11 @@ from agent_tui._frontends.shared.blocks import Block, Prose, Thought, UserMessag
 from agent_tui._frontends.shared.calls import CallRow, draw_reads
 from agent_tui._frontends.shared.finding import Hit, draw_excerpt
 from agent_tui._frontends.shared.layout import Drawing, Line, text_of
+from agent_tui._frontends.shared.places import Place, lines_from, place_above
 from agent_tui._frontends.shared.progress import ProgressBlock
 from agent_tui._frontends.shared.receipt import Receipt
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.shared.transcript_model import TranscriptModel
-
-Place = tuple[int, int]
-"""A block's position, and one of its lines."""
 
 Openable = CallRow | Thought | UserMessage | ProgressBlock
 """The blocks that can be opened and closed."""
@@ -147,20 +145,10 @@ class Scroll:
 
     def forwards(self, place: Place) -> Iterator[tuple[Place, Line]]:
         """Each line from a place to the end."""
-        first, skipped = place
-        for position in range(first, len(self.transcript_model.blocks)):
-            lines = self.lines(position)
-            for at in range(skipped, len(lines)):
-                yield (position, at), lines[at]
-            skipped = 0
+        return lines_from(place, len(self.transcript_model.blocks), self.lines)
 
     def _back(self, place: Place, rows: int) -> Place:
-        """The place that many rows further up, or the very first."""
-        position, at = place
-        while at < rows and position > 0:
-            position -= 1
-            at += len(self.lines(position))
-        return position, max(0, at - rows)
+        return place_above(place, rows, self.lines)
 
     @property
     def _last_page(self) -> Place:

@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TypeAlias
 
@@ -50,7 +50,7 @@ class Hit:
     more: bool = False
 
 
-def readings(query: str) -> list[Pattern]:
+def _patterns_for(query: str) -> list[Pattern]:
     """The patterns to try in turn: the text as it is, then as a regular expression. A capital makes case count."""
     ignore_case = query == query.lower()
     patterns = [compile_pattern(re.escape(query), ignore_case)]
@@ -72,7 +72,7 @@ def with_matches(line: Line, pattern: Pattern | None, palette: Palette) -> Line:
 
 def search_all(store: StoreView, names: Sequence[str], query: str) -> tuple[list[Hit], Pattern]:
     """The hits in these results, the latest result first, and the pattern that found them."""
-    for pattern in readings(query):
+    for pattern in _patterns_for(query):
         hits: list[Hit] = []
         for name in reversed(names):
             with suppress(StoreError), store.evidence.open(name) as reader:  # one that is no longer kept has no hits
@@ -91,8 +91,8 @@ def _hits_in(reader: Reader, name: str, pattern: Pattern) -> list[Hit]:
         if offset < covered:
             continue
         if len(hits) == MOST_HITS_IN_RESULT:
-            last = hits.pop()
-            return [*hits, Hit(name, last.line, last.offset, last.text, more=True)]
+            hits[-1] = replace(hits[-1], more=True)
+            break
         start, covered = reader.piece_around(min(offset, reader.size - 1))
         before = reader.read(start, offset - start).decode(errors="replace").lstrip()
         if len(before) > _BEFORE_HIT:
@@ -127,7 +127,7 @@ def nearest_match(opener: Callable[[], Reader], query: str, origin: int, forward
     with opener() as reader:
         after = (origin, reader.size)
         before = (0, origin)
-        for pattern in readings(query):
+        for pattern in _patterns_for(query):
             for start, end in (after, before) if forwards else (before, after):
                 if forwards:
                     found = next(reader.matches(pattern, start, end), None)
@@ -161,7 +161,7 @@ def next_item(texts: Sequence[str], query: str, position: int, direction: int) -
     """The next of some texts that matches, going round at the end."""
     if not query:
         return Found(position, None, "")
-    for pattern in readings(query):
+    for pattern in _patterns_for(query):
         try:
             matching = [at for at, text in enumerate(texts) if pattern.search(text, timeout=_LINE_SECONDS)]
         except TimeoutError:

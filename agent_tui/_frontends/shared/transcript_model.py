@@ -1,4 +1,4 @@
-"""From events to blocks. A resumed session and a live one take the same path."""
+"""Turning events into blocks. A resumed session and a live one take the same path."""
 
 from collections import Counter
 from itertools import chain

@@ -1,4 +1,4 @@
-"""Textual's terminal driver, with our own reading of the input, and a short way to the screen."""
+"""Textual's terminal driver, with our own reading of the input, and direct writing to the screen."""
 
 from collections.abc import Mapping
 

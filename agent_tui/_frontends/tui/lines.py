@@ -13,6 +13,7 @@ from agent_tui._frontends.shared.layout import Drawing, Line, text_of, width_of
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.tui.driver import paint
 
+WHEEL_ROWS = 3
 _NARROWEST = 10
 
 

@@ -67,6 +67,7 @@ def test_it_undoes_a_turn_that_failed(client, server, folder):
 
 
 def test_it_reports_a_refused_request_and_a_server_that_cannot_start(client, server):
-    empty, unstarted = client(" ", *model(server)), client("Hello.", "--no-such-option")
+    empty = client(" ", *model(server))
+    unstarted = client("Hello.", "--no-such-option")
     assert (empty.returncode, empty.stderr) == (1, "The prompt has no text.\n")
     assert unstarted.returncode == 1 and unstarted.stderr.endswith("The server has gone.\n")

@@ -41,7 +41,8 @@ async def never():
 @pytest.fixture
 async def unstarted(agent, folder):
     (folder / "old.txt").write_text("one\ntwo\n")
-    yield (editor := Editor(agent))
+    editor = Editor(agent)
+    yield editor
     await editor.stop()
 
 
@@ -107,7 +108,8 @@ async def test_a_command_is_previewed_while_it_waits_and_shows_what_it_changed(e
 
 
 async def test_secrets_reach_neither_a_diff_nor_the_model_from_an_embedded_file(editor, agent, folder):
-    (folder / ".env").write_text(secret := "PASSWORD=hunter2hunter2\n")
+    secret = "PASSWORD=hunter2hunter2\n"
+    (folder / ".env").write_text(secret)
     attached = embedded((folder / ".env").as_uri(), secret)
     editor.answers = ["approve"]
     await editor.say([text_block("Delete"), attached], call("delete", path=".env"), "Done.")
@@ -334,7 +336,8 @@ async def test_the_editors_mcp_servers_start_and_their_tools_ask(unstarted, agen
 
 
 async def test_sessions_of_two_folders_keep_apart(editor, folder, outside):
-    first, _ = editor.id, await editor.new(cwd=str(outside), additional_directories=[str(folder)])
+    first = editor.id
+    await editor.new(cwd=str(outside), additional_directories=[str(folder)])
     await editor.say("Go.", call("write_file", path="a", content="a"), call("read_file", path=f"{folder}/old.txt"), "1")
     editor.id = first
     await editor.say("/undo")
@@ -373,7 +376,8 @@ async def test_requests_just_before_the_end_of_input_are_answered(editor, folder
 @pytest.mark.slow
 async def test_the_command_serves_a_folder_other_than_its_own(agent, server, folder, outside):
     (folder / "old.txt").write_text("old\n")
-    editor, arguments = Editor(agent), [*PROGRAM, "serve", "acp", *model(server)]
+    editor = Editor(agent)
+    arguments = [*PROGRAM, "serve", "acp", *model(server)]
     editor.answers = ["approve"]
     options = {"env": os.environ, "cwd": outside, "transport_kwargs": {"stderr": asyncio.subprocess.PIPE}}
     async with spawn_agent_process(editor, *arguments, **options) as (editor.connection, process):

@@ -24,7 +24,8 @@ from tests.support.pipes import PNG, SCHEMA, kinds, piped, valid
 
 @pytest.fixture
 async def unopened(agent):
-    yield (client := Client(agent))
+    client = Client(agent)
+    yield client
     client.writer.close()
     client.serving.cancel()
     with suppress(asyncio.CancelledError):

@@ -44,7 +44,9 @@ def shown(home, text, width=40):
 @settings(max_examples=100 * int(os.environ.get("FUZZ", "1")))
 @given(TEXTS, st.lists(st.integers(1, 30), min_size=1, max_size=5))
 def test_an_answer_fits_is_safe_and_looks_the_same_however_it_was_split(home, text, steps):
-    palette, streamed, end = load_palette(home, "dark"), Prose(), 0
+    palette = load_palette(home, "dark")
+    streamed = Prose()
+    end = 0
     for step in steps * 12:
         start = end
         end += step * (1 + len(text) // 300)
@@ -59,7 +61,8 @@ def test_an_answer_fits_is_safe_and_looks_the_same_however_it_was_split(home, te
 @pytest.mark.slow
 @given(TEXTS | st.text(), st.sampled_from(["shell", "edit_file", "show", None]), st.booleans(), st.integers(10, 90))
 def test_no_text_from_a_model_a_tool_or_a_file_breaks_drawing_or_reaches_the_terminal(home, text, tool, opened, width):
-    palette, transcript_model = load_palette(home, "dark"), TranscriptModel()
+    palette = load_palette(home, "dark")
+    transcript_model = TranscriptModel()
     exhibits = [
         {"kind": "table", "title": text, "rows": [[text, text]] * 2}, {"kind": "diff", "diff": text},
         {"kind": "bars", "rows": [[text, "1"]]}, {"kind": "pairs", "rows": [[text, text]]},
@@ -130,13 +133,16 @@ def test_a_long_paragraph_and_a_long_string_are_not_broken_by_being_cut(home):
 
 @pytest.mark.parametrize("shape", ["long", "fence", "table", "paragraph"])
 def test_what_has_settled_is_not_parsed_or_highlighted_again(home, monkeypatch, shape):
-    text, worked = answers()[shape][:20_000], []
-    highlight, spans = markdown.highlight, markdown.Markdown._spans
+    text = answers()[shape][:20_000]
+    worked = []
+    highlight = markdown.highlight
+    spans = markdown.Markdown._spans
     monkeypatch.setattr(markdown, "highlight", lambda code, *rest: worked.append(code) or highlight(code, *rest))
     monkeypatch.setattr(
         markdown.Markdown, "_spans", lambda self, source, style: worked.append(source) or spans(self, source, style)
     )
-    palette, prose = load_palette(home, "dark"), Prose()
+    palette = load_palette(home, "dark")
+    prose = Prose()
     for end in range(0, len(text), 200):
         prose.add(text[end : end + 200])
         prose.draw(palette, 100)
@@ -144,7 +150,8 @@ def test_what_has_settled_is_not_parsed_or_highlighted_again(home, monkeypatch, 
 
 
 def test_only_the_blocks_in_view_are_drawn(home, monkeypatch):
-    transcript_model, drawn = TranscriptModel(), []
+    transcript_model = TranscriptModel()
+    drawn = []
     for number in range(5000):
         transcript_model.add(Prose(f"Answer {number}"))
     draw = Prose.draw
@@ -250,7 +257,8 @@ def test_a_huge_answer_is_kept_whole_and_only_its_end_is_drawn(home, monkeypatch
     for start in range(0, len(text), 700):
         transcript_model.apply(events.TextDelta(text[start : start + 700]))
     assert transcript_model.last_answer() == transcript_model.markdown().strip() == text.strip()
-    drawn, draw = [], markdown.Markdown.draw
+    drawn = []
+    draw = markdown.Markdown.draw
     monkeypatch.setattr(markdown.Markdown, "draw", lambda self, source: drawn.append(source) or draw(self, source))
     scroll = Scroll(transcript_model)
     scroll.fit(load_palette(home, "dark"), 80, 20)

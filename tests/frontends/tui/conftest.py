@@ -11,11 +11,18 @@ from tests.support.agent import PATIENCE, until
 
 class Driver:
     def __init__(self, app, pilot):
-        self.app, self.chat, self.pilot, self.press = app, app.chat, pilot, pilot.press
+        self.app = app
+        self.chat = app.chat
+        self.pilot = pilot
+        self.press = pilot.press
 
     @property
     def text(self):
         return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+
+    def row_of(self, text):
+        """The first row of the screen that has this text."""
+        return next(y for y, row in enumerate(self.text.split("\n")) if text in row)
 
     async def sees(self, *texts):
         try:

@@ -12,19 +12,15 @@ from tests.support.files import put
 PNG = b"\x89PNG\r\n\x1a\n" + b"made up"
 
 
-def row_of(ui, text):
-    return next(y for y, line in enumerate(ui.text.split("\n")) if text in line)
-
-
-async def test_reads_fold_into_one_receipt_and_a_call_opens_to_its_details(screen, folder):
+async def test_reads_share_one_line_and_a_call_opens_to_its_details(screen, folder):
     put(folder, {"a": "alpha\n", "b": "beta\n"})
     reads = Reply(calls=[("read_file", {"path": name}) for name in ("a", "b", "missing")])
     async with screen(reads, call("delete", path="a"), "Left it.", prompt="Go") as ui:
         await ui.answer("n", "enter")
         await ui.sees("Read 2 files · a, b", "Failed: read missing", "Declined: delete a", "Left it.")
-        await ui.pilot.click(offset=(5, row_of(ui, "Read 2 files")))
+        await ui.pilot.click(offset=(5, ui.row_of("Read 2 files")))
         await ui.sees("Read a", "Read b")
-        await ui.pilot.click(offset=(5, row_of(ui, "Read b")))
+        await ui.pilot.click(offset=(5, ui.row_of("Read b")))
         await ui.sees("1│beta", "a read inside the folder", "e2 has all of it")
         await ui.click("e2 has")
         await ui.sees("e2 read_file b", "1│beta")
@@ -42,7 +38,7 @@ async def test_text_is_searched_selected_copied_and_exported(screen, folder, tmp
         await until(lambda: ui.app.focused.id == "find")
         await ui.press(*"NEEDLE", "enter")
         await ui.sees("The needle is here.")
-        y = row_of(ui, "The needle is")
+        y = ui.row_of("The needle is")
         await ui.pilot.mouse_down(offset=(7, y))
         await ui.pilot.hover(offset=(12, y))
         await ui.pilot.mouse_up(offset=(12, y))
@@ -51,7 +47,8 @@ async def test_text_is_searched_selected_copied_and_exported(screen, folder, tmp
         await ui.press("escape")
         await ui.send("/export out.md")
         await ui.sees("The conversation is in")
-        assert "## You\n\nGo" in (text := (folder / "out.md").read_text())
+        text = (folder / "out.md").read_text()
+        assert "## You\n\nGo" in text
         assert "+new" in text and answer in text
         await ui.send("/export out.md")
         await ui.sees("File exists")
@@ -157,11 +154,11 @@ async def test_an_image_is_pasted_from_the_clipboard(screen, agent, tmp_path, mo
         assert base64.b64encode(PNG).decode() in agent.sent
 
 
-async def test_reasoning_is_folded_until_it_is_opened_and_help_names_the_key(screen):
+async def test_reasoning_is_collapsed_until_it_is_opened_and_help_names_the_key(screen):
     thought = f"At first.\n\n{'In between. ' * 20}\n\nAt last."
     async with screen(Reply("Answered.", reasoning=thought), prompt="Go") as ui:
         await ui.sees("Thought", "Answered.")
-        assert ui.text.split("\n")[row_of(ui, "Thought") + 2].strip() == "Answered."
+        assert ui.text.split("\n")[ui.row_of("Thought") + 2].strip() == "Answered."
         assert "At last." not in ui.text
         await ui.press("ctrl+o")
         await ui.sees("At first.", "In between.", "At last.")

@@ -17,12 +17,8 @@ def shell(command):
     return call("shell", command=command)
 
 
-def row_of(ui, text):
-    return next(y for y, row in enumerate(ui.text.split("\n")) if text in row)
-
-
 async def click(ui, text, **options):
-    y = row_of(ui, text)
+    y = ui.row_of(text)
     await ui.pilot.click(offset=(ui.text.split("\n")[y].index(text), y), **options)
 
 
@@ -107,7 +103,7 @@ async def test_source_comes_first_and_a_dependency_tree_takes_one_row_that_opens
     async with screen(shell(command), "Done.", prompt="Go", approve="all") as ui:
         await review(ui)
         await ui.sees("2 files +4 −4", "30 files")
-        assert row_of(ui, "M build/own.py") < row_of(ui, "M z.py") < row_of(ui, "▸ .venv/")
+        assert ui.row_of("M build/own.py") < ui.row_of("M z.py") < ui.row_of("▸ .venv/")
         assert "m1.py" not in ui.text
         await ui.press("G", "u")
         await ui.sees("This is no hunk")
@@ -127,7 +123,7 @@ async def test_a_path_the_turn_a_search_and_the_mouse_each_lead_to_their_hunk(sc
         await ui.sees("changed in nothing.py is still in place")
         await ui.send("/diff ./lib/b.py:30")
         await ui.sees("hunk 2 of 2", "1 of 1")
-        assert "30 + value_30 = 3000" in ui.text.split("\n")[row_of(ui, "30 - value_30")]  # two columns
+        assert "30 + value_30 = 3000" in ui.text.split("\n")[ui.row_of("30 - value_30")]  # two columns
         await ui.press("escape")
         await ui.send("/diff")
         await ui.sees("1 of 2 ", "hunk 1 of 2")

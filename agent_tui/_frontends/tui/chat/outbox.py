@@ -1,4 +1,4 @@
-"""The way of a submitted line: it is acted on at once, waits for the turn's end, or is steered into the turn."""
+"""Sending a submitted line: at once, after the turn's end, or into the running turn."""
 
 from functools import partial
 from typing import TYPE_CHECKING

@@ -19,6 +19,7 @@ from agent_tui._frontends.shared import desktop
 from agent_tui._frontends.shared.blocks import Drawn
 from agent_tui._frontends.shared.controller import SessionController
 from agent_tui._frontends.shared.cursor import Stop
+from agent_tui._frontends.shared.editor import edit_draft
 from agent_tui._frontends.shared.layout import Line
 from agent_tui._frontends.shared.meter import draw_meter
 from agent_tui._frontends.shared.pastes import shell_line
@@ -61,7 +62,7 @@ class Chat(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = bindings("chat", after_focus=("chat.stop",))
 
     def __init__(self, controller: SessionController, prompt: str, typed: str, on_loaded: Callable[[], None]) -> None:
-        """Queue `prompt`, and a whole line of `typed`, which came before the app was up. Several lines are a paste."""
+        """Queue `prompt`. `typed` came before the app was up: one whole line is queued too, and more are a paste."""
         super().__init__(classes="-tall -narrow")  # the usual size, or its first resize would style every widget again
         self.controller = controller
         self.transcript = Transcript()
@@ -82,8 +83,11 @@ class Chat(Screen[None]):
         self._pressed = ("", 0.0)
         """The last action that takes a second press, and when it was asked for."""
         self._is_shell_line = False
-        first, _, self._typed = typed.partition("\n") if typed.count("\n") == 1 else ("", "", typed)
-        self.status.waiting.extend(text for text in (prompt, first) if text.strip())
+        entered = ""
+        if typed.count("\n") == 1:
+            entered, typed = typed.split("\n")
+        self._typed = typed
+        self.status.waiting.extend(text for text in (prompt, entered) if text.strip())
         self._follower = Follower(self)
         controller.watchers.append(self._follower.apply)
 
@@ -330,7 +334,7 @@ class Chat(Screen[None]):
         problem = None
         with self.app.suspend():
             try:
-                text = desktop.edit(self.composer.draft)
+                text = edit_draft(self.composer.draft)
             except AgentError as error:
                 problem = str(error)
         if problem:

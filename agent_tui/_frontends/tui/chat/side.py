@@ -1,11 +1,11 @@
-"""What a wide terminal has room for: the model's to-do list, the files changed and the running jobs."""
+"""The side pane of a wide terminal: the model's to-do list, the files changed and the running jobs."""
 
 from collections import Counter
 from typing import TYPE_CHECKING
 
 from rich.segment import Segment
 
-from agent_tui._frontends.shared.layout import Line, clip, key_hints, progress_bar, spread
+from agent_tui._frontends.shared.layout import Line, clip, key_hints, progress_bar, shortened_name, spread
 from agent_tui._frontends.shared.rich_blocks import draw_exhibit
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.shared.transcript_model import TranscriptModel
@@ -57,9 +57,7 @@ def _draw_changes(session: "Session", palette: Palette, width: int) -> list[Line
         "changed": Segment("~ ", palette.warning),
     }
     for change in changes[-_FILES:]:
-        path = one_line(change.path, 4096)
-        if len(path) >= width - 2:
-            path = "…" + path[4 - width :]  # the end of a path says the most
+        path = shortened_name(one_line(change.path, 4096), width - 2)
         lines.append(clip([signs[verb(change)], Segment(path, palette.text)], width))
     for top, files in made.most_common(_FOLDERS):
         lines.append(clip([Segment(f"  {one_line(top)} ({count(files, 'file')})", palette.muted)], width))

@@ -21,13 +21,14 @@ from agent_tui._frontends.shared.cursor import Stop
 from agent_tui._frontends.shared.finding import Hit
 from agent_tui._frontends.shared.layout import Line, clip, marked, spread, text_of
 from agent_tui._frontends.shared.links import button, spans
+from agent_tui._frontends.shared.places import Place
 from agent_tui._frontends.shared.receipt import Receipt
-from agent_tui._frontends.shared.scroll import Place, Scroll
+from agent_tui._frontends.shared.scroll import Scroll
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.shared.transcript_model import TranscriptModel
 from agent_tui._frontends.tui.driver import paint
 from agent_tui._frontends.tui.keys import keymap_of
-from agent_tui._frontends.tui.lines import palette_of, to_strip
+from agent_tui._frontends.tui.lines import WHEEL_ROWS, palette_of, to_strip
 from agent_tui._protocol.events import Event, Replied
 
 if TYPE_CHECKING:
@@ -39,7 +40,6 @@ _LONGEST_FRAME_SECONDS = 0.5
 _USUAL_COST_SECONDS = 0.005
 _MOST_DRAWING = 0.08
 """The share of the time that costlier frames may take, so that it does not hold up a flood of text."""
-_WHEEL_ROWS = 3
 _ROWS_COMPARED = 4
 _LINE_END = 1 << 30
 _MARGIN = Segment(" ")
@@ -272,10 +272,10 @@ class Transcript(Widget, can_focus=False):
             self.redraw()
 
     def on_mouse_scroll_up(self) -> None:
-        self.move(-_WHEEL_ROWS)
+        self.move(-WHEEL_ROWS)
 
     def on_mouse_scroll_down(self) -> None:
-        self.move(_WHEEL_ROWS)
+        self.move(WHEEL_ROWS)
 
     def _point(self, event: events.MouseEvent) -> _Point | None:
         """The character under the mouse."""

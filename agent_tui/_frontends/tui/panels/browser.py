@@ -11,6 +11,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal
 
+from agent_tui._frontends.shared.layout import HINT_GAP
 from agent_tui._frontends.tui.fields import Field
 from agent_tui._frontends.tui.lines import Label
 from agent_tui._frontends.tui.panels.pager import Pager
@@ -23,7 +24,6 @@ _MOVING: tuple[Hint, ...] = (
     ("page_down page_up", "page"),
     ("first last", "ends"),
 )
-_HINT_GAP = 3
 
 
 class Browser(Panel):
@@ -151,4 +151,4 @@ class Browser(Panel):
         return hints
 
     def _width_of(self, hints: list[Hint]) -> int:
-        return sum(cell_len(f"{self.keys_shown(names)} {label}") + _HINT_GAP for names, label in hints) - _HINT_GAP
+        return cell_len(HINT_GAP.join(f"{self.keys_shown(names)} {label}" for names, label in hints))

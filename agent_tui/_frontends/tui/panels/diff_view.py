@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
 from textual.content import Content
 
 from agent_tui._frontends.shared.code import code_of, draw_diff_line, number_width
 from agent_tui._frontends.shared.hunks import DiffLine, Hunk
-from agent_tui._frontends.shared.layout import Line, fill, hard_wrap, indent, wrap
+from agent_tui._frontends.shared.layout import Line, fill, hard_wrap, indent, shortened_name, wrap
 from agent_tui._frontends.shared.review import Part, Review, first_change
 from agent_tui._frontends.shared.searching import Found, Pattern, next_item, with_matches
 from agent_tui._frontends.shared.theme import Palette
@@ -41,16 +40,6 @@ class Row(NamedTuple):
     @property
     def is_heading(self) -> bool:
         return self.line is None and self.text is None
-
-
-def shortened_name(name: str, width: int) -> str:
-    """A path that fits. It loses its start, since its end says most."""
-    if cell_len(name) <= width:
-        return name
-    name = name[-width:]
-    while name and cell_len(name) >= width:
-        name = name[1:]
-    return f"…{name}"
 
 
 def draw_figures(part: Part, palette: Palette) -> Line:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Container
 
 from rich.segment import Segment
 
-from agent_tui._frontends.shared.layout import Line, clip, spread, width_of
+from agent_tui._frontends.shared.layout import Line, clip, shortened_name, spread, width_of
 from agent_tui._frontends.shared.review import Part
 from agent_tui._frontends.shared.theme import Palette
-from agent_tui._frontends.tui.panels.diff_view import draw_figures, shortened_name
+from agent_tui._frontends.tui.panels.diff_view import draw_figures
 from agent_tui._frontends.tui.panels.panel import WIDE
 from agent_tui._frontends.tui.panels.rows import Rows
 from agent_tui._protocol.effects import Change

@@ -11,7 +11,7 @@ from textual.widget import Widget
 
 from agent_tui._frontends.shared.layout import Line, fill, hard_wrap
 from agent_tui._frontends.shared.searching import Pattern, with_matches
-from agent_tui._frontends.tui.lines import palette_of, to_strip
+from agent_tui._frontends.tui.lines import WHEEL_ROWS, palette_of, to_strip
 from agent_tui._protocol.text import byte_size, reveal
 from agent_tui._session.store import Reader
 
@@ -133,10 +133,10 @@ class Pager(Widget, can_focus=True):
             self._go(self._back((self.reader.size, 0), self.size.height) if to_end else (0, 0))
 
     def on_mouse_scroll_down(self) -> None:
-        self.step(3)
+        self.step(WHEEL_ROWS)
 
     def on_mouse_scroll_up(self) -> None:
-        self.step(-3)
+        self.step(-WHEEL_ROWS)
 
     def _visible(self) -> Iterator[Line]:
         assert self.reader

@@ -11,8 +11,9 @@ from textual.keys import format_key
 from textual.screen import Screen
 
 from agent_tui._frontends.shared.controller import SessionController
-from agent_tui._frontends.shared.layout import Line, clip, fill, key_hints, text_of, wrap
+from agent_tui._frontends.shared.layout import HINT_GAP, Line, clip, fill, key_hints, text_of, wrap
 from agent_tui._frontends.shared.theme import Palette
+from agent_tui._frontends.tui.keys import keymap_of
 from agent_tui._frontends.tui.lines import Label
 from agent_tui._frontends.tui.panels.keys import KEYS
 from agent_tui._protocol.events import Answered, Asked, Event
@@ -22,7 +23,6 @@ Hint = tuple[str, str]
 """Some keys and their label. A key is its name in `KEYS` without the prefix, or else is shown as it is written."""
 WIDE = 100
 """The least width at which panes stand side by side."""
-_HINT_GAP = "   "
 
 
 def option_text(line: Line) -> Text:
@@ -109,7 +109,7 @@ class Panel(Screen[str | None]):
 
     def keys_shown(self, names: str) -> str:
         """The keys of a hint, as the user has bound them."""
-        rebound = self.app._keymap  # noqa: SLF001  (Textual has no public way)
+        rebound = keymap_of(self).own
         shown = []
         for word in names.split():
             name = f"panel.{word}"
@@ -141,7 +141,7 @@ class Panel(Screen[str | None]):
         row = text_of(self._foot_lines[offset.y])
         for names, label in self.hints(self.foot.size.width):
             keys = self.keys_shown(names)
-            start = f"{_HINT_GAP}{row}".find(f"{_HINT_GAP}{keys} {label}")
+            start = f"{HINT_GAP}{row}".find(f"{HINT_GAP}{keys} {label}")
             if 0 <= start <= offset.x <= start + len(keys) + len(label):
                 hit = keys[: offset.x - start].count(" ") if offset.x - start < len(keys) else 0
                 name = names.split()[hit]

@@ -12,11 +12,11 @@ from textual.binding import BindingType
 from textual.containers import Container
 
 from agent_tui._frontends.shared.editor import open_editor
-from agent_tui._frontends.shared.layout import Line, spread
-from agent_tui._frontends.shared.review import Part, Review, Scope, comment_on, latest_turn
+from agent_tui._frontends.shared.layout import Line, shortened_name, spread
+from agent_tui._frontends.shared.review import Part, Review, Scope, comment_on
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.tui.panels.changes import ChangesPanel
-from agent_tui._frontends.tui.panels.diff_view import Row, shortened_name
+from agent_tui._frontends.tui.panels.diff_view import Row
 from agent_tui._frontends.tui.panels.file_list import FileList
 from agent_tui._frontends.tui.panels.panel import bindings
 from agent_tui._protocol.commands import Revert
@@ -219,8 +219,7 @@ class ReviewPanel(ChangesPanel):
 
     async def action_scope(self) -> None:
         review = self._review
-        turn = latest_turn(review.store) if review.scope.turn is None else None
-        self._review = await load_review(review.store, replace(review.scope, turn=turn), review)
+        self._review = await load_review(review.store, review.scope.switched(review.store), review)
         self.say("")
         self._show(stay=False)
 

@@ -10,13 +10,11 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from agent_tui._frontends.shared.layout import Line, fill, indent
+from agent_tui._frontends.shared.places import Place, lines_from, place_above
 from agent_tui._frontends.shared.theme import Palette
-from agent_tui._frontends.tui.lines import palette_of, to_strip
+from agent_tui._frontends.tui.lines import WHEEL_ROWS, palette_of, to_strip
 
 Item = TypeVar("Item")
-Place = tuple[int, int]
-"""An item's position, and one of its lines."""
-_WHEEL_ROWS = 3
 _MARGIN_ROWS = 2
 """How much stays in view above and below the cursor."""
 _NARROWEST = 8
@@ -110,19 +108,10 @@ class Rows(Widget, Generic[Item], can_focus=True):
         return self.lines(position, palette_of(self), max(_NARROWEST, self.size.width))
 
     def _forwards(self, place: Place) -> Iterator[tuple[Place, Line]]:
-        first, skipped = place
-        for position in range(first, len(self.items)):
-            for at, line in enumerate(self._lines(position)[skipped:], skipped):
-                yield (position, at), line
-            skipped = 0
+        return lines_from(place, len(self.items), self._lines)
 
     def _back(self, place: Place, rows: int) -> Place:
-        """The place that many lines further up, or the very first."""
-        position, at = place
-        while at < rows and position > 0:
-            position -= 1
-            at += len(self._lines(position))
-        return position, max(0, at - rows)
+        return place_above(place, rows, self._lines)
 
     @property
     def _last_page(self) -> Place:
@@ -181,10 +170,10 @@ class Rows(Widget, Generic[Item], can_focus=True):
         self.redraw()
 
     def on_mouse_scroll_down(self) -> None:
-        self.slide(_WHEEL_ROWS)
+        self.slide(WHEEL_ROWS)
 
     def on_mouse_scroll_up(self) -> None:
-        self.slide(-_WHEEL_ROWS)
+        self.slide(-WHEEL_ROWS)
 
     async def on_click(self, event: events.Click) -> None:
         """A click moves the cursor, and a double click opens."""

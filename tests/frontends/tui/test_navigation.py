@@ -1,4 +1,4 @@
-"""Folding, the cursor, links, searching, chips, modes and keys."""
+"""Collapsed calls, the cursor, links, searching, chips, modes and keys."""
 
 import asyncio
 
@@ -23,7 +23,7 @@ def write(path):
     return call("write_file", path=path, content=f"inside {path}\n")
 
 
-async def test_a_finished_turn_folds_and_the_cursor_opens_undoes_and_redoes_one_call(screen, folder):
+async def test_a_finished_turn_collapses_and_the_cursor_opens_undoes_and_redoes_one_call(screen, folder):
     async with screen(write("a"), write("b"), "Both are there.", prompt="Go") as ui:
         await ui.sees("2 files changed +2", "ctrl+t review")
         assert "inside" not in ui.text and "e1" not in ui.text.partition("Go")[2]
