@@ -181,3 +181,13 @@ async def test_only_a_click_on_an_option_chooses_it(screen, above):
         await ui.click("Once")
         await until(lambda: answers)
     assert [answer.note for answer in answers] == ["Once"]
+
+
+async def test_a_queued_message_that_is_taken_back_while_a_card_waits_leaves_the_status_line(screen):
+    async with screen(TOUCH, prompt="Go", preview=False) as ui:
+        await ui.sees("y approve")
+        await ui.press("tab", *"later", "enter")
+        await ui.sees("next: later")
+        await ui.press("up")
+        await ui.sees("❯ later")
+        assert "next: later" not in ui.text

@@ -16,6 +16,7 @@ from agent_tui._frontends.shared.layout import Line, clip, fill
 from agent_tui._frontends.shared.pastes import pasted
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.tui.chat.chips import Chips
+from agent_tui._frontends.tui.chat.status import StatusLine
 from agent_tui._frontends.tui.driver import paint
 from agent_tui._frontends.tui.fields import edit_now
 from agent_tui._frontends.tui.keys import keymap_of
@@ -40,8 +41,8 @@ class Composer(TextArea):
 
         text: str
 
-    def __init__(self, controller: SessionController, waiting: list[str]) -> None:
-        """Share the queue `waiting`, from which Up takes a message back."""
+    def __init__(self, controller: SessionController, status: StatusLine) -> None:
+        """Up takes a message back from the queue that `status` shows."""
         super().__init__(compact=True, highlight_cursor_line=False, placeholder=PLACEHOLDER)
         self.cursor_blink = False
         self.last_key = 0.0
@@ -54,7 +55,7 @@ class Composer(TextArea):
         self._chips = Chips()
         self._listed_at = 0.0
         self._controller = controller
-        self._waiting = waiting
+        self._status = status
         self._left_alone: str | None = None
         """A draft that gets no completions: it was put here rather than typed, or Esc has closed them."""
 
@@ -196,8 +197,9 @@ class Composer(TextArea):
             self.insert("\n")
         elif action == "undo":
             self.undo()
-        elif event.key == "up" and not self.text and self._waiting:
-            self.put(self._waiting.pop())
+        elif event.key == "up" and not self.text and self._status.waiting:
+            self.put(self._status.waiting.pop())
+            self._status.redraw()
         elif event.is_printable and event.character:
             self.replace(event.character, *self.selection, maintain_selection_offset=False)
             self._echo()

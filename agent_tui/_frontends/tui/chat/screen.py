@@ -67,7 +67,7 @@ class Chat(Screen[None]):
         self.controller = controller
         self.transcript = Transcript()
         self.status = StatusLine()
-        self.composer = Composer(controller, self.status.waiting)
+        self.composer = Composer(controller, self.status)
         self.card = CardView(self.composer, self._show_title)
         self.outbox = Outbox(self)
         self.is_connected = False
