@@ -20,11 +20,15 @@ from prompt_toolkit.patch_stdout import patch_stdout
 from prompt_toolkit.shortcuts import CompleteStyle
 
 from agent_tui._frontends.shared.controller import SessionController
-from agent_tui._frontends.shared.pastes import TerminalReader, pasted, shell_line
+from agent_tui._frontends.shared.pastes import TerminalReader, pasted
 from agent_tui._protocol.text import sanitise
 
 _MOST_COMPLETIONS = 20
 _ESCAPE_SECONDS = 0.05
+
+
+class Interrupted(Exception):
+    """Ctrl+C at a prompt."""
 
 
 class Withdrawn(Exception):
@@ -82,7 +86,7 @@ class Keyboard:
     def __init__(self, controller: SessionController, next_mode: Callable[[], None]) -> None:
         self.draft = ""
         self.comments = ""
-        """Those of the last review, which go before the next message from a pipe."""
+        """The comments of a review, which go before the next message from a pipe."""
         self._next_mode = next_mode
         self._controller = controller
         self._composing: PromptSession[str] | None = None
@@ -132,7 +136,7 @@ class Keyboard:
 
     def _after_comments(self, text: str) -> str:
         """A piped message, after the review's comments. Any other draft is dropped, as nobody has seen it."""
-        if not self.comments or self._controller.completer.is_command(text) or shell_line(text):
+        if not self.comments or not self._controller.is_message(text):
             return text
         comments = self.comments
         self.comments = ""
@@ -188,7 +192,3 @@ class Keyboard:
         take(get_typeahead(source))
         with source.raw_mode(), source.attach(read):
             yield
-
-
-class Interrupted(Exception):
-    """Ctrl+C at a prompt."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from rich.segment import Segment
 
 from agent_tui._frontends.shared.blocks import Remark, Undoing
+from agent_tui._frontends.shared.checks import find_check
 from agent_tui._frontends.shared.layout import Line, indent, wrap
 from agent_tui._frontends.shared.links import link
 from agent_tui._frontends.shared.theme import Palette
@@ -39,24 +40,8 @@ _STOPS = {
     "stuck": "Stuck.",
     "denied": "Blocked.",
 }
-_STARTERS = (
-    r"(?:\w+=\S*|timeout \S+|time|env|npx|bunx|(?:uv|poetry|pipenv|pdm) run|\w+ exec|\S*python[\d.]* -m|(?:ba)?sh) +"
-)
-_CHECKERS = (
-    r"py\.?test|unittest|tox|nox|mypy|pyright|ruff check|flake8|pylint|jest|vitest|mocha|tsc|eslint|rspec|rubocop"
-    r"|phpunit|ctest|shellcheck|golangci-lint|node --test|[\w-]*(?:test|check|lint)s?(?:[\w-]*\.(?:sh|py))"
-    r"|prove|busted|bats|phpstan|pest|ruby(?: +-\S+)* +\S*(?:test|spec)\S*\.rb"
-    r"|(?:sbt|bazel|meson|cabal|stack|dune|lein|dart|flutter|composer) +(?:test|build)"
-    r"|test[\w-]*\.(?:sh|py)|make(?= *$| *[-|;&>\d])"
-    r"|(?:npm|pnpm|yarn|bun|deno|cargo|go|make|just|mvnw?|gradlew?|dotnet|swift|mix|zig|rake)(?: +-\S+)*(?: +run)?"
-    r"(?: +clean)? +(?:test|nextest|check|typecheck|lint|clippy|vet|verify|build)[\w:-]*"
-)
-_CHECK = re.compile(rf"(?m)(?:^|[;&|(]) *(?:{_STARTERS})*(?:\S*python[\d.]* +)?(?:\S*/)?(?:{_CHECKERS})(?![\w./=-])")
-_HIDES_STATUS = re.compile(r"[|;\n]|(?<![&>])&(?![&>])")
-_QUOTED = re.compile(r"""(?s)'[^']*'|"(?:[^"\\]|\\.)*"|\\.""")
 _WORKDIR = re.compile(r"\Acd .* \|\| exit\n")
 """What the shell tool puts before a line that has a `workdir`."""
-_LONGEST_CHECK = 2000
 _CHECK_WIDTH = 48
 _OUTCOMES = {
     True: ("passed", "success"),
@@ -66,11 +51,6 @@ _OUTCOMES = {
 
 _Fact = list[tuple[str, str]]
 """A line, as texts that each have the name of a palette's style, or `link`."""
-
-
-def is_check(command: str) -> bool:
-    """Whether a shell line looks like a test, a lint or a build."""
-    return _CHECK.search(command[:_LONGEST_CHECK]) is not None
 
 
 @dataclass
@@ -89,8 +69,8 @@ class Tally:
     def __init__(self, turn: int = 0) -> None:
         self.turn = turn
         self.net: dict[str, Change] = {}
-        """What has become of each file of source."""
-        self.made: Counter[str] = Counter()
+        """The net change of each source file."""
+        self.generated: Counter[str] = Counter()
         """For each folder of dependencies or build output, how many of its files changed."""
         self.refs: list[str] = []
         """The commits and other moves of branches, in words."""
@@ -125,12 +105,9 @@ class Tally:
         if result.command is None or (result.command.job and result.command.status is None):
             return
         self._last_command = Check(command, result.evidence, result.ok)
-        if match := _CHECK.search(command[:_LONGEST_CHECK]):
-            is_hidden = (
-                _HIDES_STATUS.search(_QUOTED.sub("", command[match.end() :]).strip()) and "pipefail" not in command
-            )
-            shown = command if len(command) <= _CHECK_WIDTH else command[match.start() :].lstrip(";&|( ")
-            self.check = Check(shown, result.evidence, None if is_hidden else result.ok)
+        if found := find_check(command):
+            shown = command if len(command) <= _CHECK_WIDTH else command[found.start :].lstrip(";&|( ")
+            self.check = Check(shown, result.evidence, None if found.status_is_hidden else result.ok)
 
     def _note_permanent(self, intended: EffectIntended, reason: str | None) -> None:
         if reason:
@@ -146,7 +123,7 @@ class Tally:
             if made is None:
                 self._add(change)
             elif made.kind != "cache":
-                self.made[made.top if made.top.endswith("/") else made.kind] += 1
+                self.generated[made.top if made.top.endswith("/") else made.kind] += 1
 
     def _add(self, change: Change) -> None:
         first = self.net.pop(change.path, change)
@@ -159,7 +136,7 @@ class Tally:
 
 @dataclass(eq=False)
 class Receipt:
-    """The end of a turn. `uncounted` has its changes until `lines` has been filled in, which takes their copies."""
+    """The summary that ends a turn."""
 
     done: Done
     is_command: bool = False
@@ -167,12 +144,13 @@ class Receipt:
     turn: int = 0
     files: int = 0
     deleted: str = ""
-    made: str = ""
+    generated: str = ""
     refs: str = ""
     permanent: str = ""
     check: Check | None = None
     undoing: Undoing = field(default_factory=Undoing)
     uncounted: tuple[Change, ...] = ()
+    """The changes whose lines `count_lines` has yet to count. That is slow, as it compares their saved copies."""
     lines: tuple[int, int] = (0, 0)
     """How many were added, and how many removed."""
 
@@ -185,7 +163,7 @@ class Receipt:
             turn=tally.turn,
             files=len(changes),
             deleted=_named([change.path for change in changes if verb(change) == "deleted"]),
-            made=_named([f"{top} ({count(files, 'file')})" for top, files in tally.made.most_common()]),
+            generated=_named([f"{top} ({count(files, 'file')})" for top, files in tally.generated.most_common()]),
             refs=_named(tally.refs, "; "),
             permanent=_named(_by_reason(tally.permanent.values()), "; "),
             check=tally.check,
@@ -195,7 +173,7 @@ class Receipt:
 
     @property
     def has_changes(self) -> bool:
-        return bool(self.files or self.made or self.refs)
+        return bool(self.files or self.generated or self.refs)
 
     def count_lines(self, hunks_of: Callable[[Change], str]) -> None:
         changes = self.uncounted
@@ -252,8 +230,8 @@ class Receipt:
         stands = not self.undoing.is_whole
         if self.deleted and stands:
             facts.append([("Deleted: ", "muted"), (self.deleted, "text")])
-        if self.made and stands:
-            facts.append([(f"Generated files: {self.made}", "muted")])
+        if self.generated and stands:
+            facts.append([(f"Generated files: {self.generated}", "muted")])
         if self.refs and stands:
             facts.append([("Git: ", "muted"), (self.refs, "text")])
         if self.permanent and not self.is_command:

@@ -9,15 +9,15 @@ from agent_tui._frontends.shared.blocks import Block, Prose, Thought, UserMessag
 from agent_tui._frontends.shared.calls import CallRow, draw_reads
 from agent_tui._frontends.shared.finding import Hit, draw_excerpt
 from agent_tui._frontends.shared.layout import Drawing, Line, text_of
+from agent_tui._frontends.shared.places import Place, lines_from, place_above
 from agent_tui._frontends.shared.progress import ProgressBlock
 from agent_tui._frontends.shared.receipt import Receipt
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._frontends.shared.transcript_model import TranscriptModel
 
-Place = tuple[int, int]
-"""A block's position, and one of its lines."""
+Openable = CallRow | Thought | UserMessage | ProgressBlock
+"""The blocks that can be opened and closed."""
 
-_OPENS = CallRow | Thought | UserMessage | ProgressBlock
 _CACHED_BLOCKS = 300
 _BLANK: Line = [Segment("")]
 
@@ -63,7 +63,7 @@ class Scroll:
 
     def _block(self, position: int) -> Block:
         block = self.transcript_model.blocks[position]
-        if position in self._all and position not in self._by_hand and isinstance(block, _OPENS):
+        if position in self._all and position not in self._by_hand and isinstance(block, Openable):
             block.open = self._all_open and not (isinstance(block, CallRow) and block.shows)
         return block
 
@@ -145,20 +145,10 @@ class Scroll:
 
     def forwards(self, place: Place) -> Iterator[tuple[Place, Line]]:
         """Each line from a place to the end."""
-        first, skipped = place
-        for position in range(first, len(self.transcript_model.blocks)):
-            lines = self.lines(position)
-            for at in range(skipped, len(lines)):
-                yield (position, at), lines[at]
-            skipped = 0
+        return lines_from(place, len(self.transcript_model.blocks), self.lines)
 
     def _back(self, place: Place, rows: int) -> Place:
-        """The place that many rows further up, or the very first."""
-        position, at = place
-        while at < rows and position > 0:
-            position -= 1
-            at += len(self.lines(position))
-        return position, max(0, at - rows)
+        return place_above(place, rows, self.lines)
 
     @property
     def _last_page(self) -> Place:
@@ -187,7 +177,7 @@ class Scroll:
         run = self._run(position)
         if self._is_collapsed(run):
             self._expanded.add(run.start)
-        elif isinstance(block, _OPENS):
+        elif isinstance(block, Openable):
             block.open = not block.open
             self.transcript_model.blocks[position] = block  # it may be a copy of one that is paged out
             self._by_hand.add(position)
@@ -206,7 +196,7 @@ class Scroll:
         if self._is_collapsed(self._run(position)):
             self.toggle(position)
         block = self._block(position)
-        if isinstance(block, _OPENS) and not block.open:
+        if isinstance(block, Openable) and not block.open:
             self.toggle(position)
 
     def reveal(self, place: Place, rows: int = 1) -> None:

@@ -3,14 +3,12 @@
 import asyncio
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from agent_tui._config.home import shortened
-from agent_tui._config.settings import Start
 from agent_tui._frontends.shared.searching import CHILD_ID, EVIDENCE_ID
-from agent_tui._frontends.shared.text_views import effects_named, evidence_request
+from agent_tui._frontends.shared.text_views import answer_to_copy, effects_named, evidence_request, export
 from agent_tui._frontends.shared.theme import load_palette, theme_files
 from agent_tui._frontends.tui.app import AgentApp
 from agent_tui._protocol.errors import AgentError, NoModelError, UsageError
@@ -18,23 +16,17 @@ from agent_tui._protocol.events import Notice
 from agent_tui._session.file_text import file_text
 from agent_tui._session.responses import Item, Pick, Show, SlashResult
 from agent_tui._session.session import Session
-from agent_tui._session.slash import write_new
 
 if TYPE_CHECKING:
     from agent_tui._frontends.tui.chat.screen import Chat
 
 
-def cannot_connect(chat: "Chat", problem: AgentError | None, first: bool) -> None:
-    """Deal with a session that did not open: offer the set-up, go back to the previous session, or leave."""
-    controller = chat.controller
+def cannot_connect(chat: "Chat", problem: AgentError) -> None:
+    """Deal with a session that did not open: offer the set-up, or leave."""
     if isinstance(problem, NoModelError):
-        _open_setup(chat, str(problem) if controller.config.settings.model else "")
-    elif not first and controller.config.start.resume:
-        controller.config = replace(controller.config, start=Start(resume=controller.previous))
-        controller.previous = None
-        chat.connect(Notice(str(problem), "error"), same=False)
+        _open_setup(chat, str(problem) if chat.controller.config.settings.model else "")
     else:
-        draft = f"\nYour message was: {chat.composer.text}" if chat.composer.text else ""
+        draft = f"\nYour message was: {chat.composer.draft}" if chat.composer.text else ""
         chat.app.exit(f"{problem}{draft}", return_code=2 if isinstance(problem, UsageError) else 1)
 
 
@@ -143,15 +135,11 @@ def _theme(chat: "Chat", session: Session, name: str) -> Notice | Pick:
 
 
 def _copy(chat: "Chat", session: Session, argument: str) -> None:
-    answer = chat.transcript.transcript_model.last_answer()
-    if not answer:
-        raise UsageError("There is no answer to copy yet.")
-    chat.copy(answer)
+    chat.copy(answer_to_copy(chat.transcript.transcript_model))
 
 
 def _export(chat: "Chat", session: Session, argument: str) -> Notice:
-    text = session.store.redactor.text(chat.transcript.transcript_model.markdown())
-    return write_new(session, argument, f"session-{session.id}.md", "conversation", [text])
+    return export(session, chat.transcript.transcript_model, argument)
 
 
 VIEWS: dict[str, Callable[["Chat", Session, str], SlashResult]] = {

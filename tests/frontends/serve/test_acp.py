@@ -41,7 +41,8 @@ async def never():
 @pytest.fixture
 async def unstarted(agent, folder):
     (folder / "old.txt").write_text("one\ntwo\n")
-    yield (editor := Editor(agent))
+    editor = Editor(agent)
+    yield editor
     await editor.stop()
 
 
@@ -107,7 +108,8 @@ async def test_a_command_is_previewed_while_it_waits_and_shows_what_it_changed(e
 
 
 async def test_secrets_reach_neither_a_diff_nor_the_model_from_an_embedded_file(editor, agent, folder):
-    (folder / ".env").write_text(secret := "PASSWORD=hunter2hunter2\n")
+    secret = "PASSWORD=hunter2hunter2\n"
+    (folder / ".env").write_text(secret)
     attached = embedded((folder / ".env").as_uri(), secret)
     editor.answers = ["approve"]
     await editor.say([text_block("Delete"), attached], call("delete", path=".env"), "Done.")
@@ -266,15 +268,18 @@ async def test_mentions_selections_and_images_reach_the_model_but_no_denied_file
 
 
 async def test_a_checklist_is_the_plan_and_a_question_is_a_request(editor, agent):
-    tasks = call("show", kind="checklist", items=["[x] look", "[>] mend", "test"])
+    tasks = call("show", kind="checklist", items=["[x] look", "[>] fix", "test"])
     editor.answers = ["option-1"]
     await editor.say("Go.", tasks, call("show", kind="choice", title="Which?", items=["tea", "coffee"]), "Fine.")
     assert [each.status for each in editor.all("plan")[0].entries] == ["completed", "in_progress", "pending"]
     assert editor.asked[0][0].title == "Which?" and "chose: coffee" in agent.sent
 
 
-async def test_boards_and_childrens_calls_are_tool_calls(unstarted, monkeypatch):
-    sessions, open_session = [], acp_server.open_session
+@pytest.fixture
+async def context(unstarted, monkeypatch):
+    """The context of the editor's new session, through which a test can act as a feature."""
+    sessions = []
+    open_session = acp_server.open_session
 
     async def opened(*arguments, **options):
         sessions.append(await open_session(*arguments, **options))
@@ -283,7 +288,23 @@ async def test_boards_and_childrens_calls_are_tool_calls(unstarted, monkeypatch)
     monkeypatch.setattr(acp_server, "open_session", opened)
     await unstarted.start()
     await unstarted.new()
-    context = sessions[0].context
+    return sessions[0].context
+
+
+async def test_the_question_after_a_command_names_what_it_destroyed(unstarted, context):
+    lost = events.Preview("complete", "deleted 1 file", ((True, "deleted notes.md (not in git)"),))
+    title = "Keep, or take back?"
+    context.record(events.ToolCalled("call", "shell", {"command": "sh tidy.sh"}))
+    await context.ask_user(
+        events.Card("card", title, "", call="call", command="sh tidy.sh", preview=lost, afterwards=True)
+    )
+    ((request, _),) = unstarted.asked
+    assert request.title == title
+    assert "**Deleted 1 file**" in text_of(request)
+    assert "! deleted notes.md (not in git)" in text_of(request)
+
+
+async def test_boards_and_childrens_calls_are_tool_calls(unstarted, context):
     context.show(events.ProgressView("laps", "Laps", (events.Row("running", "lap 1"),)))
     context.show(
         events.ProgressView("laps", "Laps", (events.Row("failed", "lap 1"),), "The gate failed.", finished=True)
@@ -315,7 +336,8 @@ async def test_the_editors_mcp_servers_start_and_their_tools_ask(unstarted, agen
 
 
 async def test_sessions_of_two_folders_keep_apart(editor, folder, outside):
-    first, _ = editor.id, await editor.new(cwd=str(outside), additional_directories=[str(folder)])
+    first = editor.id
+    await editor.new(cwd=str(outside), additional_directories=[str(folder)])
     await editor.say("Go.", call("write_file", path="a", content="a"), call("read_file", path=f"{folder}/old.txt"), "1")
     editor.id = first
     await editor.say("/undo")
@@ -354,7 +376,8 @@ async def test_requests_just_before_the_end_of_input_are_answered(editor, folder
 @pytest.mark.slow
 async def test_the_command_serves_a_folder_other_than_its_own(agent, server, folder, outside):
     (folder / "old.txt").write_text("old\n")
-    editor, arguments = Editor(agent), [*PROGRAM, "serve", "acp", *model(server)]
+    editor = Editor(agent)
+    arguments = [*PROGRAM, "serve", "acp", *model(server)]
     editor.answers = ["approve"]
     options = {"env": os.environ, "cwd": outside, "transport_kwargs": {"stderr": asyncio.subprocess.PIPE}}
     async with spawn_agent_process(editor, *arguments, **options) as (editor.connection, process):

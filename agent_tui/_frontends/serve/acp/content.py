@@ -6,20 +6,13 @@ from pathlib import Path
 from acp import schema
 
 from agent_tui._frontends.shared.cards import preview_headline
+from agent_tui._frontends.shared.export import fenced
 from agent_tui._protocol.events import Card, Preview
 from agent_tui._protocol.text import reveal
 
 Content = schema.ContentToolCallContent | schema.FileEditToolCallContent
 _FILE_HEADING = re.compile(r"= (?:create|change|delete|move)[ds] (?P<name>.+?)(?: \(undone\))?")
 _PUNCTUATION = re.compile(r"[\\`*_\[\]<>&~|#!]")
-
-
-def fenced(text: str, language: str = "") -> str:
-    """A code block, with a fence longer than any run of backticks in the text."""
-    longest = max(map(len, re.findall("`+", text)), default=0)
-    fence = "`" * max(3, longest + 1)
-    body = text.removesuffix("\n")
-    return f"{fence}{language}\n{body}\n{fence}"
 
 
 def literal(text: str) -> str:
@@ -62,7 +55,7 @@ def diffs(hunks: str, folder: Path, name: str = "") -> list[Content]:
     return blocks + prose("\n".join(f"- {literal(note)}" for note in notes))
 
 
-def card_content(card: Card, preview: Preview | None, folder: Path, name: str) -> list[Content]:
+def card_content(card: Card, folder: Path, name: str) -> list[Content]:
     """All that a card shows. `name` is the file that its diff is of, where that is known."""
     paragraphs = []
     if card.command:
@@ -77,13 +70,13 @@ def card_content(card: Card, preview: Preview | None, folder: Path, name: str) -
     blocks = prose(*paragraphs)
     if name:
         blocks += diffs(card.diff, folder, name)
-    if preview:
-        blocks += _preview_content(preview, folder)
+    if card.preview:
+        blocks += _preview_content(card.preview, folder, afterwards=card.afterwards)
     return blocks
 
 
-def _preview_content(preview: Preview, folder: Path) -> list[Content]:
-    paragraphs = [f"**{literal(preview_headline(preview))}**", literal(preview.caveat)]
+def _preview_content(preview: Preview, folder: Path, *, afterwards: bool) -> list[Content]:
+    paragraphs = [f"**{literal(preview_headline(preview, afterwards))}**", literal(preview.caveat)]
     if preview.lines:
         lines = [f"{'!' if is_loss else ' '} {text}" for is_loss, text in preview.lines]
         paragraphs.append(fenced("\n".join(lines)))

@@ -1,4 +1,4 @@
-"""Folding, the cursor, links, searching, chips, modes and keys."""
+"""Collapsed calls, the cursor, links, searching, chips, modes and keys."""
 
 import asyncio
 
@@ -23,7 +23,7 @@ def write(path):
     return call("write_file", path=path, content=f"inside {path}\n")
 
 
-async def test_a_finished_turn_folds_and_the_cursor_opens_undoes_and_redoes_one_call(screen, folder):
+async def test_a_finished_turn_collapses_and_the_cursor_opens_undoes_and_redoes_one_call(screen, folder):
     async with screen(write("a"), write("b"), "Both are there.", prompt="Go") as ui:
         await ui.sees("2 files changed +2", "ctrl+t review")
         assert "inside" not in ui.text and "e1" not in ui.text.partition("Go")[2]
@@ -50,6 +50,15 @@ async def test_a_message_typed_at_the_cursor_undoes_nothing(screen, folder, monk
         await ui.press("tab", *"use it")
         assert ui.chat.composer.text == "use it"
         assert (folder / "a").exists()
+
+
+async def test_a_letter_just_before_a_paste_at_the_cursor_undoes_nothing(screen, monkeypatch):
+    monkeypatch.setattr(cursor, "SETTLE_SECONDS", 600)
+    async with screen(write("a"), "It is there.", prompt="Go") as ui:
+        await ui.sees("1 file changed")
+        await ui.press("tab", "u")
+        ui.app.post_message(events.Paste("se it"))
+        assert await until(lambda: ui.chat.composer.text) == "use it"
 
 
 async def test_a_claim_leads_to_its_evidence_by_key_and_by_click(screen, folder):
