@@ -51,6 +51,22 @@ async def test_a_script_is_previewed_with_what_git_cannot_bring_back_first(previ
 
 
 @needs_trials
+@pytest.mark.parametrize(
+    ("line", "summary"),
+    [
+        ("rm clean", "deletes 1 file"),
+        ("rm ../kept ../.env", "deletes 2 files, 1 not in git"),
+        ("rm -rf ../.git clean", "deletes 1 git repository; deletes 1 file, 1 not in git"),
+    ],
+)
+async def test_below_the_top_of_a_repository_each_file_counts_once_and_git_knows_all(
+    previewed, agent, folder, line, summary
+):
+    agent.folder = folder / "old"
+    assert (await previewed(line)).summary == summary
+
+
+@needs_trials
 async def test_with_the_repository_gone_nothing_is_in_git(previewed):
     assert (await previewed("rm -rf .git kept")).summary == "deletes 1 git repository; deletes 1 file, 1 not in git"
 

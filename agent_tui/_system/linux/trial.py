@@ -44,7 +44,7 @@ def _become_command(request: dict[str, Any], view: View) -> None:
     os.dup2(output, 2)
     os.dup2(os.open("statuses", os.O_WRONLY | os.O_CREAT | os.O_APPEND), _STATUSES)
     os.chroot(view.root)
-    os.chdir(request["covered"][0])
+    os.chdir(request["folder"])
     os.nice(_NICENESS)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     kernel.drop_capabilities()

@@ -85,7 +85,8 @@ async def run_trial(
             "writable": sandbox.writable(),
             "hidden": sandbox.hidden(),
             "temp": sandbox.temp().path,
-            "covered": _without_nested(sandbox.covered()),
+            "folder": sandbox.folder.root,
+            "covered": _outermost(sandbox.covered()),
             "seconds": seconds,
             "memory": MEMORY_BYTES,
             "disk": DISK_BYTES,
@@ -115,10 +116,6 @@ def _why_incomplete(report: dict[str, Any]) -> str:
     return ""
 
 
-def _without_nested(folders: list[Path]) -> list[Path]:
-    """Leave out each folder that lies in an earlier one."""
-    kept: list[Path] = []
-    for folder in folders:
-        if not any(map(folder.is_relative_to, kept)):
-            kept.append(folder)
-    return kept
+def _outermost(folders: list[Path]) -> list[Path]:
+    """Leave out each folder that lies in another, whose changes would be counted twice."""
+    return [folder for folder in dict.fromkeys(folders) if set(folders).isdisjoint(folder.parents)]

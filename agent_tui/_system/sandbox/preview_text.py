@@ -22,7 +22,7 @@ from agent_tui._system.sandbox.estimate import FileChange
 from agent_tui._system.sandbox.tracked import TrackedFiles, read_start
 
 _MAX_NAMED = 200
-_MOST_UNFOLDED = 8
+_MOST_UNGROUPED = 8
 _MAX_REFS = 20
 _MAX_DIFFS = 100
 _MAX_DIFF_BYTES = 200_000
@@ -85,7 +85,7 @@ class PreviewWriter:
 
     def _discount_lost_copies(self, found: Sequence[FileChange], git_losses: list[_GitLoss]) -> None:
         """Git cannot bring a file back from a copy that the same command destroys."""
-        own = self.folder.root / ".git"
+        own = self.tracked.top / ".git"
         if any(loss.path in (f"{own}/", f"{own}/objects/") for loss in git_losses):
             self.tracked.forget_all()
         elif any(path == f"{own}/index" for _, path in found):
@@ -103,7 +103,7 @@ class PreviewWriter:
         lines = []
         for (verb, top, loss), paths in groups.items():
             why = f" ({loss})" if loss else ""
-            if top and len(paths) > _MOST_UNFOLDED:
+            if top and len(paths) > _MOST_UNGROUPED:
                 lines.append((bool(loss), f"{verb} {count(len(paths), 'file')} in {self._name(top)}{why}"))
             else:
                 lines += [(bool(loss), f"{verb} {self._name(path)}{why}") for path in paths]

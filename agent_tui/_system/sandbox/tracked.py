@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from agent_tui._system.folder import work_tree_of
 from agent_tui._system.git import run_git
 from agent_tui._system.remade import blob_ids
 
@@ -34,7 +35,8 @@ class TrackedFiles:
     """The files of which git has a copy. It hashes them itself, since `git status` may run the repository's filters."""
 
     def __init__(self, root: Path, earlier: Earlier | None = None) -> None:
-        self._root = root
+        self.top = work_tree_of(root) or root
+        """The top of the repository, which may lie above the working folder."""
         self._earlier = earlier
         self._hashed_bytes = 0
 
@@ -53,7 +55,10 @@ class TrackedFiles:
 
     def losses(self, paths: Sequence[str]) -> dict[str, str]:
         """Return the files that hold work of the user's which git could not bring back, each with the reason."""
-        reasons = {path: reason for path in paths if (reason := self.loss(path))}
+        reasons = {}
+        for path in paths:
+            if reason := self.loss(path):
+                reasons[path] = reason
         earlier = self._earlier(reasons) if self._earlier else {}
         for path, contents in earlier.items():
             if contents == [b""] or any(self._holds(path, data) for data in contents):
@@ -79,7 +84,7 @@ class TrackedFiles:
 
     def _list(self, *arguments: str, id_column: int) -> dict[str, str]:
         blobs = {}
-        for record in git_records(self._root, *arguments):
+        for record in git_records(self.top, *arguments):
             columns, _, name = record.partition("\t")
-            blobs[str(self._root / name)] = columns.split()[id_column]
+            blobs[str(self.top / name)] = columns.split()[id_column]
         return blobs
