@@ -210,14 +210,14 @@ def load_config(
     project = {} if project_file == home.settings else read_toml(project_file, Settings)[0]
 
     loosening = {key: value for key, value in project.items() if not _tightens(key, value, user_settings)}
-    withheld = "\n".join(f"{key} = {json.dumps(value)}" for key, value in sorted(loosening.items()))
+    withheld = "\n".join(f"{key} = {json.dumps(value, default=str)}" for key, value in sorted(loosening.items()))
     if withheld and not Grants(home, folder).trusts(withheld):
         project = {key: value for key, value in project.items() if key not in loosening}
     else:
         withheld = ""
-
-    if command := project.get("api_key_command"):  # the user's own runs at home, where no project's file can sway it
-        project = {**project, "api_key_command": f"cd {shlex.quote(str(folder))} || exit\n{command}"}
+        # Only a trusted command runs in the project. The user's own runs at home, where no project's file can sway it.
+        if command := loosening.get("api_key_command"):
+            project = {**project, "api_key_command": f"cd {shlex.quote(str(folder))} || exit\n{command}"}
 
     merged: dict[str, Any] = {"approve": "undoable"} if on_screen else {}
     claude = read_claude_settings(home, folder)
