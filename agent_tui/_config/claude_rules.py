@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from agent_tui._config.rules import OTHER_AGENTS_TOOLS, Rule
+from agent_tui._config.rules import OTHER_AGENTS_TOOLS, Rule, escaped, spaced
+from agent_tui._config.tool_names import our_tool_name
 from agent_tui._protocol.errors import UsageError
 
 Kind = Literal["allow", "ask", "deny"]
@@ -38,7 +39,7 @@ def from_claude(text: str, kind: Kind, *, base: Path, origin: str) -> Rule:
     if pattern == "*":
         pattern = ""
     if tool.startswith("mcp__") and not pattern:
-        ours = f"tool({_mcp_name(tool)})"
+        ours = f"tool({our_tool_name(tool)})"
     elif tool not in OTHER_AGENTS_TOOLS:
         raise UsageError(f"{text!r} is about {tool}, a tool that this agent does not have")
     elif not pattern:
@@ -56,14 +57,8 @@ def from_claude(text: str, kind: Kind, *, base: Path, origin: str) -> Rule:
     return Rule.parse(ours, origin)
 
 
-def _mcp_name(name: str) -> str:
-    server, _, tool = name.removeprefix("mcp__").partition("__")
-    return f"{server}_{tool or '*'}"
-
-
 def _command(text: str, pattern: str, kind: Kind) -> str:
-    if pattern.endswith(":*"):
-        pattern = f"{pattern[:-2]} *"
+    pattern = spaced(pattern)
     if re.search(r"[;&|<>\n]", re.sub(r"'[^']*'|\"[^\"]*\"", "", pattern)):
         if "*" in pattern:
             raise UsageError(f"{text!r} has a wildcard in a line of several commands, and ours match one command")
@@ -82,5 +77,5 @@ def _path(pattern: str, base: Path) -> str:
     if pattern.startswith("//"):
         return pattern[1:]
     if pattern.startswith("/"):
-        return os.path.join(re.sub(r"([*?\[\\])", r"\\\1", str(base)), pattern[1:])
+        return os.path.join(escaped(str(base)), pattern[1:])
     return pattern

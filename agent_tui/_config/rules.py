@@ -61,6 +61,8 @@ class Rule:
             )
         if pattern and tool in _BARE:
             raise UsageError(f"The rule {text!r} cannot have a pattern. Write just {tool!r}")
+        if pattern and tool in PATH_RULES and not _is_path_pattern(pattern):
+            raise UsageError(f"The rule {text!r} is not a valid pattern. Write paths as in .gitignore")
         rule = cls(tool, pattern, origin)
         if rule.tool in LINE_RULES and rule.pattern and rule.line is None:
             try:
@@ -82,6 +84,30 @@ class Rule:
         if not _is_name(self.tool):
             return f"tool({self.tool})"
         return f"{self.tool}({self.pattern})" if self.pattern else self.tool
+
+
+def escaped(path: str) -> str:
+    """Return the pattern that matches just this path."""
+    return re.sub(r"([*?\[\\])", r"\\\1", path)
+
+
+def spaced(pattern: str) -> str:
+    """Turn `git push:*`, which is how Claude Code writes it, into `git push *`."""
+    return f"{pattern[:-2]} *" if pattern.endswith(":*") else pattern
+
+
+def _is_path_pattern(pattern: str) -> bool:
+    if "\0" in pattern:
+        return False
+    if not set(pattern) & set("[\\!"):  # nothing else can be wrong, which spares the slow import
+        return True
+    from pathspec import GitIgnoreSpec
+
+    try:
+        GitIgnoreSpec.from_lines([pattern])
+    except (ValueError, re.error):
+        return False
+    return True
 
 
 def _is_name(name: str) -> bool:

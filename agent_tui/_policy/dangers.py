@@ -85,11 +85,6 @@ _REVISION = re.compile(r"\w[\w./@~^+-]*")
 _GIT_OPTIONS_WITH_VALUE = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env")
 
 
-def destructive(line: ShellLine) -> str | None:
-    """Say why a line is known to destroy work. None says nothing of what a script or an unknown program does."""
-    return next(filter(None, map(destroys, line.parts)), None)
-
-
 def reaches_out(line: ShellLine) -> str | None:
     """Say why a line is known to be able to act outside its own processes and files."""
     if re.search("/dev/(tcp|udp)/", line.command) and line.doubt:
@@ -99,7 +94,7 @@ def reaches_out(line: ShellLine) -> str | None:
 
 
 def destroys(part: ShellPart) -> str | None:
-    """Say why one command is known to destroy work."""
+    """Say why a command is known to destroy work. None says nothing of what a script or an unknown program does."""
     for name, arguments in programs(part):
         if name == "git checkout" and _only_switches(arguments, part):
             continue
@@ -138,7 +133,7 @@ def _acts_outside(name: str, arguments: list[str]) -> str | None:
 
 
 def _only_switches(arguments: list[str], part: ShellPart) -> bool:
-    """Whether `git checkout` is given a branch or a commit, and so refuses to lose changes. A file's it discards."""
+    """Whether `git checkout` is given a branch or a commit, where it refuses to lose changes, and not a file."""
     rest = [each for each in arguments if each not in ("-q", "--quiet")]
     if len(rest) != 1 or not _REVISION.fullmatch(rest[0]):
         return False

@@ -16,7 +16,7 @@ _SWEEP = re.compile(
 
 def deleted_by(part: ShellPart, line: ShellLine) -> list[Path] | None:
     """Return the paths that a command deletes, apart from those that its own line makes. None if they are not known."""
-    if None in part.words or any(map(_goes_astray, line.parts)):
+    if None in part.words or any(map(_enters_unknown_folder, line.parts)):
         return None
     if part.words[0] == "rmdir" or _sweeps_caches(part):
         return []
@@ -28,7 +28,7 @@ def deleted_by(part: ShellPart, line: ShellLine) -> list[Path] | None:
     return [path for path in named if path not in made or os.path.lexists(path)]
 
 
-def _goes_astray(part: ShellPart) -> bool:
+def _enters_unknown_folder(part: ShellPart) -> bool:
     """Whether it takes the shell to a folder that is not known."""
     return part.words[0] in ("pushd", "popd") or (part.words[0] == "cd" and bool(part.concern))
 

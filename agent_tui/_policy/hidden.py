@@ -4,21 +4,20 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import translate
-from itertools import takewhile
 from pathlib import Path
 
 from agent_tui._config.rules import Rule
-from agent_tui._policy.matching import covers_path
+from agent_tui._policy.matching import covers_path, is_bare_name, split_at_wildcard
+from agent_tui._policy.places import is_passed_over
+from agent_tui._policy.reach import READING_RULES
 from agent_tui._protocol.errors import ToolError
-from agent_tui._protocol.generated import generated
-from agent_tui._system.folder import real
 
 MOST_HIDDEN = 2000
 
 
 def denied_paths(rules: Sequence[Rule], root: Path) -> list[Path]:
     """Return the topmost paths that exist and that a rule denies reading. Raises `ToolError` if they are too many."""
-    patterns = [rule.pattern for rule in rules if rule.tool in ("read", "read_file") and rule.pattern]
+    patterns = [rule.pattern for rule in rules if rule.tool in READING_RULES and rule.pattern]
     found = list(dict.fromkeys(path for pattern in patterns for path in _matches(pattern, root)))
     if len(found) > MOST_HIDDEN:
         raise ToolError(f"Deny rules close over {MOST_HIDDEN:,} files, too many to hide. Deny whole folders instead.")
@@ -26,18 +25,16 @@ def denied_paths(rules: Sequence[Rule], root: Path) -> list[Path]:
 
 
 def _matches(pattern: str, root: Path) -> Iterator[Path]:
-    segments = Path(os.path.expanduser(pattern)).parts
-    fixed = list(takewhile(lambda segment: not set(segment) & set("*?[\\"), segments))
-    rest = segments[len(fixed) :]
-    base = real(root.joinpath(*fixed))
+    base, rest = split_at_wildcard(pattern, root)
     if os.path.exists(base) and covers_path(pattern, base, root) and not root.is_relative_to(base):
         yield base
-    if "/" not in pattern.rstrip("/") and pattern not in ("..", "~"):  # a bare name matches at any depth
+    if is_bare_name(pattern):
         entries = _walk(str(root), depth=None)
     elif rest and rest != ("**",):
         entries = _walk(str(base), depth=None if "**" in rest else len(rest))
     else:
         return
+    segments = Path(pattern).parts
     # This runs before every command, so only names that may match get the full test.
     last = next((segment for segment in reversed(segments) if segment != "**"), "*")
     may_match = re.compile(translate("*" if "\\" in last else last.replace("[^", "[!")), re.IGNORECASE).match
@@ -61,10 +58,5 @@ def _walk(folder: str, *, depth: int | None) -> Iterator[os.DirEntry[str]]:
     if depth == 1:
         return
     for entry in entries:
-        if entry.is_dir() and not _is_passed_over(entry.name):
+        if entry.is_dir() and not is_passed_over(entry.name):
             yield from _walk(entry.path, depth=depth - 1 if depth else None)
-
-
-def _is_passed_over(name: str) -> bool:
-    made = generated(f"{name}/")
-    return name == ".git" or (made is not None and made.kind == "dependencies")

@@ -3,24 +3,28 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from agent_tui._config.rules import LINE_RULES, Rule
 from agent_tui._config.settings import Settings
+from agent_tui._config.web import Place
 from agent_tui._policy.dangers import acts_through_sandbox, destroys
 from agent_tui._policy.decision import UNDOABLE, WRITES_ASK, Decision, allowed_by
 from agent_tui._policy.deletions import deleted_by
 from agent_tui._policy.git_lines import changes_settings, may_print_copies
 from agent_tui._policy.matching import allows_part, is_wide
 from agent_tui._policy.parts import UNMASKS
-from agent_tui._policy.places import TEMP, is_scratch, is_toolchain
+from agent_tui._policy.places import is_scratch, is_toolchain
 from agent_tui._policy.programs import DESTROYERS
 from agent_tui._policy.reach import READING_RULES, Reach
 from agent_tui._policy.scopes import shell_scopes
 from agent_tui._protocol.effects import Intent, ShellLine, ShellPart
 from agent_tui._protocol.text import one_line
 from agent_tui._store.secret_files import is_secret_file
+from agent_tui._system import addresses
+from agent_tui._system.temp import TMP
 
 _MAX_REASONS = 3
 _VERSION_PROBE = re.compile(r"\w[\w.+-]* --version|(pnpm|yarn|bun|deno|npx|tsc|mvn|gradle|docker|composer|rails) -[vV]")
@@ -124,7 +128,7 @@ class LineJudge:
     def _is_opened(self, port: int) -> bool:
         """Whether the settings or a rule let commands reach a service of this machine at that port."""
         ruled = [rule.pattern or "" for rule in self._reach.allow if rule.tool == "sandbox_host"]
-        return any(place.endswith(f":{port}") for place in (*self._settings.sandbox_hosts, *ruled))
+        return any(_opens_local_port(text, port) for text in (*self._settings.sandbox_hosts, *ruled))
 
     def _unprotected(self) -> str:
         """Say why the sandbox and undo would not make up for whatever the line does."""
@@ -177,7 +181,7 @@ class LineJudge:
         found = self._objections
         outputs = [path for path in line.outputs if not self._is_scratch(path)]
         if self._sandboxed:  # somebody else's file of that name is read-only to it
-            outputs = [path for path in outputs if path.parent != TEMP or self._folder.holds(path)]
+            outputs = [path for path in outputs if path.parent != TMP or self._folder.holds(path)]
         inputs = [path for path in line.inputs if not self._is_scratch(path)]
         if hazard := self._reach.hazard("shell", inputs, outputs):
             found.add_for_line(hazard, firm=True)
@@ -217,8 +221,8 @@ class LineJudge:
     def _part_hazard(self, part: ShellPart) -> str | None:
         """Say why the paths of one command ask, even if a wide rule allows it."""
         # Below /tmp itself lie other people's files.
-        reads = [path for path in part.reads if not self._is_scratch(path) or (path == TEMP and part.recursive)]
-        touches = [path for path in part.touches if not self._is_scratch(path) or (path == TEMP and destroys(part))]
+        reads = [path for path in part.reads if not self._is_scratch(path) or (path == TMP and part.recursive)]
+        touches = [path for path in part.touches if not self._is_scratch(path) or (path == TMP and destroys(part))]
         is_writer = part.words[0] in DESTROYERS
         if self._sandboxed and part.words[0] not in ("rm", "mv"):  # it cannot write to them
             touches = [path for path in touches if self._folder.holds(path) or not is_toolchain(path)]
@@ -226,26 +230,34 @@ class LineJudge:
             touches = [path for path in touches if not self._reach.is_open_to_builds(path)]
         if hazard := self._reach.hazard("shell", reads, touches, installers=not is_writer):
             return hazard
-        if not part.recursive or self._intent.hides:
-            return self._history_hazard(part)
-        if self._closed_patterns():
+        if not part.recursive:
+            return None
+        if self._may_read_denied(part):
             return f"{_title(part)} reads many files, and a deny rule closes some"
-        private = self._folder.private
-        if part.words[0] != "git" and any(place.is_relative_to(path) for place in private for path in part.reads):
+        if self._intent.hides or part.words[0] == "git":
+            return None
+        if any(place.is_relative_to(path) for place in self._folder.private for path in part.reads):
             return f"{_title(part)} would read the agent's own data"
         return None
 
-    def _history_hazard(self, part: ShellPart) -> str | None:
-        """A sandbox hides a denied file, but not git's copies of it."""
-        if part.words[0] != "git" or not part.recursive:
-            return None
-        patterns = self._closed_patterns()
-        if patterns and may_print_copies(part, patterns, self._folder.root):
-            return f"{_title(part)} reads many files, and a deny rule closes some"
-        return None
+    def _may_read_denied(self, part: ShellPart) -> bool:
+        """Whether a recursive read may reach a denied file. A sandbox hides the file, but not git's copies of it."""
+        patterns = [rule.pattern for rule in self._deny if rule.tool in READING_RULES and rule.pattern]
+        if not patterns:
+            return False
+        if not self._intent.hides:
+            return True
+        return part.words[0] == "git" and may_print_copies(part, patterns, self._folder.root)
 
-    def _closed_patterns(self) -> list[str]:
-        return [rule.pattern for rule in self._deny if rule.tool in READING_RULES and rule.pattern]
+
+def _opens_local_port(text: str, port: int) -> bool:
+    """Whether an entry such as `localhost:5432` covers a port of this machine. `*` stands only for public hosts."""
+    with suppress(ValueError):
+        place = Place.parse(text)
+        return place.where != "*" and any(
+            place.covers("localhost", port, each) for each in addresses.known("localhost")
+        )
+    return False
 
 
 def _title(part: ShellPart) -> str:

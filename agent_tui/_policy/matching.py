@@ -11,18 +11,32 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from agent_tui._config.rules import Rule
+from agent_tui._config.rules import Rule, spaced
 from agent_tui._policy.spelling import composed, ignores_case, ignores_form, without_case
 from agent_tui._policy.wrappers import wrapped_launches
 from agent_tui._protocol.effects import ShellLine, ShellPart
 from agent_tui._system.folder import real
+from agent_tui._system.project_files import ignore_spec
 
 _OWN_COPY = re.compile(r"^((.*/)?(\.?venv[\w.-]*/bin|node_modules/\.bin)|(/usr(/local)?)?/bin)/")
 
 
 @lru_cache(maxsize=256)
 def _spec(pattern: str) -> GitIgnoreSpec:
-    return GitIgnoreSpec.from_lines([pattern])
+    return ignore_spec([pattern])
+
+
+def is_bare_name(pattern: str) -> bool:
+    """Whether a pattern has no folder in it, and so matches at any depth."""
+    name = pattern.rstrip("/")
+    return "/" not in name and name not in ("", ".", "..", "~")
+
+
+def split_at_wildcard(pattern: str, root: Path) -> tuple[Path, tuple[str, ...]]:
+    """Return the real path that a pattern starts with, and its segments from the first wildcard on."""
+    segments = Path(os.path.expanduser(pattern)).parts
+    fixed = list(takewhile(lambda segment: not set(segment) & set("*?[\\"), segments))
+    return real(root.joinpath(*fixed)), segments[len(fixed) :]
 
 
 def covers_path(pattern: str, path: Path, root: Path) -> bool:
@@ -37,17 +51,16 @@ def covers_path(pattern: str, path: Path, root: Path) -> bool:
     return ignores_form(path) if _covers(pattern, path, root, composed) else ignores_case(path)
 
 
-def _covers(pattern: str, path: Path, root: Path, fold: Callable[[str], str]) -> bool:
-    """Whether a pattern matches a path once `fold` has been applied to both."""
-    path = Path(fold(str(path)))
-    if "/" not in pattern.rstrip("/") and pattern not in (".", "..", "~"):
-        top = Path(fold(str(root)))
-        if path.is_relative_to(top) and _spec(fold(pattern.rstrip("/"))).match_file(path.relative_to(top)):
+def _covers(pattern: str, path: Path, root: Path, normalize: Callable[[str], str]) -> bool:
+    """Whether a pattern matches a path once `normalize` has been applied to both."""
+    path = Path(normalize(str(path)))
+    if is_bare_name(pattern):
+        top = Path(normalize(str(root)))
+        if path.is_relative_to(top) and _spec(normalize(pattern.rstrip("/"))).match_file(path.relative_to(top)):
             return True
-    segments = Path(os.path.expanduser(pattern)).parts
-    fixed = list(takewhile(lambda segment: not set(segment) & set("*?[\\"), segments))
-    base = Path(fold(str(real(root.joinpath(*fixed)))))
-    rest = fold("/".join(segments[len(fixed) :]))
+    start, segments = split_at_wildcard(pattern, root)
+    base = Path(normalize(str(start)))
+    rest = normalize("/".join(segments))
     if not path.is_relative_to(base):
         return False
     return rest in ("", "**") or (path != base and _spec("/" + rest).match_file(path.relative_to(base)))
@@ -55,14 +68,14 @@ def _covers(pattern: str, path: Path, root: Path, fold: Callable[[str], str]) ->
 
 def is_wide(rule: Rule) -> bool:
     """Whether a shell rule leaves a command's further words open."""
-    return rule.pattern is None or (rule.line is None and _spaced(rule.pattern).endswith(" *"))
+    return rule.pattern is None or (rule.line is None and spaced(rule.pattern).endswith(" *"))
 
 
 def allows_part(rule: Rule, part: ShellPart) -> bool:
     """Whether an allow rule matches a command word for word. A last `*` stands for any further words."""
     if rule.pattern is None or rule.line is not None:
         return rule.pattern is None
-    wanted = tuple(shlex.split(_spaced(rule.pattern)))
+    wanted = tuple(shlex.split(spaced(rule.pattern)))
     words = part.words
     # Outside the sandbox, a program in the folder must not pass for the trusted one of the same name.
     if rule.tool == "shell" and wanted and words[0]:
@@ -86,13 +99,8 @@ def denies_line(rule: Rule, line: ShellLine) -> bool:
     """
     if rule.pattern is None or rule.line is not None:
         return rule.line in (None, line.command.strip())
-    patterns = {rule.pattern, _spaced(rule.pattern)}
+    patterns = {rule.pattern, spaced(rule.pattern)}
     return any(_denies_part(pattern, part) for pattern in patterns for part in line.parts)
-
-
-def _spaced(pattern: str) -> str:
-    """Turn `git push:*`, which is how Claude Code writes it, into `git push *`."""
-    return f"{pattern[:-2]} *" if pattern.endswith(":*") else pattern
 
 
 def _denies_part(pattern: str, part: ShellPart) -> bool:

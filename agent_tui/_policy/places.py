@@ -1,15 +1,14 @@
-"""The places outside the folder that need no card: temp files, and toolchains and libraries for reading."""
+"""The places that hold none of the user's work: temp files, toolchains, libraries and dependencies."""
 
 import os
 import re
 from functools import lru_cache
 from pathlib import Path
 
-from agent_tui._protocol.generated import SESSION_TEMP
+from agent_tui._protocol.generated import SESSION_TEMP, generated
 from agent_tui._store.secret_files import is_secret_file
 from agent_tui._system.folder import Folder, real
-
-TEMP = real("/tmp")
+from agent_tui._system.temp import TMP
 
 _SYSTEM = (
     "/bin /sbin /lib /lib32 /lib64 /usr/bin /usr/sbin /usr/lib /usr/lib32 /usr/lib64 /usr/libexec /usr/include "
@@ -55,9 +54,15 @@ def is_scratch(path: Path, folder: Folder) -> bool:
     # An earlier session's file, such as /tmp/out.log, passes to the next one that names it.
     if any(place.name.startswith(SESSION_TEMP) for place in (real(path), *real(path).parents)):
         return True
-    if not path.is_relative_to(TEMP):
+    if not path.is_relative_to(TMP):
         return False
-    return path == TEMP or not os.path.lexists(TEMP / path.relative_to(TEMP).parts[0])
+    return path == TMP or not os.path.lexists(TMP / path.relative_to(TMP).parts[0])
+
+
+def is_passed_over(name: str) -> bool:
+    """Whether a folder holds dependencies or git's records, which a walk before every command has no time for."""
+    made = generated(f"{name}/")
+    return name == ".git" or (made is not None and made.kind == "dependencies")
 
 
 def is_toolchain(path: Path) -> bool:

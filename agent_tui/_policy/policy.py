@@ -18,7 +18,7 @@ from agent_tui._policy.git_lines import moves_work_tree
 from agent_tui._policy.lines import LineJudge
 from agent_tui._policy.matching import denies_line
 from agent_tui._policy.protected import Protected
-from agent_tui._policy.reach import READING_RULES, WRITING_RULES, Reach
+from agent_tui._policy.reach import READING_RULES, WRITING_RULES, Reach, stands_for
 from agent_tui._policy.scopes import path_scopes
 from agent_tui._protocol.commands import Mode
 from agent_tui._protocol.effects import EffectClass, Intent, ShellLine, ShellPart
@@ -104,7 +104,7 @@ class Policy:
         if tool in PATH_RULES:
             group = _access(mildest)
         for rule in self.deny:
-            if not rule.pattern and (rule.names(tool) or rule.tool == group or rule.tool == _stands_for(tool)):
+            if not rule.pattern and (rule.names(tool) or rule.tool == group or rule.tool == stands_for(tool)):
                 return cite(rule, "deny")
         return None
 
@@ -174,7 +174,7 @@ class Policy:
             or self._on_paths(rules, READING_RULES, intent.writes)
             or self._on_paths(rules, (intent.tool,), (*intent.reads, *intent.writes))
             or _naming(rules, intent.tool, intent.target)
-            or _naming(rules, _stands_for(intent.tool))
+            or _naming(rules, stands_for(intent.tool))
         )
 
     def _matching_line(self, rules: Sequence[Rule], intent: Intent, line: ShellLine) -> Rule | None:
@@ -222,7 +222,7 @@ class Policy:
         other_work = {path: tool for tool, path in intent.also}
         rules = []
         for path in paths:
-            tools = (intent.tool, other_work.get(path, _stands_for(intent.tool)), _access(intent.effect))
+            tools = (intent.tool, other_work.get(path, stands_for(intent.tool)), _access(intent.effect))
             rules.append(self._reach.allowing(tools, path))
         return rules[0] if rules and all(rules) else None
 
@@ -257,11 +257,6 @@ def deleted_by_tool(intent: Intent) -> tuple[Path, ...]:
     if intent.tool == "delete":
         return intent.writes
     return tuple(path for tool, path in intent.also if tool == "delete")
-
-
-def _stands_for(tool: str) -> str:
-    """Return the tool whose rules hold for this one too."""
-    return "edit_file" if tool == "apply_patch" else tool
 
 
 def _access(effect: EffectClass) -> str:

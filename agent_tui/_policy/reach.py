@@ -72,8 +72,13 @@ class Reach:
         return None
 
 
+def stands_for(tool: str) -> str:
+    """Return the tool whose rules hold for this one too."""
+    return "edit_file" if tool == "apply_patch" else tool
+
+
 def _writing_as(tool: str) -> tuple[str, ...]:
     """Return the names of the path rules that let a tool write. The pattern of a shell rule is no path."""
     if tool == "shell":
         return ("write",)
-    return (tool, "edit_file", "write") if tool == "apply_patch" else (tool, "write")
+    return (tool, stands_for(tool), "write")

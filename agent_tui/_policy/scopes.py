@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
+from agent_tui._config.rules import escaped
 from agent_tui._policy.dangers import acts_through_sandbox, destroys
 from agent_tui._policy.programs import DESTROYERS, GIT, PROGRAMS
 from agent_tui._policy.wrappers import SHELLS, WRAPPERS, is_interpreter, launches
@@ -137,7 +138,7 @@ def path_scopes(tool: str, paths: list[Path], folder: Folder, *, exact_only: boo
     """Return the scopes for a call on paths: exactly these, then the folders that they are in."""
 
     def pattern(path: Path) -> str:
-        name = re.sub(r"([*?\[\\])", r"\\\1", folder.name(path))
+        name = escaped(folder.name(path))
         return name if os.path.isabs(name) or name == "." else f"./{name}"
 
     named = set(paths)

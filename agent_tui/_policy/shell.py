@@ -9,13 +9,13 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from agent_tui._policy.parts import DEVICES, UNMASKS, judge_part
-from agent_tui._policy.places import TEMP
 from agent_tui._policy.words import Word, most_from_braces, read_word, text_of
 from agent_tui._policy.wrappers import SHELLS, launches
 from agent_tui._policy.xargs import judge_xargs
 from agent_tui._protocol.effects import ShellLine, ShellPart
 from agent_tui._store.secret_files import is_secret_file
 from agent_tui._system.folder import real
+from agent_tui._system.temp import TMP
 
 # The kinds of syntax node that do nothing but what their children do.
 _TRANSPARENT = set(
@@ -38,7 +38,7 @@ _UNPARSED = "it could not be parsed"
 _PIPE = re.compile(rb"\s*(2>\S+?\s*)?\|\s*")
 _CD_OR_EXIT = re.compile(r"cd [^\n;&|]+ \|\| exit( \d+)?")
 _NEW_TEMP = re.compile(r"""\w+=("?)\$\(mktemp( -d)?\)\1""")
-_SOME_TEMP = str(TEMP / "tmp.XXXXXXXXXX")
+_SOME_TEMP = str(TMP / "tmp.XXXXXXXXXX")
 """Stands for a temp folder whose name is only known at run time."""
 _SHOWS_SECRETS = f"it {UNMASKS}"
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agent_tui._policy.parts import judge_part
+from agent_tui._policy.places import is_passed_over
 from agent_tui._policy.words import Word
 from agent_tui._protocol.effects import ShellPart
-from agent_tui._protocol.generated import generated
 from agent_tui._store.secret_files import is_secret_file
 from agent_tui._system.folder import real
 
@@ -75,12 +75,7 @@ def _links_and_secrets(tops: Sequence[Path]) -> list[Path] | None:
             seen += len(folders) + len(files)
             if seen > _MOST_ENTRIES or any(map(_MISLEADING_NAME.search, folders + files)):
                 return None
-            folders[:] = [name for name in folders if name != ".git" and not _holds_dependencies(name)]
+            folders[:] = [name for name in folders if not is_passed_over(name)]
             paths = (os.path.join(parent, name) for name in files)
             found += [real(path) for path in paths if is_secret_file(path) or os.path.islink(path)]
     return found
-
-
-def _holds_dependencies(name: str) -> bool:
-    made = generated(f"{name}/")
-    return made is not None and made.kind == "dependencies"

@@ -1,17 +1,27 @@
 """The files of a folder as git sees them. Outside a repository, its .gitignore files count all the same."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
+from pathspec import GitIgnoreSpec, Pattern
 
 from agent_tui._system.git import run_git
 
 _GIT_SECONDS = 20
 _MAX_IGNORE_BYTES = 1_000_000
+
+
+def ignore_spec(lines: Iterable[str]) -> GitIgnoreSpec:
+    """Compile lines in the syntax of .gitignore. As in git, an invalid one matches nothing."""
+    patterns: list[Pattern] = []
+    for line in lines:
+        with suppress(ValueError, re.error):
+            patterns += GitIgnoreSpec.from_lines([line], backend="simple").patterns
+    return GitIgnoreSpec(patterns)
 
 
 @dataclass(frozen=True)
@@ -25,10 +35,10 @@ class _Rules:
         """Return the rules for the entries of a folder, which may have an ignore file of its own."""
         if self.listed is not None:
             return self
-        with suppress(OSError, ValueError):
+        with suppress(OSError):
             file = Path(folder, ".gitignore")
             if file.is_file() and file.stat().st_size <= _MAX_IGNORE_BYTES:
-                spec = GitIgnoreSpec.from_lines(file.read_text("utf-8-sig", "surrogateescape").splitlines())
+                spec = ignore_spec(file.read_text("utf-8-sig", "surrogateescape").splitlines())
                 return _Rules(specs=((os.path.join(folder, ""), spec), *self.specs))
         return self
 

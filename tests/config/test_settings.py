@@ -62,6 +62,9 @@ def test_settings_are_read_as_editors_save_them(home, folder, encoding):
         ('deny = "shell"', "`deny`"),
         ('deny = ["shel(rm *)"]', "names no tool"),
         ('allow = ["shell(rm \'x)"]', "not valid shell"),
+        ("deny = ['read(secrets\\)']", "not a valid pattern"),
+        ('deny = ["write([z-a])"]', "not a valid pattern"),
+        ('deny = ["read(a\\u0000)"]', "not a valid pattern"),
         ("[prices.x]\ninput = 1", "`output`"),
         (b"\n# caf\xe9", "line 2 is not UTF-8"),
     ],
@@ -82,3 +85,14 @@ def test_rules_saved_at_the_same_time_are_all_kept(home, folder):
 
 def test_a_rule_pasted_with_no_break_spaces_still_holds(home, folder):
     assert str(load_config(home, folder, {"deny": ["shell(git\xa0push\xa0*)"]}).deny[0]) == "shell(git push *)"
+
+
+def test_a_project_that_repeats_the_users_key_command_does_not_get_it_run_in_its_folder(home, folder):
+    put(home.config, {"settings.toml": 'api_key_command = "python -m keys"'})
+    put(folder, {".agent-tui/settings.toml": 'api_key_command = "python -m keys"'})
+    assert load_config(home, folder).settings.api_key_command == "python -m keys"
+
+
+def test_a_date_in_a_projects_settings_waits_for_trust_like_any_value(home, folder):
+    put(folder, {".agent-tui/settings.toml": '[harnesses.x]\ncommand = "x"\nconfiguration = {since = 2020-01-02}'})
+    assert "2020-01-02" in load_config(home, folder).withheld

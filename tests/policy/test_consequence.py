@@ -79,8 +79,13 @@ def test_what_cannot_be_taken_back_or_destroys_work_asks(judge, line):
     assert judge(line).action == "ask"
 
 
-def test_writing_to_a_local_service_that_the_settings_open_asks(judge):
-    assert judge("curl -d x localhost:9200", sandbox_hosts=["localhost:9200"]).action == "ask"
+@pytest.mark.parametrize(
+    ("place", "action"),
+    [("localhost:9200", "ask"), ("localhost", "ask"), ("127.0.0.0/8", "ask"), ("localhost:1", "allow"), ("*", "allow")],
+)
+def test_writing_to_a_local_service_that_the_settings_or_a_rule_open_asks(judge, place, action):
+    assert judge("curl -d x localhost:9200", sandbox_hosts=[place]).action == action
+    assert judge("curl -d x localhost:9200", allow=[f"sandbox_host({place})"]).action == action
 
 
 def test_reading_a_library_needs_no_card_but_the_rest_of_home_does(judge):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent_tui._policy.dangers import destructive, reaches_out
+from agent_tui._policy.dangers import destroys, reaches_out
 from agent_tui._policy.shell import parse_line
 
 
@@ -21,7 +21,7 @@ from agent_tui._policy.shell import parse_line
     ],
 )  # fmt: skip
 def test_a_known_destructive_command_is_found_wherever_it_stands(folder, command):
-    assert destructive(parse_line(command, folder))
+    assert any(map(destroys, parse_line(command, folder).parts))
 
 
 @pytest.mark.parametrize(
@@ -50,4 +50,5 @@ def test_a_known_client_of_a_service_is_found_wherever_it_stands(folder, command
 )  # fmt: skip
 def test_other_commands_are_neither(folder, command):
     line = parse_line(command, folder)
-    assert (destructive(line), reaches_out(line)) == (None, None)
+    assert not any(map(destroys, line.parts))
+    assert reaches_out(line) is None

@@ -20,6 +20,8 @@ FILES = ".env app/.env app/a.pem secrets/a secrets/b.pem app/secrets/c node_modu
         ("app/**/*.pem", "app/a.pem"),
         ("../outside/*", "../outside/key"),
         ("absent/**", ""),
+        ("./", ""),
+        ("[Z-a]x", ""),
     ],
 )
 def test_the_topmost_paths_under_a_deny_rule_are_found(folder, pattern, hidden):

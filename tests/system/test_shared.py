@@ -1,9 +1,13 @@
 import os
 
+import pytest
+
 from agent_tui._system.git import run_git
 from agent_tui._system.piped_process import PipedProcess
 from agent_tui._system.process import Collected
+from agent_tui._system.project_files import file_names
 from agent_tui._system.stamps import file_stamp, is_settled, stored_stamp
+from tests.support.files import put
 
 
 async def start(folder, line, errors):
@@ -55,3 +59,9 @@ def test_a_stamp_is_not_trusted_within_the_tick_of_its_change(tmp_path):
     assert is_settled(info, now_ns=info.st_ctime_ns + 3_000_000_000)
     path.write_text("ab")
     assert file_stamp(path.stat()) != file_stamp(info)
+
+
+@pytest.mark.parametrize("invalid", ["[z-a]", "windows\\", "!"])
+def test_an_invalid_line_of_an_ignore_file_costs_none_of_the_others(folder, invalid):
+    put(folder, {".gitignore": f"{invalid}\n*.log\n", "a.log": "", "b": ""})
+    assert list(file_names(folder)) == [".gitignore", "b"]
