@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agent_tui._config.home import PROJECT_FOLDER
 from agent_tui._protocol.generated import generated
-from agent_tui._system.folder import Folder, real
+from agent_tui._system.folder import Folder, pointed_to, real
 
 _GIT = "git runs what its settings and hooks say"
 _MCP = "MCP files name programs that agents start"
@@ -50,8 +50,7 @@ class Protected:
             if not root.is_relative_to(own):
                 places[own] = _PLACES[PROJECT_FOLDER]
         if (root / ".git").is_file():
-            pointer = (root / ".git").read_text(errors="replace").removeprefix("gitdir:").strip()
-            places[real(root / pointer.replace("\0", ""))] = _GIT
+            places[pointed_to(root / ".git")] = _GIT
         return places
 
     def to_guard(self, *, for_git: bool) -> list[Path]:

@@ -3,7 +3,7 @@
 import os
 
 MARK = "AGENT_TUI_COMMAND"
-"""The variable by which a daemon is known where orphans are not handed to the supervisor. It holds that one's id."""
+"""A variable with the supervisor's process id. It identifies a daemon on a system that has no subreapers."""
 
 
 def descendants(ancestor: int, *, portable: bool = False) -> list[int]:
@@ -22,13 +22,17 @@ def descendants(ancestor: int, *, portable: bool = False) -> list[int]:
     return found
 
 
+def stat_fields(pid: int) -> list[bytes]:
+    """Return what /proc says of a process or thread: its state, its parent, its group and so on. Raises `OSError`."""
+    with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+        return file.read().rpartition(b")")[2].split()  # its name, which comes before, may hold spaces and brackets
+
+
 def _parents_by_proc() -> dict[int, int]:
     parents = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
         try:
-            with open(f"/proc/{name}/stat", "rb") as file:
-                after_name = file.read().rpartition(b")")[2]  # a program's name may hold spaces and brackets
-            parents[int(name)] = int(after_name.split()[1])
+            parents[int(name)] = int(stat_fields(int(name))[1])
         except (OSError, IndexError):
             continue
     return parents

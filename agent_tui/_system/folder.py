@@ -73,9 +73,9 @@ class Folder:
     def uncovered(self) -> str:
         """A sentence for the user, where the folder lies in a repository of which the rest is not covered."""
         top, objection = self._above
-        return (
-            f"Undo covers this folder, but not the rest of the repository at {top}: {objection}." if objection else ""
-        )
+        if not objection:
+            return ""
+        return f"Undo covers this folder, but not the rest of the repository at {top}: {objection}."
 
     def beyond(self) -> tuple[Path, ...]:
         """Return what undo covers and a command may change, besides the working folder. One may lie in another."""
@@ -130,11 +130,17 @@ def work_tree_of(path: Path) -> Path | None:
     return None
 
 
+def pointed_to(git_file: Path) -> Path:
+    """Return the folder that the `.git` file of a worktree or a submodule names."""
+    pointer = os.fsdecode(git_file.read_bytes()).removeprefix("gitdir:").strip()
+    return real(git_file.parent / pointer.replace("\0", ""))
+
+
 def _tracked_files(top: Path) -> int:
     """Return the number of entries in a repository's index, which its header gives."""
     entry = top / ".git"
     with suppress(OSError, ValueError):
-        git = top / entry.read_text().removeprefix("gitdir:").strip() if entry.is_file() else entry
+        git = pointed_to(entry) if entry.is_file() else entry
         with (git / "index").open("rb") as index:
             return int.from_bytes(index.read(12)[8:])
     return 0
@@ -145,7 +151,7 @@ def _git_folder(place: Path) -> Path:
     entry = place / ".git"
     if not entry.is_file():
         return entry
-    target = real(place / entry.read_text().removeprefix("gitdir:").strip())
+    target = pointed_to(entry)
     # The pointer alone proves nothing: a command could have written it.
     back = target / "gitdir"
     if back.is_file() and real(target / back.read_text().strip()) == entry:

@@ -88,7 +88,7 @@ class MarkerWatcher(events.FileSystemEventHandler):
             if self._has_lost_track:
                 self._has_lost_track = False
                 return None
-        # Where names are folded, a file that was renamed by case alone is still found under its old name.
+        # Where case is ignored, a file that was renamed by case alone is still found under its old name.
         if len({unicodedata.normalize("NFC", path).casefold() for path in paths}) < len(paths):
             return None
         touched: Touched = {}

@@ -12,7 +12,7 @@ from typing import IO, Any
 from agent_tui._protocol.interfaces import Output
 from agent_tui._system.descendants import descendants
 from agent_tui._system.portable import is_portable
-from agent_tui._system.sandbox import helpers
+from agent_tui._system.sandbox.helpers import helper
 from agent_tui._system.witnessing import current_witnessing
 
 _UNATTENDED = {
@@ -45,12 +45,6 @@ def command_environment(key_variables: Sequence[str], keys: Sequence[str]) -> di
         and not any(len(key) >= _SHORTEST_KEY and key in value for key in keys)
     }
     return kept | _UNATTENDED
-
-
-def _supervisor() -> list[str]:
-    """Return the command that starts a supervisor. As a module it is compiled once, and as a script every time."""
-    start = f"import sys; sys.path.append({helpers.PACKAGES!r}); from agent_tui._system.supervisor import main; main()"
-    return [helpers.PYTHON, "-I", "-S", "-c", start]
 
 
 class Collected:
@@ -108,15 +102,16 @@ class Process:
         if self._portable:
             options.append("portable=")
         witnessing = current_witnessing.get() if self.is_part_of_call else None
+        log = witnessing.open_log(is_confined=bool(confinement)) if witnessing else None
         logs = []
-        if witnessing and (log := witnessing.open_log(is_confined=bool(confinement))):
+        if log:
             logs.append(log.descriptor)
             options += log.options
         if confinement:
             options += ["confine", *confinement]
         try:
             self._supervisor = subprocess.Popen(
-                [*_supervisor(), *options, "--", *command],
+                [*helper("supervisor"), *options, "--", *command],
                 cwd=cwd,
                 env={**environment, "PWD": str(cwd)},
                 stdin=subprocess.DEVNULL if stdin is None else stdin,

@@ -24,8 +24,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
 
+    from agent_tui._system.linux.notifications import Listener
+    from agent_tui._system.linux.refusals import Refusals
     from agent_tui._system.linux.witness import Witness
-    from agent_tui._system.linux.write_calls import Listener
 else:
     import _signal as signal
 
@@ -47,12 +48,13 @@ class _Supervisor:
         self._portable = "portable" in options
         self._confinement = confinement
         self._ports = [word for word in confinement if word.startswith("ports=")]
-        """The sandbox's word on local ports, which it has where the command has no network of its own."""
+        """The sandbox's `ports=` word. There is one only where the command has no network of its own."""
         self._child = 0
         self._status: int | None = None
         """The command's exit status, until it is reported."""
         self._listener: Listener | None = None
         self._witness: Witness | None = None
+        self._refusals: Refusals | None = None
         self._poll = select.poll()
         for name in {"channel", "log"} & options.keys():
             os.set_inheritable(int(options[name]), False)
@@ -65,16 +67,19 @@ class _Supervisor:
             self._listen(self._log, needs_privileges=options["writes"] != "always")
 
     def _listen(self, log: LogWriter, *, needs_privileges: bool) -> None:
-        from agent_tui._system.linux.refusals import Refusals
+        from agent_tui._system.linux.notifications import listen
         from agent_tui._system.linux.witness import Witness
-        from agent_tui._system.linux.write_calls import listen
 
+        if self._confinement:
+            from agent_tui._system.linux.refusals import Refusals
+
+            self._refusals = Refusals(self._confinement)
         sys.dont_write_bytecode = True  # from here on, a write of our own would wait for our own answer
         self._listener = listen(
             needs_privileges=needs_privileges, is_confined=bool(self._confinement), connects=bool(self._ports)
         )
         if self._listener:
-            self._witness = Witness(self._listener, log, Refusals(self._confinement) if self._confinement else None)
+            self._witness = Witness(self._listener, log, self._refusals)
             self._poll.register(self._listener.descriptor, select.POLLIN)
             if self._ports:
                 self._confinement.append("mute-udp=")
@@ -122,12 +127,12 @@ class _Supervisor:
             self._status = _not_started(command[0], error)
 
     def _start_confined(self, command: list[str]) -> None:
-        from agent_tui._system.linux import confine
+        from agent_tui._system.linux import confine, kernel
 
         self._child = os.fork()
         if self._child:
             return
-        status = 125
+        status = kernel.SETUP_FAILED
         try:
             signal.set_wakeup_fd(-1)
             for number in (*_IGNORED, signal.SIGTERM):
@@ -161,20 +166,22 @@ class _Supervisor:
     def _answer_call(self) -> None:
         assert self._listener and self._witness
         waiting = self._listener.receive()
-        if waiting and waiting.signal:
+        if waiting is None:
+            return
+        if waiting.signal:
             from agent_tui._system.linux.signals import relay
 
             self._listener.answer(waiting, is_done=relay(*waiting.signal))
-        elif waiting and waiting.connects:
+        elif waiting.connects:
             from agent_tui._system.linux import connects
 
             error = connects.relay(self._listener, waiting, self._ports[0])
             self._listener.answer(waiting, is_done=error is not None, error=error or 0)
-        elif waiting and waiting.datagrams:
+        elif waiting.datagrams:
             from agent_tui._system.linux.datagrams import give_mute_socket
 
             give_mute_socket(self._listener, waiting)
-        elif waiting:
+        else:
             self._witness.take(waiting)
 
     def _is_alive(self) -> bool:
@@ -197,7 +204,7 @@ class _Supervisor:
         if self._status is not None:
             status = self._status
             self._status = None
-            refused = self._witness.refusals.paths if self._witness and self._witness.refusals else []
+            refused = self._refusals.paths if self._refusals else []
             try:
                 os.write(self._channel, b"\0".join([b"%d" % status, *refused]))
             except OSError:

@@ -74,7 +74,7 @@ def will_see(*, is_harmless: bool) -> bool:
 
 @cache
 def _can_listen() -> bool:
-    from agent_tui._system.linux.write_calls import can_listen
+    from agent_tui._system.linux.notifications import can_listen
 
     with ThreadPoolExecutor(1) as own_thread:  # which takes the trial's filter with it
         return own_thread.submit(can_listen).result()

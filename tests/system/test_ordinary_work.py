@@ -11,6 +11,7 @@ import pytest
 from agent_tui._config.settings import Settings
 from agent_tui._protocol.events import Notice
 from agent_tui._system.folder import Folder
+from agent_tui._system.linux.seccomp import OWN_CALL
 from agent_tui._system.process import Collected
 from agent_tui._system.sandbox.causes import Restrictions, causes
 from agent_tui._system.sandbox.sandbox import Sandbox
@@ -202,7 +203,6 @@ async def test_the_users_variables_are_passed_on_and_a_withheld_key_is_named(box
     ],
 )
 def test_the_cause_is_named_with_the_way_on(folder, printed, said):
-
     sandbox = Sandbox(Folder(folder), Settings())
     text = " ".join(causes(printed.replace("~", str(Path.home())), sandbox, Restrictions(), only_reads=False))
     sandbox.close()
@@ -258,15 +258,15 @@ async def test_a_build_tools_daemon_works_for_its_later_runs_and_is_no_server_to
 
 UDP = """
 import ctypes, os, socket, sys
-from agent_tui._system.linux.write_calls import OWN_CALL
+port, own_call = map(int, sys.argv[1:])
 made = socket.socket(type=socket.SOCK_DGRAM)
 made.bind(("", 0))
 print("bound", os.get_inheritable(made.fileno()))
 number = {"x86_64": 41, "aarch64": 198}[os.uname().machine]
-marked = ctypes.CDLL(None).syscall(*map(ctypes.c_long, (number, socket.AF_INET, socket.SOCK_DGRAM, 0, OWN_CALL)))
+marked = ctypes.CDLL(None).syscall(*map(ctypes.c_long, (number, socket.AF_INET, socket.SOCK_DGRAM, 0, own_call)))
 for each in [made] if marked < 0 else [made, socket.socket(fileno=marked)]:
     try:
-        each.sendto(b"x", ("127.0.0.1", int(sys.argv[1])))
+        each.sendto(b"x", ("127.0.0.1", port))
     except OSError:
         pass
 """
@@ -278,7 +278,7 @@ async def test_a_udp_socket_can_be_bound_in_every_sandbox_and_reaches_nothing(an
     agent = await any_box()
     with socket.socket(type=socket.SOCK_DGRAM) as ours:
         ours.bind(("127.0.0.1", 0))
-        result = await agent.run(f"python udp.py {ours.getsockname()[1]}")
+        result = await agent.run(f"python udp.py {ours.getsockname()[1]} {OWN_CALL}")
         assert result.ok and result.content.startswith("bound False"), result.content
         assert select.select([ours], [], [], 0.1)[0] == []
 

@@ -75,7 +75,9 @@ def test_the_numbers_of_the_calls_are_the_kernels(machine, header):
 @linux
 @pytest.mark.parametrize(("machine", "openat", "read"), [("x86_64", 257, 0), ("aarch64", 56, 63)])
 def test_the_filter_stops_writes_and_no_reads_on_either_machine(machine, openat, read):
-    from agent_tui._system.linux.write_calls import CALLS, MACHINES, filter_program
+    from agent_tui._system.linux.notifications import filter_program
+    from agent_tui._system.linux.seccomp import MACHINES
+    from agent_tui._system.linux.write_calls import CALLS
 
     def stops(number, flags=0, architecture=MACHINES[machine]):
         data = {0: number, 4: architecture, 24: flags, 32: flags}

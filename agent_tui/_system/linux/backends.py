@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from agent_tui._system.linux import kernel
+from agent_tui._system.linux import kernel, seccomp
 from agent_tui._system.linux.namespaces import Namespaces
+from agent_tui._system.linux.socket_filter import can_filter_sockets
 from agent_tui._system.sandbox.backend import Confinement, Launch, SandboxBackend
 from agent_tui._system.sandbox.helpers import helper
 
@@ -50,12 +51,12 @@ def abilities(bubblewrap: str | None) -> Abilities:
         bubblewrap=bubblewrap,
         landlock=abi if abi >= kernel.ABI_WITH_TRUNCATE else 0,  # before that, any file could be emptied
         namespaces=namespaces,
-        filters=kernel.can_filter_sockets(),
+        filters=can_filter_sockets(),
     )
 
 
 def _new_namespaces(flags: int) -> list[str]:
-    return [*helper("holder"), f"new={flags}"]
+    return [*helper("linux.holder"), f"new={flags}"]
 
 
 def linux_backends(wanted: str, can: Abilities, *, network_open: bool) -> Iterator[SandboxBackend]:
@@ -71,7 +72,9 @@ def linux_backends(wanted: str, can: Abilities, *, network_open: bool) -> Iterat
 def remedy(can: Abilities) -> str:
     """Say which one command would give this machine the whole sandbox."""
     if can.namespaces:
-        return "" if can.bubblewrap else "Install bubblewrap: `sudo apt install bubblewrap`, or your system's like."
+        return (
+            "" if can.bubblewrap else "Install bubblewrap: `sudo apt install bubblewrap`, or your system's equivalent."
+        )
     if _switch(_APPARMOR) == "1":
         return f"`sudo sysctl -w kernel.{_APPARMOR.name}=0` allows user namespaces, to every program."
     for path, setting in _SWITCHES.items():
@@ -143,11 +146,11 @@ class _LinuxBackend:
 
     def _families(self, *, strict: bool) -> list[int]:
         """Return the socket families that a command may use."""
-        families = [kernel.NETLINK]
+        families = [seccomp.NETLINK]
         if not strict or self._can.landlock >= kernel.ABI_WITH_UNIX:
-            families.append(kernel.UNIX)
+            families.append(seccomp.UNIX)
         if not self._by_port or self._can.landlock >= kernel.ABI_WITH_TCP:
-            families += [kernel.INET, kernel.INET6]
+            families += [seccomp.INET, seccomp.INET6]
         return families
 
     def leak(self, *, strict: bool) -> str | None:
@@ -205,8 +208,8 @@ class Bubblewrap(_LinuxBackend):
         assert self._can.bubblewrap
         bubblewrap = [self._can.bubblewrap, "--ro-bind", "/", "/", "--dev", "/dev", "--unshare-ipc"]
         if self._can.namespaces:  # in ours, root keeps every user's files
-            return [*_new_namespaces(kernel.NEW_NETWORK), *bubblewrap, *helper("holder")]
-        return [*bubblewrap, "--unshare-net", *helper("holder")]
+            return [*_new_namespaces(kernel.NEW_NETWORK), *bubblewrap, *helper("linux.holder")]
+        return [*bubblewrap, "--unshare-net", *helper("linux.holder")]
 
     def _entering(self, namespaces: Namespaces) -> list[str]:
         joined = [f"join={namespaces.path(kind)}" for kind in ("mnt", "ipc")]

@@ -24,12 +24,12 @@ import os
 import sys
 
 from agent_tui._system.linux import kernel, mounts
+from agent_tui._system.linux.socket_filter import filter_sockets
 
 # Importing `signal` for these would slow every command.
 _SIGPIPE = 13
 _SIGXFSZ = 25
 _DEFAULT_HANDLER = 0
-_SETUP_FAILED = 125
 _NAMESPACES = ("join", "users", "last-users")
 _DEVICES = ["/dev/null", "/dev/zero", "/dev/full", "/dev/ptmx", "/dev/pts", "/dev/shm"]
 
@@ -45,7 +45,7 @@ def apply(words: list[str]) -> None:
         _restrict(options)
     except OSError as error:
         os.write(2, os.fsencode(f"agent-tui: the sandbox could not be set up, so nothing ran: {error}\n"))
-        os._exit(_SETUP_FAILED)
+        os._exit(kernel.SETUP_FAILED)
 
 
 def _enter(options: dict[str, list[str]]) -> None:
@@ -85,9 +85,7 @@ def _restrict(options: dict[str, list[str]]) -> None:
             own_network="own-network" in options,
         )
     if "families" in options:
-        kernel.filter_sockets(
-            _numbers(options["families"]), only_tcp="ports" in options, mute_udp="mute-udp" in options
-        )
+        filter_sockets(_numbers(options["families"]), only_tcp="ports" in options, mute_udp="mute-udp" in options)
 
 
 def _numbers(values: list[str]) -> list[int]:

@@ -13,11 +13,12 @@ import struct
 from ipaddress import IPv6Address, ip_address
 
 from agent_tui._system.linux import kernel
+from agent_tui._system.linux.notifications import Listener
 from agent_tui._system.linux.signals import session_processes
-from agent_tui._system.linux.write_calls import Listener, Waiting
+from agent_tui._system.linux.write_calls import Waiting
 
 _PIDFD_GETFD = 438
-_ADDRESS_AT = {kernel.INET: slice(4, 8), kernel.INET6: slice(8, 24)}
+_ADDRESS_AT = {socket.AF_INET: slice(4, 8), socket.AF_INET6: slice(8, 24)}
 _WAIT_MILLISECONDS = 1000
 
 _ours: set[int] = set()
@@ -27,7 +28,7 @@ _ours: set[int] = set()
 def relay(listener: Listener, waiting: Waiting, ports: str) -> int | None:
     """Do a waiting `connect` if it aims at a server of the session. Return its error number or 0, or else None.
 
-    `ports` is the word for `confine` with those that need no help.
+    `ports` is the `ports=` word for `confine`. Landlock allows those ports, so they need no help.
     """
     descriptor, address = waiting.destination()
     try:

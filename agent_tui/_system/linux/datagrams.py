@@ -6,7 +6,8 @@ A real one would open the whole network. But Java lists the interfaces through o
 import _socket
 import errno
 
-from agent_tui._system.linux.write_calls import Listener, Waiting
+from agent_tui._system.linux.notifications import Listener
+from agent_tui._system.linux.write_calls import Waiting
 
 
 def give_mute_socket(listener: Listener, waiting: Waiting) -> None:

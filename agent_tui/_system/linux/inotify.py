@@ -6,9 +6,9 @@ import os
 import re
 import struct
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
+from agent_tui._system.linux.mounts import mount_table
 from agent_tui._system.watcher import Touched
 
 _CHANGES = 0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200  # modify, attributes, close, move from and to, create, delete
@@ -24,20 +24,12 @@ _MAX_READS = 64  # more than the queue holds, so that a busy writer cannot keep 
 _SHARED = re.compile(r"nfs|cifs|smb|9p|fuse|virtiofs|vboxsf|ceph|lustre|afs|drvfs|fakeowner")
 
 
-def mounts() -> list[tuple[Path, str]]:
-    """Return each mount point with its kind of file system, in the order mounted."""
-    found = []
-    with suppress(OSError):
-        for line in Path("/proc/self/mounts").read_bytes().split(b"\n")[:-1]:
-            _, place, kind = line.split(b" ")[:3]
-            place = re.sub(rb"\\([0-7]{3})", lambda match: bytes([int(match[1], 8)]), place)
-            found.append((Path(os.fsdecode(place)), kind.decode()))
-    return found
-
-
 def is_shared(root: Path) -> bool:
     """Whether another machine may write to this folder, or to a file system mounted below it."""
-    kinds = dict(mounts())
+    try:
+        kinds = {Path(place): kind for place, kind in mount_table()}
+    except OSError:
+        return False
     relevant = [place for place in kinds if place.is_relative_to(root)]
     for place in (root, *root.parents):
         if place in kinds:

@@ -1,4 +1,4 @@
-"""Linux's namespaces, Landlock and seccomp. Helpers load this before every command, so it imports next to nothing.
+"""Linux's namespaces, capabilities and Landlock. It is loaded before every command, so it imports next to nothing.
 
 The numbers are those of the kernel's headers.
 """
@@ -7,17 +7,13 @@ import ctypes
 import os
 import struct
 
+from agent_tui._system.linux.seccomp import PR_SET_NO_NEW_PRIVS
+
 NEW_MOUNTS = 0x20000
 NEW_IPC = 0x8000000
 NEW_USERS = 0x10000000
 NEW_PIDS = 0x20000000
 NEW_NETWORK = 0x40000000
-
-# Socket families.
-UNIX = 1
-INET = 2
-INET6 = 10
-NETLINK = 16
 
 # The first version of Landlock that can restrict each thing.
 ABI_WITH_TRUNCATE = 3
@@ -25,7 +21,10 @@ ABI_WITH_TCP = 4
 ABI_WITH_SCOPES = 6
 ABI_WITH_UNIX = 9
 
-KEPT_BY_ROOT = {
+SETUP_FAILED = 125
+"""The exit status of a command that did not start because it could not be confined."""
+
+_KEPT_BY_ROOT = {
     "CHOWN": 0,
     "DAC_OVERRIDE": 1,
     "FOWNER": 3,
@@ -37,14 +36,10 @@ KEPT_BY_ROOT = {
 """The capabilities that a command keeps if root runs it."""
 
 _EPERM = 1
-_EACCES = 13
 _EINVAL = 22
-_ENOSYS = 38
 _GET_OWNING_USERS = 0xB701
 _SET_INTERFACE_FLAGS = 0x8914
 _UP_AND_RUNNING = 0x41
-_PR_SET_SECCOMP = 22
-_PR_SET_NO_NEW_PRIVS = 38
 _CAPABILITY_VERSION_3 = 0x20080522
 
 # Landlock.
@@ -62,35 +57,6 @@ _RESOLVE_UNIX = 1 << 16
 _CONNECT_TCP = 2
 _SCOPE_ABSTRACT_SOCKETS = 1
 _SCOPE_SIGNALS = 2
-
-# Seccomp. An instruction is an operation, how many to skip if true and if false, and a value.
-_Instruction = tuple[int, int, int, int]
-_FILTER_MODE = 2
-_LOAD = 0x20
-_IF_EQUAL = 0x15
-_IF_AT_LEAST = 0x35
-_IF_ANY_BIT = 0x45
-_AND = 0x54
-_RETURN = 0x06
-_LOAD_CALL = (_LOAD, 0, 0, 0)
-_LOAD_ARCHITECTURE = (_LOAD, 0, 0, 4)
-_LOAD_FAMILY = (_LOAD, 0, 0, 16)
-_LOAD_SECOND_ARGUMENT = (_LOAD, 0, 0, 24)
-_LOAD_TYPE = _LOAD_SECOND_ARGUMENT
-_LOAD_PROTOCOL = (_LOAD, 0, 0, 32)
-_LOAD_FOURTH_ARGUMENT = (_LOAD, 0, 0, 40)
-_ALLOW = (_RETURN, 0, 0, 0x7FFF0000)
-_REFUSE = (_RETURN, 0, 0, 0x50000 | _EACCES)
-_NO_SUCH_CALL = (_RETURN, 0, 0, 0x50000 | _ENOSYS)
-_FIRST_X32_CALL = 0x40000000
-_IO_URING_SETUP = 425
-_TYPE_WITHOUT_FLAGS = 15
-_STREAM = 1
-_DATAGRAMS = 2
-_NEW_LISTENER = 8
-_TCP = 6
-_ARCHITECTURES = {"x86_64": (0xC000003E, 41), "aarch64": (0xC00000B7, 198)}
-"""Seccomp's id of each, and its number for the `socket` call."""
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -178,14 +144,14 @@ def _map_users(pid: int) -> None:
 
 def drop_capabilities() -> None:
     """Give up all privileges. From the next program on, root has only what it needs to work with files."""
-    prctl(_PR_SET_NO_NEW_PRIVS, 1)
+    prctl(PR_SET_NO_NEW_PRIVS, 1)
     header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION_3, 0))
     held = ctypes.create_string_buffer(struct.calcsize("6I"))
     call("capget", header, held)
     kept = 0
     if os.geteuid() == 0:
         _, permitted = struct.unpack_from("II", held.raw)
-        kept = permitted & sum(1 << number for number in KEPT_BY_ROOT.values())
+        kept = permitted & sum(1 << number for number in _KEPT_BY_ROOT.values())
     call("capset", header, struct.pack("II16x", kept, kept))  # effective and permitted; nothing is inheritable
 
 
@@ -261,70 +227,4 @@ def _allow(ruleset: int, path: str, access: int) -> None:
 
 
 def _add_rule(ruleset: int, kind: int, rule: bytes) -> None:
-    arguments = (ruleset, kind, rule, 0)
-    call("syscall", _ADD_RULE, *arguments)
-
-
-def can_filter_sockets() -> bool:
-    return os.uname().machine in _ARCHITECTURES
-
-
-def filter_sockets(families: list[int], *, only_tcp: bool, mute_udp: bool = False) -> None:
-    """Refuse sockets of other families, and io_uring, which could make them unseen.
-
-    With `only_tcp`, Internet sockets must be TCP, the one protocol whose ports Landlock restricts. With `mute_udp`, a
-    call for a UDP socket is left to the supervisor's filter, and the two ways round that filter are refused.
-    """
-    program = _socket_filter(families, only_tcp=only_tcp, mute_udp=mute_udp)
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in program))
-    prctl(_PR_SET_SECCOMP, _FILTER_MODE, struct.pack("HP", len(program), ctypes.addressof(code)))
-
-
-def _socket_filter(families: list[int], *, only_tcp: bool, mute_udp: bool) -> list[_Instruction]:
-    architecture, socket_call = _ARCHITECTURES[os.uname().machine]
-    program = [
-        # Under another architecture or calling convention, the calls have other numbers.
-        _LOAD_ARCHITECTURE,
-        (_IF_EQUAL, 1, 0, architecture),
-        _NO_SUCH_CALL,
-        _LOAD_CALL,
-        (_IF_AT_LEAST, 0, 1, _FIRST_X32_CALL),
-        _NO_SUCH_CALL,
-        (_IF_EQUAL, 0, 1, _IO_URING_SETUP),
-        _NO_SUCH_CALL,
-        *(_refuse_listeners() if mute_udp else []),
-        (_IF_EQUAL, 1, 0, socket_call),
-        _ALLOW,
-        _LOAD_FAMILY,
-    ]
-    allow_tcp = [
-        _LOAD_TYPE,
-        (_AND, 0, 0, _TYPE_WITHOUT_FLAGS),
-        *(_pass_on_udp() if mute_udp else []),
-        (_IF_EQUAL, 1, 0, _STREAM),
-        _REFUSE,
-        _LOAD_PROTOCOL,
-        (_IF_EQUAL, 2, 0, 0),  # the default for a stream, which is TCP
-        (_IF_EQUAL, 1, 0, _TCP),
-        _REFUSE,
-        _ALLOW,
-    ]
-    for family in families:
-        then = allow_tcp if only_tcp and family in (INET, INET6) else [_ALLOW]
-        program += [(_IF_EQUAL, 0, len(then), family), *then]
-    return [*program, _REFUSE]
-
-
-def _pass_on_udp() -> list[_Instruction]:
-    """Allow the call for a UDP socket, unless it passes itself off as the supervisor's own."""
-    from agent_tui._system.linux.write_calls import OWN_CALL
-
-    return [(_IF_EQUAL, 0, 4, _DATAGRAMS), _LOAD_FOURTH_ARGUMENT, (_IF_EQUAL, 0, 1, OWN_CALL), _REFUSE, _ALLOW]
-
-
-def _refuse_listeners() -> list[_Instruction]:
-    """Refuse a filter with a listener, which could let those calls through if the supervisor died."""
-    from agent_tui._system.linux.write_calls import SECCOMP
-
-    then = [_LOAD_SECOND_ARGUMENT, (_IF_ANY_BIT, 0, 1, _NEW_LISTENER), _REFUSE, _ALLOW]
-    return [(_IF_EQUAL, 0, len(then), SECCOMP[os.uname().machine]), *then]
+    call("syscall", _ADD_RULE, ruleset, kind, rule, 0)

@@ -9,7 +9,6 @@ from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 
-from agent_tui._system.linux import kernel
 from agent_tui._system.sandbox.backend import Listener, MakeSocket
 
 # The numbers and layouts of linux/sock_diag.h and linux/inet_diag.h.
@@ -26,7 +25,7 @@ def listeners(make_socket: MakeSocket) -> list[Listener]:
     """List the listeners in the network where `make_socket` makes its sockets."""
     if sys.platform != "linux":
         return []
-    with suppress(OSError), make_socket(kernel.NETLINK, socket.SOCK_RAW, _SOCK_DIAG) as table:
+    with suppress(OSError), make_socket(socket.AF_NETLINK, socket.SOCK_RAW, _SOCK_DIAG) as table:
         return [*_ask(table, socket.AF_INET), *_ask(table, socket.AF_INET6)]
     return []
 

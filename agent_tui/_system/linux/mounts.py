@@ -22,16 +22,25 @@ _AT_RECURSIVE = 0x8000
 
 
 def mount(source: str, target: str, kind: str = "", *, flags: int = 0, options: str = "") -> None:
-    arguments = (os.fsencode(source), os.fsencode(target), kind.encode(), flags, options.encode())
-    kernel.call("mount", *arguments)
+    kernel.call("mount", os.fsencode(source), os.fsencode(target), kind.encode(), flags, options.encode())
 
 
 def set_flags(target: str, *, add: int = 0, remove: int = 0, recursive: bool = True) -> None:
     """Change the flags of the mount at `target`, and of those below it."""
     attributes = struct.pack("4Q", add, remove, 0, 0)
     how = _AT_RECURSIVE if recursive else 0
-    arguments = (_AT_WORKING_FOLDER, os.fsencode(target), how, attributes, len(attributes))
-    kernel.call("syscall", _MOUNT_SETATTR, *arguments)
+    kernel.call("syscall", _MOUNT_SETATTR, _AT_WORKING_FOLDER, os.fsencode(target), how, attributes, len(attributes))
+
+
+def mount_table() -> list[tuple[str, str]]:
+    """Return each mount point with its kind of file system, in the order mounted. Raises `OSError`."""
+    found = []
+    with open("/proc/self/mounts", "rb") as file:
+        for line in file:
+            _, escaped, kind = line.split(b" ")[:3]
+            place = escaped.decode("unicode_escape").encode("latin-1")  # a space is written as \040
+            found.append((os.fsdecode(place), kind.decode()))
+    return found
 
 
 def _held(path: str) -> str:

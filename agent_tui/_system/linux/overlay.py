@@ -4,7 +4,6 @@ Every folder is seen through an overlay, whose pipes and sockets are its own, so
 """
 
 import os
-import re
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,20 +19,12 @@ from agent_tui._system.linux.mounts import (
     READ_ONLY,
     RECURSIVE,
     mount,
+    mount_table,
     set_flags,
 )
 
 _DETACH = 2
 _LEFT_EMPTY = ("/proc", "/sys", "/dev", "/run")
-
-
-def _mount_points() -> set[str]:
-    points = set()
-    with open("/proc/self/mounts", "rb") as file:
-        for line in file:
-            escaped = line.split(b" ")[1]
-            points.add(os.fsdecode(re.sub(rb"\\(\d{3})", lambda match: bytes([int(match[1], 8)]), escaped)))
-    return points
 
 
 class View:
@@ -42,7 +33,7 @@ class View:
     def __init__(self, scratch: str, disk_bytes: int) -> None:
         self.scratch = scratch
         self.root = f"{scratch}/root"
-        self._mount_points = _mount_points()
+        self._mount_points = [place for place, _ in mount_table()]
         self._uppers: dict[str, str] = {}
         """For each writable folder, where its overlay keeps what was written."""
         mount("", "/", flags=RECURSIVE | PRIVATE)

@@ -7,8 +7,17 @@ from agent_tui._system.linux import write_calls
 _MOST = 3
 _LONGEST_PATH = 300
 _NOT_FILES = (b"/dev/", b"/proc/", b"/sys/", b"/memfd:")
-_DONE_WITHOUT = (b"__pycache__", b"hsperfdata", b"telemetry", b"configstore", b"history", b"/_tmp", b"/.tmp")
-"""Parts of the paths that programs try to write in passing, or to find a writable place, and work without."""
+# Programs try these writes on most runs, and go on if they fail. Noted, they would use up the few places, and be blamed
+# for failures that have other causes. A system call does not show whether its caller needs it, so they go by name.
+_OPTIONAL_WRITES = (
+    b"__pycache__",  # Python's bytecode
+    b"hsperfdata",  # Java's performance counters
+    b"telemetry",
+    b"configstore",  # the update checks of Node's tools
+    b"history",  # that of a shell or a REPL
+    b"/_tmp",  # these two test whether a folder is writable
+    b"/.tmp",
+)
 
 
 class Refusals:
@@ -29,10 +38,16 @@ class Refusals:
         """Take one path of a call."""
         if len(self.paths) == _MOST or not path.startswith(b"/") or self._is_open(path):
             return
-        changes_nothing = exists if action == write_calls.MAKES else action != write_calls.OPENS and not exists
         is_known = any(path.startswith(each) or each.startswith(path) for each in self.paths)
-        if not (changes_nothing or is_known or any(part in path for part in _DONE_WITHOUT)):
+        if not (is_known or _fails_anyway(action, exists=exists) or any(part in path for part in _OPTIONAL_WRITES)):
             self.paths.append(path[:_LONGEST_PATH])
+
+
+def _fails_anyway(action: str, *, exists: bool) -> bool:
+    """Whether a call makes what is there already, or changes what is not there."""
+    if action == write_calls.MAKES:
+        return exists
+    return action != write_calls.OPENS and not exists
 
 
 def _folders(confinement: list[str], option: str) -> tuple[bytes, ...]:

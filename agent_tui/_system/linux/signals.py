@@ -6,7 +6,7 @@ Landlock keeps each command from signalling any process but its own, which shuts
 import os
 import signal
 
-from agent_tui._system.descendants import descendants
+from agent_tui._system.descendants import descendants, stat_fields
 
 _MARK = b"session="
 
@@ -60,8 +60,7 @@ def session_processes() -> list[int]:
 def _family(pid: int) -> tuple[int, int]:
     """Return a process's parent and its group, or zeros if it has gone."""
     try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            _, parent, group, *_ = file.read().rpartition(b")")[2].split()
+        _, parent, group, *_ = stat_fields(pid)
     except (OSError, ValueError):
         return 0, 0
     return int(parent), int(group)

@@ -15,8 +15,9 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
-from agent_tui._system.linux import kernel
+from agent_tui._system.linux import kernel, seccomp
 from agent_tui._system.linux.overlay import View
+from agent_tui._system.linux.socket_filter import can_filter_sockets, filter_sockets
 
 _MAX_PROCESSES = 500
 _MAX_CHANGES = 200_000
@@ -26,7 +27,6 @@ _OUTPUT_BYTES = 1 << 20
 _FEWEST_FREE_BLOCKS = 256
 _POLL_SECONDS = 0.02
 _NICENESS = 10
-_SETUP_FAILED = 125
 _PR_SET_PDEATHSIG = 1
 _STATUSES = 97
 # A pipeline's status is that of its last step, so `build | tail` would hide a failure that only the trial has.
@@ -48,8 +48,8 @@ def _become_command(request: dict[str, Any], view: View) -> None:
     os.nice(_NICENESS)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     kernel.drop_capabilities()
-    if kernel.can_filter_sockets():
-        kernel.filter_sockets([kernel.UNIX, kernel.INET, kernel.INET6, kernel.NETLINK], only_tcp=False)
+    if can_filter_sockets():
+        filter_sockets([seccomp.UNIX, seccomp.INET, seccomp.INET6, seccomp.NETLINK], only_tcp=False)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     command = request["command"]
     if os.path.basename(command[0]) == "bash" and command[1:-1] in (["-c"], ["-c", "--"]):
@@ -154,7 +154,7 @@ def _run_trial(request: dict[str, Any]) -> dict[str, Any]:
         try:
             _become_command(request, view)
         finally:
-            os._exit(_SETUP_FAILED)
+            os._exit(kernel.SETUP_FAILED)
     status, stopped = _wait(child, request, view)
     had_processes = _end_all()
     changes = list(islice(chain.from_iterable(map(view.changes, request["covered"])), _MAX_CHANGES))

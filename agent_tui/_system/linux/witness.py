@@ -6,11 +6,15 @@ import time
 
 from agent_tui._system import write_log
 from agent_tui._system.linux import write_calls
-from agent_tui._system.linux.refusals import Refusals
-from agent_tui._system.linux.write_calls import Listener, Waiting
+from agent_tui._system.linux.notifications import Listener
+from agent_tui._system.linux.write_calls import Waiting
 from agent_tui._system.linux.writers import is_being_written
 from agent_tui._system.stamps import NO_STAMP, Stamp, file_stamp, is_settled
 from agent_tui._system.write_log import LogWriter
+
+TYPE_CHECKING = False  # importing `typing` would slow every command
+if TYPE_CHECKING:
+    from agent_tui._system.linux.refusals import Refusals
 
 _LARGEST_BEFORE = 1_000_000_000
 # What the command left is only needed if somebody else writes over it, so it is not worth much room.
@@ -38,9 +42,9 @@ class _Busy:
 class Witness:
     """Turns a command's calls into the notes of a write log. It makes none of those calls itself."""
 
-    def __init__(self, listener: Listener, log: LogWriter, refusals: Refusals | None = None) -> None:
+    def __init__(self, listener: Listener, log: LogWriter, refusals: "Refusals | None") -> None:
         self._listener = listener
-        self.refusals = refusals
+        self._refusals = refusals
         self._log = log
         self._plan = log.plan()
         self._busy: dict[bytes, _Busy] = {}
@@ -110,8 +114,8 @@ class Witness:
 
     def _note_outside(self, action: str, path: bytes) -> None:
         info = _look(path)
-        if self.refusals:
-            self.refusals.see(action, path, exists=info is not None)
+        if self._refusals:
+            self._refusals.see(action, path, exists=info is not None)
         self._note_links(action, path, info)
         is_older = info is not None and stat.S_ISREG(info.st_mode) and info.st_ctime_ns < self._plan.since
         if info and is_older and action == write_calls.REMOVES:

@@ -57,7 +57,7 @@ class Launch:
         """Return a command that does the same without the supervisor."""
         if not self.confinement:
             return list(self.command)
-        return [*helper("confine"), *self.confinement, "--", *self.command]
+        return [*helper("linux.confine"), *self.confinement, "--", *self.command]
 
 
 class SandboxBackend(Protocol):

@@ -20,7 +20,8 @@ _NOT_WRITABLE = re.compile(r"(?i)(?:\bno|not|n't|any) writ(?:e?able|e permission
 _NOT_OPENED = re.compile(r"(?i)(?:failed to|unable to|cannot|could ?n.t) (?:open|create|write)")
 _TROUBLE = re.compile(r"(?i)\b(?:error|fail(?:ed|ure)|fatal|exception|cannot|could ?n.t|could not|unable to)\b")
 _PLACE_IN_CODE = re.compile(r"\w\.[a-z]{1,5}(?::|\(|\", line )\d")
-_NO_ROOM = re.compile(r"(?i)file exists|already exists|\bEEXIST\b")
+_NOT_A_FILE = re.compile("unsupported file type|can only add regular")  # git, on a hidden file
+_EXISTS = re.compile(r"(?i)file exists|already exists|\bEEXIST\b")
 _MISSING = re.compile(r"(?i)no such file|not found|\bENOENT\b|does not exist|cannot find|can't open")
 _NO_ROUTE = re.compile(
     r"(?i)network is unreachable|name resolution|could ?n.t resolve|failed to resolve|name or service not known"
@@ -91,7 +92,7 @@ def _may_be_a_refused_write(output: str) -> bool:
 
 
 def _of_reading(output: str, sandbox: Sandbox, restrictions: Restrictions) -> Iterator[str]:
-    refused = _lines(output, _DENIED) + _lines(output, re.compile("unsupported file type|can only add regular"))
+    refused = _lines(output, _DENIED) + _lines(output, _NOT_A_FILE)
     if names := _named(refused, restrictions.denied, sandbox):
         yield f"A deny rule closes {names}, so the sandbox hides it. Leave it out."
     elif refused and not sandbox.guards and any(map(sandbox.folder.holds, restrictions.denied)):
@@ -101,10 +102,9 @@ def _of_reading(output: str, sandbox: Sandbox, restrictions: Restrictions) -> It
     if sandbox.has_own_tmp:
         temp = sandbox.temp()
         unseen = [name for name in names_in(_lines(output, _MISSING)) if not os.path.lexists(temp.path / name)]
-        if shown := [
-            path for path in temp.show(name for name in unseen if os.path.exists(TMP / name)) if path.name in unseen
-        ]:
-            yield f"The sandbox has its own /tmp. From now on it shows {shown[0]} too, so try again."
+        shown = temp.show(name for name in unseen if os.path.exists(TMP / name))
+        if added := [path for path in shown if path.name in unseen]:
+            yield f"The sandbox has its own /tmp. From now on it shows {added[0]} too, so try again."
 
 
 def _of_acting(output: str, sandbox: Sandbox, restrictions: Restrictions) -> Iterator[str]:
@@ -114,11 +114,9 @@ def _of_acting(output: str, sandbox: Sandbox, restrictions: Restrictions) -> Ite
             f"The sandbox keeps {names} read-only for a command that nobody was asked about. To have the user asked, "
             f"name that path in the command, or {_OUTSIDE}."
         )
-    elif theirs := [
-        path for path in sandbox.temp().show(()) if f"{path}" in blocked and not _holds_ours(path, sandbox)
-    ]:
+    elif theirs := _others_in_tmp(blocked, sandbox):
         yield f"{theirs[0]} is somebody else's, so the sandbox keeps it read-only. Use another name, or {_OUTSIDE}."
-    in_tmp = [TMP / name for name in names_in(_lines(output, _NO_ROOM) + blocked)]
+    in_tmp = [TMP / name for name in names_in(_lines(output, _EXISTS) + blocked)]
     if not sandbox.has_own_tmp and any(not _holds_ours(path, sandbox) for path in in_tmp):
         yield f"In this sandbox, /tmp takes only new files that the command names. Use $TMPDIR, or {_OUTSIDE}."
     if _LOGINS.search(output):
@@ -139,6 +137,11 @@ def _of_acting(output: str, sandbox: Sandbox, restrictions: Restrictions) -> Ite
             "The sandbox may be the cause: a service of this machine is reached only if it is running and the user "
             f'allows its port, as with sandbox_hosts = ["localhost:PORT"]. Start a server as a job, or {_OUTSIDE}.'
         )
+
+
+def _others_in_tmp(text: str, sandbox: Sandbox) -> list[Path]:
+    """Return the entries of the real /tmp that the sandbox shows read-only and that a text mentions."""
+    return [path for path in sandbox.temp().show(()) if str(path) in text and not _holds_ours(path, sandbox)]
 
 
 def _holds_ours(path: Path, sandbox: Sandbox) -> bool:

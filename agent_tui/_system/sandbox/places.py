@@ -17,7 +17,7 @@ class _Cache:
     """Where some programs keep what they download and build.
 
     It is the value of `variable`, or else `default` in the home folder. With `parts`, only those folders in it are
-    caches: the rest holds settings and programs.
+    caches: the rest holds settings and programs. A missing one is made for `programs`, so `bash` there means always.
     """
 
     programs: str
@@ -25,13 +25,24 @@ class _Cache:
     variable: str = ""
     parts: str = "."
 
+    def folders(self) -> list[Path]:
+        """Return the caches, which need not exist. There are none if the variable is not set and it has no default."""
+        top = _from_variable(self.variable)
+        if top is None and self.default:
+            top = Path.home() / self.default
+        return [top / part for part in self.parts.split()] if top else []
 
+
+_PNPM_STORES = (
+    _Cache("pnpm", "", "PNPM_HOME", "store .tools"),
+    _Cache("pnpm", ".local/share", "XDG_DATA_HOME", "pnpm/store pnpm/.tools"),
+)
+"""pnpm uses the first of these folders."""
 _CACHES = (
     _Cache("bash", ".cache"),
     _Cache("npm", ".npm"),
-    _Cache("pnpm", ".local/share", "XDG_DATA_HOME", "pnpm/store pnpm/.tools"),
+    *_PNPM_STORES,
     _Cache("pnpm", ".local/state", "XDG_STATE_HOME", "pnpm"),
-    _Cache("pnpm", "", "PNPM_HOME", "store .tools"),
     _Cache("corepack", "", "COREPACK_HOME"),
     _Cache("yarn", ".yarn/berry", "YARN_GLOBAL_FOLDER"),
     _Cache("bun", ".bun", "BUN_INSTALL", "install/cache"),
@@ -84,14 +95,15 @@ def _from_variable(name: str) -> Path | None:
     return Path(value) if os.path.isabs(value) else None
 
 
+def _config_home() -> Path:
+    return _from_variable("XDG_CONFIG_HOME") or Path.home() / ".config"
+
+
 def _known_caches() -> Iterator[tuple[Path, list[str]]]:
-    """Yield each cache with the programs that use it. One that a variable names is wanted in any case."""
+    """Yield each cache with the programs that use it. One that only a variable names is made in any case."""
     for cache in _CACHES:
-        top = _from_variable(cache.variable)
-        if top is None and cache.default:
-            top = Path.home() / cache.default
-        if top:
-            yield from ((top / part, cache.programs.split()) for part in cache.parts.split())
+        for path in cache.folders():
+            yield path, cache.programs.split()
     for name in filter(_CACHE_VARIABLE.fullmatch, os.environ):
         if path := _from_variable(name):
             yield path, [] if path.suffix else ["bash"]  # it may be meant for a file
@@ -135,13 +147,10 @@ def pnpm_variables(line: str, projects: Sequence[Path]) -> dict[str, str]:
     names = ("npm_config_store_dir", "pnpm_config_store_dir")
     if "pnpm" not in line or any(name.lower() in names for name in os.environ):
         return {}
-    home = Path.home()
-    config = (_from_variable("XDG_CONFIG_HOME") or home / ".config") / "pnpm"
+    config = _config_home() / "pnpm"
     settings = [_npm_settings(), config / "rc", config / "config.yaml"]
     settings += [project / name for project in projects for name in (".npmrc", "pnpm-workspace.yaml")]
-    store = (
-        _from_variable("PNPM_HOME") or (_from_variable("XDG_DATA_HOME") or home / ".local/share") / "pnpm"
-    ) / "store"
+    store = next(folder for cache in _PNPM_STORES for folder in cache.folders())
     with suppress(OSError):
         is_chosen = any(re.search(rb"store-?[dD]ir", path.read_bytes()) for path in settings if path.is_file())
         if not is_chosen and store.stat().st_dev == projects[0].stat().st_dev:  # it has a store for each disk
@@ -152,7 +161,7 @@ def pnpm_variables(line: str, projects: Sequence[Path]) -> dict[str, str]:
 def credential_stores() -> list[Path]:
     """Return the files and folders with the user's credentials that exist here."""
     home = Path.home()
-    config = _from_variable("XDG_CONFIG_HOME") or home / ".config"
+    config = _config_home()
     names = [f"{home}/{name}" for name in _CREDENTIALS] + [f"{config}/{name}" for name in _CREDENTIALS_IN_CONFIG]
     names += [str(path) for path in map(_from_variable, _CREDENTIAL_VARIABLES) if path]
     if npm_settings_without_logins() is not None:

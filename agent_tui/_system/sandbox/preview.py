@@ -91,7 +91,7 @@ async def run_trial(
             "memory": MEMORY_BYTES,
             "disk": DISK_BYTES,
         }
-        arguments = [*helper("trial"), json.dumps(request, default=str), *command]
+        arguments = [*helper("linux.trial"), json.dumps(request, default=str), *command]
         process = Process(arguments, sandbox.folder.root, environment, output)
         try:
             await process.wait(seconds + 2 * SECONDS)  # it also has to set up its view, and to compare afterwards
