@@ -2,22 +2,28 @@
 
 Its files lie in a folder of their own, which is also `$TMPDIR`. Where the system allows, sandboxed commands see that
 folder as /tmp. An entry that a command or a file tool names also gets a link in the real /tmp, so that the user and
-unsandboxed commands find it. Those entries outlast the session, and all others go with it.
+unsandboxed commands find it. Those entries outlast the session, and all others go with it. If it
+is killed, a later session removes them.
 """
 
 import fcntl
 import os
 import re
 import shutil
+import stat
 import tempfile
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from agent_tui._protocol.generated import SESSION_TEMP
+from agent_tui._system.files import is_real_folder
 
 TMP = Path(os.path.realpath("/tmp"))
+_NOT_CLOSED = f".agent-tui-open-on-{os.uname().nodename}"
+"""A file in a temp folder until its session closes it. It names the machine, since another one's lock is not seen."""
 _ENTRY = r"""(?<![\w./~-])(?:/private)?/tmp/+([^\s/:;,'"`|&<>()$*?\[\]{}\\]++)"""
 _NAMED = re.compile(_ENTRY + r"(?![$*?\[{])(/?)")
 _BEGUN = re.compile(_ENTRY + r"[*?\[]")
@@ -47,10 +53,13 @@ class SessionTemp:
         self.path = Path(os.path.realpath(tempfile.mkdtemp(prefix=SESSION_TEMP)))
         self._alive = os.open(self.path, os.O_RDONLY)
         fcntl.flock(self._alive, fcntl.LOCK_EX)
+        (self.path / _NOT_CLOSED).touch()  # only now, or the folder could be taken for a killed session's
         self._lock = threading.Lock()
         self._named: set[str] = set()
         self._stand_ins: set[str] = set()
         """Entries of ours that only stand for somebody else's, as a mount point or a copy of their link."""
+        self._cleaner = threading.Thread(target=_clean_up_after_killed, args=[self.path.parent], daemon=True)
+        self._cleaner.start()
 
     def locate(self, path: Path) -> Path:
         """Return where a path really lies: below /tmp, that is here, unless somebody else has the name."""
@@ -142,16 +151,46 @@ class SessionTemp:
     def close(self) -> None:
         self.publish()
         self.tidy(self._named)
-        with suppress(OSError):
-            for entry in list(self.path.iterdir()):
-                if entry.name in self._named:
-                    continue
-                if entry.is_dir() and not entry.is_symlink():
-                    shutil.rmtree(entry, ignore_errors=True)
-                else:
-                    entry.unlink()
-            self.path.rmdir()
+        _clear(self.path, keeps=lambda name: name in self._named)
         os.close(self._alive)
+        self._cleaner.join()
+
+
+def _clean_up_after_killed(parent: Path) -> None:
+    """Clear the temp folders of this user's sessions that were killed, apart from what is linked in the real /tmp."""
+    with suppress(OSError):
+        for folder in list(parent.glob(f"{SESSION_TEMP}*")):
+            if _is_abandoned(folder):
+                _clear(folder, keeps=partial(_is_linked, folder))
+
+
+def _is_abandoned(folder: Path) -> bool:
+    """Whether a temp folder is this user's, its session was killed, and we were not started in it."""
+    with suppress(OSError):
+        info = folder.lstat()
+        is_ours = stat.S_ISDIR(info.st_mode) and info.st_uid == os.geteuid()
+        if is_ours and not Path.cwd().is_relative_to(folder):
+            # The file is looked for before the lock and after it, since a session may be starting or closing.
+            return (folder / _NOT_CLOSED).exists() and _has_ended(folder) and (folder / _NOT_CLOSED).exists()
+    return False
+
+
+def _is_linked(folder: Path, name: str) -> bool:
+    return _owner(name) == folder
+
+
+def _clear(folder: Path, *, keeps: Callable[[str], bool]) -> None:
+    """Remove a temp folder's entries, except those whose name it `keeps`, and the folder itself if none is left."""
+    with suppress(OSError):
+        for entry in list(folder.iterdir()):
+            if entry.name == _NOT_CLOSED or keeps(entry.name):
+                continue
+            if is_real_folder(entry):
+                shutil.rmtree(entry, ignore_errors=True)
+            else:
+                entry.unlink()
+        (folder / _NOT_CLOSED).unlink(missing_ok=True)  # last, so that a later session finishes what is cut short
+        folder.rmdir()
 
 
 def _owner(name: str) -> Path | None:
@@ -182,7 +221,7 @@ def _has_ended(folder: Path) -> bool:
 
 
 def _remove_stand_in(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
+    if is_real_folder(path):
         path.rmdir()
     else:
         path.unlink()
