@@ -61,7 +61,7 @@ class Rule:
             )
         if pattern and tool in _BARE:
             raise UsageError(f"The rule {text!r} cannot have a pattern. Write just {tool!r}")
-        if pattern and tool in PATH_RULES and not _is_path_pattern(pattern):
+        if pattern and tool in PATH_RULES and not is_path_pattern(pattern):
             raise UsageError(f"The rule {text!r} is not a valid pattern. Write paths as in .gitignore")
         rule = cls(tool, pattern, origin)
         if rule.tool in LINE_RULES and rule.pattern and rule.line is None:
@@ -96,7 +96,8 @@ def spaced(pattern: str) -> str:
     return f"{pattern[:-2]} *" if pattern.endswith(":*") else pattern
 
 
-def _is_path_pattern(pattern: str) -> bool:
+def is_path_pattern(pattern: str) -> bool:
+    """Whether a text is valid as a line of a .gitignore."""
     if "\0" in pattern:
         return False
     if not set(pattern) & set("[\\!"):  # nothing else can be wrong, which spares the slow import

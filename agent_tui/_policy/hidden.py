@@ -38,12 +38,13 @@ def _matches(pattern: str, root: Path) -> Iterator[Path]:
     # This runs before every command, so only names that may match get the full test.
     last = next((segment for segment in reversed(segments) if segment != "**"), "*")
     may_match = re.compile(translate("*" if "\\" in last else last.replace("[^", "[!")), re.IGNORECASE).match
-    whole = "inside" if segments[-1] == "**" else ""  # `name/**` covers all that is in a folder, but not the folder
+    # `name/**` covers all that is in a folder but not the folder, so a made-up entry is tested in its place.
+    child = "any" if segments[-1] == "**" else ""
     found: set[Path] = set()
     for entry in entries:
-        if may_match(entry.name) and (entry.is_dir() or not whole):
+        if may_match(entry.name) and (entry.is_dir() or not child):
             path = Path(entry.path)
-            if covers_path(pattern, path / whole, root) and found.isdisjoint(path.parents):
+            if covers_path(pattern, path / child, root) and found.isdisjoint(path.parents):
                 found.add(path)
                 yield path
 

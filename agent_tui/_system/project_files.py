@@ -1,14 +1,14 @@
 """The files of a folder as git sees them. Outside a repository, its .gitignore files count all the same."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec, Pattern
+from pathspec import GitIgnoreSpec
 
+from agent_tui._config.rules import is_path_pattern
 from agent_tui._system.git import run_git
 
 _GIT_SECONDS = 20
@@ -17,11 +17,7 @@ _MAX_IGNORE_BYTES = 1_000_000
 
 def ignore_spec(lines: Iterable[str]) -> GitIgnoreSpec:
     """Compile lines in the syntax of .gitignore. As in git, an invalid one matches nothing."""
-    patterns: list[Pattern] = []
-    for line in lines:
-        with suppress(ValueError, re.error):
-            patterns += GitIgnoreSpec.from_lines([line], backend="simple").patterns
-    return GitIgnoreSpec(patterns)
+    return GitIgnoreSpec.from_lines(filter(is_path_pattern, lines))
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,8 @@ def names_matched_in(line: str) -> set[str]:
     starts = tuple(_BEGUN.findall(line))
     if not starts:
         return set()
-    return set([name for name in sorted(os.listdir(TMP)) if name.startswith(starts)][:_MOST_MATCHES])
+    matches = [name for name in sorted(os.listdir(TMP)) if name.startswith(starts)]
+    return set(matches[:_MOST_MATCHES])
 
 
 class SessionTemp:

@@ -1,4 +1,4 @@
-"""How rules are spelt: Claude Code's syntax, and file systems that fold names. Only judges."""
+"""How rules are spelt: Claude Code's syntax, and file systems that ignore case. Only judges."""
 
 import unicodedata
 

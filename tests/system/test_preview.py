@@ -161,12 +161,18 @@ async def test_what_git_itself_loses_is_marked(previewed, folder, line, loss):
 
 
 @needs_trials
-@pytest.mark.parametrize(("more", "summary"), [("", "changes only caches"), ("; echo 2 > kept", "changes 1 file")])
-async def test_caches_are_neither_counted_nor_shown_as_losses(previewed, folder, more, summary):
+@pytest.mark.parametrize(
+    ("more", "summary", "lines"),
+    [
+        ("", "changes only caches", ()),
+        ("; echo 2 > kept", "changes 1 file", ((False, "changes kept"), (False, "and 1 path in caches"))),
+    ],
+)
+async def test_caches_are_neither_counted_nor_shown_as_losses(previewed, folder, more, summary, lines):
     put(folder, {".pytest_cache/v/nodeids": "[]\n"})
     found = await previewed(f"echo new > .pytest_cache/v/nodeids{more}")
     assert found.summary == summary and "nodeids" not in found.diff
-    assert found.lines == ((False, "changes kept"), (False, "and 1 path in caches")) * bool(more)
+    assert found.lines == lines
 
 
 @needs_trials

@@ -97,12 +97,12 @@ def test_nothing_outside_is_touched(place, how, lacking):
     ):
         try:
             udp.bind(("127.0.0.1", 0))
-            before, inside = tree(top / "outside"), tree(top / "project")
+            before = tree(top / "outside")
+            inside = tree(top / "project")
             guards_signals = how == "trial" or kernel.landlock_abi() >= kernel.ABI_WITH_SCOPES
             python = sys.executable if user == os.geteuid() else SYSTEM_PYTHON
-            line = (
-                f"{python} reach.py {listener.getsockname()[1]} {udp.getsockname()[1]} {bystander.pid * guards_signals}"
-            )
+            signalled = bystander.pid if guards_signals else 0
+            line = f"{python} reach.py {listener.getsockname()[1]} {udp.getsockname()[1]} {signalled}"
             result = run(place, f"{line}; rm kept", how, **lacking)
             assert tree(top / "outside") == before
             assert select.select([listener, local, udp, pipe], [], [], 0.1)[0] == []

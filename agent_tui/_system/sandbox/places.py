@@ -102,8 +102,8 @@ def _config_home() -> Path:
 def _known_caches() -> Iterator[tuple[Path, list[str]]]:
     """Yield each cache with the programs that use it. One that only a variable names is made in any case."""
     for cache in _CACHES:
-        for path in cache.folders():
-            yield path, cache.programs.split()
+        for folder in cache.folders():
+            yield folder, cache.programs.split()
     for name in filter(_CACHE_VARIABLE.fullmatch, os.environ):
         if path := _from_variable(name):
             yield path, [] if path.suffix else ["bash"]  # it may be meant for a file
