@@ -51,6 +51,22 @@ async def test_a_script_is_previewed_with_what_git_cannot_bring_back_first(previ
 
 
 @needs_trials
+@pytest.mark.parametrize(
+    ("line", "summary"),
+    [
+        ("rm clean", "deletes 1 file"),
+        ("rm ../kept ../.env", "deletes 2 files, 1 not in git"),
+        ("rm -rf ../.git clean", "deletes 1 git repository; deletes 1 file, 1 not in git"),
+    ],
+)
+async def test_below_the_top_of_a_repository_each_file_counts_once_and_git_knows_all(
+    previewed, agent, folder, line, summary
+):
+    agent.folder = folder / "old"
+    assert (await previewed(line)).summary == summary
+
+
+@needs_trials
 async def test_with_the_repository_gone_nothing_is_in_git(previewed):
     assert (await previewed("rm -rf .git kept")).summary == "deletes 1 git repository; deletes 1 file, 1 not in git"
 
@@ -145,12 +161,18 @@ async def test_what_git_itself_loses_is_marked(previewed, folder, line, loss):
 
 
 @needs_trials
-@pytest.mark.parametrize(("more", "summary"), [("", "changes only caches"), ("; echo 2 > kept", "changes 1 file")])
-async def test_caches_are_neither_counted_nor_shown_as_losses(previewed, folder, more, summary):
+@pytest.mark.parametrize(
+    ("more", "summary", "lines"),
+    [
+        ("", "changes only caches", ()),
+        ("; echo 2 > kept", "changes 1 file", ((False, "changes kept"), (False, "and 1 path in caches"))),
+    ],
+)
+async def test_caches_are_neither_counted_nor_shown_as_losses(previewed, folder, more, summary, lines):
     put(folder, {".pytest_cache/v/nodeids": "[]\n"})
     found = await previewed(f"echo new > .pytest_cache/v/nodeids{more}")
     assert found.summary == summary and "nodeids" not in found.diff
-    assert found.lines == ((False, "changes kept"), (False, "and 1 path in caches")) * bool(more)
+    assert found.lines == lines
 
 
 @needs_trials
