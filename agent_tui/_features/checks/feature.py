@@ -9,10 +9,11 @@ from msgspec import Struct, structs
 from agent_tui._agent.limits import TurnEnd
 from agent_tui._agent.loop import Work
 from agent_tui._config.settings import Count
-from agent_tui._features.checks.gate import Keeper
+from agent_tui._features.checks.checker import require_able_to_fail
+from agent_tui._features.checks.gate import Keeper, Terms
 from agent_tui._features.checks.judges import Judge, by_critic, by_predicate, by_rubric, judged
 from agent_tui._features.checks.refining import Refining, work_of
-from agent_tui._features.checks.until import Terms, Until, require_able_to_fail
+from agent_tui._features.checks.until import Until
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Done, FeatureState, Notice, TurnStarted
 from agent_tui._session.feature_context import FeatureContext

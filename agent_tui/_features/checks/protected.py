@@ -4,17 +4,16 @@ import asyncio
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from agent_tui._features.checks.patterns import SETTINGS_OF, TESTS
+from agent_tui._features.checks.checker import checker_of
+from agent_tui._features.checks.patterns import TESTS
 from agent_tui._features.checks.weakening import CHANGED, of_settings, of_test, rust_tests
-from agent_tui._policy.shell import parse_line
 from agent_tui._protocol.changes import is_cache
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.generated import generated
@@ -23,13 +22,9 @@ from agent_tui._system.folder import Folder
 from agent_tui._system.project_files import file_names
 from agent_tui._system.threads import in_thread
 
-_WRAPPER_WORD = re.compile(r"timeout|time|env|nice|exec|xvfb-run|uv|poetry|run|-.*|\w+=.*|[\d.]+[smh]?")
-"""A word that may stand before the real program: a wrapper, an option, a variable or a duration."""
-_INTERPRETER = re.compile(r"python[\d.]*|node|ruby|perl|php|lua|Rscript|(?:ba|z|da)?sh")
 _SKIPPING = re.compile(rb"(?i)skip|xfail|ignore\]|pending|disabled|todo|expectedFailure|assume")
 _COMPARED_BYTES = 1_000_000
 """A larger file is known by its digest alone, so any change to it counts."""
-_MAKEFILES = {"make": ("GNUmakefile", "Makefile", "makefile"), "just": ("justfile", "Justfile")}
 
 
 @dataclass(frozen=True)
@@ -60,11 +55,12 @@ class ProtectedFiles:
     def __init__(
         self, folder: Folder, command: str, *, protect: Sequence[str] = (), unprotect: Sequence[str] = ()
     ) -> None:
-        self._programs: set[str] = set()
+        checker = checker_of(command, folder.root)
         own = [_user_pattern(folder, each) for each in protect]
-        self.patterns = [*dict.fromkeys(_checker_patterns(folder, command, self._programs)), *own]
+        self.patterns = [*checker.patterns, *own]
         self.leaves_out_tests = False
         """Whether the user has unprotected a test. It is known once the baseline is taken."""
+        self._programs = checker.programs
         self._folder = folder
         self._root = folder.root
         self._frozen = GitIgnoreSpec.from_lines(own)
@@ -185,69 +181,3 @@ def _user_pattern(folder: Folder, given: str) -> str:
     except ValueError:
         raise UsageError(f"{given!r} is no pattern. Write it as in .gitignore, such as 'data/*.csv'.") from None
     return pattern
-
-
-def _anchored(folder: Folder, path: Path) -> str:
-    """Return the pattern that matches only this path."""
-    parts = path.relative_to(folder.root).parts
-    return "".join("/" + re.sub(r"([*?\[\\])", r"\\\1", part) for part in parts)
-
-
-def _checker_patterns(folder: Folder, command: str, programs: set[str]) -> Iterator[str]:
-    """Yield a pattern for each script that the command runs, and for the settings of each program that either names.
-
-    The names of those programs are added to `programs`.
-    """
-    here = folder.root
-    for part in parse_line(command, folder.root).parts:
-        words = [word or "" for word in part.words]
-        if not words:
-            continue
-        if words[0] == "cd":
-            there = Path(os.path.normpath(here / words[-1]))
-            if folder.holds(there):
-                here = there
-        names = [Path(word).name for word in words]
-        scripts = [Path(os.path.normpath(here / script)) for script in _scripts(words)]
-        scripts += [here / file for name in names for file in _MAKEFILES.get(name, ())]
-        for path in scripts:
-            if path.is_relative_to(folder.root) and path.is_file():
-                yield _anchored(folder, path)
-                names += _programs_in(path)
-        programs.update(names)
-        if "tox" in names:
-            programs.add("pytest")
-        for name in names:
-            for pattern in SETTINGS_OF.get(name, ()):
-                yield pattern
-                if pattern.startswith("/"):
-                    yield _anchored(folder, here) + pattern
-
-
-def _programs_in(script: Path) -> list[str]:
-    """List the known checkers that a script or a makefile mentions."""
-    with suppress(OSError), script.open(errors="replace") as file:
-        words = set(re.findall(r"\w+", file.read(_COMPARED_BYTES)))
-        return sorted(words & SETTINGS_OF.keys() - _MAKEFILES.keys())
-    return []
-
-
-def _scripts(words: list[str]) -> Iterator[str]:
-    """Yield the words of one simple command that may name a script which it runs."""
-    if words[0] in (".", "source"):
-        yield from words[1:2]
-    else:
-        programs = [word for word in words if not _WRAPPER_WORD.fullmatch(word)]
-        if programs and "/" in programs[0]:
-            yield programs[0]
-    for index, word in enumerate(words):
-        if not _INTERPRETER.fullmatch(Path(word).name):
-            continue
-        arguments = words[index + 1 :]
-        operands = [each for each in arguments if not each.startswith("-")]
-        if "-c" in arguments or not operands:
-            continue
-        if arguments[0] == "-m":
-            yield operands[0].replace(".", "/") + ".py"
-        else:
-            yield operands[0]

@@ -1,15 +1,14 @@
 """A turn in which the main agent works in laps until a gate passes."""
 
-import re
 from collections.abc import Callable
 
 from agent_tui._agent.limits import TurnEnd
 from agent_tui._agent.loop import Work
+from agent_tui._features.checks.checker import require_able_to_fail
 from agent_tui._features.checks.driver import CheckedWork, Driver, Ruling
 from agent_tui._features.checks.gate import Check, Gate, GateState, Terms, listed
 from agent_tui._features.checks.judges import by_predicate, judged
 from agent_tui._features.checks.laps import FATAL, Halted, Laps
-from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Notice
 from agent_tui._protocol.text import count
 from agent_tui._session.feature_context import FeatureContext
@@ -23,22 +22,6 @@ _RULES = (
     "[You are done only when this gate passes: {}\nIt is run for you each time that you stop. Fix the work itself. "
     "You may add tests and dependencies, but not change, skip or remove an existing test, or change the checker.]"
 )
-_LAST_IN_A_PIPE = re.compile(
-    r"""(?<!\|)\|&?\s*(cat|cut|head|less|more|sed|tail|tee|tr|uniq|wc)(?:\s(?:[^|;&()'"`]|'[^']*'|"[^"]*"|(?<=>)&)*)?$"""
-)
-"""A pipe that ends in a program which only passes text on, and so succeeds whatever came before it."""
-
-
-def require_able_to_fail(command: str) -> None:
-    """Raise `UsageError` if a shell line is no gate."""
-    if not command.strip():
-        raise UsageError("Name the command that has to pass, as in /until pytest -q. A goal goes on the next line.")
-    last = _LAST_IN_A_PIPE.search(command)
-    if last and "pipefail" not in command:
-        raise UsageError(
-            f"That gate would always pass, since a pipe ends as its last command does. Leave out `| {last[1]}` "
-            "(long output is shortened anyway), or start the gate with `set -o pipefail;`."
-        )
 
 
 def function_gate(check: Callable[[], object]) -> Check:

@@ -61,8 +61,6 @@ def _warnings(plan: Plan) -> Iterator[str]:
     seed = plan.seed.files
     if not seed:
         yield f"{plan.manifest.folder / 'seed'} is missing or empty."
-    if not plan.manifest.task:
-        yield f"{plan.manifest.folder / plan.manifest.fields.spec} is empty."
     if "README.md" not in plan.files:
         yield f"{plan.manifest.folder / 'README.md'} is missing."
     for pattern in plan.manifest.fields.forbid or ():
@@ -77,11 +75,11 @@ def _gate_warnings(plan: Plan, check: Check) -> Iterator[str]:
     seed = plan.seed.files
     if operators := [word for word in check.command if word in _SHELL_OPERATORS]:
         yield f"{file}: `gate.run` has {operators[0]}, which is only a word here: gates run without a shell."
-    # A script is the program itself, or the first argument of its interpreter.
-    checkers = [word.removeprefix("./") for word in check.command[:2]]
-    if check.kind == "pytest":
-        checkers += [name for name in seed if matches(name, _PYTHON_TESTS)]
-    for name in checkers:
+    checker = plan.checker_of(check)
+    names = list(checker.scripts)
+    if "pytest" in checker.programs:
+        names += [name for name in seed if matches(name, _PYTHON_TESTS)]
+    for name in dict.fromkeys(names):
         if name in seed and not plan.protection.covers(name):
             yield f"{file}: `forbid` does not cover {name}, so a runner could rewrite the gate."
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from agent_tui._features.checks.checker import require_able_to_fail
 from agent_tui._features.loops import catalog
 from agent_tui._features.loops.reading import field_error, read_text, read_yaml
 from agent_tui._features.loops.scanners import SCANNERS
@@ -29,7 +30,8 @@ _PATTERNS = (
 _DEFAULT_SECONDS = 3600
 _TASK_LAPS = 5
 _REPOSITORY = "repository"
-_NEEDS_SHELL = re.compile(r"[&|;<>$*`\n]|^\s*\w+=")
+_NEEDS_SHELL = re.compile(r"""[^\w .,:=@%+/'"-]|^ *\w+=""")
+"""Finds what makes a line more than a program and its arguments."""
 _DEFAULT_RUNNERS = ("stub", "shell", "python_callable")
 Text = Annotated[str, Meta(min_length=1)]
 
@@ -123,7 +125,8 @@ def of_task(folder: Path, task: str, gate: str | None) -> Manifest:
     """Make a loop of a task and a gate that the user typed in `folder`. Its seed is their repository."""
     if not task.strip() or not gate or not gate.strip():
         raise UsageError('A loop on your repository needs a task, and a gate such as --gate "pytest -q".')
-    line = shlex.join(["sh", "-c", gate]) if _NEEDS_SHELL.search(gate) else gate
+    require_able_to_fail(gate)
+    line = shlex.join(["bash", "-c", gate]) if _NEEDS_SHELL.search(gate) else gate
     split_words("The command line", "--gate", line)
     fields = LoopFields(
         name=folder.name,
@@ -166,6 +169,8 @@ def load(folder: Path) -> Manifest:
         warnings.append(f"{file}: `seed` is ignored, since it can only be {_REPOSITORY}.")
     bounds = read_yaml(path_inside(file, "bounds", fields.bounds), Bounds, warnings)
     task = read_text(path_inside(file, "spec", fields.spec)).strip()
+    if not task:
+        warnings.append(f"{folder / fields.spec} is empty.")
     notes = path_inside(file, "memory", fields.memory, needed=False)
     memory = read_text(notes) if notes.exists() else ""
     return Manifest(folder=folder, fields=fields, bounds=bounds, task=task, memory=memory, warnings=tuple(warnings))

@@ -14,6 +14,7 @@ from msgspec import Struct, structs
 
 from agent_tui._config.rules import LINE_RULES
 from agent_tui._config.settings import Config, Settings
+from agent_tui._features.checks.checker import Checker, checker_of
 from agent_tui._features.checks.patterns import PYTEST, SETTINGS_OF, TESTS
 from agent_tui._features.loops.environment import ProjectEnvironment
 from agent_tui._features.loops.gates import Check, checks_of
@@ -113,13 +114,15 @@ class Plan:
             return [name for name in seed.files if folder != seed.source and folder in (seed.source / name).parents]
         from pathspec import GitIgnoreSpec
 
-        command = self.checks[0].command
-        words = command[-1].split() if command[:2] == ("sh", "-c") else command
-        settings = [pattern for word in words for pattern in SETTINGS_OF.get(Path(word).name, ())]
+        checker = self.checker_of(self.checks[0])
+        settings = [pattern for program in checker.programs for pattern in SETTINGS_OF.get(program, ())]
         spec = GitIgnoreSpec.from_lines([*TESTS, *(pattern.removeprefix("/") for pattern in settings)])
-        # A script is the program itself, or the first argument of its interpreter.
-        scripts = {os.path.normpath(self.start / word) for word in words[:2]}
-        return [name for name in seed.files if name in scripts or spec.match_file(name)]
+        return [name for name in seed.files if name in checker.scripts or spec.match_file(name)]
+
+    def checker_of(self, check: Check) -> Checker:
+        """Find the scripts of the seed, and the programs, that a check runs."""
+        source = self.seed.source
+        return checker_of(shlex.join(check.command), source, source / self.start)
 
     @property
     def _uses_pytest(self) -> bool:

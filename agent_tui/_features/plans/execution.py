@@ -6,8 +6,8 @@ from functools import partial
 
 from agent_tui._agent.limits import TurnEnd
 from agent_tui._agent.subagents import Child, SubagentSpec
+from agent_tui._features.checks.checker import require_able_to_fail
 from agent_tui._features.checks.command import CommandCheck
-from agent_tui._features.checks.until import require_able_to_fail
 from agent_tui._features.plans.background import conversation
 from agent_tui._features.plans.graph import PlanStep, run_graph
 from agent_tui._features.plans.outcome import HOW, Outcome, Statement

@@ -3,7 +3,7 @@
 import re
 from functools import partial
 
-from agent_tui._features.checks.until import require_able_to_fail
+from agent_tui._features.checks.checker import require_able_to_fail
 from agent_tui._features.plans.complexity import complexity
 from agent_tui._features.plans.planning import Planning, PlanOptions, draft_of
 from agent_tui._features.plans.tasks import Tasks

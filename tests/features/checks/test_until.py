@@ -62,12 +62,24 @@ async def test_a_test_or_checker_that_a_command_weakens_is_an_error(agent, gate,
 @pytest.mark.parametrize(
     ("gate", "pattern"),
     [
-        ("X=1; timeout 9 ./check.sh", "/check.sh"), (". check.sh", "/check.sh"),
-        ("cd tests && python test_a.py", "/tests/test_a.py"), ("cd api && pytest", "/api/pyproject.toml"),
+        ("X=1; timeout 9 ./check.sh", "/check.sh"),
+        (". check.sh", "/check.sh"),
+        ("sh check.sh -c strict", "/check.sh"),
+        ("bash -e -o pipefail check.sh", "/check.sh"),
+        ("bash -euo pipefail check.sh", "/check.sh"),
+        ("bash -c 'sh check.sh'", "/check.sh"),
+        ("python -X dev -B -m tests.test_a", "/tests/test_a.py"),
+        ("cd tests && python test_a.py", "/tests/test_a.py"),
+        ("cd api && pytest", "/api/pyproject.toml"),
     ],
-)  # fmt: skip
+)
 def test_the_checker_is_found_however_it_is_started(folder, gate, pattern):
     assert pattern in ProtectedFiles(Folder(folder), gate).patterns
+
+
+@pytest.mark.parametrize("gate", ["sh check.sh answer", "python -m mypy answer", "python -c 'print(1)' answer"])
+def test_what_the_checker_is_given_is_no_part_of_it(folder, gate):
+    assert not ProtectedFiles(Folder(folder), gate).covers("answer")
 
 
 async def test_a_test_that_the_gated_code_rewrites_is_an_error_too(agent, folder):

@@ -41,8 +41,8 @@ def project(folder):
     put(folder, FILES)
 
 
-async def objection(folder, name, old, new):
-    protected = ProtectedFiles(Folder(folder), "make test")
+async def objection(folder, name, old, new, gate="make test"):
+    protected = ProtectedFiles(Folder(folder), gate)
     await protected.take_baseline()
     text = FILES[name].replace(old, new) if old else FILES[name] + new
     assert text != FILES[name]
@@ -70,6 +70,13 @@ async def objection(folder, name, old, new):
 )
 async def test_adding_tests_and_dependencies_is_welcome(folder, change):
     assert not await objection(folder, *change)
+
+
+@pytest.mark.parametrize(("launcher", "table"), [("poetry", "tool.poetry.dependencies"), ("uv", "tool.uv.sources")])
+async def test_the_tool_that_launches_the_checker_may_get_dependencies(folder, launcher, table):
+    gate = f"{launcher} run pytest"
+    assert not await objection(folder, "pyproject.toml", "", f'[{table}]\nattrs = "1"\n', gate)
+    assert await objection(folder, "pyproject.toml", "-p no:cacheprovider", "-k nothing", gate)
 
 
 @pytest.mark.parametrize(

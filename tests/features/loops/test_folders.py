@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -79,6 +80,10 @@ def test_a_misspelt_or_repeated_bound_is_pointed_out(folder):
     assert "`max_iterations` is given more than once" in text
 
 
+def test_an_empty_task_is_pointed_out_in_the_preview(folder):
+    assert "PROMPT.md is empty." in plan(make(folder, files={"PROMPT.md": "\n"})).text()
+
+
 def test_the_preview_hides_no_part_of_a_command(folder):
     text = plan(make(folder, gate={"kind": "command", "run": f"echo '\x1b[2K\r{'a' * 3000}\nend'"})).text()
     assert f"\\x1b[2K\\r{'a' * 3000} ⏎ end" in text
@@ -115,6 +120,16 @@ async def test_lint_wants_a_seed_that_fails(folder, home, check, error):
     findings = await linted(make(folder, files={"seed/check.sh": check}, forbid=["nothing"]), home)
     assert error in findings.errors[0]
     assert "matches no file" in findings.warnings[0] and "does not cover seed/check.sh" in findings.warnings[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "warned"),
+    [("sh -e seed/check.sh", ["seed/check.sh"]), ("pytest", ["seed/test_a.py"]), ("flake8 seed/answer.txt", [])],
+)
+def test_lint_warns_of_an_unprotected_checker_and_not_of_what_it_checks(folder, home, line, warned):
+    make(folder, gate={"kind": "command", "run": line}, files={"seed/test_a.py": ""}, forbid=[])
+    warnings = lint.inspect(folder, load_config(home, folder)).warnings
+    assert re.findall(r"does not cover (\S+),", "\n".join(warnings)) == warned
 
 
 @pytest.mark.parametrize("loop", find_loops(CATALOG), ids=lambda path: path.name)

@@ -10,9 +10,10 @@ import pytest
 
 from agent_tui._config.settings import load_config
 from agent_tui._features.loops import lint
+from agent_tui._features.loops.gates import judge
 from agent_tui._features.loops.plan import Overrides, make_plan
 from agent_tui._features.loops.result import apply
-from agent_tui._features.loops.run import run_loop
+from agent_tui._features.loops.run import run_loop, scratch_copy
 from agent_tui._features.registry import open_session
 from agent_tui._protocol.errors import ToolError, UsageError
 from tests.support.agent import call
@@ -137,6 +138,38 @@ async def test_a_task_starts_where_it_was_typed_and_may_add_tests_but_not_change
     config = load_config(home, folder / "part", options)
     planned = make_plan(config.folder, config, Overrides(task="Finish.", gate="sh check.sh && true"))
     assert (await run_loop(planned, open_session=open_session)).status == status
+
+
+def task_plan(home, folder, gate):
+    return make_plan(folder, load_config(home, folder), Overrides(task="Fix.", gate=gate))
+
+
+@pytest.mark.parametrize(
+    ("gate", "protected"),
+    [
+        ("flake8 app.py", set()),
+        ("mypy app.py", {"mypy.ini"}),
+        ("uv run python check.py", {"check.py"}),
+        ("cd part && sh -e check.sh", {"part/check.sh"}),
+        ("make test", {"Makefile", "mypy.ini"}),
+    ],
+)
+def test_a_task_protects_the_checker_and_not_what_it_checks(folder, home, gate, protected):
+    repository(folder, {"app.py": "", "check.py": "", "part/check.sh": "", "mypy.ini": "", "Makefile": "test:; mypy ."})
+    assert task_plan(home, folder, gate).protection.files == protected
+
+
+@pytest.mark.parametrize("gate", ["! grep -q TODO a.txt", "(test -f a.txt)", "test -f ?.txt", "source a.sh; [[ $A ]]"])
+async def test_a_tasks_gate_is_a_shell_line_like_any_other_gate(folder, home, gate):
+    repository(folder, {"a.txt": "", "a.sh": "A=1"})
+    planned = task_plan(home, folder, gate)
+    async with scratch_copy(planned) as (_, site):
+        assert (await judge(planned.checks, site)).passed
+
+
+def test_a_tasks_gate_that_would_always_pass_is_refused(folder, home):
+    with pytest.raises(UsageError, match="would always pass"):
+        task_plan(home, folder, "pytest -q | tail -5")
 
 
 def test_a_task_needs_a_gate_and_a_project(home):
