@@ -43,7 +43,7 @@ class _Proposed(Struct):
         for given in (self.after, self.depends_on, self.depends_on_too, self.dependencies):
             if isinstance(given, list):
                 names += given
-            elif given:
+            elif given not in (None, ""):  # 0 may be an id
                 names.append(given)
         return tuple(str(name) for name in names)
 

@@ -40,7 +40,7 @@ class PlanOptions(Struct, frozen=True):
     retries: Annotated[int, Meta(ge=0)] = 1
     parallel: Count = 8
     until: str = ""
-    laps: Count = 10
+    laps: Count = Terms().laps
     protect: tuple[str, ...] = ()
     unprotect: tuple[str, ...] = ()
 
@@ -51,10 +51,26 @@ class PlanOptions(Struct, frozen=True):
 
 def draft_of(tasks: Tasks) -> Drafted:
     """Put the plan in the composer, as the command that would run it."""
-    quote = '"' if "'" in tasks.gate else "'"
-    gate = f"--until {quote}{tasks.gate}{quote} " if tasks.gate else ""
-    text = f"/plan {gate}run {' '.join(tasks.plan.goal.split())}\n{as_text(tasks.steps, with_details=True)}"
+    first_line = " ".join(["/plan", *_gate_options(tasks), "run", *tasks.plan.goal.split()])
+    text = f"{first_line}\n{as_text(tasks.steps, with_details=True)}"
     return Drafted(f"{text}\n\n## Notes\n{tasks.plan.notes}" if tasks.plan.notes else text)
+
+
+def _gate_options(tasks: Tasks) -> list[str]:
+    """Write the plan's gate and its terms as options of /plan."""
+    if not tasks.gate:
+        return []
+    terms = tasks.terms
+    options = [f"--until {_quoted(tasks.gate)}"]
+    if terms.laps != Terms().laps:
+        options.append(f"--laps {terms.laps}")
+    options += [f"--protect {_quoted(pattern)}" for pattern in terms.protect]
+    options += [f"--unprotect {_quoted(pattern)}" for pattern in terms.unprotect]
+    return options
+
+
+def _quoted(value: str) -> str:
+    return f'"{value}"' if "'" in value else f"'{value}'"
 
 
 @dataclass

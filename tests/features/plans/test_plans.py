@@ -6,10 +6,12 @@ import pytest
 
 from agent_tui._features.plans.complexity import complexity
 from agent_tui._features.plans.graph import PlanStep
+from agent_tui._features.plans.planning import PlanOptions
 from agent_tui._features.plans.text import as_text, read_plan
 from agent_tui._protocol.commands import Cancel
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Drafted, FeatureState, Notice, ProgressView
+from agent_tui._session.responses import leading_options
 from agent_tui._session.slash import run_slash
 from agent_tui.testing import Reply
 from tests.support.agent import PATIENCE, call
@@ -66,6 +68,19 @@ async def test_a_plan_can_be_edited_before_it_runs(agent, server):
     server.otherwise = Reply("Done.")
     done = await agent.slash(draft.replace("2. beta\n", "").replace("1, 2", "1"))
     assert done.stop == "end" and states(agent) == ["done"] * 2 and "Build it" in agent.sent and "beta" not in done.text
+
+
+async def test_a_plan_that_is_edited_keeps_its_gates_terms(agent):
+    agent.answers = [("approve", {"note": "Edit it first"})]
+    options = "--until 'test -f b' --laps 2 --protect 'my data/' --protect *.csv --unprotect test_a.py"
+    await agent.slash(f"/plan {options} Build it", PLAN)
+    how, rest = leading_options(agent.all(Drafted)[-1].text.removeprefix("/plan"), PlanOptions)
+    assert how == leading_options(options, PlanOptions)[0] and rest.startswith("run Build it\n1. alpha")
+
+
+async def test_a_step_waits_for_one_that_the_model_numbered_zero(agent):
+    await agent.slash("/plan Build it", '[{"id": 0, "action": "alpha"}, {"id": 1, "action": "beta", "after": 0}]')
+    assert agent.cards[0].detail.strip() == "1. alpha\n2. beta (after 1)"
 
 
 async def test_a_failed_step_is_retried_and_its_dependants_do_not_run(agent, server):
