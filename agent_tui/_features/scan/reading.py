@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_tui._features.scan.record import Record
-from agent_tui._features.scan.tables import SAMPLE_LINES, names_its_columns, table
+from agent_tui._features.scan.tables import SAMPLE_LINES, is_table, table
 from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.text import byte_size, count, one_line
 from agent_tui._system.encoding import encoding_of_file
@@ -25,7 +25,6 @@ _PREAMBLE = re.compile(r'(?:[ \t]*(?:#|//).*\n|[^\n{}\["]*\n)*+(?=\s*[\[{])')
 _OBJECT_START = re.compile(r'\{\s*"')
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 PROSE_SUFFIXES = (".txt", ".log", ".md")
-_HEADER_WITHIN_LINES = 10
 _DIGITS_OF_A_FLOAT = 15
 
 
@@ -56,7 +55,7 @@ def records_of(
         sample = list(islice(lines, SAMPLE_LINES))
         suffix = path.suffix.lower()
         start = "".join(sample)
-        preamble = found[0] if suffix in JSON_SUFFIXES and (found := _PREAMBLE.match(start)) else ""
+        preamble = _preamble(start) if suffix in JSON_SUFFIXES else ""
         opening = start.removeprefix(preamble).lstrip()
         whole = chain(sample, lines)
         if _DOCUMENT_START.match(opening) or (suffix == ".json" and _is_one_value(opening)):
@@ -64,24 +63,25 @@ def records_of(
                 most = byte_size(_MAX_DOCUMENT_BYTES)
                 raise ToolError(f"{path.name} is one JSON value of over {most}. Write it as JSONL, a record to a line.")
             above = preamble.split("\n")[:-1]
-            _note_left_out(sum(bool(line.strip()) for line in above), notes)
+            _note_left_out(sum(1 for line in above if line.strip()), notes)
             blanked = "\n" * len(above) + "".join(whole).removeprefix(preamble)  # an error keeps its line
             yield from _document(blanked, path.name, notes)
         elif suffix in JSON_SUFFIXES or _OBJECT_START.match(opening):
             yield from _json_lines(whole, notes)
-        elif header is None and _is_prose(suffix, sample):
+        elif header is not None or suffix not in PROSE_SUFFIXES:
+            yield from table(whole, header, notes, columns)
+        elif suffix == ".txt" and is_table(sample):  # spreadsheets save tables as .txt too
+            notes.append(f"{path.name} is read as a table. If it has no header, say so with --header 0.")
+            yield from table(whole, header, notes, columns)
+        else:
             for number, line in enumerate(whole, 1):
                 if line.strip():
                     yield Record(number, number, number, {"text": line.strip()})
-        else:
-            yield from table(whole, header, notes, columns)
 
 
-def _is_prose(suffix: str, sample: list[str]) -> bool:
-    """Whether each line is a record. Spreadsheets save tables as .txt too."""
-    if suffix == ".txt":
-        return not names_its_columns(sample[:_HEADER_WITHIN_LINES])
-    return suffix in PROSE_SUFFIXES
+def _preamble(start: str) -> str:
+    found = _PREAMBLE.match(start)
+    return found[0] if found else ""
 
 
 def _lines(text: io.TextIOWrapper, name: str) -> Iterator[str]:

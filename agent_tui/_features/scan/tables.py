@@ -21,6 +21,7 @@ _NAME = re.compile(r"#|[^\W\d][^\n@]{0,39}(?<![.!?])")
 """What could be a column's name: it is short, starts with a letter, and is no sentence or e-mail address."""
 _LARGEST_CELL = 1 << 30
 _HEADER_WITHIN_ROWS = 30
+_HEADER_OF_A_TEXT_WITHIN_ROWS = 10
 _MOST_FULL_ROWS_ABOVE_HEADER = 3
 
 
@@ -35,9 +36,19 @@ class _Row(NamedTuple):
 _END = _Row(0, 0, None)
 
 
-def names_its_columns(sample: list[str]) -> bool:
-    """Whether some line is plainly a header, with any of the separators."""
-    return any(_has_plain_header(list(_rows(iter(sample), separator))) for separator in _SEPARATORS)
+def is_table(sample: list[str]) -> bool:
+    """Whether, with some separator, an early line is a plain header and is alone or as wide as most rows below it.
+
+    A header is no proof by itself, since a sentence such as "Wrong number, please call" looks like one.
+    """
+    for separator in _SEPARATORS:
+        rows = [row.cells for row in _rows(iter(sample), separator) if row.cells]
+        for at, cells in enumerate(rows[:_HEADER_OF_A_TEXT_WITHIN_ROWS]):
+            widths = [len(row) for row in rows[at + 1 :]]
+            fits = len(rows) == 1 or 2 * widths.count(len(cells)) > len(widths)
+            if fits and _is_plain_header(cells):
+                return True
+    return False
 
 
 def table(lines: Iterator[str], header: int | None, notes: list[str], columns: Sequence[str] = ()) -> Iterator[Record]:
@@ -165,7 +176,8 @@ def _fit(rows: list[_Row]) -> tuple[bool, float, int]:
     widths = [len(row.cells) for row in rows if row.cells]
     width = _commonest(widths) or 1
     evenness = widths.count(width) / len(rows) if width > 1 else 0
-    return _has_plain_header(rows), evenness, width
+    has_header = any(_is_plain_header(row.cells) for row in rows if row.cells)
+    return has_header, evenness, width
 
 
 def _commonest(numbers: list[int]) -> int:
@@ -176,10 +188,6 @@ def _commonest(numbers: list[int]) -> int:
 
 def _filled(cells: list[str]) -> list[str]:
     return [cell for cell in cells if cell]
-
-
-def _has_plain_header(rows: list[_Row]) -> bool:
-    return any(_is_plain_header(row.cells) for row in rows if row.cells)
 
 
 def _is_plain_header(cells: list[str]) -> bool:

@@ -119,6 +119,21 @@ def test_each_line_of_a_log_is_a_record(tmp_path):
     assert [(each.id, each.fields["text"]) for each in records] == [(1, "[info] up, at last"), (3, "[error] down")]
 
 
+@pytest.mark.parametrize("line", ["Wrong phone number, please call", "Great product, review", "I said no; twice"])
+@pytest.mark.parametrize("place", [0, 2, 3])
+def test_a_sentence_that_looks_like_a_header_does_not_make_a_table_of_a_text(tmp_path, line, place):
+    lines = ["It came broken", "I want a refund, today", "Where is my order?"]
+    lines.insert(place, line)
+    records, _ = read(tmp_path, "\n".join(lines), "t.txt")
+    assert [each.fields for each in records] == [{"text": each} for each in lines]
+
+
+@pytest.mark.parametrize(("rows", "ids"), [("1\tHello\n", ["1"]), ("", [])])
+def test_a_text_that_is_taken_for_a_table_says_so(tmp_path, rows, ids):
+    records, notes = read(tmp_path, f"id\ttext\n{rows}", "t.txt")
+    assert [each.id for each in records] == ids and "t.txt is read as a table" in notes
+
+
 @pytest.mark.parametrize(
     ("content", "lines"),
     [
