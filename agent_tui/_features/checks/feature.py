@@ -133,7 +133,7 @@ def _keep_gates(context: FeatureContext) -> None:
         if state is None:
             return
         if MARKER in state.command:
-            text = f"The gate had not passed. Its secret was not stored, so give it again: /until {state.command}"
+            text = f"The gate had not passed. It holds a secret, so give it again: /until {state.command}"
         else:
             text = f"The gate {state.command} has not passed yet, and holds for your next message. /until off lifts it."
         context.emit(Notice(text, "warning"))
