@@ -55,14 +55,17 @@ class GateState(Struct, frozen=True):
     """What the test runner reported before the work, if a pass has to be measured against that."""
 
 
-def listed(reasons: dict[str, str]) -> str:
+def with_reasons(reasons: dict[str, str]) -> str:
     """Name protected files, each with what a change does to it."""
     named = [f"{one_line(name, 80)} ({one_line(reason, 120)})" for name, reason in reasons.items()]
     return ", ".join(named[:_NAMED_FILES]) + (", ..." if len(named) > _NAMED_FILES else "")
 
 
 class Gate:
-    """The shell line of `state`, or else `function`, which that line then only names."""
+    """A check that has to pass, with the files that it protects.
+
+    The check is the command of `state`. If a `function` is given it is that, and the command is only its name.
+    """
 
     def __init__(self, context: FeatureContext, state: GateState, function: Check | None = None) -> None:
         terms = state.terms
@@ -80,7 +83,10 @@ class Gate:
         """The files that a call would weaken, by the id of each call that the user was asked about."""
 
     async def begin(self, *, must_run: bool) -> Ruling | None:
-        """Take stock before any work, and return how the gate ended, if it was run. One taken up again is not."""
+        """Record the files and the tests as they are before any work. Returns the gate's ruling, if it was run.
+
+        A function is run only with `must_run`. A gate that is taken up again is not run.
+        """
         if self.state.since is not None:
             await self.protected.take_baseline(await in_thread(self._originals))
             return None
@@ -148,7 +154,7 @@ class Gate:
         reasons = await in_thread(lambda: self.protected.objections(contents))
         if not reasons:
             return None
-        reason = f"it could weaken the gate: {listed(reasons)}"
+        reason = f"it could weaken the gate: {with_reasons(reasons)}"
         if self._context.attended:
             self._asked[call.id] = list(reasons)
             return Decision("ask", reason)
@@ -167,7 +173,7 @@ class Gate:
         if intent.contents or not latest:
             return ""
         if reasons := await self.protected.weakened(latest[0].entries, only_these=True):
-            return f"This weakened the gate: {listed(reasons)}. Put that back, or the work ends with an error."
+            return f"This weakened the gate: {with_reasons(reasons)}. Put that back, or the work ends with an error."
         return ""
 
     def _originals(self) -> dict[str, bytes | None]:
@@ -207,7 +213,7 @@ class Gate:
 
 
 class Keeper:
-    """A session's gate: the one that is `active` now, and as a view of the journal, the `last` one."""
+    """Keeps track of a session's gates: the one that is `active` now, and the `last` one in the journal."""
 
     def __init__(self) -> None:
         self.active: Gate | None = None
@@ -224,7 +230,8 @@ class Keeper:
         match event:
             case FeatureState("gate", data) if data["command"]:
                 self.last = msgspec.convert(data, GateState)
-                self._is_in_turn = self._was_cut_short = True
+                self._is_in_turn = True
+                self._was_cut_short = True  # until its turn is known to have ended
             case FeatureState("gate") | Rewound():
                 self.last = None
             case Done() if self._is_in_turn:

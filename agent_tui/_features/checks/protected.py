@@ -47,9 +47,9 @@ class _Version:
 class ProtectedFiles:
     """The files that must not be weakened while the agent works under a gate.
 
-    Tests may be added to. Files that match `patterns` are the checker: the scripts that `command` runs, the settings
-    of its programs, and what the user asked to `protect`. They may not appear or change, but for the parts of a file
-    of settings that are not the checker's, such as dependencies.
+    Tests may be added to. The checker's files may not appear or change: the scripts that `command` runs, the settings
+    of its programs, and what the user asked to `protect`. In a file of settings, the parts that are not the checker's
+    may change, such as dependencies.
     """
 
     def __init__(
@@ -57,14 +57,13 @@ class ProtectedFiles:
     ) -> None:
         checker = checker_of(command, folder.root)
         own = [_user_pattern(folder, each) for each in protect]
-        self.patterns = [*checker.patterns, *own]
         self.leaves_out_tests = False
         """Whether the user has unprotected a test. It is known once the baseline is taken."""
         self._programs = checker.programs
         self._folder = folder
         self._root = folder.root
         self._frozen = GitIgnoreSpec.from_lines(own)
-        self._checker = GitIgnoreSpec.from_lines(self.patterns)
+        self._checker = GitIgnoreSpec.from_lines([*checker.patterns, *own])
         self._tests = GitIgnoreSpec.from_lines(TESTS)
         self._unprotected = GitIgnoreSpec.from_lines(_user_pattern(folder, each) for each in unprotect)
         self._baseline: dict[str, _Version] = {}

@@ -51,13 +51,15 @@ def _in_block(old: list[ast.stmt], new: list[ast.stmt], taken: set[str]) -> str:
         if counterpart is None:
             if _is_import(statement):
                 return f"removes the import of {_label(statement)}"
-            return f"{'removes' if isinstance(statement, _Function | ast.ClassDef) else 'changes'} {_label(statement)}"
+            verb = "removes" if isinstance(statement, _Function | ast.ClassDef) else "changes"
+            return f"{verb} {_label(statement)}"
         added.remove(counterpart)
         if reason := _in_statement(statement, counterpart):
             return reason
     # `import a.b` binds `a` again, to the same module.
-    is_dotted = {name for each in added if isinstance(each, ast.Import) for name in _names(each) if _is_dotted(each)}
-    taken = taken | {name for statement in kept for name in _names(statement)} - is_dotted
+    packages = {name for statement in added if _imports_a_submodule(statement) for name in _names(statement)}
+    bound = {name for statement in kept for name in _names(statement)}
+    taken = taken | (bound - packages)
     holds_tests = any(isinstance(each, _Function | ast.ClassDef) for each in kept)
     for statement in added:
         if reason := _objection_to(statement, taken, beside_tests=holds_tests):
@@ -151,7 +153,9 @@ def _is_import(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Import | ast.ImportFrom)
 
 
-def _is_dotted(statement: ast.Import) -> bool:
+def _imports_a_submodule(statement: ast.stmt) -> bool:
+    if not isinstance(statement, ast.Import):
+        return False
     return any("." in alias.name and not alias.asname for alias in statement.names)
 
 

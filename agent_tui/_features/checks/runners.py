@@ -43,7 +43,7 @@ def read_run(output: str, *, passed: bool) -> RunReport | None:
     """Find the report of a known test runner in a gate's output."""
     text = strip_controls(output.replace("\r\n", "\n"))
     found = _of_pytest(text, passed=passed)
-    is_pytest_alone = bool(found)
+    is_pytest = bool(found)
     for summary in _SUMMARY.findall(text):
         found.update(_numbers(summary))
     for word, number in _NODE.findall(text):
@@ -57,9 +57,8 @@ def read_run(output: str, *, passed: bool) -> RunReport | None:
         found["passed"] += len(packages)
     if not found:
         return None
-    is_whole = passed or (
-        is_pytest_alone and not found["error"] + found["errors"] and not _PYTEST_CUT_SHORT.search(text)
-    )
+    was_cut_short = found["error"] or found["errors"] or _PYTEST_CUT_SHORT.search(text)
+    is_whole = passed or (is_pytest and not was_cut_short)
     return RunReport(sum(found[word] for word in _RAN), sum(found[word] for word in _SKIPPED), is_whole)
 
 

@@ -6,7 +6,7 @@ from agent_tui._agent.limits import TurnEnd
 from agent_tui._agent.loop import Work
 from agent_tui._features.checks.checker import require_able_to_fail
 from agent_tui._features.checks.driver import CheckedWork, Driver, Ruling
-from agent_tui._features.checks.gate import Check, Gate, GateState, Terms, listed
+from agent_tui._features.checks.gate import Check, Gate, GateState, Terms, with_reasons
 from agent_tui._features.checks.judges import by_predicate, judged
 from agent_tui._features.checks.laps import FATAL, Halted, Laps
 from agent_tui._protocol.events import Notice
@@ -156,10 +156,10 @@ class Until(CheckedWork):
         if not weakened:
             return
         if self._laps.awaits_verdict:
-            self._laps.add_verdict("failed", f"protected files changed: {listed(weakened)}")
+            self._laps.add_verdict("failed", f"protected files changed: {with_reasons(weakened)}")
         detail = (
-            f"Protected files were changed, so the gate proves nothing: {listed(weakened)}. Undo takes the turn back, "
-            "and --unprotect PATTERN lets such a file be changed."
+            f"Protected files were changed, so the gate proves nothing: {with_reasons(weakened)}. "
+            "Undo takes the turn back, and --unprotect PATTERN lets such a file be changed."
         )
         raise Halted(TurnEnd("error", detail))
 

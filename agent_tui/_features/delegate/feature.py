@@ -88,7 +88,7 @@ def _agents(context: FeatureContext, _: str) -> Notice:
     return Notice("\n".join(lines) or "There are no roles. Each is a Markdown file in .agent-tui/agents/.")
 
 
-def _tell_of(context: FeatureContext, roles: Roles) -> None:
+def _list_in_prompt(context: FeatureContext, roles: Roles) -> None:
     """List the roles that have a description in the system prompt, so that the model can choose one."""
     descriptions = {name: file.description for name, file in roles.files.items() if file.description}
     if descriptions and not context.policy.refusal("delegate", "read"):
@@ -102,7 +102,7 @@ async def attach(context: FeatureContext) -> None:
     context.warn_at_start([Notice(f"A role was left out. {why}", "warning") for why in roles.problems.values()])
     if context.config.settings.children.depth:
         context.add_tool(delegate_tool(context, roles))
-        _tell_of(context, roles)
+        _list_in_prompt(context, roles)
     context.add_command(
         "delegate", "[--role NAME] TASK", "Hand tasks to child agents, one to a line", partial(_delegate, context)
     )

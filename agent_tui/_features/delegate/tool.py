@@ -144,7 +144,7 @@ async def _run_all(context: FeatureContext, children: list[Child], tasks: list[s
 def _account(subagents: Subagents, child: Child) -> str:
     """Report on a child: a line on what the record shows, and then what it said."""
     result = child.result
-    why = result and (result.detail or result.stop)
+    why = (result.detail or result.stop) if result else "no answer"
     ending = "finished" if child.state == "done" else f"did not finish ({why})"
     effects = [effect for each, _ in descendants(subagents, [child]) for effect in each.effects]
     changes = [entry.original for effect in effects for entry in effect.entries.values()]

@@ -38,8 +38,8 @@ class Check:
     command: tuple[str, ...] = ()
     schema: Any = None
     source: str = ""
-    is_projects: bool = False
-    """It is a repository's own command, which may fail with any status, as make and Cargo do."""
+    on_repository: bool = False
+    """The seed is a repository, whose own commands may fail with any status, as make and Cargo do."""
 
     @property
     def shown(self) -> str:
@@ -87,7 +87,7 @@ def checks_of(manifest: Manifest, override: str | None, tools: ProjectEnvironmen
         bound = _schema_check(manifest, "", GateFields("jsonschema"))
         if bound not in checks:
             checks.append(bound)
-    return tuple(replace(check, is_projects=manifest.takes_repository) for check in checks)
+    return tuple(replace(check, on_repository=manifest.takes_repository) for check in checks)
 
 
 def _check(manifest: Manifest, field: str, gate: GateFields, tools: ProjectEnvironment) -> Check:
@@ -166,7 +166,7 @@ async def _judge(check: Check, site: Site) -> Ruling:
 
 def _is_failure(check: Check, done: Finished) -> bool:
     """Whether a status other than 0 speaks of the work, and not of a broken gate."""
-    if check.is_projects:
+    if check.on_repository:
         return done.code not in _NOT_RUN
     words = _NOT_IMPORTED.get(done.code)
     return done.code == 1 or bool(words and words.search(done.log))
@@ -202,10 +202,8 @@ async def _run_scanner(check: Check, site: Site) -> Finished:
             if word == REPORT:
                 command.append(str(file))
             elif word == PAGES:
-                command += [
-                    page.as_uri()
-                    for page in sorted(site.root.glob("**/*.html" if check.is_projects else "seed/**/*.html"))
-                ]
+                seed = site.root if check.on_repository else site.root / "seed"
+                command += [page.as_uri() for page in sorted(seed.rglob("*.html"))]
             else:
                 command.append(word)
         done = await site.run(command, report=True, confined=False)

@@ -61,6 +61,7 @@ class Plan:
     config: Config
     overrides: Overrides
     bounds: Bounds
+    runner_name: str
     runner: Runner
     checks: tuple[Check, ...]
     files: Files
@@ -73,10 +74,6 @@ class Plan:
     @property
     def name(self) -> str:
         return self.manifest.fields.name
-
-    @property
-    def runner_name(self) -> str:
-        return self.overrides.runner or self.manifest.fields.runner.default
 
     @property
     def passed_on(self) -> tuple[str, ...]:
@@ -202,8 +199,7 @@ class Plan:
 
     def require_runnable(self) -> None:
         """Raise `UsageError` if the settings forbid the run, or the folder has changed since the preview."""
-        if self.config.settings.read_only:
-            raise UsageError("A loop runs programs, which --read-only does not allow.")
+        require_not_read_only(self.config)
         self._require_not_denied()
         allowed = passable()
         for name in self.passed_on:
@@ -230,6 +226,11 @@ class Plan:
             for line in lines:
                 if denies_line(rule, parse_line(line, self.manifest.folder)):
                     raise UsageError(f"The deny rule {rule} from {rule.origin} forbids `{line}`, so nothing ran.")
+
+
+def require_not_read_only(config: Config) -> None:
+    if config.settings.read_only:
+        raise UsageError("A loop runs programs, which --read-only does not allow.")
 
 
 def _take_stock(manifest: Manifest, config: Config, overrides: Overrides) -> tuple[Files, Seed, list[str]]:
@@ -263,6 +264,7 @@ def make_plan(folder: Path, config: Config, overrides: Overrides | None = None) 
         config=config,
         overrides=overrides,
         bounds=structs.replace(manifest.bounds, **given),
+        runner_name=runner,
         runner=RUNNERS[runner](manifest, config),
         checks=checks_of(manifest, overrides.gate, tools),
         files=files,

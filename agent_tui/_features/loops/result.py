@@ -31,10 +31,10 @@ from agent_tui._tools.define import Arguments, define
 
 def applicable(run: Run) -> Changes:
     """Return the changes that may be applied. Beside `seed/` lie the loop's own files, which no runner may replace."""
-    return {name: state for name, state in run.changes.items() if _is_seeds(run, name) or name == "output.json"}
+    return {name: state for name, state in run.changes.items() if _belongs_to_seed(run, name) or name == "output.json"}
 
 
-def _is_seeds(run: Run, name: str) -> bool:
+def _belongs_to_seed(run: Run, name: str) -> bool:
     return bool(run.start.overrides.repository) or in_seed(name)
 
 
@@ -83,7 +83,7 @@ def _pending(run: Run) -> dict[Path, str | None]:
         if now == state:
             continue
         # An output.json in the folder is an earlier result, which the run never saw, so only the seed is compared.
-        was_edited = _is_seeds(run, name) and now != run.start.seed.get(name)
+        was_edited = _belongs_to_seed(run, name) and now != run.start.seed.get(name)
         if was_edited or now == SPECIAL or real(path) != path:
             raise ToolError(f"{path} is not as the run found it, so nothing was applied. Run the loop again.")
         pending[path] = state

@@ -29,6 +29,16 @@ class LoopOptions(Struct, frozen=True):
     max_tokens: int | None = None
     max_time: float | None = None
 
+    @property
+    def overrides(self) -> Overrides:
+        return Overrides(
+            runner=self.runner,
+            gate=self.gate,
+            max_iterations=self.max_iterations,
+            max_tokens=self.max_tokens,
+            max_wallclock_s=self.max_time,
+        )
+
 
 def respond(context: FeatureContext, argument: str) -> Perform | Pick:
     """Prepare the turn that /loop asks for or, where it names nothing, the list of loops."""
@@ -38,7 +48,9 @@ def respond(context: FeatureContext, argument: str) -> Perform | Pick:
     word, after = _leading_name(rest)
     folder = _folder(context, word)
     if word in ("resume", "apply") and not options.gate:
-        name, after = first_word(after) if not after.startswith("--") else ("", after)
+        name = ""
+        if not after.startswith("--"):
+            name, after = first_word(after)
         return _of_run(context, argument, word, name, _overrides(options, after))
     if folder and (not after or after.startswith("--")):
         found = find_loops(folder)
@@ -47,7 +59,7 @@ def respond(context: FeatureContext, argument: str) -> Perform | Pick:
         return _perform(context, argument, found[0], _overrides(options, after))
     if not (options.gate and rest):
         raise UsageError(f"There is no loop {rest!r} here. {_HOW}" if rest else _HOW)
-    overrides = structs.replace(_overrides(options, ""), task=rest)
+    overrides = structs.replace(options.overrides, task=rest)
     return _perform(context, argument, context.config.folder, overrides)
 
 
@@ -74,17 +86,7 @@ def _overrides(options: LoopOptions, after: str) -> Overrides:
     later, rest = leading_options(after, LoopOptions)
     if rest:
         raise UsageError(f"/loop does not understand {rest!r}. {_HOW}")
-    first, second = (
-        Overrides(
-            runner=each.runner,
-            gate=each.gate,
-            max_iterations=each.max_iterations,
-            max_tokens=each.max_tokens,
-            max_wallclock_s=each.max_time,
-        )
-        for each in (options, later)
-    )
-    return first.then(second)
+    return options.overrides.then(later.overrides)
 
 
 def _perform(context: FeatureContext, argument: str, folder: Path, overrides: Overrides) -> Perform:

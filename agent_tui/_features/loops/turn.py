@@ -8,7 +8,7 @@ from pathlib import Path
 from agent_tui._agent.limits import TurnEnd
 from agent_tui._config.settings import Config
 from agent_tui._features.loops import catalog, result
-from agent_tui._features.loops.plan import Overrides, Plan, make_plan
+from agent_tui._features.loops.plan import Overrides, Plan, make_plan, require_not_read_only
 from agent_tui._features.loops.receipts import Run
 from agent_tui._features.loops.run import approve, require_resumable, run_loop
 from agent_tui._features.loops.view import RunView
@@ -45,8 +45,7 @@ class LoopTurn:
     def _config(self) -> Config:
         """Return the settings with the session's model as it is now. Nobody answers a lap's cards, so none are made."""
         context = self.context
-        if context.config.settings.read_only:
-            raise UsageError("A loop runs programs, which --read-only does not allow.")
+        require_not_read_only(context.config)
         options = {"model": context.main_model.name, **context.model_options}
         return context.config.reloaded(**options, approve="all" if context.approval == "all" else "undoable")
 

@@ -114,7 +114,8 @@ class Execution:
         stated = outcome.stated
         if outcome.is_unreachable and has_changed and not self.tasks.plan.asks_outcomes:
             stated = Statement("done")
-        said = self.context.redacted((stated and stated.summary) or result.text)[:_RESULT_CHARACTERS]
+        summary = stated.summary if stated else ""
+        said = self.context.redacted(summary or result.text)[:_RESULT_CHARACTERS]
         self.tasks.move(task, "running", said=said, effects=effects)
         move = partial(self.tasks.move, task)
         if stated is None and result.stop == "budget":

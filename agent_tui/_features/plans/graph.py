@@ -46,8 +46,8 @@ def checked(steps: Sequence[PlanStep]) -> tuple[PlanStep, ...]:
 
 async def run_graph(
     steps: Sequence[PlanStep], attempt: Callable[[PlanStep], Awaitable[bool]], width: int, done: Collection[str] = ()
-) -> set[str]:
-    """Start each step as soon as all before it have succeeded, `width` at a time. Returns those that have."""
+) -> None:
+    """Start each step as soon as all before it have succeeded, `width` at a time. Those `done` have succeeded."""
     succeeded = set(done)
     waiting = [step for step in steps if step.id not in done]
     running: dict[asyncio.Future[bool], PlanStep] = {}
@@ -58,7 +58,7 @@ async def run_graph(
                 waiting.remove(step)
                 running[asyncio.ensure_future(attempt(step))] = step
             if not running:
-                return succeeded
+                return
             finished, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
             for task in finished:
                 step = running.pop(task)

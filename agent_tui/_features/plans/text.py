@@ -86,11 +86,7 @@ def read_plan(text: str) -> WrittenPlan:
     read = [_read_step(item, lines, code) for item in items]
     steps = [step for step, _ in read]
     if not any(step.after for step in steps):
-        if len({step.id for step in steps}) < len(steps):  # Markdown lets every item be "1."
-            steps = [structs.replace(step, id=str(number)) for number, step in enumerate(steps, 1)]
-        for index, (earlier, step) in enumerate(pairwise(steps[:]), 1):
-            if not read[index][1]:
-                steps[index] = structs.replace(step, after=(earlier.id,))
+        steps = _in_sequence(steps, [is_parallel for _, is_parallel in read])
     valid = checked(steps)
 
     used = {position for item in items for position in item.span}
@@ -100,6 +96,17 @@ def read_plan(text: str) -> WrittenPlan:
     goal = " ".join(line.strip(" #") for line in lines[:opening] if line.strip(" #=-"))
     ticked = tuple(step.id for step, item in zip(valid, items, strict=True) if item.tick.strip())
     return WrittenPlan(goal, valid, notes, ticked)
+
+
+def _in_sequence(steps: list[PlanStep], are_parallel: list[bool]) -> list[PlanStep]:
+    """Have each step wait for the one above it, unless it is marked as parallel."""
+    if len({step.id for step in steps}) < len(steps):  # Markdown lets every item be "1."
+        steps = [structs.replace(step, id=str(number)) for number, step in enumerate(steps, 1)]
+    ordered: list[PlanStep] = []
+    for step, is_parallel in zip(steps, are_parallel, strict=True):
+        after = (ordered[-1].id,) if ordered and not is_parallel else ()
+        ordered.append(structs.replace(step, after=after))
+    return ordered
 
 
 def _opening(above: list[str]) -> int:

@@ -62,6 +62,10 @@ class Gap:
     blocker: Blocker
     reason: str
 
+    @classmethod
+    def stopped(cls, part: str) -> "Gap":
+        return cls(part, "stopped", "it was stopped")
+
 
 @dataclass
 class Recursed:
@@ -93,7 +97,7 @@ class Recursed:
     def add_stop(self) -> None:
         """Record that the run was stopped, unless a part says so already."""
         if all(gap.blocker != "stopped" for gap in self.gaps):
-            self.gaps.append(Gap("The task", "stopped", "it was stopped"))
+            self.gaps.append(Gap.stopped("The task"))
 
     def add_failure(self, part: str, error: Exception, reason: str) -> None:
         self.gaps.append(Gap(part, "budget" if isinstance(error, BudgetError) else "worker", reason))

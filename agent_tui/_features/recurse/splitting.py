@@ -99,7 +99,7 @@ async def _do_steps(
             if step.id in tried:
                 continue
             if all(before in answers for before in step.after):
-                gap = Gap(titles[step.id], "stopped", "it was stopped")
+                gap = Gap.stopped(titles[step.id])
             else:
                 gap = Gap(titles[step.id], "worker", "not run, since a part before it is missing")
             workers.result.gaps.append(gap)

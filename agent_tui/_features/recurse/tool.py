@@ -10,6 +10,7 @@ from agent_tui._agent.limits import TurnEnd
 from agent_tui._agent.subagents import Subagents
 from agent_tui._features.recurse.job import MOST_PARTS, Mode, Recursed, RecurseJob, Retrieval, Synthesis
 from agent_tui._features.scan.query import Mark
+from agent_tui._features.scan.tool import HeaderLine
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import ToolError, UsageError
 from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
@@ -35,7 +36,7 @@ class Options(Arguments, kw_only=True):
     verify: Annotated[str, Meta(description="The standard for the whole")] = ""
     rounds: Annotated[int, Meta(ge=1)] = 3
     synthesis: Synthesis = "merge"
-    header: Annotated[int, Meta(ge=0, description="Line of a table's header, 0 for none, if misjudged")] | None = None
+    header: HeaderLine | None = None
     encoding: str = ""
     decimal: Mark | None = None
     fresh: bool = False

@@ -25,7 +25,7 @@ from agent_tui._tools.define import Arguments, define
 
 _GAVE_UP = re.compile(r"\W*FAILED\b")
 _HOW = "If you cannot finish, start your last message with FAILED and say why."
-_AGAIN = "Mend that, and give the whole answer again."
+_AGAIN = "Fix that, and give the whole answer again."
 _SPLIT = (
     "Give independent parts of your task to new agents, which work at the same time, and get their answers. Each sees "
     "only its own text. Use it for a task that is too big to do well yourself."
@@ -76,7 +76,7 @@ class Workers:
         self.result.forget_gaps(title)
         gaps = self.result.gaps
         # This gap stays only if the run is stopped meanwhile.
-        under_way = Gap(title, "stopped", "it was stopped")
+        under_way = Gap.stopped(title)
         gaps.append(under_way)
         child: Child | None = None
         try:

@@ -70,7 +70,6 @@ class Corpus:
         self.notes: list[str] = []
         self.total = 0
         """The number of readable records."""
-        self.unreadable = 0
         self.size = 0
         """The characters of all records, as they are shown."""
         self.has_several_files = False
@@ -133,9 +132,7 @@ class Corpus:
             id_field = json.dumps({scrub(redactor.text(record.id_name)): name} if record.id_name else {})
             safe = scrub(redactor.text(body))
             rows.append((file, record.line, record.last, name, id_field, safe, record.fault, record.overflows))
-            if record.fault:
-                self.unreadable += 1
-            else:
+            if not record.fault:
                 self.total += 1
             self.size += len(body) + len(str(name)) + _FRAME
         self.database.executemany("INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", rows)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 Mark = Literal[".", ","]
+SLICE = 25
+"""How many records go into a request, unless the user says otherwise."""
 OTHER = "other"
 """The category of a record that fits none of those named."""
 

@@ -10,7 +10,7 @@ from agent_tui._features.scan import judge
 from agent_tui._features.scan.asking import asked_before, keep, read_question
 from agent_tui._features.scan.corpus import Corpus, Entry
 from agent_tui._features.scan.fields import require_fields, rows
-from agent_tui._features.scan.query import Mark, Query
+from agent_tui._features.scan.query import SLICE, Mark, Query
 from agent_tui._features.scan.result import Match, Missing, Scanned
 from agent_tui._features.scan.saved import Saved, saved
 from agent_tui._features.scan.totals import Totals
@@ -21,7 +21,6 @@ from agent_tui._protocol.text import count, dollars, one_line
 from agent_tui._session.feature_context import FeatureContext
 from agent_tui._system.threads import in_thread
 
-SLICE = 25
 _SLICE_CHARACTERS = 16_000
 _WORKERS = 8
 _MOST_FAILURES_IN_A_ROW = 32
@@ -34,7 +33,7 @@ _BYTES_A_TOKEN = 3.5
 _YES = "yes"
 _NO = "no"
 _FAILED = "failed"
-_MATCHES = "(SELECT verdict FROM verdicts WHERE at = number) = 'yes'"
+_MATCHES = f"(SELECT verdict FROM verdicts WHERE at = number) = '{_YES}'"
 _SAY_WHAT = "Name it with --group-by or --sum."
 _CUT = {
     "max_tokens": "the answer was cut at the output limit",

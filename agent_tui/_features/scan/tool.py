@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from msgspec import Meta, structs
 
 from agent_tui._agent.limits import TurnEnd
-from agent_tui._features.scan.query import Mark, Query
+from agent_tui._features.scan.query import SLICE, Mark, Query
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import ToolError, UsageError
 from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from agent_tui._features.scan.result import Scanned
 
 Records = Iterable[Mapping[str, Any] | str]
+HeaderLine = Annotated[int, Meta(ge=0, description="Line of a table's header, 0 for none, if misjudged")]
 _DESCRIPTION = (
     "Count, list, group or sum the records of JSONL, CSV or text files, or of a folder. A model judges which match the "
     "question and code does the arithmetic, so use it in place of reading and counting yourself. With `all` every "
@@ -51,9 +52,9 @@ class Wanted(Arguments, kw_only=True):
 
 # The options that the tool, /scan and the command line share.
 class Options(Wanted, kw_only=True):
-    header: Annotated[int, Meta(ge=0, description="Line of a table's header, 0 for none, if misjudged")] | None = None
+    header: HeaderLine | None = None
     encoding: str = ""
-    slice: Annotated[int, Meta(ge=1, le=1000, description="Records in a request")] = 25
+    slice: Annotated[int, Meta(ge=1, le=1000, description="Records in a request")] = SLICE
     fresh: Annotated[bool, Meta(description="Do not go on from an unfinished scan")] = False
 
 

@@ -22,7 +22,8 @@ async def test_a_rubric_is_graded_afresh_on_answer_and_diff_and_billed(agent, se
     assert (done.stop, done.text, done.usage.total) == ("end", "# Title", 600)
     grading = server.requests[3]
     assert len(grading["messages"]) == 2 and not grading.get("tools")
-    assert "Tom" not in (text := json.dumps(grading)) and "Has a title" in text and "+body" in text
+    text = json.dumps(grading)
+    assert "Tom" not in text and "Has a title" in text and "+body" in text
     assert "It has no title." in json.dumps(server.requests[4])
     assert [row.state for row in agent.all(ProgressView)[-1].rows] == ["failed", "done"]
 

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from agent_tui._features.checks.checker import checker_of
 from agent_tui._features.checks.protected import ProtectedFiles
 from agent_tui._protocol.commands import Cancel
 from agent_tui._protocol.errors import UsageError
@@ -74,7 +75,7 @@ async def test_a_test_or_checker_that_a_command_weakens_is_an_error(agent, gate,
     ],
 )
 def test_the_checker_is_found_however_it_is_started(folder, gate, pattern):
-    assert pattern in ProtectedFiles(Folder(folder), gate).patterns
+    assert pattern in checker_of(gate, folder).patterns
 
 
 @pytest.mark.parametrize("gate", ["sh check.sh answer", "python -m mypy answer", "python -c 'print(1)' answer"])
@@ -131,7 +132,7 @@ async def test_a_gate_that_cannot_run_is_an_error_and_no_failure(agent, server, 
 async def test_esc_stops_the_laps_and_the_view_has_what_the_last_one_changed(agent, server, name, noun):
     await agent.open()
     server.add(write(7), Reply("Working", stop="hang"))
-    agent.session.send(agent.session.slashes[name].run(agent.session, "false\nMend it."))
+    agent.session.send(agent.session.slashes[name].run(agent.session, "false\nFix it."))
     await until(lambda: len(server.requests) == 2)
     agent.session.send(Cancel())
     assert (await agent.finish()).stop == "cancelled"
@@ -156,7 +157,7 @@ async def test_bad_usage_is_named(agent, text, cause):
 @pytest.mark.slow
 def test_run_until_has_one_done_and_its_status_is_the_gates(folder, server):
     server.add(write(1), "Done.", write(42), "Done.")
-    ran = command(folder, "run", "Mend it.", "--until", "sh check.sh", "--json", *model(server))
+    ran = command(folder, "run", "Fix it.", "--until", "sh check.sh", "--json", *model(server))
     assert ran.returncode == 0 and [each["stop"] for each in events(ran.out) if each["type"] == "done"] == ["end"]
     assert "DONE after 2 laps" in ran.err
     (folder / "answer").write_text("0\n")

@@ -90,7 +90,8 @@ async def test_a_role_gives_persona_model_and_fewer_tools(agent, server, folder)
 
 
 async def test_a_role_keeps_the_limits_that_it_has_in_claude_code(agent, folder):
-    (roles := folder / ".claude/agents").mkdir(parents=True)
+    roles = folder / ".claude/agents"
+    roles.mkdir(parents=True)
     await agent.open()
 
     def role(fields):
@@ -107,7 +108,8 @@ async def test_a_role_keeps_the_limits_that_it_has_in_claude_code(agent, folder)
 
 
 async def test_a_role_whose_front_matter_is_no_yaml_loads_under_its_name_and_is_described(agent, server, folder):
-    (roles := folder / ".claude/agents/review").mkdir(parents=True)
+    roles = folder / ".claude/agents/review"
+    roles.mkdir(parents=True)
     (roles / "first.md").write_text(
         "---\nname: proofreader\ndescription: Use it for typos. Examples:\n\n<example>\nContext: A letter: short\n"
         'user: "Check it"\nassistant: "I will."\n</example>\n\nmodel: fable\ntools: ["Read"]\n---\nYou proofread.'

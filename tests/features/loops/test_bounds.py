@@ -109,7 +109,7 @@ async def test_each_lap_sends_a_span(folder, monkeypatch, trace):
     laps = [span for span in spans if span.name == "lap"]
     assert [each.span for each in done.laps] == ([f"{s.trace_id.hex()}-{s.span_id.hex()}" for s in laps] or [None] * 2)
     decisions = [pair.value.string_value for span in laps for pair in span.attributes if pair.key == "loop.decision"]
-    assert decisions == ["continue", "done"] * trace
+    assert decisions == (["continue", "done"] if trace else [])
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,8 @@ async def test_approval_is_explicit_or_goes_by_rung(folder, rung, required, stat
 
 
 async def test_only_a_paused_run_can_be_approved(folder):
-    approve(paused := await run(make(folder, rung="L2")))
+    paused = await run(make(folder, rung="L2"))
+    approve(paused)
     assert (paused.status, paused.verify()) == ("DONE", "")
     with pytest.raises(UsageError, match="not waiting"):
         approve(await run(make(folder, *busy(1)), max_iterations=1))
@@ -180,7 +181,8 @@ async def test_the_kill_variable_stops_a_loop_before_its_first_lap(folder, monke
 
 
 async def test_a_cancelled_run_keeps_its_work_and_leaves_nothing_running(folder, tmp_path):
-    runs, script = [], f"echo half > seed/answer.txt; touch {tmp_path}/begun; sleep 600"
+    runs = []
+    script = f"echo half > seed/answer.txt; touch {tmp_path}/begun; sleep 600"
     task = asyncio.create_task(
         run_loop(plan(make(folder, script=script)), open_session=open_session, watch=lambda run, _: runs.append(run))
     )

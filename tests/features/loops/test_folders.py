@@ -109,7 +109,8 @@ async def test_deny_rules_and_read_only_hold_for_loops(folder, home):
 
 
 async def linted(folder, home):
-    await lint.prove_seed_fails(findings := lint.inspect(folder, load_config(home, folder)))
+    findings = lint.inspect(folder, load_config(home, folder))
+    await lint.prove_seed_fails(findings)
     return findings
 
 
@@ -134,7 +135,8 @@ def test_lint_warns_of_an_unprotected_checker_and_not_of_what_it_checks(folder, 
 
 @pytest.mark.parametrize("loop", find_loops(CATALOG), ids=lambda path: path.name)
 async def test_each_loop_of_the_catalog_fails_untouched_and_passes_with_its_fix(loop, home, bare_pytest):
-    findings, done = await linted(loop, home), await run(loop)
+    findings = await linted(loop, home)
+    done = await run(loop)
     assert (findings.errors, findings.warnings, findings.proved) == ([], [], ["the seed fails"])
     assert ending(done) == ("DONE", {"version-order": 3, "balanced-books": 2}.get(loop.name, 1))
     assert any(each.claim and not each.verdict.passed for each in done.laps) == (loop.name == "balanced-books")
@@ -143,8 +145,10 @@ async def test_each_loop_of_the_catalog_fails_untouched_and_passes_with_its_fix(
 @pytest.mark.parametrize("template", ["pytest", "command", "jsonschema", "node"])
 async def test_a_new_loop_fails_untouched_and_passes_with_its_fix(folder, home, template, bare_pytest):
     need(template != "node" or shutil.which("node"), "node")
-    create(template, made := folder / "my: loop")
-    await lint.prove_fix_passes(findings := await linted(made, home), open_session=open_session)
+    made = folder / "my: loop"
+    create(template, made)
+    findings = await linted(made, home)
+    await lint.prove_fix_passes(findings, open_session=open_session)
     assert (findings.errors, findings.warnings, len(findings.proved)) == ([], [], 2)
     with pytest.raises(UsageError, match="not an empty folder"):
         create(template, made)

@@ -30,7 +30,8 @@ async def test_a_changed_missing_or_moved_line_is_noticed_wherever_it_is(done):
     lines = done.file.read_bytes().splitlines(keepends=True)
     assert len(lines) == 5
     for at, line in enumerate(lines):
-        before, after = lines[:at], lines[at + 1 :]
+        before = lines[:at]
+        after = lines[at + 1 :]
         assert problem_with(done, [*before, line.replace(b'"time": "2', b'"time": "1'), *after]) == (
             f"line {at + 1} was changed"
         )
@@ -105,7 +106,8 @@ async def test_applying_is_one_effect_which_undo_takes_back(folder, outside, hom
     script = """cd seed; echo right > answer.txt; rm -r old was-a-file was-a-folder; mkdir -p new/deep was-a-file
     echo 1 | tee new/deep/a was-a-file/b was-a-folder ../output.json ../loop.yaml; chmod +x new/deep/a tool"""
     files = dict.fromkeys(["seed/old", "seed/was-a-file", "seed/was-a-folder/c/d", "seed/tool", "seed/.env"], "x")
-    before = tree(loop := make(folder / "loop" if inside else outside, script=script, files=files))
+    loop = make(folder / "loop" if inside else outside, script=script, files=files)
+    before = tree(loop)
     done = await run(loop)
     session, _ = await apply(done, load_config(home, folder), open_session=open_session)
     after = tree(loop)

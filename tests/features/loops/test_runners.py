@@ -13,7 +13,7 @@ from agent_tui.testing import Reply
 from tests.support.agent import call, until
 from tests.support.loops import CHECK, FIX, busy, ending, lap, make, plan, result, run, stand_in
 
-MEND = 'echo "$@" > seed/arguments; cat > seed/prompt; echo right > seed/answer.txt'
+FIXING = 'echo "$@" > seed/arguments; cat > seed/prompt; echo right > seed/answer.txt'
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,8 @@ async def test_a_python_function_runs_in_a_process_of_its_own(folder, outside, m
     [("import absent", "No module named 'absent'"), ("return 1", "not a dict"), ("exit()", "failed")],
 )
 async def test_a_python_function_that_breaks_is_an_error(folder, body, reason):
-    runner, glue = {"default": "python_callable", "module_path": "glue.py"}, f"def run_turn(*_):\n    {body}"
+    runner = {"default": "python_callable", "module_path": "glue.py"}
+    glue = f"def run_turn(*_):\n    {body}"
     failed = await run(make(folder, runner=runner, files={"glue.py": glue}))
     assert failed.status == "ERROR" and reason in failed.end.reason
 
@@ -71,11 +72,11 @@ def printing(*values):
 
 
 _CODEX = printing(
-    {"type": "item.completed", "item": {"type": "agent_message", "text": "Mended."}},
+    {"type": "item.completed", "item": {"type": "agent_message", "text": "Fixed."}},
     {"type": "turn.completed", "usage": {"input_tokens": 10, "cached_input_tokens": 4, "output_tokens": 5}},
 )
 _USAGE = {"input_tokens": 1, "output_tokens": 2, "cache_creation_input_tokens": 4, "cache_read_input_tokens": 8}
-_CLAUDE = printing({"result": "Mended.", "usage": _USAGE, "is_error": False})
+_CLAUDE = printing({"result": "Fixed.", "usage": _USAGE, "is_error": False})
 
 
 @pytest.mark.parametrize(
@@ -85,17 +86,17 @@ _CLAUDE = printing({"result": "Mended.", "usage": _USAGE, "is_error": False})
         ("codex", "codex", _CODEX, "L2", "--sandbox workspace-write", 15),
         ("claude-code", "claude", _CLAUDE, "L1", "-p --output-format json --bare\n", 15),
         ("claude-code", "claude", _CLAUDE, "L3", "--permission-mode acceptEdits", 15),
-        ("antigravity", "agy", "\necho Mended.", "L2", "-p --headless --approve plan", 0),
-        ("docker", "docker", "\necho Mended.", "L1", "python:3.11-slim true", 0),
+        ("antigravity", "agy", "\necho Fixed.", "L2", "-p --headless --approve plan", 0),
+        ("docker", "docker", "\necho Fixed.", "L1", "python:3.11-slim true", 0),
     ],
     ids=lambda value: str(value)[:12].strip(),
 )
 async def test_an_outside_agent_gets_the_prompt_and_its_rungs_rights(
     folder, runner, program, prints, rung, arguments, tokens
 ):
-    stand_in(program, MEND + prints)
+    stand_in(program, FIXING + prints)
     done = await run(make(folder, rung=rung, bounds={"require_approval": False}), runner=runner)
-    assert (done.status, done.tokens, done.laps[0].said.strip()) == ("DONE", tokens, "Mended.")
+    assert (done.status, done.tokens, done.laps[0].said.strip()) == ("DONE", tokens, "Fixed.")
     assert arguments in result(done, "seed/arguments") and "Mend seed" in result(done, "seed/prompt")
 
 
@@ -111,16 +112,15 @@ async def test_an_outside_agent_gets_the_prompt_and_its_rungs_rights(
     ],
 )
 async def test_an_outside_agent_that_fails_is_an_error(folder, runner, program, prints, reason):
-    stand_in(program, MEND + prints)
+    stand_in(program, FIXING + prints)
     failed = await run(make(folder), runner=runner)
     assert failed.status == "ERROR" and reason in failed.end.reason
 
 
 async def test_killing_a_lap_removes_its_container(folder, tmp_path):
     stand_in("docker", f'echo "$@" >> {tmp_path}/calls; [ $1 = rm ] || sleep 600')
-    task = asyncio.create_task(
-        run_loop(plan(make(folder), runner="docker"), open_session=open_session, kill=(kill := asyncio.Event()))
-    )
+    kill = asyncio.Event()
+    task = asyncio.create_task(run_loop(plan(make(folder), runner="docker"), open_session=open_session, kill=kill))
     await until(lambda: (tmp_path / "calls").exists() and (tmp_path / "calls").read_text())
     kill.set()
     assert (await task).status == "KILLED"
@@ -138,9 +138,9 @@ def model(server):
     return {"model": "compatible/scripted", "base_url": server.url}
 
 
-async def test_our_own_engine_hears_of_the_failure_and_mends_it(folder, server):
+async def test_our_own_engine_hears_of_the_failure_and_fixes_it(folder, server):
     edit = call("edit_file", path="seed/answer.txt", old_string="wrong", new_string="right")
-    server.add("It looks fine to me.", call("read_file", path="seed/answer.txt"), edit, "Mended.")
+    server.add("It looks fine to me.", call("read_file", path="seed/answer.txt"), edit, "Fixed.")
     done = await run(make(folder), model(server), keep=True, runner="agent")
     assert [(each.claim, each.tokens, each.cost_usd) for each in done.laps] == [(True, 120, None), (True, 360, None)]
     assert done.status == "DONE" and "the answer is not right" in json.dumps(server.requests[1])
@@ -156,11 +156,9 @@ async def test_the_token_budget_holds_inside_a_lap_of_our_own_engine(folder, ser
 
 async def test_a_lap_that_is_killed_in_mid_stream_still_counts_its_tokens(folder, server):
     server.add(call("read_file", path="seed/answer.txt"), Reply("Hm", stop="hang", usage=None))
-    task = asyncio.create_task(
-        run_loop(
-            plan(make(folder), model(server), runner="agent"), open_session=open_session, kill=(kill := asyncio.Event())
-        )
-    )
+    kill = asyncio.Event()
+    planned = plan(make(folder), model(server), runner="agent")
+    task = asyncio.create_task(run_loop(planned, open_session=open_session, kill=kill))
     await until(lambda: len(server.requests) == 2)
     kill.set()
     assert ending(await task) == ("KILLED", 1) and task.result().tokens >= 120

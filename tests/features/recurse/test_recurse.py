@@ -29,7 +29,8 @@ async def test_the_model_splits_down_to_the_depth_limit_with_persona_and_context
     team = Team(server, SPLITS | deeper)
     result = await recursed(agent, persona="Be grumpy.", context="It is a shed.")
     assert (result.answer, result.verified, result.agents) == ("All painted.", True, 4)
-    (leaf,), (verifier,) = team.of("Do pink"), team.of("verifier")
+    (leaf,) = team.of("Do pink")
+    (verifier,) = team.of("verifier")
     assert "grumpy" in json.loads(leaf)["messages"][0]["content"] and "shed" in leaf and '"split"' not in leaf
     assert "shed" in verifier and "grumpy" not in verifier and "Finished: Do blue" in team.of("Paint it")[1]
     assert [row.depth for row in agent.all(ProgressView)[-1].rows] == [0, 1, 2, 1]

@@ -88,7 +88,8 @@ async def test_a_failed_routing_is_incomplete_and_a_rerun_keeps_its_route(agent,
 
 
 async def test_a_count_is_made_in_code_with_no_agent_and_no_persona(agent, server, folder):
-    expected, team = tickets(folder, 30), Team(server, router=routed("scan"))
+    expected = tickets(folder, 30)
+    team = Team(server, router=routed("scan"))
     result = await recursed(agent, QUESTION, source="t.jsonl", persona="Be grumpy.")
     assert list(result.scans[QUESTION].ids) == expected and "4 of 30 records match" in result.answer
     assert team.names == ["judge", "router"] and "grumpy" not in team.of("judge")[0]
@@ -145,13 +146,13 @@ async def test_a_number_that_no_scan_made_is_said_to_be_the_models(agent, server
 async def test_both_run_from_code_on_records_in_hand(agent, server):
     Team(server, router=routed("survey"))
     await agent.open()
-    context, subagents, records = agent.session.context, agent.session.context.subagents, ["a refund", "thanks"]
+    context = agent.session.context
+    records = ["a refund", "thanks"]
 
     async def work():
         assert (await Scanning(context, QUESTION, records).run()).count == 1
-        assert (
-            await Recursing(context, subagents, RecurseJob("Summarise them", source=records, count=2)).run()
-        ).answer == "Merged."
+        job = RecurseJob("Summarise them", source=records, count=2)
+        assert (await Recursing(context, context.subagents, job).run()).answer == "Merged."
         return TurnEnd("end")
 
     agent.session.send(Perform("Go.", work))

@@ -17,12 +17,14 @@ FAULTS = (
 
 @pytest.mark.slow
 def test_ten_thousand_records_with_faults_say_what_is_missing_and_then_come_out_exact(folder, server):
-    expected, tries = tickets(folder, 10_000), Counter()
+    expected = tickets(folder, 10_000)
+    tries = Counter()
 
     def faulty(request):
         """Of 100 slices, six fail for good, five fail once, and one is cut until it is halved."""
         records = shown(request)
-        tries[at := int(records[0]["id"][1:]) // 100] += 1
+        at = int(records[0]["id"][1:]) // 100
+        tries[at] += 1
         if at % 10 == 3 and at < 60:
             return FAULTS[at // 10]
         if at % 10 == 7 and at < 50 and tries[at] == 1:
@@ -39,7 +41,8 @@ def test_ten_thousand_records_with_faults_say_what_is_missing_and_then_come_out_
     assert len(missing) == 600 and result["ids"] == [each for each in expected if each not in missing]
     assert done.err.index("Estimate: 10,000 records in 100 requests") < done.err.index("of 10,000")
 
-    server.otherwise, server.requests[:] = right, []
+    server.otherwise = right
+    server.requests.clear()
     done = command(folder, *arguments)
     result = json.loads(done.out)
     assert (done.returncode, result["incomplete"], result["count"], result["ids"]) == (0, False, 1428, expected)

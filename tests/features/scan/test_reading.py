@@ -16,8 +16,10 @@ JSONL = "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in RECORDS)
 
 
 def read(tmp_path, content, name="t.csv", header=None):
-    (path := tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return list(records_of(path, header, notes := [])), " ".join(notes)
+    path = tmp_path / name
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    notes = []
+    return list(records_of(path, header, notes)), " ".join(notes)
 
 
 @pytest.mark.parametrize(
@@ -57,7 +59,8 @@ def test_the_same_records_come_out(tmp_path, name, content):
 @settings(max_examples=60)
 @given(st.lists(st.text(",;|\t\"' \nab\u2028é", min_size=1), min_size=1, max_size=6), st.sampled_from(",;\t|"))
 def test_whatever_a_spreadsheet_writes_is_read_back(tmp_path, texts, separator):
-    with (path := tmp_path / "t.csv").open("w", newline="") as file:
+    path = tmp_path / "t.csv"
+    with path.open("w", newline="") as file:
         csv.writer(file, delimiter=separator).writerows([("id", "text"), *enumerate(texts)])
     read_back = [(each.id, each.fields["text"]) for each in records_of(path, None, [])]
     assert read_back == [(str(at), text.strip()) for at, text in enumerate(texts)]

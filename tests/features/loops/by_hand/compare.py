@@ -35,14 +35,17 @@ def ending(program, folder, scratch):
 
 def main():
     roots = [Path(name) for name in sys.argv[1:]] or [Path(__file__).parents[4] / "loops"]
-    same, differing = Counter(), 0
+    same = Counter()
+    differing = 0
     with TemporaryDirectory() as place:
         programs = [sys.executable, "-m", "agent_tui", "loop"], [original(Path(place))]
         for folder in (folder for root in roots for folder in find_loops(root)):
             ours, theirs = (ending(program, folder.resolve(), Path(place)) for program in programs)
             agree = ours == theirs if ours[0] == "DONE" else ours[:2] == theirs[:2]  # bl counts laps it never began
-            same[ours[0]] += agree
-            differing += not agree
+            if agree:
+                same[ours[0]] += 1
+            else:
+                differing += 1
             print(f"{'same' if agree else 'DIFFERENT':<10}{folder.name:<36}ours {ours}, bl {theirs}", flush=True)
     print(f"The same: {dict(same)}. Different: {differing}.")
     return bool(differing)

@@ -1,6 +1,6 @@
 """Real scanners, toolchains and agent CLIs, wherever they are on PATH. Run with no network but loopback.
 
-Each gate must fail its seed and pass its fix. Each agent must mend a loop, with a scripted model. Arguments: names.
+Each gate must fail its seed and pass its fix. Each agent must fix a loop, with a scripted model. Arguments: names.
 """
 
 import asyncio
@@ -57,7 +57,8 @@ async def gate(kind, folder):
     files = {f"seed/{name}": bad, "seed/rules/a.yaml": RULES} if kind == "semgrep" else {f"seed/{name}": bad}
     make(folder, lap(), lap({f"seed/{name}": good}), gate={"kind": kind, **fields}, runner=PASSED_ON, files=files)
     if kind == "osv":  # a database of one made-up flaw
-        put(cache := Path.home() / ".cache/osv-scanner/PyPI", {"all.zip": ""})
+        cache = Path.home() / ".cache/osv-scanner/PyPI"
+        put(cache, {"all.zip": ""})
         affected = [{"package": {"ecosystem": "PyPI", "name": "sample"}, "versions": ["1.0.0"]}]
         with zipfile.ZipFile(cache / "all.zip", "w") as database:
             database.writestr("A.json", json.dumps({"id": "TEST-1", "affected": affected}))
@@ -70,7 +71,8 @@ async def gate(kind, folder):
 
 async def template(name, folder):
     create(name, folder)
-    cassette = json.loads((file := folder / "cassettes/default.json").read_text())
+    file = folder / "cassettes/default.json"
+    cassette = json.loads(file.read_text())
     cassette["interactions"] = [lap(lap=1), cassette["interactions"][0] | {"lap": 2}]
     file.write_text(json.dumps(cassette))
     done = await run(folder)
@@ -78,15 +80,15 @@ async def template(name, folder):
 
 
 async def agent(name, folder):
-    """It first claims success untruly, and mends the file only when told of the gate's failure."""
+    """It first claims success untruly, and fixes the file only when told of the gate's failure."""
 
     def answer(request):
         if "the answer is not right" not in json.dumps(request):
             return Reply("All done.")
-        return next(mending, Reply("Mended."))
+        return next(fixing, Reply("Fixed."))
 
     line = "echo right > seed/answer.txt"
-    mending = iter([Reply(calls=[("exec_command", {"cmd": line}) if name == "codex" else ("Bash", {"command": line})])])
+    fixing = iter([Reply(calls=[("exec_command", {"cmd": line}) if name == "codex" else ("Bash", {"command": line})])])
     make(folder, rung="L2", runner=PASSED_ON, bounds={"require_approval": False, "max_wallclock_s": 200})
     with ModelServer(otherwise=answer) as server:
         provider = f'name = "a"\nbase_url = "{server.url}"\nwire_api = "responses"\nenv_key = "OPENAI_API_KEY"'
@@ -96,7 +98,7 @@ async def agent(name, folder):
         os.environ["ANTHROPIC_BASE_URL"] = server.url.removesuffix("/v1")
         done = await run(folder, runner=name)
     laps = [(each.claim, each.said, each.tokens) for each in done.laps]
-    return done, laps == [(True, "All done.", 120), (True, "Mended.", 240)]
+    return done, laps == [(True, "All done.", 120), (True, "Fixed.", 240)]
 
 
 CASES = {
@@ -110,7 +112,8 @@ CASES = {
 
 def main():
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-    failures, own_home = 0, Path.home()
+    failures = 0
+    own_home = Path.home()
     for name in sys.argv[1:] or CASES:
         program, case = CASES[name]
         if not shutil.which(program):
@@ -122,7 +125,8 @@ def main():
             os.environ["BOUNDED_LOOPS_ENV_PASSTHROUGH_ALLOW"] = ",".join(QUIET)
             done, as_expected = asyncio.run(case(name, Path(place, "loop")))
             holds = as_expected and done.status == "DONE"
-            failures += not holds
+            if not holds:
+                failures += 1
             first = done.laps[0].verdict.output.split("\n")[0][:100] if done.laps and done.laps[0].verdict else ""
             print(f"ok       {name}: {first}" if holds else f"FAILED   {name}: {done.laps} {done.end}", flush=True)
     return bool(failures)
