@@ -14,6 +14,7 @@ from msgspec import Struct, structs
 
 from agent_tui._config.rules import LINE_RULES
 from agent_tui._config.settings import Config, Settings
+from agent_tui._features.checks.checker import Checker, checker_of
 from agent_tui._features.checks.patterns import PYTEST, SETTINGS_OF, TESTS
 from agent_tui._features.loops.environment import ProjectEnvironment
 from agent_tui._features.loops.gates import Check, checks_of
@@ -60,6 +61,7 @@ class Plan:
     config: Config
     overrides: Overrides
     bounds: Bounds
+    runner_name: str
     runner: Runner
     checks: tuple[Check, ...]
     files: Files
@@ -72,10 +74,6 @@ class Plan:
     @property
     def name(self) -> str:
         return self.manifest.fields.name
-
-    @property
-    def runner_name(self) -> str:
-        return self.overrides.runner or self.manifest.fields.runner.default
 
     @property
     def passed_on(self) -> tuple[str, ...]:
@@ -113,13 +111,15 @@ class Plan:
             return [name for name in seed.files if folder != seed.source and folder in (seed.source / name).parents]
         from pathspec import GitIgnoreSpec
 
-        command = self.checks[0].command
-        words = command[-1].split() if command[:2] == ("sh", "-c") else command
-        settings = [pattern for word in words for pattern in SETTINGS_OF.get(Path(word).name, ())]
+        checker = self.checker_of(self.checks[0])
+        settings = [pattern for program in checker.programs for pattern in SETTINGS_OF.get(program, ())]
         spec = GitIgnoreSpec.from_lines([*TESTS, *(pattern.removeprefix("/") for pattern in settings)])
-        # A script is the program itself, or the first argument of its interpreter.
-        scripts = {os.path.normpath(self.start / word) for word in words[:2]}
-        return [name for name in seed.files if name in scripts or spec.match_file(name)]
+        return [name for name in seed.files if name in checker.scripts or spec.match_file(name)]
+
+    def checker_of(self, check: Check) -> Checker:
+        """Find the scripts of the seed, and the programs, that a check runs."""
+        source = self.seed.source
+        return checker_of(shlex.join(check.command), source, source / self.start)
 
     @property
     def _uses_pytest(self) -> bool:
@@ -199,8 +199,7 @@ class Plan:
 
     def require_runnable(self) -> None:
         """Raise `UsageError` if the settings forbid the run, or the folder has changed since the preview."""
-        if self.config.settings.read_only:
-            raise UsageError("A loop runs programs, which --read-only does not allow.")
+        require_not_read_only(self.config)
         self._require_not_denied()
         allowed = passable()
         for name in self.passed_on:
@@ -227,6 +226,11 @@ class Plan:
             for line in lines:
                 if denies_line(rule, parse_line(line, self.manifest.folder)):
                     raise UsageError(f"The deny rule {rule} from {rule.origin} forbids `{line}`, so nothing ran.")
+
+
+def require_not_read_only(config: Config) -> None:
+    if config.settings.read_only:
+        raise UsageError("A loop runs programs, which --read-only does not allow.")
 
 
 def _take_stock(manifest: Manifest, config: Config, overrides: Overrides) -> tuple[Files, Seed, list[str]]:
@@ -260,6 +264,7 @@ def make_plan(folder: Path, config: Config, overrides: Overrides | None = None) 
         config=config,
         overrides=overrides,
         bounds=structs.replace(manifest.bounds, **given),
+        runner_name=runner,
         runner=RUNNERS[runner](manifest, config),
         checks=checks_of(manifest, overrides.gate, tools),
         files=files,

@@ -6,8 +6,8 @@ from functools import partial
 
 from agent_tui._agent.limits import TurnEnd
 from agent_tui._agent.subagents import Child, SubagentSpec
+from agent_tui._features.checks.checker import require_able_to_fail
 from agent_tui._features.checks.command import CommandCheck
-from agent_tui._features.checks.until import require_able_to_fail
 from agent_tui._features.plans.background import conversation
 from agent_tui._features.plans.graph import PlanStep, run_graph
 from agent_tui._features.plans.outcome import HOW, Outcome, Statement
@@ -114,7 +114,8 @@ class Execution:
         stated = outcome.stated
         if outcome.is_unreachable and has_changed and not self.tasks.plan.asks_outcomes:
             stated = Statement("done")
-        said = self.context.redacted((stated and stated.summary) or result.text)[:_RESULT_CHARACTERS]
+        summary = stated.summary if stated else ""
+        said = self.context.redacted(summary or result.text)[:_RESULT_CHARACTERS]
         self.tasks.move(task, "running", said=said, effects=effects)
         move = partial(self.tasks.move, task)
         if stated is None and result.stop == "budget":

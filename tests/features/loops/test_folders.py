@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -79,6 +80,10 @@ def test_a_misspelt_or_repeated_bound_is_pointed_out(folder):
     assert "`max_iterations` is given more than once" in text
 
 
+def test_an_empty_task_is_pointed_out_in_the_preview(folder):
+    assert "PROMPT.md is empty." in plan(make(folder, files={"PROMPT.md": "\n"})).text()
+
+
 def test_the_preview_hides_no_part_of_a_command(folder):
     text = plan(make(folder, gate={"kind": "command", "run": f"echo '\x1b[2K\r{'a' * 3000}\nend'"})).text()
     assert f"\\x1b[2K\\r{'a' * 3000} ⏎ end" in text
@@ -104,7 +109,8 @@ async def test_deny_rules_and_read_only_hold_for_loops(folder, home):
 
 
 async def linted(folder, home):
-    await lint.prove_seed_fails(findings := lint.inspect(folder, load_config(home, folder)))
+    findings = lint.inspect(folder, load_config(home, folder))
+    await lint.prove_seed_fails(findings)
     return findings
 
 
@@ -117,9 +123,20 @@ async def test_lint_wants_a_seed_that_fails(folder, home, check, error):
     assert "matches no file" in findings.warnings[0] and "does not cover seed/check.sh" in findings.warnings[1]
 
 
+@pytest.mark.parametrize(
+    ("line", "warned"),
+    [("sh -e seed/check.sh", ["seed/check.sh"]), ("pytest", ["seed/test_a.py"]), ("flake8 seed/answer.txt", [])],
+)
+def test_lint_warns_of_an_unprotected_checker_and_not_of_what_it_checks(folder, home, line, warned):
+    make(folder, gate={"kind": "command", "run": line}, files={"seed/test_a.py": ""}, forbid=[])
+    warnings = lint.inspect(folder, load_config(home, folder)).warnings
+    assert re.findall(r"does not cover (\S+),", "\n".join(warnings)) == warned
+
+
 @pytest.mark.parametrize("loop", find_loops(CATALOG), ids=lambda path: path.name)
 async def test_each_loop_of_the_catalog_fails_untouched_and_passes_with_its_fix(loop, home, bare_pytest):
-    findings, done = await linted(loop, home), await run(loop)
+    findings = await linted(loop, home)
+    done = await run(loop)
     assert (findings.errors, findings.warnings, findings.proved) == ([], [], ["the seed fails"])
     assert ending(done) == ("DONE", {"version-order": 3, "balanced-books": 2}.get(loop.name, 1))
     assert any(each.claim and not each.verdict.passed for each in done.laps) == (loop.name == "balanced-books")
@@ -128,8 +145,10 @@ async def test_each_loop_of_the_catalog_fails_untouched_and_passes_with_its_fix(
 @pytest.mark.parametrize("template", ["pytest", "command", "jsonschema", "node"])
 async def test_a_new_loop_fails_untouched_and_passes_with_its_fix(folder, home, template, bare_pytest):
     need(template != "node" or shutil.which("node"), "node")
-    create(template, made := folder / "my: loop")
-    await lint.prove_fix_passes(findings := await linted(made, home), open_session=open_session)
+    made = folder / "my: loop"
+    create(template, made)
+    findings = await linted(made, home)
+    await lint.prove_fix_passes(findings, open_session=open_session)
     assert (findings.errors, findings.warnings, len(findings.proved)) == ([], [], 2)
     with pytest.raises(UsageError, match="not an empty folder"):
         create(template, made)

@@ -16,8 +16,10 @@ JSONL = "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in RECORDS)
 
 
 def read(tmp_path, content, name="t.csv", header=None):
-    (path := tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return list(records_of(path, header, notes := [])), " ".join(notes)
+    path = tmp_path / name
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    notes = []
+    return list(records_of(path, header, notes)), " ".join(notes)
 
 
 @pytest.mark.parametrize(
@@ -57,7 +59,8 @@ def test_the_same_records_come_out(tmp_path, name, content):
 @settings(max_examples=60)
 @given(st.lists(st.text(",;|\t\"' \nab\u2028é", min_size=1), min_size=1, max_size=6), st.sampled_from(",;\t|"))
 def test_whatever_a_spreadsheet_writes_is_read_back(tmp_path, texts, separator):
-    with (path := tmp_path / "t.csv").open("w", newline="") as file:
+    path = tmp_path / "t.csv"
+    with path.open("w", newline="") as file:
         csv.writer(file, delimiter=separator).writerows([("id", "text"), *enumerate(texts)])
     read_back = [(each.id, each.fields["text"]) for each in records_of(path, None, [])]
     assert read_back == [(str(at), text.strip()) for at, text in enumerate(texts)]
@@ -117,6 +120,21 @@ def test_a_line_that_is_no_record_is_a_fault_wherever_it_stands(tmp_path):
 def test_each_line_of_a_log_is_a_record(tmp_path):
     records, _ = read(tmp_path, "[info] up, at last\n\n[error] down\n", "a.log")
     assert [(each.id, each.fields["text"]) for each in records] == [(1, "[info] up, at last"), (3, "[error] down")]
+
+
+@pytest.mark.parametrize("line", ["Wrong phone number, please call", "Great product, review", "I said no; twice"])
+@pytest.mark.parametrize("place", [0, 2, 3])
+def test_a_sentence_that_looks_like_a_header_does_not_make_a_table_of_a_text(tmp_path, line, place):
+    lines = ["It came broken", "I want a refund, today", "Where is my order?"]
+    lines.insert(place, line)
+    records, _ = read(tmp_path, "\n".join(lines), "t.txt")
+    assert [each.fields for each in records] == [{"text": each} for each in lines]
+
+
+@pytest.mark.parametrize(("rows", "ids"), [("1\tHello\n", ["1"]), ("", [])])
+def test_a_text_that_is_taken_for_a_table_says_so(tmp_path, rows, ids):
+    records, notes = read(tmp_path, f"id\ttext\n{rows}", "t.txt")
+    assert [each.id for each in records] == ids and "t.txt is read as a table" in notes
 
 
 @pytest.mark.parametrize(
