@@ -20,6 +20,10 @@ class TurnEnd:
     top_up: str = ""
 
 
+class OutOfTime(Exception):
+    """The turn's cap on time is reached. Any other timeout in a turn is an ordinary error."""
+
+
 @dataclass
 class Budget:
     """What has been spent since launch, against caps that a top-up raises. An agent and its subagents share one."""
@@ -68,6 +72,7 @@ class Limits:
         self._settings = settings
         self._steps = 0
         self._clock: asyncio.Timeout | None = None
+        """The running turn's. None between turns."""
 
     def take_over(self, earlier: "Limits") -> None:
         """Go on from what was spent and topped up in the session before this one."""
@@ -75,10 +80,18 @@ class Limits:
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
-        """Count and time one turn. Raises `TimeoutError` when the time is up, even during a stream or a command."""
+        """Count and time one turn. Raises `OutOfTime` when the time is up, even during a stream or a command."""
         self._steps = 0
-        async with asyncio.timeout(self._settings.max_time) as self._clock:
-            yield
+        clock = self._clock = asyncio.timeout(self._settings.max_time)
+        try:
+            async with clock:
+                yield
+        except TimeoutError:
+            if clock.expired():
+                raise OutOfTime from None
+            raise
+        finally:
+            self._clock = None
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -94,7 +107,8 @@ class Limits:
         try:
             yield
         finally:
-            clock.reschedule(now() + left)
+            if self._clock is clock:  # a background job's card can outlast the turn
+                clock.reschedule(now() + left)
 
     def spend(self, step: Replied) -> None:
         """Count a reply against the caps. An aside, such as a summary, costs tokens but is not a step."""

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from agent_tui._agent.authorizer import Origin
 from agent_tui._agent.context.history import History
 from agent_tui._agent.detectors import ALONG_THE_WAY, AT_THE_END, EMPTY, RUNAWAY, WRAP_UP, Detector, Watch
-from agent_tui._agent.limits import Limits, TurnEnd
+from agent_tui._agent.limits import Limits, OutOfTime, TurnEnd
 from agent_tui._agent.meter import Meter
 from agent_tui._agent.repeats import Repeats
 from agent_tui._agent.step import Runaway, Stepper
@@ -180,7 +180,7 @@ class Loop:
         return end
 
     def _end_for(self, error: Exception) -> TurnEnd:
-        if isinstance(error, TimeoutError):
+        if isinstance(error, OutOfTime):
             return self.limits.out_of_time()
         if isinstance(error, BudgetError):
             return TurnEnd("budget", str(error))

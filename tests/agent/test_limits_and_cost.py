@@ -2,11 +2,12 @@ import asyncio
 
 import pytest
 
-from agent_tui._protocol.commands import Answer
-from agent_tui._protocol.events import Done, Notice, ToolResult
+from agent_tui._protocol.commands import Answer, Cancel
+from agent_tui._protocol.events import Card, Done, Notice, TextDelta, ToolResult
 from agent_tui._protocol.messages import Usage
 from agent_tui._providers.endpoints import Endpoint
 from agent_tui._providers.pricing import facts_of
+from agent_tui._session.responses import Perform
 from agent_tui.testing import Reply
 from tests.support.agent import call, until
 from tests.support.files import processes_in
@@ -64,6 +65,34 @@ async def test_time_spent_on_a_card_does_not_count(agent, folder):
     await asyncio.sleep(3.1)
     agent.session.send(Answer(agent.cards[0].id, "approve"))
     assert (await agent.finish()).stop == "end"
+
+
+@pytest.mark.parametrize("opens_in_the_turn", [False, True])
+async def test_a_background_jobs_card_can_be_answered_after_a_turn_with_a_time_cap(agent, opens_in_the_turn):
+    await agent.open(max_time=600)
+    agent.answers = [None]
+    await agent.begin(Reply("Well", stop="hang"))
+    await until(lambda: agent.all(TextDelta))
+    if not opens_in_the_turn:
+        agent.session.send(Cancel())
+        await agent.finish()
+    asking = asyncio.create_task(agent.session.context.ask_user(Card("host", "Let it connect?", "", call="host")))
+    await until(lambda: agent.cards or asking.done())
+    agent.session.send(Cancel())
+    await agent.finish()
+    agent.session.send(Answer("host", "approve"))
+    assert (await asking).choice == "approve"
+
+
+@pytest.mark.parametrize("cap", [{}, {"max_time": 600}])
+async def test_another_timeout_is_an_error_and_not_the_time_cap(agent, cap):
+    async def work():
+        raise TimeoutError("the disk is slow")
+
+    await agent.open(**cap)
+    done = await agent.session.run(Perform("Go.", work))
+    assert done.stop == "error"
+    assert "the disk is slow" in done.detail
 
 
 async def test_cached_tokens_are_counted_once_and_at_their_own_price(agent):
