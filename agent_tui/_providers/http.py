@@ -124,7 +124,7 @@ class Connection:
 
     async def get(self, path: str, seconds: float, body: dict[str, Any] | None = None) -> Any:
         """Fetch one JSON answer. With a `body`, the request is a POST."""
-        with self._reaching():
+        with self._reaching(seconds):
             async with aclosing(await self._send(path, body, seconds)) as response:
                 return _parse(await response.aread())
 
@@ -159,29 +159,36 @@ class Connection:
                 raise fault(self.endpoint, 200, event)
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _reaching(self, seconds: float | None = None) -> Iterator[None]:
+        """Turn a failure of the network into a `ProviderError`. `seconds` is the time limit, if not a stream's."""
         url = self.endpoint.url
         try:
             yield
+        except ssl.SSLError as error:  # after the handshake, httpx passes it on as it is
+            raise _broken(url, error) from error
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.InvalidURL, OSError) as error:
             fix = (
                 "Start the server, or correct --base-url." if is_loopback(url) else "Check the network and --base-url."
             )
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 fix = "Add its authority to the system's certificates, or name that one's file in SSL_CERT_FILE."
-            raise ProviderError(f"Cannot connect to {url} ({error or 'timed out'}). {fix}", "unreachable") from error
+            cause = str(error) or ("timed out" if isinstance(error, httpx.ConnectTimeout) else "connection lost")
+            raise ProviderError(f"Cannot connect to {url} ({cause}). {fix}", "unreachable") from error
         except httpx.TimeoutException as error:
-            raise ProviderError(f"{url} sent nothing for {self._stall:g} s (see stall_timeout).", "stalled") from error
+            limit = f"{seconds:g} s" if seconds else f"{self._stall:g} s (see stall_timeout)"
+            raise ProviderError(f"{url} sent nothing for {limit}.", "stalled") from error
         except (ImportError, UnicodeError) as error:
             raise ProviderError(f"Cannot reach {url} through the proxy that is set: {error}", "rejected") from error
         except httpx.HTTPError as error:
-            raise ProviderError(
-                f"The connection to {url} broke ({error or type(error).__name__}).", "broken"
-            ) from error
+            raise _broken(url, error) from error
 
     async def close(self) -> None:
         if self._client:
             await self._client.aclose()
+
+
+def _broken(url: str, error: Exception) -> ProviderError:
+    return ProviderError(f"The connection to {url} broke ({str(error) or type(error).__name__}).", "broken")
 
 
 def _key_header(endpoint: Endpoint) -> str:

@@ -46,7 +46,9 @@ async def connect(
         listed = await list_models(endpoint, transport)
     except ProviderError as error:
         if error.fault in ("auth", "unreachable") or not model:
-            raise UsageError(str(error).partition("). ")[0].removesuffix(").") + ").") from error
+            # The advice after the cause is about options and variables, and not about this form.
+            cause, has_advice, _ = str(error).partition("). ")
+            raise UsageError(f"{cause})." if has_advice else cause) from error
         listed = []
     if not model and not listed:
         raise UsageError(f"{url} lists no model. Load one there, or enter its name.")
