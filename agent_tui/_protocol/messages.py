@@ -121,7 +121,7 @@ class Request(Struct, frozen=True):
 class Completion(Struct, frozen=True):
     """The last item of a stream. `cost` is set where the provider itself reports one.
 
-    `model` is set where a fallback answered in place of the session's model; its price is then `cost` or unknown.
+    `model` is set where a fallback answered in place of the session's model.
     """
 
     parts: tuple[Part, ...]

@@ -58,9 +58,13 @@ class Chain:
     def __init__(self, candidates: Sequence[Candidate]) -> None:
         self._candidates = candidates
         self._active = candidates[0]
+        """The one that was asked last, so that a switch is announced once."""
+        self._answered = candidates[0]
+        """The one whose stream ended last. Streams overlap, so it need not be the one that was asked last."""
 
     def price(self, usage: Usage) -> float | None:
-        return self._active.facts.price(usage)
+        """The cost at the model whose stream has just ended."""
+        return self._answered.facts.price(usage)
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamItem, None]:
         """Stream one reply. Reasoning that is given up for another try is closed by a `Completion` of stop "error"."""
@@ -100,6 +104,8 @@ class Chain:
                 if not queue:
                     raise
                 why = f"{error} "
+            finally:
+                self._answered = candidate
             if ReasoningDelta in given:
                 yield Completion((), "error", model=stand_in)
 

@@ -8,7 +8,7 @@ from agent_tui._protocol.messages import Usage
 from agent_tui._providers import chain
 from agent_tui._providers.pricing import Facts
 from agent_tui.testing import ModelServer, Reply
-from tests.support.streams import HELLO, delta, provider, sse
+from tests.support.streams import HELLO, delta, provider, serving, sse
 
 BUSY = Reply("Overloaded", status=529)
 
@@ -111,3 +111,16 @@ async def test_an_overload_inside_a_stream_is_waited_for_as_long_as_it_says(name
     busy = provider(lambda _: httpx.Response(200, content=sse(event)), name)
     first = await anext(chain.Chain([chain.Candidate(name, busy, Facts())]).stream(HELLO))
     assert first.seconds == pytest.approx(wait, abs=0.11)
+
+
+async def test_replies_that_overlap_are_each_priced_as_the_model_that_gave_them():
+    answers = iter([httpx.Response(200, content=sse(delta("stop", content="Main."))), httpx.Response(402)])
+    main = chain.Candidate("main", provider(lambda _: next(answers)), Facts(price=lambda _: 100))
+    spare = chain.Candidate("spare", provider(serving(sse(delta("stop")))), Facts(price=lambda _: 1))
+    both = chain.Chain([main, spare])
+    slow = both.stream(HELLO)
+    assert await anext(slow) == TextDelta("Main.")
+    assert [item async for item in both.stream(HELLO)][-1].model == "spare"
+    assert both.price(Usage()) == 1
+    assert [item async for item in slow][-1].model == ""
+    assert both.price(Usage()) == 100
