@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterable
 
 from agent_tui._protocol.effects import ABSENT, Change
-from agent_tui._protocol.generated import SESSION_TEMP, generated
+from agent_tui._protocol.generated import DISPOSABLE, generated
 from agent_tui._protocol.text import count, one_line
 
 _IN_GIT = re.compile(r"((?:.*?/)??[^/]*\.git)/(.+)", re.DOTALL)
-_CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"}
+_IN_CACHE = re.compile(f"/(?:{'|'.join(DISPOSABLE.split())})/")
 
 
 def in_git(path: str) -> tuple[str, str] | None:
@@ -19,8 +19,8 @@ def in_git(path: str) -> tuple[str, str] | None:
 
 
 def is_cache(path: str) -> bool:
-    """Whether a path lies in a cache, or in a session's temp folder."""
-    return not _CACHES.isdisjoint(path.split("/")) or f"/{SESSION_TEMP}" in path
+    """Whether a path is, or lies in, a cache that never holds anybody's work. A session's temp folder is one."""
+    return _IN_CACHE.search(f"/{path}/") is not None
 
 
 def verb(change: Change) -> str:

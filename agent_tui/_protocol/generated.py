@@ -9,12 +9,14 @@ Kind = Literal["dependencies", "build output", "cache"]
 SESSION_TEMP = "agent-tui-tmp-"
 """How the name of a session's own temp folder begins."""
 
+DISPOSABLE = rf"__pycache__ \.(?:pytest|mypy|ruff)_cache \.hypothesis {SESSION_TEMP}\w+"
+"""Patterns for the names of the caches that never hold anybody's work, so that git need not be asked about them."""
+
 _FOLDERS: dict[Kind, str] = {
     "dependencies": r"node_modules bower_components \.pnpm-store \.?venv[\w.-]* site-packages \.tox \.nox Pods",
     "build output": r"build _build dist out target obj cmake-build-[\w-]+ [^/]+\.egg-info htmlcov coverage \.next "
     r"\.nuxt \.svelte-kit \.build zig-out blib",
-    "cache": r"__pycache__ \.(?:pytest|mypy|ruff|import_linter)_cache \.hypothesis \.cache \.gradle \.turbo \.vite "
-    r"\.parcel-cache \.zig-cache " + SESSION_TEMP + r"\w+",
+    "cache": rf"{DISPOSABLE} \.import_linter_cache \.cache \.gradle \.turbo \.vite \.parcel-cache \.zig-cache",
 }
 _FILES: dict[Kind, str] = {
     "build output": r"[^/]*\.(?:o|class|tsbuildinfo)",

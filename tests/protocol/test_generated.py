@@ -1,6 +1,6 @@
 import pytest
 
-from agent_tui._protocol.changes import names_of
+from agent_tui._protocol.changes import is_cache, names_of
 from agent_tui._protocol.effects import ABSENT, Change, State
 from agent_tui._protocol.generated import Generated, generated
 from agent_tui._protocol.text import some_of
@@ -33,3 +33,14 @@ def test_changes_are_named_with_source_first_and_a_generated_folder_once():
         ["package.json", "src/a.js", "node_modules/"],
         "package.json, src/a.js and 1 more",
     )
+
+
+@pytest.mark.parametrize("path", ["a/__pycache__", ".mypy_cache/a", "/tmp/agent-tui-tmp-x_1/a", "agent-tui-tmp-x_1/a"])
+def test_what_undo_takes_for_a_cache_is_listed_as_one_too(path):
+    assert is_cache(path)
+    assert generated(f"{path}/").kind == "cache"
+
+
+@pytest.mark.parametrize("path", ["docs/agent-tui-tmp-notes.md", "my__pycache__/a", ".cache/a", "build/a"])
+def test_what_may_be_the_users_work_is_not_taken_for_a_cache(path):
+    assert not is_cache(path)
