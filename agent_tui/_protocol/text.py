@@ -1,7 +1,7 @@
 """Making outside text safe to show and to send, and the wording of figures."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 _SEQUENCE = re.compile(
@@ -32,6 +32,15 @@ def scrub_json(value: Any) -> Any:
     if isinstance(value, list):
         return [scrub_json(item) for item in value]
     return scrub(value) if isinstance(value, str) else value
+
+
+def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    """Apply `change` to every string of a JSON value, except for its keys."""
+    if isinstance(value, dict):
+        return {key: map_strings(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_strings(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def strip_controls(text: str) -> str:

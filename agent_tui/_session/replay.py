@@ -19,6 +19,7 @@ from agent_tui._ledger.effect_index import EffectIndex
 from agent_tui._protocol import events
 from agent_tui._protocol.errors import UsageError, describe
 from agent_tui._protocol.messages import Call, Part, Thinking
+from agent_tui._protocol.text import map_strings
 from agent_tui._providers.pricing import Facts
 from agent_tui._providers.text_tools import TextTools
 from agent_tui._session.recorded_turn import RecordedTurn
@@ -35,26 +36,29 @@ _MAX_BYTES = 200_000_000
 def export(store: SessionStore) -> Iterator[str]:
     """Lines of JSON, without secrets, images, signatures or this machine's paths."""
 
-    def scrubbed(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: scrubbed(item) for name, item in value.items()}
-        if isinstance(value, list | tuple):
-            return list(map(scrubbed, value))
-        if not isinstance(value, str):
-            return value
+    def scrubbed(text: str) -> str:
         for path, name in ((store.folder.root, "<folder>"), (Path.home(), "~")):
-            value = value.replace(str(path), name) if len(path.parts) > 1 else value
-        return store.redactor.output(value)
+            if len(path.parts) > 1:
+                text = text.replace(str(path), name)
+        return store.redactor.output(text)
 
     store.redactor.learn_environment(os.environ)
     SecretFiles(store.folder.root, store.redactor).learn(())
     yield json.dumps({"agent-tui session": FORMAT})
     for _, _, record in store.journal.read():
-        if isinstance(record, events.TurnStarted):
-            record = replace(record, images=())
-        elif isinstance(record, events.Replied):
-            record = replace(record, parts=tuple(map(_unsigned, record.parts)))
-        yield json.dumps(scrubbed(msgspec.to_builtins(record)))
+        yield json.dumps(map_strings(msgspec.to_builtins(_shareable(record)), scrubbed))
+
+
+def _shareable(record: events.Record) -> events.Record:
+    """A record without its images and signatures."""
+    match record:
+        case events.TurnStarted() | events.Noted():
+            return replace(record, images=())
+        case events.Replied():
+            return replace(record, parts=tuple(map(_unsigned, record.parts)))
+        case events.Delegated():
+            return replace(record, record=_shareable(record.record))
+    return record
 
 
 def _unsigned(part: Part) -> Part:

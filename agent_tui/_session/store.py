@@ -38,6 +38,7 @@ from agent_tui._protocol.events import (
     TurnStarted,
     undelegated,
 )
+from agent_tui._protocol.text import map_strings
 from agent_tui._store.authored import Authored
 from agent_tui._store.catalog import SessionEntry, find_session, last_conversation, list_sessions
 from agent_tui._store.copies import Copies
@@ -232,14 +233,8 @@ class SessionStore:
             for bulky in _LEFT_OUT_OF_AUDIT.get(type(record), ()):
                 del fields[bulky]
             time = datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
-            yield json.dumps({"seq": seq, "time": time, "session": self.entry.id, **self._redacted(fields)})
-
-    def _redacted(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: self._redacted(item) for name, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [self._redacted(item) for item in value]
-        return self.redactor.text(value, "output") if isinstance(value, str) else value
+            redacted = map_strings(fields, lambda text: self.redactor.text(text, "output"))
+            yield json.dumps({"seq": seq, "time": time, "session": self.entry.id, **redacted})
 
     def close(self) -> None:
         self._cleanup.close()

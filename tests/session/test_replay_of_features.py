@@ -1,6 +1,8 @@
 import pytest
 
+from agent_tui._protocol.messages import Image
 from agent_tui._session.replay import export, replay
+from agent_tui.testing import Reply
 from tests.support.agent import call
 from tests.support.harness_examples import PYTHON_LOOP
 
@@ -49,3 +51,13 @@ async def test_a_change_of_the_loop_still_shows_within_a_lap(agent, tmp_path):
     await agent.slash("/until test -f a\nMake it.", "Let me read it first:", WRITE, "There.")
     assert (await replayed(agent, tmp_path)).differences == []
     assert (await replayed(agent, tmp_path, detectors=False)).differences
+
+
+async def test_an_export_has_no_image_from_a_tool_and_no_signature_of_a_child(agent):
+    image = Image("a.png", "image/png", "iVBORw0KGgo=")
+    await agent.open(model="anthropic/scripted")
+    await agent.slash("/delegate Look around.", Reply("Nothing.", reasoning="Hm."))
+    agent.session.context.note("A screenshot.", (image,))
+    exported = "\n".join(export(agent.session.store))
+    assert "A screenshot." in exported and "Hm." in exported
+    assert [each for each in (image.data, "signed-") if each in exported] == []
