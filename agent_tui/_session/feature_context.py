@@ -338,20 +338,20 @@ class FeatureContext:
         except Refusal as refusal:
             raise ToolError(str(refusal)) from refusal
 
-    async def open_model(self, name: str) -> ModelHandle:
-        """The model with this name, or with none the acting agent's."""
-        return await self._parts.models.open(name) if name else self.model
-
     async def ask(self, system: str, text: str, model: str = "") -> Replied:
-        """Send one request in a fresh context, with no tools. Raises `BudgetError` or `ProviderError`."""
-        handle = await self.open_model(model)
+        """Send one request in a fresh context, with no tools. Raises `BudgetError` or `ProviderError`.
+
+        With no `model` named, it goes to the acting agent's.
+        """
+        handle = await self._parts.models.open(model) if model else self.model
         if spent := self.overspent():
             raise BudgetError(spent.detail)
+        own = self._agent.loop.stepper
         stepper = replace(
-            self._agent.loop.stepper,
+            own,
             provider=handle.provider,
             price=handle.facts.price,
-            stands_in=handle.name if model else "",
+            stands_in=handle.name if model else own.stands_in,
         )
         request = Request(scrub(system), (), (UserMessage(self.redacted(text)),))
         try:

@@ -9,10 +9,11 @@ from pathlib import Path
 from agent_tui._config.home import Home
 from agent_tui._config.keys import filed_keys
 from agent_tui._protocol.effects import Change, Intent
+from agent_tui._protocol.errors import describe
 from agent_tui._protocol.events import Done, Event, Noted, TurnStarted
 from agent_tui._protocol.messages import Usage
-from agent_tui._session.store import SessionStore, list_sessions
-from agent_tui._store.catalog import SessionEntry
+from agent_tui._session.store import SessionStore
+from agent_tui._store.catalog import SessionEntry, list_sessions
 from agent_tui._store.redact import Redactor
 from agent_tui._system.folder import Folder
 
@@ -47,8 +48,13 @@ async def record_user_change(
             turn = max((mark.turn for mark in marks if isinstance(mark, TurnStarted)), default=0) + 1
             entry.touch(said[:80])
             journal.record(TurnStarted(turn, said))
-            async with store.ledger.recording("u" + secrets.token_hex(4), turn, intent) as recording:
-                recording.values = await work()
+            try:
+                async with store.ledger.recording("u" + secrets.token_hex(4), turn, intent) as recording:
+                    recording.values = await work()
+            except Exception as error:
+                journal.record(Noted("[The user's command was for the app, and failed.]"))
+                journal.record(Done("error", "", Usage(), cost=None, seconds=0, detail=describe(error)))
+                raise
             journal.record(Noted("[The user's command was carried out by the app.]"))
-            journal.record(Done("end", "", Usage(), None, 0))
+            journal.record(Done("end", "", Usage(), cost=None, seconds=0))
             return

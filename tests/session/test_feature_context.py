@@ -8,10 +8,11 @@ from agent_tui._agent.limits import TurnEnd
 from agent_tui._config.rules import Rule
 from agent_tui._frontends.shared.text_views import diff_text
 from agent_tui._protocol.effects import ABSENT, Change, Intent, State
-from agent_tui._protocol.errors import UsageError
-from agent_tui._protocol.events import ToolCalled, ToolResult
+from agent_tui._protocol.errors import StoreError, UsageError
+from agent_tui._protocol.events import Done, ToolCalled, ToolResult
 from agent_tui._protocol.interfaces import Action, ToolOutcome
 from agent_tui._session.responses import Perform
+from agent_tui._session.user_change import record_user_change
 from agent_tui._tools.define import Arguments, define
 from tests.support.agent import call
 
@@ -102,3 +103,29 @@ async def test_a_features_own_requests_and_calls_are_metered_and_undone_with_its
     done = await agent.finish()
     assert (done.stop, done.usage.total, len(server.requests)) == ("budget", 240, 2)
     assert (await agent.undo()).complete and not (folder / "a.txt").exists()
+
+
+async def test_a_request_made_for_a_child_is_counted_under_the_childs_model(agent):
+    await agent.open()
+    context = agent.session.context
+    replies = []
+
+    async def ask():
+        replies.append(await context.ask("Judge.", "This."))
+
+    context.before_child_works(ask)
+    await agent.slash("/delegate --model small Look around.", "Judged.", "Nothing.")
+    assert [reply.model for reply in replies] == ["compatible/small"]
+
+
+async def test_a_change_from_the_shell_that_fails_still_ends_its_turn(agent, home, folder):
+    async def work():
+        raise StoreError("The memory is locked.")
+
+    await agent.turn("Hello.")
+    await agent.close()
+    with pytest.raises(StoreError):
+        await record_user_change(home, folder, "/memory add x", Intent("remember", "write", "x"), work)
+    await agent.resume()
+    last = [event for event in agent.session.past() if isinstance(event, Done)][-1]
+    assert (last.stop, last.detail) == ("error", "The memory is locked.")
