@@ -2,17 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 from urllib.parse import quote
 
-from agent_tui._protocol.errors import ProviderError
 from agent_tui._protocol.events import ReasoningDelta, TextDelta
 from agent_tui._protocol.interfaces import StreamItem
 from agent_tui._protocol.messages import (
     AssistantMessage,
     Call,
     Completion,
+    Image,
     Message,
     Part,
     ReplyStop,
@@ -23,7 +23,15 @@ from agent_tui._protocol.messages import (
     UserMessage,
 )
 from agent_tui._protocol.text import scrub
-from agent_tui._providers.assembly import complete, dropped, expecting_shape, parse_call, thinking_budget
+from agent_tui._providers.assembly import (
+    CACHED,
+    complete,
+    dropped,
+    ended_badly,
+    expecting_shape,
+    parse_call,
+    thinking_budget,
+)
 from agent_tui._providers.http import Refused
 from agent_tui._providers.wire import Wire
 
@@ -36,7 +44,6 @@ _STOPS: dict[str, ReplyStop] = {
     "pause_turn": "pause",
     "model_context_window_exceeded": "context_exceeded",
 }
-_CACHED = {"cache_control": {"type": "ephemeral"}}
 _BEFORE_ADAPTIVE_THINKING = re.compile(r"claude-(3|[a-z]+-4(-[0-5])?(-\d{8}|-latest)?$)")
 _FIELDS = {
     "text_delta": "text",
@@ -83,7 +90,7 @@ class Anthropic(Wire):
             del body["model"]
             body["anthropic_version"] = "vertex-2023-10-16"
         if request.system:
-            body["system"] = [{"type": "text", "text": request.system, **_CACHED}]
+            body["system"] = [{"type": "text", "text": request.system, **CACHED}]
         body["messages"] = _messages(request)
 
         if request.tools:
@@ -97,7 +104,7 @@ class Anthropic(Wire):
         if adaptive and effort != "none" and "thinking" not in self.rejected:
             body["thinking"] = {"type": "adaptive", "display": "summarized"}
         if adaptive and effort:
-            body["output_config"] = {"effort": "low" if effort in ("none", "minimal") else effort}
+            body["output_config"] = {"effort": claude_effort(effort)}
         elif effort and effort != "none" and most > _LEAST_THINKING_TOKENS and _may_think(body["messages"]):
             body["thinking"] = {"type": "enabled", "budget_tokens": min(thinking_budget(effort), most - 1)}
         return body | self.sampling()
@@ -112,6 +119,11 @@ class Anthropic(Wire):
         if adaptive:
             return 128_000
         return 64_000 if "-4-5" in model else 32_000
+
+
+def claude_effort(effort: str) -> str:
+    """A reasoning effort as Claude takes it. It has none below "low"."""
+    return "low" if effort in ("none", "minimal") else effort
 
 
 def _may_think(messages: list[dict[str, Any]]) -> bool:
@@ -138,14 +150,19 @@ def _messages(request: Request) -> list[dict[str, Any]]:
     # The end of the last request is marked too, since a cache hit is only looked for a few blocks back.
     from_user = [entry for entry in messages if entry["role"] == "user"]
     for entry in from_user[-2:]:
-        entry["content"][-1] |= _CACHED
+        entry["content"][-1] |= CACHED
     return messages
+
+
+def user_blocks(text: str, images: Sequence[Image]) -> list[dict[str, Any]]:
+    """The content of a user's message."""
+    sources = [{"type": "base64", "media_type": each.media_type, "data": each.data} for each in images]
+    return [*({"type": "image", "source": source} for source in sources), {"type": "text", "text": text}]
 
 
 def _blocks(message: Message) -> list[dict[str, Any]]:
     if isinstance(message, UserMessage):
-        sources = [{"type": "base64", "media_type": each.media_type, "data": each.data} for each in message.images]
-        return [*({"type": "image", "source": source} for source in sources), {"type": "text", "text": message.text}]
+        return user_blocks(message.text, message.images)
     if isinstance(message, AssistantMessage):
         return [block for block in map(_block, message.parts) if block]
     failed = {} if message.ok else {"is_error": True}
@@ -208,7 +225,7 @@ class MessageReply:
             raise dropped()
         stop = _STOPS.get(self._reason or "end_turn")
         if stop is None:
-            raise ProviderError(f"The reply ended with the reason {self._reason!r}.", "rejected")
+            raise ended_badly(self._reason, "rejected")
         with expecting_shape():
             return complete([self._part(index) for index in self._blocks], stop)
 

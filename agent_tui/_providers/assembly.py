@@ -1,4 +1,4 @@
-"""What the wire formats share when a reply is put together from its fragments."""
+"""What the wire formats share when a request is built, or a reply is put together from its fragments."""
 
 import hashlib
 from collections.abc import Iterator
@@ -8,11 +8,13 @@ from typing import Any, TypeVar, cast
 import msgspec
 
 from agent_tui._protocol import strict_json
-from agent_tui._protocol.errors import ProviderError, describe
+from agent_tui._protocol.errors import ProviderError, ProviderFault, describe
 from agent_tui._protocol.messages import Call, Completion, Part, ReplyStop, Request, ToolSpec, Usage, calls_of
 from agent_tui._protocol.text import scrub
 
 Item = TypeVar("Item")
+CACHED = {"cache_control": {"type": "ephemeral"}}
+"""Marks the end of what Claude is to cache."""
 _MOST_TOKENS = 10**10
 
 
@@ -52,6 +54,11 @@ def complete(parts: list[Part], stop: ReplyStop, cost: float | None = None) -> C
 def dropped() -> ProviderError:
     """The error for a stream that ended before its reply did."""
     return ProviderError("The connection was closed before the reply was complete.", "broken")
+
+
+def ended_badly(reason: str | None, fault: ProviderFault) -> ProviderError:
+    """The error for a reply whose stop reason is a failure, or is not known to us."""
+    return ProviderError(f"The reply ended with the reason {reason!r}.", fault)
 
 
 @contextmanager

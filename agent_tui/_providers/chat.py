@@ -10,7 +10,6 @@ from itertools import zip_longest
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
-from agent_tui._protocol.errors import ProviderError
 from agent_tui._protocol.events import ReasoningDelta, TextDelta
 from agent_tui._protocol.interfaces import StreamItem
 from agent_tui._protocol.messages import (
@@ -28,7 +27,7 @@ from agent_tui._protocol.messages import (
     text_of,
 )
 from agent_tui._protocol.text import scrub
-from agent_tui._providers.assembly import cache_key, complete, dropped, function_tools, parse_call
+from agent_tui._providers.assembly import CACHED, cache_key, complete, dropped, ended_badly, function_tools, parse_call
 from agent_tui._providers.http import DONE, Refused
 from agent_tui._providers.wire import Wire
 
@@ -39,7 +38,6 @@ _STOPS: dict[str, ReplyStop] = {
     "error": "error",
     "insufficient_system_resource": "error",
 }
-_CACHED = {"cache_control": {"type": "ephemeral"}}
 _WANTS_REASONING = re.compile(
     r"(?i)reasoning_content.*(passed back|is missing|is required)|missing\W+reasoning_content"
 )
@@ -99,7 +97,7 @@ class Chat(Wire):
             body["prompt_cache_key"] = cache_key(request)
         messages = self._messages(request)
         if endpoint.claude and endpoint.provider == "openrouter":
-            body |= _CACHED
+            body |= CACHED
         elif endpoint.claude and "cache_control" not in self.rejected:
             _mark_for_the_cache(messages)
         return {name: value for name, value in body.items() if name not in self.rejected} | {"messages": messages}
@@ -148,12 +146,12 @@ def _mark_for_the_cache(messages: list[dict[str, Any]]) -> None:
         if message["role"] != "tool" and isinstance(content, str):
             message["content"] = [{"type": "text", "text": content}]
         if message["role"] == "system":
-            message["content"] = [{"type": "text", "text": content, **_CACHED}]
+            message["content"] = [{"type": "text", "text": content, **CACHED}]
         elif following is None or following["role"] == "assistant":
             ends.append(message)
     for message in ends[-2:]:
         marked = message if message["role"] == "tool" else message["content"][-1]
-        marked |= _CACHED
+        marked |= CACHED
 
 
 def _without_patterns(node: Any) -> Any:
@@ -265,9 +263,8 @@ class _Reply:
         """Merge a fragment of `reasoning_details`, which must be sent back whole."""
         key = (detail.get("index"), detail.get("type"))
         kept = self._open_details.get(key)
-        if kept is None or (
-            detail.get("data") and kept.get("data")
-        ):  # encrypted ones come whole, and may share an index
+        # Encrypted ones come whole, and may share an index.
+        if kept is None or (detail.get("data") and kept.get("data")):
             kept = self._open_details[key] = {}
             self._details.append(kept)
         for name, value in detail.items():
@@ -330,7 +327,7 @@ class _Reply:
             raise dropped()
         stop = _STOPS.get(self._reason, "refusal" if self._refused else "end")
         if stop == "error":
-            raise ProviderError(f"The reply ended with the reason {self._reason!r}.", "busy")
+            raise ended_badly(self._reason, "busy")
         reasoning = scrub("".join(self._reasoning))
         raw = self._to_replay(reasoning)
         parts: list[Part] = []

@@ -13,6 +13,7 @@ from typing import Any
 from agent_tui import __version__
 from agent_tui._protocol.errors import ProviderError
 from agent_tui._protocol.messages import Image, Request
+from agent_tui._providers.anthropic import claude_effort, user_blocks
 from agent_tui._providers.endpoints import KEY_VARIABLES, Endpoint
 from agent_tui._providers.piped import ModelProgram
 
@@ -74,7 +75,7 @@ class Bridge:
         if endpoint.model != "default":
             arguments.append(f"--model={endpoint.model}")
         if effort := endpoint.effort:
-            arguments += ["--effort", "low" if effort in ("none", "minimal") else effort]
+            arguments += ["--effort", claude_effort(effort)]
         environment = {name: value for name, value in os.environ.items() if name not in KEY_VARIABLES} | _VARIABLES
         if most := endpoint.most_output(self.request):
             environment["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(most)
@@ -82,11 +83,9 @@ class Bridge:
 
     def say(self, text: str, images: Sequence[Image]) -> None:
         """Send a user message."""
-        sources = [{"type": "base64", "media_type": each.media_type, "data": each.data} for each in images]
         if text.lstrip().startswith("/"):  # the CLI would take it for a command of its own
             text = f"The user says: {text}"
-        content = [*({"type": "image", "source": source} for source in sources), {"type": "text", "text": text}]
-        self._send({"type": "user", "message": {"role": "user", "content": content}})
+        self._send({"type": "user", "message": {"role": "user", "content": user_blocks(text, images)}})
 
     def settle(self, call: str, ok: bool, text: str, images: Sequence[Image]) -> None:
         """Supply the result of a call."""

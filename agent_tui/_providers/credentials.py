@@ -50,6 +50,11 @@ class Credentials(ABC):
                 watcher(new)
 
 
+def could_be_key(text: str) -> bool:
+    """Whether a text has only characters that a key can have."""
+    return text.isascii() and text.isprintable() and " " not in text
+
+
 def put_key(request: httpx.Request, header: str, key: str) -> None:
     """Add a key, unless the user's own headers have filled its place."""
     request.headers.setdefault(header, f"Bearer {key}" if header == "authorization" else key)
@@ -96,7 +101,7 @@ class KeyCommand(Credentials):
             problem = f"ended with status {status}"
         elif not key:
             problem = "printed nothing"
-        elif not (key.isascii() and key.isprintable()) or " " in key:
+        elif not could_be_key(key):
             problem = "printed more than a key"
         else:
             return key

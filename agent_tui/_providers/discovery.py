@@ -74,8 +74,10 @@ def _chat_models(listing: object) -> list[str]:
         return []
     names = []
     for entry in entries:
-        # Only Gemini says what each model can do.
-        if isinstance(entry, dict) and "generateContent" in entry.get("supportedGenerationMethods", "generateContent"):
+        if not isinstance(entry, dict):
+            continue
+        methods = entry.get("supportedGenerationMethods")  # only Gemini says what each model can do
+        if not isinstance(methods, list) or "generateContent" in methods:
             names.append(str(entry.get("id") or entry.get("name") or "").removeprefix("models/"))
     return [name for name in names if name and "embed" not in name.lower()]
 

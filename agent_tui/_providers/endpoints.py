@@ -19,7 +19,7 @@ from agent_tui._config.settings import Settings
 from agent_tui._protocol.errors import NoModelError, UsageError
 from agent_tui._protocol.messages import Request
 from agent_tui._providers import clouds, headers
-from agent_tui._providers.credentials import UNKNOWN_PROJECT, Credentials, KeyCommand
+from agent_tui._providers.credentials import UNKNOWN_PROJECT, Credentials, KeyCommand, could_be_key
 
 START = "start"
 """In place of an address: start a server on this machine. `start:N` also gives its context size."""
@@ -246,7 +246,8 @@ def resolve(name: str, base_url: str | None, settings: Settings, home: Home) -> 
     if own := re.fullmatch(rf"{START}(?::([0-9]{{3,8}}))?", base_url or ""):
         if provider not in ("ollama", "llamacpp"):
             raise UsageError(f'base_url = "{START}" only works with ollama and llamacpp models.')
-        settings = replace(settings, base_url=None, context_window=settings.context_window or int(own[1] or 0) or None)
+        window = int(own[1] or 0) or None
+        settings = replace(settings, base_url=None, context_window=settings.context_window or window)
         return dataclasses.replace(resolve(name, PRESETS[provider].url, settings, home), url=START)
     preset = PRESETS[provider]
     url = address_of(provider, base_url)
@@ -314,7 +315,7 @@ def _program(name: str, model: str, settings: Settings) -> Endpoint:
 def clean_key(key: str, source: str) -> str:
     """A key without the spaces and quotes that come with pasting."""
     key = key.strip().strip("\"'")
-    if not (key.isascii() and key.isprintable()) or " " in key:
+    if not could_be_key(key):
         raise UsageError(f"The key from {source} has a space or a character that no key has. Copy it again.")
     return key
 

@@ -18,10 +18,13 @@ class _Reader:
     """Reads ahead in a task of its own. Only so is it known when all that has arrived has been read."""
 
     def __init__(self, chunks: AsyncIterator[bytes]) -> None:
-        self.pile = bytearray()
+        self.buffer = bytearray()
         self.has_news = asyncio.Event()
+        """Set when there is more in `buffer`, or the stream has ended."""
         self.taken = asyncio.Event()
+        """Set when `buffer` is emptied. A full one stops the reading until then."""
         self.has_paused = False
+        """Whether the last read from the socket was followed by a pause, to let more arrive."""
         self._chunks = chunks
 
     async def run(self) -> None:
@@ -45,9 +48,9 @@ class _Reader:
                     has_waited.clear()
                     loop.call_soon(has_waited.set)
                 read_bytes += len(chunk)
-                self.pile += chunk
+                self.buffer += chunk
                 self.has_news.set()
-                if len(self.pile) > _FLOOD_BYTES:
+                if len(self.buffer) > _FLOOD_BYTES:
                     self.taken.clear()
                     await self.taken.wait()
         finally:
@@ -59,14 +62,14 @@ async def batched(chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
     reader = _Reader(chunks)
     reading = asyncio.create_task(reader.run())
     try:
-        while reader.pile or not reading.done():
-            if not reader.pile:
+        while reader.buffer or not reading.done():
+            if not reader.buffer:
                 reader.has_news.clear()
                 await reader.has_news.wait()
             if reader.has_paused:
                 await asyncio.sleep(_GATHERING_SECONDS)  # for the read that follows the pause
-            batch = bytes(reader.pile)
-            reader.pile.clear()
+            batch = bytes(reader.buffer)
+            reader.buffer.clear()
             reader.taken.set()
             if batch:
                 yield batch

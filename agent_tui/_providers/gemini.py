@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 from urllib.parse import quote
 
-from agent_tui._protocol.errors import ProviderError
 from agent_tui._protocol.events import ReasoningDelta, TextDelta
 from agent_tui._protocol.interfaces import StreamItem
 from agent_tui._protocol.messages import (
@@ -21,7 +20,7 @@ from agent_tui._protocol.messages import (
     Usage,
 )
 from agent_tui._protocol.text import scrub
-from agent_tui._providers.assembly import complete, dropped, parse_call, thinking_budget
+from agent_tui._providers.assembly import complete, dropped, ended_badly, parse_call, thinking_budget
 from agent_tui._providers.wire import Wire
 
 _REFUSALS = (
@@ -184,7 +183,5 @@ class _Reply:
         self._end_run({})
         stop = "refusal" if self._reason in _REFUSALS else _STOPS.get(self._reason)
         if stop is None:
-            raise ProviderError(
-                f"The reply ended with the reason {self._reason!r}.", "slip" if self._reason in _SLIPS else "rejected"
-            )
+            raise ended_badly(self._reason, "slip" if self._reason in _SLIPS else "rejected")
         return complete(self._parts, stop)

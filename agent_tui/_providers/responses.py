@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from agent_tui._protocol.errors import ProviderError
 from agent_tui._protocol.events import ReasoningDelta, TextDelta
 from agent_tui._protocol.interfaces import StreamItem
 from agent_tui._protocol.messages import (
@@ -21,7 +20,7 @@ from agent_tui._protocol.messages import (
     Usage,
 )
 from agent_tui._protocol.text import scrub
-from agent_tui._providers.assembly import cache_key, complete, dropped, parse_call
+from agent_tui._providers.assembly import cache_key, complete, dropped, ended_badly, parse_call
 from agent_tui._providers.endpoints import Endpoint
 from agent_tui._providers.faults import fault
 from agent_tui._providers.wire import Wire
@@ -151,7 +150,7 @@ class _Reply:
         reason = (self._end.get("incomplete_details") or {}).get("reason")
         stop = _INCOMPLETE.get(reason or "") if reason or self._end["status"] == "incomplete" else "end"
         if stop is None:
-            raise ProviderError(f"The reply ended with the reason {reason!r}.", "rejected")
+            raise ended_badly(reason, "rejected")
         streamed: dict[int, dict[str, Any]] = {
             at: {"type": "message", "content": [{"text": "".join(pieces)}]} for at, pieces in self._streamed.items()
         }

@@ -141,7 +141,7 @@ class Wire(ABC):
 
 
 def _joined(items: list[StreamItem]) -> Iterator[StreamItem]:
-    """Make one of the pieces of text that follow each other, since each costs a pass through the whole agent."""
+    """Join neighbouring deltas of one kind, since each costs a pass through the whole agent."""
     for kind, run in groupby(items, type):
         if kind in (TextDelta, ReasoningDelta):
             yield kind("".join(item.delta for item in run if isinstance(item, TextDelta | ReasoningDelta)))

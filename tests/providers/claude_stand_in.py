@@ -28,7 +28,8 @@ def ask(request):
     blocks = []
     for line in urlopen(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", json.dumps(request).encode()):
         if line.startswith(b"data:"):
-            say("stream_event", event=(event := json.loads(line[5:])))
+            event = json.loads(line[5:])
+            say("stream_event", event=event)
             if event["type"] == "content_block_start":
                 blocks.append(event["content_block"])
             for name, piece in event["delta"].items() if event["type"] == "content_block_delta" else ():
@@ -40,13 +41,15 @@ def ask(request):
 
 
 def use(call):
-    name, meta = call["name"].removeprefix("mcp__agent__"), {"claudecode/toolUseId": call["id"]}
+    name = call["name"].removeprefix("mcp__agent__")
+    meta = {"claudecode/toolUseId": call["id"]}
     result = mcp("tools/call", name=name, arguments=call["input"], _meta=meta)
     return {"type": "tool_result", "tool_use_id": call["id"], "content": result["content"]}
 
 
 def main():
-    messages, tools = [json.loads(input())["message"]], [] if option("--tools") == "" else [{"name": "Bash"}]
+    messages = [json.loads(input())["message"]]
+    tools = [] if option("--tools") == "" else [{"name": "Bash"}]
     if option("--mcp-config"):
         mcp("initialize", protocolVersion="2025-11-25")
         tools += [{**tool, "name": "mcp__agent__" + tool["name"]} for tool in mcp("tools/list")["tools"]]
@@ -57,9 +60,10 @@ def main():
         request = {"system": [{"type": "text", "text": file.read()}], "tools": tools, "messages": messages}
     while True:
         try:
-            messages.append({"role": "assistant", "content": (blocks := ask(request))})
+            blocks = ask(request)
         except HTTPError as error:
             return say("result", is_error=True, api_error_status=error.code, result=error.read().decode())
+        messages.append({"role": "assistant", "content": blocks})
         if results := [use(block) for block in blocks if block["type"] == "tool_use"]:
             messages.append({"role": "user", "content": results})
         else:

@@ -25,7 +25,7 @@ async def test_every_provider_gives_the_same_events_and_a_stable_prefix_through_
 ):
     monkeypatch.setenv("AGENT_TUI_API_KEY", "the-key")  # so that no cloud's library looks for one
     monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "mine")
-    usage = {"input": 70, "cache_read": 30 * (provider != "ollama"), "output": 9}
+    usage = {"input": 70, "cache_read": 0 if provider == "ollama" else 30, "output": 9}
     await agent.open(model=f"{provider}/scripted")
     done = await agent.turn(THINKING_CALLS, Reply("Two files.", reasoning="So.", usage=usage))
     assert (done.stop, done.text) == ("end", "Two files.")
@@ -105,7 +105,7 @@ async def test_the_server_does_refuse_a_changed_prefix(agent):
 )
 async def test_requests_fit_the_vendors_own_types(agent, server, model):
     await agent.open(model=model, reasoning_effort="high", max_output_tokens=20_000)
-    server.add(Reply("Looking.", reasoning="Hm." * ("compatible" not in model), calls=THINKING_CALLS.calls), "Done.")
+    server.add(Reply("Looking.", reasoning="" if "compatible" in model else "Hm.", calls=THINKING_CALLS.calls), "Done.")
     agent.session.send(Send("See this.", (Image("a.png", "image/png", "iVBORw0KGgo="),)))
     assert (await agent.finish()).stop == "end"
     request = server.requests[-1]

@@ -157,7 +157,8 @@ async def test_a_server_is_asked_for_its_window_and_its_tools(name, path, answer
 
 
 async def test_a_custom_ca_file_is_trusted(agent, tmp_path, monkeypatch):
-    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority = trustme.CA()
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     secure = ModelServer("Over TLS.")
@@ -210,7 +211,8 @@ async def test_a_local_model_is_downloaded_checked_started_and_stopped(home, fol
     put(tmp_path, {f"bin/{local.PROGRAMS[name]}": f"#!{sys.executable}\n{STAND_IN}"})
     (tmp_path / "bin" / local.PROGRAMS[name]).chmod(0o700)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    model, progress = local.RECOMMENDED[name], []
+    model = local.RECOMMENDED[name]
+    progress = []
     put(home.data, {f"models/{local.RECOMMENDED['llamacpp']}.part": "a" * 40})
     with HTTPServer(("127.0.0.1", 0), Hub) as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()
@@ -222,11 +224,7 @@ async def test_a_local_model_is_downloaded_checked_started_and_stopped(home, fol
     assert (progress[-1], said) == ((100, 100), f"{model} is ready, with a context of 8,192 tokens. It takes tools.")
     chosen = await choose_model(load_config(home, folder))  # as at the next launch
     first, second = (int(line.split()[0]) for line in (tmp_path / "bin/started").read_text().splitlines())
-    assert (chosen.facts.window, not is_gone(first), not is_gone(second)) == (
-        8192,
-        False,
-        True,
-    )
+    assert (chosen.facts.window, is_gone(first), is_gone(second)) == (8192, True, False)
     await chosen.close()
     assert is_gone(second)
 

@@ -113,11 +113,13 @@ async def test_two_conversations_at_once_each_keep_their_own_run(agent, claude, 
         return [item async for item in provider.stream(Request(request.system, request.tools, messages))][-1]
 
     def echo(request):
-        seen = re.findall(r"seen-\w+", text := json.dumps(request["messages"]))
+        text = json.dumps(request["messages"])
+        seen = re.findall(r"seen-\w+", text)
         return Reply(" ".join(seen)) if '"tool_result"' in text else bridged(("look", {}))
 
     await claude()
-    provider, server.otherwise = agent.session.context.main_model.provider, echo
+    provider = agent.session.context.main_model.provider
+    server.otherwise = echo
     ends = await asyncio.gather(converse("a"), converse("b"))
     assert [text_of(end.parts) for end in ends] == ["seen-a", "seen-b"]
 

@@ -83,7 +83,8 @@ async def test_signed_reasoning_and_call_extras_are_sent_back():
         delta(reasoning_details=[{"index": 0, "type": "t", **each}])
         for each in ({"text": "a"}, {"text": "b"}, {"signature": "s"})
     ]
-    body, sent = sse(*details, piece("{}", "f", index=0, id="x", extra_content={"k": 1}), "[DONE]"), []
+    body = sse(*details, piece("{}", "f", index=0, id="x", extra_content={"k": 1}), "[DONE]")
+    sent = []
     chat = provider(lambda request: sent.append(json.loads(request.content)) or httpx.Response(200, content=body))
     parts = (await decode(chat))["parts"]
     await decode(chat, Request("", (), (UserMessage("hi"), AssistantMessage(parts), ResultMessage("x", "ok", True))))
@@ -92,7 +93,7 @@ async def test_signed_reasoning_and_call_extras_are_sent_back():
     assert replayed["tool_calls"][0]["extra_content"] == {"k": 1}
 
 
-async def test_a_missing_v1_and_rejected_parameters_are_mended_once():
+async def test_a_missing_v1_and_rejected_parameters_are_fixed_once():
     sent = []
 
     def handler(request):
