@@ -8,6 +8,7 @@ from agent_tui._agent.approvals import Approvals
 from agent_tui._agent.losses import Losses
 from agent_tui._ledger.effect_index import Effect
 from agent_tui._ledger.ledger import Ledger
+from agent_tui._ledger.report import Report
 from agent_tui._policy.git_lines import adds_only_harmless_settings, moves_work_tree
 from agent_tui._policy.policy import Policy
 from agent_tui._policy.scopes import listing
@@ -27,7 +28,7 @@ _MOST_LINES = 200
 
 @dataclass(frozen=True)
 class Settled:
-    """How the matter ended. `told` is for the model."""
+    """Whether the command's changes were kept or taken back. `told` says so to the model."""
 
     told: str = ""
     taken_back: bool = False
@@ -96,7 +97,7 @@ class Aftermath:
     async def _undo(self, request: Revert) -> str:
         """Undo, and return what the model has to know of anything that was left."""
         report = await finish(self.ledger.revert(request, by_model=True))
-        self.journal.emit(RevertReported(report.headline, tuple(report.lines()), report.complete))
+        self.journal.emit(reported(report))
         return "" if report.complete else f" Some of it had to be left:\n{report.text()}\n"
 
     def _card(self, effect: Effect, intent: Intent, harms: list[_Harm]) -> Card:
@@ -161,6 +162,11 @@ class Aftermath:
         if data is None or in_git(change.path):
             return False
         return bool(held_by_git([(self.policy.folder.root / change.path, data)]))
+
+
+def reported(report: Report) -> RevertReported:
+    """The event that shows an undo or redo to the user."""
+    return RevertReported(report.headline, tuple(report.lines()), report.complete)
 
 
 def _sentence(harms: list[_Harm]) -> str:

@@ -120,7 +120,7 @@ class Agent:
         """Talk to this model from here on."""
         facts = model.facts
         self.model_handle = model
-        self.loop.stepper.use(model.provider, facts.price, facts.images is not False)
+        self.loop.stepper.use(model.provider, facts.price, self.sees_images)
 
         meter = self.loop.meter
         meter.window = facts.window

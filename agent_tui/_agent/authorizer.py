@@ -202,6 +202,7 @@ class Authorizer:
         intent = shown = group[0].intent
 
         async def assess() -> None:
+            """Update the card once the folder's copies are saved."""
             nonlocal shown
             shown = await self.ledger.assessed(intent)
             undo, consequence = undo_note(shown)

@@ -45,6 +45,7 @@ class Budget:
         return None
 
     def top_up(self) -> None:
+        """Raise the cap that `overspent` names by its setting's amount."""
         settings = self.settings
         spent = self.spent
         if settings.max_cost and self.cost_cap and spent.priced >= self.cost_cap:

@@ -25,6 +25,8 @@ from agent_tui._protocol.messages import Call, Image, calls_of, text_of, unwrapp
 from agent_tui._system.threads import finish
 
 INTERRUPTED_TURN = "The agent was closed in the middle of this turn. Send a message to go on."
+STOPPED_BEFORE = "the agent stopped before it"
+"""Why a call is skipped after a crash."""
 _HEAVY_SHARE = 0.6
 _USUAL_OUTPUT_TOKENS = 8192
 _TOO_LONG = "It does not fit the model's context window. Send a shorter message, /compact, or use a larger model."
@@ -142,7 +144,7 @@ class Loop:
                 if prepare:
                     await prepare()
             except BaseException:
-                self.tool_runner.skip([call], "the agent stopped before it")
+                self.tool_runner.skip([call], STOPPED_BEFORE)
                 raise
             await self.tool_runner.run([call], self.history.turn, Repeats(), "returned")
             return TurnEnd("cancelled", INTERRUPTED_TURN)

@@ -84,13 +84,10 @@ class _Cutter:
     def cut(self, numbered: bool) -> str:
         least = _IN_A_FILE if numbered else _SHORTEST_CLIP
         lines = _fitting(self._forwards(), least, self.room)
-        if self.reader.size <= _SCANNED_BYTES and self._are_all(lines):
+        if self.reader.size <= _SCANNED_BYTES and len(lines) == self.reader.line_count():
             most = _widest_clip(lines, least, self.room)
             return _join(_text(lines, most), self._note("", lines, most))
         return self._start(lines) if numbered else self._both_ends()
-
-    def _are_all(self, lines: list[_Line]) -> bool:
-        return len(lines) == self.reader.line_count()
 
     def _start(self, lines: list[_Line]) -> str:
         numbers = [int(number) for number in _LINE_NUMBER.findall(_text(lines, _IN_A_FILE))]
@@ -123,7 +120,7 @@ class _Cutter:
         position = 0
         for size in (_FIRST_SCAN, _SCANNED_BYTES):
             data = self.reader.read(0, size)
-            while end := data.find(b"\n", position) + 1:
+            while end := data.find(b"\n", position) + 1:  # 0 where no line ends
                 yield _Line.of(position, data[position:end])
                 position = end
         if position < len(data):

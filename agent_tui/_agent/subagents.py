@@ -68,7 +68,7 @@ class Child:
         self.refused: list[str] = []
         """Why, for each of its calls that was denied or declined."""
         self._calls: dict[str, str] = {}
-        """What each is called, by its id."""
+        """The subject of each of its calls, or else the tool's name, by the call's id."""
         self._started_after = agent.tool_runner.ledger.effect_index.last_effect
 
     @property
@@ -125,7 +125,8 @@ class Child:
                 self.state = "running"
                 self.doing = ""
             case events.Decided():
-                self.doing = self._calls[event.id] = one_line(event.subject, 60) or self._calls.get(event.id, "")
+                self.doing = one_line(event.subject, 60) or self._calls.get(event.id, "")
+                self._calls[event.id] = self.doing
                 self.state = "waiting" if event.decision == "ask" else "running"
             case events.Answered() if self.state == "waiting" and event.card.removeprefix("card-") in self._calls:
                 self.state = "running"
@@ -168,8 +169,9 @@ class Subagents:
             self.children = []
         elif isinstance(event, Delegated):
             self._last_number = max(self._last_number, int(event.agent[1:]))
-            for child in (child for child in self.children if child.agent.id == event.agent):
-                child.apply(event.record)
+            for child in self.children:
+                if child.agent.id == event.agent:
+                    child.apply(event.record)
         elif isinstance(event, events.Answered):
             for child in self.children:
                 child.apply(event)

@@ -140,7 +140,9 @@ class ToolRunner:
     def skip(self, calls: list[Call], why: str) -> None:
         """Give each call a result that says why it did not run."""
         for call in calls:
-            self._conclude(self._pending(call), "skipped", ToolOutcome(False, why, f"Not run: {why}."))
+            self._conclude(
+                self._pending(call), "skipped", ToolOutcome(ok=False, summary=why, footer=f"Not run: {why}.")
+            )
 
     async def settle(self) -> None:
         """Wait until the ledger has caught up with the folder."""
@@ -149,7 +151,7 @@ class ToolRunner:
     def interrupted(self, calls: list[Call]) -> None:
         """Give a result to each call that a crash left without one."""
         for call in calls:
-            self._conclude(self._pending(call), "interrupted", ToolOutcome(False, "", INTERRUPTED))
+            self._conclude(self._pending(call), "interrupted", ToolOutcome(ok=False, footer=INTERRUPTED))
 
     def _pending(self, call: Call) -> _PendingCall:
         return _PendingCall(call, self.evidence.create(self.redactor.text))
@@ -176,8 +178,7 @@ class ToolRunner:
                         recording.has_exited = outcome.command is not None and outcome.command.status is not None
                         recording.values = outcome.values
                     for hook in self.hooks.after:
-                        said = await hook(call, intent, outcome)
-                        outcome = dataclasses.replace(outcome, footer=f"{outcome.footer} {said}".strip())
+                        outcome = _with_footer(outcome, await hook(call, intent, outcome))
             finally:
                 progress.cancel()
             effect = self.ledger.effect_index.effects.get(recording.effect) if recording else None
@@ -186,11 +187,10 @@ class ToolRunner:
                 if effect and authorized.unasked:
                     outcome = await self._settle_aftermath(pending, outcome, effect, intent)
             elif effect and effect.entries and outcome.ok:
-                outcome = dataclasses.replace(outcome, footer=f"{outcome.footer} Change {effect.id}.")
+                outcome = _with_footer(outcome, f"Change {effect.id}.")
             for hook in self.hooks.later:
                 outcome = dataclasses.replace(outcome, printed=capture.tail.decode(errors="replace"))
-                said = await hook(call, intent, outcome)
-                outcome = dataclasses.replace(outcome, footer=f"{outcome.footer} {said}".strip())
+                outcome = _with_footer(outcome, await hook(call, intent, outcome))
             if outcome.ok and intent.effect != "read":
                 repeats.after_change()
             advice = repeats.after_write(call, intent, outcome.verdict) if outcome.verdict and intent.writes else ""
@@ -221,7 +221,7 @@ class ToolRunner:
         if outcome.ok and not outcome.verdict and not _hides_failure(intent):
             return dataclasses.replace(outcome, summary=summary, verdict=Verdict("verified", detail))
         # That files changed does not show that a command which failed, or may have, did its job.
-        return dataclasses.replace(outcome, summary=summary, footer=f"{outcome.footer} It made {detail}.".strip())
+        return _with_footer(dataclasses.replace(outcome, summary=summary), f"It made {detail}.")
 
     async def _settle_aftermath(
         self, pending: _PendingCall, outcome: ToolOutcome, effect: Effect, intent: Intent
@@ -261,9 +261,9 @@ class ToolRunner:
             if isinstance(error, Refusal):
                 # The user's note on a card reaches the model as it was typed, without redaction.
                 verbatim = scrub(message) if error.status == "declined" else None
-                self._conclude(pending, error.status, ToolOutcome(False, error.summary), content=verbatim)
+                self._conclude(pending, error.status, ToolOutcome(ok=False, summary=error.summary), content=verbatim)
             else:
-                self._conclude(pending, "failed", ToolOutcome(False, message.partition("\n")[0]))
+                self._conclude(pending, "failed", ToolOutcome(ok=False, summary=message.partition("\n")[0]))
 
     def _conclude(
         self,
@@ -302,6 +302,10 @@ class ToolRunner:
             command=outcome.command,
         )
         self.journal.record(pending.result)
+
+
+def _with_footer(outcome: ToolOutcome, more: str) -> ToolOutcome:
+    return dataclasses.replace(outcome, footer=f"{outcome.footer} {more}".strip())
 
 
 def _hides_failure(intent: Intent) -> bool:

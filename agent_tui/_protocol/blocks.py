@@ -17,10 +17,12 @@ MAX_CHARACTERS = 200_000
 _CONTENT = {"diff": "diff", "table": "rows", "pairs": "rows", "bars": "rows"}
 """The field that holds a block's content, where that is not `items`."""
 _TASK = re.compile(r"(?:\[([ xX>])\] *)?(.*)", re.DOTALL)
+_TASK_STATES = {"x": "Done", ">": "Doing", " ": "To do"}
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,\d+)? \+(\d{1,9})(?:,\d+)? @@")
 
 
 class Exhibit(Struct, forbid_unknown_fields=True):
+    # No docstring: it would go into the schema that the model gets.
     kind: Literal["table", "pairs", "bars", "checklist", "diff", "choice", "pick"]
     title: str = ""
     rows: Annotated[list[list[str]], Meta(description="table: head row first; pairs, bars: [label, value]")] = []
@@ -48,7 +50,8 @@ class Exhibit(Struct, forbid_unknown_fields=True):
                 raise ToolError(f"Row {at} has {len(row)} cells, where every row needs {columns}.")
             if self.kind == "bars" and number(row[1]) is None:
                 raise ToolError(f"A bar's value must be a number of 0 or more, and {one_line(row[1], 40)!r} is not.")
-        if self.asks and not (self.title and len({*filter(str.strip, self.items)}) == len(self.items) > 1):
+        options = {item for item in self.items if item.strip()}
+        if self.asks and (not self.title or len(options) < 2 or len(options) != len(self.items)):
             raise ToolError("A question needs a title, and two or more options that differ.")
         if self.kind == "choice" and len(self.items) > MAX_CHOICES:
             raise ToolError(f"A choice has at most {MAX_CHOICES} options. Use pick for more.")
@@ -72,12 +75,14 @@ class Exhibit(Struct, forbid_unknown_fields=True):
 
     def plain(self) -> str:
         """The block in words, so that it can be listened to."""
-        lines = [f"{label}: {value}" for label, value in self.rows] if self.kind in ("pairs", "bars") else []
-        if self.kind == "table":
+        lines = []
+        if self.kind in ("pairs", "bars"):
+            lines = [f"{label}: {value}" for label, value in self.rows]
+        elif self.kind == "table":
             head, *rows = self.rows
             lines = ["; ".join(f"{name}: {cell}" for name, cell in zip(head, row, strict=True)) for row in rows] or head
         elif self.kind == "checklist":
-            lines = [f"{ {'x': 'Done', '>': 'Doing'}.get(mark, 'To do') }: {text}" for mark, text in self.tasks()]
+            lines = [f"{_TASK_STATES[mark]}: {text}" for mark, text in self.tasks()]
         elif self.asks:
             lines = [f"{at}. {item}" for at, item in enumerate(self.items, 1)]
         return sanitise("\n".join(filter(None, [self.title, *lines, self.diff])))
@@ -106,11 +111,12 @@ def with_text_cells(arguments: dict[str, Any]) -> dict[str, Any]:
 
 def exhibit_in(name: str, arguments: dict[str, Any]) -> Exhibit | None:
     """The block that a call shows, if it is a valid one."""
+    if name != "show":
+        return None
+    given = {key: value for key, value in with_text_cells(arguments).items() if value is not None}
     try:
-        given = {key: value for key, value in with_text_cells(arguments).items() if value is not None}
-        exhibit = msgspec.convert(given, Exhibit) if name == "show" else None
-        if exhibit:
-            exhibit.check()
+        exhibit = msgspec.convert(given, Exhibit)
+        exhibit.check()
     except (msgspec.ValidationError, ToolError):
         return None
     return exhibit

@@ -1,4 +1,4 @@
-"""Wording a set of changes."""
+"""Describing a set of changes in words, and telling which of their paths are worth naming."""
 
 import re
 from collections import Counter

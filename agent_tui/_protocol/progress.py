@@ -29,5 +29,6 @@ def news(earlier: ProgressView | None, view: ProgressView) -> Iterator[str]:
 
 
 def _share(view: ProgressView) -> int:
+    """How many of the `_PROGRESS_LINES` are due by now."""
     done, total = view.progress or (0, 0)
     return _PROGRESS_LINES * done // max(total, 1)

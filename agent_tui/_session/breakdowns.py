@@ -49,7 +49,9 @@ def cost_breakdown(session: Session, _: str = "") -> Breakdown:
         "By caller": {},
         "The costliest turns": {},
     }
-    model = turn = caller = ""
+    model = ""
+    turn = ""
+    caller = ""
 
     def add(group: str, label: str, amount: float) -> None:
         groups[group][label] = groups[group].get(label, 0) + amount

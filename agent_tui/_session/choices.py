@@ -22,6 +22,7 @@ MODES: dict[Mode, str] = {
     "all": "Only a new host asks. Deny rules and the sandbox still hold, but the model may leave the sandbox.",
 }
 ALL_MODES: dict[Mode, str] = {**MODES, "read-only": "The model can read, and change nothing."}
+NO_SANDBOX = "There is no sandbox here, so commands still ask."
 # No key leads to `all` by accident.
 _NEXT_MODE: dict[Mode, Mode] = {"ask": "undoable", "undoable": "read-only", "read-only": "ask", "all": "ask"}
 _REWINDS: dict[Literal["conversation", "files", "both"], str] = {
@@ -54,7 +55,7 @@ def sessions(session: Session, name: str) -> Response:
             each.title,
             partial(reopen, each.id),
             f"{time.strftime('%b %d %H:%M', time.localtime(each.updated))}  {each.id}",
-            each.id == session.id,
+            current=each.id == session.id,
         )
         for each in entries
     ]
@@ -81,12 +82,14 @@ def approve(session: Session, name: str) -> Response:
             raise UsageError("This session was opened read-only, by --read-only or a setting, and stays so.")
         session.send(SetApproval(mode))
         text = f"Approval: {mode}. {ALL_MODES[mode]}"
-        if mode == "undoable" and session.protection.done() and session.protection.result() == "no sandbox":
-            text += " There is no sandbox here, so commands still ask."
+        if mode == "undoable" and session.sandboxed is False:
+            text += f" {NO_SANDBOX}"
         return Notice(text)
 
     if not name:
-        items = [Item(mode, partial(choose, mode), text, mode == session.mode) for mode, text in ALL_MODES.items()]
+        items = [
+            Item(mode, partial(choose, mode), text, current=mode == session.mode) for mode, text in ALL_MODES.items()
+        ]
         return Pick("What runs unasked", items)
     if name == "next":
         return choose(_NEXT_MODE[session.mode])
@@ -106,7 +109,8 @@ def rewind(session: Session, _: str) -> Pick:
         ]
         return Pick(f"Take back to before: {one_line(message.text, 50)}", items)
 
-    if not (messages := session.messages()):
+    messages = session.messages()
+    if not messages:
         raise UsageError("There is no message to go back to yet.")
     return Pick(
         "Go back to before a message",
@@ -122,5 +126,6 @@ def trust(session: Session, _: str) -> Confirm:
         "trust", "Trust this project's settings?", reason, detail=session.config.withheld, yes="trust", no="not now"
     )
     return Confirm(
-        card, lambda: Reopen(session.config.trusted(), "This project's settings are trusted, until they change.", True)
+        card,
+        lambda: Reopen(session.config.trusted(), "This project's settings are trusted, until they change.", same=True),
     )

@@ -18,11 +18,12 @@ async def use_model(parts: SessionParts) -> None:
     if main.loop.history.digest is None:
         await _summarise_project(parts)
 
-    paragraphs = [*main.tool_runner.instructions.standing(config.home.config), *parts.prompt]
-    if main.loop.history.digest:
-        paragraphs.insert(0, main.loop.history.digest)
+    briefing = None
     if main.tool_runner.offers("shell") and not config.settings.read_only:
-        paragraphs[:0] = filter(None, [await asyncio.to_thread(parts.sandbox.briefing)])
+        briefing = await asyncio.to_thread(parts.sandbox.briefing)
+    paragraphs = [text for text in (briefing, main.loop.history.digest) if text]
+    paragraphs += main.tool_runner.instructions.standing(config.home.config)
+    paragraphs += parts.prompt
     created = parts.store.entry.created
     system = system_prompt(config.folder, created, config.settings.read_only, paragraphs, main.tool_runner.offers)
     main.configure(scrub(system))

@@ -13,11 +13,9 @@ from agent_tui._agent.authorizer import Origin, Refusal
 from agent_tui._agent.context.history import History
 from agent_tui._agent.hooks import Hooks
 from agent_tui._agent.limits import TurnEnd
-from agent_tui._agent.meter import Meter
 from agent_tui._agent.repeats import Repeats
 from agent_tui._agent.step import Runaway
 from agent_tui._agent.subagents import Subagents
-from agent_tui._config.settings import Config
 from agent_tui._ledger.effect_index import EffectIndex
 from agent_tui._ledger.values import UndoHandler
 from agent_tui._policy.policy import Decision, Policy
@@ -41,12 +39,11 @@ from agent_tui._protocol.messages import Call, Image, Request, UserMessage
 from agent_tui._protocol.text import scrub
 from agent_tui._session.parts import SessionParts
 from agent_tui._session.responses import Perform, Show, Slash, SlashResult
-from agent_tui._session.store import StoreView
+from agent_tui._session.view import SessionView
 from agent_tui._store.redact import Redactor
 from agent_tui._system.folder import Folder
 from agent_tui._system.sandbox.sandbox import Sandbox
 from agent_tui._tools.define import ToolContext
-from agent_tui._tools.jobs import Jobs
 
 if TYPE_CHECKING:
     from agent_tui._session.opening import SessionOpener
@@ -55,14 +52,14 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class FeatureContext:
+class FeatureContext(SessionView):
     """All that a feature may use of a session. Every request made here is metered, and every call is checked.
 
     Tools are shared by the main agent and its children. "The acting agent" is the one whose call is running.
     """
 
     def __init__(self, parts: SessionParts, session: "Session") -> None:
-        self._parts = parts
+        super().__init__(parts)
         self._session = session
         self._shared: dict[type, Any] = {}
 
@@ -71,10 +68,6 @@ class FeatureContext:
     @property
     def session_id(self) -> str:
         return self._session.id
-
-    @property
-    def config(self) -> Config:
-        return self._parts.config
 
     @property
     def folder(self) -> Folder:
@@ -98,15 +91,6 @@ class FeatureContext:
     def resources(self) -> AsyncExitStack:
         """What is pushed here is closed with the session."""
         return self._parts.resources
-
-    @property
-    def store(self) -> StoreView:
-        """The results and changes so far, for reading."""
-        return self._parts.store
-
-    @property
-    def jobs(self) -> Jobs:
-        return self._parts.jobs
 
     @property
     def sandbox(self) -> Sandbox:
@@ -146,11 +130,6 @@ class FeatureContext:
         self._parts.main.loop.said = text
 
     @property
-    def approval(self) -> str:
-        """The session's approval mode."""
-        return self._session.approval
-
-    @property
     def model_options(self) -> Mapping[str, str | None]:
         """The options with which another session would reach this one's model."""
         return self._parts.models.current.reached_by
@@ -168,9 +147,6 @@ class FeatureContext:
     def main_policy(self) -> Policy:
         """The main agent's policy, for judging what outlives the call that started it."""
         return self._parts.main.tool_runner.policy
-
-    def past(self) -> Iterator[Event]:
-        return self._session.past()
 
     def journal_position(self) -> int:
         """Where the next record will be stored. It only grows."""
@@ -378,11 +354,6 @@ class FeatureContext:
         return self._agent
 
     # The budget.
-
-    @property
-    def meter(self) -> Meter:
-        """The tokens and cost of the whole session, for reading."""
-        return self._parts.main.loop.meter
 
     def overspent(self) -> TurnEnd | None:
         """How the turn has to end, if the cap on tokens or dollars is reached."""

@@ -1,4 +1,4 @@
-"""Parting changed files into the user's source, and groups of what tools made."""
+"""Splitting changed files into the user's source, and groups of what tools made."""
 
 import os
 from collections.abc import Iterable
@@ -13,6 +13,8 @@ _FEW_IGNORED = 10
 """So many changed files that git ignores are listed one by one: they may well be the user's notes and settings."""
 _MOST_PATHSPECS = 200
 _GIT_SECONDS = 2
+_NO_PATH = "\0"
+"""No path is this, or starts with it."""
 
 
 @dataclass
@@ -46,9 +48,9 @@ def grouped(changes: list[Change], root: Path, opened: tuple[str, ...] = ()) -> 
 def _sort_by_name(changes: list[Change], by_top: dict[Generated, list[Change]], *, below: str) -> list[Change]:
     """Add what looks generated under a folder to `by_top`, and return the rest."""
     rest = []
-    top = "\0"
+    top = _NO_PATH
     members: list[Change] = []
-    plain_folder = "\0"
+    plain_folder = _NO_PATH
     for change in changes:  # they come folder by folder, so most need no close look
         if not change.path.startswith(top):
             folder, _, name = change.path.rpartition("/")
@@ -59,7 +61,7 @@ def _sort_by_name(changes: list[Change], by_top: dict[Generated, list[Change]], 
                 rest.append(change)
                 continue
             members = by_top.setdefault(Generated(found.kind, below + found.top), [])
-            top = below + found.top if found.top.endswith("/") else "\0"
+            top = below + found.top if found.top.endswith("/") else _NO_PATH
         members.append(change)
     return rest
 

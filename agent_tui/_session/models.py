@@ -69,7 +69,7 @@ async def configured_model(config: Config) -> Model:
     for each in config.settings.fallback:
         fallback = Fallback(each) if isinstance(each, str) else each
         try:
-            endpoints.append(_spare(fallback, main, config))
+            endpoints.append(_fallback_endpoint(fallback, main, config))
         except AgentError as error:
             notices.append(f"The fallback {fallback.model} cannot be used. {error}")
 
@@ -135,11 +135,8 @@ class ModelPool:
         """Make the model that these options lead to the current one."""
         name = options["model"] if set(options) == {"model"} else None
         config = switched(self.config, name, self._used) if name else self.config.reloaded(**options)
-        if options.get("base_url") not in (
-            None,
-            self.current.reached_by.get("base_url"),
-            self.config.settings.base_url,
-        ):
+        same_server = (None, self.current.reached_by.get("base_url"), self.config.settings.base_url)
+        if options.get("base_url") not in same_server:
             config = config.reloaded(**_NO_EXTRAS)
         self._used.append(await self._opened(config))
         self.config = config
@@ -189,7 +186,7 @@ def switched(config: Config, name: str, used: Sequence[Model]) -> Config:
     return fresh
 
 
-def _spare(fallback: Fallback, main: Endpoint, config: Config) -> Endpoint:
+def _fallback_endpoint(fallback: Fallback, main: Endpoint, config: Config) -> Endpoint:
     """Where a fallback is reached. It gets the main model's key and headers only if it is at the same address."""
     provider = fallback.model.partition("/")[0]
     beside = provider in PRESETS and address_of(provider, fallback.base_url) == main.url
@@ -213,6 +210,5 @@ async def _candidate(endpoint: Endpoint, config: Config) -> Candidate:
     if endpoint.program and facts.tools is False:
         mode = "always"
     native = mode == "never" or (mode == "auto" and facts.tools is not False)
-    return Candidate(
-        str(endpoint), TextTools(make_provider(replace(endpoint, window=facts.window)), native, mode == "auto"), facts
-    )
+    provider = make_provider(replace(endpoint, window=facts.window))
+    return Candidate(str(endpoint), TextTools(provider, native=native, adapts=mode == "auto"), facts)

@@ -3,8 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import reduce
+from contextlib import contextmanager, nullcontext
 
 from msgspec.structs import replace
 
@@ -50,7 +49,7 @@ def descendants(subagents: Subagents, roots: Sequence[Child], depth: int = 0) ->
 
 def total(context: FeatureContext, children: Sequence[Child]) -> str:
     """What these children have spent, in words."""
-    return spending(reduce(Tally.__add__, (child.spent for child in children), Tally()), context.meter.has_price)
+    return spending(sum((child.spent for child in children), Tally()), context.meter.has_price)
 
 
 @contextmanager
@@ -67,8 +66,5 @@ def tree(
         summary = f"{done} of {count(len(rows), 'agent')} done · {total(context, [child for child, _ in found])}"
         return ProgressView(name, title, rows, summary if rows else "")
 
-    if not context.agent_id:
-        with showing(context, draw):
-            yield
-    else:
+    with nullcontext() if context.agent_id else showing(context, draw):
         yield

@@ -1,6 +1,6 @@
 """Closing the turn that a crash left open. Nothing runs again, and no model is called."""
 
-from agent_tui._agent.loop import INTERRUPTED_TURN, Loop
+from agent_tui._agent.loop import INTERRUPTED_TURN, STOPPED_BEFORE, Loop
 from agent_tui._agent.tool_runner import ToolRunner
 from agent_tui._protocol.events import Answered, Asked, Done, Event, ToolCalled, ToolResult, TurnStarted
 from agent_tui._protocol.messages import Call, unwrapped
@@ -10,23 +10,23 @@ class Unfinished:
     """A view of the journal: what the latest turn still has open."""
 
     def __init__(self) -> None:
-        self._turn = False
+        self._in_turn = False
         self._calls: dict[str, Call] = {}
-        self._card: Asked | None = None
+        self._asked_about: str | None = None
 
     def apply(self, event: Event) -> None:
         match event:
             case TurnStarted() | Done():
-                self._turn = isinstance(event, TurnStarted)
+                self._in_turn = isinstance(event, TurnStarted)
                 self._calls = {}
             case ToolCalled():
                 self._calls[event.id] = Call(event.id, event.name, event.arguments)
             case ToolResult():
                 self._calls.pop(event.id, None)
-            case Asked() if event.card.afterwards:  # its call has run, and must not run again
-                self._card = None
+            case Asked() if not event.card.afterwards:  # the call of such a card has run, and must not run again
+                self._asked_about = event.card.call
             case Asked() | Answered():
-                self._card = event if isinstance(event, Asked) else None
+                self._asked_about = None
 
     def close(self, loop: Loop, tool_runner: ToolRunner, attended: bool) -> Call | None:
         """Close what is open. Returns the call whose card is to come back, for which the turn stays open."""
@@ -34,16 +34,15 @@ class Unfinished:
             if call.id not in self._calls:
                 loop.journal.record(ToolCalled(call.id, call.name, call.arguments))
         calls = list(self._calls.values())
-        asked = next((call for call in calls if self._card and call.id == self._card.card.call), None)
+        asked = next((call for call in calls if call.id == self._asked_about), None)
+        if asked and attended:
+            tool_runner.skip([call for call in calls if call is not asked], STOPPED_BEFORE)
+            return asked
         if asked:
-            tool_runner.skip(
-                [call for call in calls if call is not asked or not attended], "the agent stopped before it"
-            )
+            tool_runner.skip(calls, STOPPED_BEFORE)
         else:
             tool_runner.interrupted(calls)
-        if asked and attended:
-            return asked
-        if self._turn:
+        if self._in_turn:
             loop.journal.record(
                 Done("cancelled", "", loop.meter.turn.usage, loop.meter.turn_cost, seconds=0, detail=INTERRUPTED_TURN)
             )

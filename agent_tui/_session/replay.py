@@ -142,7 +142,7 @@ async def replay(path: Path, **changes: Any) -> Replayed:
     recording = RecordedTurn(journal)
     loop = build_loop(
         journal,
-        ModelHandle("replay", TextTools(recording, True, False), Facts()),
+        ModelHandle("replay", TextTools(recording, native=True, adapts=False), Facts()),
         recording,
         settings=settings,
         limits=Limits(settings),
@@ -176,5 +176,6 @@ async def replay(path: Path, **changes: Any) -> Replayed:
     recorded = _turns(records)
     turns = _turns(seen)
     for was, now in zip(recorded, turns, strict=True):
-        now.stop = was.stop if now.stop == "cancelled" else now.stop
+        if now.stop == "cancelled":  # it stands for any stop that came from outside the loop
+            now.stop = was.stop
     return Replayed(recorded, turns, skipped)

@@ -128,13 +128,15 @@ def leading_options(argument: str, shape: type[Options]) -> tuple[Options, str]:
     given: dict[str, Any] = {}
     fields = {field.name.replace("_", "-"): field for field in structs.fields(shape)}
     while option := _OPTION.match(argument):
-        if (field := fields.get(option[1])) is None:
+        field = fields.get(option[1])
+        if field is None:
             raise UsageError(f"There is no --{option[1]} here. There are: {', '.join(f'--{name}' for name in fields)}.")
         argument = argument[option.end() :]
         if field.type is bool:
             given[field.name] = True
             continue
-        if not (value := _VALUE.match(argument)):
+        value = _VALUE.match(argument)
+        if not value:
             raise UsageError(f"--{option[1]} needs a value.")
         argument = argument[value.end() :]
         text = value[value.lastindex or 0]

@@ -6,20 +6,15 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from agent_tui._ledger.report import Report
+from agent_tui._agent.aftermath import reported
 from agent_tui._protocol.commands import Answer, Revert, Rewind
 from agent_tui._protocol.errors import UsageError
-from agent_tui._protocol.events import Card, Notice, RevertReported, Rewound, TurnStarted
+from agent_tui._protocol.events import Card, Notice, Rewound, TurnStarted
 from agent_tui._protocol.text import count, one_line
 from agent_tui._session.parts import SessionParts
 
 _MOST_LISTED = 1000
 _NO_WAY_BACK = "Cannot be undone: there is no room for a copy of what it overwrites."
-
-
-def reported(report: Report) -> RevertReported:
-    """The event that shows an undo or redo to the user."""
-    return RevertReported(report.headline, tuple(report.lines()), report.complete)
 
 
 @dataclass

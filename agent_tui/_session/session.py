@@ -2,19 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import groupby, islice
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
 from agent_tui._agent.limits import TurnEnd
-from agent_tui._agent.loop import Work
-from agent_tui._agent.meter import Meter, Tally
+from agent_tui._agent.loop import STOPPED_BEFORE, Work
+from agent_tui._agent.meter import Tally
 from agent_tui._config.error_log import traced
 from agent_tui._config.rules import Rule
-from agent_tui._config.settings import Config
 from agent_tui._ledger.report import Report
 from agent_tui._protocol.commands import (
     Answer,
@@ -30,18 +29,17 @@ from agent_tui._protocol.commands import (
     Steer,
 )
 from agent_tui._protocol.errors import StoreError, UsageError
-from agent_tui._protocol.events import Activity, Card, Done, Event, Notice, Reverted, Reverting, Revoked, TurnStarted
+from agent_tui._protocol.events import Activity, Card, Done, Event, Notice, Revoked, TurnStarted
 from agent_tui._protocol.messages import Call, Image, ResultMessage
 from agent_tui._protocol.text import one_line, scrub
 from agent_tui._session.configuring import record_settings, use_model
 from agent_tui._session.feature_context import FeatureContext
 from agent_tui._session.parts import SessionParts
 from agent_tui._session.responses import Perform, Show, Slash
-from agent_tui._session.reverting import Reverter, reported
-from agent_tui._session.store import StoreView
+from agent_tui._session.reverting import Reverter
+from agent_tui._session.view import SessionView
 from agent_tui._system.project_files import file_names
 from agent_tui._system.threads import finish
-from agent_tui._tools.jobs import Jobs
 
 __all__ = ["Session", "Tally", "TurnEnd"]
 
@@ -50,11 +48,11 @@ _COMPLETED_FILES = 200_000
 _GO_ON = "Continue from where you were stopped."
 
 
-class Session:
+class Session(SessionView):
     """One open conversation: takes commands, runs turns and emits events. `async with` closes it."""
 
     def __init__(self, parts: SessionParts) -> None:
-        self._parts = parts
+        super().__init__(parts)
         self._journal = parts.store.journal
         self._loop = parts.main.loop
         self._reverter = Reverter(parts, self._confirm)
@@ -83,20 +81,8 @@ class Session:
         return self._parts.store.entry.id
 
     @property
-    def config(self) -> Config:
-        return self._parts.config
-
-    @property
     def model(self) -> str:
         return self._parts.main.model_handle.name
-
-    @property
-    def meter(self) -> Meter:
-        return self._loop.meter
-
-    @property
-    def approval(self) -> str:
-        return self._parts.policy.mode
 
     @property
     def mode(self) -> Mode:
@@ -107,15 +93,6 @@ class Session:
     def card(self) -> Card | None:
         """The card that waits for an answer."""
         return self._parts.approvals.open
-
-    @property
-    def store(self) -> StoreView:
-        """The results and changes so far."""
-        return self._parts.store
-
-    @property
-    def jobs(self) -> Jobs:
-        return self._parts.jobs
 
     @property
     def notices(self) -> list[Notice]:
@@ -179,19 +156,6 @@ class Session:
         """Have `watcher` called with every event from now on."""
         self._journal.watch(watcher, live=True)
 
-    def past(self) -> Iterator[Event]:
-        """What has happened so far, as a watcher would have seen it but for the deltas."""
-        records = (record for _, _, record in self._journal.read() if not isinstance(record, Reverting))
-        for _, group in groupby(records, lambda record: record.batch if isinstance(record, Reverted) else None):
-            undos = []
-            for event in group:
-                if isinstance(event, Reverted):
-                    undos.append(event)
-                yield event
-            if undos:
-                steps = tuple(step for undo in undos for step in undo.steps)
-                yield reported(Report(undos[0].direction, steps))
-
     def notify(self, notice: Notice) -> None:
         """Show a notice to all watchers."""
         self._journal.emit(notice)
@@ -211,7 +175,7 @@ class Session:
         """Close the call whose card was open at a crash, for a program that does not `start` the session."""
         if call := self.returning:
             self.returning = None
-            self._parts.main.tool_runner.skip([call], "the agent stopped before it")
+            self._parts.main.tool_runner.skip([call], STOPPED_BEFORE)
 
     def send(self, command: Command | Perform, *, caller: str = "") -> None:
         """Act on a command, and return at once. `caller` says on whose behalf a program starts a turn.
@@ -220,7 +184,7 @@ class Session:
         """
         match command:
             case Send():
-                if command.images and self._parts.main.model_handle.facts.images is False:
+                if command.images and not self._parts.main.sees_images:
                     raise UsageError(f"{self.model} does not take images.")
                 self._begin(self._turn, command.text, images=command.images, caller=caller)
             case Perform():

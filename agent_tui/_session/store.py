@@ -49,6 +49,7 @@ from agent_tui._store.reader import Reader, compile_pattern, parse_range
 from agent_tui._store.redact import Redactor
 from agent_tui._system.folder import Folder
 
+# Front ends take the ledger's and the store's types from here, since they may not import those packages.
 __all__ = [
     "Effect",
     "Reader",
@@ -201,6 +202,7 @@ class SessionStore:
         return EffectDiff(self.folder.root, self.copies, self.result_redactor.file).of(change)
 
     def damage(self) -> str | None:
+        """A warning for the user, if some of the journal could not be read."""
         if aside := self.journal.set_aside:
             return (
                 f"This session's journal was damaged, and is now {aside[-1]}. What could still be read was loaded. "
@@ -211,12 +213,13 @@ class SessionStore:
         return None
 
     def unfinished_undo(self) -> str | None:
+        """A warning for the user, if a crash cut an undo or redo short."""
         self.journal.read_new()
-        if plan := next(
-            (effect.interrupted for effect in self.ledger.effect_index.unsettled() if effect.interrupted), None
-        ):
-            name = f"{plan.direction} {plan.steps[0].effect}"
-            return f"The {name.replace(' ', ' of ')} was cut short. `/{name}` or `agent-tui {name}` finishes it."
+        for effect in self.changes.unsettled():
+            if plan := effect.interrupted:
+                first = plan.steps[0].effect
+                again = f"{plan.direction} {first}"
+                return f"The {plan.direction} of {first} was cut short. `/{again}` or `agent-tui {again}` finishes it."
         return None
 
     def audit(self) -> Iterator[str]:
@@ -294,7 +297,8 @@ async def open_store(
     home: Home, folder: Path, name: str | None, undo_handlers: Mapping[str, UndoHandler]
 ) -> SessionStore | None:
     """A saved session, for looking at and undoing. None where the folder has none."""
-    if (entry := pick_session(home, folder, name)) is None:
+    entry = pick_session(home, folder, name)
+    if entry is None:
         return None
     store = SessionStore(home, entry, Folder(entry.folder), Redactor())
     store.ledger.undo_handlers.update(undo_handlers)
@@ -310,6 +314,7 @@ async def open_store(
 
 
 def effect_fields(effect: Effect) -> dict[str, Any]:
+    """An effect as JSON data, in the form that scripts and clients rely on."""
     files = [
         {"path": path, "change": verb(entry.original), "undone": bool(entry.undone_in)}
         for path, entry in effect.entries.items()

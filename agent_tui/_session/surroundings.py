@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from agent_tui._session.choices import ALL_MODES
+from agent_tui._session.choices import ALL_MODES, NO_SANDBOX
 from agent_tui._session.session import Session
 from agent_tui._store.catalog import SessionEntry, list_sessions
 from agent_tui._system.git import run_git
@@ -36,5 +36,5 @@ class Surroundings:
     @property
     def mode_means(self) -> str:
         if self.session.mode == "undoable" and self.session.sandboxed is False:
-            return "There is no sandbox here, so commands still ask."
+            return NO_SANDBOX
         return ALL_MODES[self.session.mode]

@@ -35,7 +35,8 @@ async def record_user_change(
     for entry in (*list_sessions(home, folder)[:1], SessionEntry.new(home, folder)):
         with ExitStack() as stack:
             store = stack.enter_context(closing(SessionStore(home, entry, Folder(folder), Redactor())))
-            if (claim := store.claim()) is None:
+            claim = store.claim()
+            if claim is None:
                 continue
             stack.enter_context(claim)
             journal = store.journal

@@ -19,13 +19,15 @@ STEPS = int(os.environ.get("STEPS", "300"))
 async def test_a_long_turn_never_overflows_keeps_its_instruction_and_is_estimated_well(
     agent, server, folder, provider, steps, summarises
 ):
-    model, estimates = Marathon(folder, steps, summarises=summarises), []
+    model = Marathon(folder, steps, summarises=summarises)
+    estimates = []
     await agent.open(model=f"{provider}/scripted", context_window=16_000, max_steps=2000)
     compactor = agent.session.context.acting_agent().loop.stepper.compactor
 
     def answer(request):
         del server.requests[:-1]
-        estimates.extend([compactor.estimator.estimate(compactor.measure)] * ("tools" in request))
+        if "tools" in request:
+            estimates.append(compactor.estimator.estimate(compactor.measure))
         return model(request)
 
     server.add(*[answer] * 2 * steps)
@@ -44,10 +46,10 @@ async def test_a_long_turn_never_overflows_keeps_its_instruction_and_is_estimate
     assert len(kinds) < steps / 4  # the prefix is left alone for long enough to be cached
 
 
-@pytest.mark.parametrize("says_the_window", [True, False])
-async def test_an_overflow_is_shown_and_the_request_shrinks_and_is_tried_again(agent, folder, says_the_window):
+@pytest.mark.parametrize("words", ["prompt is too long: 9000 tokens > 4000 maximum", "prompt is too long"])
+async def test_an_overflow_is_shown_and_the_request_shrinks_and_is_tried_again(agent, folder, words):
     put(folder, {"big": "a line of text\n" * 1500})
-    overflow = Reply("prompt is too long" + ": 9000 tokens > 4000 maximum" * says_the_window, status=400)
+    overflow = Reply(words, status=400)
     assert (await agent.turn(call("read_file", path="big"), overflow, "It fits now.")).stop == "end"
     assert "too long" in agent.all(Notice)[0].text
     assert len(agent.sent) < 12_000 and 'retrieve(id=\\"e1\\")' in agent.sent

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 
 import pytest
@@ -189,8 +190,6 @@ async def test_lone_surrogates_never_reach_a_request(agent, folder):
 
 
 async def test_the_first_request_is_small(agent):
-    import json
-
     await agent.turn("Hello.", text="hi")
     assert len(json.dumps(agent.server.requests[0])) < 8000
 

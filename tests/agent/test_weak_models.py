@@ -17,7 +17,8 @@ XML = (
     "b</parameter>\n</function>"
 )
 CODE = "```python\n" + "x = 1\n" * 9 + "```"
-READ, WRITE = call("read_file", path="a.py"), call("write_file", path="a.py", content="x")
+READ = call("read_file", path="a.py")
+WRITE = call("write_file", path="a.py", content="x")
 LIST = call("show", kind="checklist", items=["one"])
 
 
@@ -146,7 +147,8 @@ def test_a_session_is_exported_scrubbed_and_replayed_without_model_or_effects(fo
     exported = command(folder, "export").out
     assert not [each for each in ("hunter2", str(folder), "signed-") if each in exported]
     (folder / "b.py").unlink()
-    (file := tmp_path / "report.jsonl").write_text(exported.replace("\n", "\r\n"), encoding="utf-8-sig")
+    file = tmp_path / "report.jsonl"
+    file.write_text(exported.replace("\n", "\r\n"), encoding="utf-8-sig")
     assert command(folder, "replay", str(file)).out == "1 turn went as recorded.\n"
     assert (replay(file).turns[0].calls, (folder / "b.py").exists(), len(server.requests)) == (["write_file"], False, 3)
     assert "Turn 1: detectors was ['empty_reply'], and is now []." in replay(file, detectors=False).differences
@@ -184,7 +186,7 @@ async def test_the_words_before_a_written_call_decide_whether_it_runs(agent, fol
 )
 async def test_a_claim_is_only_false_if_it_names_a_file_that_did_not_change(agent, goal, said, fires):
     await agent.turn(call("write_file", path="app.js", content="x"), said, "Fine.", text=goal)
-    assert [each.detector for each in agent.all(Nudged)] == ["false_claim"] * fires
+    assert [each.detector for each in agent.all(Nudged)] == (["false_claim"] if fires else [])
 
 
 async def test_a_steered_session_replays(agent, folder, tmp_path):
@@ -193,6 +195,7 @@ async def test_a_steered_session_replays(agent, folder, tmp_path):
         return Reply("Hello.")
 
     await agent.turn(steered, call("list_files"), "Done.")
-    (file := tmp_path / "report.jsonl").write_text("\n".join(export(agent.session.store)))
+    file = tmp_path / "report.jsonl"
+    file.write_text("\n".join(export(agent.session.store)))
     replayed = await asyncio.to_thread(replay, file)
     assert (replayed.turns[0].calls, replayed.differences) == (["list_files"], [])

@@ -37,7 +37,8 @@ def post_tool(posted, **intent):
 )
 async def test_a_tool_on_demand_is_described_and_invoked_under_its_real_name(agent, server, given):
     await agent.open()
-    agent.session.context.add_tool(post_tool(posted := []))
+    posted = []
+    agent.session.context.add_tool(post_tool(posted))
     await agent.turn(call("describe", name="board_post"), call("invoke", name="board_post", **given), "Done.")
     tools = {each["function"]["name"]: each["function"] for each in server.requests[0]["tools"]}
     assert "board_post" not in tools and "board_post" in tools["describe"]["description"]
@@ -48,7 +49,8 @@ async def test_a_tool_on_demand_is_described_and_invoked_under_its_real_name(age
 
 async def test_trust_in_a_call_without_paths_is_for_its_target_alone(agent):
     await agent.open()
-    agent.session.context.add_tool(post_tool(posted := [], caution="it is a new host"))
+    posted = []
+    agent.session.context.add_tool(post_tool(posted, caution="it is a new host"))
     agent.answers = ["trust"]
     for host in ("a.test", "a.test", "b.test"):
         await agent.do("invoke", name="board_post", arguments={"host": host})
@@ -60,7 +62,8 @@ async def test_a_deny_rule_sees_through_invoke(agent, home, rule):
     home.config.mkdir(exist_ok=True)
     home.settings.write_text(f'deny = ["{rule}"]')
     await agent.open(approve="all")
-    agent.session.context.add_tool(post_tool(posted := []))
+    posted = []
+    agent.session.context.add_tool(post_tool(posted))
     assert (await agent.do("invoke", name="board_post", arguments={"host": "a.test"})).status == "denied"
     assert not posted
 
@@ -71,18 +74,18 @@ def test_a_slip_in_a_built_in_name_is_not_taken_for_another_programs_tool():
     assert str(Rule.parse("tool(weather)", "here")) == "tool(weather)"
 
 
-async def test_a_value_is_undone_and_redone_by_its_keeper(agent):
+async def test_a_value_is_undone_and_redone_by_its_handler(agent):
     await agent.open()
     agent.session.context.add_tool(post_tool([]))
     await agent.do("board_post", host="a.test")
     assert "only the program" in (await agent.undo()).text()
     made = []
 
-    async def keeper(change, force):
+    async def handler(change, force):
         made.append(change.after.content)
         return True
 
-    agent.session.store.ledger.undo_handlers["post"] = keeper
+    agent.session.store.ledger.undo_handlers["post"] = handler
     assert "+hello" in diff_text(agent.session.store)
     assert (await agent.undo()).complete and (await agent.redo()).complete
     assert made == ["", "hello"]

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 
+from agent_tui._agent.context.token_estimator import ASSUMED_WINDOW
 from agent_tui._protocol.text import one_line
 
-_ASSUMED_WINDOW = 200_000
 _CHARACTERS_A_TOKEN = 4
 _SHARE = 0.02
 _LENGTHS = (1536, 1024, 800, 600, 500, 400, 300, 200, 150, 120, 100)
@@ -16,7 +16,7 @@ def listing(descriptions: Mapping[str, str], window: int | None, others: str) ->
 
     `others` says where the names are found for which there is no room at all.
     """
-    room = int((window or _ASSUMED_WINDOW) * _SHARE * _CHARACTERS_A_TOKEN)
+    room = int((window or ASSUMED_WINDOW) * _SHARE * _CHARACTERS_A_TOKEN)
     for length in (room, *_LENGTHS):
         text = "\n".join(f"- {name}: {_summary(said, length)}" for name, said in descriptions.items())
         if len(text) <= room:

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 Measure = tuple[int, int, int]
 """Bytes, words with runs of punctuation, and messages with calls. Tokenisers weigh these three differently."""
 
+ASSUMED_WINDOW = 200_000
+"""The tokens that a model is taken to hold, where its window is not known."""
 _PIECE = re.compile(r"\w+|[^\w\s]+")
 _SCALES = (1 / 4, 1, 10)
 """Brings the three parts of a measure to about the size of a token."""

@@ -18,6 +18,7 @@ from agent_tui._protocol.messages import (
     Text,
     Thinking,
     UserMessage,
+    calls_of,
     unwrapped,
 )
 
@@ -65,7 +66,7 @@ class Unit:
     @property
     def calls(self) -> list[Call]:
         said = (message for message in self.messages if isinstance(message, AssistantMessage))
-        return [part for message in said for part in message.parts if isinstance(part, Call)]
+        return [call for message in said for call in calls_of(message.parts)]
 
     @property
     def skills(self) -> set[str]:
