@@ -8,10 +8,11 @@ from agent_tui._agent.limits import TurnEnd
 from agent_tui._config.rules import Rule
 from agent_tui._frontends.shared.text_views import diff_text
 from agent_tui._protocol.effects import ABSENT, Change, Intent, State
-from agent_tui._protocol.errors import UsageError
-from agent_tui._protocol.events import ToolCalled, ToolResult
+from agent_tui._protocol.errors import StoreError, UsageError
+from agent_tui._protocol.events import Done, ToolCalled, ToolResult
 from agent_tui._protocol.interfaces import Action, ToolOutcome
 from agent_tui._session.responses import Perform
+from agent_tui._session.user_change import record_user_change
 from agent_tui._tools.define import Arguments, define
 from tests.support.agent import call
 
@@ -36,7 +37,8 @@ def post_tool(posted, **intent):
 )
 async def test_a_tool_on_demand_is_described_and_invoked_under_its_real_name(agent, server, given):
     await agent.open()
-    agent.session.context.add_tool(post_tool(posted := []))
+    posted = []
+    agent.session.context.add_tool(post_tool(posted))
     await agent.turn(call("describe", name="board_post"), call("invoke", name="board_post", **given), "Done.")
     tools = {each["function"]["name"]: each["function"] for each in server.requests[0]["tools"]}
     assert "board_post" not in tools and "board_post" in tools["describe"]["description"]
@@ -47,7 +49,8 @@ async def test_a_tool_on_demand_is_described_and_invoked_under_its_real_name(age
 
 async def test_trust_in_a_call_without_paths_is_for_its_target_alone(agent):
     await agent.open()
-    agent.session.context.add_tool(post_tool(posted := [], caution="it is a new host"))
+    posted = []
+    agent.session.context.add_tool(post_tool(posted, caution="it is a new host"))
     agent.answers = ["trust"]
     for host in ("a.test", "a.test", "b.test"):
         await agent.do("invoke", name="board_post", arguments={"host": host})
@@ -59,7 +62,8 @@ async def test_a_deny_rule_sees_through_invoke(agent, home, rule):
     home.config.mkdir(exist_ok=True)
     home.settings.write_text(f'deny = ["{rule}"]')
     await agent.open(approve="all")
-    agent.session.context.add_tool(post_tool(posted := []))
+    posted = []
+    agent.session.context.add_tool(post_tool(posted))
     assert (await agent.do("invoke", name="board_post", arguments={"host": "a.test"})).status == "denied"
     assert not posted
 
@@ -70,18 +74,18 @@ def test_a_slip_in_a_built_in_name_is_not_taken_for_another_programs_tool():
     assert str(Rule.parse("tool(weather)", "here")) == "tool(weather)"
 
 
-async def test_a_value_is_undone_and_redone_by_its_keeper(agent):
+async def test_a_value_is_undone_and_redone_by_its_handler(agent):
     await agent.open()
     agent.session.context.add_tool(post_tool([]))
     await agent.do("board_post", host="a.test")
     assert "only the program" in (await agent.undo()).text()
     made = []
 
-    async def keeper(change, force):
+    async def handler(change, force):
         made.append(change.after.content)
         return True
 
-    agent.session.store.ledger.undo_handlers["post"] = keeper
+    agent.session.store.ledger.undo_handlers["post"] = handler
     assert "+hello" in diff_text(agent.session.store)
     assert (await agent.undo()).complete and (await agent.redo()).complete
     assert made == ["", "hello"]
@@ -102,3 +106,29 @@ async def test_a_features_own_requests_and_calls_are_metered_and_undone_with_its
     done = await agent.finish()
     assert (done.stop, done.usage.total, len(server.requests)) == ("budget", 240, 2)
     assert (await agent.undo()).complete and not (folder / "a.txt").exists()
+
+
+async def test_a_request_made_for_a_child_is_counted_under_the_childs_model(agent):
+    await agent.open()
+    context = agent.session.context
+    replies = []
+
+    async def ask():
+        replies.append(await context.ask("Judge.", "This."))
+
+    context.before_child_works(ask)
+    await agent.slash("/delegate --model small Look around.", "Judged.", "Nothing.")
+    assert [reply.model for reply in replies] == ["compatible/small"]
+
+
+async def test_a_change_from_the_shell_that_fails_still_ends_its_turn(agent, home, folder):
+    async def work():
+        raise StoreError("The memory is locked.")
+
+    await agent.turn("Hello.")
+    await agent.close()
+    with pytest.raises(StoreError):
+        await record_user_change(home, folder, "/memory add x", Intent("remember", "write", "x"), work)
+    await agent.resume()
+    last = [event for event in agent.session.past() if isinstance(event, Done)][-1]
+    assert (last.stop, last.detail) == ("error", "The memory is locked.")
