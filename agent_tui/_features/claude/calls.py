@@ -1,5 +1,6 @@
 """Our calls, as the calls that Claude Code would have made."""
 
+import json
 import re
 import shlex
 from collections.abc import Iterator, Mapping
@@ -13,6 +14,7 @@ from agent_tui._protocol.errors import ToolError
 from agent_tui._protocol.interfaces import ToolOutcome
 from agent_tui._protocol.messages import Call
 from agent_tui._session.feature_context import FeatureContext
+from agent_tui._tools.shell_arguments import tidied
 
 _PATCHED_FILE = re.compile(r"^[ \t]*\*\*\* (Add|Update|Delete) File: *(.+?)\s*$", re.MULTILINE)
 _OTHER_NAMES = {"Edit": ("MultiEdit",), "Agent": ("Task",), "Glob": ("LS",)}
@@ -40,8 +42,8 @@ class TheirCall:
 
 
 def their_calls(context: FeatureContext, call: Call, intent: Intent) -> list[TheirCall]:
-    """Translate a call. One that makes several edits or starts several children becomes several."""
-    given = call.arguments
+    """Translate a valid call. One that makes several edits or starts several children becomes several."""
+    given = tidied(call.arguments) if call.name == "shell" else call.arguments
     path = str(next(iter(intent.writes or intent.reads), context.folder.root))
     match intent.tool:
         case "shell":
@@ -72,7 +74,7 @@ def their_calls(context: FeatureContext, call: Call, intent: Intent) -> list[The
             return [TheirCall("Skill", {"skill": given.get("name", ""), **_some(given, "args")})]
         case "delegate":
             kind = given.get("role") or "general-purpose"
-            tasks = given["tasks"] if isinstance(given.get("tasks"), list) else [given.get("tasks")]
+            tasks = given["tasks"]
             return [TheirCall("Agent", {"prompt": task, "description": task, "subagent_type": kind}) for task in tasks]
     return [TheirCall(_mcp_name(context, intent.tool) or call.name, given)]
 
@@ -82,15 +84,16 @@ def _some(given: Mapping[str, Any], *keys: str) -> dict[str, Any]:
 
 
 def _edits(given: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """The edits of a call that edit_file has accepted. Their list may have come as a string of JSON."""
     listed = given.get("edits")
-    edits: list[Mapping[str, Any]] = (
-        [edit for edit in listed if isinstance(edit, dict)] if isinstance(listed, list) else []
-    )
-    return [given, *edits] if given.get("old_string") or not edits else edits
+    if isinstance(listed, str):
+        listed = json.loads(listed)
+    edits = list(listed or ())
+    return [given, *edits] if given.get("old_string") else edits
 
 
 def _edit(path: str, edit: Mapping[str, Any]) -> TheirCall:
-    strings = {key: edit.get(key) or "" for key in ("old_string", "new_string")}
+    strings = _some(edit, "old_string", "new_string")
     return TheirCall("Edit", {"file_path": path, **strings, "replace_all": bool(edit.get("replace_all"))})
 
 

@@ -75,6 +75,21 @@ async def test_hooks_get_claude_codes_names_and_input(agent, folder, outside):
     assert (after[0]["hook_event_name"], after[0]["tool_response"]["stdout"]) == ("PostToolUse", "printed\n")
 
 
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("edit_file", {"path": "a", "edits": json.dumps([{"old_string": "one", "new_string": "two"}])}),
+        ("shell", {"cmd": "apply_patch <<'EOF'\n*** Begin Patch\n*** Update File: a\n-one\n+two\n*** End Patch\nEOF"}),
+    ],
+)
+async def test_a_guard_sees_an_edit_in_each_form_that_the_tool_accepts(agent, folder, outside, tool, arguments):
+    put(folder, {"a": "one\n"})
+    await set_up(agent, PreToolUse=f"cat > {outside}/log")
+    assert (await agent.do(tool, **arguments)).ok
+    (seen,) = logged(outside / "log")
+    assert (seen["tool_input"]["old_string"], seen["tool_input"]["new_string"]) == ("one", "two")
+
+
 async def test_a_condition_narrows_a_hook(agent):
     await set_up(agent, "Bash", {"approve": "all"}, {"if": "Bash(echo no *)"}, PreToolUse="exit 2")
     assert [(await agent.run(line)).status for line in ("echo yes", "true && echo no more")] == ["ok", "denied"]
