@@ -25,10 +25,12 @@ def _pinned(config: Config, **options: Any) -> dict[str, Any]:
 
 
 def options_of(context: FeatureContext) -> dict[str, Any]:
-    """The options that give a job's session the model and approval mode that this one has now."""
-    options = {"model": context.main_model.name, **context.model_options}
+    """The options that give a job's session this one's model, and any mode that the user has switched to."""
+    options: dict[str, Any] = {"model": context.main_model.name, **context.model_options}
     if context.approval != context.config.settings.approve:
         options["approve"] = context.approval
+    if context.main_policy.shown_mode == "read-only":
+        options["read_only"] = True
     return _pinned(context.config, **options)
 
 

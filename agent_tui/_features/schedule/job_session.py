@@ -124,7 +124,7 @@ class JobSession:
         if not self.job.resume:
             session.store.entry.job = self.job.id
         if self.job.rights:
-            confine(tool_runner, self.job, self.job.rights)
+            confine(tool_runner, context.config, self.job, self.job.rights)
         if self.job.state == "waiting":
             context.hooks.before.append(self._refuse_if_changed)
         elif not self.job.ephemeral:

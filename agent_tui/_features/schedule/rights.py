@@ -41,13 +41,15 @@ def rights_of(context: FeatureContext) -> Rights:
         ask=tuple(map(str, policy.ask)),
         tools=tuple(context.tools),
         hooks=len(context.hooks.before),
-        guards=_guards(policy.settings),
+        guards=_guards(context.config),
     )
 
 
-def _guards(settings: Settings) -> str:
+def _guards(config: Config) -> str:
     """A digest of the settings that guard calls but have no stricter value, so can only be compared."""
-    return sha256(json.encode([settings.hooks, settings.plugins, settings.web, settings.programs])).hexdigest()[:16]
+    settings = config.settings
+    guards = [settings.hooks, settings.plugins, settings.web, settings.programs, *map(str, config.claude.hooks)]
+    return sha256(json.encode(guards)).hexdigest()[:16]
 
 
 def _stricter(name: str, one: Any, other: Any) -> Any:
@@ -80,14 +82,14 @@ def confined(config: Config, rights: Rights) -> Config:
     return replace(config, settings=settings, deny=deny, ask=ask)
 
 
-def confine(tool_runner: ToolRunner, job: ScheduledJob, rights: Rights) -> None:
+def confine(tool_runner: ToolRunner, config: Config, job: ScheduledJob, rights: Rights) -> None:
     """Take away the allow rules and tools that a job did not have, and ask where its guards have changed.
 
     A job cannot defer, so no chain of jobs keeps itself going.
     """
     policy = tool_runner.policy
     policy.allow[:] = [rule for rule in policy.allow if str(rule) in rights.allow]
-    guards_differ = len(tool_runner.hooks.before) < rights.hooks or _guards(policy.settings) != rights.guards
+    guards_differ = len(tool_runner.hooks.before) < rights.hooks or _guards(config) != rights.guards
 
     def is_closed(tool: str) -> bool:
         return tool == "defer" or (tool in tool_runner.tools and tool not in rights.tools)
@@ -131,7 +133,7 @@ def confined_agent(context: FeatureContext, job: ScheduledJob, rights: Rights) -
     hooks = replace(context.hooks, before=list(context.hooks.before))
     agent = context.acting_agent()
     tool_runner = replace(agent.tool_runner, tools=dict(context.tools), policy=policy, hooks=hooks)
-    confine(tool_runner, job, rights)
+    confine(tool_runner, config, job, rights)
     return replace(agent, tool_runner=tool_runner)
 
 

@@ -18,6 +18,7 @@ from agent_tui._session.responses import Perform
 from agent_tui._session.slash import run_slash
 from tests.support.agent import call, until
 from tests.support.command import command, model
+from tests.support.files import put
 
 WRITE = {"tool": "write_file", "arguments": {"path": "made", "content": "later"}}
 TOUCH = {"tool": "shell", "arguments": {"command": "touch made"}}
@@ -141,6 +142,19 @@ async def test_a_call_waits_where_a_programs_policy_hook_is_gone(agent, folder, 
     agent.session.context.hooks.before.append(hook)
     await agent.do("defer", when="1h", **WRITE)
     assert (await fire())[0].state == "waiting" and not (folder / "made").exists()
+
+
+@pytest.mark.parametrize(("guard_now", "state"), [("true", "done"), ("true # another", "waiting")])
+async def test_a_call_waits_where_a_hook_of_claude_codes_has_changed(agent, folder, fire, guard_now, state):
+    def guard_with(line):
+        hooks = {"PreToolUse": [{"hooks": [{"type": "command", "command": line}]}]}
+        put(folder, {".claude/settings.json": json.dumps({"hooks": hooks})})
+        agent.config().trusted()
+
+    guard_with("true")
+    await agent.do("defer", when="1h", **WRITE)
+    guard_with(guard_now)
+    assert (await fire())[0].state == state
 
 
 async def test_a_file_that_was_changed_meanwhile_is_overwritten_only_from_a_card(agent, home, folder, queue, fire):

@@ -11,6 +11,7 @@ from agent_tui._config.settings import Start, load_config
 from agent_tui._features.registry import open_session
 from agent_tui._features.schedule import runner
 from agent_tui._features.schedule.adding import add_job
+from agent_tui._protocol.commands import SetApproval
 from agent_tui._protocol.errors import StoreError, UsageError
 from agent_tui._protocol.events import Notice
 from agent_tui._protocol.extension import Extension, Tool
@@ -96,6 +97,15 @@ async def test_the_options_of_a_tick_only_narrow(agent, server, folder, fire, ad
     await add_job(agent.config(**added), "1h", "Go.")
     server.add(call("shell", command="touch made"), "Could not.")
     await fire(**ticked)
+    assert len(server.requests) == 2 and not (folder / "made").exists()
+
+
+async def test_a_job_that_is_added_in_read_only_mode_changes_nothing(agent, server, folder, fire):
+    await agent.open(approve="all")
+    agent.session.send(SetApproval("read-only"))
+    run_slash(agent.session, "/schedule add 1h Look around.")
+    server.add(call("write_file", path="made", content="x"), "Could not.")
+    await fire()
     assert len(server.requests) == 2 and not (folder / "made").exists()
 
 
