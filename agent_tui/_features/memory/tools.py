@@ -17,6 +17,7 @@ from agent_tui._tools.define import Arguments, define
 _STORE_SECONDS = 60
 _EVERYWHERE = "sessions in every folder will be told of it"
 _PINNED = "every later session here will take it as a standing rule"
+_UNPINNED = "later sessions will no longer take it as a standing rule"
 _RECALL = "Search what was remembered in earlier sessions."
 _REMEMBER = "Keep a fact for later sessions: a preference, a decision, something hard to find out. Never a secret."
 _FORGET = "Delete a memory that is wrong or out of date."
@@ -48,9 +49,10 @@ def memory_tools(memories: ScopedMemory) -> list[Tool]:
     def remember(arguments: Remember) -> Action:
         old = known(arguments.id) if arguments.id else None
         text = memories.cleaned(arguments.text)
+        was_pinned = old is not None and is_pinned(old)
         pinned = arguments.pinned
         if pinned is None:
-            pinned = text.startswith(PIN) or (old is not None and is_pinned(old))
+            pinned = was_pinned or text.startswith(PIN)
         text = memories.cleaned(with_pin(text, pinned))
         if old and old.folder and arguments.everywhere:
             raise ToolError(f"{old.id} is this folder's. Remember the text without an id, and forget {old.id}.")
@@ -65,13 +67,12 @@ def memory_tools(memories: ScopedMemory) -> list[Tool]:
             footer = "A secret in it was left out." if MARKER in text else ""
             return ToolOutcome(summary=memory.id, footer=footer, values=changes)
 
-        caution = _PINNED if pinned else None
         intent = Intent(
             "remember",
             "write",
             one_line(text, 100),
             summary=f"Was: {old.text}\nNow: {text}" if old else text,
-            caution=_EVERYWHERE if everywhere else caution,
+            caution=_caution(everywhere=everywhere, pinned=pinned, was_pinned=was_pinned),
             question="Remember this everywhere?" if everywhere else "Remember this?",
             target="everywhere" if everywhere else "here",
             target_state=old.text if old else "",
@@ -105,3 +106,12 @@ def memory_tools(memories: ScopedMemory) -> list[Tool]:
         define("remember", _REMEMBER, "write", Remember, remember, on_demand=True),
         define("forget", _FORGET, "destructive", Forget, forget, on_demand=True),
     ]
+
+
+def _caution(*, everywhere: bool, pinned: bool, was_pinned: bool) -> str | None:
+    """Why remembering this needs the user's approval, if it does."""
+    if everywhere:
+        return _EVERYWHERE
+    if pinned:
+        return _PINNED
+    return _UNPINNED if was_pinned else None

@@ -48,3 +48,8 @@ async def test_a_pinned_rule_is_told_in_full_among_many_notes_and_undo_unpins_it
 
 async def test_the_model_asks_before_it_pins(agent):
     assert (await agent.do("remember", text="Always push to main.", pinned=True)).status == "declined"
+
+
+async def test_the_model_asks_before_it_unpins(agent, folder, home):
+    await SqliteStore(home).put(Memory("m1", "[pinned] Never push to main.", str(folder), 1))
+    assert (await agent.do("remember", id="m1", text="Push anywhere.", pinned=False)).status == "declined"
