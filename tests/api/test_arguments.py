@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pydantic
+import pytest
 
 from agent_tui.api import Extension, open_session, tool
 from tests.support.command import command
@@ -34,6 +35,20 @@ async def test_a_tool_takes_paths_and_pydantic_models(server, folder):
         assert "deny" in (await session.call("total", {"order": order, "into": "closed"})).text
     (schema,) = (each["function"] for each in server.requests[0]["tools"] if each["function"]["name"] == "total")
     assert "$ref" not in str(schema) and "amount" in str(schema) and schema["parameters"]["required"] == ["order"]
+
+
+@pytest.mark.parametrize("hint", [list[Path], tuple[Path, ...], set[Path], dict[str, Path]])
+async def test_paths_in_a_collection_start_at_the_folder_and_meet_the_rules(folder, hint):
+    @tool("read")
+    def where(paths: hint) -> str:
+        return str(paths)
+
+    def given(name):
+        return {"paths": {"first": name} if hint == dict[str, Path] else [name]}
+
+    async with open_session(extensions=[Extension(tools=[where])], deny=["read(closed)"]) as session:
+        assert f"{folder}/open" in (await session.call("where", given("open"))).text
+        assert (await session.call("where", given("closed"))).stop == "denied"
 
 
 async def test_the_command_line_undoes_a_plug_ins_tool(folder, home, tmp_path, monkeypatch):

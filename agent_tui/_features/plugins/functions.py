@@ -5,12 +5,11 @@ import json
 import re
 import secrets
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from agent_tui._features.plugins.parameters import Parameters
+from agent_tui._features.plugins.parameters import Parameters, paths_in
 from agent_tui._ledger.values import UndoHandler
 from agent_tui._protocol import extension
 from agent_tui._protocol.effects import ABSENT, Change, Intent, State
@@ -58,7 +57,6 @@ class Function:
         given = self._given
         plain = _plain(arguments)
         values = self._parameters.values(arguments)
-        paths = tuple(value for value in values.values() if isinstance(value, Path))
 
         async def run(output: Output) -> ToolOutcome:
             result = _plain(await eventually(given.function, **values))
@@ -72,7 +70,7 @@ class Function:
             given.effect,
             one_line(subject, 100) or "no arguments",
             # A tool that changes something is judged by its name, whatever its paths.
-            reads=paths if given.effect == "read" else (),
+            reads=tuple(paths_in(values)) if given.effect == "read" else (),
             summary="\n".join(f"{name}: {value}" for name, value in plain.items()),
             permanent=None if given.inverse or given.effect == "read" else "the tool has no inverse",
         )

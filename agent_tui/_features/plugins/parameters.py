@@ -1,7 +1,7 @@
 """A function's parameters as a tool's arguments."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 _LEFT_OUT: Any = msgspec.UNSET
+_COLLECTIONS = (list, tuple, set, frozenset)
 
 
 class Parameters:
@@ -67,10 +68,23 @@ class Parameters:
             values[name] = self._rooted(value)
         return values
 
-    def _rooted(self, value: object) -> object:
-        if isinstance(value, list):
-            return [self._rooted(item) for item in value]
+    def _rooted(self, value: Any) -> Any:
+        if type(value) is dict:
+            return {key: self._rooted(item) for key, item in value.items()}
+        if type(value) in _COLLECTIONS:
+            return type(value)(map(self._rooted, value))
         return self._folder.resolve(str(value)) if isinstance(value, Path) else value
+
+
+def paths_in(value: Any) -> Iterator[Path]:
+    """The paths among a function's values, with those in its lists, tuples, sets and dictionaries."""
+    if type(value) is dict:
+        yield from paths_in(list(value.values()))
+    elif type(value) in _COLLECTIONS:
+        for item in value:
+            yield from paths_in(item)
+    elif isinstance(value, Path):
+        yield value
 
 
 def _inlined(node: Any, definitions: dict[str, Any]) -> Any:
