@@ -38,7 +38,7 @@ def command(name: str | None, as_json: bool) -> int:
         click.echo(NONE_FOUND)
     else:
         for skill in skills:
-            heading = f"{skill.name}  {skill.path and shortened(skill.path)}"
+            heading = f"{skill.name}  {shortened(skill.path)}"
             if skill.needs:
                 heading += f"  (needs {', '.join(skill.needs)})"
             click.echo(one_line(heading, LONG_LINE))
@@ -49,7 +49,7 @@ def command(name: str | None, as_json: bool) -> int:
 def _fields(skill: "Skill") -> dict[str, Any]:
     return {
         "name": skill.name,
-        "kind": "skill" if skill.folder else "command",
+        "kind": "command" if skill.is_command else "skill",
         "description": skill.description,
         "tools": skill.needs,
         "path": str(skill.path),

@@ -11,7 +11,6 @@ from agent_tui._config.claude_settings import claude_home, project_folders
 from agent_tui._config.home import PROJECT_FOLDER, Home
 from agent_tui._config.tool_names import our_tool_name
 from agent_tui._protocol.errors import UsageError
-from agent_tui._protocol.interfaces import Tool
 from agent_tui._system.folder import real
 from agent_tui._system.front_matter import read_front_matter
 
@@ -25,30 +24,31 @@ _NOT_HONOURED = ("model", "effort", "context", "agent", "hooks", "paths", "disal
 
 @dataclass(frozen=True)
 class Skill:
-    """A named set of instructions, from a file or from a program.
-
-    It is offered only where each pattern of `needs` matches a tool. `tools` are added when it is opened, and the
-    files of `folder` can be read through it. A user's command is a skill that is not `for_model`.
-    """
+    """A named set of instructions in a file. A user's command is one that has no `folder`, and is not `for_model`."""
 
     name: str
     description: str
     body: str
-    needs: tuple[str, ...] = ()
-    tools: tuple[Tool, ...] = ()
-    path: Path | None = None
-    target: Path | None = None
+    path: Path
+    target: Path
     """Where `path` led when it was found."""
-    folder: Path | None = None
-    hint: str = ""
-    for_model: bool = True
-    for_user: bool = True
-    uses: tuple[str, ...] = ()
+    folder: Path | None
+    """The folder whose files can be read through it."""
+    hint: str
+    for_model: bool
+    for_user: bool
+    needs: tuple[str, ...]
+    """Patterns of the tools without which it is not offered."""
+    uses: tuple[str, ...]
     """Patterns of the tools that it would like, but can do without."""
-    parameters: tuple[str, ...] = ()
+    parameters: tuple[str, ...]
     """The names by which its text refers to the words of its argument."""
-    ignored: tuple[str, ...] = ()
+    ignored: tuple[str, ...]
     """Its fields that do something in Claude Code, and nothing here."""
+
+    @property
+    def is_command(self) -> bool:
+        return self.folder is None
 
 
 @dataclass

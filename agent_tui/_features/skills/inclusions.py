@@ -41,6 +41,6 @@ def _commands(text: str) -> list[str]:
 
 def _files(context: FeatureContext, skill: Skill, text: str) -> list[str]:
     """The files that a command names. A skill's are read when the model needs them."""
-    if skill.folder:
+    if not skill.is_command:
         return []
     return [path for path in imports_in(text) if os.path.isfile(context.folder.root / os.path.expanduser(path))]

@@ -19,7 +19,6 @@ from agent_tui._features.skills.catalog import Skill
 from agent_tui._features.skills.inclusions import inclusions
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.errors import ToolError
-from agent_tui._protocol.events import Event, FeatureState
 from agent_tui._protocol.interfaces import Action, Output, Tool, ToolOutcome
 from agent_tui._protocol.text import one_line
 from agent_tui._session.feature_context import FeatureContext
@@ -41,37 +40,24 @@ class Open(Arguments):
 
 
 class SkillRegistry:
-    """One session's skills, with which of them the model has been told of and has opened."""
+    """One session's skills, with which of them the model has been told of."""
 
-    def __init__(self, context: FeatureContext) -> None:
-        self.skills: dict[str, Skill] = {}
-        self.slashes: dict[str, str] = {}
-        """The name of each one's slash command."""
+    def __init__(self, context: FeatureContext, skills: dict[str, Skill]) -> None:
+        self.skills = skills
         self._context = context
         self._told: set[str] = set()
-        self._opened: set[str] = set()
-        context.subscribe(self._apply)
 
-    def _apply(self, event: Event) -> None:
-        if isinstance(event, FeatureState) and event.feature == "skills":
-            self._opened.add(event.data["opened"])
-
-    def add(self, *skills: Skill) -> None:
-        """Add skills, and list them in the system prompt. Only while the session opens."""
-        self.skills.update((skill.name, skill) for skill in skills)
-        if any(skill.for_model or skill.folder for skill in skills):
-            self._context.add_tool(self._tool())
+    def attach(self) -> None:
+        """Add the tool `skill`, and list the skills in the system prompt."""
+        context = self._context
+        if not all(skill.is_command for skill in self.skills.values()):
+            context.add_tool(self._tool())
         if listed := self._new_listing():
-            self._context.prompt.append(listed)
+            context.prompt.append(listed)
+        context.before_turn(self._before_turn)
 
-    async def before_turn(self) -> None:
-        """Bring back the tools of opened skills, and tell the model of skills that it can use by now.
-
-        Some tools come after the prompt is fixed, and with them the skills that need them.
-        """
-        for name in sorted(self._opened):
-            if skill := self.skills.get(name):
-                self._unlock(skill)
+    async def _before_turn(self) -> None:
+        """Tell the model of skills that it can use by now, since some tools come after the prompt is fixed."""
         if listed := self._new_listing():
             self._context.note(f"[{listed}]")
 
@@ -82,7 +68,7 @@ class SkillRegistry:
         """The tools that a skill needs and that the acting agent lacks."""
         if not skill.needs:
             return []
-        names = [*self._usable(), *(tool.spec.name for tool in skill.tools)]
+        names = list(self._usable())
         return [need for need in skill.needs if not matching(names, need)]
 
     def offered(self) -> list[Skill]:
@@ -104,37 +90,38 @@ class SkillRegistry:
         listed = listing(descriptions, window, "which skill lists when it is given no name")
         return self._context.redacted(f"{_HOW}\n{listed}")
 
-    def _unlock(self, skill: Skill) -> None:
-        """Give the acting agent a skill's tools. They never take the place of others."""
-        for tool in skill.tools:
-            if tool.spec.name not in self._context.tools:
-                self._context.add_tool(Tool(tool.spec, tool.effect, tool.prepare, on_demand=True))
-
-    def open(self, skill: Skill, argument: str = "") -> str:
-        """Unlock a skill's tools, and return its instructions as they are now, its files and how to call its tools."""
+    def instructions(self, skill: Skill, argument: str) -> str:
+        """A skill's text as it is now, with its variables and its argument filled in."""
         if missing := self.missing(skill):
             raise ToolError(f"The skill {skill.name} needs tools that are not here: {', '.join(missing)}.")
-        if skill.path and self._is_closed(skill, real(skill.path)):
+        if self._is_closed(skill, real(skill.path)):
             raise ToolError(f"{skill.path} has come to lead to another file. Start a new session to use it.")
-        body = skill.body
-        if skill.path:
-            _, body = read_front_matter(skill.path)
-        pieces = [filled(self._with_variables(skill, self._context.redacted(body)), argument, skill.parameters)]
-        if skill.tools:
-            self._unlock(skill)
-            self._context.record(FeatureState("skills", {"opened": skill.name}))
+        _, body = read_front_matter(skill.path)
+        return filled(self._with_variables(skill, self._context.redacted(body)), argument, skill.parameters)
+
+    def with_files_and_tools(self, skill: Skill, instructions: str) -> str:
+        """The instructions, followed by the names of the skill's files and by how to call its tools."""
+        pieces = [instructions]
         if files := self._file_listing(skill):
             pieces.append(f"[Its files are in {skill.folder}, and skill(name, file) reads them: {files}]")
         pieces += self._tool_descriptions(skill)
         return "\n\n".join(pieces)
 
+    async def open(self, skill: Skill, argument: str) -> str:
+        """All that the model gets of a skill. Only its own instructions can ask for a command or a file."""
+        instructions = self.instructions(skill, argument)
+        included = await inclusions(self._context, skill, instructions)
+        return self.with_files_and_tools(skill, instructions) + included
+
     def _with_variables(self, skill: Skill, text: str) -> str:
         """Fill in Claude Code's variables. A plug-in's root is taken to be the folder that it was copied into."""
-        values = {"SESSION_ID": self._context.session_id, "PROJECT_DIR": project_folders(self._context.folder.root)[-1]}
-        if skill.path:
-            values["SKILL_DIR"] = skill.folder or skill.path.parent
-            kinds = (folder for folder in skill.path.parents if folder.name in ("skills", "commands"))
-            values["PLUGIN_ROOT"] = next(kinds, skill.path).parent
+        kinds = (folder for folder in skill.path.parents if folder.name in ("skills", "commands"))
+        values = {
+            "SESSION_ID": self._context.session_id,
+            "PROJECT_DIR": project_folders(self._context.folder.root)[-1],
+            "SKILL_DIR": skill.folder or skill.path.parent,
+            "PLUGIN_ROOT": next(kinds).parent,
+        }
         for name, value in values.items():
             text = text.replace(f"${{CLAUDE_{name}}}", str(value))
         return text
@@ -148,10 +135,10 @@ class SkillRegistry:
         return ", ".join(files)
 
     def _tool_descriptions(self, skill: Skill) -> list[str]:
-        """Describe the tools that a skill brings or needs, and that are not in the request."""
+        """Describe the tools that a skill needs or uses, and that are not in the request."""
         tools = self._usable()
         on_demand = [name for name, tool in tools.items() if tool.on_demand and name not in ("describe", "skill")]
-        patterns = (*(tool.spec.name for tool in skill.tools), *skill.needs, *skill.uses)
+        patterns = (*skill.needs, *skill.uses)
         names = list(dict.fromkeys(name for pattern in patterns for name in matching(on_demand, pattern)))
         descriptions = [description([tools[name]], name) for name in names[:_MOST_DESCRIBED]]
         if others := names[_MOST_DESCRIBED:]:
@@ -198,8 +185,7 @@ class SkillRegistry:
                 elif arguments.file:
                     await self._read(skill, arguments.file, output)
                 else:
-                    text = self.open(skill, arguments.args)
-                    text += await inclusions(self._context, skill, text)
+                    text = await self.open(skill, arguments.args)
                     output.write(text)
                     return ToolOutcome(whole=text)
                 return ToolOutcome(summary=one_line(arguments.file))

@@ -3,11 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from agent_tui._config.settings import Start
-from agent_tui._features.registry import open_session
 from agent_tui._features.skills.arguments import filled
-from agent_tui._features.skills.catalog import Skill, find_skills
-from agent_tui._features.skills.feature import add_skills
+from agent_tui._features.skills.catalog import find_skills
 from agent_tui._protocol.commands import Compact
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.events import Compacted, ToolResult, TurnStarted
@@ -29,12 +26,12 @@ def skill(place, name, body="THE STEPS", more="", description="When to use it.")
     return write(place / "skills" / name / "SKILL.md", text).parent
 
 
-def ping_tool(name):
+def ping_tool(name, description="Send a ping."):
     async def run(output):
         output.write("pong")
         return ToolOutcome()
 
-    return define(name, "Send a ping.", "read", Arguments, lambda _: Action(Intent(name, "read", ""), run), True)
+    return define(name, description, "read", Arguments, lambda _: Action(Intent(name, "read", ""), run), True)
 
 
 def system(server):
@@ -241,19 +238,17 @@ async def test_a_commands_inclusions_go_through_policy(agent, folder):
     assert "`:]\\nit-out" in agent.sent and "THE NOTES" in agent.sent and not (folder / "made").exists()
 
 
-async def test_a_programs_skill_unlocks_its_tools_when_opened_and_after_a_resume(agent):
-    async def extend(session):
-        add_skills(session.context, Skill("net", "For networks.", "Ping first.", tools=(ping_tool("net_ping"),)))
+async def test_only_a_skills_own_text_can_ask_for_a_command(agent, folder):
+    place = skill(folder / ".claude", "pinger", more="tools: net_ping")
+    write(place / "a !`touch by-name`", "")
+    await agent.open(approve="all")
+    agent.session.context.add_tool(ping_tool("net_ping", "Send a ping, as in !`touch by-description`."))
+    opened = await open_skill(agent, "pinger")
+    assert "by-name" in opened.content and "by-description" in opened.content
+    assert not list(folder.glob("by-*"))
 
-    async def reopen(start=None):
-        await agent.close()
-        config = agent.config(start)
-        agent.session = await open_session(config, attended=True, extensions=[extend])
-        agent.session.subscribe(agent.events.append)
 
-    await reopen()
-    assert not (await agent.do("net_ping")).ok
-    assert "net_ping: Send a ping." in (await open_skill(agent, "net")).content
-    assert (await agent.do("invoke", name="net_ping", arguments={})).content == "pong"
-    await reopen(Start(latest=True))
-    assert (await agent.do("net_ping")).content == "pong"
+async def test_a_skill_with_a_built_in_name_is_shown_as_it_was_typed(agent, folder):
+    skill(folder / ".claude", "undo")
+    await agent.slash("/my:undo it", "Done.")
+    assert agent.all(TurnStarted)[-1].text == "/my:undo it"
