@@ -26,7 +26,7 @@ from agent_tui._tools.jobs import Jobs
 from agent_tui._tools.shell import Runner
 from agent_tui._tools.table import built_in_tools
 
-TOOLS = "read_file list_files grep write_file edit_file delete move shell job retrieve".split()
+TOOLS = "read_file list_files grep write_file edit_file apply_patch delete move shell job retrieve".split()
 """Those that work in a copy."""
 MAX_BYTES = 2_000_000_000
 

@@ -29,6 +29,18 @@ async def test_work_in_a_copy_leaves_the_folder_and_its_undo_alone(agent, puppet
     assert not copy.parent.exists()
 
 
+async def test_a_model_that_edits_by_patches_can_do_so_in_a_copy(agent, puppet, folder):
+    await puppet.open(model="compatible/gpt-5")
+    script = """const input = '*** Begin Patch\\n*** Add File: a.txt\\n+trial\\n*** End Patch';
+        await use('apply_patch', {input}, 'scratch');
+        see(await use('read_file', {path: 'a.txt'}, 'scratch'));"""
+    await puppet.turn(script)
+    assert "trial" in result_of(puppet.seen[0])["output"]
+    assert not any(folder.iterdir()) and not agent.session.store.effects
+    tools = {tool["name"]: tool["environments"] for tool in puppet.given["tools"]}
+    assert tools["apply_patch"] == ["folder", "scratch"]
+
+
 async def test_a_call_in_a_copy_cannot_name_the_real_folder(agent, puppet, folder):
     (folder / "a.txt").write_text("real\n")
     (folder / "link").symlink_to(folder / "a.txt")
