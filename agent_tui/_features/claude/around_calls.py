@@ -1,14 +1,15 @@
 """Claude Code's hooks around a call: PreToolUse, PermissionRequest, PostToolUse and PostToolUseFailure."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from agent_tui._config.claude_hooks import ClaudeHook
 from agent_tui._config.rules import Rule
 from agent_tui._features.claude.calls import TheirCall, their_calls
 from agent_tui._features.claude.running import Runner, Said
-from agent_tui._features.hooks.changes import changes_told
+from agent_tui._features.hooks.changes import run_after_call
 from agent_tui._policy.policy import Decision
 from agent_tui._protocol.commands import Cancel
 from agent_tui._protocol.effects import Intent
@@ -20,7 +21,12 @@ from agent_tui._session.feature_context import FeatureContext
 
 _REASON_CHARACTERS = 2000
 
-_Run = tuple[TheirCall, list[ClaudeHook]]
+
+class _Run(NamedTuple):
+    """A call as Claude Code would have made it, and the hooks that are for it."""
+
+    call: TheirCall
+    hooks: list[ClaudeHook]
 
 
 class AroundCalls:
@@ -69,19 +75,14 @@ class AroundCalls:
         runs = self._runs("PostToolUse" if outcome.ok else "PostToolUseFailure", call, intent)
         if not runs:
             return ""
-        if intent.effect == "read":  # reads overlap, so there is no telling whose change is whose
-            return await self._feedback(call, runs, outcome)
-        command = runs[0][1][0].command
-        async with self._context.recording(call.id, Intent("hook", "destructive", command, watched=True)) as effect:
-            feedback = await self._feedback(call, runs, outcome)
-        changed = await changes_told(self._context, command, self._context.changes.effects.get(effect))
-        return f"{feedback} {changed}".strip()
+        command = runs[0].hooks[0].command
+        return await run_after_call(self._context, call, intent, command, partial(self._feedback, call, runs, outcome))
 
     async def _feedback(self, call: Call, runs: list[_Run], outcome: ToolOutcome) -> str:
         reasons = []
         for run in runs:
             failure = {"error": outcome.printed or outcome.summary, "is_interrupt": False}
-            facts = {"tool_response": run[0].response(outcome)} if outcome.ok else failure
+            facts = {"tool_response": run.call.response(outcome)} if outcome.ok else failure
             reasons += [said.reason for said in await self._run(call, run, facts) if said.verdict == "block"]
         if not reasons:
             return ""
@@ -96,21 +97,20 @@ class AroundCalls:
             return []
         hooks = [hook for hook in hooks if not hook.condition or self._is_matched((hook.condition,), intent)]
         runs = [
-            (theirs, [hook for hook in hooks if any(map(hook.matches, theirs.names))])
+            _Run(theirs, [hook for hook in hooks if any(map(hook.matches, theirs.names))])
             for theirs in their_calls(self._context, call, intent)
         ]
-        return [run for run in runs if run[1]]
+        return [run for run in runs if run.hooks]
 
     def _is_matched(self, rules: tuple[Rule, ...], intent: Intent) -> bool:
+        """Whether one of the rules matches a call, which is found out by trying them as deny rules."""
         return self._context.policy.restricted(deny=rules).judge(intent).action == "deny"
 
     async def _run(self, call: Call, run: _Run, facts: Mapping[str, Any]) -> list[Said]:
-        theirs, hooks = run
-        about = {"tool_name": theirs.name, "tool_input": theirs.input, "tool_use_id": call.id}
-        answers = await self._runner.run(hooks, {**about, **facts})
+        about = {"tool_name": run.call.name, "tool_input": run.call.input, "tool_use_id": call.id}
+        answers = await self._runner.run(run.hooks, {**about, **facts})
+        self._runner.tell_model(answers)
         for said in answers:
-            if said.context:
-                self._context.note(f"[A hook adds:]\n{said.context}")
             if said.stops:
                 self._context.emit(Notice(f"A hook stopped the turn: {said.reason}", "warning"))
                 self._context.send(Cancel())

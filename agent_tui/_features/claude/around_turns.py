@@ -4,14 +4,14 @@ import asyncio
 import secrets
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from agent_tui._agent.context.units import Unit
 from agent_tui._config.claude_hooks import ClaudeHook
 from agent_tui._features.claude.running import Runner, Said
 from agent_tui._features.delegate.roles import Roles
-from agent_tui._features.hooks.changes import changes_told
-from agent_tui._protocol.effects import Intent
+from agent_tui._features.hooks.changes import run_recorded
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Asked, Compacted, Event, Notice, Rewound, TurnStarted
 from agent_tui._session.feature_context import FeatureContext
@@ -24,7 +24,7 @@ _LAST_SECONDS = 10
 
 
 class AroundTurns:
-    """Runs those hooks for one session."""
+    """Runs the hooks that are about no call, for one session."""
 
     def __init__(self, context: FeatureContext, runner: Runner, hooks: list[ClaudeHook]) -> None:
         self._context = context
@@ -35,7 +35,8 @@ class AroundTurns:
         """Why SessionStart is due. Empty when it is not."""
         self._has_started = False
         self._prompt = ""
-        self._for_model: list[str] = []
+        self._for_model: list[Said] = []
+        """Answers whose context waits for a message that no hook blocks."""
         self._blocks: dict[str, int] = {}
         """How often each agent was sent back in this turn."""
         self._notifying: list[asyncio.Task[list[Said]]] = []
@@ -72,7 +73,7 @@ class AroundTurns:
         if reasons := [said.reason for said in answers if said.verdict == "block"]:
             self._context.record(Rewound(self._context.turn, self._prompt))
             raise UsageError(f"A hook blocked this message: {reasons[0]}")
-        self._for_model += [said.context for said in answers]
+        self._for_model += answers
         self._tell_model()
 
     async def _start(self) -> None:
@@ -82,17 +83,17 @@ class AroundTurns:
         answers = await self._recorded(self._matching("SessionStart", self._source), facts)
         self._source = ""
         self._has_started = True
-        self._for_model += [said.context for said in answers]
+        self._for_model += answers
         self._show_objections(answers)
 
     async def _after_compaction(self, _: Sequence[Unit]) -> None:
+        """Run SessionStart within a turn. It is added as a `trim` hook, since those run before each step."""
         if not self._context.agent_id:
             await self._start()
             self._tell_model()
 
     def _tell_model(self) -> None:
-        for text in filter(None, self._for_model):
-            self._context.note(f"[A hook adds:]\n{text}")
+        self._runner.tell_model(self._for_model)
         self._for_model = []
 
     def _show_objections(self, answers: list[Said]) -> None:
@@ -109,8 +110,7 @@ class AroundTurns:
         role = self._role()
         answers = await self._runner.run(self._matching("SubagentStart", role), {"agent_type": role})
         self._show_objections(answers)
-        for text in filter(None, (said.context for said in answers)):
-            context.note(f"[A hook adds:]\n{text}")
+        self._runner.tell_model(answers)
 
     def _role(self) -> str:
         """The role of the acting child, with which its title starts."""
@@ -148,13 +148,12 @@ class AroundTurns:
         if not hooks:
             return []
         context = self._context
-        command = hooks[0].command
-        intent = Intent("hook", "destructive", command, watched=True)
-        call = f"k{secrets.token_hex(6)}"
-        async with context.acting_agent().tool_runner.changing, context.recording(call, intent) as effect:
-            answers = await self._runner.run(hooks, facts)
-        if told := await changes_told(context, command, context.changes.effects.get(effect)):
-            context.note(f"[{told}]")
+        call_id = f"k{secrets.token_hex(6)}"
+        run = partial(self._runner.run, hooks, facts)
+        async with context.acting_agent().tool_runner.changing:
+            answers, changed = await run_recorded(context, call_id, hooks[0].command, run)
+        if changed:
+            context.note(f"[{changed}]")
         return answers
 
     async def _close(self) -> None:

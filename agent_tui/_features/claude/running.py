@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -68,6 +68,12 @@ class Runner:
             async with asyncio.TaskGroup() as group:
                 tasks = [group.create_task(self._answer(hook, given)) for hook in distinct.values()]
         return [task.result() for task in tasks]
+
+    def tell_model(self, answers: Iterable[Said]) -> None:
+        """Give the acting agent the context that hooks have added."""
+        for said in answers:
+            if said.context:
+                self._context.note(f"[A hook adds:]\n{said.context}")
 
     async def _answer(self, hook: ClaudeHook, given: Path) -> Said:
         try:

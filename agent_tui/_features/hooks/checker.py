@@ -62,7 +62,8 @@ class Checker:
         """Return the acting agent's work. From its first write on, it hears of late findings."""
         context = self._context
         if context.agent_id not in self._work:
-            work = self._work[context.agent_id] = _Work()
+            work = _Work()
+            self._work[context.agent_id] = work
             context.between_steps(partial(self._tell, work))
             context.when_model_finishes(partial(self._wait_and_tell, work))
         return self._work[context.agent_id]
@@ -75,7 +76,8 @@ class Checker:
 
     async def _before_write(self, call: Call, intent: Intent) -> None:
         for path in self._files_of(call, intent):
-            before = self._own_work().coming[path] = _Before(await in_thread(partial(_content, path)))
+            before = _Before(await in_thread(partial(_content, path)))
+            self._own_work().coming[path] = before
             if not await in_thread(lambda: self._context.sandbox.can.namespaces):
                 # With no throwaway view in which to go back later, the write has to wait for this.
                 with suppress(AgentError, OSError):

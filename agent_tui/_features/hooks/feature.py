@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from agent_tui._features.hooks.changes import changes_told
+from agent_tui._features.hooks.changes import changes_told, run_after_call
 from agent_tui._features.hooks.checker import Checker
 from agent_tui._features.hooks.running import ShellHook
 from agent_tui._policy.policy import Decision
@@ -36,13 +36,8 @@ async def _after(hook: ShellHook, call: Call, intent: Intent, outcome: ToolOutco
         runs = [paths for paths in runs if paths[0].exists()]
     if not runs:
         return ""
-    if intent.effect == "read":  # reads overlap, so there is no telling whose change is whose
-        return await _printed(hook, call, intent, runs, ok=outcome.ok)
-    context = hook.context
-    async with context.recording(call.id, Intent("hook", "destructive", hook.settings.run, watched=True)) as effect:
-        said = await _printed(hook, call, intent, runs, ok=outcome.ok)
-    changed = await changes_told(context, hook.settings.run, context.changes.effects.get(effect))
-    return f"{said} {changed}".strip()
+    run = partial(_printed, hook, call, intent, runs, ok=outcome.ok)
+    return await run_after_call(hook.context, call, intent, hook.settings.run, run)
 
 
 async def _printed(hook: ShellHook, call: Call, intent: Intent, runs: list[list[Path]], *, ok: bool) -> str:
@@ -69,6 +64,7 @@ class _EndOfTurn:
         self._context = hook.context
         self._sent_back = 0
         self._has_run = False
+        """Whether it has run since the model last worked, and so need not run again after the turn."""
 
     def attach(self) -> None:
         self._context.before_turn(self._reset)
@@ -82,10 +78,10 @@ class _EndOfTurn:
 
     async def _sends_back(self) -> bool:
         result = await self._run()
-        has_failed = result is not None and result.status == "failed"
-        self._has_run = not has_failed or self._sent_back == self._hook.settings.retries
-        if result is None or self._has_run:
+        if result is None or result.status != "failed" or self._sent_back == self._hook.settings.retries:
+            self._has_run = True
             return False
+        self._has_run = False
         self._sent_back += 1
         self._context.note(f"[The user's end-of-turn hook {self._hook.label} failed. Fix the cause.]\n{result.content}")
         return True
