@@ -12,7 +12,7 @@ from agent_tui._features.memory.tools import memory_tools
 from agent_tui._features.memory.undo import keep_in
 from agent_tui._features.plugins.plugins import extensions_of
 from agent_tui._protocol.events import Notice
-from agent_tui._protocol.extension import Memory, MemoryStore
+from agent_tui._protocol.extension import Memory
 from agent_tui._protocol.text import one_line
 from agent_tui._session.feature_context import FeatureContext
 
@@ -27,29 +27,22 @@ _LINE_CHARACTERS = 300
 
 
 async def attach(context: FeatureContext) -> None:
-    memories = ScopedMemory(SqliteStore(context.config.home), context.config.folder, context.redactor)
+    config = context.config
+    own_stores = [extension.memory for extension in extensions_of(config) if extension.memory is not None]
+    if own_stores:
+        # With a prefix of their own, its changes are never undone in the wrong store.
+        memories = ScopedMemory(own_stores[-1], config.folder, context.redactor, prefix="own-memory")
+        context.undo_handlers[memories.prefix] = partial(keep_in, memories.store)
+    else:
+        memories = ScopedMemory(SqliteStore(config.home), config.folder, context.redactor)
     tools = memory_tools(memories)
-    if context.config.start.ephemeral:
+    if config.start.ephemeral and not own_stores:
         tools = [tool for tool in tools if tool.effect == "read"]
     context.add_tool(*tools)
-    context.share(memories)
     context.before_turn(partial(_remind, context, memories))
     context.before_child_works(partial(_remind, context, memories))
     context.add_command("memory", USAGE, "List, edit or delete memories", partial(memory_command, context, memories))
-    for extension in extensions_of(context.config):
-        if extension.memory is not None:
-            use_store(context, extension.memory)
     await _tell_pinned(context, memories)
-
-
-def use_store(context: FeatureContext, store: MemoryStore) -> None:
-    """Keep the session's memories in a program's own store."""
-    memories = context.shared(ScopedMemory)
-    memories.store = store
-    # With a prefix of their own, its changes are never undone in the wrong store.
-    memories.prefix = "own-memory"
-    context.undo_handlers[memories.prefix] = partial(keep_in, store)
-    context.add_tool(*memory_tools(memories))
 
 
 async def _tell_pinned(context: FeatureContext, memories: ScopedMemory) -> None:

@@ -64,7 +64,7 @@ class ScopedMemory:
 
     async def get(self, name: str) -> Memory:
         """Find a memory by its id, which may be written as the ledger shows it."""
-        memory = await self.store.get(scrub(name).strip().removeprefix("memory:"))
+        memory = await self.store.get(scrub(name).strip().removeprefix(f"{self.prefix}:"))
         if memory is None or not (self.anywhere or memory.folder in ("", *self._places)):
             raise UsageError(f"There is no memory {name!r}.")
         return memory

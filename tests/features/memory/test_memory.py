@@ -7,7 +7,6 @@ from dataclasses import replace
 import pytest
 
 from agent_tui._config.settings import Start
-from agent_tui._features.memory.feature import use_store
 from agent_tui._features.memory.store import SqliteStore
 from agent_tui._features.registry import open_session
 from agent_tui._protocol.commands import Cancel
@@ -142,7 +141,8 @@ async def test_a_search_takes_any_words_and_puts_the_best_first(home, query, fou
     store, folder = SqliteStore(home), os.fsdecode(b"/caf\xe9")
     for at, text in enumerate(["Run the test suite", "Le café is tested", "本社は東京です", "C++ and Postgres"]):
         await store.put(Memory(f"m{at}", text, folder, at))
-    assert [(each.id, each.folder) for each in await store.search(query, folder, 1)] == [(found, folder)] * bool(found)
+    expected = [(found, folder)] if found else []
+    assert [(each.id, each.folder) for each in await store.search(query, folder, 1)] == expected
 
 
 async def test_a_newer_store_is_refused_untouched_and_the_turn_goes_on(agent, home):
@@ -179,11 +179,17 @@ class Dictionary(dict):
         return [memory for memory in self.values() if query in memory.text][:limit]
 
 
-async def test_a_program_swaps_the_store_and_undo_follows(agent, home):
-    config = replace(agent.config(), extensions=(Extension(memory=(store := Dictionary())),))
+async def open_with(agent, store):
+    config = replace(agent.config(), extensions=(Extension(memory=store),))
     agent.session = await open_session(config, attended=False)
     agent.session.subscribe(agent.events.append)
-    await agent.do("remember", text=f"Own {KEY}")
+
+
+async def test_a_program_swaps_the_store_and_undo_follows(agent, home):
+    store = Dictionary()
+    await open_with(agent, store)
+    name = (await agent.do("remember", text=f"Own {KEY}")).summary
+    assert "already remembered" in (await agent.do("remember", text=f"Own {KEY}", id=f"own-memory:{name}")).content
     assert "Own [REDACTED]" in (await agent.do("recall", query="Own")).content
     assert (await agent.undo()).complete and not store and not (home.data / "memory.db").exists()
     await agent.resume()
@@ -197,7 +203,7 @@ async def test_a_write_that_is_stopped_half_way_is_still_in_the_ledger(agent):
             agent.session.send(Cancel())
             await asyncio.sleep(0.01)
 
-    await agent.open()
-    use_store(agent.session.context, store := Stopping())
+    store = Stopping()
+    await open_with(agent, store)
     assert (await agent.turn(call("remember", text="Kept."))).stop == "cancelled" and store
     assert (await agent.undo()).complete and not store
