@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from agent_tui._cli.options import working_folder
+from agent_tui._cli.options import APPROVAL_MODE, working_folder
 from agent_tui._config.home import Home
 from agent_tui._config.settings import load_config
 from agent_tui._protocol.errors import UsageError
@@ -23,7 +23,7 @@ _HEADLINES = {"allow": "Runs without asking", "ask": "Asks first", "deny": "Deni
 @click.argument("line", metavar="COMMAND")
 @click.option(
     "--approve",
-    type=click.Choice(["ask", "undoable", "all"]),
+    type=APPROVAL_MODE,
     help="The mode to judge it under. [default: the one that the app would start in]",
 )
 @click.option("--read-only", is_flag=True, help="Judge it as in a read-only session.")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from agent_tui._cli.options import F, config_from, folder_config, model_options, offering
+from agent_tui._cli.options import F, config_from, folder_config, json_option, model_options, offering
 from agent_tui._cli.startup import open_session_lazily
 from agent_tui._config.home import Home
 from agent_tui._config.settings import Config
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 _KILL_SECONDS = 30
 _OUTPUT_LINES = 8
 _PATH = click.Path(path_type=Path)
-_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _yes = click.option(
     "--yes", "-y", is_flag=True, help="Start without asking first. A result that needs approval still waits."
 )
@@ -65,7 +64,7 @@ def _running(function: F) -> F:
             help=f"What does the work of each lap: {', '.join(_RUNNERS)}.",
             shell_complete=offering(lambda: _RUNNERS),
         ),
-        _json,
+        json_option,
         _yes,
     ):
         function = option(function)
@@ -220,7 +219,7 @@ def kill(name: str, everywhere: bool) -> None:
 @click.argument("name", metavar="[RUN | DIR]", default=".")
 @click.option("--all", "everywhere", is_flag=True, help="List the runs of every folder.")
 @click.option("--diff", is_flag=True, help="Show how the result of RUN differs from the loop's folder.")
-@_json
+@json_option
 def runs(name: str, everywhere: bool, diff: bool, as_json: bool) -> None:
     """List the runs of a folder, latest first, or show the laps of one."""
     from agent_tui._features.loops import receipts, wording
@@ -295,7 +294,7 @@ def _add_check(name: str, summary: str) -> None:
     @click.argument("roots", metavar="[DIR]...", nargs=-1, type=_PATH)
     @click.option("--no-run", is_flag=True, help="Only read the files, and run no gate.")
     @_yes
-    @_json
+    @json_option
     @_jobs
     def check(*, roots: tuple[Path, ...], no_run: bool, yes: bool, as_json: bool, jobs: int) -> int:
         from agent_tui._features.loops import lint, terminal, wording
@@ -331,7 +330,7 @@ _add_check("audit", "Lint a whole catalog, and check that each loop's recorded f
 @command.command("list")
 @click.argument("roots", metavar="[DIR]...", nargs=-1, type=_PATH)
 @click.option("--catalog", "shipped", is_flag=True, help="List the loops that come with agent-tui, and run by name.")
-@_json
+@json_option
 def list_loops(roots: tuple[Path, ...], shipped: bool, as_json: bool) -> None:
     """List the loops of a catalog."""
     from agent_tui._features.loops import catalog
@@ -350,7 +349,7 @@ def list_loops(roots: tuple[Path, ...], shipped: bool, as_json: bool) -> None:
 
 @command.command()
 @click.argument("root", metavar="DIR", type=_PATH)
-@_json
+@json_option
 def show(root: Path, as_json: bool) -> None:
     """Show what a loop would execute, and its task."""
     from agent_tui._features.loops.plan import make_plan
@@ -361,7 +360,7 @@ def show(root: Path, as_json: bool) -> None:
 
 
 @command.command()
-@_json
+@json_option
 def gates(as_json: bool) -> None:
     """List the kinds of gate, and whether their tools are installed."""
     from agent_tui._features.loops.gates import kinds

@@ -70,7 +70,7 @@ async def _run(config: Config, action: str, name: str | None) -> int:
         for server in running:
             server.start()
         if action == "login":
-            await chosen[0].log_in(lambda url: click.echo(f"If no browser opens, go to {url}", err=True))
+            await chosen[0].log_in(lambda text: click.echo(text, err=True))
             chosen[0].start()
         for server in running:
             await server.settled.wait()
@@ -113,6 +113,8 @@ async def _set_consent(servers: "Servers", server: "Server", action: str) -> Non
 
 
 def _report(servers: "Servers", chosen: list["Server"], *, detailed: bool) -> None:
+    from agent_tui._features.mcp.servers import NONE_SET_UP
+
     for server in chosen:
         if detailed:
             _say(servers.details(server))
@@ -120,7 +122,7 @@ def _report(servers: "Servers", chosen: list["Server"], *, detailed: bool) -> No
             line = f"{one_line(server.name)} ({server.definition.source}): {servers.state(server)}"
             _say("\n  ".join([line, *server.problems]))
     if not chosen:
-        _say("No MCP server is set up. Put one in .mcp.json, or name a file with --mcp-config.")
+        _say(NONE_SET_UP)
     elif any(server.level is None for server in chosen):
         _say("`agent-tui mcp show NAME` prints an entry, and `agent-tui mcp allow NAME` lets it start.")
 

@@ -16,6 +16,7 @@ from agent_tui._protocol.text import sanitise
 F = TypeVar("F", bound=Callable[..., Any])
 LONG_LINE = 999
 """The most characters in one line of a listing."""
+APPROVAL_MODE = click.Choice(["ask", "undoable", "all"])
 _COUNT = click.IntRange(min=1)
 _AMOUNT = click.FloatRange(min=0, min_open=True)
 
@@ -52,7 +53,7 @@ _OPTIONS = (
     ),
     click.option(
         "--approve",
-        type=click.Choice(["ask", "undoable", "all"]),
+        type=APPROVAL_MODE,
         help="When to ask you. ask: before anything destructive. undoable: only before what cannot be undone. "
         "all: never. [default: undoable in the app, else ask]",
     ),
@@ -93,7 +94,8 @@ _OPTIONS = (
         "--harness", metavar="COMMAND", help="Let this program run each turn, in place of the built-in agent loop."
     ),
 )
-json_option = click.option("--json", "as_json", is_flag=True, help="Print events, one JSON object on each line.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+json_events_option = click.option("--json", "as_json", is_flag=True, help="Print events, one JSON object on each line.")
 json_array_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON array.")
 json_object_option = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 session_option = click.option(

@@ -4,7 +4,7 @@ from typing import IO, Any
 
 import click
 
-from agent_tui._cli.options import config_from, json_option, model_options
+from agent_tui._cli.options import config_from, json_events_option, model_options
 
 
 @click.command("plan")
@@ -41,7 +41,7 @@ from agent_tui._cli.options import config_from, json_option, model_options
 )
 @click.option("--protect", multiple=True, metavar="PATTERN", help="With --until: more files that must not change.")
 @click.option("--unprotect", multiple=True, metavar="PATTERN", help="With --until: tests or checkers that may change.")
-@json_option
+@json_events_option
 @model_options
 def command(*, goal: str, file: IO[bytes] | None, until: str | None, as_json: bool, **options: Any) -> int:
     """Split a big job into steps, and run them in parallel.

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from agent_tui._cli.options import config_from, json_option, model_options
+from agent_tui._cli.options import config_from, json_events_option, model_options
 
 
 @click.command("refine")
@@ -23,7 +23,7 @@ from agent_tui._cli.options import config_from, json_option, model_options
 @click.option(
     "--rounds", type=click.IntRange(min=1), default=3, show_default=True, metavar="N", help="Give up after N rounds."
 )
-@json_option
+@json_events_option
 @model_options
 def command(
     *,

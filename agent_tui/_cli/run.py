@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from agent_tui._cli.options import config_from, json_option, model_options
+from agent_tui._cli.options import config_from, json_events_option, model_options
 from agent_tui._protocol.errors import UsageError
 
 _SECONDS = click.FloatRange(min=0, max=1e9, min_open=True)
@@ -12,7 +12,7 @@ _SECONDS = click.FloatRange(min=0, max=1e9, min_open=True)
 
 @click.command("run")
 @click.argument("prompt", required=False)
-@json_option
+@json_events_option
 @click.option("--stdin", "with_input", is_flag=True, help="Add standard input to the prompt.")
 @click.option(
     "--until", metavar="COMMAND", help="Keep working until COMMAND, the gate, exits with 0. PROMPT is then optional."

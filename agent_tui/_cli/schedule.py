@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from agent_tui._cli.options import LONG_LINE, config_from, given_settings, model_options, warn
+from agent_tui._cli.options import LONG_LINE, config_from, given_settings, json_option, model_options, warn
 from agent_tui._config.home import Home
 from agent_tui._features.schedule.queue import Queue
 from agent_tui._protocol.errors import UsageError
@@ -17,7 +17,6 @@ from agent_tui._protocol.text import count, one_line, reveal
 if TYPE_CHECKING:
     from agent_tui._features.schedule.jobs import ScheduledJob
 
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 # The options that only `add` takes, by their parameters' names.
 _JOB_ONLY_OPTIONS = {
     "latest": "--continue",
@@ -61,7 +60,7 @@ def command(context: click.Context) -> None:
     help="The time zone of WHEN, such as Europe/Berlin. [default: this machine's]",
 )
 @click.option("--until", metavar="COMMAND", help="Have the job work until COMMAND, the gate, exits with 0.")
-@_json_option
+@json_option
 @model_options
 def add(when: str, prompt: str, zone: str, until: str | None, as_json: bool, **options: Any) -> None:
     """Run PROMPT later, in this folder and with these options.
@@ -81,7 +80,7 @@ def add(when: str, prompt: str, zone: str, until: str | None, as_json: bool, **o
 
 
 @command.command("list")
-@_json_option
+@json_option
 def list_(as_json: bool) -> None:
     """List the jobs of every folder, and how each last ended."""
     jobs = Queue(Home.locate()).jobs()
@@ -121,7 +120,7 @@ def remove(name: str) -> None:
 
 
 @command.command()
-@_json_option
+@json_option
 @model_options
 def tick(as_json: bool, **options: Any) -> int:
     """Run the jobs that are due. Call this from cron or a timer.

@@ -1,4 +1,4 @@
-"""What takes back the changes that are no files. They need no session, so `agent-tui undo` has them too."""
+"""The undo handlers for changes that are not to files. They need no session, so `agent-tui undo` has them too."""
 
 from contextlib import suppress
 from functools import partial

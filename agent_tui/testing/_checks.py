@@ -37,7 +37,9 @@ def _answered(piece: dict[str, Any]) -> str | None:
     """The id of the call whose result this piece is, if it is one."""
     if response := piece.get("functionResponse"):
         return str(response.get("id") or f"of {response['name']}")
-    return piece.get("tool_use_id") or piece.get("tool_call_id") or ("output" in piece and piece["call_id"]) or None
+    if "output" in piece:
+        return str(piece["call_id"])
+    return piece.get("tool_use_id") or piece.get("tool_call_id")
 
 
 def _is_models(turn: dict[str, Any]) -> bool:

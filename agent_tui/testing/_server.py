@@ -38,10 +38,11 @@ class _Http(ThreadingHTTPServer):
 class ModelServer:
     """Answers requests in any of the five wire formats with its replies, in order.
 
-    A string is a text reply, and a function makes a `Reply` from the request. Like a real provider, it refuses unpaired
-    calls, empty blocks, and a signature under a changed prefix or from another model.
-    When they are used up, `otherwise` answers, if there is one: for requests whose order is not known.
-    `requests` and `headers` hold what it was sent. Use it as a context manager.
+    A string is a text reply, and a function makes a `Reply` from the request. When the replies are used up, `otherwise`
+    answers, if there is one: for requests whose order is not known.
+
+    Like a real provider, it refuses unpaired calls, empty blocks, and a signature under a changed prefix or from
+    another model. `requests` and `headers` hold what it was sent. Use it as a context manager.
     """
 
     def __init__(self, *replies: _Scripted | str, otherwise: _Scripted | None = None) -> None:

@@ -14,7 +14,8 @@ MANUAL = "\n".join(page.read_text() for page in (Path(__file__).parents[2] / "do
 def below(group, path=()):
     context = click.Context(group)
     for name in group.list_commands(context):
-        yield (*path, name), (command := group.get_command(context, name))
+        command = group.get_command(context, name)
+        yield (*path, name), command
         if isinstance(command, click.Group):
             yield from below(command, (*path, name))
 
@@ -22,7 +23,9 @@ def below(group, path=()):
 def test_every_command_and_option_has_help_and_is_in_the_manual():
     missing = []
     for path, command in below(commands):
-        missing += [path] * (not command.help or not (command.hidden or re.search(rf"[`| ]{path[-1]}\b", MANUAL)))
+        is_in_manual = command.hidden or re.search(rf"[`| ]{path[-1]}\b", MANUAL)
+        if not (command.help and is_in_manual):
+            missing.append(path)
         options = (each for each in command.params if isinstance(each, click.Option))
         missing += [(*path, each.opts[0]) for each in options if not each.help or each.opts[-1] not in MANUAL]
     assert not missing
@@ -35,13 +38,15 @@ async def test_every_slash_command_and_setting_is_in_the_manual(agent):
 
 
 def test_every_link_of_the_manual_leads_somewhere():
-    root, broken = Path(__file__).parents[2], []
+    root = Path(__file__).parents[2]
+    broken = []
     for page in (root / "README.md", *(root / "docs").glob("*.md")):
         for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
             path = page.parent / target if target else page
             headings = re.findall(r"(?m)^#+ (.*)", path.read_text()) if anchor and path.exists() else []
             anchors = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
-            broken += [(page.name, target, anchor)] * (not path.exists() or bool(anchor and anchor not in anchors))
+            if not path.exists() or (anchor and anchor not in anchors):
+                broken.append((page.name, target, anchor))
     assert not broken
 
 

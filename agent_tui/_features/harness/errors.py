@@ -1,4 +1,4 @@
-"""The two ways in which things go wrong between a harness and us."""
+"""The errors between a harness and us, and checking a callback's input."""
 
 import re
 from typing import Any, TypeVar

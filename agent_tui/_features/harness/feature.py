@@ -1,4 +1,4 @@
-"""An outside program as the loop."""
+"""Attaches a harness to a session, and follows the records that one has left."""
 
 import asyncio
 from functools import cache, partial

@@ -43,7 +43,8 @@ class Peer:
     def send(self, method: str, params: Frame) -> asyncio.Future[Frame]:
         """Send a request. The future gets the reply, if one ever comes."""
         self._sent += 1
-        self._open[self._sent] = reply = asyncio.get_running_loop().create_future()
+        reply: asyncio.Future[Frame] = asyncio.get_running_loop().create_future()
+        self._open[self._sent] = reply
         self._write({"id": self._sent, "method": method, "params": params})
         return reply
 

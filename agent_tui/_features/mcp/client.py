@@ -91,7 +91,7 @@ class Client:
 
         async def work() -> None:
             try:
-                await server.log_in(lambda url: self._tell(f"If no browser opens, go to {url}"))
+                await server.log_in(self._tell)
             except AgentError as error:
                 self._tell(str(error), "error")
                 return

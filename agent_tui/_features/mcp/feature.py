@@ -69,8 +69,10 @@ async def _slash(context: FeatureContext, argument: str) -> Response:
 
 
 def _list(client: "Client") -> Response:
+    from agent_tui._features.mcp.servers import NONE_SET_UP
+
     if not client.servers.all:
-        return Notice("No MCP server is set up. Put one in .mcp.json, or name a file with --mcp-config.")
+        return Notice(NONE_SET_UP)
     items = [
         Item(one_line(name), partial(_menu, client, server), client.servers.state(server))
         for name, server in client.servers.all.items()

@@ -59,11 +59,11 @@ class Remote:
             async with client, opened as streams:
                 yield streams
 
-    async def log_in(self, challenge: oauth.Challenge | None, show: Callable[[str], None]) -> None:
-        """Log in through a browser. `show` gets the address that the browser is sent to."""
+    async def log_in(self, challenge: oauth.Challenge | None, tell: Callable[[str], None]) -> None:
+        """Log in through a browser. `tell` gets a message for the user, with the address that it is sent to."""
 
         async def open_url(url: str) -> None:
-            show(url)
+            tell(f"If no browser opens, go to {url}")
             threading.Thread(target=_browse, args=[url], daemon=True).start()
 
         if not self._uses_oauth:

@@ -1,7 +1,6 @@
 """A tool's result, as text for the evidence and images for the model."""
 
 import base64
-import binascii
 import json
 from typing import Any, Literal
 
@@ -55,7 +54,7 @@ def _image(data: str) -> Image | None:
         return None
     try:
         content = base64.b64decode(data)
-    except (binascii.Error, ValueError):
+    except ValueError:
         return None
     for signature, media_type in _SIGNATURES.items():
         if content.startswith(signature):

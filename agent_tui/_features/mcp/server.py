@@ -143,9 +143,9 @@ class Server:
             return f"the user has to log in, with /mcp login {self.name}"
         return self.fault or "it was switched off"
 
-    async def log_in(self, show: Callable[[str], None]) -> None:
+    async def log_in(self, tell: Callable[[str], None]) -> None:
         await self.settled.wait()
-        await self._change_login("The login to", lambda remote: remote.log_in(self._challenge, show))
+        await self._change_login("The login to", lambda remote: remote.log_in(self._challenge, tell))
 
     async def log_out(self) -> None:
         await self._change_login("The logout from", lambda remote: remote.log_out())
@@ -195,7 +195,7 @@ class Server:
 
         def lost(why: str) -> None:
             if self._task is task and self.is_running:
-                printed = self._telling_line()
+                printed = self._last_error_line()
                 self._lost(f"{why}, after printing: {printed.strip()}" if printed else why)
 
         self._remote = None if launch.type == "stdio" else Remote(launch, around.config.home, around.redactor)
@@ -214,7 +214,7 @@ class Server:
                 await self._tools_changed.wait()
                 await asyncio.sleep(_RELIST_SECONDS)
 
-    def _telling_line(self) -> str:
+    def _last_error_line(self) -> str:
         """The last line of its log that mentions an error, or else the last of all."""
         lines = self.log.split("\n")
         errors = [line for line in lines if "error" in line.lower()]

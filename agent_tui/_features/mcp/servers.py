@@ -18,6 +18,7 @@ MEANINGS = {
     "allowed": "It runs outside the sandbox, with all your rights. Each call of its tools asks first.",
     "trusted": "It runs outside the sandbox, with all your rights. Tools that it marks read-only run without asking.",
 }
+NONE_SET_UP = "No MCP server is set up. Put one in .mcp.json, or name a file with --mcp-config."
 _LOG_LINES = 10
 
 

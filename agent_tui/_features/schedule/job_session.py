@@ -66,6 +66,7 @@ class JobSession:
     _parked: list[str] = field(default_factory=list)
     """The ids of the calls that this run has put in the inbox."""
     _itself_waits: bool = False
+    """Whether the job's own call needs approval, so that the job itself goes into the inbox."""
     _ending: Done | Notice | None = None
     _call_output: str = ""
     call_result: str | None = None

@@ -8,6 +8,7 @@ from agent_tui._features.schedule.queue import Queue
 from agent_tui._protocol.events import Notice
 from agent_tui._protocol.text import count, one_line
 from agent_tui._session.feature_context import FeatureContext
+from agent_tui._system.threads import stop_all
 
 _POLL_SECONDS = 2
 _MOST_ANNOUNCED = 5
@@ -18,12 +19,7 @@ def start_polling(context: FeatureContext) -> None:
     if not context.on_screen:
         return
     task = asyncio.create_task(_poll(context))
-
-    async def stop() -> None:
-        task.cancel()
-        await asyncio.wait([task])
-
-    context.resources.push_async_callback(stop)
+    context.resources.push_async_callback(stop_all, [task])
 
 
 async def _poll(context: FeatureContext) -> None:

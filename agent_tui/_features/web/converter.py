@@ -53,9 +53,8 @@ class _Soup(BeautifulSoup):
 
 def convert(url: str, html: str) -> tuple[str, str]:
     """Return the page's title, and its text as Markdown: the section that the address names, or the main part."""
-    soup: BeautifulSoup = _Soup(
-        html.replace("<![", "<!-["), "html.parser"
-    )  # the parser rejects a section that it does not know
+    html = html.replace("<![", "<!-[")  # the parser rejects a marked section that it does not know
+    soup: BeautifulSoup = _Soup(html, "html.parser")
     title = _title(soup)
     fragment = urldefrag(url).fragment
     section = _section(soup, fragment) if fragment else None

@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from ipaddress import ip_address
 
 from agent_tui._features.web.guard import Streams
+from agent_tui._system.threads import stop_all
 
 # The numbers and replies of SOCKS5 (RFC 1928).
 _VERSION = 5
@@ -32,9 +33,7 @@ class Gateway:
 
     async def __aexit__(self, *_: object) -> None:
         self._server.close()
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await stop_all(self._tasks)
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         task = asyncio.create_task(self._serve(reader, writer))

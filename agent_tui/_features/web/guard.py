@@ -21,7 +21,7 @@ _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:(?![0-9]+(?:[/?#]|$))")
 
 @dataclass(frozen=True)
 class Network:
-    """Every way out. Tests replace it."""
+    """How names are looked up and connections are made. Tests replace it."""
 
     resolve: Callable[[str], Awaitable[Sequence[str]]] = system_resolve
     connect: Callable[[str, int], Awaitable[Streams]] = asyncio.open_connection

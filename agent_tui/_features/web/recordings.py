@@ -3,6 +3,7 @@
 import re
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -94,18 +95,21 @@ class Recordings:
             return Notice(f"Deleted the recording {name}.")
         return Perform(f"/browser replay {name}", lambda: self._replay(name, recording))
 
+    @property
+    def _file(self) -> Path:
+        return self.context.config.home.data / "browser.json"
+
     def _all(self) -> dict[str, Recording]:
-        path = self.context.config.home.data / "browser.json"
         try:
-            return msgspec.convert(read_json(path).get(str(self.context.config.folder), {}), dict[str, Recording])
+            return msgspec.convert(read_json(self._file).get(str(self.context.config.folder), {}), dict[str, Recording])
         except msgspec.ValidationError as error:
-            raise StoreError(f"Cannot read {path} ({error}). Fix the file or remove it.") from error
+            raise StoreError(f"Cannot read {self._file} ({error}). Fix the file or remove it.") from error
 
     def _save(self, name: str, recording: Recording | None) -> None:
         if self.context.config.start.ephemeral:
             self.context.emit(Notice("An --ephemeral session saves no recording.", "warning"))
             return
-        with updating_json(self.context.config.home.data / "browser.json") as stored:
+        with updating_json(self._file) as stored:
             here = stored.setdefault(str(self.context.config.folder), {})
             here.pop(name, None)
             if recording:

@@ -130,13 +130,13 @@ async def test_what_a_feature_tells_the_loop_arrives_as_the_message(agent, puppe
 
     async def work():
         context.note("The gate failed.")
-        return await context.acting_agent().loop.pursue("Mend it.\n\nThe gate failed.")
+        return await context.acting_agent().loop.pursue("Fix it.\n\nThe gate failed.")
 
     context.acting_agent().loop.at_end.append(goes_on)
-    agent.session.send(Perform("Mend it.", work))
+    agent.session.send(Perform("Fix it.", work))
     assert (await agent.finish()).text == "Re: A child has ended."
     first, second = (run["input"] for run in puppet.runs)
-    assert (first["input"]["message"], first["transcript"]) == ("Mend it.\n\nThe gate failed.", [])
+    assert (first["input"]["message"], first["transcript"]) == ("Fix it.\n\nThe gate failed.", [])
     assert len(second["transcript"]) == 2
 
 

@@ -35,12 +35,12 @@ def launch(agent):
 
 
 @pytest.fixture
-def fire(agent, home, make_due):
+def run_due(agent, home, make_due):
     """Close the app, let the time come, and tick."""
 
-    async def fire(**options):
+    async def run_due(**options):
         await agent.close()
         make_due()
         return [job async for job in runner.tick(home, options, open_session=open_session)]
 
-    return fire
+    return run_due

@@ -43,16 +43,16 @@ def test_a_deferred_call_that_needs_approval_waits_until_it_is_approved(folder, 
     )
     assert command(folder, "run", "Later.", *model(server)).returncode == 0
     assert "no screen" in server.requests[-1]["messages"][-1]["content"]
-    fired = json.loads(command(folder, "schedule", "tick", "--json").out)
-    assert fired["state"] == "waiting" and not (folder / "made").exists()
+    ran = json.loads(command(folder, "schedule", "tick", "--json").out)
+    assert ran["state"] == "waiting" and not (folder / "made").exists()
     assert command(folder, "schedule", "list").out.count("waiting") == 1
-    assert command(folder, "schedule", "approve", fired["id"]).returncode == 0 and (folder / "made").exists()
-    assert command(folder, "schedule", "approve", fired["id"]).returncode == 2 and len(server.requests) == 3
+    assert command(folder, "schedule", "approve", ran["id"]).returncode == 0 and (folder / "made").exists()
+    assert command(folder, "schedule", "approve", ran["id"]).returncode == 2 and len(server.requests) == 3
 
 
-async def test_an_allowed_call_fires_later_with_no_request(agent, server, folder, fire):
+async def test_an_allowed_call_runs_later_with_no_request(agent, server, folder, run_due):
     assert (await agent.do("defer", when="1h", **WRITE)).ok and not (folder / "made").exists()
-    assert (await fire())[0].state == "done" and (folder / "made").read_text() == "later"
+    assert (await run_due())[0].state == "done" and (folder / "made").read_text() == "later"
     assert len(server.requests) == 2
 
 
@@ -84,14 +84,14 @@ async def test_what_could_not_run_now_is_not_queued(agent, settings, queue, argu
         ("ask_writes = true\nallow = ['defer']", "", WRITE, "waiting"),
     ],
 )
-async def test_a_call_fires_only_if_both_policies_allow_it(agent, settings, folder, fire, then, now, action, state):
+async def test_a_call_runs_only_if_both_policies_allow_it(agent, settings, folder, run_due, then, now, action, state):
     settings(then)
     assert (await agent.do("defer", when="1h", **action)).ok
     settings(now)
-    assert (await fire())[0].state == state and not (folder / "made").exists()
+    assert (await run_due())[0].state == state and not (folder / "made").exists()
 
 
-async def test_a_deferred_prompt_asks_and_keeps_the_limits_of_its_time(agent, server, settings, folder, fire):
+async def test_a_deferred_prompt_asks_and_keeps_the_limits_of_its_time(agent, server, settings, folder, run_due):
     settings('deny = ["write(closed)"]')
     assert (await agent.do("defer", when="1h", prompt="Work.")).status == "declined"
     agent.answers = ["approve"]
@@ -99,28 +99,28 @@ async def test_a_deferred_prompt_asks_and_keeps_the_limits_of_its_time(agent, se
     settings('approve = "all"\nallow = ["shell"]')
     server.add(call("write_file", path="closed", content=""), call("shell", command="touch made"))
     server.add(call("defer", when="1h", **WRITE), "Stuck.")
-    (job,) = await fire()
+    (job,) = await run_due()
     assert job.last.state == "waiting" and "no tool named 'defer'" in agent.sent and not list(folder.iterdir())
 
 
-async def test_a_deferred_prompt_keeps_the_ask_rules_of_its_time(agent, server, settings, folder, fire):
+async def test_a_deferred_prompt_keeps_the_ask_rules_of_its_time(agent, server, settings, folder, run_due):
     settings('ask = ["write(made)"]\nallow = ["defer(prompt)"]')
     assert (await agent.do("defer", when="1h", prompt="Work.")).ok
     settings("")
     server.add(call("write_file", path="made", content=""), "Stuck.")
-    (job,) = await fire()
+    (job,) = await run_due()
     assert job.last.state == "waiting" and not (folder / "made").exists()
 
 
-async def test_a_deferred_prompt_cannot_be_a_slash_command(agent, server, home, folder, fire):
+async def test_a_deferred_prompt_cannot_be_a_slash_command(agent, server, home, folder, run_due):
     await SqliteStore(home).put(Memory("m1", "Mine.", str(folder), 1))
     agent.answers = ["approve"]
     await agent.do("defer", when="1h", prompt="/memory delete m1")
     server.add("That is text.")
-    assert (await fire())[0].last.text == "That is text." and await SqliteStore(home).get("m1")
+    assert (await run_due())[0].last.text == "That is text." and await SqliteStore(home).get("m1")
 
 
-async def test_what_a_child_defers_has_only_the_childs_tools(agent, server, folder, queue, fire):
+async def test_what_a_child_defers_has_only_the_childs_tools(agent, server, folder, queue, run_due):
     async def work():
         child = await agent.session.context.subagents.spawn(SubagentSpec("Narrow", tools=["defer", "read_file"]))
         return TurnEnd((await child.run("Defer.")).stop)
@@ -130,22 +130,22 @@ async def test_what_a_child_defers_has_only_the_childs_tools(agent, server, fold
     agent.session.send(Perform("Go.", work))
     assert (await agent.finish()).stop == "end" and [job.prompt for job in queue.jobs()] == ["Write."]
     server.add(call("write_file", **WRITE["arguments"]), "Could not.")
-    await fire()
+    await run_due()
     assert "no tool named 'write_file'" in agent.sent and not (folder / "made").exists()
 
 
-async def test_a_call_waits_where_a_programs_policy_hook_is_gone(agent, folder, fire):
+async def test_a_call_waits_where_a_programs_policy_hook_is_gone(agent, folder, run_due):
     async def hook(call, intent):
         return None
 
     await agent.open()
     agent.session.context.hooks.before.append(hook)
     await agent.do("defer", when="1h", **WRITE)
-    assert (await fire())[0].state == "waiting" and not (folder / "made").exists()
+    assert (await run_due())[0].state == "waiting" and not (folder / "made").exists()
 
 
 @pytest.mark.parametrize(("guard_now", "state"), [("true", "done"), ("true # another", "waiting")])
-async def test_a_call_waits_where_a_hook_of_claude_codes_has_changed(agent, folder, fire, guard_now, state):
+async def test_a_call_waits_where_a_hook_of_claude_codes_has_changed(agent, folder, run_due, guard_now, state):
     def guard_with(line):
         hooks = {"PreToolUse": [{"hooks": [{"type": "command", "command": line}]}]}
         put(folder, {".claude/settings.json": json.dumps({"hooks": hooks})})
@@ -154,13 +154,13 @@ async def test_a_call_waits_where_a_hook_of_claude_codes_has_changed(agent, fold
     guard_with("true")
     await agent.do("defer", when="1h", **WRITE)
     guard_with(guard_now)
-    assert (await fire())[0].state == state
+    assert (await run_due())[0].state == state
 
 
-async def test_a_file_that_was_changed_meanwhile_is_overwritten_only_from_a_card(agent, home, folder, queue, fire):
+async def test_a_file_that_was_changed_meanwhile_is_overwritten_only_from_a_card(agent, home, folder, queue, run_due):
     await agent.do("defer", when="1h", **WRITE)
     (folder / "made").write_text("mine")
-    (job,) = await fire()
+    (job,) = await run_due()
     assert job.state == "waiting"
     (folder / "made").write_text("mine again")
     with pytest.raises(AgentError, match="still in the inbox"):
@@ -170,26 +170,26 @@ async def test_a_file_that_was_changed_meanwhile_is_overwritten_only_from_a_card
     assert "-mine again" in agent.cards[0].diff and (folder / "made").read_text() == "later"
 
 
-async def test_undo_takes_a_job_back_and_redo_never_fires_it_twice(agent, folder, queue, fire):
+async def test_undo_takes_a_job_back_and_redo_never_runs_it_twice(agent, folder, queue, run_due):
     await agent.do("defer", when="1h", **WRITE)
-    assert (await agent.undo()).complete and await fire() == []
+    assert (await agent.undo()).complete and await run_due() == []
     await agent.resume()
     session = agent.session.id
-    assert (await agent.redo()).complete and len(await fire()) == 1
+    assert (await agent.redo()).complete and len(await run_due()) == 1
     await agent.open(start=Start(resume=session))
     assert "already run" in (await agent.undo()).text()
     assert (await agent.undo(force=True)).complete
     await agent.redo()
-    assert await fire() == []
+    assert await run_due() == []
 
 
 async def test_the_inbox_waits_for_the_next_launch_and_holds_a_repeated_call_once(
-    agent, server, folder, queue, fire, launch
+    agent, server, folder, queue, run_due, launch
 ):
     await add_job(agent.config(), "every 1h", "Tidy.")
     for name in ("a", "a", "b"):
         server.add(call("shell", command=f"touch {name}"), "It waits.")
-        assert (await fire())[0].last.state == "waiting" and "waits in their inbox" in agent.sent
+        assert (await run_due())[0].last.state == "waiting" and "waits in their inbox" in agent.sent
     await launch()
     assert "The inbox has 2 calls" in (await until(lambda: agent.all(Notice)))[0].text
     await answer_inbox(agent, lambda: agent.session.send(Cancel()))
@@ -200,10 +200,10 @@ async def test_the_inbox_waits_for_the_next_launch_and_holds_a_repeated_call_onc
     assert (await agent.undo()).complete and not (folder / "a").exists()
 
 
-async def test_the_inbox_gives_a_call_no_more_than_its_own_rights(agent, settings, folder, queue, fire):
+async def test_the_inbox_gives_a_call_no_more_than_its_own_rights(agent, settings, folder, queue, run_due):
     settings('deny = ["write(closed)"]\nask_writes = true\nallow = ["defer"]')
     await agent.do("defer", when="1h", **WRITE)
-    await fire()
+    await run_due()
     (folder / "made").symlink_to("closed")
     for wider, told in [("sandbox_network = true", Notice), ("", ToolResult)]:
         settings(wider)

@@ -23,13 +23,13 @@ from tests.support.terminal import Terminal
 
 
 @pytest.mark.slow
-def test_a_job_fires_once_in_its_folder_with_its_model_and_options_whoever_ticks(folder, outside, server, queue):
+def test_a_job_runs_once_in_its_folder_with_its_model_and_options_whoever_ticks(folder, outside, server, queue):
     added = command(folder, "schedule", "add", "now", "Make it.", "--approve", "all", "--json", *model(server))
     name = json.loads(added.out)["id"]
     server.add(call("shell", command="echo once >> made"), "Made.")
-    wakers = [start(outside, "schedule", "tick") for _ in range(2)]
-    said = b"".join(each.communicate(timeout=PATIENCE)[0] for each in wakers).decode()
-    assert [each.returncode for each in wakers] == [0, 0] and said.count(f"{name} done") == 1
+    ticks = [start(outside, "schedule", "tick") for _ in range(2)]
+    said = b"".join(each.communicate(timeout=PATIENCE)[0] for each in ticks).decode()
+    assert [each.returncode for each in ticks] == [0, 0] and said.count(f"{name} done") == 1
     assert (folder / "made").read_text() == "once\n" and len(server.requests) == 2
     (job,) = json.loads(command(outside, "schedule", "list", "--json").out)
     assert (job["state"], job["runs"], job["last"]["text"]) == ("done", 1, "Made.")
@@ -37,15 +37,14 @@ def test_a_job_fires_once_in_its_folder_with_its_model_and_options_whoever_ticks
     assert command(outside, "schedule", "remove", name).returncode == 0 and not queue.jobs()
 
 
-async def test_a_job_whose_waker_is_killed_is_recorded_as_failed_and_not_repeated(agent, home, folder, server, queue):
+async def test_a_job_whose_tick_is_killed_is_recorded_as_failed_and_not_repeated(agent, home, folder, server, queue):
     await add_job(agent.config(), "now", "Hang.")
     server.add(Reply("Working", stop="hang"))
     with start(folder, "schedule", "tick") as first:
         try:
             wait_until(lambda: server.requests)
-            assert [job async for job in runner.tick(home, open_session=open_session)] == [] and queue.jobs()[
-                0
-            ].state == "running"
+            assert [job async for job in runner.tick(home, open_session=open_session)] == []
+            assert queue.jobs()[0].state == "running"
         finally:
             first.kill()
     assert [job async for job in runner.tick(home, open_session=open_session)] == []
@@ -53,7 +52,7 @@ async def test_a_job_whose_waker_is_killed_is_recorded_as_failed_and_not_repeate
     assert job.state == "failed" and "was ended" in job.last.text and len(server.requests) == 1
 
 
-async def test_missed_runs_collapse_into_one_among_many_wakers(agent, home, server, queue, make_due):
+async def test_missed_runs_collapse_into_one_among_many_ticks(agent, home, server, queue, make_due):
     async def tick():
         return [job async for job in runner.tick(home, open_session=open_session)]
 
@@ -65,7 +64,7 @@ async def test_missed_runs_collapse_into_one_among_many_wakers(agent, home, serv
     assert (job.state, job.runs, len(server.requests)) == ("pending", 1, 1) and job.due > time.time()
 
 
-async def test_a_failure_is_recorded_as_one_and_stops_no_other_job(agent, server, folder, outside, fire):
+async def test_a_failure_is_recorded_as_one_and_stops_no_other_job(agent, server, folder, outside, run_due):
     await add_job(agent.config(), "every 1h", "Refused.")
     await add_job(agent.config(max_steps=1), "2h", "Too long.")
     agent.folder = outside / "gone"
@@ -75,7 +74,7 @@ async def test_a_failure_is_recorded_as_one_and_stops_no_other_job(agent, server
     agent.folder = folder
     await add_job(agent.config(max_cost=1), "4h", "Fine.")
     server.add(Reply("Bad key", status=401), call("list_files"), "Fine.")
-    jobs = await fire()
+    jobs = await run_due()
     assert [(job.state, job.last.state) for job in jobs] == [
         ("pending", "failed"), ("failed", "failed"), ("failed", "failed"), ("done", "done"),
     ]  # fmt: skip
@@ -83,49 +82,49 @@ async def test_a_failure_is_recorded_as_one_and_stops_no_other_job(agent, server
     assert "cannot hold" in jobs[3].outcome()
 
 
-async def test_a_job_keeps_the_model_of_the_settings_as_they_were(agent, home, server, fire):
+async def test_a_job_keeps_the_model_of_the_settings_as_they_were(agent, home, server, run_due):
     home.config.mkdir()
     home.settings.write_text(f'model = "compatible/first"\nbase_url = "{server.url}"')
     await add_job(load_config(home, agent.folder), "1h", "Go.")
     home.settings.write_text(f'model = "compatible/second"\nbase_url = "{server.url}/other"')
     server.add("Gone.")
-    assert (await fire(model="compatible/third"))[0].state == "done" and server.requests[0]["model"] == "first"
+    assert (await run_due(model="compatible/third"))[0].state == "done" and server.requests[0]["model"] == "first"
 
 
 @pytest.mark.parametrize(("added", "ticked"), [({}, {"approve": "all"}), ({"approve": "all"}, {"read_only": True})])
-async def test_the_options_of_a_tick_only_narrow(agent, server, folder, fire, added, ticked):
+async def test_the_options_of_a_tick_only_narrow(agent, server, folder, run_due, added, ticked):
     await add_job(agent.config(**added), "1h", "Go.")
     server.add(call("shell", command="touch made"), "Could not.")
-    await fire(**ticked)
+    await run_due(**ticked)
     assert len(server.requests) == 2 and not (folder / "made").exists()
 
 
-async def test_a_job_that_is_added_in_read_only_mode_changes_nothing(agent, server, folder, fire):
+async def test_a_job_that_is_added_in_read_only_mode_changes_nothing(agent, server, folder, run_due):
     await agent.open(approve="all")
     agent.session.send(SetApproval("read-only"))
     run_slash(agent.session, "/schedule add 1h Look around.")
     server.add(call("write_file", path="made", content="x"), "Could not.")
-    await fire()
+    await run_due()
     assert len(server.requests) == 2 and not (folder / "made").exists()
 
 
-async def test_a_job_can_go_on_with_a_session(agent, server, fire):
+async def test_a_job_can_go_on_with_a_session(agent, server, run_due):
     await agent.turn("Noted.", text="The word is plum.")
     await add_job(agent.config(Start(latest=True)), "1h", "Which word?")
     server.add("Plum.")
-    assert (await fire())[0].state == "done" and "The word is plum." in agent.sent
+    assert (await run_due())[0].state == "done" and "The word is plum." in agent.sent
 
 
-async def test_a_folder_and_a_prompt_that_are_not_unicode_are_kept(agent, server, folder, fire):
+async def test_a_folder_and_a_prompt_that_are_not_unicode_are_kept(agent, server, folder, run_due):
     agent.folder = folder / os.fsdecode(b"caf\xe9")
     agent.folder.mkdir()
     await add_job(agent.config(), "1h", os.fsdecode(b"Go \xff"))
     server.add("Gone.")
-    assert (await fire())[0].state == "done"
+    assert (await run_due())[0].state == "done"
 
 
 @pytest.mark.slow
-def test_the_open_app_fires_a_job_tells_of_it_and_asks_for_what_it_left(folder, server):
+def test_the_open_app_runs_a_job_tells_of_it_and_asks_for_what_it_left(folder, server):
     server.add(call("shell", command="touch made"), "One call is left.")
     with Terminal([*PROGRAM, *model(server)], folder) as app:
         app.wait_for("compatible/scripted")
@@ -144,13 +143,13 @@ async def test_a_program_gives_its_tools_again_when_it_ticks(agent, home, server
     await add_job(agent.config(), "1h", "Which weather?")
     make_due()
     server.add(call("weather"), "Told.")
-    fired = [
+    ran = [
         job
         async for job in runner.tick(
             home, extensions=[Extension(tools=[Tool(weather, "read")])], open_session=open_session
         )
     ]
-    assert [job.state for job in fired] == ["done"] and "Sunny." in agent.sent
+    assert [job.state for job in ran] == ["done"] and "Sunny." in agent.sent
 
 
 async def test_a_job_runs_on_a_programs_own_provider_and_fails_without_it(agent, home, make_due):

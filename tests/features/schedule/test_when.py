@@ -57,7 +57,7 @@ def test_what_is_no_time_is_refused_with_the_cause(text, cause):
         parse_when(text, NOW)
 
 
-def test_the_hour_that_comes_twice_fires_once():
+def test_the_hour_that_comes_twice_runs_once():
     when = parse_when("30 2 * * *", NOW, "Europe/Berlin")
     assert when.after(at("2031-10-26T02:10+01:00")) == at("2031-10-27T02:30+01:00")
 

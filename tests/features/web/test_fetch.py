@@ -251,7 +251,7 @@ HIT = {"title": "Tea &amp; <strong>kettles</strong>", "url": "https://tea.test/"
 async def test_a_search_goes_to_the_configured_service(agent, internet, monkeypatch, service, path, answer, header):
     monkeypatch.setenv("FINDER", key := "a-key-for-searching")
     internet.pages[path] = 200, {}, json.dumps(answer).encode()
-    url = "http://searx.test" * (service == "searxng")
+    url = "http://searx.test" if service == "searxng" else ""
     await agent.open(web={"search": {"service": service, "url": url, "api_key_env": "FINDER"}})
     result, request = await agent.do("web_search", query="kettles", count=1), internet.requests[0]
     assert result.content.startswith("1. Tea & kettles\n   https://tea.test/\n   Boil it.\n[")
