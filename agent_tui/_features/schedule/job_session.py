@@ -66,6 +66,7 @@ class JobSession:
     _parked: list[str] = field(default_factory=list)
     """The ids of the calls that this run has put in the inbox."""
     _itself_waits: bool = False
+    """Whether the job's own call needs approval, so that the job itself goes into the inbox."""
     _ending: Done | Notice | None = None
     _call_output: str = ""
     call_result: str | None = None
@@ -124,7 +125,7 @@ class JobSession:
         if not self.job.resume:
             session.store.entry.job = self.job.id
         if self.job.rights:
-            confine(tool_runner, self.job, self.job.rights)
+            confine(tool_runner, context.config, self.job, self.job.rights)
         if self.job.state == "waiting":
             context.hooks.before.append(self._refuse_if_changed)
         elif not self.job.ephemeral:
