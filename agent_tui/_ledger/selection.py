@@ -1,8 +1,8 @@
 """Which effects, and which of their paths, an undo or redo means."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
 from itertools import count, takewhile
-from pathlib import Path
 
 from agent_tui._ledger.databases import main_name
 from agent_tui._ledger.effect_index import Effect, EffectIndex, Entry
@@ -23,7 +23,9 @@ class Selection:
         self._request = request
         self._effect_index = effect_index
         self._folder = folder
-        self._paths = [folder.resolve(path, follow=False) for path in request.paths]
+        # Paths are kept as text: after an install the ledger has tens of thousands, and `Path` would take seconds.
+        self._paths = {str(folder.resolve(path, follow=False)): path for path in request.paths}
+        """The request's paths, resolved, each with the way that it was written."""
         self._latest_only = not request.targets and not request.everything
         among = self._among()
         self.hunks: Chosen = []
@@ -46,7 +48,7 @@ class Selection:
         if not self._paths:
             return effects
         touched = self._touched(self._effect_index.effects.scan() if self._request.force else effects)
-        for text, path in zip(self._request.paths, self._paths, strict=True):
+        for path, text in self._paths.items():
             if path not in touched:
                 where = ", ".join(self._request.targets) or "The ledger"
                 raise UsageError(f"{where} has no change to {text}, so nothing was done.")
@@ -113,17 +115,17 @@ class Selection:
                 names.add(entry.last.path)
         return [entry for entry in entries if entry.last.path in names]
 
-    def _is_named(self, name: str) -> bool:
-        return any(map((self._folder.root / name).is_relative_to, self._paths))
+    def _absolute(self, name: str) -> str:
+        return os.path.join(self._folder.root, name)
 
-    def _touched(self, effects: Iterable[Effect]) -> set[Path]:
-        """The paths of some effects, and all folders above them."""
-        touched: set[Path] = set()
-        for effect in effects:
-            for name in effect.entries:
-                path = self._folder.root / name
-                touched.update((path, *path.parents))
-        return touched
+    def _is_named(self, name: str) -> bool:
+        path = self._absolute(name)
+        return path in self._paths or not self._paths.keys().isdisjoint(_parents(path))
+
+    def _touched(self, effects: Iterable[Effect]) -> set[str]:
+        """The absolute paths of some effects, and all folders above them."""
+        paths = {self._absolute(name) for effect in effects for name in effect.entries}
+        return paths | _folders_above(paths)
 
     def _check_excepted(self) -> None:
         """Refuse an exception that matches nothing: after a slip in its name, the file would be overwritten."""
@@ -133,7 +135,7 @@ class Selection:
         is_second_round = self._request.force and self._request.targets  # which keeps the first round's exceptions
         touched = self._touched(self._effect_index.effects.scan() if is_second_round else chosen)
         for text, path in zip(self._request.excepted, self.excepted, strict=True):
-            if path not in touched:
+            if str(path) not in touched:
                 raise UsageError(f"{text} is not among the files to {self._request.direction}, so nothing was done.")
 
 
@@ -144,6 +146,16 @@ def with_hooks(effect: Effect, effect_index: EffectIndex) -> list[Effect]:
     return [effect, *(each for each in of_the_call if each and each.tool == "hook")]
 
 
+def _parents(name: str) -> Iterator[str]:
+    """The folders above a path, nearest first. The last is `/` or, for a relative path, `.`."""
+    while name not in ("/", "."):
+        folder, slash, _ = name.rpartition("/")
+        name = folder or slash or "."
+        yield name
+
+
 def _folders_above(names: set[str]) -> set[str]:
-    parents = {Path(name).parent for name in names}
-    return {str(folder) for parent in parents for folder in (parent, *parent.parents)}
+    folders: set[str] = set()
+    for name in names:
+        folders.update(takewhile(lambda folder: folder not in folders, _parents(name)))
+    return folders
