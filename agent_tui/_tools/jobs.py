@@ -34,16 +34,26 @@ class BackgroundJob:
     """Says whether the sandbox is or may be behind some of its output."""
     shown: int = 0
     """How many bytes it had printed when the model last looked."""
+    was_stopped: bool = False
 
     @property
     def running(self) -> bool:
         return not self.process.gone.done()
 
+    @property
+    def state(self) -> str:
+        if self.running:
+            return "running"
+        return "stopped" if self.was_stopped else f"ended with status {self.process.exited.result()}"
+
+    async def stop(self) -> None:
+        if self.running:
+            self.was_stopped = True
+        await self.process.stop()
+
     def __str__(self) -> str:
-        state = "running" if self.running else f"ended with status {self.process.exited.result()}"
-        if self.running and self.addresses:
-            state += f" at {', '.join(self.addresses)}"
-        return f"{self.capture.id} {state}: {one_line(self.command, 80)} {self.capture.loss}".strip()
+        where = f" at {', '.join(self.addresses)}" if self.running and self.addresses else ""
+        return f"{self.capture.id} {self.state}{where}: `{one_line(self.command, 80)}`. {self.capture.loss}".strip()
 
 
 class Jobs:
@@ -113,20 +123,20 @@ def job_tool(jobs: Jobs) -> Tool:
             verdict = None
             note = ""
             if arguments.action == "stop":
-                await job.process.stop()
+                await job.stop()
                 verdict = Verdict("verified", "its processes have ended")
             elif arguments.action == "wait":
                 seconds, note = in_seconds(arguments.timeout)
                 with jobs.foreground() as interrupted:
                     await asyncio.wait([job.process.gone, interrupted], timeout=seconds, return_when=FIRST_COMPLETED)
-            wanted = job.capture.size - job.shown if arguments.action == "wait" else job.capture.size
+            wanted = job.capture.size if arguments.action == "output" else job.capture.size - job.shown
             job.shown = job.capture.size
             recent = job.capture.tail[-min(wanted, _RECENT_BYTES) :] if wanted else b""
             output.write(recent.replace(b"\0", b""))
             footer = " ".join(filter(None, [str(job), note, job.explain(recent.decode(errors="replace"))]))
             if wanted > _RECENT_BYTES:
                 footer += f' For earlier output: retrieve(id="{arguments.id}").'
-            return ToolOutcome(summary="running" if job.running else "ended", footer=footer, verdict=verdict)
+            return ToolOutcome(summary=job.state, footer=footer, verdict=verdict)
 
         # Stopping is a read as far as policy goes: it only ends what an allowed call started.
         return Action(Intent("job", "read", f"{arguments.action} {arguments.id}".strip()), run)

@@ -54,7 +54,9 @@ async def test_a_job_can_be_started_read_and_stopped(agent, folder):
     (folder / "go").touch()
     await until(lambda: agent.evidence("j1"))
     assert (await agent.do("job", action="output", id="j1")).content.startswith("listening\n[j1 running")
-    assert (await agent.do("job", action="stop", id="j1")).verdict.state == "verified"
+    stopped = await agent.do("job", action="stop", id="j1")
+    assert (stopped.summary, stopped.verdict.state) == ("stopped", "verified")
+    assert stopped.content.startswith("[j1 stopped")
     assert not processes_in(folder)
     assert "no job 'j7'" in (await agent.do("job", action="stop", id="j7")).content
 
