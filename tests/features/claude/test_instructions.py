@@ -31,7 +31,18 @@ async def test_every_kind_of_instruction_file_is_read_once_from_the_outside_in(a
 
 
 @pytest.mark.parametrize(
-    "paths", ['\n  - "src/**/*.{ts,tsx}"\n  - lib/**', " lib/**, src/**/*.{ts,tsx}", "\n  - **/*.tsx", " **/*.tsx"]
+    "paths",
+    [
+        '\n  - "src/**/*.{ts,tsx}"\n  - lib/**',
+        " lib/**, src/**/*.{ts,tsx}",
+        "\n  - **/*.tsx",
+        " **/*.tsx",
+        ' "src/**/*.tsx", "lib/**"',
+        " [lib/**, **/*.tsx]",
+        " “src/**/*.tsx”",
+        " src\\**\\*.tsx",
+        " lib/** src/**/*.tsx",
+    ],
 )
 async def test_a_rule_with_paths_comes_with_the_first_such_file(agent, folder, paths):
     put(folder, {".claude/rules/ts.md": f"---\npaths:{paths}\n---\nTYPED", "src/a/b.tsx": "", "src/c.py": ""})
@@ -40,6 +51,12 @@ async def test_a_rule_with_paths_comes_with_the_first_such_file(agent, folder, p
     await agent.do("read_file", path="src/a/b.tsx")
     await agent.do("read_file", path="src/a/b.tsx")
     assert agent.sent.count("TYPED") == 1
+
+
+async def test_a_rule_with_an_invalid_pattern_is_named(agent, folder):
+    put(folder, {".claude/rules/ts.md": "---\npaths: src/[z-a].ts\n---\nTYPED"})
+    await agent.turn("Hi.")
+    assert "'src/[z-a].ts' is no pattern" in str(agent.session.notices)
 
 
 def test_code_comments_and_addresses_are_no_imports():
