@@ -21,6 +21,11 @@ def _fields(source: object, *names: str) -> dict[str, Any]:
     return {name: getattr(source, name) for name in names}
 
 
+def _preview(preview: events.Preview) -> dict[str, Any]:
+    lines = [{"text": text, "loss": loss} for loss, text in preview.lines]
+    return {**_fields(preview, "state", "summary", "diff", "caveat"), "lines": lines}
+
+
 def _of_a_turn(event: Event, session: str) -> dict[str, Any] | None:
     match event:
         case events.TextDelta():
@@ -52,11 +57,10 @@ def _for_a_client(event: Event) -> dict[str, Any] | None:
                 {"rules": list(scope.rules), "savable": scope.savable, "words": scope.words} for scope in card.scopes
             ]
             fields = _fields(card, *_CARD, "consequence", "afterwards")
-            return {"type": "card", **fields, "scopes": scopes, "options": list(card.options)}
+            found = card.preview and _preview(card.preview)
+            return {"type": "card", **fields, "scopes": scopes, "options": list(card.options), "preview": found}
         case events.Previewed(preview=events.Preview() as preview):
-            lines = [{"text": text, "loss": loss} for loss, text in preview.lines]
-            fields = _fields(preview, "state", "summary", "diff", "caveat")
-            return {"type": "preview", "card": event.card, **fields, "lines": lines}
+            return {"type": "preview", "card": event.card, **_preview(preview)}
         case events.Previewed():
             return {"type": "card_changed", **_fields(event, "card", "undo", "undoable")}
         case events.Answered():

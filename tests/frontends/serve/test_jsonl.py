@@ -257,6 +257,13 @@ def test_the_rarer_events_fit_the_schema_and_stay_out_of_run_json():
     assert not any(public_event(each, "s") for each in rare)
 
 
+def test_a_card_about_a_loss_lists_what_was_lost():
+    lost = inner.Preview("complete", "deleted 1 file", ((True, "deleted .env (not in git)"),))
+    asked = inner.Asked(inner.Card("card", "Keep?", "", preview=lost, afterwards=True))
+    card = valid("event", public_event(asked, "s", attended=True))
+    assert card["preview"]["lines"] == [{"text": "deleted .env (not in git)", "loss": True}]
+
+
 def test_a_childs_calls_carry_its_name_and_its_end_is_not_the_turns():
     called = public_event(inner.Delegated("a1", inner.ToolCalled("c", "grep", {})), "s", attended=True)
     assert valid("event", called)["agent"] == "a1"
