@@ -1,5 +1,5 @@
 name: clause-references
-description: Mend a contract's cross-references after a clause was inserted.
+description: Fix a contract's cross-references after a clause was inserted.
 pattern: evaluator-optimizer
 role: [legal]
 rung: L2

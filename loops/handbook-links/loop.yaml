@@ -1,5 +1,5 @@
 name: handbook-links
-description: Mend the broken links of a handbook without removing any.
+description: Fix the broken links of a handbook without removing any.
 pattern: evaluator-optimizer
 role: [content]
 rung: L2

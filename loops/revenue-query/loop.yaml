@@ -1,5 +1,5 @@
 name: revenue-query
-description: Mend a SQL query whose join counts orders twice.
+description: Fix a SQL query whose join counts orders twice.
 pattern: evaluator-optimizer
 role: [data]
 rung: L2

@@ -38,7 +38,7 @@ def make(folder, *laps, script=None, files=None, bounds=None, **fields):
     cassette = {"version": 1, "interactions": [{"lap": n, **each} for n, each in enumerate(laps or [lap(FIX)], 1)]}
     put(folder, {
         "loop.yaml": yaml.safe_dump(manifest), "bounds.yaml": yaml.safe_dump({"max_iterations": 5, **(bounds or {})}),
-        "PROMPT.md": "Mend seed/answer.txt.\n", "README.md": "Loop\n", "cassettes/default.json": json.dumps(cassette),
+        "PROMPT.md": "Fix seed/answer.txt.\n", "README.md": "Loop\n", "cassettes/default.json": json.dumps(cassette),
         "seed/answer.txt": "wrong\n", "seed/check.sh": CHECK, **({"seed/agent.sh": script} if script else {}),
         **(files or {}),
     })  # fmt: skip

@@ -38,7 +38,7 @@ async def test_the_next_prompt_holds_the_gates_failure_and_the_loops_memory(fold
     script = "cat > seed/prompt; grep -q 'is not right' seed/prompt && echo right > seed/answer.txt; exit 7"
     done = await run(make(folder, script=script, files={"STATE.md": "Capitals were tried."}))
     assert ending(done) == ("DONE", 2)
-    wanted = "Mend seed/answer.txt.", "Capitals were tried.", "lap 2 of at most 5", "Lap 1 changed seed/prompt"
+    wanted = "Fix seed/answer.txt.", "Capitals were tried.", "lap 2 of at most 5", "Lap 1 changed seed/prompt"
     assert all(text in result(done, "seed/prompt") for text in wanted)
 
 
@@ -97,7 +97,7 @@ async def test_an_outside_agent_gets_the_prompt_and_its_rungs_rights(
     stand_in(program, FIXING + prints)
     done = await run(make(folder, rung=rung, bounds={"require_approval": False}), runner=runner)
     assert (done.status, done.tokens, done.laps[0].said.strip()) == ("DONE", tokens, "Fixed.")
-    assert arguments in result(done, "seed/arguments") and "Mend seed" in result(done, "seed/prompt")
+    assert arguments in result(done, "seed/arguments") and "Fix seed" in result(done, "seed/prompt")
 
 
 @pytest.mark.parametrize(
