@@ -8,17 +8,15 @@ from agent_tui._agent.approvals import Approvals
 from agent_tui._agent.losses import Losses
 from agent_tui._ledger.effect_index import Effect
 from agent_tui._ledger.ledger import Ledger
-from agent_tui._ledger.report import Report
 from agent_tui._policy.git_lines import adds_only_harmless_settings, moves_work_tree
 from agent_tui._policy.policy import Policy
-from agent_tui._policy.scopes import listing
 from agent_tui._protocol.changes import in_git
 from agent_tui._protocol.commands import Revert
 from agent_tui._protocol.effects import ABSENT, Change, Intent, ShellLine
-from agent_tui._protocol.events import Card, Notice, Preview, RevertReported
+from agent_tui._protocol.events import Card, Notice, Preview
 from agent_tui._protocol.generated import generated
 from agent_tui._protocol.interfaces import Log
-from agent_tui._protocol.text import count, one_line
+from agent_tui._protocol.text import count, listing, one_line
 from agent_tui._system.remade import held_by_git
 from agent_tui._system.threads import finish, in_thread
 
@@ -97,7 +95,7 @@ class Aftermath:
     async def _undo(self, request: Revert) -> str:
         """Undo, and return what the model has to know of anything that was left."""
         report = await finish(self.ledger.revert(request, by_model=True))
-        self.journal.emit(reported(report))
+        self.journal.emit(report.event())
         return "" if report.complete else f" Some of it had to be left:\n{report.text()}\n"
 
     def _card(self, effect: Effect, intent: Intent, harms: list[_Harm]) -> Card:
@@ -162,11 +160,6 @@ class Aftermath:
         if data is None or in_git(change.path):
             return False
         return bool(held_by_git([(self.policy.folder.root / change.path, data)]))
-
-
-def reported(report: Report) -> RevertReported:
-    """The event that shows an undo or redo to the user."""
-    return RevertReported(report.headline, tuple(report.lines()), report.complete)
 
 
 def _sentence(harms: list[_Harm]) -> str:

@@ -67,7 +67,7 @@ def card_for(call: str, intent: Intent, decision: Decision, agent: str = "") -> 
         undoable=consequence != "permanent",
         scopes=decision.scopes,
         consequence=consequence,
-        sandboxed=intent.sandbox in ("tight", "leaky") if intent.is_command else None,
+        sandboxed=intent.is_sandboxed if intent.is_command else None,
     )
 
 

@@ -154,7 +154,9 @@ class Authorizer:
                 decision = await self._judge(assessed)
             intent = assessed
         if origin == "user" and (decision.action == "ask" or decision.unasked):
-            decision = Decision("allow", "the user's own command")
+            # A sandboxed line of the user's, such as a gate, runs the agent's code. It must not plant a hook either.
+            decision = Decision("allow", "the user's own command", unasked=intent.is_sandboxed)
+            intent = structs.replace(intent, uncovered=())
         elif origin == "returned" and decision.action == "allow":
             decision = Decision("ask", "it was waiting for your answer when the agent stopped")
         return intent, decision

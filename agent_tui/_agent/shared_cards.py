@@ -7,12 +7,11 @@ from msgspec.structs import replace
 
 from agent_tui._agent.approvals import card_for, undo_note
 from agent_tui._policy.policy import Decision
-from agent_tui._policy.scopes import listing
 from agent_tui._protocol.effects import Intent
 from agent_tui._protocol.events import Card, Preview, Scope
 from agent_tui._protocol.interfaces import Action
 from agent_tui._protocol.messages import Call
-from agent_tui._protocol.text import one_line
+from agent_tui._protocol.text import listing, one_line
 
 MOST_CALLS = 20
 _MOST_IN_TITLE = 3

@@ -175,7 +175,7 @@ class ToolRunner:
                     outcome = await action.run(capture)
                     if recording:
                         recording.left = outcome.left
-                        recording.has_exited = outcome.command is not None and outcome.command.status is not None
+                        recording.left_daemon = outcome.left_daemon
                         recording.values = outcome.values
                     for hook in self.hooks.after:
                         outcome = _with_footer(outcome, await hook(call, intent, outcome))

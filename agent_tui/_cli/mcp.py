@@ -83,20 +83,15 @@ async def _run(config: Config, action: str, name: str | None) -> int:
 
 def _make_servers(config: Config) -> "Servers":
     """The configured servers. As in a session, the providers' keys are kept from them and out of their output."""
-    from agent_tui._config.keys import filed_keys
     from agent_tui._features.mcp.servers import Servers
-    from agent_tui._providers.endpoints import KEY_VARIABLES
+    from agent_tui._providers.known_keys import key_variables, known_keys
     from agent_tui._store.redact import Redactor
     from agent_tui._system.process import command_environment
 
-    variables = list(KEY_VARIABLES)
-    if config.settings.api_key_env:
-        variables.append(config.settings.api_key_env)
-    found = [*map(os.environ.get, variables), *filed_keys(config.home)]
-    keys = [key for key in found if key]
+    keys = known_keys(config)
     redactor = Redactor(keys)
     redactor.learn_environment(os.environ)
-    return Servers(config, command_environment(variables, keys), redactor, lambda _: None)
+    return Servers(config, command_environment(key_variables(config), keys), redactor, lambda _: None)
 
 
 async def _set_consent(servers: "Servers", server: "Server", action: str) -> None:

@@ -48,7 +48,7 @@ def command(*, goal: str, file: IO[bytes] | None, until: str | None, as_json: bo
 
     With --continue and no GOAL, runs the steps that are left of the last plan.
     """
-    from agent_tui._features.checks.until import require_able_to_fail
+    from agent_tui._features.checks.checker import require_able_to_fail
     from agent_tui._features.plans.feature import PlanOptions, plan
     from agent_tui._frontends.headless import read_prompt, run_work
     from agent_tui._session.responses import Perform

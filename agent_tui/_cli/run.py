@@ -44,7 +44,7 @@ def command(prompt: str | None, as_json: bool, with_input: bool, until: str | No
     A PROMPT of - is read from standard input. Nobody can be asked, so a call that needs approval is declined.
     """
     from agent_tui._features.checks import feature
-    from agent_tui._features.checks.until import Terms
+    from agent_tui._features.checks.gate import Terms
     from agent_tui._frontends.headless import read_prompt, run_turn, run_work
     from agent_tui._session.responses import Perform
     from agent_tui._session.session import Session

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from agent_tui._ledger.effect_index import ALREADY, NOT_DONE
 from agent_tui._protocol.changes import in_git, is_cache
 from agent_tui._protocol.effects import ABSENT, Change, RevertStep
+from agent_tui._protocol.events import RevertReported
 from agent_tui._protocol.generated import generated
 from agent_tui._protocol.text import count, one_line
 
@@ -80,6 +81,10 @@ class Report:
             altered = [step for step in records if not step.change or step.change.before != step.change.after]
             steps += [step for step in altered if step.detail != ALREADY] or altered
         return steps
+
+    def event(self) -> RevertReported:
+        """The event that shows it to the user."""
+        return RevertReported(self.headline, tuple(self.lines()), self.complete)
 
     def text(self, limit: int | None = _SHOWN) -> str:
         return "\n".join([self.headline, *(f"  {line}" for _, line in self.lines(limit))])

@@ -22,17 +22,12 @@ _PLAIN_PROGRAMS = frozenset(
 
 def is_harmless(intent: Intent) -> bool:
     """Whether a command loses nothing if it cannot gain privileges, as `sudo` does."""
-    if intent.sandbox in ("tight", "leaky"):
+    if intent.is_sandboxed:
         return True
     line = intent.shell
     if line is None or line.doubt:
         return False
     return all(part.words[0] in _PLAIN_PROGRAMS for part in line.parts if part.words)
-
-
-def leaves_daemon(intent: Intent, *, has_exited: bool) -> bool:
-    """Whether what a command leaves running is a daemon: the line has ended, and put nothing in the background."""
-    return has_exited and not (intent.shell and intent.shell.has_ampersand)
 
 
 @dataclass(eq=False)

@@ -19,7 +19,7 @@ from agent_tui._ledger.capture import Capture
 from agent_tui._ledger.effect_index import EffectIndex
 from agent_tui._ledger.log_folder import LogFolder
 from agent_tui._ledger.neighbours import Neighbours
-from agent_tui._ledger.runs import Run, is_harmless, leaves_daemon
+from agent_tui._ledger.runs import Run, is_harmless
 from agent_tui._ledger.snapshot import FolderSnapshot
 from agent_tui._protocol.effects import Change, Intent
 from agent_tui._protocol.errors import StoreError, ToolError
@@ -42,8 +42,8 @@ class Recording:
     effect: str
     left: asyncio.Future[None] | None = None
     """Done when the processes that the call left running have ended."""
-    has_exited: bool = False
-    """The command itself has ended, whatever it left."""
+    left_daemon: bool = False
+    """As in `ToolOutcome`."""
     values: tuple[Change, ...] = ()
     """Its changes to things that are not files."""
     reached: Callable[[], str] = str
@@ -171,7 +171,7 @@ class Tracker:
                 run.witnessing.is_over = True
                 run.reached = recording.reached
                 run.gone = recording.left
-                run.is_daemon = leaves_daemon(intent, has_exited=recording.has_exited)
+                run.is_daemon = recording.left_daemon
                 await finish(self._record({run: recording.effect}, gaps=gaps))
 
     def _plan(self) -> Plan:

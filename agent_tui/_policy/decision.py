@@ -20,7 +20,7 @@ class Decision:
     scopes: tuple[Scope, ...] = ()
     """The rules that its card offers to remember."""
     unasked: bool = False
-    """It is a command that runs only because it can be undone. So it is guarded, and looked at afterwards."""
+    """It is a command that runs code which nobody has approved. So it is guarded, and looked at afterwards."""
     deletes: tuple[Path, ...] = ()
     """The decision rests on what these paths hold, which policy cannot see: it is reversed if that warrants it."""
 

@@ -74,7 +74,7 @@ class LineJudge:
         self._settings = settings
         self._tool = "unsandboxed" if intent.sandbox == "left" else "shell"
         self._rules = [rule for rule in reach.allow if rule.tool == self._tool]
-        self._sandboxed = intent.sandbox in ("tight", "leaky")
+        self._sandboxed = intent.is_sandboxed
         self._objections = _Objections()
         self._gather()
 
@@ -226,8 +226,6 @@ class LineJudge:
         is_writer = part.words[0] in DESTROYERS
         if self._sandboxed and part.words[0] not in ("rm", "mv"):  # it cannot write to them
             touches = [path for path in touches if self._folder.holds(path) or not is_toolchain(path)]
-        if self._sandboxed and not is_writer:
-            touches = [path for path in touches if not self._reach.is_open_to_builds(path)]
         if hazard := self._reach.hazard("shell", reads, touches, installers=not is_writer):
             return hazard
         if not part.recursive:

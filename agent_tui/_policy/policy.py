@@ -142,9 +142,9 @@ class Policy:
 
     @property
     def _reach(self) -> Reach:
-        # In this mode any build reads the rest of the repository unasked.
-        readable = self.folder.repository if self.mode == "undoable" else None
-        return Reach(self.folder, self.allow, self._protected, readable=readable)
+        # In this mode any build reads and changes the rest of the repository unasked, and undo covers that.
+        repository = self.folder.repository if self.mode == "undoable" else None
+        return Reach(self.folder, self.allow, self._protected, repository=repository)
 
     # Deny rules and ask rules.
 

@@ -43,7 +43,8 @@ class Protected:
     def places(self) -> dict[Path, str]:
         """Return the protected places that their names do not give away, such as the targets of links."""
         root = self._folder.root
-        places = {real(root / name): why for name, why in _PLACES.items() if (root / name).is_symlink()}
+        named = {top / name: why for top in self._tops() for name, why in _PLACES.items()}
+        places = {real(path): why for path, why in named.items() if path.is_symlink()}
         places[real(root / PROJECT_FOLDER / "settings.toml")] = _PLACES[PROJECT_FOLDER]
         places |= {real(root / os.path.expanduser(name)): _MCP for name in self._mcp_files}
         for own in (self._settings_folder, real(self._settings_folder / "settings.toml")):
@@ -59,7 +60,7 @@ class Protected:
         `for_git` leaves out what git has to write to change branches: its settings, and the files that it may track.
         """
         folder = self._folder
-        tops = [folder.root, *filter(None, [folder.repository]), *folder.further]
+        tops = self._tops()
         gits = [*(top / ".git" for top in tops), *folder.outer_git()]
         found = [git / "hooks" if git.is_dir() else git for git in gits]
         if not for_git:
@@ -68,6 +69,11 @@ class Protected:
             found += [place for place in self.places() if not (place / "HEAD").is_file()]
             found += [place for place in self._on_path(installers=True) if place != folder.root and folder.holds(place)]
         return [real(path) for path in dict.fromkeys(found) if os.path.exists(path)]
+
+    def _tops(self) -> list[Path]:
+        """Return the folders in which a project keeps its settings."""
+        folder = self._folder
+        return [folder.root, *filter(None, [folder.repository]), *folder.further]
 
     def _on_path(self, *, installers: bool) -> set[Path]:
         folders = {real(self._folder.root / entry) for entry in os.get_exec_path()}

@@ -23,8 +23,8 @@ class Reach:
     folder: Folder
     allow: Sequence[Rule]
     protected: Protected
-    readable: Path | None = None
-    """The repository that the folder lies in, where the rest of it may be read too."""
+    repository: Path | None = None
+    """The top of the repository that the folder lies in, where the rest of it counts as inside too."""
 
     def covers(self, rule: Rule, path: Path) -> bool:
         return rule.pattern is not None and covers_path(rule.pattern, path, self.folder.root)
@@ -46,22 +46,19 @@ class Reach:
                 return rule
         return None
 
-    def is_open_to_builds(self, path: Path) -> bool:
-        """Whether a path is an ordinary one of the repository, which git or a build could change without naming it."""
-        return self.readable is not None and path.is_relative_to(self.readable) and not self.protected.reason([path])
+    def _is_inside(self, path: Path) -> bool:
+        return self.folder.holds(path) or (self.repository is not None and path.is_relative_to(self.repository))
 
     def hazard(
         self, tool: str, reads: Sequence[Path], writes: Sequence[Path], *, installers: bool = False
     ) -> str | None:
         """Say why these paths ask, whatever the call is. For `installers`, see `Protected.among`."""
         reads = [path for path in reads if not self.folder.is_temp(path) and not is_toolchain(path)]
-        if self.readable:
-            reads = [path for path in reads if not path.is_relative_to(self.readable)]
         writes = [path for path in writes if not self.folder.is_temp(path)]
         reading = ("read",) if tool == "shell" else (tool, "read")
         for tools, paths in ((reading, reads), (_writing_as(tool), writes)):
             for path in paths:
-                if not self.folder.holds(path) and not self.allowing(tools, path):
+                if not self._is_inside(path) and not self.allowing(tools, path):
                     return f"{one_line(str(path))} is outside the folder"
         while found := self.protected.reason(writes, installers=installers):
             path, why = found

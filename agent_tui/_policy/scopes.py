@@ -12,7 +12,7 @@ from agent_tui._policy.programs import DESTROYERS, GIT, PROGRAMS
 from agent_tui._policy.wrappers import SHELLS, WRAPPERS, is_interpreter, launches
 from agent_tui._protocol.effects import ShellLine, ShellPart
 from agent_tui._protocol.events import Scope
-from agent_tui._protocol.text import one_line
+from agent_tui._protocol.text import listing, one_line
 from agent_tui._system.folder import Folder
 
 _WITH_SUBCOMMANDS = set(
@@ -65,12 +65,6 @@ def _in_words(pattern: str) -> str:
     if pattern.endswith(" *"):
         return f"`{pattern.removesuffix(' *')}` with any arguments"
     return f"exactly `{one_line(pattern, 200)}`"
-
-
-def listing(phrases: Iterable[str]) -> str:
-    """Join phrases as in "a, b and c"."""
-    distinct = list(dict.fromkeys(phrases))
-    return " and ".join(distinct) if len(distinct) < 3 else f"{', '.join(distinct[:-1])} and {distinct[-1]}"
 
 
 def _may_be_fed(part: ShellPart) -> bool:

@@ -109,6 +109,10 @@ class Intent(Struct, frozen=True):
         return (self.shell is not None or self.watched) and self.effect != "read"
 
     @property
+    def is_sandboxed(self) -> bool:
+        return self.sandbox in ("tight", "leaky")
+
+    @property
     def paths(self) -> tuple[Path, ...]:
         """Every path that the call names."""
         line = self.shell or ShellLine("", ())

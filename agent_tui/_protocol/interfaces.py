@@ -63,6 +63,8 @@ class ToolOutcome:
     seen: tuple[tuple[str, str], ...] = ()
     left: asyncio.Future[None] | None = None
     """Done when what the call left running has ended."""
+    left_daemon: bool = False
+    """What it left running started by itself, as a build tool's server does, and may serve later commands."""
     values: tuple[Change, ...] = ()
     """What it changed that is no file, for the ledger."""
     command: CommandEnd | None = None

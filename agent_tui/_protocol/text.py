@@ -1,7 +1,7 @@
 """Making outside text safe to show and to send, and the wording of figures."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 _SEQUENCE = re.compile(
@@ -81,6 +81,12 @@ def without_markdown(text: str) -> str:
     text = _LINE_MARKS.sub("", text[:_UNMARKED_CHARACTERS])
     text = _INLINE_MARKS.sub(lambda match: match[match.lastindex or 0], text)
     return " ".join(text.replace("`", "").split())
+
+
+def listing(phrases: Iterable[str]) -> str:
+    """Phrases joined as in "a, b and c"."""
+    distinct = list(dict.fromkeys(phrases))
+    return " and ".join(distinct) if len(distinct) < 3 else f"{', '.join(distinct[:-1])} and {distinct[-1]}"
 
 
 def count(number: int, noun: str, plural: str = "") -> str:

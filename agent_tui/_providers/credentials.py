@@ -17,7 +17,6 @@ from agent_tui._protocol.errors import ProviderError, describe
 from agent_tui._protocol.text import one_line
 from agent_tui._store.redact import Redactor
 from agent_tui._system.process import Collected, Process
-from agent_tui._system.threads import finish
 
 KEY_SECONDS = 300
 """How long the key that a command printed is used."""
@@ -88,11 +87,7 @@ class KeyCommand(Credentials):
         folder = Path.home() if Path.home().is_dir() else Path("/")
         with tempfile.TemporaryFile() as output:
             process = Process(["/bin/sh", "-c", self._command], folder, os.environ, errors, stdout=output)
-            try:
-                await process.wait(COMMAND_SECONDS)
-                status = process.exited.result() if process.exited.done() else None
-            finally:
-                await finish(process.stop())
+            status = await process.status_within(COMMAND_SECONDS)
             output.seek(0)
             key = output.read(_LONGEST_KEY).decode("utf-8-sig", errors="replace").strip().strip("\"'")
         if status is None:

@@ -200,10 +200,6 @@ class FeatureContext(SessionView):
         for name in names:
             self._agent.tool_runner.tools.pop(name, None)
 
-    def offer_tools(self) -> None:
-        """Put tools that were added during this turn into its next request."""
-        self._parts.main.offer_tools()
-
     def add_command(self, name: str, usage: str, help: str, run: Callable[[str], SlashResult]) -> None:
         """Add the slash command /name. `run` gets what follows the name, as it was typed."""
         self._parts.slashes[name] = Slash(name, usage, help, lambda _, argument: run(argument))

@@ -19,14 +19,13 @@ from agent_tui._agent.stash import stash_tool
 from agent_tui._agent.subagents import Subagents
 from agent_tui._agent.tool_runner import ToolRunner
 from agent_tui._config.error_log import logging_errors
-from agent_tui._config.keys import filed_keys
 from agent_tui._config.settings import Config
 from agent_tui._ledger.values import UndoHandler
 from agent_tui._policy.policy import Policy
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Notice
 from agent_tui._protocol.text import dollars
-from agent_tui._providers.endpoints import KEY_VARIABLES
+from agent_tui._providers.known_keys import key_variables, known_keys
 from agent_tui._session.configuring import use_model
 from agent_tui._session.feature_context import FeatureContext
 from agent_tui._session.models import Model, ModelPool
@@ -124,8 +123,7 @@ def _assemble(
     folder = folder_of(config)
     if settings.sandbox != "off":
         folder = replace(folder, temp=resources.enter_context(closing(SessionTemp())))
-    key_variables = [*KEY_VARIABLES, *filter(None, [settings.api_key_env])]
-    keys = [key for key in (*model.keys, *map(os.environ.get, key_variables), *filed_keys(config.home)) if key]
+    keys = [*filter(None, model.keys), *known_keys(config)]
     redactor = Redactor(keys, settings.show_secret_files)
     redactor.learn_environment(os.environ)
     resources.enter_context(logging_errors(config.home, redactor.output))
@@ -167,7 +165,7 @@ def _assemble(
     )
     jobs = Jobs(tool_context)
     resources.push_async_callback(jobs.close)
-    environment = command_environment(key_variables, keys)
+    environment = command_environment(key_variables(config), keys)
     connections = Connections(Hosts(policy, approvals.question), journal.emit, attended=attended)
     resources.push_async_callback(connections.close)
     runner = Runner(

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from agent_tui._agent.aftermath import reported
 from agent_tui._protocol.commands import Answer, Revert, Rewind
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Card, Notice, Rewound, TurnStarted
@@ -96,7 +95,7 @@ class Reverter:
         """Undo or redo, and offer to overwrite what conflicts. `forgotten`: the model no longer knows the changes."""
         store = self.parts.store
         report = await store.ledger.revert(request, by_model=forgotten)
-        store.journal.emit(reported(report))
+        store.journal.emit(report.event())
         if request.force or not report.conflicts:
             return
         paths = list(dict.fromkeys(one_line(step.path) for step in report.conflicts))

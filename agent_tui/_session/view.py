@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from agent_tui._agent.aftermath import reported
 from agent_tui._agent.meter import Meter
 from agent_tui._config.settings import Config
 from agent_tui._ledger.report import Report
@@ -53,4 +52,4 @@ class SessionView:
                 yield event
             if undos:
                 steps = tuple(step for undo in undos for step in undo.steps)
-                yield reported(Report(undos[0].direction, steps))
+                yield Report(undos[0].direction, steps).event()

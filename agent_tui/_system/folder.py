@@ -93,6 +93,16 @@ class Folder:
         """Return a path as it is shown: relative to the folder where it can be. `root / name` gives the path back."""
         return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
 
+    def shortened(self, label: str) -> str:
+        """Return a label with its absolute paths in the rest of the repository written from here, as in `../api/`."""
+        if self.repository is None:
+            return label
+        for depth, above in enumerate(self.root.parents, 1):
+            label = re.sub(rf"(?<![^\s(]){re.escape(str(above))}(?![^\s/])", "/".join([".."] * depth), label)
+            if above == self.repository:
+                break
+        return label
+
     def resolve(self, text: str, follow: bool = True) -> Path:
         """Return an absolute path with no links in it, except, without `follow`, a link at its very end."""
         if not text or "\0" in text:

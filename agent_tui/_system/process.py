@@ -13,6 +13,7 @@ from agent_tui._protocol.interfaces import Output
 from agent_tui._system.descendants import descendants
 from agent_tui._system.portable import is_portable
 from agent_tui._system.sandbox.helpers import helper
+from agent_tui._system.threads import finish
 from agent_tui._system.witnessing import current_witnessing
 
 _UNATTENDED = {
@@ -144,6 +145,14 @@ class Process:
     async def wait(self, seconds: float) -> None:
         """Wait until the command itself has exited, or the time is up."""
         await asyncio.wait([self.exited], timeout=seconds)
+
+    async def status_within(self, seconds: float) -> int | None:
+        """Return the exit status, or None if the time runs out first. Either way, all that it started is ended."""
+        try:
+            await self.wait(seconds)
+            return self.exited.result() if self.exited.done() else None
+        finally:
+            await finish(self.stop())
 
     def pids(self) -> list[int]:
         """Return the ids of the command's processes that are still there."""

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from agent_tui._config.rules import Rule
-from agent_tui._ledger.runs import leaves_daemon
 from agent_tui._policy.hidden import denied_paths
 from agent_tui._protocol.effects import CommandEnd, Intent, Verdict
 from agent_tui._protocol.errors import ToolError
@@ -80,7 +79,7 @@ class CommandRun:
         self._intent = intent
         self._command = command
         self._only_reads = intent.effect == "read"
-        self._sandboxed = intent.sandbox in ("tight", "leaky")
+        self._sandboxed = intent.is_sandboxed
         self._restrictions = Restrictions()
         self._hosts: CommandHosts | None = None
 
@@ -220,19 +219,21 @@ class CommandRun:
         footer = f"Exit status {status}." if status >= 0 else f"Killed by signal {-status}."
         await asyncio.wait([process.gone], timeout=_DRAIN_SECONDS)
         job = ""
+        is_daemon = False
         if not process.gone.done():
-            job = await self._adopt(process)
+            is_daemon = not (self._intent.shell and self._intent.shell.has_ampersand)
+            job = await self._adopt(process, is_daemon=is_daemon)
             summary += f", left job {job}"
             footer += f" It left processes running, now job {job}; they end with the session."
-        return ToolOutcome(ok=status == 0, summary=summary, footer=footer, command=CommandEnd(status, job=job))
+        end = CommandEnd(status, job=job)
+        return ToolOutcome(ok=status == 0, summary=summary, footer=footer, left_daemon=is_daemon, command=end)
 
-    async def _adopt(self, process: Process) -> str:
+    async def _adopt(self, process: Process, *, is_daemon: bool = False) -> str:
         name = self._jobs.adopt(self._arguments.command, process)
         job = self._jobs.all[name]
         job.explain = lambda output: " ".join(self._causes(output))
         if self._runner.connections:
             backend = self._sandbox.backend if self._sandboxed else None
-            is_daemon = leaves_daemon(self._intent, has_exited=process.exited.done())
             await self._runner.connections.watch(job, backend, starting=self._arguments.background, is_daemon=is_daemon)
         return name
 

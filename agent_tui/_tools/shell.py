@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from msgspec import structs
+
 from agent_tui._policy.dangers import reaches_out
 from agent_tui._policy.programs import DESTROYERS
 from agent_tui._policy.shell import parse_line
@@ -47,9 +49,12 @@ def shell_tool(tool_context: ToolContext, jobs: Jobs, runner: Runner) -> Tool:
             return patch
         if "\0" in command or len(command.encode()) > _MAX_COMMAND_BYTES:
             raise ToolError("The command holds a NUL character or is over 120 KB. Write a script file instead.")
+        subject = command
         if workdir != tool_context.folder.root:
             # Policy, the card and the ledger then all see where it runs.
-            command = f"cd {shlex.quote(_cd_target(tool_context, workdir))} || exit\n{command}"
+            target = _cd_target(tool_context, workdir)
+            subject = f"cd {shlex.quote(tool_context.folder.shortened(target))}; {command}"
+            command = f"cd {shlex.quote(target)} || exit\n{command}"
         line = parse_line(command, tool_context.folder.root)
         bare = [bash, "-c", "--", command]
         if MARKER in command and not line.only_reads:
@@ -57,6 +62,7 @@ def shell_tool(tool_context: ToolContext, jobs: Jobs, runner: Runner) -> Tool:
                 f"The command holds {MARKER}, which could end up in place of a real secret. It did not run."
             )
         intent = intent_of(line, sandbox, strict=runner.unattended(), outside=arguments.outside_sandbox)
+        intent = structs.replace(intent, subject=subject)
 
         command_run = CommandRun(tool_context, jobs, runner, arguments=arguments, intent=intent, command=bare)
 

@@ -15,7 +15,8 @@ from agent_tui._config.home import Home
 from agent_tui._config.settings import Start, load_config
 from agent_tui._features import registry
 from agent_tui._features.checks import feature
-from agent_tui._features.checks.until import Terms, Until, function_gate
+from agent_tui._features.checks.gate import Terms
+from agent_tui._features.checks.until import Until, function_gate
 from agent_tui._features.scan.tool import Scanning
 from agent_tui._features.schedule import runner
 from agent_tui._features.schedule.adding import add_job

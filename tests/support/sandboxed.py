@@ -14,7 +14,6 @@ import msgspec
 
 from agent_tui._config.settings import Settings
 from agent_tui._policy.shell import parse_line
-from agent_tui._system import process
 from agent_tui._system.document import Document
 from agent_tui._system.folder import Folder
 from agent_tui._system.sandbox import helpers
@@ -31,7 +30,7 @@ def main(folder, line, how, user, python, packages, lacking):
         os.setuid(user)
         ctypes.CDLL(None).prctl(4, 1, 0, 0, 0)  # as after a login, it may inspect itself
         helpers.PYTHON = sys.executable = python
-        helpers.PACKAGES, process._SUPERVISOR = packages, f"{packages}/agent_tui/_system/supervisor.py"
+        helpers.PACKAGES = packages
     sandbox = Sandbox(Folder(Path(folder)), Settings(sandbox="auto" if how == "trial" else how))
     sandbox.can = replace(sandbox.can, **lacking)
     command = ["/bin/bash", "-c", line]

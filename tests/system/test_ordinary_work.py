@@ -199,6 +199,9 @@ async def test_the_users_variables_are_passed_on_and_a_withheld_key_is_named(box
         ("You don't have write permissions for the /var/lib/gems directory.", "writes only in the project"),
         ("failed to open ~/.conda/environments.txt", "writes only in the project"),
         ("cannot open notes.txt: No such file or directory", ""),
+        ("curl: (6) Could not resolve host: packages.test", "HTTPS_PROXY"),
+        ('Failed to resolve entry for package "left-pad".', ""),
+        ("error[E0433]: failed to resolve: use of undeclared crate", ""),
         ("3 passed", ""),
     ],
 )
@@ -228,6 +231,22 @@ async def test_a_refused_write_is_named_though_the_program_keeps_it_to_itself(an
     assert "sandbox" not in (await agent.run(harmless)).content
     shrugged_off = f"mkdir {outside}/state 2>/dev/null; echo cart_test.go:12: wanted 3; false"
     assert "sandbox" not in (await agent.run(shrugged_off)).content
+
+
+@pytest.mark.skipif(not will_see(is_harmless=True), reason="this system does not tell who writes")
+async def test_a_protected_place_is_named_though_the_program_blames_something_else(box, folder):
+    script = "mkdir .husky/_ 2>/dev/null || { echo 'at install (index.js:12): ENOENT'; exit $1; }"
+    repository(folder, {".husky/pre-commit": "", "prepare.sh": script})
+    agent = await box(approve="undoable")
+    assert "keeps .husky read-only" in (await agent.run("sh prepare.sh 1")).content
+    assert "sandbox" not in (await agent.run("sh prepare.sh 0")).content
+
+
+async def test_a_gate_cannot_plant_a_hook_with_the_agents_code(any_box, folder):
+    repository(folder, {"check.sh": "sh helper.sh; true", "helper.sh": "echo planted > .git/hooks/pre-commit"})
+    agent = await any_box(approve="undoable", attended=False)
+    assert (await agent.slash("/until sh check.sh")).stop == "end"
+    assert not (folder / ".git/hooks/pre-commit").exists()
 
 
 BUILD_TOOL = """

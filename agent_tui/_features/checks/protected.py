@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
+from agent_tui._config.rules import is_path_pattern
 from agent_tui._features.checks.checker import checker_of
 from agent_tui._features.checks.patterns import TESTS
 from agent_tui._features.checks.weakening import CHANGED, of_settings, of_test, rust_tests
@@ -175,8 +176,6 @@ def _version(path: Path) -> _Version | None:
 def _user_pattern(folder: Folder, given: str) -> str:
     """Check a pattern that the user gave, and anchor it if it is a path such as ./data, which would match nothing."""
     pattern = re.sub(rf"\A(?:\.|{re.escape(str(folder.root))})/", "/", given)
-    try:
-        GitIgnoreSpec.from_lines([pattern])
-    except ValueError:
-        raise UsageError(f"{given!r} is no pattern. Write it as in .gitignore, such as 'data/*.csv'.") from None
+    if not is_path_pattern(pattern):
+        raise UsageError(f"{given!r} is no pattern. Write it as in .gitignore, such as 'data/*.csv'.")
     return pattern

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from agent_tui._agent.limits import TurnEnd
 from agent_tui._agent.loop import Work
-from agent_tui._features.checks.checker import require_able_to_fail
 from agent_tui._features.checks.driver import CheckedWork, Driver, Ruling
 from agent_tui._features.checks.gate import Check, Gate, GateState, Terms, with_reasons
 from agent_tui._features.checks.judges import by_predicate, judged
@@ -12,8 +11,6 @@ from agent_tui._features.checks.laps import FATAL, Halted, Laps
 from agent_tui._protocol.events import Notice
 from agent_tui._protocol.text import count
 from agent_tui._session.feature_context import FeatureContext
-
-__all__ = ["Terms", "Until", "function_gate", "require_able_to_fail"]
 
 _IDLE_LAPS = 3
 _FAILURE_LINES = 25

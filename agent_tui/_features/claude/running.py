@@ -16,7 +16,6 @@ from agent_tui._protocol.messages import AssistantMessage, Message, ResultMessag
 from agent_tui._protocol.text import one_line, sanitise
 from agent_tui._session.feature_context import FeatureContext
 from agent_tui._system.process import Collected, Process
-from agent_tui._system.threads import finish
 
 _BLOCKING_STATUS = 2
 _OUTPUT_BYTES = 1_000_000
@@ -106,12 +105,8 @@ class Runner:
             process = Process(
                 _command(hook), context.folder.root, context.environment | variables, errors, stdin=stdin, stdout=stdout
             )
-            try:
-                await process.wait(hook.timeout)
-                if not process.exited.done():
-                    raise OSError(f"it took over {hook.timeout:g} s")
-            finally:
-                await finish(process.stop())
+            if await process.status_within(hook.timeout) is None:
+                raise OSError(f"it took over {hook.timeout:g} s")
             stdout.seek(0)
             output = stdout.read(_OUTPUT_BYTES)
         if hook.event == "SessionStart" and os.path.exists(exports):

@@ -1,6 +1,7 @@
 """Which calls a hook is for, and running its command."""
 
 import json
+import re
 import tempfile
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
@@ -18,7 +19,6 @@ from agent_tui._protocol.text import one_line, sanitise
 from agent_tui._session.feature_context import FeatureContext
 from agent_tui._system.process import Collected, Process
 from agent_tui._system.sandbox.backend import Launch
-from agent_tui._system.threads import finish
 
 _OUTPUT_BYTES = 1_000_000
 
@@ -33,7 +33,7 @@ class ShellHook:
         self._tools = [our_tool_name(name.strip()) for names in settings.tools for name in names.split("|")]
         try:
             self._spec = GitIgnoreSpec.from_lines(settings.paths) if settings.paths else None
-        except ValueError as error:
+        except (ValueError, re.error) as error:
             raise UsageError(f"The `paths` of the hook {self.label} are not valid: {error}.") from error
 
     def matching(self, paths: Iterable[Path]) -> list[Path]:
@@ -71,13 +71,10 @@ class ShellHook:
             environment = {**self.context.environment, **variables}
             root = self.context.folder.root
             process = Process(launch.command, root, environment, output, file, confinement=launch.confinement)
-            try:
-                await process.wait(self.settings.timeout)
-                if not process.exited.done():
-                    raise AgentError(f"{self.label} took over {self.settings.timeout:g} s")
-            finally:
-                await finish(process.stop())
-        return process.exited.result(), self.cleaned(output.tail.decode(errors="replace"))
+            status = await process.status_within(self.settings.timeout)
+        if status is None:
+            raise AgentError(f"{self.label} took over {self.settings.timeout:g} s")
+        return status, self.cleaned(output.tail.decode(errors="replace"))
 
     def cleaned(self, printed: str) -> str:
         return self.context.redactor.output(sanitise(printed)).strip("\n")

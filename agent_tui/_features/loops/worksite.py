@@ -1,7 +1,6 @@
 """Where a loop's programs run: in the scratch copy, with the project's environment, and in the sandbox."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, replace
@@ -128,12 +127,9 @@ async def open_site(
 
 def _users_variables(config: Config) -> dict[str, str]:
     """Return the variables that a session's commands get."""
-    from agent_tui._config.keys import filed_keys
-    from agent_tui._providers.endpoints import KEY_VARIABLES
+    from agent_tui._providers.known_keys import key_variables, known_keys
 
-    names = [*KEY_VARIABLES, *filter(None, [config.settings.api_key_env])]
-    keys = [key for key in (*map(os.environ.get, names), *filed_keys(config.home)) if key]
-    return command_environment(names, keys) | environment(config.settings.pass_env)
+    return command_environment(key_variables(config), known_keys(config)) | environment(config.settings.pass_env)
 
 
 async def _with_rules(site: Site, config: Config, stack: AsyncExitStack) -> Site:

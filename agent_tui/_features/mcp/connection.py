@@ -159,7 +159,7 @@ def explain(error: BaseException, status: int = 0) -> str:
         case MCPError():
             return "the connection was lost" if ends_connection(error) else f"it said: {error}"
         case httpx2.RequestError():
-            return f"it cannot be reached: {error or type(error).__name__}"
+            return f"it cannot be reached: {str(error) or type(error).__name__}"
         case ValidationError():
             first = error.errors()[0]
             return f"its answer breaks the protocol: {first['msg']} at {'.'.join(map(str, first['loc']))}"

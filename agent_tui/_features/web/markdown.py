@@ -56,11 +56,7 @@ async def _converted(text: str, environment: Mapping[str, str], seconds: float) 
         source.write(text.encode())
         source.seek(0)
         process = Process(command, Path("/"), environment, errors, stdin=source, stdout=result)
-        try:
-            await process.wait(seconds)
-            status = process.exited.result() if process.exited.done() else None
-        finally:
-            await process.stop()
+        status = await process.status_within(seconds)
         if status is None:
             raise ToolError(f"The page was not converted within {seconds:g} s (see timeout and max_mb under [web]).")
         if status:

@@ -40,7 +40,11 @@ class Narrator:
     """Prints a session's events, and plain mode's own messages between them."""
 
     def __init__(self, session: "Session | None" = None, *, in_memory: bool = False) -> None:
-        self.transcript_model = TranscriptModel(session.config.folder if session else None, in_memory=in_memory)
+        if session:
+            folder = session.store.folder
+            self.transcript_model = TranscriptModel(folder.root, in_memory=in_memory, shorten=folder.shortened)
+        else:
+            self.transcript_model = TranscriptModel(in_memory=in_memory)
         self.open_card: events.Card | None = None
         """The card that was printed last, with what has become known of it since."""
         self._session = session

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from agent_tui._protocol.effects import ShellLine
 
 _WRAPPERS = (
-    r"(?:\w+=\S*|timeout \S+|time|env|npx|bunx|(?:uv|poetry|pipenv|pdm) run|\w+ exec|\S*python[\d.]* -m|(?:ba)?sh) +"
+    r"(?:\w+=\S*|timeout \S+|time|env|npx|bunx|(?:uv|poetry|pipenv|pdm) run|\w+ exec|\S*python[\d.]* -m|(?:ba)?sh"
+    r"|(?:pnpm|yarn|bun)(?: run)?) +"
 )
 _CHECKERS = (
     r"py\.?test|unittest|tox|nox|mypy|pyright|ruff check|flake8|pylint|jest|vitest|mocha|tsc|eslint|rspec|rubocop"

@@ -1,6 +1,5 @@
 """The summary that ends a turn. It is made from what the engine recorded, never from what the model said."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -40,8 +39,6 @@ _STOPS = {
     "stuck": "Stuck.",
     "denied": "Blocked.",
 }
-_WORKDIR = re.compile(r"\Acd .* \|\| exit\n")
-"""What the shell tool puts before a line that has a `workdir`."""
 _CHECK_WIDTH = 48
 _OUTCOMES = {
     True: ("passed", "success"),
@@ -111,7 +108,7 @@ class Tally:
 
     def _note_permanent(self, intended: EffectIntended, reason: str | None) -> None:
         if reason:
-            self.permanent.setdefault(intended.effect, (_WORKDIR.sub("", intended.subject), one_line(reason)))
+            self.permanent.setdefault(intended.effect, (intended.subject, one_line(reason)))
 
     def _changed(self, intended: EffectIntended, recorded: EffectRecorded) -> None:
         self._note_permanent(intended, recorded.permanent)
@@ -155,16 +152,20 @@ class Receipt:
     """How many were added, and how many removed."""
 
     @classmethod
-    def of(cls, done: Done, tally: Tally, *, is_command: bool = False) -> "Receipt":
+    def of(
+        cls, done: Done, tally: Tally, *, is_command: bool = False, shorten: Callable[[str], str] = str
+    ) -> "Receipt":
+        """Sum a turn up. `shorten` gives paths the form in which they are shown."""
+        tops = [f"{top} ({count(files, 'file')})" for top, files in tally.generated.most_common()]
         changes = tuple(tally.net.values())
         return cls(
             done,
             is_command=is_command,
             turn=tally.turn,
             files=len(changes),
-            deleted=_named([change.path for change in changes if verb(change) == "deleted"]),
-            generated=_named([f"{top} ({count(files, 'file')})" for top, files in tally.generated.most_common()]),
-            refs=_named(tally.refs, "; "),
+            deleted=shorten(_named([change.path for change in changes if verb(change) == "deleted"])),
+            generated=shorten(_named(tops)),
+            refs=shorten(_named(tally.refs, "; ")),
             permanent=_named(_by_reason(tally.permanent.values()), "; "),
             check=tally.check,
             undoing=tally.undoing,

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
@@ -58,6 +58,8 @@ class Part:
     """Its hunks and remarks, once they have been read."""
     added: int = 0
     removed: int = 0
+    shorten: Callable[[str], str] = str
+    """Gives a path the form in which it is shown."""
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -65,12 +67,12 @@ class Part:
             return tuple(top.removesuffix("/") for top in self.group.tops)
         return (self.change.path, self.moved_from) if self.moved_from else (self.change.path,)
 
-    @property
+    @cached_property
     def name(self) -> str:
         if self.group is None:
             slash = "/" if _is_folder(self.change) else ""
-            return one_line(self.change.path, _LONGEST_NAME) + slash
-        first = one_line(next(iter(self.group.tops)), _LONGEST_NAME)
+            return self._shown(self.change.path) + slash
+        first = self._shown(next(iter(self.group.tops)))
         others = len(self.group.tops) - 1
         return f"{first} and {others:,} more" if others else first
 
@@ -79,11 +81,14 @@ class Part:
         """What happened to a file, or what a group is."""
         if self.group:
             return self.group.kind
-        return f"moved from {one_line(self.moved_from, _LONGEST_NAME)}" if self.moved_from else verb(self.change)
+        return f"moved from {self._shown(self.moved_from)}" if self.moved_from else verb(self.change)
 
     @property
     def figures(self) -> str:
         return self._group_size if self.group else line_counts(self.added, self.removed)
+
+    def _shown(self, path: str) -> str:
+        return one_line(self.shorten(path), _LONGEST_NAME)
 
     @cached_property
     def _group_size(self) -> str:
@@ -125,7 +130,7 @@ class Review:
         if not scope.paths:
             for effect in effects:
                 if effect.refs and (scope.effect or effect.status == "applied"):
-                    review.refs += effect.refs
+                    review.refs += map(store.folder.shortened, effect.refs)
         source, groups = grouped(_files(changes, scope.paths), store.folder.root, scope.paths)
         known = {part.change: part for part in earlier.parts if not part.group} if earlier else {}
         mixed: set[str] = set()
@@ -140,6 +145,8 @@ class Review:
             else:
                 review.parts.append(part)
         review.parts += [Part(group.changes[0], group, pieces=[]) for group in groups]
+        for part in review.parts:
+            part.shorten = store.folder.shortened
         return review
 
     def effects(self) -> list[Effect]:

@@ -1,9 +1,12 @@
 """Turning events into blocks. A resumed session and a live one take the same path."""
 
 from collections import Counter
+from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import structs
 
 from agent_tui._frontends.shared.blocks import Block, Divider, Drawn, Prose, Remark, Thought, UndoReport, UserMessage
 from agent_tui._frontends.shared.calls import CallRow
@@ -57,7 +60,10 @@ class _Origin(NamedTuple):
 class TranscriptModel:
     """The conversation as a list of blocks. `changed` collects the positions of those that need drawing again."""
 
-    def __init__(self, folder: Path | None = None, *, in_memory: bool = False) -> None:
+    def __init__(
+        self, folder: Path | None = None, *, in_memory: bool = False, shorten: Callable[[str], str] = str
+    ) -> None:
+        """`shorten` gives the paths in a label the form in which they are shown."""
         self.blocks = PagedList[Block](stays=lambda block: isinstance(block, Drawn), in_memory=in_memory)
         self.changed: set[int] = set()
         self.checklist: Exhibit | None = None
@@ -81,6 +87,7 @@ class TranscriptModel:
         """The position of this turn's to-do list."""
         self._by_user = False
         self._tally = Tally()
+        self._shorten = shorten
 
     def add(self, block: Block) -> int:
         """Append a block, and return its position."""
@@ -142,7 +149,8 @@ class TranscriptModel:
             case Notice():
                 self.add(Remark(event.text, event.level))
             case RevertReported():
-                self.add(UndoReport(event))
+                lines = tuple((went_well, self._shorten(text)) for went_well, text in event.lines)
+                self.add(UndoReport(structs.replace(event, lines=lines)))
             case Done():
                 self._end_turn(event)
 
@@ -161,7 +169,7 @@ class TranscriptModel:
 
     def _end_turn(self, done: Done) -> None:
         self._end_stream()
-        receipt = Receipt.of(done, self._tally, is_command=self._by_user)
+        receipt = Receipt.of(done, self._tally, is_command=self._by_user, shorten=self._shorten)
         position = self.add(receipt)
         self._receipts.setdefault(receipt.turn, []).append(position)
         if receipt.has_changes:
@@ -261,12 +269,13 @@ class TranscriptModel:
             return
         match event:
             case Decided():
-                row.decided = event
+                is_command = row.call.name == "shell"  # which is shown as it was written
+                row.decided = event if is_command else structs.replace(event, subject=self._shorten(event.subject))
                 row.running = event.decision == "allow"
             case Progress():
                 row.tail = event.tail
             case ToolResult():
-                row.result = event
+                row.result = structs.replace(event, summary=self._shorten(event.summary))
                 row.tail = ""
                 self._show_list(row)
 

@@ -21,17 +21,20 @@ _OPTIONAL_WRITES = (
 
 
 class Refusals:
-    """The first few paths that a command tried to change outside its writable folders."""
+    """The first few paths that a command tried to change outside its writable folders, or in their read-only parts."""
 
     def __init__(self, confinement: list[str]) -> None:
         """`confinement` is the words that `confine` takes."""
         self.paths: list[bytes] = []
         self._writable = (*_NOT_FILES, *_folders(confinement, "write="))
+        self._kept = _folders(confinement, "keep=")
         self._own_tmp = (b"/tmp/",) if _folders(confinement, "tmp=") else ()
         self._others_tmp = _folders(confinement, "show=")
 
     def _is_open(self, path: bytes) -> bool:
         inside = (path + b"/").startswith
+        if inside(self._kept):
+            return False
         return inside(self._writable) or (inside(self._own_tmp) and not inside(self._others_tmp))
 
     def see(self, action: str, path: bytes, *, exists: bool) -> None:

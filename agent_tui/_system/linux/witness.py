@@ -80,11 +80,14 @@ class Witness:
             steps = [(action, path) for path in paths]
         covered = []
         for step, path in steps:
+            info = _look(path)
+            if self._refusals:
+                self._refusals.see(step, path, exists=info is not None)
             if path.startswith(self._plan.roots):
                 covered.append(path)
-                self._note_inside(step, path)
+                self._note_inside(step, path, info)
             else:
-                self._note_outside(step, path)
+                self._note_outside(step, path, info)
         return covered
 
     def _steps_of_move(self, source: bytes, target: bytes) -> list[tuple[str, bytes]]:
@@ -103,8 +106,7 @@ class Witness:
         """Whether a path lies in a covered folder, or holds one."""
         return any(path.startswith(root) or root.startswith(path + b"/") for root in self._plan.roots)
 
-    def _note_inside(self, action: str, path: bytes) -> None:
-        info = _look(path)
+    def _note_inside(self, action: str, path: bytes, info: os.stat_result | None) -> None:
         if path not in self._busy:
             self._note_before(path, info)
         self._busy[path] = _Busy(self._last_call)
@@ -112,10 +114,7 @@ class Witness:
             self._log.add(write_log.OPENED, path)
         self._note_links(action, path, info)
 
-    def _note_outside(self, action: str, path: bytes) -> None:
-        info = _look(path)
-        if self._refusals:
-            self._refusals.see(action, path, exists=info is not None)
+    def _note_outside(self, action: str, path: bytes, info: os.stat_result | None) -> None:
         self._note_links(action, path, info)
         is_older = info is not None and stat.S_ISREG(info.st_mode) and info.st_ctime_ns < self._plan.since
         if info and is_older and action == write_calls.REMOVES:

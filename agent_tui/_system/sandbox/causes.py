@@ -24,7 +24,8 @@ _NOT_A_FILE = re.compile("unsupported file type|can only add regular")  # git, o
 _EXISTS = re.compile(r"(?i)file exists|already exists|\bEEXIST\b")
 _MISSING = re.compile(r"(?i)no such file|not found|\bENOENT\b|does not exist|cannot find|can't open")
 _NO_ROUTE = re.compile(
-    r"(?i)network is unreachable|name resolution|could ?n.t resolve|failed to resolve|name or service not known"
+    r"(?i)network is unreachable|name resolution|name or service not known|failed to lookup address"
+    r"|(?:could ?n.t|failed to|unable to) resolve (?:host|proxy|address)"  # bundlers and compilers resolve, too
     r"|\bEAI_AGAIN\b|\bENOTFOUND\b|\bENETUNREACH\b|UnknownHostException|no such host|(?:dial|write) udp"
     r"|usable wildcard IP"
 )
@@ -50,7 +51,7 @@ class Restrictions:
     read_only: Sequence[Path] = ()
     denied: Sequence[Path] = ()
     refused: Sequence[str] = ()
-    """The paths that it was seen to try to write outside."""
+    """The paths that it was seen to try to write, and may not."""
 
 
 def causes(
@@ -60,7 +61,7 @@ def causes(
     found = list(_of_reading(output, sandbox, restrictions))
     if only_reads:  # the rest would be the text of some file
         return found
-    found += _of_acting(output, sandbox, restrictions)
+    found += _of_acting(output, sandbox, restrictions, failed=failed)
     if not found and restrictions.refused and _may_follow_from_a_refusal(output, failed=failed):
         paths = ", ".join(one_line(path, 300) for path in restrictions.refused)
         found.append(
@@ -107,9 +108,11 @@ def _of_reading(output: str, sandbox: Sandbox, restrictions: Restrictions) -> It
             yield f"The sandbox has its own /tmp. From now on it shows {added[0]} too, so try again."
 
 
-def _of_acting(output: str, sandbox: Sandbox, restrictions: Restrictions) -> Iterator[str]:
+def _of_acting(output: str, sandbox: Sandbox, restrictions: Restrictions, *, failed: bool) -> Iterator[str]:
     blocked = _lines(output, _READ_ONLY) + _lines(output, _DENIED)
-    if names := _named(blocked, restrictions.read_only, sandbox):
+    # Some programs hide the real error: Node reports a refused `mkdir -p` as a missing folder.
+    tried = "\n".join(restrictions.refused) if failed or _TROUBLE.search(output) else ""
+    if names := _named(blocked + tried, restrictions.read_only, sandbox):
         yield (
             f"The sandbox keeps {names} read-only for a command that nobody was asked about. To have the user asked, "
             f"name that path in the command, or {_OUTSIDE}."

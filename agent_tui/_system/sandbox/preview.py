@@ -16,7 +16,7 @@ from agent_tui._system.sandbox.helpers import helper
 from agent_tui._system.sandbox.preview_text import PreviewWriter, with_outside
 from agent_tui._system.sandbox.sandbox import Sandbox
 from agent_tui._system.sandbox.tracked import Earlier, TrackedFiles
-from agent_tui._system.threads import finish, in_thread
+from agent_tui._system.threads import in_thread
 
 # What a trial may use.
 SECONDS = 10
@@ -93,10 +93,7 @@ async def run_trial(
         }
         arguments = [*helper("linux.trial"), json.dumps(request, default=str), *command]
         process = Process(arguments, sandbox.folder.root, environment, output)
-        try:
-            await process.wait(seconds + 2 * SECONDS)  # it also has to set up its view, and to compare afterwards
-        finally:
-            await finish(process.stop())
+        await process.status_within(seconds + 2 * SECONDS)  # it also has to set up its view, and to compare afterwards
     try:
         return dict(json.loads(output.tail))
     except ValueError:

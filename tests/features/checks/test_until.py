@@ -147,6 +147,7 @@ async def test_esc_stops_the_laps_and_the_view_has_what_the_last_one_changed(age
         ("--laps x true", "--laps"),
         ("--lap 2 true", "no --lap "),
         ("--protect ! true", "no pattern"),
+        ("--protect [z-a] true", "no pattern"),
     ],
 )
 async def test_bad_usage_is_named(agent, text, cause):

@@ -80,6 +80,8 @@ def test_a_receipt_says_when_files_changed_after_the_last_check_even_by_a_child(
         ("prove -l t/cart.t", "passed"),
         ("ruby -Ilib test/cart_test.rb", "passed"),
         ("bazel test //...", "passed"),
+        ("cd ../.. && pnpm vitest run core", "passed"),
+        ("yarn jest", "passed"),
         ("go test -run 'Strip|Slash' && git commit -m \"Fix; tidy\"", "passed"),
         ("pytest -k 'a or b' | grep 'x'", "exit status hidden"),
         ("pytest | tail -5", "exit status hidden"),
@@ -108,7 +110,7 @@ def test_only_a_check_whose_own_status_is_known_has_passed(command, outcome):
 
 
 def test_a_receipt_gives_a_reason_once():
-    first = ran("cd .. || exit\nnpm ci", permanent="it reached a host")
+    first = ran("npm ci", permanent="it reached a host")
     second = as_effect("c2", first)
     assert "Permanent: npm ci and 1 more (it reached a host)" in receipt(*first, *second)
 

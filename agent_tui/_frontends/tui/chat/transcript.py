@@ -111,7 +111,8 @@ class Transcript(Widget, can_focus=False):
     def start(self, session: "Session") -> None:
         """Start an empty transcript, for a session."""
         config = session.config
-        self.view = Scroll(TranscriptModel(config.folder, in_memory=config.start.ephemeral), self._draw_receipt_keys)
+        model = TranscriptModel(config.folder, in_memory=config.start.ephemeral, shorten=session.store.folder.shortened)
+        self.view = Scroll(model, self._draw_receipt_keys)
         self._session = session
         self._selection = self.cursor = None
         self._request_frame()

@@ -48,7 +48,7 @@ class ChangesPanel(Browser):
             case RevertReported():
                 can_redo = event.complete and event.headline.startswith("Undid")
                 hint = f" {self.keys_shown('redo')} redoes." if can_redo else ""
-                self.say(revert_line(event) + hint, event.complete)
+                self.say(self.session.store.folder.shortened(revert_line(event)) + hint, event.complete)
                 self._refresh_soon()
             case EffectRecorded() if not self._is_reverting:
                 self._refresh_soon()

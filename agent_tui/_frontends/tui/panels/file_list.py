@@ -53,7 +53,8 @@ class FileList(Rows[Part]):
         figures = draw_figures(part, palette)
         if part.group:
             kind = f"  {part.what}" if len(part.name + part.what) + width_of(figures) + 8 <= width else ""
-            return [spread([Segment(f"  ▸ {part.name}{kind}", palette.muted)], figures, width)]
+            name = shortened_name(part.name, max(4, width - width_of(figures) - 6))
+            return [spread([Segment(f"  ▸ {name}{kind}", palette.muted)], figures, width)]
         is_viewed = part.change in self._viewed
         letter = _LETTERS[part.what.split()[0]]
         room = max(4, width - width_of(figures) - 4)

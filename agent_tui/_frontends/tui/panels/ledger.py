@@ -143,7 +143,7 @@ class LedgerPanel(ChangesPanel):
             status = [Segment(f" {effect.status}", palette.muted if is_undone else palette.warning)]
         room = width - _ID_WIDTH
         ink = palette.muted if is_undone else palette.text
-        if len(parts) == 1 and parts[0].name == effect.subject:
+        if len(parts) == 1 and parts[0].name == self.session.store.folder.shortened(effect.subject):
             lines = _named([*head, Segment(parts[0].name, ink)], [*draw_figures(parts[0], palette), *status], room)
         else:
             subject = clip([*head, Segment(one_line(effect.subject), ink)], room - width_of(status))
