@@ -1,8 +1,9 @@
 """What every wire format does alike: send, drop what a server objects to, and read the reply."""
 
+import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing, suppress
 from itertools import groupby
 from typing import Any, ClassVar, Protocol
 
@@ -17,6 +18,7 @@ from agent_tui._providers.http import DONE, Connection, Refused
 
 _THE_USERS_OWN = ("temperature", "reasoning_effort", "max_output_tokens")
 """The options that the user sets, and so is told about when they are left out."""
+_ENDING_SECONDS = 0.05
 _UNJOINED_ITEMS = 200
 """A short reply is passed on in the pieces that the server sent."""
 
@@ -105,6 +107,7 @@ class Wire(ABC):
                 if failure:
                     raise failure
                 if event is DONE:
+                    await _read_to_end(batches)
                     return
 
     def _attributed(self, part: Part) -> Part:
@@ -138,6 +141,14 @@ class Wire(ABC):
 
     async def close(self) -> None:
         await self.connection.close()
+
+
+async def _read_to_end(batches: AsyncIterator[object]) -> None:
+    """Take the end of a finished reply, if it comes at once. Only then can the next request use the same connection."""
+    with suppress(TimeoutError, ProviderError):
+        async with asyncio.timeout(_ENDING_SECONDS):
+            async for _ in batches:
+                pass
 
 
 def _joined(items: list[StreamItem]) -> Iterator[StreamItem]:

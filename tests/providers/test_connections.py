@@ -6,8 +6,9 @@ import socket
 import ssl
 import struct
 import threading
+import time
 from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, HTTPServer, ThreadingHTTPServer
 
 import httpx
 import pytest
@@ -16,6 +17,7 @@ import trustme
 from agent_tui._protocol.commands import Cancel
 from agent_tui._protocol.errors import ProviderError
 from agent_tui._protocol.events import TextDelta
+from agent_tui._providers import wire
 from agent_tui._providers.discovery import list_models
 from agent_tui._providers.endpoints import Endpoint
 from tests.support.agent import PATIENCE, until
@@ -122,6 +124,31 @@ async def test_a_cut_connection_keeps_the_text_and_is_reported_with_a_cause(agen
     assert (done.stop, done.text) == ("error", TEXT)
     assert done.detail.startswith(f"The connection to {url} broke (")
     assert "()" not in done.detail
+
+
+async def test_the_next_request_uses_the_same_connection(agent, monkeypatch):
+    monkeypatch.setattr(wire, "_ENDING_SECONDS", PATIENCE)
+    ports = []
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            ports.append(self.client_address[1])
+            self.wfile.write(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n")
+            send(self.connection, sse(delta("stop", content="Yes."), "[DONE]"))
+            time.sleep(0.05)  # the end of the body comes in a packet of its own
+            send(self.connection, b"")
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        await agent.open(base_url=f"http://127.0.0.1:{server.server_port}/v1")
+        texts = [(await agent.turn()).text for _ in range(2)]
+        await agent.close()
+        server.shutdown()
+    assert texts == ["Yes.", "Yes."]
+    assert ports[0] == ports[1]
 
 
 def failing_with(error):
