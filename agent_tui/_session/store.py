@@ -1,11 +1,9 @@
 """A session's stored side: journal, ledger and evidence. It needs no model."""
 
 import json
-import shutil
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -48,6 +46,7 @@ from agent_tui._store.paged import PagedDict
 from agent_tui._store.reader import Reader, compile_pattern, parse_range
 from agent_tui._store.redact import Redactor
 from agent_tui._system.folder import Folder
+from agent_tui._system.temp import SessionTemp
 
 # Front ends take the ledger's and the store's types from here, since they may not import those packages.
 __all__ = [
@@ -136,8 +135,8 @@ class SessionStore:
         self._calls: dict[str, tuple[str, str]] = {}
         with ExitStack() as stack:
             if entry.path is None:
-                self._place = shared = Path(tempfile.mkdtemp(prefix="agent-tui-"))
-                stack.callback(shutil.rmtree, shared, ignore_errors=True)
+                # If this session is killed, a later one removes a folder of this kind, and the copies in it.
+                self._place = shared = stack.enter_context(closing(SessionTemp())).path
             else:
                 shared = private_folder(home.data)
                 self._place = private_folder(entry.path)

@@ -12,6 +12,8 @@ import pytest
 
 import agent_tui
 from agent_tui._system.temp import SessionTemp
+from tests.support.agent import call
+from tests.support.command import model, start, wait_until
 from tests.support.files import put, tree
 
 KILLED = """
@@ -49,6 +51,18 @@ def test_a_killed_sessions_folder_is_removed_and_a_live_ones_is_not(outside):
         assert not killed.exists()
         assert (live.path / "work").exists()
     assert (outside / "private.txt").exists()
+
+
+def test_a_killed_ephemeral_session_leaves_no_copies_behind(folder, server):
+    put(folder, {"notes.txt": "private"})
+    server.add(call("shell", command="touch started; sleep 600"))
+    with start(folder, "run", "Go.", "--ephemeral", "--approve", "all", *model(server)) as process:
+        wait_until((folder / "started").exists)
+        process.kill()
+    temp = Path(os.environ["TMPDIR"])
+    assert list(temp.glob("*/copies.db"))
+    SessionTemp().close()
+    assert not list(temp.glob("*/copies.db"))
 
 
 def test_what_a_killed_session_linked_in_tmp_stays(in_tmp):
