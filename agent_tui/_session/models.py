@@ -201,7 +201,10 @@ def _fallback_endpoint(fallback: Fallback, main: Endpoint, config: Config) -> En
         headers=fallback.headers or (config.settings.headers if beside else {}),
         context_window=None,
     )
-    return resolve(fallback.model, fallback.base_url, settings, config.home)
+    endpoint = resolve(fallback.model, fallback.base_url, settings, config.home)
+    if endpoint.url == START:
+        raise UsageError("Only the main model's server is started for you. Start this one, and give its address.")
+    return endpoint
 
 
 async def _candidate(endpoint: Endpoint, config: Config) -> Candidate:

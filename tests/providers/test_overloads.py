@@ -124,3 +124,8 @@ async def test_replies_that_overlap_are_each_priced_as_the_model_that_gave_them(
     assert both.price(Usage()) == 1
     assert [item async for item in slow][-1].model == ""
     assert both.price(Usage()) == 100
+
+
+async def test_a_fallback_whose_server_would_have_to_be_started_is_named_as_unusable(agent):
+    await agent.open(fallback=[{"model": "ollama/spare", "base_url": "start"}])
+    assert "The fallback ollama/spare cannot be used. Only the main" in str(agent.session.notices)
