@@ -66,8 +66,6 @@ class TranscriptModel:
         """`shorten` gives the paths in a label the form in which they are shown."""
         self.blocks = PagedList[Block](stays=lambda block: isinstance(block, Drawn), in_memory=in_memory)
         self.changed: set[int] = set()
-        self.checklist: Exhibit | None = None
-        """The model's latest to-do list."""
         self.links = Links(folder)
         self.finished = 0
         """The blocks before this position are of turns that have ended."""
@@ -83,6 +81,8 @@ class TranscriptModel:
         self._receipts: dict[int, list[int]] = {}
         """A turn has one more receipt for each top-up."""
         self._effects = PagedDict[str, _Origin](in_memory=in_memory)
+        self._lists: dict[int, Exhibit] = {}
+        """The last state of each to-do list, by its position."""
         self._list: int | None = None
         """The position of this turn's to-do list."""
         self._by_user = False
@@ -188,6 +188,8 @@ class TranscriptModel:
         self._receipts = {turn: positions for turn, positions in self._receipts.items() if turn in self._turns}
         self.last_changes = self._last_receipt_with_changes()
         self._edit(self.last_changes)  # which gets its keys back
+        self._lists = {position: shown for position, shown in self._lists.items() if position < start}
+        self._list = None
         self.add(Remark(f"The conversation is back to before: {one_line(event.text, 80)}"))
 
     def _last_receipt_with_changes(self) -> int | None:
@@ -224,13 +226,17 @@ class TranscriptModel:
         if not (row.shows and row.shows.kind == "checklist"):
             row.updates_list = False
             return
-        self.checklist = row.shows
-        if not row.updates_list:
+        if self._list is None or not row.updates_list:
             self._list = self._rows[row.call.id]
-            return
+        self._lists[self._list] = row.shows
         first = self._edit(self._list)
         if isinstance(first, CallRow):
             first.exhibit = row.shows
+
+    @property
+    def checklist(self) -> Exhibit | None:
+        """The model's latest to-do list."""
+        return next(reversed(self._lists.values()), None)
 
     @property
     def task(self) -> str:

@@ -153,6 +153,17 @@ def test_after_a_rewind_the_last_changes_are_those_of_an_earlier_turn():
     assert transcript_model.blocks[transcript_model.last_changes].turn == 1
 
 
+def test_after_a_rewind_the_to_do_list_is_that_of_an_earlier_turn():
+    def listed(title):
+        arguments = {"kind": "checklist", "title": title, "items": ["[x] One"]}
+        return [events.ToolCalled("x", "show", arguments), events.ToolResult("x", "ok", "e1", "")]
+
+    records = [*turn(1, *listed("First")), *turn(2, *listed("Second"))]
+    assert transcript(*records).checklist.title == "Second"
+    assert transcript(*records, events.Rewound(2, "Go")).checklist.title == "First"
+    assert transcript(*records, events.Rewound(1, "Go")).checklist is None
+
+
 @pytest.mark.parametrize(
     ("text", "targets", "dead"),
     [
