@@ -97,8 +97,9 @@ class Until(CheckedWork):
             return
         ruling = await self._gate.begin(must_run=not self._has_goal)
         self._has_begun = True
-        if not self._has_goal:
+        if ruling and not ruling.passed:
             self._driver.last = ruling
+        if not self._has_goal:
             if ruling and ruling.passed:
                 self._context.report("The gate passes already, so nothing was done. It proves nothing new.")
                 raise Halted(TurnEnd("end"))

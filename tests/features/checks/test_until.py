@@ -39,6 +39,13 @@ async def test_a_false_claim_is_recorded_and_the_gates_failure_opens_the_next_la
     assert view in agent.session.past()
 
 
+async def test_with_a_goal_the_first_request_also_shows_how_the_gate_fails(agent, server):
+    await agent.slash("/until sh check.sh\nMake it 42.", write(42), "Done.")
+    first = json.dumps(server.requests[0])
+    assert "Make it 42." in first
+    assert "the answer is 0" in first
+
+
 async def test_a_gate_that_passes_already_costs_nothing(agent, server):
     assert (await agent.slash("/until true")).stop == "end" and not server.requests
 
