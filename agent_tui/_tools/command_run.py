@@ -18,7 +18,7 @@ from agent_tui._system.own_shell import in_own_shell
 from agent_tui._system.process import Process
 from agent_tui._system.sandbox import proxy
 from agent_tui._system.sandbox.backend import Launch
-from agent_tui._system.sandbox.causes import Restrictions, causes
+from agent_tui._system.sandbox.causes import Restrictions, causes, kept_from
 from agent_tui._system.sandbox.sandbox import Sandbox
 from agent_tui._system.sandbox.tracked import Earlier
 from agent_tui._system.temp import names_in
@@ -245,7 +245,10 @@ class CommandRun:
         verdict = outcome.verdict
         if found and outcome.ok and not self._only_reads:
             verdict = verdict or Verdict("unverified", "the sandbox may have stopped a part of it")
-        return replace(outcome, footer=footer, verdict=verdict)
+        summary = outcome.summary
+        if found and (names := kept_from(output, self._sandbox, self._restrictions)):
+            summary += f" · could not write {names}"
+        return replace(outcome, summary=summary, footer=footer, verdict=verdict)
 
     def _causes(self, output: str, *, failed: bool = False) -> list[str]:
         if not self._sandboxed:

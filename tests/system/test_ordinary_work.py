@@ -239,7 +239,9 @@ async def test_a_protected_place_is_named_though_the_program_blames_something_el
     repository(folder, {".husky/pre-commit": "", "prepare.sh": script})
     agent = await box(approve="undoable")
     assert "keeps .husky read-only" in (await agent.run("sh prepare.sh 1")).content
-    assert "sandbox" not in (await agent.run("sh prepare.sh 0")).content
+    went_on = await agent.run("sh prepare.sh 0")
+    assert (went_on.summary, went_on.verdict.state) == ("exit 0 · could not write .husky", "unverified")
+    assert "sandbox" not in (await agent.run("cat .husky/pre-commit; git status; touch made")).content
 
 
 async def test_a_gate_cannot_plant_a_hook_with_the_agents_code(any_box, folder):

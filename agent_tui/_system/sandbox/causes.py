@@ -61,7 +61,7 @@ def causes(
     found = list(_of_reading(output, sandbox, restrictions))
     if only_reads:  # the rest would be the text of some file
         return found
-    found += _of_acting(output, sandbox, restrictions, failed=failed)
+    found += _of_acting(output, sandbox, restrictions)
     if not found and restrictions.refused and _may_follow_from_a_refusal(output, failed=failed):
         paths = ", ".join(one_line(path, 300) for path in restrictions.refused)
         found.append(
@@ -108,14 +108,21 @@ def _of_reading(output: str, sandbox: Sandbox, restrictions: Restrictions) -> It
             yield f"The sandbox has its own /tmp. From now on it shows {added[0]} too, so try again."
 
 
-def _of_acting(output: str, sandbox: Sandbox, restrictions: Restrictions, *, failed: bool) -> Iterator[str]:
+def kept_from(output: str, sandbox: Sandbox, restrictions: Restrictions) -> str:
+    """Return the names of the read-only places in the project that a command tried to write.
+
+    The output alone would not do: Node reports a refused `mkdir -p` as a missing folder, and installers go on.
+    """
+    tried = _lines(output, _READ_ONLY) + _lines(output, _DENIED) + "\n".join(restrictions.refused)
+    return _named(tried, restrictions.read_only, sandbox)
+
+
+def _of_acting(output: str, sandbox: Sandbox, restrictions: Restrictions) -> Iterator[str]:
     blocked = _lines(output, _READ_ONLY) + _lines(output, _DENIED)
-    # Some programs hide the real error: Node reports a refused `mkdir -p` as a missing folder.
-    tried = "\n".join(restrictions.refused) if failed or _TROUBLE.search(output) else ""
-    if names := _named(blocked + tried, restrictions.read_only, sandbox):
+    if names := kept_from(output, sandbox, restrictions):
         yield (
-            f"The sandbox keeps {names} read-only for a command that nobody was asked about. To have the user asked, "
-            f"name that path in the command, or {_OUTSIDE}."
+            f"The sandbox keeps {names} read-only for a command that nobody was asked about. If that write is needed, "
+            f"make it directly (with a file tool, or `git config`), or {_OUTSIDE}. Either asks the user."
         )
     elif theirs := _others_in_tmp(blocked, sandbox):
         yield f"{theirs[0]} is somebody else's, so the sandbox keeps it read-only. Use another name, or {_OUTSIDE}."
