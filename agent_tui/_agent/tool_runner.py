@@ -35,6 +35,7 @@ from agent_tui._system.threads import finish, stop_all
 _MOST_READS_AT_ONCE = 8
 _PROGRESS_SECONDS = 0.2
 _DIFF_CHARACTERS = 20_000
+_MOST_REFS = 3
 _MOST_NAMED_PATHS = 8
 
 
@@ -151,7 +152,10 @@ class ToolRunner:
     def interrupted(self, calls: list[Call]) -> None:
         """Give a result to each call that a crash left without one."""
         for call in calls:
-            self._conclude(self._pending(call), "interrupted", ToolOutcome(ok=False, footer=INTERRUPTED))
+            latest_first = self.ledger.effect_index.effects.scan(backwards=True)
+            counted, detail = _changes_in_words(next((each for each in latest_first if each.call == call.id), None))
+            footer = f"{INTERRUPTED} It made {detail}." if counted else INTERRUPTED
+            self._conclude(self._pending(call), "interrupted", ToolOutcome(ok=False, footer=footer))
 
     def _pending(self, call: Call) -> _PendingCall:
         return _PendingCall(call, self.evidence.create(self.redactor.text))
@@ -208,15 +212,9 @@ class ToolRunner:
                 "unverified", "only its exit status is known; listing or reading the files would settle it"
             )
             return dataclasses.replace(outcome, verdict=outcome.verdict or (unknown if outcome.ok else None))
-        if effect is None or not effect.entries:
-            return outcome
-        changes = [entry.original for entry in effect.entries.values()]
-        counted = "; ".join(filter(None, [tally(changes), *effect.refs[:3]]))
+        counted, detail = _changes_in_words(effect)
         if not counted:
             return outcome
-        detail = f"change {effect.id}: {counted}"
-        if names := names_of(changes):
-            detail += f": {some_of(names, _MOST_NAMED_PATHS)}"
         summary = " · ".join(filter(None, [outcome.summary, counted]))
         if outcome.ok and not outcome.verdict and not _hides_failure(intent):
             return dataclasses.replace(outcome, summary=summary, verdict=Verdict("verified", detail))
@@ -306,6 +304,22 @@ class ToolRunner:
 
 def _with_footer(outcome: ToolOutcome, more: str) -> ToolOutcome:
     return dataclasses.replace(outcome, footer=f"{outcome.footer} {more}".strip())
+
+
+def _changes_in_words(effect: Effect | None) -> tuple[str, str]:
+    """What a command changed: in figures for the user, and with its id and paths for the model. Empty if nothing."""
+    if effect is None:
+        return "", ""
+    changes = [entry.original for entry in effect.entries.values()]
+    names = names_of(changes)
+    figures = tally(changes)
+    refs = effect.refs[:_MOST_REFS]
+    detail = f"change {effect.id}: {'; '.join(filter(None, [figures, *refs]))}"
+    if names:
+        detail += f": {some_of(names, _MOST_NAMED_PATHS)}"
+    if names and all(name.endswith("/") for name in names):  # "deleted 47 files" would alarm, of an install
+        figures += f" in {some_of(names, 1)}"
+    return "; ".join(filter(None, [figures, *refs])), detail
 
 
 def _hides_failure(intent: Intent) -> bool:

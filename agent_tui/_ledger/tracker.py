@@ -70,6 +70,8 @@ class Tracker:
         self._catching_up: asyncio.Task[None] | None = None
         self._looked = 0.0
         self._lock = asyncio.Lock()
+        self.jobs_at_crash: list[str] = []
+        """The commands of the jobs that were running when the session was last killed."""
         self._jobs: list[Run] = []
         self._unrecorded: list[EffectIntended | EffectRecorded] = []
         """What the journal had no room for. Until it is stored, all stays as a crash would leave it."""
@@ -334,6 +336,7 @@ class Tracker:
         }
         async with self._capture.as_left(is_needed=bool(commands)) as jobs:
             self._jobs = [Run.from_stored(job) for job in json.loads(jobs or "[]")]
+            self.jobs_at_crash = [job.subject for job in self._jobs if not job.is_daemon]
             if commands or self._jobs:
                 for run, effect in commands.items():
                     run.trail.follow(self._logs.logs_of(effect))

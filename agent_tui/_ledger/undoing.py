@@ -96,7 +96,7 @@ class Undoing:
             self._steps += plan.steps
             return
         effect = index.next_effect
-        subject = f"a hunk of {change.path}, at line {hunk.new[0] + 1}"
+        subject = f"a hunk of {self._folder.shortened(change.path)}, from line {hunk.new[0] + 1}"
         turn = index.latest_turn_of(change.path)
         self._journal.record(EffectIntended(effect, call="", turn=turn, tool=HUNK_TOOL, subject=subject, before=before))
         self._steps += await self._carry_out(draft, plan)

@@ -36,15 +36,24 @@ def worth_naming(changes: Iterable[Change]) -> list[Change]:
 
 
 def names_of(changes: Iterable[Change]) -> list[str]:
-    """The paths worth naming: source first, and then one name for each generated folder."""
+    """The paths worth naming, as `short_names` gives them."""
+    return short_names(change.path for change in worth_naming(changes))
+
+
+def short_names(paths: Iterable[str]) -> list[str]:
+    """Source first, and then one name for each generated folder and each git folder. Caches are left out."""
     source = []
     folders: dict[str, None] = {}
-    for change in worth_naming(changes):
-        if made := generated(change.path):
+    for path in paths:
+        if inside := in_git(path):
+            folders[f"{inside[0]}/"] = None
+        elif is_cache(path):
+            continue
+        elif made := generated(path):
             folders[made.top] = None
         else:
-            source.append(change.path)
-    return [*source, *folders]
+            source.append(path)
+    return [*(path for path in source if f"{path}/" not in folders), *folders]
 
 
 def tally(changes: Iterable[Change]) -> str:

@@ -1,6 +1,7 @@
 """Splitting changed files into the user's source, and groups of what tools made."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,8 @@ from agent_tui._system.git import run_git
 
 _FEW_IGNORED = 10
 """So many changed files that git ignores are listed one by one: they may well be the user's notes and settings."""
+_MOST_OWN_ROWS = 3
+"""More generated folders of one kind share a row, as in a monorepo where each package has its own."""
 _MOST_PATHSPECS = 200
 _GIT_SECONDS = 2
 _NO_PATH = "\0"
@@ -35,8 +38,9 @@ def grouped(changes: list[Change], root: Path, opened: tuple[str, ...] = ()) -> 
         if found.top in own or any(f"{path}/".startswith(found.top) for path in opened):
             source += _sort_by_name(by_top.pop(found), by_top, below=found.top)
     groups: dict[str, Group] = {}
+    of_kind = Counter(found.kind for found in by_top)
     for found, members in by_top.items():
-        has_own_row = found.top.endswith("/") and found.kind != "cache"
+        has_own_row = found.top.endswith("/") and found.kind != "cache" and of_kind[found.kind] <= _MOST_OWN_ROWS
         group = groups.setdefault(found.top if has_own_row else found.kind, Group(found.kind))
         group.tops[found.top] = None
         group.changes += members

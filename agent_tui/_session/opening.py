@@ -24,7 +24,7 @@ from agent_tui._ledger.values import UndoHandler
 from agent_tui._policy.policy import Policy
 from agent_tui._protocol.errors import UsageError
 from agent_tui._protocol.events import Notice
-from agent_tui._protocol.text import dollars
+from agent_tui._protocol.text import dollars, some_of
 from agent_tui._providers.known_keys import key_variables, known_keys
 from agent_tui._session.configuring import use_model
 from agent_tui._session.feature_context import FeatureContext
@@ -108,6 +108,8 @@ async def open_session(
             *model.notices,
             parts.store.folder.uncovered,
         ]
+        if ended := store.ledger.tracker.jobs_at_crash:
+            warnings.append(f"Background jobs ended when the agent was closed: {some_of(ended, 3, '; ')}")
         if configured and configured.model != model.name:
             warnings.append(f"This session last used {configured.model}, and goes on with {model.name}.")
         parts.notices += [Notice(text, "warning") for text in warnings if text]

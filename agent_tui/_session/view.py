@@ -5,8 +5,9 @@ from itertools import groupby
 
 from agent_tui._agent.meter import Meter
 from agent_tui._config.settings import Config
+from agent_tui._ledger.effect_index import HUNK_TOOL
 from agent_tui._ledger.report import Report
-from agent_tui._protocol.events import Event, Reverted, Reverting
+from agent_tui._protocol.events import EffectIntended, Event, Reverted, Reverting
 from agent_tui._session.parts import SessionParts
 from agent_tui._session.store import StoreView
 from agent_tui._tools.jobs import Jobs
@@ -44,12 +45,17 @@ class SessionView:
     def past(self) -> Iterator[Event]:
         """What has happened so far, as a watcher would have seen it but for the deltas."""
         records = (record for _, _, record in self._parts.store.journal.read() if not isinstance(record, Reverting))
+        hunks_taken = set()
         for _, group in groupby(records, lambda record: record.batch if isinstance(record, Reverted) else None):
             undos = []
             for event in group:
                 if isinstance(event, Reverted):
                     undos.append(event)
+                elif isinstance(event, EffectIntended) and event.tool == HUNK_TOOL:
+                    hunks_taken.add(event.effect)
                 yield event
             if undos:
                 steps = tuple(step for undo in undos for step in undo.steps)
-                yield Report(undos[0].direction, steps).event()
+                brought_back = tuple(step.effect for step in steps if step.effect in hunks_taken)
+                direction = undos[0].direction
+                yield Report(direction, steps, hunks=brought_back if direction == "undo" else ()).event()

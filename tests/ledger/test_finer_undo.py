@@ -102,5 +102,6 @@ async def test_the_model_is_not_told_that_a_hunk_is_gone_once_it_is_back(free, f
     await free.undo(hunk=hunks(free)[0])
     await free.turn("Noted.")
     assert (await free.redo()).headline == "Brought back 1 hunk."
+    assert list(free.session.past())[-1].headline == "Brought back 1 hunk."
     await free.turn("Fine.")
     assert "your changes to a are back in place" in free.sent

@@ -8,6 +8,7 @@ from typing import Literal
 from agent_tui._agent.context.units import Unit, without_thinking
 from agent_tui._ledger.effect_index import HUNK_TOOL
 from agent_tui._protocol import events
+from agent_tui._protocol.changes import short_names
 from agent_tui._protocol.messages import (
     AssistantMessage,
     Call,
@@ -249,5 +250,6 @@ def _can_be_sent(message: Message) -> bool:
 def _revert_notes(directions: dict[str, str]) -> Iterator[str]:
     """Tell the model which of its changes the user has undone or redone since its last turn."""
     for direction, note in _REVERTED.items():
-        if paths := [path for path, last in directions.items() if last == direction]:
-            yield scrub(note.format(some_of(paths, _LISTED)))
+        paths = [path for path, last in directions.items() if last == direction]
+        if names := short_names(paths):
+            yield scrub(note.format(some_of(names, _LISTED)))

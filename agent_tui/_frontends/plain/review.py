@@ -17,7 +17,7 @@ from agent_tui._session.session import Session
 
 Stop = tuple[Part, Hunk | None]
 """What is shown at once: a hunk, or a part that has none."""
-_PROMPT = "Review (Enter next, u take back, c comment, q leave, ? more): "
+_PROMPT = "Review (Enter next, u take back, r redo, c comment, q leave, ? more): "
 _HELP = (
     "Enter or ] shows the next hunk, and [ the one before. } and { move by file, l lists the files, and a number goes "
     "to one. a prints all the rest. f TEXT finds a hunk. s switches between the turn and the session. "

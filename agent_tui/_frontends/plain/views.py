@@ -36,7 +36,9 @@ def _ledger(narrator: Narrator, session: Session, name: str) -> Notice | None:
                 narrator.diff(session.store.diff(effect))
             else:
                 narrator.say(_files_of(session, effect.id))
-    return None if effects else Notice(text_views.EMPTY_LEDGER)
+    if not effects:
+        return Notice(text_views.EMPTY_LEDGER)
+    return None if name else Notice("/ledger ID shows one change, and /undo ID takes it back.")
 
 
 def _files_of(session: Session, effect: str) -> str:

@@ -1,7 +1,7 @@
 """The summary that ends a turn. It is made from what the engine recorded, never from what the model said."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from rich.segment import Segment
@@ -12,7 +12,7 @@ from agent_tui._frontends.shared.layout import Line, indent, wrap
 from agent_tui._frontends.shared.links import link
 from agent_tui._frontends.shared.theme import Palette
 from agent_tui._protocol.changes import verb, worth_naming
-from agent_tui._protocol.effects import Change
+from agent_tui._protocol.effects import ABSENT, Change
 from agent_tui._protocol.events import (
     Done,
     EffectIntended,
@@ -67,8 +67,8 @@ class Tally:
         self.turn = turn
         self.net: dict[str, Change] = {}
         """The net change of each source file."""
-        self.generated: Counter[str] = Counter()
-        """For each folder of dependencies or build output, how many of its files changed."""
+        self.generated: defaultdict[str, dict[str, bool]] = defaultdict(dict)
+        """For each folder of dependencies or build output, its changed files and whether each is still there."""
         self.refs: list[str] = []
         """The commits and other moves of branches, in words."""
         self.permanent: dict[str, tuple[str, str]] = {}
@@ -120,7 +120,8 @@ class Tally:
             if made is None:
                 self._add(change)
             elif made.kind != "cache":
-                self.generated[made.top if made.top.endswith("/") else made.kind] += 1
+                files = self.generated[made.top if made.top.endswith("/") else made.kind]
+                files[change.path] = change.after != ABSENT
 
     def _add(self, change: Change) -> None:
         first = self.net.pop(change.path, change)
@@ -156,7 +157,6 @@ class Receipt:
         cls, done: Done, tally: Tally, *, is_command: bool = False, shorten: Callable[[str], str] = str
     ) -> "Receipt":
         """Sum a turn up. `shorten` gives paths the form in which they are shown."""
-        tops = [f"{top} ({count(files, 'file')})" for top, files in tally.generated.most_common()]
         changes = tuple(tally.net.values())
         return cls(
             done,
@@ -164,7 +164,7 @@ class Receipt:
             turn=tally.turn,
             files=len(changes),
             deleted=shorten(_named([change.path for change in changes if verb(change) == "deleted"])),
-            generated=shorten(_named(tops)),
+            generated=shorten(_named(_generated_in_words(tally.generated))),
             refs=shorten(_named(tally.refs, "; ")),
             permanent=_named(_by_reason(tally.permanent.values()), "; "),
             check=tally.check,
@@ -258,6 +258,15 @@ class Receipt:
         for fact in self._facts():
             lines += indent(wrap([styled(*part) for part in fact], width - 2), [Segment("  ")])
         return lines
+
+
+def _generated_in_words(folders: Mapping[str, Mapping[str, bool]]) -> list[str]:
+    """Word each generated folder with the number of its changed files, the largest first."""
+    worded = []
+    for top, files in sorted(folders.items(), key=lambda item: -len(item[1])):
+        deleted = "" if any(files.values()) else " deleted"
+        worded.append(f"{top} ({count(len(files), 'file')}{deleted})")
+    return worded
 
 
 def _by_reason(permanent: Iterable[tuple[str, str]]) -> list[str]:

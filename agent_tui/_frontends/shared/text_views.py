@@ -41,9 +41,12 @@ def effects_named(store: StoreView, name: str) -> list[Effect]:
 
 def effect_line(effect: Effect) -> str:
     """One change in words, for a conversation, which may be read aloud."""
-    facts = [effect.status if effect.permanent else _state(effect)]
-    if effect.permanent:
-        facts.append(f"cannot be undone: {effect.permanent}")
+    if not effect.permanent:
+        facts = [_state(effect)]
+    elif effect.status == "permanent":
+        facts = [f"cannot be undone: {effect.permanent}"]
+    else:
+        facts = [_state(effect), f"a part is permanent: {effect.permanent}"]
     if effect.uncertain:
         facts.append(_MAY_BE_YOURS)
     return f"{effect.id}, turn {effect.turn}, {effect.tool} {one_line(effect.subject)} ({'; '.join(facts)})"

@@ -73,6 +73,12 @@ def test_a_failed_result_opens_at_its_failure(failure):
     assert reader.line_at(failure_in(reader)) == 4
 
 
+def test_the_many_build_folders_of_a_monorepo_share_a_row(folder):
+    names = [".venv/a.py", *(f"packages/{name}/dist/index.js" for name in "abcd")]
+    _, groups = grouped([Change(name, ABSENT, State("file", name)) for name in names], folder)
+    assert [len(group.tops) for group in groups] == [1, 4]
+
+
 def test_what_git_ignores_is_grouped_and_what_it_tracks_is_source_whatever_its_name(folder):
     repository(folder, {".gitignore": "data/\n*.gen\n.env\n", "build/own.py": ""})
     many = [f"{place}{n}{end}" for place, end in (("data/raw/", ""), ("src/", ".gen")) for n in range(12)]

@@ -109,6 +109,13 @@ def test_only_a_check_whose_own_status_is_known_has_passed(command, outcome):
     assert outcome in said if outcome else "Last check" not in said
 
 
+def test_a_receipt_counts_a_generated_file_once_and_says_if_all_are_gone():
+    built = [Change("dist/a.js", ABSENT, FILE), Change(".venv/b.py", ABSENT, FILE)]
+    cleaned = [Change("dist/a.js", FILE, ABSENT), Change(".venv/b.py", FILE, OTHER)]
+    said = receipt(*ran("build", *built), *ran("clean", *cleaned))
+    assert "Generated files: dist/ (1 file deleted), .venv/ (1 file)" in said
+
+
 def test_a_receipt_gives_a_reason_once():
     first = ran("npm ci", permanent="it reached a host")
     second = as_effect("c2", first)

@@ -47,7 +47,8 @@ class FileList(Rows[Part]):
         folder = _folder(self.items[position])
         if not self._by_folder or folder == (_folder(self.items[position - 1]) if position else ""):
             return lines
-        return [[Segment(f"  {shortened_name(folder, width - 2)}", palette.muted)], *lines]
+        heading = folder if folder or self.items[position].group else "./"
+        return [[Segment(f"  {shortened_name(heading, width - 2)}", palette.muted)], *lines]
 
     def _draw_part(self, part: Part, palette: Palette, width: int) -> list[Line]:
         figures = draw_figures(part, palette)
