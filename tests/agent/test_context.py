@@ -188,3 +188,12 @@ async def test_compact_changes_nothing_when_no_summary_comes(agent):
 def test_the_digest_tells_keys_from_values(folder, name, content, shape):
     put(folder, {name: content})
     assert digest(folder, lambda _: False).split("\n")[-1] == f"{name}: {shape}"
+
+
+@pytest.mark.parametrize(
+    ("lock_files", "command"),
+    [([], "npm test"), (["package-lock.json", "pnpm-lock.yaml"], "pnpm test"), (["web/yarn.lock"], "yarn test")],
+)
+def test_the_summary_runs_the_tests_with_the_projects_package_manager(folder, lock_files, command):
+    repository(folder, {"web/package.json": '{"scripts": {"test": "vitest"}}', **dict.fromkeys(lock_files, "")})
+    assert f"Tests probably run with: {command}\n" in digest(folder / "web", lambda _: False)

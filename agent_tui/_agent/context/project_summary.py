@@ -79,6 +79,15 @@ _TESTS = (
     ("composer.json", "phpunit", "vendor/bin/phpunit"),
     ("mix.exs", "", "mix test"),
 )
+# A lock file, a command, and how a project that has this file runs it.
+_UNDER_A_MANAGER = (
+    ("pnpm-lock.yaml", "npm test", "pnpm test"),
+    ("yarn.lock", "npm test", "yarn test"),
+    ("bun.lock", "npm test", "bun run test"),
+    ("uv.lock", "pytest", "uv run pytest"),
+    ("poetry.lock", "pytest", "poetry run pytest"),
+    ("Gemfile", "rspec", "bundle exec rspec"),
+)
 _NOT_DATA = re.compile(r"package(-lock)?\.json|[tj]sconfig.*|composer\..*")
 # Anything else may be a value that is used as a key: an address, an id, a person's name.
 _NAME = re.compile(r"[^\W\d][\w -]{0,23}(?<!\d\d\d)")
@@ -98,7 +107,7 @@ def digest(root: Path, hides: Callable[[Path], bool]) -> str:
     if languages := Counter(_LANGUAGES[file.suffix] for file in files if file.suffix in _LANGUAGES):
         lines.append("Languages: " + ", ".join(name for name, _ in languages.most_common(4)))
     if tests := [command for name, needs, command in _TESTS if Path(name) in files and _holds(root / name, needs)]:
-        lines.append("Tests probably run with: " + ", ".join(dict.fromkeys(tests)))
+        lines.append("Tests probably run with: " + ", ".join(dict.fromkeys(_as_run_in(root, each) for each in tests)))
     lines += [_git(root), _repository_above(root, hides)]
     data = [file for file in files if file.suffix.lower() in _DATA_SUFFIXES and not _NOT_DATA.fullmatch(file.name)]
     for file in data[:_MOST_DATA_FILES]:
@@ -108,6 +117,15 @@ def digest(root: Path, hides: Callable[[Path], bool]) -> str:
     while len("\n".join(lines).encode()) > MAX_BYTES:
         lines.pop()
     return "\n".join(lines)
+
+
+def _as_run_in(root: Path, command: str) -> str:
+    """A test command under the project's package manager. A workspace has its lock file at the repository's top."""
+    places = (root, repository_top(root) or root)
+    for lock_file, plain, managed in _UNDER_A_MANAGER:
+        if command == plain and any(os.path.exists(place / lock_file) for place in places):
+            return managed
+    return command
 
 
 def _top_level(files: list[Path]) -> str:
