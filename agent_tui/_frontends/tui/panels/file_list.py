@@ -15,6 +15,7 @@ from agent_tui._protocol.effects import Change
 _LETTERS = {"created": "A", "deleted": "D", "changed": "M", "moved": "R"}
 _MARGIN = 18
 """What a row and the border take besides the name."""
+_GROUP_MARGIN = 22
 _NARROWEST = 28
 
 
@@ -35,10 +36,10 @@ class FileList(Rows[Part]):
             self.styles.height = len(self.items) + 2
             return
         most = screen_width // 4 + 6
-        needed = max((len(_label(part, whole=True)) for part in self.items), default=0) + _MARGIN
+        needed = max((_width(part, whole=True) for part in self.items), default=0)
         self._by_folder = needed > most
         if self._by_folder:
-            needed = max(len(_label(part, whole=False)) for part in self.items) + _MARGIN
+            needed = max(_width(part, whole=False) for part in self.items)
         self.styles.width = max(_NARROWEST, min(needed, most))
         self.styles.height = "100%"
 
@@ -47,14 +48,14 @@ class FileList(Rows[Part]):
         folder = _folder(self.items[position])
         if not self._by_folder or folder == (_folder(self.items[position - 1]) if position else ""):
             return lines
-        heading = folder if folder or self.items[position].group else "./"
-        return [[Segment(f"  {shortened_name(heading, width - 2)}", palette.muted)], *lines]
+        return [[Segment(f"  {shortened_name(folder or './', width - 2)}", palette.muted)], *lines]
 
     def _draw_part(self, part: Part, palette: Palette, width: int) -> list[Line]:
         figures = draw_figures(part, palette)
         if part.group:
-            kind = f"  {part.what}" if len(part.name + part.what) + width_of(figures) + 8 <= width else ""
-            name = shortened_name(part.name, max(4, width - width_of(figures) - 6))
+            label = _label(part, whole=not self._by_folder)
+            kind = f"  {part.what}" if len(label + part.what) + width_of(figures) + 8 <= width else ""
+            name = shortened_name(label, max(4, width - width_of(figures) - 6))
             return [spread([Segment(f"  ▸ {name}{kind}", palette.muted)], figures, width)]
         is_viewed = part.change in self._viewed
         letter = _LETTERS[part.what.split()[0]]
@@ -71,9 +72,13 @@ class FileList(Rows[Part]):
 
 
 def _folder(part: Part) -> str:
-    if part.group:
-        return ""
-    return part.name[: part.name.removesuffix("/").rfind("/") + 1]
+    """The folder above a file or, for a group, above its first."""
+    name = part.name.partition(" and ")[0] if part.group else part.name
+    return name[: name.removesuffix("/").rfind("/") + 1]
+
+
+def _width(part: Part, *, whole: bool) -> int:
+    return len(_label(part, whole=whole)) + (_GROUP_MARGIN if part.group else _MARGIN)
 
 
 def _label(part: Part, *, whole: bool) -> str:
