@@ -1,5 +1,6 @@
 """The review's list of files, with their counts and marks."""
 
+import re
 from collections.abc import Callable, Container
 
 from rich.segment import Segment
@@ -54,6 +55,8 @@ class FileList(Rows[Part]):
         figures = draw_figures(part, palette)
         if part.group:
             label = _label(part, whole=not self._by_folder)
+            if len(label) + width_of(figures) + 6 > width:  # the name says more than the word "files"
+                figures = [Segment(re.sub(r" files?", "", part.figures), palette.muted)]
             kind = f"  {part.what}" if len(label + part.what) + width_of(figures) + 8 <= width else ""
             name = shortened_name(label, max(4, width - width_of(figures) - 6))
             return [spread([Segment(f"  ▸ {name}{kind}", palette.muted)], figures, width)]
