@@ -229,6 +229,9 @@ async def test_a_refused_write_is_named_though_the_program_keeps_it_to_itself(an
     assert f"The sandbox refused its writes to {outside}/state" in result.content
     harmless = f"mkdir -p {outside} {outside}/__pycache__ 2>/dev/null; echo > $TMPDIR/a; echo 1 failed; false"
     assert "sandbox" not in (await agent.run(harmless)).content
+    for summary in ("ok. 9 passed; 0 failed", "Passed: 9, Failed: 0", "no error found"):
+        assert "sandbox" not in (await agent.run(f"mkdir {outside}/state 2>/dev/null; echo '{summary}'")).content
+    assert "sandbox" in (await agent.run(f"mkdir {outside}/state 2>/dev/null; echo 10 failed")).content
     shrugged_off = f"mkdir {outside}/state 2>/dev/null; echo cart_test.go:12: wanted 3; false"
     assert "sandbox" not in (await agent.run(shrugged_off)).content
 

@@ -14,6 +14,8 @@ _OPTIONAL_WRITES = (
     b"hsperfdata",  # Java's performance counters
     b"telemetry",
     b"configstore",  # the update checks of Node's tools
+    b"/.package-cache",  # Cargo's lock, which it then takes for reading
+    b"/.global-cache",  # Cargo's record of when it last used each crate
     b"history",  # that of a shell or a REPL
     b"/_tmp",  # these two test whether a folder is writable
     b"/.tmp",

@@ -18,7 +18,10 @@ _READ_ONLY = re.compile(r"(?i)read-only file system|\bEROFS\b|device or resource
 _DENIED = re.compile(r"(?i)permission denied(?! \(publickey)|operation not permitted|\bEACCES\b|\bEPERM\b|AccessDenied")
 _NOT_WRITABLE = re.compile(r"(?i)(?:\bno|not|n't|any) writ(?:e?able|e permission|e access)|n't have write permission")
 _NOT_OPENED = re.compile(r"(?i)(?:failed to|unable to|cannot|could ?n.t) (?:open|create|write)")
-_TROUBLE = re.compile(r"(?i)\b(?:error|fail(?:ed|ure)|fatal|exception|cannot|could ?n.t|could not|unable to)\b")
+_TROUBLE = re.compile(
+    r"(?i)(?<!\b0 )(?<!\bno )\b(?:error|fail(?:ed|ure)|fatal|exception|cannot|could ?n.t|could not|unable to)\b"
+    r"(?!(?:\(s\))?[:=] *0\b)"  # a test run's summary counts its failures, also where there are none
+)
 _PLACE_IN_CODE = re.compile(r"\w\.[a-z]{1,5}(?::|\(|\", line )\d")
 _NOT_A_FILE = re.compile("unsupported file type|can only add regular")  # git, on a hidden file
 _EXISTS = re.compile(r"(?i)file exists|already exists|\bEEXIST\b")
