@@ -167,12 +167,14 @@ def _clean_up_after_killed(parent: Path) -> None:
 
 def _is_abandoned(folder: Path) -> bool:
     """Whether a temp folder is this user's, its session was killed, and we were not started in it."""
+    # The file is looked for before the lock and after it, since a session may be starting or closing.
+    if not os.path.exists(folder / _NOT_CLOSED):
+        return False
     with suppress(OSError):
         info = folder.lstat()
         is_ours = stat.S_ISDIR(info.st_mode) and info.st_uid == os.geteuid()
         if is_ours and not Path.cwd().is_relative_to(folder):
-            # The file is looked for before the lock and after it, since a session may be starting or closing.
-            return (folder / _NOT_CLOSED).exists() and _has_ended(folder) and (folder / _NOT_CLOSED).exists()
+            return _has_ended(folder) and (folder / _NOT_CLOSED).exists()
     return False
 
 

@@ -116,13 +116,13 @@ class Caches:
         # A variable may name a folder that holds much more than a cache.
         spared = [real(Path.home()), TMP, *projects]
         too_wide = {folder for path in spared for folder in (path, *path.parents)}
-        known = [(path, programs) for path, programs in _known_caches() if real(path) not in too_wide]
-        paths = {path for path, _ in known}
+        known = [(path, real(path), programs) for path, programs in _known_caches()]
+        tops = tuple(f"{path}/" for path, resolved, _ in known if resolved not in too_wide)
         self._programs: dict[Path, list[str]] = {}
-        for path, programs in known:
+        for path, resolved, programs in known:
             # One inside another needs no rule, and a command could have turned it into a link to anywhere.
-            if paths.isdisjoint(path.parents):
-                self._programs.setdefault(real(path), []).extend(programs)
+            if resolved not in too_wide and not str(path).startswith(tops):
+                self._programs.setdefault(resolved, []).extend(programs)
         self._looked_on_path = False
 
     def existing(self) -> list[Path]:
