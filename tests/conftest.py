@@ -1,6 +1,7 @@
 import gc
 import os
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -44,6 +45,7 @@ def scratch(tmp_path, monkeypatch):
     }
     for name, value in environment.items():
         monkeypatch.setenv(name, str(value))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))  # it reads TMPDIR only once
     monkeypatch.setattr(discovery, "LOCAL", ())
 
 

@@ -51,6 +51,7 @@ async def test_paths_in_a_collection_start_at_the_folder_and_meet_the_rules(fold
         assert (await session.call("where", given("closed"))).stop == "denied"
 
 
+@pytest.mark.slow
 async def test_the_command_line_undoes_a_plug_ins_tool(folder, home, tmp_path, monkeypatch):
     site = tmp_path / "site"
     source = f"""

@@ -53,6 +53,7 @@ def test_run_prints_events_and_the_other_commands_read_its_session(folder, serve
     assert {"effect_intended", "effect_recorded", "reverted", "done"} <= {line["type"] for line in audit}
 
 
+@pytest.mark.slow
 def test_plain_run_prints_only_the_answer_and_takes_options_before_the_command(folder, server):
     server.add(call("list_files"), "Empty \x1b[2Jhere.")
     done = command(folder, *model(server), "run", "What is here?")
@@ -72,12 +73,14 @@ def test_plain_run_prints_only_the_answer_and_takes_options_before_the_command(f
         (["hello"], "needs a terminal"),
     ],
 )
+@pytest.mark.slow
 def test_bad_usage_exits_with_2_and_names_the_cause(folder, server, arguments, cause):
     done = command(folder, *arguments, *model(server))
     assert (done.returncode, server.requests) == (2, [])
     assert cause in done.err
 
 
+@pytest.mark.slow
 def test_a_broken_settings_file_is_one_message(home, folder, server):
     put(home.config, {"settings.toml": "model = "})
     done = command(folder, "run", "x", *model(server))
@@ -85,6 +88,7 @@ def test_a_broken_settings_file_is_one_message(home, folder, server):
     assert command(folder, "doctor", *model(server)).returncode == 1
 
 
+@pytest.mark.slow
 def test_an_unreachable_server_is_one_message_with_the_fix(folder):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -94,12 +98,14 @@ def test_an_unreachable_server_is_one_message_with_the_fix(folder):
     assert "Start the server" in done.err
 
 
+@pytest.mark.slow
 def test_doctor_finds_a_working_setup(folder, server):
     done = command(folder, "doctor", "--base-url", server.url)
     assert done.returncode == 0
     assert "compatible/scripted" in done.out
 
 
+@pytest.mark.slow
 def test_an_internal_error_is_one_line_and_its_traceback_is_logged_without_secrets(folder, home, server, monkeypatch):
     monkeypatch.setenv("SHOP_API_KEY", "hunter2hunter2hunter2")
     broken = (

@@ -16,6 +16,7 @@ from tests.support.terminal import Terminal
 HOSTILE = "safe \x1b]52;c;eA==\a\x1b[?1049l\x1b]0;title\a[/b] end"
 
 
+@pytest.mark.slow
 def test_keys_typed_during_launch_are_kept_and_both_newline_keys_work(folder, server):
     server.add("First.", "Second.")
     with Terminal([*PROGRAM, *model(server)], folder) as app:
@@ -38,6 +39,7 @@ def test_the_terminals_background_chooses_the_theme(folder, server, answer, grou
         assert app.screen.buffer[5][50].bg == ground
 
 
+@pytest.mark.slow
 def test_no_color_and_the_settings_for_mouse_and_keys_are_honoured(folder, server, home):
     put(home.config, {"settings.toml": "mouse = false\nkitty_keys = false"})
     server.add(call("write_file", path="a.py", content="x = 1\n"), call("shell", command="rm a.py"))
@@ -50,6 +52,7 @@ def test_no_color_and_the_settings_for_mouse_and_keys_are_honoured(folder, serve
         assert b"\a" in app.raw
 
 
+@pytest.mark.slow
 def test_the_draft_goes_through_the_editor_and_a_copy_is_worded_honestly(folder, server):
     server.add(HOSTILE)
     with Terminal([*PROGRAM, *model(server)], folder, EDITOR="sed -i s/draft/edited/") as app:
@@ -96,6 +99,7 @@ def test_plain_mode_chats_approves_declines_undoes_and_shows_evidence_in_append_
     assert "Their note: keep it" in server.requests[-1]["messages"][-1]["content"]
 
 
+@pytest.mark.slow
 def test_plain_mode_takes_its_lines_from_a_pipe_too(folder, server):
     server.add(call("show", kind="choice", title="Which?", items=["tea", "coffee"]), "Noted.")
     said = command(folder, "--plain", *model(server), input=b"Go\n2\n/context\n").out
@@ -127,6 +131,7 @@ def test_in_plain_mode_a_turn_that_begins_by_itself_can_be_answered_and_the_draf
     assert not (folder / "a").exists()
 
 
+@pytest.mark.slow
 def test_plain_mode_stops_asking_about_a_host_once_the_command_has_given_up(folder, server):
     line = "curl -s http://slow.test/ & until [ -e go ]; do sleep 0.05; done; kill $!"
     server.add(call("shell", command=line), "It gave up.")

@@ -3,6 +3,7 @@
 import random
 
 import msgspec
+import pytest
 
 from agent_tui._features.plans.text import as_text, read_plan
 from agent_tui._frontends.shared.blocks import Prose
@@ -39,6 +40,7 @@ def test_text_gives_only_calls_of_known_tools_that_can_be_stored(rounds):
             assert msgspec.json.decode(msgspec.json.encode(call.arguments)) == call.arguments, text
 
 
+@pytest.mark.slow
 def test_a_line_that_holds_a_bare_rm_is_never_plain_reading(rounds, folder):
     pieces = [
         "ls", "cat a", "echo", "grep x", ";", "&&", "|", "&", "(", ")", "{ ", " }", "$(", "`", "<(", ">", "<", "<<E\n",

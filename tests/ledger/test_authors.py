@@ -322,6 +322,7 @@ async def test_a_repository_too_large_to_cover_leaves_the_folder_covered(home, f
     assert (folder / "app/a").exists()
 
 
+@pytest.mark.slow
 async def test_versions_that_only_the_user_made_are_not_kept(free, folder):
     for _ in range(4):
         put(folder, {"large": os.urandom(1_000_000)})

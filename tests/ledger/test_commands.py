@@ -217,6 +217,7 @@ async def test_the_model_can_undo_its_own_command_and_the_user_can_redo_it(free,
     assert not (folder / "d").exists()
 
 
+@pytest.mark.slow
 async def test_a_renamed_folders_sessions_are_attached_again(free, folder):
     put(folder, {"a": "A"})
     await free.run("rm a")

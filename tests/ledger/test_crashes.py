@@ -276,6 +276,7 @@ async def test_rewinding_takes_back_the_conversation_the_files_or_both(agent, fo
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the flag is Linux's")
+@pytest.mark.slow
 async def test_with_no_sandbox_an_ordinary_users_script_can_still_gain_privileges(reachable, server):
     folder = reachable.folder
     flag = "grep NoNewPrivs /proc/self/status"

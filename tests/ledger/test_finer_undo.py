@@ -79,6 +79,7 @@ async def test_a_hunk_goes_back_around_a_later_edit_and_never_over_one(free, fol
     assert (folder / "f").read_text() == LINES.replace("line 25", "mine")
 
 
+@pytest.mark.slow
 async def test_paths_are_taken_from_the_shell_and_from_a_slash_command(free, folder):
     await free.run("touch a 'b c' d e")
     await free.session.run(run_slash(free.session, "/undo a 'b c'"))

@@ -110,6 +110,7 @@ async def test_other_harm_raises_the_card_too(project, folder, script, said):
     assert project.cards[0].title.startswith(said)
 
 
+@pytest.mark.slow
 async def test_building_formatting_moving_and_git_raise_no_card(project, folder):
     put(folder, {"build.sh": "rm -r build parser.gen; echo new > b.py", "b.py": "my own edit\n", "s.sh": "rm a.py n"})
     await project.do("write_file", path="n", content="the agent's notes")

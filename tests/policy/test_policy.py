@@ -46,6 +46,7 @@ async def test_writes_ask_when_the_user_sets_that_and_the_card_has_the_diff(agen
     assert (folder / "a").read_text() == "one\n"
 
 
+@pytest.mark.slow
 async def test_trust_lasts_for_the_session_and_a_saved_rule_until_it_is_revoked(agent):
     agent.answers = ["trust", "save"]
     for command in ("mkdir a", "mkdir b", "touch c", "touch d"):

@@ -1,5 +1,7 @@
 """What the model and the user are told of installs, undos and what ended with the agent."""
 
+import pytest
+
 from agent_tui._config.settings import Start
 from agent_tui._frontends.shared.text_views import effect_line
 from agent_tui._ledger.effect_index import Effect
@@ -34,6 +36,7 @@ async def test_a_change_that_reached_a_host_can_still_be_undone(agent):
     assert effect_line(push).endswith("(cannot be undone: it reached a host)")
 
 
+@pytest.mark.slow
 async def test_after_a_kill_both_hear_of_the_jobs_and_the_model_of_the_commands_changes(agent, folder, server):
     serve = call("shell", command="sh serve.sh", background=True)
     put(folder, {"serve.sh": "sleep 600"})

@@ -140,6 +140,7 @@ async def test_a_store_that_is_removed_under_an_open_session_is_filled_again(age
     assert (await agent.undo()).complete
 
 
+@pytest.mark.slow
 async def test_an_emptied_journal_is_named_and_work_goes_on(agent, folder, home):
     await agent.do("write_file", path="a", content="a")
     journal = agent.session.store.entry.path / "journal.db"

@@ -23,6 +23,7 @@ from tests.support.files import put, repository
 PYTHON = sys.executable
 
 
+@pytest.mark.slow
 async def test_tmp_is_shared_with_later_commands_the_file_tools_and_the_user(any_box, in_tmp):
     log, script, theirs = in_tmp(), in_tmp(), in_tmp()
     theirs.write_text("theirs\n")
@@ -95,6 +96,7 @@ assert socket.socket().connect_ex(address) == __import__("errno").ECONNREFUSED
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only /proc tells that a process is still at work")
+@pytest.mark.slow
 async def test_the_model_is_told_the_address_of_a_server_that_is_slow_to_start(box, folder, monkeypatch):
     monkeypatch.setattr("agent_tui._tools.connections._STARTING_SECONDS", 60)
     script = "import socket, time\nend = time.time() + 0.8\nwhile time.time() < end: pass\n"
@@ -121,6 +123,7 @@ async def test_a_jobs_server_opens_on_this_machine_and_its_address_is_shown(any_
     await until(lambda: socket.socket().connect_ex(("127.0.0.1", port)))
 
 
+@pytest.mark.slow
 async def test_a_local_service_is_reached_once_its_port_is_allowed(any_box, site):
     line = f"curl -sS 127.0.0.1:{site.port} | tail"
     agent = await any_box(attended=False)
@@ -223,6 +226,7 @@ async def test_the_prompt_says_briefly_what_the_sandbox_allows(any_box):
 
 
 @pytest.mark.skipif(not will_see(is_harmless=True), reason="this system does not tell who writes")
+@pytest.mark.slow
 async def test_a_refused_write_is_named_though_the_program_keeps_it_to_itself(any_box, outside):
     agent = await any_box()
     result = await agent.run(f"mkdir -p {outside}/state/native 2>/dev/null || echo Failed to start")

@@ -58,6 +58,7 @@ async def test_leaving_the_sandbox_asks_can_be_trusted_and_is_permanent(box, fol
     assert [effect.status for effect in agent.session.store.effects] == ["permanent"] * 2
 
 
+@pytest.mark.slow
 async def test_undoable_runs_unasked_only_what_is_confined_covered_and_not_known_to_destroy(box, folder):
     put(folder, {"a": "A", ".env": "K=1"})
     agent = await box(approve="undoable", preview=False)
@@ -95,6 +96,7 @@ async def test_a_sandbox_that_the_settings_insist_on_is_never_done_without(agent
     assert not (folder / "made").exists()
 
 
+@pytest.mark.slow
 def test_doctor_says_which_protection_is_in_force(folder, home, server):
     put(home.config, {"settings.toml": 'sandbox = "off"'})
     said = command(folder, "doctor", "--model", "compatible/x", "--base-url", server.url).out

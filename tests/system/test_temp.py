@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 from contextlib import closing
 from pathlib import Path
 
@@ -30,11 +29,6 @@ os.kill(os.getpid(), signal.SIGKILL)
 """
 
 
-@pytest.fixture(autouse=True)
-def own_temp_folders(scratch, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", os.environ["TMPDIR"])
-
-
 def left_by_killed_session(*named):
     checkout = Path(agent_tui.__file__).parents[1]
     done = subprocess.run([sys.executable, "-c", KILLED, *named], cwd=checkout, capture_output=True, text=True)
@@ -53,6 +47,7 @@ def test_a_killed_sessions_folder_is_removed_and_a_live_ones_is_not(outside):
     assert (outside / "private.txt").exists()
 
 
+@pytest.mark.slow
 def test_a_killed_ephemeral_session_leaves_no_copies_behind(folder, server):
     put(folder, {"notes.txt": "private"})
     server.add(call("shell", command="touch started; sleep 600"))

@@ -229,6 +229,7 @@ def test_a_diff_of_repeating_lines_holds_only_what_changed():
     assert {(len(gap.old), len(gap.new)) for gap in differences(old, new)} == {(1, 1)}
 
 
+@pytest.mark.slow
 async def test_python_runs_an_edit_of_the_same_size_made_within_the_same_second(agent, folder):
     put(folder, {"answer.py": "print(0)\n"})
     await agent.open(approve="all")

@@ -30,6 +30,7 @@ async def test_a_long_file_comes_from_its_start_with_where_to_go_on(agent, folde
     assert seen == lines
 
 
+@pytest.mark.slow
 async def test_long_lines_are_clipped_before_short_ones_are_lost(agent, folder):
     put(folder, {"a.js": "hit" + "a" * 400_000 + "\n", "b.js": "the short hit\n", "c.js": "c" * 400_000 + "hit\n"})
     content = (await agent.run("grep hit a.js b.js c.js")).content

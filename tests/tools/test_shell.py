@@ -85,6 +85,7 @@ async def test_a_flood_is_kept_whole_in_bounded_memory(agent):
     assert result.content.endswith("4000000\n[Exit status 0.]")
 
 
+@pytest.mark.slow
 async def test_an_endless_printer_is_stopped_at_the_cap_and_that_is_said(agent, folder):
     agent.session.store.evidence._result_bytes = 1_000_000
     result = await agent.run("yes")

@@ -22,6 +22,7 @@ async def test_a_bad_block_is_an_error_to_the_model(agent, block, said):
     assert (result.ok, said in result.content) == (False, True)
 
 
+@pytest.mark.slow
 def test_with_no_screen_a_block_is_printed_plainly_and_a_question_is_refused(folder, server):
     table = call("show", kind="table", title="Stock", rows=[["Item", "Left"], ["mug", 3]])
     server.add(table, call("show", kind="choice", title="Which?", items=["a", "b"]), "Done.")

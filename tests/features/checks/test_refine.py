@@ -76,6 +76,7 @@ def test_json_is_found_among_other_things(text):
     assert json_in(text, Judgement).status == "satisfied"
 
 
+@pytest.mark.slow
 def test_the_refine_command_judges_by_a_pattern_without_tokens(folder, server):
     server.add("forty-two", "42")
     ran = command(folder, "refine", "The answer?", "--matches", r"^\d+$", *model(server))

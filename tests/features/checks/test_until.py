@@ -113,6 +113,7 @@ async def test_an_idle_agent_is_halted(agent, server):
     assert (await agent.slash("/until sh check.sh")).stop == "stuck" and len(server.requests) == 3
 
 
+@pytest.mark.slow
 async def test_the_budget_ends_the_laps_but_the_last_work_is_still_checked(agent):
     await agent.open(max_tokens=100)
     assert (await agent.slash("/until sh check.sh", write(1))).stop == "budget"

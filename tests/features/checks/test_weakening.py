@@ -134,6 +134,7 @@ async def test_the_user_can_allow_a_change_to_a_test(agent, folder):
     assert done.stop == "end" and "tests/test_calc.py (changes test_add)" in agent.cards[0].reason
 
 
+@pytest.mark.slow
 async def test_a_runner_that_is_cut_short_has_not_passed(agent):
     leave = call("write_file", path="tests/test_a.py", content="import os\nos._exit(0)\n")
     more = call("write_file", path="tests/test_a.py", content="def test_new():\n    pass\n")

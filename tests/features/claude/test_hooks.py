@@ -54,6 +54,7 @@ async def test_a_guards_status_and_output_mean_what_they_do_in_claude_code(agent
     assert shown in str([result.content, agent.all(Notice), agent.cards])
 
 
+@pytest.mark.slow
 async def test_hooks_get_claude_codes_names_and_input(agent, folder, outside):
     log = outside / "log"
     await set_up(agent, options={"approve": "all"}, PreToolUse=f"cat >> {log}", PostToolUse=f"cat >> {log}")
@@ -117,6 +118,7 @@ async def test_what_a_hook_changes_and_objects_to_after_a_write_reaches_the_mode
     assert not (folder / "a").exists()
 
 
+@pytest.mark.slow
 async def test_a_stop_hook_sends_the_model_back_but_not_for_ever(agent, server):
     await set_up(agent, Stop="grep -q '\"stop_hook_active\": true' || { echo MORE >&2; exit 2; }")
     assert (await agent.turn("First.", "Second.")).text == "Second." and "MORE" in agent.sent

@@ -196,6 +196,7 @@ async def test_depth_is_bounded(agent, server):
     assert [row.depth for row in agent.all(ProgressView)[-1].rows] == [0, 1, 2]
 
 
+@pytest.mark.slow
 async def test_32_children_overshoot_the_budget_only_by_requests_in_flight(agent, server):
     everyone = threading.Barrier(32)
     look = call("list_files")

@@ -41,6 +41,7 @@ def test_plain_mode_shows_a_harnesss_card_and_answer(folder, server, python_loop
     assert not (folder / "a.txt").exists()
 
 
+@pytest.mark.slow
 async def test_a_killed_agent_takes_its_harness_along_and_a_copys_card_does_not_come_back(
     agent, puppet, folder, server
 ):

@@ -87,6 +87,7 @@ def test_yes_approves_no_result(folder):
 
 
 @pytest.mark.parametrize("way", ["kill", "signal"])
+@pytest.mark.slow
 def test_a_loop_is_killed_from_another_terminal_and_resumed(folder, tmp_path, here, way):
     script = f"[ -e seed/half ] && echo right > seed/answer.txt && exit; touch seed/half {tmp_path}/begun; sleep 600"
     with start(make(folder, script=script), "loop", "run", ".", "--yes", "--json") as process:

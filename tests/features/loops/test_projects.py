@@ -50,12 +50,14 @@ def on_project(folder, home, tmp_path):
     ("gate", "files"),
     [(PYTEST, {}), ({"kind": "command", "run": "python -m pytest -q seed"}, {"seed/conftest.py": "import sums"})],
 )
+@pytest.mark.slow
 async def test_a_syntax_error_is_a_failed_lap(folder, bare_pytest, gate, files):
     laps = lap({"seed/sums.py": "def add(:"}), lap({"seed/sums.py": RIGHT})
     done = await run(make(folder, *laps, gate=gate, files={"seed/test_sums.py": TEST, **files}))
     assert ending(done) == ("DONE", 2) and "SyntaxError" in done.laps[0].verdict.output
 
 
+@pytest.mark.slow
 async def test_a_test_first_seed_passes_lint_but_one_without_tests_does_not(folder, home, bare_pytest):
     for name, proved in (("notes.py", []), ("test_sums.py", ["the seed fails"])):
         findings = lint.inspect(make(folder, gate=PYTEST, files={f"seed/{name}": TEST}), load_config(home, folder))
@@ -64,6 +66,7 @@ async def test_a_test_first_seed_passes_lint_but_one_without_tests_does_not(fold
 
 
 @pytest.mark.parametrize(("place", "has_pytest"), [("seed/.venv", False), ("../outside/env", True)])
+@pytest.mark.slow
 async def test_a_test_imports_from_the_users_environment_and_from_ours(
     folder, monkeypatch, bare_pytest, place, has_pytest
 ):
@@ -194,6 +197,7 @@ async def test_the_runner_and_the_gate_write_only_in_the_copy(folder, outside, s
     assert tree(outside) == before
 
 
+@pytest.mark.slow
 async def test_a_loop_folder_keeps_the_network_and_a_repository_gets_what_is_allowed(
     folder, home, tmp_path, on_project, sandboxed
 ):

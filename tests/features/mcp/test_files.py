@@ -60,6 +60,7 @@ def test_comments_last_commas_and_encodings_are_taken_as_editors_save_them(home,
 
 
 @given(st.dictionaries(st.text('/*,}]"\\ a\n'), st.lists(st.text('/*,}]"\\ a\n'))))
+@pytest.mark.slow
 def test_taking_out_comments_never_changes_a_string(value):
     assert json.loads(_without_comments(f"/* a */{json.dumps(value)}// b")) == value
 

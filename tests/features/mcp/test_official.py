@@ -30,6 +30,7 @@ for line in sys.stdin.buffer:
 """
 
 
+@pytest.mark.slow
 async def test_what_the_filesystem_server_changes_in_the_folder_is_recorded_and_undone(rig, agent, folder):
     (folder / "a.txt").write_text("before\n")
     entry = {"command": program("filesystem"), "args": ["${workspaceFolder}"], "trust": True}
@@ -71,6 +72,7 @@ async def test_the_everything_server_works_on_each_transport(everything, rig, ag
     assert "all_echo" in rig.offered and "failed" not in rig.notices and "left out" not in rig.notices
 
 
+@pytest.mark.slow
 async def test_a_server_that_has_dropped_the_handshake_is_reached_in_the_newer_way(rig, agent):
     await rig.open({"new": {"command": sys.executable, "args": ["-c", NEWEST_ONLY]}})
     assert "three" in (await agent.do("new_add")).content, rig.notices

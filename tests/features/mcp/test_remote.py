@@ -66,6 +66,7 @@ async def test_closing_does_not_wait_for_a_server_that_has_fallen_silent(rig, ag
     await asyncio.wait_for(agent.close(), PATIENCE)
 
 
+@pytest.mark.slow
 async def test_a_login_is_kept_for_the_owner_refreshed_and_forgotten(rig, agent, site, home):
     await logged_in(rig, site)
     (token,) = site.access

@@ -94,6 +94,7 @@ def test_arguments_are_checked_and_no_reference_is_fetched(server):
     assert tools[0].checked({"a": None}) == {} and tools[1].checked({"a": 1}) == {"a": 1} and not server.requests
 
 
+@pytest.mark.slow
 async def test_seven_large_servers_add_little_to_a_request_and_show_their_cost(rig, agent, server):
     await agent.turn("Done.")
     many = [tool(f"t{number}", description=f"Handles case {number}. " + "More. " * 80) for number in range(30)]

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from agent_tui._features.memory.store import SqliteStore
 from agent_tui._protocol.extension import Memory
 from tests.support.agent import call
@@ -27,6 +29,7 @@ async def test_a_child_is_told_the_memories_that_fit_its_task(agent):
     assert "You are a child agent" in of_the_child and "Invoices are in cents." in of_the_child
 
 
+@pytest.mark.slow
 async def test_a_pinned_rule_is_told_in_full_among_many_notes_and_undo_unpins_it(agent, folder, home):
     rule = "Never touch legacy/. " + "It matters. " * 50 + "The end."
     await SqliteStore(home).put(Memory("m0", rule, str(folder), 0))

@@ -269,6 +269,7 @@ async def test_a_models_check_needs_approval_like_its_other_commands(agent, fold
     assert agent.cards and not (folder / "mine").exists() and "agent's word" in done.text
 
 
+@pytest.mark.slow
 async def test_a_plan_is_done_only_when_its_gate_passes_after_a_resume_too(agent, folder):
     (folder / "test_a.py").write_text("assert True\n")
     cheat = call("delete", path="test_a.py")

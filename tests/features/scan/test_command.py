@@ -57,6 +57,7 @@ def test_a_spreadsheets_file_is_counted_as_text(folder, server):
     assert (done.returncode, done.out) == (0, "1 of 2 records matches.\n7\n") and "Line 3" in done.err
 
 
+@pytest.mark.slow
 def test_a_file_that_is_not_there_is_bad_usage(folder, server):
     done = command(folder, "scan", QUESTION, "t.csv", "--json", *model(server))
     assert (done.returncode, done.out) == (2, "") and "t.csv does not exist" in done.err

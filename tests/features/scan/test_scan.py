@@ -75,6 +75,7 @@ async def test_a_bad_answer_is_asked_for_again_with_what_was_wrong(agent, server
     assert list((await scanned(agent)).ids) == expected and "was not the JSON" in agent.sent
 
 
+@pytest.mark.slow
 async def test_a_judge_that_never_works_is_not_paid_for_long_and_blocks_no_later_record(agent, server, folder):
     tickets(folder, 50)
     server.otherwise = lambda request: right(request) if int(shown(request)[0]["id"][1:]) > 40 else Reply("Hm.")

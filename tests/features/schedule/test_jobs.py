@@ -37,6 +37,7 @@ def test_a_job_runs_once_in_its_folder_with_its_model_and_options_whoever_ticks(
     assert command(outside, "schedule", "remove", name).returncode == 0 and not queue.jobs()
 
 
+@pytest.mark.slow
 async def test_a_job_whose_tick_is_killed_is_recorded_as_failed_and_not_repeated(agent, home, folder, server, queue):
     await add_job(agent.config(), "now", "Hang.")
     server.add(Reply("Working", stop="hang"))

@@ -136,6 +136,7 @@ async def test_redirects_size_and_time_are_limited(agent, internet):
     assert "did not finish within 0.2 s" in (await fetch(agent, timeout=0.2)).content
 
 
+@pytest.mark.slow
 async def test_encodings_other_types_and_errors_are_read_for_what_they_are(agent, internet):
     await agent.open(approve="all")
     for status, kind, body, said in [
@@ -206,6 +207,7 @@ async def test_the_certificate_is_checked_for_the_name_and_not_the_address(agent
         assert said in (await fetch(agent, url, allow_private=["127.0.0.1"])).content
 
 
+@pytest.mark.slow
 def test_the_command_fetches_a_loopback_page_once_the_settings_allow_it(folder, home, server, internet):
     internet.pages["/"] = "<h1>Local</h1>"
     home.settings.parent.mkdir(exist_ok=True)
@@ -226,6 +228,7 @@ async def test_a_rule_that_could_never_match_is_refused(agent, home, kind, patte
         await agent.open()
 
 
+@pytest.mark.slow
 def test_nothing_heavy_is_imported_before_it_is_used():
     modules = "sys, agent_tui._features.registry, agent_tui._features.web.browser"
     code = f"import {modules}; print({{'bs4', 'playwright'}} & {{*sys.modules}})"

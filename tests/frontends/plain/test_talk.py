@@ -21,6 +21,7 @@ def converse(agent, monkeypatch, capsys):
     return converse
 
 
+@pytest.mark.slow
 async def test_a_session_that_is_open_elsewhere_leads_back_to_the_last_one(agent, server, folder):
     await agent.turn("Elsewhere.")
     server.add("The word is heron.", "Still here.")

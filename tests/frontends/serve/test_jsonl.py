@@ -271,6 +271,7 @@ def test_a_childs_calls_carry_its_name_and_its_end_is_not_the_turns():
         assert public_event(inner.Delegated("a1", record), "s", attended=True) is None
 
 
+@pytest.mark.slow
 def test_the_command_reads_a_file_and_stray_prints_miss_standard_output(server, folder, tmp_path):
     noisy = (
         "import os; from agent_tui._session.session import Session; from agent_tui._cli.main import main\n"
@@ -285,12 +286,14 @@ def test_the_command_reads_a_file_and_stray_prints_miss_standard_output(server, 
     assert done.returncode == 0 and sorted(done.stderr.split()) == ["child", "noise"]
 
 
+@pytest.mark.slow
 def test_a_session_that_cannot_open_is_an_error_event_and_status_2(folder):
     done = command(folder, "serve", "jsonl", "--model", "anthropic/claude-sonnet-5-5")
     (error,) = events(done.out)
     assert done.returncode == 2 and "ANTHROPIC_API_KEY" in valid("event", error)["message"]
 
 
+@pytest.mark.slow
 def test_a_signal_ends_the_turn_and_the_server(server, folder):
     server.add(Reply(stop="hang"))
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

@@ -29,6 +29,7 @@ async def test_a_word_that_starts_with_an_answer_key_is_no_answer(screen, monkey
         assert ui.chat.card.card
 
 
+@pytest.mark.slow
 async def test_a_card_leaves_the_focus_and_the_cursor_with_a_draft(screen, folder):
     async with screen(TOUCH, "Made it.") as ui:
         ui.chat.composer.load_text("draft")
@@ -42,6 +43,7 @@ async def test_a_card_leaves_the_focus_and_the_cursor_with_a_draft(screen, folde
         assert ui.chat.composer.text == "dry!aft"
 
 
+@pytest.mark.slow
 async def test_a_card_shows_control_characters_and_says_when_there_is_more(screen):
     command = "echo safe\x1b[2K\r\u202e; touch [/b]" + "\necho" * 60 + "\ntouch last"
     async with screen(call("shell", command=command), prompt="Go", size=(80, 24)) as ui:
@@ -99,6 +101,7 @@ async def test_saving_a_rule_waits_for_enter_and_backspace_takes_a_yes_back(scre
         assert ui.chat.card.card
 
 
+@pytest.mark.slow
 async def test_a_sentence_that_starts_with_n_reaches_the_model_whole(screen, agent, monkeypatch):
     monkeypatch.setattr(card, "SETTLE_SECONDS", 600)
     async with screen(TOUCH, "Fine.", prompt="Go") as ui:
@@ -113,6 +116,7 @@ async def test_a_small_terminal_shows_the_command_the_keys_and_the_meter(screen,
         await ui.sees("touch made", "y approve", "n decline", "cost unknown")
 
 
+@pytest.mark.slow
 async def test_a_note_keeps_the_letters_that_came_before_it_had_the_focus(agent, screen, folder):
     async with screen(call("shell", command="touch a"), "Fine.", prompt="Go") as ui:
         await ui.answer()

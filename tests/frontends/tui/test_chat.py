@@ -88,6 +88,7 @@ async def test_with_no_model_the_set_up_screen_takes_an_address_and_keeps_the_me
         await ui.sees("Connected and well.")
 
 
+@pytest.mark.slow
 async def test_the_set_up_screen_opens_the_demo(screen, home, folder):
     async with screen(config=load_config(home, folder)) as ui:
         await ui.sees("Open the demo")
@@ -95,6 +96,7 @@ async def test_the_set_up_screen_opens_the_demo(screen, home, folder):
         await ui.sees("This is the demo", "demo (recorded replies)")
 
 
+@pytest.mark.slow
 async def test_setting_up_a_model_leaves_the_demo_for_a_new_session(screen, home, folder, server):
     async with screen("A real answer.", config=load_config(home, folder)) as ui:
         await ui.sees("Open the demo")

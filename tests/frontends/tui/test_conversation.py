@@ -12,6 +12,7 @@ from tests.support.files import put
 PNG = b"\x89PNG\r\n\x1a\n" + b"made up"
 
 
+@pytest.mark.slow
 async def test_reads_share_one_line_and_a_call_opens_to_its_details(screen, folder):
     put(folder, {"a": "alpha\n", "b": "beta\n"})
     reads = Reply(calls=[("read_file", {"path": name}) for name in ("a", "b", "missing")])
@@ -111,6 +112,7 @@ async def test_a_queued_message_can_be_edited_and_sent_in_to_steer(screen, agent
         assert [each["role"] for each in agent.server.requests[-1]["messages"]][-2:] == ["tool", "user"]
 
 
+@pytest.mark.slow
 async def test_the_users_own_command_goes_through_the_ledger_and_the_model_hears_of_it(screen, agent, folder):
     put(folder, {"a": "A\n"})
     async with screen("I see.") as ui:
@@ -207,6 +209,7 @@ async def test_breakdowns_review_and_init(screen, agent):
 
 
 @pytest.mark.skipif(not abilities(None).namespaces, reason="no user namespaces here")
+@pytest.mark.slow
 async def test_a_card_fills_in_with_its_preview_and_its_diff_is_one_key_away(screen, folder):
     put(folder, {"notes": "only copy\n"})
     async with screen(call("shell", command="rm n*"), prompt="Go", size=(80, 24)) as ui:
@@ -238,6 +241,7 @@ async def test_steering_takes_the_letters_that_came_just_before_its_key(screen, 
         assert agent.server.requests[0]["messages"][-1]["content"] == "quickly"
 
 
+@pytest.mark.slow
 async def test_on_a_small_screen_help_opens_at_its_top_and_has_every_command_under_a_topic(screen):
     async with screen(size=(80, 24)) as ui:
         await ui.send("/help")

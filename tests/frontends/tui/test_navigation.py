@@ -61,6 +61,7 @@ async def test_a_letter_just_before_a_paste_at_the_cursor_undoes_nothing(screen,
         assert await until(lambda: ui.chat.composer.text) == "use it"
 
 
+@pytest.mark.slow
 async def test_a_claim_leads_to_its_evidence_by_key_and_by_click(screen, folder):
     put(folder, {"notes.txt": "first\nsecond\n"})
     async with screen(call("shell", command="echo proof"), "See notes.txt:2, e7 and e1.", prompt="Go") as ui:
@@ -74,6 +75,7 @@ async def test_a_claim_leads_to_its_evidence_by_key_and_by_click(screen, folder)
         await ui.sees("second")
 
 
+@pytest.mark.slow
 async def test_find_shows_a_match_in_the_middle_of_a_long_output_and_counts(screen):
     command = "seq 40000 | sed -e 20000s/$/needle/ -e 20500s/$/NEEDLE/"
     async with screen(call("shell", command=command), "Printed.", prompt="Go", approve="all") as ui:
@@ -84,6 +86,7 @@ async def test_find_shows_a_match_in_the_middle_of_a_long_output_and_counts(scre
         await ui.sees("20000needle", "2 of 2")
 
 
+@pytest.mark.slow
 async def test_a_stopped_commands_output_is_kept_and_a_running_one_goes_to_the_background(screen, monkeypatch):
     monkeypatch.setattr(JobServers, "addresses", ("http://127.0.0.1:5173",))
     async with screen(WAIT, WAIT, "It goes on.", prompt="Go", approve="all") as ui:
@@ -142,6 +145,7 @@ async def test_the_list_of_commands_starts_on_a_harmless_one(screen, folder):
         await ui.sees("❯ /diff")
 
 
+@pytest.mark.slow
 async def test_a_slow_slash_commands_message_waits_for_the_turn_to_end(screen, folder):
     async def later(session, argument):
         await asyncio.sleep(0)

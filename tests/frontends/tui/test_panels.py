@@ -73,6 +73,7 @@ async def test_100_mb_of_output_is_paged_and_searched_without_being_loaded(agent
         await ui.sees("[Cut: ")
 
 
+@pytest.mark.slow
 async def test_one_endless_line_can_be_paged_to_its_end(screen, folder):
     put(folder, {"f": "start " + "漢x" * 200_000 + " finish"})
     async with screen(call("shell", command="cat f"), "Done.", prompt="Go", size=(80, 30)) as ui:
@@ -98,6 +99,7 @@ async def test_no_search_freezes_or_ends_the_app(screen, folder, query):
         await until(lambda: re.search("Found|not found|too slow", ui.text))
 
 
+@pytest.mark.slow
 async def test_a_result_that_is_cut_to_fit_a_small_window_is_shown_as_that(screen, folder):
     put(folder, {"f": "a line of the log, number 1234567\n" * 2000})
     cat = Reply(calls=[("shell", {"command": "cat f"})], usage=None)
@@ -117,6 +119,7 @@ async def test_the_ledger_has_prompts_whole_names_and_counts(screen):
         await ui.sees("t1 Add the form", f"write {name}", "+2")
 
 
+@pytest.mark.slow
 async def test_text_is_found_in_all_results_and_a_hit_opens_at_its_line(screen):
     commands = ("seq 300; echo 'got [rate] 7'", "echo rare", "seq 9; echo '[RATE] limit'")
     async with screen(*(call("shell", command=each) for each in commands), "Done.", prompt="Go", approve="all") as ui:
@@ -130,6 +133,7 @@ async def test_text_is_found_in_all_results_and_a_hit_opens_at_its_line(screen):
         await ui.sees("No result holds absent.")
 
 
+@pytest.mark.slow
 async def test_links_open_a_child_a_result_a_change_and_a_file_or_say_that_there_is_none(screen, folder):
     put(folder, {"notes.txt": "".join(f"note {n}\n" for n in range(1, 200)), ".env": "API_TOKEN=hunter2hunter2\n"})
     child = (call("read_file", path="notes.txt"), "The notes are numbered.")
@@ -152,6 +156,7 @@ async def test_links_open_a_child_a_result_a_change_and_a_file_or_say_that_there
             await ui.sees(said)
 
 
+@pytest.mark.slow
 async def test_a_check_opens_at_its_verdict_and_an_undo_outdates_it(screen, folder):
     put(folder, {"check.sh": "seq 500; echo all $((250 * 2)) passed"})
     writes = [call("write_file", path=name, content="x") for name in "ab"]

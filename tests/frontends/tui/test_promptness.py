@@ -1,10 +1,13 @@
 import subprocess
 import sys
 
+import pytest
+
 from agent_tui._protocol.events import Replied, TextDelta
 from agent_tui._protocol.messages import Text, Usage
 
 
+@pytest.mark.slow
 def test_the_first_paint_waits_for_neither_the_engine_nor_markdown():
     code = "import sys, agent_tui._cli.main, agent_tui._frontends.tui.launch; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

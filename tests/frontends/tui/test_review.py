@@ -83,6 +83,7 @@ async def test_hunks_and_files_are_taken_back_around_the_users_edit_and_redone(s
         assert tree(folder) == after
 
 
+@pytest.mark.slow
 async def test_a_hunk_that_the_user_has_edited_since_leads_to_its_card(screen, folder):
     put(folder, {"a.py": BODY})
     async with screen(shell(f"{TWO_HUNKS} a.py"), "Done.", prompt="Go", approve="all") as ui:
@@ -95,6 +96,7 @@ async def test_a_hunk_that_the_user_has_edited_since_leads_to_its_card(screen, f
         assert (folder / "a.py").read_text() == mine
 
 
+@pytest.mark.slow
 async def test_source_comes_first_and_a_dependency_tree_takes_one_row_that_opens(screen, folder):
     repository(folder, {"z.py": BODY, "build/own.py": BODY})
     command = (
@@ -137,6 +139,7 @@ async def test_a_path_the_turn_a_search_and_the_mouse_each_lead_to_their_hunk(sc
         await ui.sees("─ lib/b.py", "1 of 1")
 
 
+@pytest.mark.slow
 async def test_the_editor_and_the_call_are_reached_from_a_line(screen, folder, tmp_path, monkeypatch):
     put(folder, {"a.py": BODY})
     edits = [("edit_file", {"path": "a.py", "old_string": f"= {n}\n", "new_string": f"= -{n}\n"}) for n in (5, 30)]
@@ -170,6 +173,7 @@ async def test_no_key_ends_the_app_whatever_was_changed(screen, folder, size):
         assert ui.app.crash is None
 
 
+@pytest.mark.slow
 async def test_a_card_that_comes_while_a_panel_is_open_gets_a_banner_and_no_key(screen, agent, folder):
     put(folder, {"a": "A\n"})
     opened = threading.Event()
