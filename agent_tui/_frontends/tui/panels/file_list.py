@@ -57,7 +57,8 @@ class FileList(Rows[Part]):
             label = _label(part, whole=not self._by_folder)
             if len(label) + width_of(figures) + 6 > width:  # the name says more than the word "files"
                 figures = [Segment(re.sub(r" files?", "", part.figures), palette.muted)]
-            kind = f"  {part.what}" if len(label + part.what) + width_of(figures) + 8 <= width else ""
+            has_room = len(label + part.what) + width_of(figures) + 8 <= width
+            kind = f"  {part.what}" if has_room and label != part.what else ""
             name = shortened_name(label, max(4, width - width_of(figures) - 6))
             return [spread([Segment(f"  ▸ {name}{kind}", palette.muted)], figures, width)]
         is_viewed = part.change in self._viewed
@@ -74,10 +75,15 @@ class FileList(Rows[Part]):
         return [clip([*line, gap, *figures], width)]
 
 
+def _is_scattered(part: Part) -> bool:
+    """Whether it is a group that lies in several places."""
+    return part.group is not None and len(part.group.tops) > 1
+
+
 def _folder(part: Part) -> str:
-    """The folder above a file or, for a group, above its first."""
-    name = part.name.partition(" and ")[0] if part.group else part.name
-    return name[: name.removesuffix("/").rfind("/") + 1]
+    if _is_scattered(part):
+        return ""
+    return part.name[: part.name.removesuffix("/").rfind("/") + 1]
 
 
 def _width(part: Part, *, whole: bool) -> int:
@@ -85,4 +91,6 @@ def _width(part: Part, *, whole: bool) -> int:
 
 
 def _label(part: Part, *, whole: bool) -> str:
-    return part.name if whole else part.name.removeprefix(_folder(part))
+    if whole:
+        return part.name
+    return part.what if _is_scattered(part) else part.name.removeprefix(_folder(part))
