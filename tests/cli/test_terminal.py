@@ -159,7 +159,7 @@ def test_plain_mode_says_that_a_long_command_is_still_running(folder, server):
 
 @pytest.mark.slow
 def test_plain_mode_says_once_how_a_lap_went_and_why_the_turn_ended(folder, server):
-    server.add("Fixed.")
+    server.add("I cannot.")
     said = command(folder, "--plain", *model(server), input=b"/until --laps 1 false\nn\n").out
     assert "\nLap 1: failed (exit 1)" in said and "Go on with 1 lap more?" in said
     assert said.count("The gate still fails after 1 lap.") == 1
