@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import json
 import time
-from collections.abc import AsyncIterator, Callable, Container, Iterable
+from collections.abc import AsyncIterator, Callable, Container
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from agent_tui._protocol.errors import StoreError, describe
 from agent_tui._protocol.events import Capturing, Notice
 from agent_tui._store.copies import Copies
 from agent_tui._store.journal import Journal
-from agent_tui._system.folder import Folder
+from agent_tui._system.folder import Folder, outermost
 from agent_tui._system.threads import in_thread
 
 _PROGRESS_SECONDS = 0.2
@@ -122,7 +122,7 @@ class Capture:
     def _new_snapshot(self, tree: Tree) -> FolderSnapshot:
         root = self._folder.root
         # An added folder may hold the working folder, whose files must keep their one name.
-        roots = [root, *_outermost(map(Path, self._beyond), root)]
+        roots = [root, *(each for each in outermost([root, *map(Path, self._beyond)]) if each != root)]
         return FolderSnapshot(roots, (*self._left_out, root), self._copies, self._index, tree)
 
     def _make(self, progress: Callable[[int, int], None]) -> None:
@@ -186,9 +186,3 @@ class Capture:
         self.snapshot = None
         with suppress(OSError):
             self._index.discard()
-
-
-def _outermost(folders: Iterable[Path], root: Path) -> list[Path]:
-    """The folders that lie neither in another of them nor in the root."""
-    unique = dict.fromkeys((root, *folders))
-    return [each for each in unique if each != root and not any(other in each.parents for other in unique)]

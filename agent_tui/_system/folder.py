@@ -19,6 +19,11 @@ def real(path: Path | str) -> Path:
     return Path(os.path.realpath(path))
 
 
+def outermost(folders: list[Path]) -> list[Path]:
+    """Return those of these folders that lie in none of the others, each once."""
+    return [folder for folder in dict.fromkeys(folders) if set(folders).isdisjoint(folder.parents)]
+
+
 @dataclass(frozen=True)
 class Folder:
     """The working folder, with the others that the agent may use and those that it may not."""

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from agent_tui._config.rules import escaped
 from agent_tui._features.checks.patterns import SETTINGS_OF
 from agent_tui._protocol.errors import UsageError
 
@@ -88,8 +89,7 @@ def _add_command(checker: Checker, words: list[str], root: Path, here: Path) -> 
 
 def _anchored(root: Path, path: Path) -> str:
     """Return the pattern that matches only this path."""
-    parts = path.relative_to(root).parts
-    return "".join("/" + re.sub(r"([*?\[\\])", r"\\\1", part) for part in parts)
+    return "/" + escaped(str(path.relative_to(root)))
 
 
 def _programs_in(script: Path) -> list[str]:

@@ -122,7 +122,7 @@ def kept_from(output: str, sandbox: Sandbox, restrictions: Restrictions) -> str:
 
 def _of_acting(output: str, sandbox: Sandbox, restrictions: Restrictions) -> Iterator[str]:
     blocked = _lines(output, _READ_ONLY) + _lines(output, _DENIED)
-    if names := kept_from(output, sandbox, restrictions):
+    if names := kept_from(blocked, sandbox, restrictions):
         yield (
             f"The sandbox keeps {names} read-only for a command that nobody was asked about. If that write is needed, "
             f"make it directly (with a file tool, or `git config`), or {_OUTSIDE}. Either asks the user."

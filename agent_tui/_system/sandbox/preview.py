@@ -9,7 +9,7 @@ from typing import Any
 
 from agent_tui._protocol.effects import ShellLine
 from agent_tui._protocol.events import Preview
-from agent_tui._system.folder import real
+from agent_tui._system.folder import outermost, real
 from agent_tui._system.process import Collected, Process
 from agent_tui._system.sandbox.estimate import estimate
 from agent_tui._system.sandbox.helpers import helper
@@ -86,7 +86,7 @@ async def run_trial(
             "hidden": sandbox.hidden(),
             "temp": sandbox.temp().path,
             "folder": sandbox.folder.root,
-            "covered": _outermost(sandbox.covered()),
+            "covered": outermost(sandbox.covered()),  # or some changes would be counted twice
             "seconds": seconds,
             "memory": MEMORY_BYTES,
             "disk": DISK_BYTES,
@@ -111,8 +111,3 @@ def _why_incomplete(report: dict[str, Any]) -> str:
     if report["failed_step"]:
         return f"a step of it ended with status {report['failed_step']}, which the real run may not"
     return ""
-
-
-def _outermost(folders: list[Path]) -> list[Path]:
-    """Leave out each folder that lies in another, whose changes would be counted twice."""
-    return [folder for folder in dict.fromkeys(folders) if set(folders).isdisjoint(folder.parents)]
